@@ -1,0 +1,49 @@
+# Every condition has the class `cubreed_<type>` and the narrower `cubreed_<type>_<kind>`. The
+# kinds are listed in ?cubreed. `message` is a cli message, evaluated in the caller's frame.
+
+abort_cubreed <- function(kind, message, ..., call = caller_env(), envir = parent.frame()) {
+  cli::cli_abort(message, ..., class = condition_class("error", kind), call = call, .envir = envir)
+}
+
+warn_cubreed <- function(kind, message, envir = parent.frame()) {
+  cli::cli_warn(message, class = condition_class("warning", kind), .envir = envir)
+}
+
+inform_cubreed <- function(kind, message, envir = parent.frame()) {
+  cli::cli_inform(message, class = condition_class("message", kind), .envir = envir)
+}
+
+condition_class <- function(type, kind) {
+  c(paste("cubreed", type, kind, sep = "_"), paste("cubreed", type, sep = "_"))
+}
+
+# The first few of `x`, for a message that would otherwise list thousands.
+some <- function(x, most = 5) {
+  cli::cli_vec(x, list("vec-trunc" = most, "vec-trunc-style" = "head"))
+}
+
+big_number <- function(x) {
+  format(x, big.mark = ",", scientific = FALSE, trim = TRUE)
+}
+
+# Rcpp names a condition after the C++ exception that caused it.
+with_engine_errors <- function(code, call = caller_env()) {
+  rethrow <- function(kind, remedy = NULL) {
+    function(error) {
+      abort_cubreed(kind, c("{conditionMessage(error)}", i = remedy), call = call)
+    }
+  }
+  tryCatch(
+    code,
+    `cubreed::FileError` = rethrow("file"),
+    `cubreed::DeviceError` = rethrow("device"),
+    `cubreed::MemoryError` = rethrow("memory", "Use fewer chains, individuals or markers."),
+    `cubreed::NumericalError` = rethrow("numerical", "Check the priors' scale and the weights."),
+    `std::bad_alloc` = function(error) {
+      abort_cubreed("memory", c(
+        "The host ran out of memory.",
+        i = "Use fewer chains, individuals or markers."
+      ), call = call)
+    }
+  )
+}
