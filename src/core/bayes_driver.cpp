@@ -1,0 +1,157 @@
+#include "core/bayes_driver.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace cubreed {
+namespace {
+
+constexpr int kRebuildInterval = 64;  // Iterations.
+constexpr int kMostDrawsAtOnce = 16;
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  /// Returns the time and starts again.
+  double lap() {
+    const Clock::time_point from = std::exchange(start_, Clock::now());
+    return std::chrono::duration<double>(start_ - from).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Pools the moments of `chains` chains of `draws` draws each.
+PooledMoments pool(const std::vector<Moments>& moments, int chains, int draws) {
+  const auto count = static_cast<Index>(moments.size()) / chains;
+  Eigen::ArrayXXd mean(count, chains);
+  Eigen::ArrayXXd squares(count, chains);
+  for (Index at = 0; at < count * chains; ++at) {
+    mean(at) = moments[at].mean;
+    squares(at) = moments[at].squares;
+  }
+  const Eigen::ArrayXd grand = mean.rowwise().mean();
+  const Eigen::ArrayXd variance =
+      (squares + draws * (mean.colwise() - grand).square()).rowwise().sum() /
+      (static_cast<double>(chains) * draws - 1);
+  return {{grand.data(), grand.data() + count}, {variance.data(), variance.data() + count}};
+}
+
+void summarise(ChainTallies tallies, const ChainPlan& plan, BayesResult& result) {
+  result.effect = pool(tallies.effect, plan.chains, plan.kept());
+  result.value = pool(tallies.value, plan.chains, plan.kept());
+  result.location = pool(tallies.location, plan.chains, plan.kept());
+  const auto markers = static_cast<Index>(result.effect.mean.size());
+  const Eigen::Map<Eigen::ArrayXXi> included(tallies.included.data(), markers, plan.chains);
+  const Eigen::ArrayXd inclusion = included.cast<double>().rowwise().mean() / plan.kept();
+  result.inclusion.assign(inclusion.data(), inclusion.data() + markers);
+  result.parameter_trace = std::move(tallies.parameter_trace);
+  result.value_trace = std::move(tallies.value_trace);
+}
+
+/// Waits for the engine, and checks that its chains are still sound.
+void synchronise(BayesEngine& engine, int iteration) {
+  for (const double parameter : engine.parameters()) {
+    if (std::isfinite(parameter)) continue;
+    throw NumericalError("A variance stopped being finite by iteration " +
+                         std::to_string(iteration) + ".");
+  }
+}
+
+/// Says when to wait for the engine: about every 50 ms of its work, so that a GPU has a queue to
+/// work on, and an interrupt never finds a long one.
+class Pacer {
+ public:
+  bool is_due() { return ++queued_ >= batch_; }
+
+  void waited() {
+    constexpr double kSeconds = 0.05;
+    const double fitting = queued_ * kSeconds / std::max(stopwatch_.lap(), 1e-6);
+    batch_ = static_cast<int>(std::clamp(fitting, 1.0, 2.0 * batch_));
+    queued_ = 0;
+  }
+
+ private:
+  Stopwatch stopwatch_;
+  int batch_ = 1;
+  int queued_ = 0;
+};
+
+void store_draws(BayesEngine& engine, const PanelSource& panel, std::vector<StoredDraw>& draws) {
+  const std::vector<float> effects = engine.effects();
+  for (std::size_t at = 0; at < effects.size(); at += panel.padded_markers()) {
+    draws.push_back(compress_draw(&effects[at], panel.genotypes.markers));
+  }
+}
+
+}  // namespace
+
+BayesResult run_chains(const Backend& backend, const BayesModel& model, const ChainPlan& plan,
+                       Team& team, const std::function<void(int)>& progress) {
+  BayesResult result;
+  Stopwatch stopwatch;
+  const std::unique_ptr<BayesEngine> engine = backend.bayes_engine(model, plan, team);
+  synchronise(*engine, 0);
+  result.timing.setup = stopwatch.lap();
+  Pacer pacer;
+  for (int done = 0; done < plan.iterations;) {
+    engine->iterate();
+    if (++done % kRebuildInterval == 0) engine->rebuild_values();
+    if (done > plan.burn_in && (done - plan.burn_in) % plan.thin == 0) {
+      const int draw = (done - plan.burn_in) / plan.thin;
+      engine->keep(draw);
+      if (draw % plan.stored_stride() == 0) store_draws(*engine, model.panel, result.draws);
+    }
+    if (pacer.is_due() || done == plan.burn_in || done == plan.iterations) {
+      synchronise(*engine, done);
+      pacer.waited();
+      team.poll();
+      progress(done);
+    }
+    if (done == plan.burn_in) result.timing.burn_in = stopwatch.lap();
+  }
+  result.timing.sampling = stopwatch.lap();
+  summarise(engine->tallies(), plan, result);
+  return result;
+}
+
+std::vector<double> value_variances(const Backend& backend, const GenotypeView& genotypes,
+                                    const std::vector<double>& marker_mean,
+                                    const MatchedDraws& matched, Team& team) {
+  PanelSource source{genotypes, std::vector<int>(genotypes.individuals)};
+  std::iota(source.rows.begin(), source.rows.end(), 0);
+  // Draws are scored in equal batches, as though they came from that many chains.
+  const auto draws = static_cast<int>(matched.draws.size());
+  int chains = std::min(draws, kMostDrawsAtOnce);
+  while (draws % chains != 0) --chains;
+  const auto engine = backend.value_engine(source, marker_mean, chains, team);
+  const auto markers = static_cast<Index>(matched.column.size());
+  for (int batch = 0; batch < draws / chains; ++batch) {
+    std::vector<float> effects(chains * source.padded_markers());
+    for (int chain = 0; chain < chains; ++chain) {
+      float* into = &effects[chain * source.padded_markers()];
+      const auto place = [&](Index j, float effect) {
+        if (matched.column[j] >= 0)
+          into[matched.column[j]] = matched.sign[j] < 0 ? -effect : effect;
+      };
+      if (!matched.draws[batch * chains + chain].for_each(markers, place)) {
+        throw NumericalError("The fit's stored draws do not match its markers.");
+      }
+    }
+    engine->add(effects, batch + 1);
+    team.poll();
+  }
+  return pool(engine->moments(), chains, draws / chains).variance;
+}
+
+}  // namespace cubreed

@@ -1,0 +1,145 @@
+#include "core/genotype_summary.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+namespace cubreed {
+namespace {
+
+struct CodeSums {
+  Index called = 0;
+  Index sum = 0;
+  Index sum_of_squares = 0;
+};
+
+/// Counts codes a byte at a time. `outside` has both bits set, as for a missing call, for everyone
+/// who is not in the set.
+CodeSums sum_codes(Calls, const std::uint8_t* column, const std::vector<std::uint8_t>& outside) {
+  // For each byte, how many of its codes are 0, 1 and 2, in fields of 21 bits.
+  static const auto tallies = [] {
+    std::array<std::uint64_t, 256> table{};
+    for (unsigned byte = 0; byte < 256; ++byte) {
+      for (int shift = 0; shift < 8; shift += 2) {
+        const unsigned code = byte >> shift & 3U;
+        if (code != Calls::kMissing) table[byte] += std::uint64_t{1} << 21 * code;
+      }
+    }
+    return table;
+  }();
+  constexpr Index kRun = 1 << 18;  // Bytes whose tallies cannot overflow a field.
+  const auto bytes = static_cast<Index>(outside.size());
+  CodeSums sums;
+  for (Index from = 0; from < bytes; from += kRun) {
+    std::uint64_t tally = 0;
+    for (Index at = from, to = std::min(bytes, from + kRun); at < to; ++at) {
+      tally += tallies[column[at] | outside[at]];
+    }
+    for (Index code = 0; code < 3; ++code) {
+      const auto count = static_cast<Index>(tally >> 21 * code & 0x1FFFFFU);
+      sums.called += count;
+      sums.sum += count * code;
+      sums.sum_of_squares += count * code * code;
+    }
+  }
+  return sums;
+}
+
+CodeSums sum_codes(Dosages, const std::uint8_t* column, const std::vector<std::uint8_t>& outside) {
+  CodeSums sums;
+  for (Index i = 0, count = static_cast<Index>(outside.size()) / 2; i < count; ++i) {
+    const Index code = Dosages::get(column, i) | Dosages::get(outside.data(), i);
+    if (code == Dosages::kMissing) continue;
+    ++sums.called;
+    sums.sum += code;
+    sums.sum_of_squares += code * code;
+  }
+  return sums;
+}
+
+/// The sum of squares about the mean. It is taken about a whole number first, which is exact.
+double centred_squares(const CodeSums& sums) {
+  const Index pivot = sums.sum / sums.called;
+  const auto rest = static_cast<double>(sums.sum % sums.called);
+  const Index about_pivot = sums.sum_of_squares - pivot * (2 * sums.sum - pivot * sums.called);
+  return static_cast<double>(about_pivot) - rest * rest / static_cast<double>(sums.called);
+}
+
+/// Runs `job(marker, first, last)` over ranges of individuals. Each range meets the markers in
+/// order, so sums over markers do not depend on the number of threads.
+template <class Job>
+void for_each_range(const GenotypeView& genotypes, Team& team, const Job& job) {
+  constexpr Index kIndividuals = 1024;
+  constexpr Index kMarkers = 16384;  // Between checks for an interrupt.
+  for (Index from = 0; from < genotypes.markers; from += kMarkers) {
+    team.for_each(ceil_div(genotypes.individuals, kIndividuals), [&](Index range) {
+      const Index first = range * kIndividuals;
+      const Index last = std::min(genotypes.individuals, first + kIndividuals);
+      const Index to = std::min(genotypes.markers, from + kMarkers);
+      for (Index marker = from; marker < to; ++marker) job(marker, first, last);
+    });
+  }
+}
+
+}  // namespace
+
+MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
+                                Team& team) {
+  MarkerSummary summary{std::vector<int>(genotypes.markers), std::vector<double>(genotypes.markers),
+                        std::vector<double>(genotypes.markers)};
+  const double unit = genotypes.codes_per_allele;
+  with_coding(genotypes, [&](auto coding) {
+    std::vector<std::uint8_t> outside(genotypes.column_bytes());
+    for (const int individual : individuals)
+      coding.set(outside.data(), individual, coding.kMissing);
+    for (std::uint8_t& byte : outside) byte = ~byte;
+    team.for_each(genotypes.markers, [&](Index marker) {
+      const CodeSums sums = sum_codes(coding, genotypes.column(marker), outside);
+      if (sums.called == 0) return;
+      summary.called[marker] = static_cast<int>(sums.called);
+      summary.mean[marker] =
+          static_cast<double>(sums.sum) / static_cast<double>(sums.called) / unit;
+      summary.variance[marker] =
+          centred_squares(sums) / (static_cast<double>(individuals.size()) * unit * unit);
+    });
+  });
+  return summary;
+}
+
+std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) {
+  std::vector<int> missing(genotypes.individuals);
+  with_coding(genotypes, [&](auto coding) {
+    for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
+      const std::uint8_t* column = genotypes.column(marker);
+      for (Index i = first; i < last; ++i) missing[i] += coding.get(column, i) == coding.kMissing;
+    });
+  });
+  return missing;
+}
+
+Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
+                   const std::vector<double>& effect, Team& team) {
+  Projection result{std::vector<double>(genotypes.individuals),
+                    std::vector<double>(genotypes.individuals)};
+  const double unit = 1.0 / genotypes.codes_per_allele;
+  with_coding(genotypes, [&](auto coding) {
+    for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
+      const double centre = mean[marker];
+      const double slope = effect[marker];
+      if (std::isnan(centre)) return;
+      const std::uint8_t* column = genotypes.column(marker);
+      double* value = result.value.data();
+      double* sum_of_squares = result.sum_of_squares.data();
+      for (Index i = first; i < last; ++i) {
+        const unsigned code = coding.get(column, i);
+        const double x = code == coding.kMissing ? 0 : code * unit - centre;
+        value[i] += x * slope;
+        sum_of_squares[i] += x * x;
+      }
+    });
+  });
+  return result;
+}
+
+}  // namespace cubreed

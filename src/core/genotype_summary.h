@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "core/genotype_view.h"
+#include "core/team.h"
+
+namespace cubreed {
+
+/// Each marker's figures over a set of individuals, in allele counts.
+struct MarkerSummary {
+  std::vector<int> called;
+  std::vector<double> mean;      // Zero where nothing was called.
+  std::vector<double> variance;  // A missing call takes the mean; the divisor is the set's size.
+                                 // Exactly zero where the calls do not vary.
+};
+
+/// `individuals` are distinct rows.
+MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
+                                Team& team);
+
+/// Each individual's number of missing calls.
+std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
+
+/// For each individual, x'a and x'x in double precision, where x is its counts less `mean`.
+struct Projection {
+  std::vector<double> value;
+  std::vector<double> sum_of_squares;
+};
+
+/// A missing call takes the mean. A marker whose mean is NaN is left out.
+Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
+                   const std::vector<double>& effect, Team& team);
+
+}  // namespace cubreed

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/genotype_view.h"
+#include "core/team.h"
+
+// Moves genotypes between plain matrices and packed storage. Matrices are column-major, with
+// individuals in rows; `missing` is the caller's value for a missing call, and NaN is one too.
+// Every output is caller-owned, and packed outputs are zero beforehand.
+namespace cubreed {
+
+struct CountSurvey {
+  Index first_invalid = -1;  // Offset of the first count outside 0 to ploidy, or -1.
+  bool whole = true;         // No count has a fraction.
+};
+
+template <class Count>
+CountSurvey survey_counts(const Count* counts, Index size, Count missing, int ploidy, Team& team);
+
+template <class Count>
+void pack_counts(const Count* counts, Count missing, const GenotypeShape& shape, Team& team,
+                 std::uint8_t* packed);
+
+template <class Count>
+void unpack_counts(const GenotypeView& genotypes, Count missing, Team& team, Count* counts);
+
+void subset_genotypes(const GenotypeView& genotypes, const std::vector<int>& individuals,
+                      const std::vector<int>& markers, Team& team, std::uint8_t* packed);
+
+}  // namespace cubreed

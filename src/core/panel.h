@@ -1,0 +1,85 @@
+#pragma once
+
+#include <vector>
+
+#include "core/genotype_view.h"
+
+namespace cubreed {
+
+// A back end keeps its own copy of the genotypes, a panel, laid out for its kernels. A panel's rows
+// are slots. Slots and markers are padded to these multiples; the padding has no weight or effect.
+constexpr Index kSlotMultiple = 512;
+constexpr Index kMarkerMultiple = 1024;
+
+/// What a back end makes its panel from.
+struct PanelSource {
+  GenotypeView genotypes;
+  std::vector<int> rows;  // The individual in each slot.
+
+  Index slots() const { return round_up(static_cast<Index>(rows.size()), kSlotMultiple); }
+  Index padded_markers() const { return round_up(genotypes.markers, kMarkerMultiple); }
+
+  /// Padding repeats the first individual, so that packing needs no test for it.
+  std::vector<int> padded_rows() const {
+    std::vector<int> padded = rows;
+    padded.resize(slots(), rows.front());
+    return padded;
+  }
+};
+
+/// Slots from `first` up to `last`, both multiples of kSlotMultiple.
+struct SlotRange {
+  Index first = 0;
+  Index last = 0;
+};
+
+/// An array for each chain, in a back end's memory. Chains that share one have a stride of zero.
+template <class T>
+struct PerChain {
+  T* data = nullptr;
+  Index stride = 0;
+
+  CUBREED_SHARED T* operator[](int chain) const { return data + chain * stride; }
+};
+
+/// Marker effects, and the genetic values X a that they give.
+struct Effects {
+  int chains = 0;
+  PerChain<const double> centre;  // By marker: the mean code.
+  PerChain<float> effect;         // By marker, for a copy of the allele.
+  PerChain<double> value;         // By slot.
+};
+
+/// Adds `step` * (code - `centre`) to the genetic value of everyone called at `marker`.
+struct Move {
+  int marker;
+  float step;
+  float centre;
+};
+
+/// Residuals are scaled by their largest size, or by this where all are zero.
+constexpr float kLeastPeak = 1e-20F;
+
+/// The product of centred calls with residuals, from three sums of those residuals: times the raw
+/// code, over the missing calls (whose code is 3, and which take the mean), and over all slots.
+CUBREED_SHARED inline double centred_product(double by_code, double missing, double all,
+                                             double centre) {
+  return by_code - Calls::kMissing * missing - centre * (all - missing);
+}
+
+/// Allocates Effects that are all zero. `mean` is in allele counts.
+template <class Executor>
+Effects allocate_effects(Executor& executor, const PanelSource& source,
+                         const std::vector<double>& mean, int chains) {
+  const Index markers = source.padded_markers();
+  std::vector<double> centre(markers);
+  for (Index j = 0; j < source.genotypes.markers; ++j) {
+    centre[j] = mean[j] * source.genotypes.codes_per_allele;
+  }
+  return {chains,
+          {executor.upload(centre), 0},
+          executor.template allocate<float>(chains, markers),
+          executor.template allocate<double>(chains, source.slots())};
+}
+
+}  // namespace cubreed

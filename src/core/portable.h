@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+/// Marks a function that both the host and the CUDA device compile.
+#ifdef __CUDACC__
+#define CUBREED_SHARED __host__ __device__
+#else
+#define CUBREED_SHARED
+#endif
+
+namespace cubreed {
+
+/// Every count and offset that can pass 2^31.
+using Index = std::int64_t;
+
+CUBREED_SHARED constexpr Index ceil_div(Index value, Index divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+CUBREED_SHARED constexpr Index round_up(Index value, Index multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+}  // namespace cubreed

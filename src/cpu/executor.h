@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "core/bayes_steps.h"
+#include "core/team.h"
+#include "cpu/kernels.h"
+
+namespace cubreed::cpu {
+
+/// Owns an engine's memory, and runs the shared steps (core/bayes_steps.h) on the team.
+class Executor {
+ public:
+  Executor(const InstructionSet& instruction_set, Team& team)
+      : instruction_set_(instruction_set), team_(team) {}
+
+  const InstructionSet& instruction_set() const { return instruction_set_; }
+  Team& team() const { return team_; }
+
+  /// Left as the system gave it, for a caller that fills it all.
+  void* reserve(Index bytes) {
+    std::unique_ptr<void, Release> memory(::operator new(bytes, kAlignment));
+    return owned_.emplace_back(std::move(memory)).get();
+  }
+
+  template <class T>
+  PerChain<T> allocate(int chains, Index count) {
+    const Index bytes = chains * count * Index{sizeof(T)};
+    return {static_cast<T*>(std::memset(reserve(bytes), 0, bytes)), count};
+  }
+
+  template <class T>
+  void overwrite(T* to, const std::vector<T>& values) {
+    std::copy(values.begin(), values.end(), to);
+  }
+
+  template <class T>
+  const T* upload(const std::vector<T>& values) {
+    T* copy = allocate<T>(1, static_cast<Index>(values.size())).data;
+    overwrite(copy, values);
+    return copy;
+  }
+
+  template <class T>
+  std::vector<T> download(const T* from, Index count) {
+    return {from, from + count};
+  }
+
+  template <class Step>
+  void each(int chains, Index count, const Step& step) {
+    share_out(chains, count, 1, step);
+  }
+
+  template <class Step>
+  void sum(int chains, SumShape shape, const Step& step) {
+    share_out(chains, shape.segments, shape.typical_length, [step](int chain, Index segment) {
+      const Index length = step.length(segment);
+      double total = 0;
+      for (Index i = 0; i < length; ++i) total += step.term(chain, segment, i);
+      step.finish(chain, segment, total);
+    });
+  }
+
+  /// Runs work that is the same at every call.
+  template <class Work>
+  void repeat(const Work& work) {
+    work();
+  }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  static constexpr Index kWorthAThread = 1024;
+
+  struct Release {
+    void operator()(void* memory) const noexcept { ::operator delete(memory, kAlignment); }
+  };
+
+  /// Gives each thread a stretch of the (chain, index) pairs, each of which takes `cost` steps.
+  template <class Job>
+  void share_out(int chains, Index count, Index cost, const Job& job) {
+    const Index pairs = chains * count;
+    if (pairs == 0) return;
+    const auto parts = static_cast<int>(
+        std::clamp<Index>(pairs * cost / kWorthAThread, 1, std::min<Index>(team_.size(), pairs)));
+    team_.run(parts, [&](int part) {
+      const Job own = job;  // A local copy, whose pointers the compiler can keep in registers.
+      const Index first = pairs * part / parts;
+      const Index last = pairs * (part + 1) / parts;
+      for (Index chain = first / count; chain * count < last; ++chain) {
+        const Index end = std::min(count, last - chain * count);
+        for (Index i = std::max<Index>(0, first - chain * count); i < end; ++i) {
+          own(static_cast<int>(chain), i);
+        }
+      }
+    });
+  }
+
+  InstructionSet instruction_set_;
+  Team& team_;
+  std::vector<std::unique_ptr<void, Release>> owned_;
+};
+
+}  // namespace cubreed::cpu

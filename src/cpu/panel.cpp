@@ -1,0 +1,104 @@
+#include "cpu/panel.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace cubreed::cpu {
+namespace {
+
+static_assert(kBlock * kStrip <= 1 << 16, "A missing call is listed in 16 bits.");
+
+void pack_calls(const std::uint8_t* from, const int* rows, int marker, std::uint8_t* to,
+                std::vector<std::uint16_t>& missing) {
+  for (int byte = 0; byte < Calls::bytes(kStrip); ++byte) {
+    const int first = byte / kTileBytes * kTileSlots + byte % kTileBytes;
+    unsigned codes = 0;
+#pragma GCC unroll 4
+    for (int field = 0; field < 4; ++field) {
+      codes |= Calls::get(from, rows[first + field * kTileBytes]) << 2 * field;
+    }
+    to[byte] = codes;
+    for (unsigned flags = codes & codes >> 1 & 0x55U; flags != 0; flags &= flags - 1) {
+      missing.push_back((first + __builtin_ctz(flags) / 2 * kTileBytes) * kBlock + marker);
+    }
+  }
+}
+
+void pack_dosages(const std::uint8_t* from, const int* rows, std::uint8_t* to) {
+  for (Index slot = 0; slot < kStrip; ++slot) {
+    const auto code = static_cast<std::uint16_t>(Dosages::get(from, rows[slot]));
+    std::memcpy(to + 2 * slot, &code, sizeof code);
+  }
+}
+
+}  // namespace
+
+Panel::Panel(Executor& executor, const PanelSource& source, int /*chains*/)
+    : team_(executor.team()),
+      kernels_(source.genotypes.has_dosages() ? executor.instruction_set().dosages
+                                              : executor.instruction_set().calls),
+      codes_per_allele_(source.genotypes.codes_per_allele),
+      blocks_(ceil_div(source.genotypes.markers, kBlock)),
+      strips_(source.slots() / kStrip),
+      column_bytes_(
+          with_coding(source.genotypes, [](auto coding) { return coding.bytes(kStrip); })),
+      codes_(
+          static_cast<std::uint8_t*>(executor.reserve(blocks_ * strips_ * kBlock * column_bytes_))),
+      missing_(blocks_) {
+  const std::vector<int> rows = source.padded_rows();
+  team_.for_each(blocks_, [&](Index block) { pack_block(source.genotypes, rows, block); });
+}
+
+void Panel::pack_block(const GenotypeView& genotypes, const std::vector<int>& rows, Index block) {
+  MissingCalls missing{{}, {0}};
+  std::uint8_t* to = codes_ + block * strips_ * kBlock * column_bytes_;
+  for (Index strip = 0; strip < strips_; ++strip) {
+    for (int k = 0; k < kBlock; ++k, to += column_bytes_) {
+      const Index marker = block * kBlock + k;
+      if (marker >= genotypes.markers) {
+        std::memset(to, 0, column_bytes_);
+      } else if (genotypes.has_dosages()) {
+        pack_dosages(genotypes.column(marker), &rows[strip * kStrip], to);
+      } else {
+        pack_calls(genotypes.column(marker), &rows[strip * kStrip], k, to, missing.calls);
+      }
+    }
+    missing.start.push_back(static_cast<Index>(missing.calls.size()));
+  }
+  missing_[block] = missing;  // A copy has no spare capacity.
+}
+
+StripRun Panel::run(Index block, Index first, Index last, const double* centre) const {
+  return {
+      strip(block, first),          static_cast<int>(std::min<Index>(last - first, kLongestRun)),
+      missing_[block].calls.data(), &missing_[block].start[first],
+      centre + block * kBlock,      0};
+}
+
+void Panel::score(const Effects& effects, SlotRange slots) {
+  std::vector<Move> moves;
+  std::vector<Index> start{0};  // By chain and block.
+  for (int chain = 0; chain < effects.chains; ++chain) {
+    const float* effect = effects.effect[chain];
+    for (Index block = 0; block < blocks_; ++block) {
+      for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
+        if (effect[j] != 0) moves.push_back(move(j, effect[j], effects.centre[chain]));
+      }
+      start.push_back(static_cast<Index>(moves.size()));
+    }
+  }
+  const Index strips = (slots.last - slots.first) / kStrip;
+  team_.for_each(strips * effects.chains, [&](Index item) {
+    const auto chain = static_cast<int>(item % effects.chains);
+    const Index which = slots.first / kStrip + item / effects.chains;
+    double* value = effects.value[chain] + which * kStrip;
+    std::fill_n(value, kStrip, 0.0);
+    for (Index block = 0; block < blocks_; ++block) {
+      const Index* range = &start[chain * blocks_ + block];
+      const auto count = static_cast<int>(range[1] - range[0]);
+      if (count > 0) kernels_.apply_moves(strip(block, which), &moves[range[0]], count, value);
+    }
+  });
+}
+
+}  // namespace cubreed::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/panel.h"
+#include "cpu/executor.h"
+#include "cpu/kernels.h"
+
+namespace cubreed::cpu {
+
+/// Genotypes in the order that the sweep reads them: by block, then by strip (cpu/kernels.h).
+class Panel {
+ public:
+  Panel(Executor& executor, const PanelSource& source, int chains);
+
+  Index blocks() const { return blocks_; }
+  const Kernels& kernels() const { return kernels_; }
+  double codes_per_allele() const { return codes_per_allele_; }
+
+  const std::uint8_t* strip(Index block, Index strip) const {
+    return codes_ + (block * strips_ + strip) * kBlock * column_bytes_;
+  }
+
+  /// The strips from `first`, up to `last` or as many as a run holds. `centre` is by marker.
+  StripRun run(Index block, Index first, Index last, const double* centre) const;
+
+  /// The move that changes an effect by `change`. Its marker counts from the block's first.
+  Move move(Index marker, float change, const double* centre) const {
+    return {static_cast<int>(marker % kBlock), change / static_cast<float>(codes_per_allele_),
+            static_cast<float>(centre[marker])};
+  }
+
+  void score(const Effects& effects, SlotRange slots);
+
+ private:
+  struct MissingCalls {
+    std::vector<std::uint16_t> calls;
+    std::vector<Index> start;
+  };
+
+  void pack_block(const GenotypeView& genotypes, const std::vector<int>& rows, Index block);
+
+  Team& team_;
+  Kernels kernels_;
+  double codes_per_allele_;
+  Index blocks_;
+  Index strips_;
+  Index column_bytes_;  // Of one marker in one strip.
+  std::uint8_t* codes_;
+  std::vector<MissingCalls> missing_;  // By block.
+};
+
+}  // namespace cubreed::cpu

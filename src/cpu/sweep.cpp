@@ -1,0 +1,188 @@
+#include "cpu/sweep.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace cubreed::cpu {
+namespace {
+
+float scale_for(float peak) { return kLargestResidual / std::max(peak, kLeastPeak); }
+
+/// x'residual for one marker, in codes times the scale.
+double centred_sum(const ProductSums& sums, int marker, double centre) {
+  return centred_product(static_cast<double>(sums.by_code[marker]),
+                         static_cast<double>(sums.missing[marker]), static_cast<double>(sums.all),
+                         centre);
+}
+
+void add_sums(const ProductSums& __restrict from, ProductSums& __restrict to) {
+  for (int k = 0; k < kBlock; ++k) {
+    to.by_code[k] += from.by_code[k];
+    to.missing[k] += from.missing[k];
+  }
+  to.all += from.all;
+}
+
+/// rhs -= row * change beyond `marker`, in fixed steps that vectorise; earlier loci are done with.
+void correct(float* __restrict rhs, const float* __restrict row, int marker, float change) {
+  constexpr int kStep = 16;
+  for (int from = marker / kStep * kStep; from < kBlock; from += kStep) {
+    for (int k = 0; k < kStep; ++k) rhs[from + k] -= row[from + k] * change;
+  }
+}
+
+}  // namespace
+
+Sweep::Sweep(Executor& executor, const Panel& panel, const BayesState& state)
+    : executor_(executor),
+      panel_(panel),
+      state_(state),
+      chains_(state.genetics.chains),
+      strips_(state.swept / kStrip),
+      parts_(static_cast<int>(std::min<Index>(executor.team().size(), strips_))),
+      gram_{executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data, 0},
+      diagonal_{executor.allocate<float>(1, panel.blocks() * kBlock).data, 0},
+      threshold_(executor.allocate<float>(chains_, panel.blocks() * kBlock)),
+      residual_(executor.allocate<float>(chains_, state.swept)),
+      moved_(chains_),
+      shares_(Index{parts_} * chains_) {
+  executor.team().for_each(panel.blocks(), [this](Index block) { compute_gram(block); });
+}
+
+double Sweep::bytes(const GenotypeShape& shape, double missing_calls, int chains) {
+  const Index floats = shape.markers * (kBlock + 1) + chains * (shape.markers + shape.individuals);
+  return static_cast<double>(floats) * sizeof(float) +
+         (shape.has_dosages() ? 0 : missing_calls * sizeof(std::uint16_t));
+}
+
+/// Row j is the block's product with the residual W x_j, so it needs no kernel of its own.
+void Sweep::compute_gram(Index block) {
+  const Kernels& kernels = panel_.kernels();
+  const double* centre = state_.genetics.centre[0];
+  const std::vector<double> zero(kStrip);
+  std::vector<double> gram(Index{kBlock} * kBlock);
+  std::vector<float> residual(Index{kLongestRun} * kStrip);
+  for (Index first = 0; first < strips_; first += kLongestRun) {
+    StripRun run = panel_.run(block, first, strips_, centre);
+    for (int j = 0; j < kBlock; ++j) {
+      if (state_.marker_varies[0][block * kBlock + j] == 0) continue;
+      const Move negated = panel_.move(block * kBlock + j, -1, centre);
+      float peak = 0;
+      for (Index strip = 0; strip < run.strips; ++strip) {
+        double value[kStrip] = {};
+        kernels.apply_moves(panel_.strip(block, first + strip), &negated, 1, value);
+        const double* weight = state_.slot_weight[0] + (first + strip) * kStrip;
+        peak = std::max(peak, kernels.weigh(zero.data(), weight, value, &residual[strip * kStrip]));
+      }
+      ProductSums sums{};
+      run.first_marker = j;
+      kernels.multiply(run, residual.data(), scale_for(peak), sums);
+      const double unit = 1 / (scale_for(peak) * panel_.codes_per_allele());
+      for (int k = j; k < kBlock; ++k) {
+        gram[j * kBlock + k] += centred_sum(sums, k, run.centre[k]) * unit;
+      }
+    }
+  }
+  std::copy(gram.begin(), gram.end(), gram_[0] + block * kBlock * kBlock);
+  for (int j = 0; j < kBlock; ++j) {
+    diagonal_[0][block * kBlock + j] = static_cast<float>(gram[j * kBlock + j]);
+  }
+}
+
+void Sweep::run() {
+  executor_.each(chains_, panel_.blocks(), [this](int chain, Index block) {
+    const LocusSampler sampler = state_.locus_sampler(chain);
+    for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
+      const bool varies = state_.marker_varies[chain][j] != 0;
+      threshold_[chain][j] = varies ? sampler.threshold(j, diagonal_[chain][j]) : HUGE_VALF;
+    }
+  });
+  Team& team = executor_.team();
+  const int scanners = std::min(team.size(), chains_);
+  for (BlockMoves& moved : moved_) moved.count = 0;
+  team.run(parts_, [&](int part) { update(0, part); });
+  for (Index block = 0; block < panel_.blocks(); ++block) {
+    team.run(parts_, [&](int part) { multiply(block, part); });
+    team.run(scanners, [&](int part) {
+      for (int chain = part; chain < chains_; chain += scanners) scan(block, chain);
+    });
+    team.run(parts_, [&](int part) { update(block, part); });
+    team.poll();
+  }
+}
+
+/// Applies the last scan's moves, and finds the residuals that follow.
+void Sweep::update(Index moved_block, int part) {
+  const Kernels& kernels = panel_.kernels();
+  for (int chain = 0; chain < chains_; ++chain) {
+    const BlockMoves& moved = moved_[chain];
+    float peak = 0;
+    for (Index strip = first_strip(part), last = first_strip(part + 1); strip < last; ++strip) {
+      const Index slot = strip * kStrip;
+      double* value = state_.genetics.value[chain] + slot;
+      if (moved.count > 0) {
+        kernels.apply_moves(panel_.strip(moved_block, strip), moved.moves, moved.count, value);
+      }
+      peak = std::max(
+          peak, kernels.weigh(state_.target[chain] + slot, state_.slot_weight[chain] + slot, value,
+                              residual_[chain] + slot));
+    }
+    share(part, chain).peak = peak;
+  }
+}
+
+/// From the largest of all the chain's residuals as they now are, so no digit can overflow.
+float Sweep::scale(int chain) {
+  float peak = 0;
+  for (int part = 0; part < parts_; ++part) peak = std::max(peak, share(part, chain).peak);
+  return scale_for(peak);
+}
+
+void Sweep::multiply(Index block, int part) {
+  for (int chain = 0; chain < chains_; ++chain) share(part, chain).sums = {};
+  const Index last = first_strip(part + 1);
+  for (Index first = first_strip(part); first < last; first += kLongestRun) {
+    for (int chain = 0; chain < chains_; ++chain) {
+      panel_.kernels().multiply(panel_.run(block, first, last, state_.genetics.centre[chain]),
+                                residual_[chain] + first * kStrip, scale(chain),
+                                share(part, chain).sums);
+    }
+  }
+}
+
+void Sweep::scan(Index block, int chain) {
+  const Index first = block * kBlock;
+  const double* centre = state_.genetics.centre[chain];
+  const float* gram = gram_[chain] + first * kBlock;
+  const float* xx = diagonal_[chain] + first;
+  const float* threshold = threshold_[chain] + first;
+  float* effect = state_.genetics.effect[chain] + first;
+
+  ProductSums sums = share(0, chain).sums;
+  for (int part = 1; part < parts_; ++part) add_sums(share(part, chain).sums, sums);
+  const double unit = 1 / (scale(chain) * panel_.codes_per_allele());
+  float rhs[kBlock];
+  for (int k = 0; k < kBlock; ++k) {
+    rhs[k] = static_cast<float>(centred_sum(sums, k, centre[first + k]) * unit) + xx[k] * effect[k];
+    if (effect[k] == 0 && rhs[k] * rhs[k] <= threshold[k]) continue;
+    // A likely mover, whose row is far from the cache.
+    for (int l = k / 16 * 16; l < kBlock; l += 16) __builtin_prefetch(&gram[k * kBlock + l]);
+  }
+
+  const LocusSampler sampler = state_.locus_sampler(chain);
+  BlockMoves& moved = moved_[chain];
+  int count = 0;
+  for (int k = 0; k < kBlock; ++k) {
+    const bool included = rhs[k] * rhs[k] > threshold[k];
+    if (!included && effect[k] == 0) continue;
+    const float fresh =
+        included ? rhs[k] * sampler.gain(xx[k]) + sampler.noise(first + k, xx[k]) : 0;
+    const float change = fresh - effect[k];
+    effect[k] = fresh;
+    correct(rhs, gram + Index{k} * kBlock, k, change);
+    moved.moves[count++] = panel_.move(first + k, change, centre);
+  }
+  moved.count = count;
+}
+
+}  // namespace cubreed::cpu

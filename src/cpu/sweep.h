@@ -1,0 +1,57 @@
+#pragma once
+
+#include <vector>
+
+#include "core/bayes_state.h"
+#include "cpu/executor.h"
+#include "cpu/panel.h"
+
+namespace cubreed::cpu {
+
+/// The blocked single-site sweep (docs/methods.md). Threads share out the strips for the product
+/// and the update, and the chains for the scan.
+class Sweep {
+ public:
+  Sweep(Executor& executor, const Panel& panel, const BayesState& state);
+
+  /// What a sweep takes beyond the panel's codes, for a padded shape.
+  static double bytes(const GenotypeShape& shape, double missing_calls, int chains);
+
+  void run();
+
+ private:
+  struct alignas(64) BlockMoves {
+    int count = 0;
+    Move moves[kBlock];
+  };
+
+  /// What one thread hands on about one chain.
+  struct Share {
+    ProductSums sums;
+    alignas(64) float peak;
+  };
+
+  Index first_strip(int part) const { return strips_ * part / parts_; }
+  Share& share(int part, int chain) { return shares_[part * chains_ + chain]; }
+
+  void compute_gram(Index block);
+  void update(Index moved_block, int part);
+  float scale(int chain);
+  void multiply(Index block, int part);
+  void scan(Index block, int chain);
+
+  Executor& executor_;
+  const Panel& panel_;
+  BayesState state_;
+  int chains_;
+  Index strips_;
+  int parts_;
+  PerChain<float> gram_;      // By marker: its row of its block's X'WX, from the diagonal on.
+  PerChain<float> diagonal_;  // By marker.
+  PerChain<float> threshold_;
+  PerChain<float> residual_;  // By slot, weighted.
+  std::vector<BlockMoves> moved_;
+  std::vector<Share> shares_;
+};
+
+}  // namespace cubreed::cpu

@@ -1,0 +1,22 @@
+#include "core/backend.h"
+#include "core/errors.h"
+
+// Stands in for the rest of this folder in a build without CUDA.
+namespace cubreed {
+namespace {
+
+constexpr const char* kProblem = "cubreed was built without CUDA.";
+
+}  // namespace
+
+CudaReport cuda_report() {
+  CudaReport report;
+  report.problem = kProblem;
+  return report;
+}
+
+double cuda_free_bytes() { throw DeviceError(kProblem); }
+
+std::unique_ptr<Backend> cuda_backend() { throw DeviceError(kProblem); }
+
+}  // namespace cubreed

@@ -1,0 +1,190 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "core/bayes_steps.h"
+#include "core/team.h"
+#include "cuda/runtime.cuh"
+
+namespace cubreed::cuda {
+
+constexpr int kStepThreads = 128;
+
+template <class Step>
+__global__ void each_kernel(Index count, const __grid_constant__ Step step) {
+  const Index i = Index{blockIdx.x} * kStepThreads + threadIdx.x;
+  if (i < count) step(blockIdx.y, i);
+}
+
+/// A sum is cut into `parts` for each segment, and a warp takes each.
+struct SumPlan {
+  Index segments;
+  int parts;
+  double* partial;  // Parts by segments by chains; unused if there is one part.
+};
+
+__device__ inline Index warp_in_grid() {
+  return (Index{blockIdx.x} * kStepThreads + threadIdx.x) / kWarp;
+}
+
+template <class Step>
+__global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  const Index warp = warp_in_grid();
+  if (warp >= plan.segments * plan.parts) return;
+  const int chain = blockIdx.y;
+  const int lane = threadIdx.x % kWarp;
+  const Index segment = warp / plan.parts;
+  const Index length = step.length(segment);
+  double total = 0;
+  for (Index i = warp % plan.parts * kWarp + lane; i < length; i += plan.parts * kWarp) {
+    total += step.term(chain, segment, i);
+  }
+  total = warp_sum(total);
+  __syncwarp();  // finish() may write what term() read.
+  if (lane != 0) return;
+  if (plan.parts == 1) {
+    step.finish(chain, segment, total);
+  } else {
+    plan.partial[chain * plan.segments * plan.parts + warp] = total;
+  }
+}
+
+template <class Step>
+__global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  const Index segment = warp_in_grid();
+  if (segment >= plan.segments) return;
+  const int lane = threadIdx.x % kWarp;
+  const double* partial = plan.partial + (blockIdx.y * plan.segments + segment) * plan.parts;
+  double total = 0;
+  for (int part = lane; part < plan.parts; part += kWarp) total += partial[part];
+  total = warp_sum(total);
+  if (lane == 0) step.finish(blockIdx.y, segment, total);
+}
+
+/// Owns an engine's device memory and stream, and queues the shared steps (core/bayes_steps.h).
+class Executor {
+ public:
+  Executor(int device, Team& team) : device_(device), team_(team) {
+    check(cudaSetDevice(device), "choosing the device");
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    stream_.reset(stream);
+  }
+
+  ~Executor() { cudaStreamSynchronize(stream_.get()); }
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  int device() const { return device_; }
+
+  template <class T>
+  PerChain<T> allocate(int chains, Index count) {
+    const Index bytes = std::max<Index>(chains * count, 1) * Index{sizeof(T)};
+    void* memory = owned_.emplace_back(device_memory(bytes)).get();
+    check(cudaMemsetAsync(memory, 0, bytes, stream_.get()), "clearing memory");
+    return {static_cast<T*>(memory), count};
+  }
+
+  /// `from` is free again on return.
+  void copy(void* to, const void* from, Index bytes, cudaMemcpyKind kind) {
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "copying");
+    wait();
+  }
+
+  template <class T>
+  void overwrite(T* to, const std::vector<T>& values) {
+    copy(to, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice);
+  }
+
+  template <class T>
+  const T* upload(const std::vector<T>& values) {
+    T* memory = allocate<T>(1, static_cast<Index>(values.size())).data;
+    overwrite(memory, values);
+    return memory;
+  }
+
+  template <class T>
+  std::vector<T> download(const T* from, Index count) {
+    std::vector<T> values(count);
+    copy(values.data(), from, count * sizeof(T), cudaMemcpyDeviceToHost);
+    return values;
+  }
+
+  /// Waits for the queue, and checks for an interrupt.
+  void wait() {
+    check(cudaStreamSynchronize(stream_.get()), "running kernels");
+    team_.poll();
+  }
+
+  template <class... Parameters, class... Arguments>
+  void launch(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
+    if (rehearsing_) return;
+    kernel<<<shape.grid, shape.block, shape.shared_bytes, stream_.get()>>>(arguments...);
+    check(cudaGetLastError(), "launching a kernel");
+  }
+
+  template <class Step>
+  void each(int chains, Index count, const Step& step) {
+    if (count > 0) launch(each_kernel<Step>, threads(count, chains), count, step);
+  }
+
+  /// The cut depends on the shape alone, so a chain's sums do not depend on the other chains.
+  template <class Step>
+  void sum(int chains, SumShape shape, const Step& step) {
+    constexpr Index kPartLength = 128;
+    constexpr Index kMostParts = 1024;
+    const auto parts =
+        static_cast<int>(std::clamp<Index>(shape.typical_length / kPartLength, 1, kMostParts));
+    const Index partials = parts > 1 ? shape.segments * parts : 0;
+    if (chains * partials > partial_.stride) partial_ = allocate<double>(1, chains * partials);
+    const SumPlan plan{shape.segments, parts, partial_.data};
+    launch(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan, step);
+    if (parts == 1) return;
+    launch(sum_finish_kernel<Step>, threads(shape.segments * kWarp, chains), plan, step);
+  }
+
+  /// Runs work that is the same at every call, as a graph that is recorded once.
+  template <class Work>
+  void repeat(const Work& work) {
+    if (!graph_) record(work);
+    check(cudaGraphLaunch(graph_.get(), stream_.get()), "launching an iteration");
+  }
+
+ private:
+  static LaunchShape threads(Index count, int chains) {
+    return {dim3(ceil_div(count, kStepThreads), chains), dim3(kStepThreads)};
+  }
+
+  template <class Work>
+  void record(const Work& work) {
+    // Nothing may be allocated while recording, so a run without launches sizes `partial_` first.
+    rehearsing_ = true;
+    work();
+    rehearsing_ = false;
+    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "recording");
+    cudaGraph_t recorded = nullptr;
+    try {
+      work();
+    } catch (...) {
+      if (cudaStreamEndCapture(stream_.get(), &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+      cudaGetLastError();
+      throw;
+    }
+    check(cudaStreamEndCapture(stream_.get(), &recorded), "recording");
+    const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
+    cudaGraphExec_t graph = nullptr;
+    check(cudaGraphInstantiate(&graph, recorded, 0), "preparing an iteration");
+    graph_.reset(graph);
+  }
+
+  int device_;
+  Team& team_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  std::vector<DeviceMemory> owned_;
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
+  PerChain<double> partial_;
+  bool rehearsing_ = false;
+};
+
+}  // namespace cubreed::cuda

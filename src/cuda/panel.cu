@@ -1,0 +1,196 @@
+#include <algorithm>
+
+#include "cuda/panel.cuh"
+
+namespace cubreed::cuda {
+namespace {
+
+constexpr int kPackThreads = 128;
+constexpr int kTile = 4 * kWarp;  // The slots whose values one thread block updates.
+constexpr int kMoveWarps = 16;    // These share out the moves.
+
+struct PackJob {
+  const std::uint8_t* from;
+  Index from_bytes;  // Of a column.
+  const int* rows;
+  std::uint32_t* to;
+  Index to_words;  // Of a column.
+};
+
+__device__ std::uint32_t gather_word(Calls, const std::uint8_t* column, const int* rows,
+                                     Index word) {
+  std::uint32_t bits = 0;
+  for (int k = 0; k < 16; ++k) {
+    bits |= Calls::get(column, rows[16 * word + k]) << (k % 4 * 8 + k / 4 * 2);
+  }
+  return bits;
+}
+
+__device__ std::uint32_t gather_word(Dosages, const std::uint8_t* column, const int* rows,
+                                     Index word) {
+  return Dosages::get(column, rows[2 * word]) | Dosages::get(column, rows[2 * word + 1]) << 16;
+}
+
+template <class Coding>
+__global__ void pack_kernel(PackJob job) {
+  const Index word = Index{blockIdx.x} * kPackThreads + threadIdx.x;
+  if (word >= job.to_words) return;
+  const Index marker = blockIdx.y;
+  job.to[marker * job.to_words + word] =
+      gather_word(Coding{}, job.from + marker * job.from_bytes, job.rows, word);
+}
+
+__global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lists) {
+  const int chain = blockIdx.y;
+  const int first = blockIdx.x * kBlock;
+  const int marker = first + threadIdx.x;
+  const float effect = effects.effect[chain][marker];
+  const Ranking rank = rank_in_block<kBlock / kWarp>(effect != 0);
+  if (effect != 0) {
+    lists.moves[chain][first + rank.before] = {marker, effect / codes_per_allele,
+                                               static_cast<float>(effects.centre[chain][marker])};
+  }
+  if (threadIdx.x == 0) lists.count[chain][blockIdx.x] = rank.total;
+}
+
+/// The change that one block's moves make to a tile. The first kTile threads each get a slot's.
+template <class Coding>
+__device__ float tile_change(const Codes& codes, const MoveLists& lists, int block, Index tile) {
+  __shared__ float4 by_warp[kMoveWarps][kWarp];
+  const int chain = blockIdx.y;
+  const int lane = threadIdx.x % kWarp;
+  const int warp = threadIdx.x / kWarp;
+  const Move* moves = lists.moves[chain] + Index{block} * kBlock;
+  const int count = lists.count[chain][block];
+  float4 change{};
+  // Moves go eight at a time, so that their loads are all in flight together. A place past the end
+  // of the list holds some earlier move, or zeros, and is given no step.
+  constexpr int kAtOnce = 8;
+  int first = warp;
+  do {
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k) {
+      const int at = first + k * kMoveWarps;
+      const Move move = moves[at];
+      const float step = at < count ? move.step : 0.0F;
+      const float4 x = codes.centred<Coding>(move.marker, tile * kWarp + lane, move.centre);
+      change = {change.x + x.x * step, change.y + x.y * step, change.z + x.z * step,
+                change.w + x.w * step};
+    }
+    first += kAtOnce * kMoveWarps;
+  } while (first < count);
+  by_warp[warp][lane] = change;
+  __syncthreads();
+  float total = 0;
+  if (threadIdx.x < kTile) {
+    for (const auto& part : by_warp) total += reinterpret_cast<const float*>(part)[threadIdx.x];
+  }
+  __syncthreads();
+  return total;
+}
+
+template <class Coding>
+__global__ void __launch_bounds__(kMoveWarps* kWarp)
+    apply_kernel(Codes codes, MoveLists lists, int block, PerChain<double> values,
+                 ResidualOutput output) {
+  const int chain = blockIdx.y;
+  const Index slot = Index{blockIdx.x} * kTile + threadIdx.x % kTile;
+  const bool owns_slot = threadIdx.x < kTile;
+  double value = 0;
+  double target = 0;
+  double weight = 0;
+  if (owns_slot) {
+    value = values[chain][slot];
+    target = output.target[chain][slot];
+    weight = output.weight[chain][slot];
+  }
+  if (block >= 0) value += tile_change<Coding>(codes, lists, block, blockIdx.x);
+  if (!owns_slot) return;
+  const auto residual = static_cast<float>(target - weight * value);
+  values[chain][slot] = value;
+  output.residual[chain][slot] = residual;
+  float peak = fabsf(residual);
+  for (int step = kWarp / 2; step > 0; step /= 2) {
+    peak = fmaxf(peak, __shfl_xor_sync(kAllLanes, peak, step));
+  }
+  // Floats without a sign sort as integers do.
+  if (threadIdx.x % kWarp == 0) atomicMax(output.peak[chain], __float_as_uint(peak));
+}
+
+template <class Coding>
+__global__ void __launch_bounds__(kMoveWarps* kWarp)
+    score_kernel(Codes codes, MoveLists lists, int blocks, Index first_tile,
+                 PerChain<double> values) {
+  const Index tile = first_tile + blockIdx.x;
+  double value = 0;
+  for (int block = 0; block < blocks; ++block) {
+    value += tile_change<Coding>(codes, lists, block, tile);
+  }
+  if (threadIdx.x < kTile) values[blockIdx.y][tile * kTile + threadIdx.x] = value;
+}
+
+LaunchShape tiles(Index slots, int chains) {
+  return {dim3(slots / kTile, chains), dim3(kMoveWarps * kWarp)};
+}
+
+}  // namespace
+
+Panel::Panel(Executor& executor, const PanelSource& source, int chains)
+    : executor_(executor),
+      shape_{source.slots(), source.padded_markers(), source.genotypes.codes_per_allele},
+      blocks_(static_cast<int>(shape_.markers / kBlock)),
+      codes_{nullptr, shape_.column_bytes() / 4, shape_.codes_per_allele},
+      lists_{executor.allocate<Move>(chains, shape_.markers),
+             executor.allocate<int>(chains, blocks_)} {
+  auto* words = executor.allocate<std::uint32_t>(1, shape_.markers * codes_.column_words).data;
+  pack(source, words);
+  codes_.words = words;
+}
+
+/// Sends the genotypes a few megabytes at a time, and reorders them on the device.
+void Panel::pack(const PanelSource& source, std::uint32_t* words) {
+  constexpr Index kStagingBytes = Index{32} << 20;
+  constexpr Index kMostMarkers = 65535;  // CUDA's limit on a grid's second side.
+  const GenotypeView& genotypes = source.genotypes;
+  const Index bytes = genotypes.column_bytes();
+  const Index step =
+      std::clamp<Index>(kStagingBytes / bytes, 1, std::min(kMostMarkers, genotypes.markers));
+  const DeviceMemory staging = device_memory(step * bytes);
+  PackJob job{static_cast<const std::uint8_t*>(staging.get()), bytes,
+              executor_.upload(source.padded_rows()), nullptr, codes_.column_words};
+  for (Index first = 0; first < genotypes.markers; first += step) {
+    const Index count = std::min(step, genotypes.markers - first);
+    executor_.copy(staging.get(), genotypes.column(first), count * bytes, cudaMemcpyHostToDevice);
+    job.to = words + first * job.to_words;
+    with_coding(shape_, [&](auto coding) {
+      executor_.launch(pack_kernel<decltype(coding)>,
+                       {dim3(ceil_div(job.to_words, kPackThreads), count), dim3(kPackThreads)},
+                       job);
+    });
+  }
+  executor_.wait();
+}
+
+void Panel::list_effects(const Effects& effects) {
+  executor_.launch(list_kernel, {dim3(blocks_, effects.chains), dim3(kBlock)}, effects,
+                   codes_.codes_per_allele, lists_);
+}
+
+void Panel::apply_moves(const Effects& effects, int block, Index slots,
+                        const ResidualOutput& output) {
+  with_coding(shape_, [&](auto coding) {
+    executor_.launch(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_, lists_,
+                     block, effects.value, output);
+  });
+}
+
+void Panel::score(const Effects& effects, SlotRange slots) {
+  list_effects(effects);
+  with_coding(shape_, [&](auto coding) {
+    executor_.launch(score_kernel<decltype(coding)>,
+                     tiles(slots.last - slots.first, effects.chains), codes_, lists_, blocks_,
+                     slots.first / kTile, effects.value);
+  });
+}
+
+}  // namespace cubreed::cuda

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "core/errors.h"
+#include "core/portable.h"
+
+namespace cubreed::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xFFFFFFFFU;
+
+inline void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clear it, or the next launch would be blamed for this failure.
+  const std::string message =
+      std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status) + ".";
+  if (status == cudaErrorMemoryAllocation) throw MemoryError(message);
+  throw DeviceError(message);
+}
+
+template <auto Destroy>
+struct Destroyer {
+  template <class Handle>
+  void operator()(Handle handle) const noexcept {
+    Destroy(handle);
+  }
+};
+
+/// The one owner of a CUDA handle.
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+
+using DeviceMemory = Owned<void*, cudaFree>;
+
+inline DeviceMemory device_memory(Index bytes) {
+  void* memory = nullptr;
+  const std::string doing = "allocating " + std::to_string(bytes) + " bytes";
+  check(cudaMalloc(&memory, bytes), doing.c_str());
+  return DeviceMemory(memory);
+}
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  std::size_t shared_bytes = 0;
+};
+
+template <class T>
+__device__ T warp_sum(T value) {
+  for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+struct Ranking {
+  int before;  // The sum over lower threads.
+  int total;
+};
+
+/// Sums `count` over a block of `Warps` warps, all of whose threads must call.
+template <int Warps>
+__device__ Ranking rank_in_block(int count) {
+  __shared__ int warp_total[Warps];
+  const int lane = threadIdx.x % kWarp;
+  const int warp = threadIdx.x / kWarp;
+  int through = count;
+  for (int step = 1; step < kWarp; step *= 2) {
+    const int lower = __shfl_up_sync(kAllLanes, through, step);
+    if (lane >= step) through += lower;
+  }
+  __syncthreads();  // An earlier call may still be reading.
+  if (lane == kWarp - 1) warp_total[warp] = through;
+  __syncthreads();
+  Ranking ranking{through - count, 0};
+  for (int other = 0; other < Warps; ++other) {
+    if (other < warp) ranking.before += warp_total[other];
+    ranking.total += warp_total[other];
+  }
+  return ranking;
+}
+
+}  // namespace cubreed::cuda
