@@ -26,6 +26,10 @@ big_number <- function(x) {
   format(x, big.mark = ",", scientific = FALSE, trim = TRUE)
 }
 
+counted <- function(count, noun) {
+  paste0(big_number(count), " ", noun, if (count != 1) "s")
+}
+
 # Rcpp names a condition after the C++ exception that caused it.
 with_engine_errors <- function(code, call = caller_env()) {
   rethrow <- function(kind, remedy = NULL) {

@@ -1,0 +1,124 @@
+#' The results of a fit
+#'
+#' Each function returns a data frame of posterior summaries, whose first column is the `trait`.
+#' They are taken over every kept iteration of every chain.
+#'
+#' @param fit A fit from [fit_bayes()].
+#' @returns
+#' `breeding_values()` has a row for each genotyped individual, in the order of the genotypes:
+#' * `id`.
+#' * `gebv`: the mean of the individual's centred allele counts times the marker effects. It holds
+#'   no fixed effect, and averages zero over the individuals with records.
+#' * `pev`: the posterior variance of that value.
+#' * `reliability`: one less `pev` over the value's prior variance at the fitted variances, or 0 if
+#'   that is negative.
+#'
+#' `marker_effects()` has a row for each marker, in the order of the genotypes:
+#' * `marker`, `chromosome`, `position` and the counted `allele`.
+#' * `frequency`: of that allele among the individuals with records.
+#' * `effect` and `sd`: for one copy of the allele, with the draws at zero included.
+#' * `inclusion`: the chance that the effect is not zero.
+#'
+#' `variance_components()` has the `estimate`, `sd`, 95% interval (`lower` and `upper`), `rhat` and
+#' bulk `ess` of each `term`. The last two are `NA` for a variance that is fixed. The terms are:
+#' * `genetic`: the variance of the breeding values among the individuals with records.
+#' * `residual`: for a record of weight 1.
+#' * The variance of each random term, under its own name.
+#' * `h2`: `genetic` over the sum of all the above.
+#' * `marker`: the variance of the marker effects that are not zero.
+#' * `prob_zero`, if it is estimated.
+#'
+#' `fixed_effects()` has the `estimate` and `sd` of each `term`, named as by [stats::lm()], and `NA`
+#' where it is aliased. `random_effects()` has the same for each `level` of each random `term`.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
+#' )
+#' head(breeding_values(fit))
+#' subset(marker_effects(fit), inclusion > 0.5)
+#' variance_components(fit)
+#' fixed_effects(fit)
+breeding_values <- function(fit) {
+  fit_table(fit, "breeding_values")
+}
+
+#' @rdname breeding_values
+#' @export
+marker_effects <- function(fit) {
+  fit_table(fit, "marker_effects")
+}
+
+#' @rdname breeding_values
+#' @export
+variance_components <- function(fit) {
+  fit_table(fit, "variance_components")
+}
+
+#' @rdname breeding_values
+#' @export
+fixed_effects <- function(fit) {
+  fit_table(fit, "fixed_effects")
+}
+
+#' @rdname breeding_values
+#' @export
+random_effects <- function(fit) {
+  fit_table(fit, "random_effects")
+}
+
+fit_table <- function(fit, name, call = caller_env()) {
+  check_fit(fit, call = call)
+  fit$tables[[name]]
+}
+
+check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
+  check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes}", arg, call)
+  check_format(fit, fit_format, arg, call)
+}
+
+#' What was left out, and why
+#'
+#' @param x A fit, or the table that [predict()][predict.cubreed_fit] returned.
+#' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
+#'   used, by their `row` in the data and their `id`. For a prediction it lists each `marker` of the
+#'   fit that could not be used.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_bayes(y ~ 1, herd$phenotypes, herd$genotypes[-(1:3), ],
+#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
+#' )
+#' dropped(fit)
+dropped <- function(x) {
+  if (is.data.frame(x) && "gebv" %in% names(x)) {
+    return(attr(x, "dropped") %||% data.frame(marker = character(), reason = character()))
+  }
+  check_class(x, "cubreed_fit", "a fit or a prediction")
+  fit_table(x, "dropped")
+}
+
+#' Remove the training data from a fit
+#'
+#' A fit refers to its genotypes and records, so saving it saves them too. Without them it is
+#' smaller, and still has all its results and predicts as before.
+#'
+#' @inheritParams breeding_values
+#' @returns The fit, less its genotypes and records. It still has the IDs and breeding values of the
+#'   training individuals.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_bayes(y ~ 1, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
+#' )
+#' path <- tempfile(fileext = ".rds")
+#' saveRDS(strip_fit(fit), path)
+#' predict(readRDS(path), herd$genotypes[1:3, ], threads = 2)
+#' unlink(path)
+strip_fit <- function(fit) {
+  check_fit(fit)
+  fit[c("genotypes", "records")] <- list(NULL)
+  fit
+}

@@ -1,0 +1,75 @@
+highest_rhat <- 1.05
+lowest_ess <- 100
+
+# Of a matrix of draws by chains. Both are NA for a constant, or from too few draws.
+diagnose <- function(draws) {
+  if (nrow(draws) < 12 || all(draws == draws[[1]])) {
+    return(c(rhat = NA_real_, ess = NA_real_))
+  }
+  # posterior takes a range below machine epsilon for a constant, whatever the units. It also warns
+  # when it caps an effective sample size that is high.
+  draws <- draws / max(abs(draws))
+  c(rhat = posterior::rhat(draws), ess = suppressWarnings(posterior::ess_bulk(draws)))
+}
+
+summarise_traces <- function(traces) {
+  summarise <- function(draws) {
+    interval <- stats::quantile(draws, c(0.025, 0.975), names = FALSE)
+    c(
+      estimate = mean(draws), sd = stats::sd(draws), lower = interval[[1]], upper = interval[[2]],
+      diagnose(draws)
+    )
+  }
+  data.frame(term = names(traces), t(vapply(traces, summarise, numeric(6))))
+}
+
+diagnose_values <- function(trace, model, ids, chains) {
+  traced <- ids[model$rows[model$engine$traced_slots + 1]]
+  dim(trace) <- c(length(traced), length(trace) / length(traced))
+  figures <- apply(trace, 1, function(draws) diagnose(matrix(draws, ncol = chains)))
+  data.frame(id = traced, t(figures))
+}
+
+# The `term`, `rhat` and `ess` of all that a fit answers for, with the worst of the GEBVs as one.
+monitored <- function(fit) {
+  components <- fit$tables$variance_components
+  components <- components[!components$term %in% c("marker", "prob_zero"), c("term", "rhat", "ess")]
+  gebv <- stats::na.omit(fit$gebv_diagnostics)
+  if (nrow(gebv) > 0) {
+    worst <- data.frame(term = "gebv", rhat = max(gebv$rhat), ess = min(gebv$ess))
+    components <- rbind(components, worst)
+  }
+  stats::na.omit(components)
+}
+
+# What is wrong with the chains, in a sentence, or NULL.
+convergence_problem <- function(fit) {
+  figures <- monitored(fit)
+  if (nrow(figures) == 0) {
+    return("There are too few distinct draws to judge convergence.")
+  }
+  poor <- figures[figures$rhat > highest_rhat | figures$ess < lowest_ess, ]
+  if (nrow(poor) > 0) {
+    sprintf(
+      "The chains have not converged for %s: R-hat is up to %.3f, and effective samples down to %d.",
+      toString(poor$term), max(poor$rhat), as.integer(min(poor$ess))
+    )
+  }
+}
+
+warn_unconverged <- function(fit) {
+  problem <- convergence_problem(fit)
+  if (!is.null(problem)) {
+    warn_cubreed("convergence", c(
+      "{problem}",
+      i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: fit again
+           with {.code iterations = {format(suggest_iterations(fit), scientific = FALSE)}} or more."
+    ))
+  }
+}
+
+# Enough for twice the least effective sample size, if that grows in step with the iterations.
+suggest_iterations <- function(fit) {
+  ess <- min(monitored(fit)$ess, lowest_ess)
+  max(1000, signif(fit$settings$iterations * 2 * lowest_ess / ess, 1))
+}

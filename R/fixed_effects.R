@@ -1,0 +1,137 @@
+# The fixed effects in the form that the sampler draws them: a `flat` factor, which is the intercept
+# or a factor of many levels, and a `basis` for the other columns that is orthonormal under the
+# weights and orthogonal to that factor. The result also has:
+#   names       of all the effects, in the order of the model matrix
+#   position    in `names`, of the columns that are not aliased and then of the flat levels
+#   to_effects  turns coefficients of the basis into changes of those effects
+#   estimate    of those effects, by least squares
+#   residual, variance
+#               what least squares leaves of each record, and its mean square
+fixed_design <- function(records, weight, call = caller_env()) {
+  split <- split_fixed_terms(as_model_factors(records$frame), call)
+  flat <- split$flat
+  columns <- centre_within(split$columns, flat, weight)
+  response <- centre_within(cbind(records$response), flat, weight)
+  root <- sqrt(weight)
+  qr <- qr(columns$centred * root)
+  inside <- seq_len(qr$rank)
+  kept <- qr$pivot[inside]
+  # With a positive diagonal the basis is unique, so a seed means the same under any LAPACK.
+  triangle <- qr$qr[inside, inside, drop = FALSE]
+  signs <- sign(diag(triangle))
+  basis <- qr.qy(qr, diag(signs, length(weight), qr$rank)) / root
+  to_columns <- if (qr$rank > 0) backsolve(triangle, diag(signs, qr$rank)) else triangle
+  to_effects <- rbind(to_columns, -columns$means[, kept, drop = FALSE] %*% to_columns)
+  coefficients <- crossprod(basis, weight * response$centred)
+  residual <- c(response$centred - basis %*% coefficients)
+  list(
+    flat = flat, basis = basis, names = c(levels(flat), colnames(split$columns)),
+    position = c(nlevels(flat) + kept, seq_len(nlevels(flat))), to_effects = to_effects,
+    estimate = c(to_effects %*% coefficients) + c(numeric(qr$rank), response$means),
+    residual = residual,
+    variance = remaining_variance(records, residual, weight, qr$rank + nlevels(flat), call)
+  )
+}
+
+# Text and factors become factors of the levels that occur.
+as_model_factors <- function(frame) {
+  for (k in seq_along(frame)[-1]) {
+    x <- frame[[k]]
+    if (is.character(x) || (is.factor(x) && !all(levels(x) %in% x))) {
+      x <- factor(x)
+    }
+    if (nlevels(x) == 1) {
+      # model.matrix() has no contrasts for one level. A column of zeros is simply aliased.
+      attr(x, "contrasts") <- matrix(0, dimnames = list(levels(x), levels(x)))
+    }
+    frame[[k]] <- x
+  }
+  frame
+}
+
+most_dense_levels <- 100
+most_dense_cells <- 2^28
+most_dense_columns <- 5000
+
+split_fixed_terms <- function(frame, call) {
+  terms <- attr(frame, "terms")
+  absorbed <- absorbable_term(frame)
+  flat <- absorbed$factor
+  if (!is.null(flat)) {
+    terms <- stats::terms(stats::reformulate(c("1", setdiff(labels(terms), absorbed$label))))
+  } else if (attr(terms, "intercept") == 1) {
+    flat <- factor(rep("(Intercept)", nrow(frame)))
+  }
+  check_dense_size(terms, frame, call)
+  columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
+  list(flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE])
+}
+
+# The variables of each term, as lists of the frame's columns.
+term_variables <- function(terms, frame) {
+  names <- vapply(as.list(attr(terms, "variables"))[-1], label_of, "")
+  all_names <- vapply(as.list(attr(attr(frame, "terms"), "variables"))[-1], label_of, "")
+  columns <- as.list(frame)[match(names, all_names)]
+  lapply(rlang::set_names(labels(terms)), function(x) columns[attr(terms, "factors")[, x] > 0])
+}
+
+# The term of factors alone, none of them in another term, that has the most levels, if it has many.
+absorbable_term <- function(frame) {
+  variables <- term_variables(attr(frame, "terms"), frame)
+  used <- unlist(lapply(variables, names))
+  is_apart <- function(x) all(vapply(x, is.factor, TRUE)) && sum(used %in% names(x)) == length(x)
+  factors <- lapply(Filter(is_apart, variables), function(x) {
+    named <- function(v, name) structure(v, levels = paste0(name, levels(v)))
+    combine_levels(Map(named, x, names(x)))
+  })
+  sizes <- vapply(factors, nlevels, 0)
+  if (any(sizes > most_dense_levels)) {
+    list(label = names(which.max(sizes)), factor = factors[[which.max(sizes)]])
+  }
+}
+
+check_dense_size <- function(terms, frame, call) {
+  width <- function(x) if (is.factor(x)) nlevels(x) else NCOL(x)
+  widths <- vapply(term_variables(terms, frame), function(x) prod(vapply(x, width, 0)), 0)
+  most <- min(most_dense_columns, most_dense_cells %/% nrow(frame))
+  if (sum(widths) > most) {
+    abort_cubreed("memory", c(
+      "The fixed effects take {counted(sum(widths), 'column')}, and the limit for
+       {counted(nrow(frame), 'record')} is {big_number(most)}.",
+      i = "The largest term is {.field {names(which.max(widths))}}. Fit it as a random term, or, if
+           it is meant to be a number, convert it."
+    ), call = call)
+  }
+  check_host_memory(8 * 8 * sum(widths) * nrow(frame), "Fit fewer fixed effects.", call)
+}
+
+# The weighted `means` of the columns in each level of `flat`, and the columns less those.
+centre_within <- function(columns, flat, weight) {
+  if (is.null(flat)) {
+    return(list(means = columns[0, , drop = FALSE], centred = columns))
+  }
+  level <- as.integer(flat)
+  means <- rowsum(columns * weight, level) / c(rowsum(weight, level))
+  centred <- columns - means[level, , drop = FALSE]
+  # What rounding leaves of a column that is constant in each level would pass for a covariate.
+  centred[, colSums(abs(centred)) <= 1e-11 * colSums(abs(columns))] <- 0
+  list(means = means, centred = centred)
+}
+
+remaining_variance <- function(records, residual, weight, rank, call) {
+  response <- records$response
+  if (all(response == response[[1]])) {
+    abort_cubreed("records", c(
+      "The trait {.field {records$trait}} is constant: every record in the fit is {response[[1]]}.",
+      i = "Check that this is the right column, and which records have genotypes."
+    ), call = call)
+  }
+  if (rank >= length(response) || sum(abs(residual)) <= 1e-11 * sum(abs(response))) {
+    abort_cubreed("records", c(
+      "The fixed effects explain all of {.field {records$trait}}, and leave nothing for markers.",
+      x = "There {?is/are} {rank} of them, for {counted(length(response), 'record')}.",
+      i = "Remove a term, or fit one with many levels as random: {.code (1 | term)}."
+    ), call = call)
+  }
+  sum(weight * residual^2) / (length(response) - rank)
+}

@@ -1,0 +1,210 @@
+#' Packed genotypes
+#'
+#' [read_genotypes()], [as_genotypes()] and [simulate_population()] return genotypes in a packed
+#' form that acts like a matrix of allele counts, with individuals in rows and markers in columns.
+#' It is plain R data, so [saveRDS()] keeps it.
+#'
+#' Hard calls of haploids and diploids take 2 bits each. Dosages and polyploids take 16 bits, in
+#' steps of `1 / (60000 %/% ploidy)`: whole counts are exact, and so are diploid dosages with up to
+#' four decimals.
+#'
+#' `x$map` is a data frame with each marker's name, `chromosome` and `position`, the `allele` that
+#' it counts and its `other_allele`; what is not known is `NA`. `x$ploidy` is the ploidy.
+#'
+#' @param x,object Packed genotypes.
+#' @param i,j Individuals and markers, by name, by number or as a logical vector. No individual can
+#'   be taken twice.
+#' @param drop Ignored: the result is always packed genotypes.
+#' @param value A list of the new IDs and marker names.
+#' @param ... Ignored.
+#' @inheritParams fit_bayes
+#' @returns `as.matrix()` gives the counts, as integers for hard calls, with `NA` for a missing
+#'   call. `summary()` gives a list of two data frames: `markers`, which adds the counted allele's
+#'   `frequency`, the minor allele's (`maf`) and the `call_rate` to the map, and `individuals`,
+#'   with `id` and `call_rate`.
+#' @name genotypes
+#' @examples
+#' genotypes <- simulate_population(20, 50, seed = 1)$genotypes
+#' dim(genotypes)
+#' as.matrix(genotypes[1:3, genotypes$map$chromosome == "2"])
+#' summary(genotypes)
+NULL
+
+genotypes_format <- 1L
+
+# `codes` is laid out as src/core/genotype_view.h describes.
+new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
+  structure(class = "cubreed_genotypes", list(
+    format = genotypes_format, codes = codes, ids = ids, map = map, ploidy = as.integer(ploidy),
+    codes_per_allele = as.integer(codes_per_allele)
+  ))
+}
+
+new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA) {
+  along <- function(x) rep_len(x, length(marker))
+  data.frame(
+    marker = marker, chromosome = along(as.character(chromosome)),
+    position = along(as.numeric(position)), allele = along(as.character(allele)),
+    other_allele = along(as.character(other_allele))
+  )
+}
+
+packed_bytes <- function(individuals, markers, codes_per_allele = 1) {
+  markers * if (codes_per_allele == 1) ceiling(individuals / 4) else 2 * individuals
+}
+
+# The engines trust the sizes, so every route to them passes through here.
+check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
+  expected <- "genotypes from {.fn read_genotypes} or {.fn as_genotypes}"
+  check_class(x, "cubreed_genotypes", expected, arg, call)
+  check_format(x, genotypes_format, arg, call)
+  if (!is.raw(x$codes) || length(x$codes) != packed_bytes(nrow(x), ncol(x), x$codes_per_allele)) {
+    abort_cubreed("genotypes", c(
+      "{.arg {arg}} is damaged: its calls do not fit its IDs and its map.",
+      i = "To drop individuals or markers, subset it as a matrix: {.code genotypes[rows, columns]}."
+    ), call = call)
+  }
+}
+
+#' @export
+dim.cubreed_genotypes <- function(x) {
+  c(length(x$ids), length(x$map$marker))
+}
+
+#' @export
+dimnames.cubreed_genotypes <- function(x) {
+  list(x$ids, x$map$marker)
+}
+
+#' @rdname genotypes
+#' @export
+`dimnames<-.cubreed_genotypes` <- function(x, value) {
+  if (!is.list(value) || !identical(unname(lengths(value)), dim(x))) {
+    abort_cubreed("argument", "These genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
+  }
+  x$ids <- as_unique_ids(value[[1]], "the new row names")
+  x$map$marker <- as_marker_names(value[[2]])
+  x
+}
+
+#' @rdname genotypes
+#' @export
+`[.cubreed_genotypes` <- function(x, i, j, ..., drop = FALSE) {
+  check_genotypes(x)
+  if (nargs() - (!missing(drop)) != 3) {
+    abort_cubreed("argument", "Subset genotypes as a matrix: {.code x[individuals, markers]}.")
+  }
+  rows <- if (missing(i)) seq_len(nrow(x)) else locate(i, x$ids, "individual", "ids")
+  columns <- if (missing(j)) seq_len(ncol(x)) else locate(j, x$map$marker, "marker", "markers")
+  ids <- as_unique_ids(x$ids[rows], "the subset")
+  map <- x$map[columns, ]
+  rownames(map) <- NULL
+  codes <- cpp_subset_genotypes(x, rows - 1L, columns - 1L, resolve_threads())
+  new_genotypes(codes, ids, map, x$ploidy, x$codes_per_allele)
+}
+
+# The positions that `index` picks among `names`. Unlike a matrix, it recycles nothing.
+locate <- function(index, names, what, kind, call = caller_env()) {
+  count <- length(names)
+  if (is.character(index) || is.factor(index)) {
+    return(locate_names(as.character(index), names, what, kind, call))
+  }
+  valid <- if (is.logical(index)) {
+    length(index) %in% c(1, count)
+  } else {
+    is.numeric(index) && all(abs(index) <= count, index == round(index)) &&
+      (all(index >= 0) || all(index <= 0))
+  }
+  if (anyNA(index) || !isTRUE(valid)) {
+    abort_cubreed("argument", c(
+      "Pick {what}s by name, by numbers from 1 to {count}, or by {count} logical value{?s}.",
+      x = if (anyNA(index)) "The index has a missing value.",
+      i = if (is.numeric(index)) "To pick by names that look like numbers, give them as text."
+    ), call = call)
+  }
+  seq_len(count)[index]
+}
+
+locate_names <- function(wanted, names, what, kind, call) {
+  unknown <- setdiff(wanted, names)
+  if (length(unknown) > 0) {
+    abort_cubreed(kind, "The genotypes have no {what} {.val {some(unknown)}}.", call = call)
+  }
+  repeated <- intersect(wanted, names[duplicated(names)])
+  if (length(repeated) > 0) {
+    abort_cubreed(kind, c(
+      "More than one {what} is named {.val {some(repeated)}}.",
+      i = "Pick by number instead."
+    ), call = call)
+  }
+  match(wanted, names)
+}
+
+#' @rdname genotypes
+#' @export
+as.matrix.cubreed_genotypes <- function(x, ...) {
+  check_genotypes(x)
+  cell_bytes <- if (x$codes_per_allele == 1) 4 else 8
+  check_host_memory(prod(dim(x), cell_bytes), "Take a subset of the individuals or markers first.")
+  counts <- cpp_unpack_counts(x, resolve_threads())
+  dimnames(counts) <- dimnames(x)
+  counts
+}
+
+#' @export
+print.cubreed_genotypes <- function(x, ...) {
+  coding <- if (x$codes_per_allele == 1) "hard calls" else "dosages"
+  writeLines(c(
+    paste("<Genotypes>", counted(nrow(x), "individual"), "by", counted(ncol(x), "marker")),
+    sprintf("Ploidy %d, %s, %s", x$ploidy, coding, format_bytes(length(x$codes)))
+  ))
+  if (all(dim(x) > 0)) {
+    print(as.matrix(x[seq_len(min(5, nrow(x))), seq_len(min(5, ncol(x)))]))
+  }
+  invisible(x)
+}
+
+#' @rdname genotypes
+#' @export
+summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
+  check_genotypes(object)
+  threads <- resolve_threads(threads)
+  markers <- summarise_markers(object, seq_len(nrow(object)), threads)
+  structure(class = "cubreed_genotypes_summary", list(
+    markers = data.frame(
+      object$map,
+      frequency = markers$frequency, maf = pmin(markers$frequency, 1 - markers$frequency),
+      call_rate = markers$called / nrow(object)
+    ),
+    individuals = data.frame(
+      id = object$ids, call_rate = 1 - cpp_count_missing_calls(object, threads) / ncol(object)
+    )
+  ))
+}
+
+# Each marker's `called`, `mean`, `variance` and `frequency` among the individuals in `rows`.
+summarise_markers <- function(genotypes, rows, threads) {
+  markers <- cpp_summarise_markers(genotypes, rows - 1L, threads)
+  markers$frequency <- replace(markers$mean / genotypes$ploidy, markers$called == 0, NA)
+  markers
+}
+
+#' @export
+print.cubreed_genotypes_summary <- function(x, digits = 3, ...) {
+  writeLines(c(
+    paste(counted(nrow(x$individuals), "individual"), "by", counted(nrow(x$markers), "marker")),
+    sprintf(
+      "Missing calls: %.2f%%. Markers with one allele only: %s. With no calls: %s.",
+      100 * (1 - mean(x$markers$call_rate)), big_number(sum(x$markers$maf %in% 0)),
+      big_number(sum(is.na(x$markers$maf)))
+    )
+  ))
+  figures <- list(
+    "Minor allele frequency" = x$markers$maf, "Call rate of markers" = x$markers$call_rate,
+    "Call rate of individuals" = x$individuals$call_rate
+  )
+  quartiles <- c(min = 0, "25%" = 0.25, median = 0.5, "75%" = 0.75, max = 1)
+  table <- vapply(figures, stats::quantile, quartiles, quartiles, na.rm = TRUE)
+  print(t(table), digits = digits)
+  invisible(x)
+}

@@ -1,0 +1,52 @@
+# IDs are text everywhere. `where` names their source in an error.
+
+as_ids <- function(x, where, call = caller_env()) {
+  if (!is.atomic(x) || length(dim(x)) > 1) {
+    abort_cubreed("ids", "The IDs in {where} must be text, not {.obj_type_friendly {x}}.",
+      call = call
+    )
+  }
+  if (!is.double(x) || is.object(x)) {
+    return(enc2utf8(as.character(x)))
+  }
+  if (any(abs(x) >= 2^53, na.rm = TRUE)) {
+    abort_cubreed("ids", c(
+      "The IDs in {where} are numbers too long to have kept their last digits.",
+      i = "Read them as text, as {.fn read_phenotypes} does."
+    ), call = call)
+  }
+  # as.character() would write 100000 as 1e+05.
+  ifelse(x == round(x), sprintf("%.0f", x), as.character(x))
+}
+
+as_unique_ids <- function(x, where, remedy = NULL, call = caller_env()) {
+  ids <- as_ids(x, where, call)
+  blank <- which(is.na(ids) | !nzchar(ids))
+  if (length(blank) > 0) {
+    abort_cubreed("ids", c(
+      "Individual {blank[[1]]} in {where} has no ID.",
+      i = "Give each individual an ID: records are matched to genotypes by it."
+    ), call = call)
+  }
+  repeated <- unique(ids[duplicated(ids)])
+  if (length(repeated) > 0) {
+    abort_cubreed("ids", c(
+      "{length(repeated)} ID{?s} {?is/are} duplicated in {where}: {.val {some(repeated)}}.",
+      i = "Keep one sample of each individual, or give the others IDs of their own.",
+      i = remedy
+    ), call = call)
+  }
+  ids
+}
+
+as_marker_names <- function(x, call = caller_env()) {
+  names <- as_ids(x, "the marker names", call)
+  blank <- which(is.na(names) | !nzchar(names))
+  if (length(blank) > 0) {
+    abort_cubreed("markers", c(
+      "Marker {blank[[1]]} has no name.",
+      i = "Name every marker: {.fn predict} matches them by name."
+    ), call = call)
+  }
+  names
+}

@@ -1,0 +1,36 @@
+#include <vector>
+
+#include "bindings.h"
+
+using Rcpp::Named;
+
+// [[Rcpp::export(rng = false)]]
+std::vector<std::string> cpp_instruction_sets() { return cubreed::cpu_instruction_sets(); }
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_cuda_report() {
+  const cubreed::CudaReport report = cubreed::cuda_report();
+  std::vector<std::string> name;
+  std::vector<std::string> capability;
+  std::vector<double> memory;
+  for (const cubreed::CudaDevice& device : report.devices) {
+    name.push_back(device.name);
+    capability.push_back(device.capability);
+    memory.push_back(device.memory);
+  }
+  return Rcpp::List::create(Named("built") = report.built,
+                            Named("runtime") = report.runtime_version,
+                            Named("driver") = report.driver_version, Named("name") = name,
+                            Named("capability") = capability, Named("memory") = memory,
+                            Named("problem") = report.problem);
+}
+
+// [[Rcpp::export(rng = false)]]
+double cpp_cuda_free_bytes() { return cubreed::cuda_free_bytes(); }
+
+// [[Rcpp::export(rng = false)]]
+double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes,
+                       double missing_calls, int chains) {
+  return cubreed::named_backend(backend)->sweep_bytes(cubreed::genotype_view(genotypes),
+                                                      missing_calls, chains);
+}

@@ -1,0 +1,130 @@
+#include <vector>
+
+#include "bindings.h"
+#include "core/genotype_summary.h"
+#include "core/packing.h"
+#include "core/plink_bed.h"
+#include "core/simulation.h"
+
+using cubreed::genotype_view;
+using cubreed::GenotypeShape;
+using cubreed::GenotypeView;
+using cubreed::packed_storage;
+using cubreed::Team;
+using cubreed::with_team;
+using Rcpp::Named;
+
+namespace {
+
+/// Calls `job(cells, missing)` for an integer or a double matrix.
+template <class Job>
+auto with_cells(SEXP matrix, const Job& job) {
+  return TYPEOF(matrix) == INTSXP ? job(INTEGER(matrix), NA_INTEGER) : job(REAL(matrix), NA_REAL);
+}
+
+}  // namespace
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_survey_counts(SEXP counts, int ploidy) {
+  const cubreed::CountSurvey survey = with_cells(counts, [&](auto* cells, auto missing) {
+    return with_team(1, [&](Team& team) {
+      return cubreed::survey_counts(cells, Rf_xlength(counts), missing, ploidy, team);
+    });
+  });
+  return Rcpp::List::create(Named("first_invalid") = static_cast<double>(survey.first_invalid + 1),
+                            Named("whole") = survey.whole);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::RawVector cpp_pack_counts(SEXP counts, int codes_per_allele, int threads) {
+  const GenotypeShape shape{Rf_nrows(counts), Rf_ncols(counts), codes_per_allele};
+  Rcpp::RawVector packed = packed_storage(shape);
+  with_cells(counts, [&](auto* cells, auto missing) {
+    with_team(threads, [&](Team& team) {
+      cubreed::pack_counts(cells, missing, shape, team, packed.begin());
+    });
+  });
+  return packed;
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_unpack_counts(const Rcpp::List& genotypes, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  const Rcpp::RObject counts =
+      Rf_allocMatrix(view.has_dosages() ? REALSXP : INTSXP, static_cast<int>(view.individuals),
+                     static_cast<int>(view.markers));
+  with_cells(counts, [&](auto* cells, auto missing) {
+    with_team(threads, [&](Team& team) { cubreed::unpack_counts(view, missing, team, cells); });
+  });
+  return counts;
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes,
+                                     const std::vector<int>& individuals,
+                                     const std::vector<int>& markers, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  Rcpp::RawVector packed =
+      packed_storage({static_cast<cubreed::Index>(individuals.size()),
+                      static_cast<cubreed::Index>(markers.size()), view.codes_per_allele});
+  with_team(threads, [&](Team& team) {
+    cubreed::subset_genotypes(view, individuals, markers, team, packed.begin());
+  });
+  return packed;
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_read_bed(const std::string& path, int individuals, int markers) {
+  const GenotypeShape shape{individuals, markers};
+  Rcpp::RawVector packed = packed_storage(shape);
+  const cubreed::BedEdge edge = with_team(
+      1, [&](Team& team) { return cubreed::read_bed(path, shape, team, packed.begin()); });
+  return Rcpp::List::create(Named("codes") = packed,
+                            Named("calls_in_padding") = edge.calls_in_padding,
+                            Named("last_is_padding") = edge.last_is_padding);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_summarise_markers(const Rcpp::List& genotypes, const std::vector<int>& individuals,
+                                 int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  const cubreed::MarkerSummary summary = with_team(
+      threads, [&](Team& team) { return cubreed::summarise_markers(view, individuals, team); });
+  return Rcpp::List::create(Named("called") = summary.called, Named("mean") = summary.mean,
+                            Named("variance") = summary.variance);
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<int> cpp_count_missing_calls(const Rcpp::List& genotypes, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  return with_team(threads, [&](Team& team) { return cubreed::count_missing_calls(view, team); });
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean,
+                       const std::vector<double>& effect, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  const cubreed::Projection projection =
+      with_team(threads, [&](Team& team) { return cubreed::project(view, mean, effect, team); });
+  return Rcpp::List::create(Named("value") = projection.value,
+                            Named("sum_of_squares") = projection.sum_of_squares);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_simulate_population(const Rcpp::List& settings, int threads) {
+  const cubreed::SimulationPlan plan{Rcpp::as<int>(settings["individuals"]),
+                                     Rcpp::as<std::vector<int>>(settings["chromosome"]),
+                                     Rcpp::as<std::vector<double>>(settings["morgans"]),
+                                     Rcpp::as<int>(settings["qtl"]),
+                                     Rcpp::as<double>(settings["missing_rate"]),
+                                     Rcpp::as<int>(settings["seed"])};
+  Rcpp::RawVector packed =
+      packed_storage({plan.individuals, static_cast<cubreed::Index>(plan.position.size())});
+  const cubreed::Simulation simulation = with_team(threads, [&](Team& team) {
+    return cubreed::simulate_population(plan, team, packed.begin());
+  });
+  return Rcpp::List::create(Named("codes") = packed, Named("effect") = simulation.effect,
+                            Named("value") = simulation.value,
+                            Named("environment") = simulation.environment,
+                            Named("is_male") = simulation.is_male);
+}
