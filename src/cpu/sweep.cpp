@@ -31,6 +31,15 @@ void correct(float* __restrict rhs, const float* __restrict row, int marker, flo
   }
 }
 
+/// Into how many parts to cut the strips. One means that threads take whole chains.
+int choose_parts(Index strips, int chains, int threads) {
+  // Meeting at a block costs about as much as this many strips' work, for each chain.
+  constexpr Index kMeeting = 2;
+  const Index parts = std::min<Index>(threads, strips);
+  const Index by_strips = chains * (ceil_div(strips, parts) + kMeeting);
+  return by_strips < ceil_div(chains, threads) * strips ? static_cast<int>(parts) : 1;
+}
+
 }  // namespace
 
 Sweep::Sweep(Executor& executor, const Panel& panel, const BayesState& state)
@@ -39,7 +48,7 @@ Sweep::Sweep(Executor& executor, const Panel& panel, const BayesState& state)
       state_(state),
       chains_(state.genetics.chains),
       strips_(state.swept / kStrip),
-      parts_(static_cast<int>(std::min<Index>(executor.team().size(), strips_))),
+      parts_(choose_parts(strips_, chains_, executor.team().size())),
       gram_{executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data, 0},
       diagonal_{executor.allocate<float>(1, panel.blocks() * kBlock).data, 0},
       threshold_(executor.allocate<float>(chains_, panel.blocks() * kBlock)),
@@ -90,6 +99,16 @@ void Sweep::compute_gram(Index block) {
 }
 
 void Sweep::run() {
+  draw_thresholds();
+  for (BlockMoves& moved : moved_) moved.count = 0;
+  if (parts_ == 1) {
+    run_by_chains();
+  } else {
+    run_by_strips();
+  }
+}
+
+void Sweep::draw_thresholds() {
   executor_.each(chains_, panel_.blocks(), [this](int chain, Index block) {
     const LocusSampler sampler = state_.locus_sampler(chain);
     for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
@@ -97,24 +116,46 @@ void Sweep::run() {
       threshold_[chain][j] = varies ? sampler.threshold(j, diagonal_[chain][j]) : HUGE_VALF;
     }
   });
+}
+
+void Sweep::run_by_chains() {
+  constexpr Index kStripsBetweenPolls = 8192;
   Team& team = executor_.team();
+  const int threads = std::min(team.size(), chains_);
+  const Index step = ceil_div(kStripsBetweenPolls, strips_ * ceil_div(chains_, threads));
+  for (Index first = 0; first < panel_.blocks(); first += step) {
+    team.run(threads, [&](int thread) {
+      const ChainRange own{chains_ * thread / threads, chains_ * (thread + 1) / threads};
+      if (first == 0) update(0, 0, own);
+      for (Index block = first; block < std::min(first + step, panel_.blocks()); ++block) {
+        multiply(block, 0, own);
+        for (int chain = own.first; chain < own.last; ++chain) scan(block, chain);
+        update(block, 0, own);
+      }
+    });
+    team.poll();
+  }
+}
+
+void Sweep::run_by_strips() {
+  Team& team = executor_.team();
+  const ChainRange all{0, chains_};
   const int scanners = std::min(team.size(), chains_);
-  for (BlockMoves& moved : moved_) moved.count = 0;
-  team.run(parts_, [&](int part) { update(0, part); });
+  team.run(parts_, [&](int part) { update(0, part, all); });
   for (Index block = 0; block < panel_.blocks(); ++block) {
-    team.run(parts_, [&](int part) { multiply(block, part); });
+    team.run(parts_, [&](int part) { multiply(block, part, all); });
     team.run(scanners, [&](int part) {
       for (int chain = part; chain < chains_; chain += scanners) scan(block, chain);
     });
-    team.run(parts_, [&](int part) { update(block, part); });
+    team.run(parts_, [&](int part) { update(block, part, all); });
     team.poll();
   }
 }
 
 /// Applies the last scan's moves, and finds the residuals that follow.
-void Sweep::update(Index moved_block, int part) {
+void Sweep::update(Index moved_block, int part, ChainRange chains) {
   const Kernels& kernels = panel_.kernels();
-  for (int chain = 0; chain < chains_; ++chain) {
+  for (int chain = chains.first; chain < chains.last; ++chain) {
     const BlockMoves& moved = moved_[chain];
     float peak = 0;
     for (Index strip = first_strip(part), last = first_strip(part + 1); strip < last; ++strip) {
@@ -138,11 +179,11 @@ float Sweep::scale(int chain) {
   return scale_for(peak);
 }
 
-void Sweep::multiply(Index block, int part) {
-  for (int chain = 0; chain < chains_; ++chain) share(part, chain).sums = {};
+void Sweep::multiply(Index block, int part, ChainRange chains) {
+  for (int chain = chains.first; chain < chains.last; ++chain) share(part, chain).sums = {};
   const Index last = first_strip(part + 1);
   for (Index first = first_strip(part); first < last; first += kLongestRun) {
-    for (int chain = 0; chain < chains_; ++chain) {
+    for (int chain = chains.first; chain < chains.last; ++chain) {
       panel_.kernels().multiply(panel_.run(block, first, last, state_.genetics.centre[chain]),
                                 residual_[chain] + first * kStrip, scale(chain),
                                 share(part, chain).sums);

@@ -8,8 +8,8 @@
 
 namespace cubreed::cpu {
 
-/// The blocked single-site sweep (docs/methods.md). Threads share out the strips for the product
-/// and the update, and the chains for the scan.
+/// The blocked single-site sweep (docs/methods.md). Threads either take whole chains, or cut the
+/// strips into parts and meet at every block. The results are the same to the bit.
 class Sweep {
  public:
   Sweep(Executor& executor, const Panel& panel, const BayesState& state);
@@ -31,13 +31,21 @@ class Sweep {
     alignas(64) float peak;
   };
 
+  struct ChainRange {
+    int first;
+    int last;
+  };
+
   Index first_strip(int part) const { return strips_ * part / parts_; }
   Share& share(int part, int chain) { return shares_[part * chains_ + chain]; }
 
   void compute_gram(Index block);
-  void update(Index moved_block, int part);
+  void draw_thresholds();
+  void run_by_chains();
+  void run_by_strips();
+  void update(Index moved_block, int part, ChainRange chains);
   float scale(int chain);
-  void multiply(Index block, int part);
+  void multiply(Index block, int part, ChainRange chains);
   void scan(Index block, int chain);
 
   Executor& executor_;

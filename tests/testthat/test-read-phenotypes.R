@@ -4,11 +4,6 @@ read_lines <- function(lines, ..., ending = "\n") {
   read_phenotypes(path, ...)
 }
 
-# cli wraps messages, so any space in `pattern` may have become a line break.
-loosely <- function(pattern) {
-  gsub(" ", "\\\\s+", pattern)
-}
-
 expect_refused <- function(lines, pattern, ...) {
   testthat::expect_error(read_lines(lines, ...), loosely(pattern), class = "cubreed_error_file")
 }

@@ -1,0 +1,4 @@
+library(testthat)
+library(cubreed)
+
+test_check("cubreed")
