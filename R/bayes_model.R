@@ -54,14 +54,14 @@ choose_bayes_backend <- function(device, model, genotypes, settings, call = call
   engine <- model$engine
   chains <- settings$chains
   records <- length(engine$response)
-  kept <- (settings$iterations - settings$burn_in) %/% settings$thin
+  kept <- (settings$longest - settings$burn_in) %/% settings$thin
   levels <- sum(vapply(engine$terms, `[[`, 0, "levels"))
   traces <- 8 * chains * (kept * (4 + length(engine$terms)) + 100 * min(kept, 1000))
   tallies <- 24 * chains * (sum(dim(genotypes)) + levels)
   state <- 8 * (length(engine$basis) + records * (3 + length(engine$terms) + 2 * chains))
   missing_calls <- prod(dim(genotypes)) * (1 - mean(model$markers$called) / engine$recorded)
   engine_bytes <- function(backend) {
-    cpp_sweep_bytes(backend, genotypes, missing_calls, chains) + state + 1.5 * tallies + traces
+    cpp_sweep_bytes(backend, genotypes, missing_calls, chains) + state + 1.5 * tallies + 6e4 * chains
   }
   included <- 1 - (engine$marker_prior$prob_zero %||% 0)
   draws <- min(kept * chains, max(1000, chains)) * ncol(genotypes) * (1 / 8 + 4 * included)

@@ -23,28 +23,22 @@ summarise_traces <- function(traces) {
   data.frame(term = names(traces), t(vapply(traces, summarise, numeric(6))))
 }
 
-diagnose_values <- function(trace, model, ids, chains) {
-  traced <- ids[model$rows[model$engine$traced_slots + 1]]
-  dim(trace) <- c(length(traced), length(trace) / length(traced))
-  figures <- apply(trace, 1, function(draws) diagnose(matrix(draws, ncol = chains)))
-  data.frame(id = traced, t(figures))
-}
-
-# The `term`, `rhat` and `ess` of all that a fit answers for, with the worst of the GEBVs as one.
-monitored <- function(fit) {
-  components <- fit$tables$variance_components
-  components <- components[!components$term %in% c("marker", "prob_zero"), c("term", "rhat", "ess")]
-  gebv <- stats::na.omit(fit$gebv_diagnostics)
+# `components` summarises each of `traces`. `monitored` has the `term`, `rhat` and `ess` of all that
+# a fit answers for, with the worst figures of the traced breeding `values` as one term.
+diagnose_chains <- function(traces, values) {
+  components <- summarise_traces(traces)
+  monitored <- components[!components$term %in% c("marker", "prob_zero"), c("term", "rhat", "ess")]
+  gebv <- stats::na.omit(t(vapply(values, diagnose, numeric(2))))
   if (nrow(gebv) > 0) {
-    worst <- data.frame(term = "gebv", rhat = max(gebv$rhat), ess = min(gebv$ess))
-    components <- rbind(components, worst)
+    worst <- data.frame(term = "gebv", rhat = max(gebv[, "rhat"]), ess = min(gebv[, "ess"]))
+    monitored <- rbind(monitored, worst)
   }
-  stats::na.omit(components)
+  monitored <- monitored[stats::complete.cases(monitored), ]
+  list(components = components, monitored = data.frame(monitored, row.names = NULL))
 }
 
 # What is wrong with the chains, in a sentence, or NULL.
-convergence_problem <- function(fit) {
-  figures <- monitored(fit)
+convergence_problem <- function(figures) {
   if (nrow(figures) == 0) {
     return("There are too few distinct draws to judge convergence.")
   }
@@ -58,7 +52,7 @@ convergence_problem <- function(fit) {
 }
 
 warn_unconverged <- function(fit) {
-  problem <- convergence_problem(fit)
+  problem <- convergence_problem(fit$diagnostics)
   if (!is.null(problem)) {
     warn_cubreed("convergence", c(
       "{problem}",
@@ -70,6 +64,6 @@ warn_unconverged <- function(fit) {
 
 # Enough for twice the least effective sample size, if that grows in step with the iterations.
 suggest_iterations <- function(fit) {
-  ess <- min(monitored(fit)$ess, lowest_ess)
+  ess <- min(fit$diagnostics$ess, lowest_ess)
   max(1000, signif(fit$settings$iterations * 2 * lowest_ess / ess, 1))
 }

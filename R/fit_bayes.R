@@ -30,8 +30,11 @@
 #' left out if it has no genotypes or lacks a variable of the formula; [dropped()] lists those.
 #'
 #' @section Convergence:
-#' The fit warns if R-hat is above 1.05 or the bulk effective sample size is below 100, for a
-#' variance, for `h2`, or for the breeding value of any of 100 evenly spaced individuals.
+#' Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
+#' 100, for each variance, for `h2`, and for the breeding values of 100 evenly spaced individuals.
+#' If they are not, the fit warns. Unless `iterations` is given, the chains run for 4,000 iterations
+#' after the burn-in, and that number doubles until they converge, up to 128,000.
+#'
 #' `prob_zero` and the marker variance mix much more slowly and matter less, so they raise no
 #' warning: see [variance_components()] before quoting them.
 #'
@@ -45,8 +48,10 @@
 #' @param ... Must be empty: give the options by name.
 #' @param weights Positive weights, as a column of `data` without quotes or a vector with an element
 #'   for each row. A record's residual variance is divided by its weight, as in [stats::lm()].
-#' @param iterations The length of each chain, including the burn-in.
-#' @param burn_in The number of iterations to discard at the start of each chain.
+#' @param iterations The length of each chain, including the burn-in. By default the chains run until
+#'   they have converged: see below.
+#' @param burn_in The number of iterations to discard at the start of each chain. By default a
+#'   fifth of `iterations`, or 1,000 if that is not given.
 #' @param thin Every `thin`-th iteration after the burn-in is used.
 #' @param chains The number of chains, up to 4,096. They share each pass over the genotypes.
 #' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] works.
@@ -56,8 +61,10 @@
 #' @returns A fit, which is plain R data. Read it with [breeding_values()], [marker_effects()],
 #'   [variance_components()], [fixed_effects()], [random_effects()] and `summary()`, and apply it to
 #'   other genotypes with [predict()][predict.cubreed_fit]. `fit$settings` records the chains, seed,
-#'   device and package version, `fit$priors` the priors with their defaults filled in, and
-#'   `fit$timing` the seconds that the sampler spent on set-up, burn-in and sampling.
+#'   device and package version; `fit$priors` the priors with their defaults filled in;
+#'   `fit$traces` the draws of each variance, a column for each chain; `fit$diagnostics` the figures
+#'   that convergence is judged by; and `fit$timing` the seconds spent on set-up, burn-in and
+#'   sampling.
 #' @inherit bayes_c references
 #' @export
 #' @examples
@@ -69,7 +76,7 @@
 #' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
 fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
                       residual = variance_prior(), random = list(), ..., weights = NULL,
-                      iterations = 5000, burn_in = iterations %/% 5, thin = 1, chains = 4,
+                      iterations = NULL, burn_in = NULL, thin = 1, chains = 4,
                       seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_genotypes(genotypes)
@@ -85,39 +92,8 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
   settings$seed <- resolve_seed(seed)
   report_dropped_records(records)
 
-  draws <- run_chains(model, genotypes, settings, progress)
-  fit <- new_bayes_fit(formula, records, genotypes, model, settings, draws)
+  run <- run_chains(model, genotypes, settings, progress)
+  fit <- new_bayes_fit(formula, records, genotypes, model, run)
   warn_unconverged(fit)
   fit
-}
-
-chain_settings <- function(iterations, burn_in, thin, chains, call = caller_env()) {
-  check_count(iterations, call = call)
-  check_count(burn_in, min = 0, call = call)
-  check_count(thin, call = call)
-  check_count(chains, max = 4096, call = call)
-  if (burn_in >= iterations) {
-    abort_cubreed("argument", c(
-      "{.arg burn_in} ({big_number(burn_in)}) must be less than {.arg iterations}
-       ({big_number(iterations)}).",
-      i = "{.arg iterations} is the whole length of a chain, and includes the burn-in."
-    ), call = call)
-  }
-  if (thin > iterations - burn_in) {
-    abort_cubreed("argument", c(
-      "{.arg thin} ({big_number(thin)}) would keep none of the
-       {counted(iterations - burn_in, 'iteration')} after the burn-in.",
-      i = "Lower {.arg thin}, or raise {.arg iterations}."
-    ), call = call)
-  }
-  lapply(list(iterations = iterations, burn_in = burn_in, thin = thin, chains = chains), as.numeric)
-}
-
-run_chains <- function(model, genotypes, settings, progress, call = caller_env()) {
-  update <- function(done) NULL
-  if (progress) {
-    bar <- cli::cli_progress_bar("Sampling", total = settings$iterations)
-    update <- function(done) cli::cli_progress_update(set = done, id = bar)
-  }
-  with_engine_errors(cpp_run_chains(model$engine, genotypes, settings, update), call)
 }

@@ -79,10 +79,10 @@ describe_fit <- function(fit) {
 }
 
 describe_convergence <- function(fit) {
-  strwrap(convergence_problem(fit) %||% sprintf(
+  strwrap(convergence_problem(fit$diagnostics) %||% sprintf(
     "Breeding values and variances have converged: R-hat is up to %.3f, and effective samples down
      to %d. This leaves aside the marker variance and prob_zero.",
-    max(monitored(fit)$rhat), as.integer(min(monitored(fit)$ess))
+    max(fit$diagnostics$rhat), as.integer(min(fit$diagnostics$ess))
   ))
 }
 

@@ -14,8 +14,8 @@ fit_bayes(
   random = list(),
   ...,
   weights = NULL,
-  iterations = 5000,
-  burn_in = iterations\%/\%5,
+  iterations = NULL,
+  burn_in = NULL,
   thin = 1,
   chains = 4,
   seed = NULL,
@@ -44,9 +44,11 @@ fit_bayes(
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
 for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
 
-\item{iterations}{The length of each chain, including the burn-in.}
+\item{iterations}{The length of each chain, including the burn-in. By default the chains run until
+they have converged: see below.}
 
-\item{burn_in}{The number of iterations to discard at the start of each chain.}
+\item{burn_in}{The number of iterations to discard at the start of each chain. By default a
+fifth of \code{iterations}, or 1,000 if that is not given.}
 
 \item{thin}{Every \code{thin}-th iteration after the burn-in is used.}
 
@@ -64,8 +66,10 @@ for each row. A record's residual variance is divided by its weight, as in \code
 A fit, which is plain R data. Read it with \code{\link[=breeding_values]{breeding_values()}}, \code{\link[=marker_effects]{marker_effects()}},
 \code{\link[=variance_components]{variance_components()}}, \code{\link[=fixed_effects]{fixed_effects()}}, \code{\link[=random_effects]{random_effects()}} and \code{summary()}, and apply it to
 other genotypes with \link[=predict.cubreed_fit]{predict()}. \code{fit$settings} records the chains, seed,
-device and package version, \code{fit$priors} the priors with their defaults filled in, and
-\code{fit$timing} the seconds that the sampler spent on set-up, burn-in and sampling.
+device and package version; \code{fit$priors} the priors with their defaults filled in;
+\code{fit$traces} the draws of each variance, a column for each chain; \code{fit$diagnostics} the figures
+that convergence is judged by; and \code{fit$timing} the seconds spent on set-up, burn-in and
+sampling.
 }
 \description{
 Fits a Bayesian regression of one trait on all markers, by Gibbs sampling on the GPU or the CPU.
@@ -105,8 +109,11 @@ left out if it has no genotypes or lacks a variable of the formula; \code{\link[
 
 \section{Convergence}{
 
-The fit warns if R-hat is above 1.05 or the bulk effective sample size is below 100, for a
-variance, for \code{h2}, or for the breeding value of any of 100 evenly spaced individuals.
+Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
+100, for each variance, for \code{h2}, and for the breeding values of 100 evenly spaced individuals.
+If they are not, the fit warns. Unless \code{iterations} is given, the chains run for 4,000 iterations
+after the burn-in, and that number doubles until they converge, up to 128,000.
+
 \code{prob_zero} and the marker variance mix much more slowly and matter less, so they raise no
 warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
 }

@@ -12,15 +12,16 @@ Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
 // cpp_run_chains
-Rcpp::List cpp_run_chains(const Rcpp::List& model, const Rcpp::List& genotypes, const Rcpp::List& settings, const Rcpp::Function& progress);
-RcppExport SEXP _cubreed_cpp_run_chains(SEXP modelSEXP, SEXP genotypesSEXP, SEXP settingsSEXP, SEXP progressSEXP) {
+Rcpp::List cpp_run_chains(const Rcpp::List& model, const Rcpp::List& genotypes, const Rcpp::List& settings, const Rcpp::Function& progress, const Rcpp::Function& review);
+RcppExport SEXP _cubreed_cpp_run_chains(SEXP modelSEXP, SEXP genotypesSEXP, SEXP settingsSEXP, SEXP progressSEXP, SEXP reviewSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(model, genotypes, settings, progress));
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type review(reviewSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(model, genotypes, settings, progress, review));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -186,7 +187,7 @@ END_RCPP
 }
 
 static const R_CallMethodDef CallEntries[] = {
-    {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 4},
+    {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 5},
     {"_cubreed_cpp_instruction_sets", (DL_FUNC) &_cubreed_cpp_instruction_sets, 0},
     {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 0},

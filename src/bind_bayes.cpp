@@ -65,24 +65,29 @@ List from_draws(std::vector<cubreed::StoredDraw>& draws) {
 
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_run_chains(const Rcpp::List& model, const Rcpp::List& genotypes,
-                          const Rcpp::List& settings, const Rcpp::Function& progress) {
+                          const Rcpp::List& settings, const Rcpp::Function& progress,
+                          const Rcpp::Function& review) {
   const cubreed::BayesModel core_model = to_model(model, genotypes, as<int>(settings["seed"]));
   const cubreed::ChainPlan plan{as<int>(settings["chains"]), as<int>(settings["iterations"]),
                                 as<int>(settings["burn_in"]), as<int>(settings["thin"])};
   const auto backend = cubreed::named_backend(as<std::string>(settings["backend"]));
+  const cubreed::ChainMonitor monitor{[&](int done) { progress(done); },
+                                      [&](const cubreed::Traces& traces) {
+                                        return as<int>(review(traces.parameters, traces.values));
+                                      }};
   cubreed::BayesResult result = cubreed::with_team(as<int>(settings["threads"]), [&](Team& team) {
-    return cubreed::run_chains(*backend, core_model, plan, team, [&](int done) { progress(done); });
+    return cubreed::run_chains(*backend, core_model, plan, team, monitor);
   });
   const cubreed::Timing timing = result.timing;
-  return List::create(
-      Named("effect") = from_moments(result.effect), Named("inclusion") = result.inclusion,
-      Named("value") = from_moments(result.value),
-      Named("location") = from_moments(result.location),
-      Named("parameter_trace") = result.parameter_trace, Named("value_trace") = result.value_trace,
-      Named("draws") = from_draws(result.draws),
-      Named("timing") = Rcpp::NumericVector::create(Named("setup") = timing.setup,
-                                                    Named("burn_in") = timing.burn_in,
-                                                    Named("sampling") = timing.sampling));
+  return List::create(Named("effect") = from_moments(result.effect),
+                      Named("inclusion") = result.inclusion,
+                      Named("value") = from_moments(result.value),
+                      Named("location") = from_moments(result.location),
+
+                      Named("draws") = from_draws(result.draws),
+                      Named("timing") = Rcpp::NumericVector::create(
+                          Named("setup") = timing.setup, Named("burn_in") = timing.burn_in,
+                          Named("sampling") = timing.sampling));
 }
 
 // [[Rcpp::export(rng = false)]]

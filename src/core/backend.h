@@ -17,9 +17,9 @@ struct ChainTallies {
   std::vector<int> included;
   std::vector<Moments> value;
   std::vector<Moments> location;
-  std::vector<double> parameter_trace;
-  std::vector<double> value_trace;
 };
+
+constexpr int kRecentDraws = 64;
 
 /// Runs the chains of one model. Work may be queued: it is done once a call returns data.
 class BayesEngine {
@@ -33,6 +33,9 @@ class BayesEngine {
   virtual std::vector<double> parameters() = 0;
   /// Padded to a multiple of kMarkerMultiple for each chain.
   virtual std::vector<float> effects() = 0;
+  /// For each chain, kRecentDraws rows of the parameters and then the traced individuals' values.
+  /// Kept draws fill the rows in turn, and then start again from the first.
+  virtual std::vector<double> recent_traces() = 0;
   virtual ChainTallies tallies() = 0;
 };
 
@@ -52,7 +55,7 @@ class Backend {
   /// Bytes of the back end's own memory that its panel and sweep take.
   virtual double sweep_bytes(const GenotypeShape& shape, double missing_calls,
                              int chains) const = 0;
-  virtual std::unique_ptr<BayesEngine> bayes_engine(const BayesModel& model, const ChainPlan& plan,
+  virtual std::unique_ptr<BayesEngine> bayes_engine(const BayesModel& model, int chains,
                                                     Team& team) const = 0;
   virtual std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,
                                                     const std::vector<double>& marker_mean,

@@ -4,16 +4,19 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <string>
 #include <utility>
 
 #include "core/errors.h"
+#include "core/thinned_store.h"
 
 namespace cubreed {
 namespace {
 
 constexpr int kRebuildInterval = 64;  // Iterations.
+constexpr int kStoredDraws = 1000;
 constexpr int kMostDrawsAtOnce = 16;
 
 class Stopwatch {
@@ -55,8 +58,6 @@ void summarise(ChainTallies tallies, const ChainPlan& plan, BayesResult& result)
   const Eigen::Map<Eigen::ArrayXXi> included(tallies.included.data(), markers, plan.chains);
   const Eigen::ArrayXd inclusion = included.cast<double>().rowwise().mean() / plan.kept();
   result.inclusion.assign(inclusion.data(), inclusion.data() + markers);
-  result.parameter_trace = std::move(tallies.parameter_trace);
-  result.value_trace = std::move(tallies.value_trace);
 }
 
 /// Waits for the engine, and checks that its chains are still sound.
@@ -87,41 +88,105 @@ class Pacer {
   int queued_ = 0;
 };
 
-void store_draws(BayesEngine& engine, const PanelSource& panel, std::vector<StoredDraw>& draws) {
-  const std::vector<float> effects = engine.effects();
-  for (std::size_t at = 0; at < effects.size(); at += panel.padded_markers()) {
-    draws.push_back(compress_draw(&effects[at], panel.genotypes.markers));
+/// Collects the traces and the stored draws on the host.
+class Recorder {
+ public:
+  Recorder(BayesEngine& engine, const BayesModel& model, const ChainPlan& plan)
+      : engine_(engine),
+        panel_(model.panel),
+        chains_(plan.chains),
+        traced_(static_cast<Index>(model.traced_slots.size())),
+        values_(kStoredDraws, plan.kept()),
+        effects_(std::max(1, kStoredDraws / plan.chains), plan.kept()) {}
+
+  void keep() {
+    engine_.keep(++kept_);
+    effects_.offer(kept_, [this] { return compressed_effects(); });
+    if (kept_ % kRecentDraws == 0) fetch_traces();
   }
-}
+
+  const Traces& traces() {
+    fetch_traces();
+    traces_.values = joined(values_.draws());
+    return traces_;
+  }
+
+  std::vector<StoredDraw> take_draws() { return joined(std::move(effects_.draws())); }
+
+ private:
+  template <class T>
+  static std::vector<T> joined(std::vector<std::vector<T>> parts) {
+    std::vector<T> whole;
+    for (std::vector<T>& part : parts)
+      std::move(part.begin(), part.end(), std::back_inserter(whole));
+    return whole;
+  }
+
+  std::vector<StoredDraw> compressed_effects() {
+    const std::vector<float> effects = engine_.effects();
+    std::vector<StoredDraw> draws(chains_);
+    for (int chain = 0; chain < chains_; ++chain) {
+      draws[chain] =
+          compress_draw(&effects[chain * panel_.padded_markers()], panel_.genotypes.markers);
+    }
+    return draws;
+  }
+
+  void fetch_traces() {
+    const std::vector<double> recent = engine_.recent_traces();
+    const Index width = static_cast<Index>(recent.size()) / chains_ / kRecentDraws;
+    for (; fetched_ < kept_; ++fetched_) {
+      std::vector<double> values;
+      for (Index chain = 0; chain < chains_; ++chain) {
+        const double* row = &recent[(chain * kRecentDraws + fetched_ % kRecentDraws) * width];
+        traces_.parameters.insert(traces_.parameters.end(), row, row + width - traced_);
+        values.insert(values.end(), row + width - traced_, row + width);
+      }
+      values_.offer(fetched_ + 1, [&] { return values; });
+    }
+  }
+
+  BayesEngine& engine_;
+  const PanelSource& panel_;
+  int chains_;
+  Index traced_;
+  int kept_ = 0;
+  int fetched_ = 0;
+  Traces traces_;
+  ThinnedStore<std::vector<double>> values_;
+  ThinnedStore<std::vector<StoredDraw>> effects_;
+};
 
 }  // namespace
 
-BayesResult run_chains(const Backend& backend, const BayesModel& model, const ChainPlan& plan,
-                       Team& team, const std::function<void(int)>& progress) {
+BayesResult run_chains(const Backend& backend, const BayesModel& model, ChainPlan plan, Team& team,
+                       const ChainMonitor& monitor) {
   BayesResult result;
   Stopwatch stopwatch;
-  const std::unique_ptr<BayesEngine> engine = backend.bayes_engine(model, plan, team);
+  const std::unique_ptr<BayesEngine> engine = backend.bayes_engine(model, plan.chains, team);
   synchronise(*engine, 0);
   result.timing.setup = stopwatch.lap();
+  Recorder recorder(*engine, model, plan);
   Pacer pacer;
   for (int done = 0; done < plan.iterations;) {
     engine->iterate();
     if (++done % kRebuildInterval == 0) engine->rebuild_values();
-    if (done > plan.burn_in && (done - plan.burn_in) % plan.thin == 0) {
-      const int draw = (done - plan.burn_in) / plan.thin;
-      engine->keep(draw);
-      if (draw % plan.stored_stride() == 0) store_draws(*engine, model.panel, result.draws);
-    }
+    if (done > plan.burn_in && (done - plan.burn_in) % plan.thin == 0) recorder.keep();
     if (pacer.is_due() || done == plan.burn_in || done == plan.iterations) {
       synchronise(*engine, done);
       pacer.waited();
       team.poll();
-      progress(done);
+      monitor.progress(done);
     }
     if (done == plan.burn_in) result.timing.burn_in = stopwatch.lap();
+    if (done == plan.iterations) {
+      result.timing.sampling += stopwatch.lap();
+      plan.iterations = std::max(done, monitor.review(recorder.traces()));
+      stopwatch.lap();
+    }
   }
-  result.timing.sampling = stopwatch.lap();
   summarise(engine->tallies(), plan, result);
+  result.draws = recorder.take_draws();
   return result;
 }
 

@@ -44,25 +44,4 @@ struct BayesModel {
   RandomKey key;
 };
 
-struct ChainPlan {
-  int chains = 1;
-  int iterations = 0;  // Burn-in included.
-  int burn_in = 0;
-  int thin = 1;
-
-  int kept() const { return (iterations - burn_in) / thin; }
-
-  /// A store with room for `capacity` draws of a chain takes every stride-th kept draw. Strides are
-  /// powers of two, so what a longer run stores of these iterations is among what this one does.
-  int stride(int capacity) const {
-    int stride = 1;
-    while (kept() / stride > capacity) stride *= 2;
-    return stride;
-  }
-
-  int stored_stride() const { return stride(chains > 1000 ? 1 : 1000 / chains); }
-  int traced_stride() const { return stride(1000); }
-  int traced() const { return kept() / traced_stride(); }
-};
-
 }  // namespace cubreed

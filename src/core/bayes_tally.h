@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/backend.h"
 #include "core/bayes_state.h"
 
 namespace cubreed {
@@ -7,33 +8,27 @@ namespace cubreed {
 /// What each chain gathers from its kept draws, in a back end's memory.
 struct BayesTally {
   Index individuals = 0;
-  Index traced = 0;
-  int traced_stride = 1;
+  Index trace_width = 0;
   const int* traced_slot = nullptr;
   PerChain<Moments> effect;
   PerChain<int> included;
   PerChain<Moments> value;
-  PerChain<Moments> location;        // The model matrix's columns, then all levels.
-  PerChain<double> parameter_trace;  // Parameters by kept draws, column-major.
-  PerChain<double> value_trace;      // Traced individuals by traced draws, column-major.
+  PerChain<Moments> location;  // The model matrix's columns, then all levels.
+  PerChain<double> trace;      // As BayesEngine::recent_traces().
 };
 
 template <class Executor>
 BayesTally make_tally(Executor& executor, const BayesModel& model, const BayesState& state,
-                      const ChainPlan& plan) {
+                      int chains) {
   BayesTally tally;
-  const int chains = plan.chains;
   tally.individuals = static_cast<Index>(model.panel.rows.size());
-  tally.traced = static_cast<Index>(model.traced_slots.size());
-  tally.traced_stride = plan.traced_stride();
+  tally.trace_width = state.parameters + static_cast<Index>(model.traced_slots.size());
   tally.traced_slot = executor.upload(model.traced_slots);
   tally.effect = executor.template allocate<Moments>(chains, state.markers);
   tally.included = executor.template allocate<int>(chains, state.markers);
   tally.value = executor.template allocate<Moments>(chains, tally.individuals);
   tally.location = executor.template allocate<Moments>(chains, state.coefficients + state.levels);
-  tally.parameter_trace =
-      executor.template allocate<double>(chains, Index{state.parameters} * plan.kept());
-  tally.value_trace = executor.template allocate<double>(chains, tally.traced * plan.traced());
+  tally.trace = executor.template allocate<double>(chains, tally.trace_width * kRecentDraws);
   return tally;
 }
 
@@ -83,13 +78,9 @@ struct KeepTraces {
   Index draw;
 
   CUBREED_SHARED void operator()(int chain, Index i) const {
-    if (i < s.parameters) {
-      tally.parameter_trace[chain][(draw - 1) * s.parameters + i] = s.parameter[chain][i];
-    } else if (draw % tally.traced_stride == 0) {
-      const Index traced = i - s.parameters;
-      tally.value_trace[chain][(draw / tally.traced_stride - 1) * tally.traced + traced] =
-          s.genetics.value[chain][tally.traced_slot[traced]];
-    }
+    tally.trace[chain][(draw - 1) % kRecentDraws * tally.trace_width + i] =
+        i < s.parameters ? s.parameter[chain][i]
+                         : s.genetics.value[chain][tally.traced_slot[i - s.parameters]];
   }
 };
 

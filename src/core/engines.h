@@ -18,12 +18,12 @@ template <class Parts>
 class GibbsEngine final : public BayesEngine {
  public:
   template <class Device>
-  GibbsEngine(const Device& device, const BayesModel& model, const ChainPlan& plan, Team& team)
-      : chains_(plan.chains),
+  GibbsEngine(const Device& device, const BayesModel& model, int chains, Team& team)
+      : chains_(chains),
         slots_(model.panel.slots()),
         executor_(device, team),
         state_(make_state(executor_, model, chains_)),
-        tally_(make_tally(executor_, model, state_, plan)),
+        tally_(make_tally(executor_, model, state_, chains)),
         panel_(executor_, model.panel, chains_),
         sweep_(executor_, panel_, state_) {
     for (const FactorTerm& term : model.terms) term_levels_.push_back(term.levels);
@@ -51,17 +51,18 @@ class GibbsEngine final : public BayesEngine {
     executor_.each(chains_, tally_.individuals,
                    KeepValues{state_.genetics.value, tally_.value, share});
     executor_.each(chains_, tally_.location.stride, KeepLocations{state_, tally_, share});
-    executor_.each(chains_, state_.parameters + tally_.traced, KeepTraces{state_, tally_, draw});
+    executor_.each(chains_, tally_.trace_width, KeepTraces{state_, tally_, draw});
   }
 
   std::vector<double> parameters() override { return download(state_.parameter); }
 
   std::vector<float> effects() override { return download(state_.genetics.effect); }
 
+  std::vector<double> recent_traces() override { return download(tally_.trace); }
+
   ChainTallies tallies() override {
-    return {download(tally_.effect),          download(tally_.included),
-            download(tally_.value),           download(tally_.location),
-            download(tally_.parameter_trace), download(tally_.value_trace)};
+    return {download(tally_.effect), download(tally_.included), download(tally_.value),
+            download(tally_.location)};
   }
 
  private:
@@ -146,9 +147,9 @@ class AssembledBackend final : public Backend {
            Parts::Sweep::bytes(padded, missing_calls, chains);
   }
 
-  std::unique_ptr<BayesEngine> bayes_engine(const BayesModel& model, const ChainPlan& plan,
+  std::unique_ptr<BayesEngine> bayes_engine(const BayesModel& model, int chains,
                                             Team& team) const override {
-    return std::make_unique<GibbsEngine<Parts>>(device_, model, plan, team);
+    return std::make_unique<GibbsEngine<Parts>>(device_, model, chains, team);
   }
 
   std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,

@@ -61,5 +61,6 @@ for (device in c("cpu", "cuda")) {
     expect_converges(weight ~ sex + (1 | cage), mice(), device)
     expect_converges(E1 ~ 1, wheat(), device)
     expect_converges(dbh ~ 1, pine, device)
+    expect_converges(gall ~ 1, pine, device)
   })
 }

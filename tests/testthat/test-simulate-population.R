@@ -1,0 +1,48 @@
+herd <- simulate_population(1501, 2003, qtl = 30, h2 = 0.3, seed = 1, chromosomes = 4)
+counts <- as.matrix(herd$genotypes)
+
+test_that("true values are the centred counts times the QTL effects", {
+  expect_identical(nrow(herd$qtl), 30L)
+  expect_identical(names(herd$phenotypes), c("id", "sex", "y", "true_value"))
+  expect_identical(herd$phenotypes$id, rownames(counts))
+  values <- centre_counts(counts[, herd$qtl$marker]) %*% herd$qtl$effect
+  expect_equal(herd$phenotypes$true_value, c(values))
+})
+
+test_that("the trait has the heritability asked for", {
+  expect_equal(stats::var(herd$phenotypes$true_value), 0.3)
+  noise <- stats::var(herd$phenotypes$y - herd$phenotypes$true_value)
+  expect_lt(abs(noise / 0.7 - 1), 4 * sqrt(2 / 1500))
+})
+
+test_that("markers are linked within a chromosome alone", {
+  varies <- apply(counts, 2, stats::sd) > 0
+  r2 <- stats::cor(counts[, varies])^2
+  lag <- col(r2) - row(r2)
+  chromosome <- herd$genotypes$map$chromosome[varies]
+  expect_gt(mean(r2[lag == 1]), 0.15)
+  expect_lt(mean(r2[lag == 50]), mean(r2[lag == 1]) / 10)
+  expect_lt(mean(r2[outer(chromosome, chromosome, `!=`)]), 1.2 / 1500)
+})
+
+test_that("missing calls come at their rate, and change nothing else", {
+  holed <- simulate_population(1501, 2003, 30, 0.3, 1, chromosomes = 4, missing_rate = 0.1)
+  called <- !is.na(as.matrix(holed$genotypes))
+  expect_lt(abs(mean(called) - 0.9), 4 * sqrt(0.09 / length(called)))
+  expect_identical(as.matrix(holed$genotypes)[called], counts[called])
+  expect_identical(holed$phenotypes, herd$phenotypes)
+})
+
+test_that("the seed alone decides the result", {
+  simulate <- function(...) simulate_population(203, 51, ...)
+  expect_identical(simulate(seed = 5, threads = 1), simulate(seed = 5, threads = 2))
+  expect_false(identical(simulate(seed = 5), simulate(seed = 6)))
+  expect_identical(withr::with_seed(1, simulate()), withr::with_seed(1, simulate()))
+})
+
+test_that("the smallest population works, and impossible ones are refused", {
+  expect_identical(simulate_population(1, 1, seed = 1)$phenotypes$true_value, 0)
+  expect_cubreed_error(simulate_population(10, 5, qtl = 6), "argument", "qtl")
+  expect_cubreed_error(simulate_population(10, 5, h2 = 50), "argument", "h2")
+  expect_cubreed_error(simulate_population(1e8, 1e8), "memory", "host memory")
+})
