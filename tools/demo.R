@@ -1,0 +1,15 @@
+library(cubreed)
+example <- function(name) system.file("extdata", name, package = "cubreed")
+
+print(cuda_info())
+genotypes <- read_genotypes(example("herd.bed"))
+records <- read_phenotypes(example("phenotypes.csv"))
+fit <- fit_bayes(weight ~ sex + (1 | cage), records, genotypes, prior = bayes_c(0.95), seed = 1)
+cat("\n")
+print(summary(fit))
+
+candidates <- predict(fit, read_genotypes(example("candidates.bed")))
+cat("\nThe best of", nrow(candidates), "candidates without records\n")
+print(head(candidates[order(-candidates$gebv), ], 5), digits = 3, row.names = FALSE)
+checked <- merge(candidates, read_phenotypes(example("true_values.csv")))
+cat(sprintf("\nCorrelation with their true values: %.2f\n", cor(checked$gebv, checked$true_value)))
