@@ -34,7 +34,8 @@ as_genotypes <- function(x, map = NULL, ploidy = 2, ..., id = NULL, threads = NU
   map <- align_map(map, colnames(counts), ncol(counts))
   survey <- cpp_survey_counts(counts, ploidy)
   if (survey$first_invalid > 0) {
-    abort_count(counts, survey$first_invalid, ids, map$marker, ploidy)
+    at <- arrayInd(survey$first_invalid, dim(counts))
+    abort_count(counts[at], ids[[at[[1]]]], map$marker[[at[[2]]]], ploidy)
   }
   codes_per_allele <- if (survey$whole && ploidy <= 2) 1 else 60000 %/% ploidy
   codes <- cpp_pack_counts(counts, codes_per_allele, threads)
@@ -96,12 +97,10 @@ find_id_column <- function(x, id, call) {
   integer()
 }
 
-abort_count <- function(counts, cell, ids, markers, ploidy, call = caller_env()) {
-  value <- counts[[cell]]
-  at <- arrayInd(cell, dim(counts))
+abort_count <- function(value, id, marker, ploidy, call = caller_env()) {
   abort_cubreed("genotypes", c(
     "Allele counts must be from 0 to {ploidy}, or NA.",
-    x = "Individual {.val {ids[[at[[1]]]]}} has {value} at marker {.val {markers[[at[[2]]]]}}.",
+    x = "Individual {.val {id}} has {value} at marker {.val {marker}}.",
     i = "If {value} stands for a missing call, set it to NA: {.code x[x == {value}] <- NA}.",
     i = if (value == -1) "If the coding is -1/0/1, add 1.",
     i = if (value > ploidy && value <= 32) "If these are polyploids, give {.arg ploidy}."

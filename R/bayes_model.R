@@ -60,11 +60,12 @@ choose_bayes_backend <- function(device, model, genotypes, settings, call = call
   tallies <- 24 * chains * (sum(dim(genotypes)) + levels)
   state <- 8 * (length(engine$basis) + records * (3 + length(engine$terms) + 2 * chains))
   missing_calls <- prod(dim(genotypes)) * (1 - mean(model$markers$called) / engine$recorded)
+  state <- state + 1.5 * tallies + 6e4 * chains
   engine_bytes <- function(backend) {
-    cpp_sweep_bytes(backend, genotypes, missing_calls, chains) + state + 1.5 * tallies + 6e4 * chains
+    cpp_sweep_bytes(backend, genotypes, missing_calls, chains) + state
   }
   included <- 1 - (engine$marker_prior$prob_zero %||% 0)
   draws <- min(kept * chains, max(1000, chains)) * ncol(genotypes) * (1 / 8 + 4 * included)
   remedy <- "Use fewer {.arg chains}, individuals or markers, or a larger {.arg thin}."
-  choose_backend(device, engine_bytes, state + 2 * tallies + 8 * traces + draws, remedy, call)
+  choose_backend(device, engine_bytes, state + 8 * traces + draws, remedy, call)
 }

@@ -45,7 +45,7 @@ convergence_problem <- function(figures) {
   poor <- figures[figures$rhat > highest_rhat | figures$ess < lowest_ess, ]
   if (nrow(poor) > 0) {
     sprintf(
-      "The chains have not converged for %s: R-hat is up to %.3f, and effective samples down to %d.",
+      "The chains have not converged for %s: R-hat is up to %.3f, effective samples down to %d.",
       toString(poor$term), max(poor$rhat), as.integer(min(poor$ess))
     )
   }

@@ -48,8 +48,8 @@
 #' @param ... Must be empty: give the options by name.
 #' @param weights Positive weights, as a column of `data` without quotes or a vector with an element
 #'   for each row. A record's residual variance is divided by its weight, as in [stats::lm()].
-#' @param iterations The length of each chain, including the burn-in. By default the chains run until
-#'   they have converged: see below.
+#' @param iterations The length of each chain, including the burn-in. By default the chains run
+#'   until they have converged: see below.
 #' @param burn_in The number of iterations to discard at the start of each chain. By default a
 #'   fifth of `iterations`, or 1,000 if that is not given.
 #' @param thin Every `thin`-th iteration after the burn-in is used.

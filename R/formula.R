@@ -57,8 +57,8 @@ has_bar <- function(x) {
 
 # (1 | a/b) is (1 | a) + (1 | a:b), as terms() has it.
 expand_bar <- function(bar, call) {
-  if (!(is.numeric(bar[[2]]) && bar[[2]] == 1) || length(all.vars(bar[[3]])) == 0 ||
-        has_bar(bar[[3]]) || "." %in% all.vars(bar[[3]])) {
+  used <- all.vars(bar[[3]])
+  if (!all(identical(bar[[2]], 1), length(used) > 0, used != ".", !has_bar(bar[[3]]))) {
     abort_random_term(bar, call)
   }
   terms <- stats::terms(stats::as.formula(rlang::call2("~", bar[[3]])))

@@ -80,7 +80,7 @@ dimnames.cubreed_genotypes <- function(x) {
 #' @export
 `dimnames<-.cubreed_genotypes` <- function(x, value) {
   if (!is.list(value) || !identical(unname(lengths(value)), dim(x))) {
-    abort_cubreed("argument", "These genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
+    abort_cubreed("argument", "The genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
   }
   x$ids <- as_unique_ids(value[[1]], "the new row names")
   x$map$marker <- as_marker_names(value[[2]])

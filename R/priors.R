@@ -40,7 +40,10 @@ bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4) {
 #' @export
 variance_prior <- function(variance = NULL, df = 4) {
   check_variance_prior(variance, df)
-  structure(list(variance = variance, df = df), class = c("cubreed_variance_prior", "cubreed_prior"))
+  structure(
+    list(variance = variance, df = df),
+    class = c("cubreed_variance_prior", "cubreed_prior")
+  )
 }
 
 check_variance_prior <- function(variance, df, arg = caller_arg(variance), call = caller_env()) {

@@ -44,8 +44,8 @@ fit_bayes(
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
 for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
 
-\item{iterations}{The length of each chain, including the burn-in. By default the chains run until
-they have converged: see below.}
+\item{iterations}{The length of each chain, including the burn-in. By default the chains run
+until they have converged: see below.}
 
 \item{burn_in}{The number of iterations to discard at the start of each chain. By default a
 fifth of \code{iterations}, or 1,000 if that is not given.}

@@ -7,7 +7,9 @@ names(least) <- sub("\\s*\\(.*", "", entries)
 least <- least[!names(least) %in% c("knitr", "rmarkdown")] # For the vignette alone.
 
 lacking <- function() {
-  has <- function(name, version) nzchar(system.file(package = name)) && packageVersion(name) >= version
+  has <- function(name, version) {
+    nzchar(system.file(package = name)) && packageVersion(name) >= version
+  }
   unique(names(least)[!mapply(has, names(least), least)])
 }
 

@@ -6,5 +6,6 @@ results <- as.data.frame(testthat::test_dir("tests/testthat",
 ))
 failed <- results$failed > 0 | results$error | results$warning > 0
 skipped <- results$skipped & !failed
-cat(sprintf("%d passed, %d failed, %d skipped\n", sum(!failed & !skipped), sum(failed), sum(skipped)))
+passed <- !failed & !skipped
+cat(sprintf("%d passed, %d failed, %d skipped\n", sum(passed), sum(failed), sum(skipped)))
 quit(status = any(failed))

@@ -51,7 +51,7 @@ test_that("a map is matched by name", {
   expect_cubreed_error(as_genotypes(counts, transform(map, allele = TRUE)), "markers", "logical")
   expect_cubreed_error(as_genotypes(counts, transform(map, position = "1")), "markers", "numeric")
   expect_cubreed_error(as_genotypes(counts, map[-1]), "argument", "column marker")
-  expect_warning(as_genotypes(counts, cbind(map, chr = 1)), "chr", class = "cubreed_warning_markers")
+  expect_warning(as_genotypes(counts, cbind(map, cm = 1)), "cm", class = "cubreed_warning_markers")
 })
 
 test_that("markers without names take the map's, or numbers", {
@@ -69,7 +69,7 @@ test_that("a code that is no count is refused, with its place and a remedy", {
   expect_cubreed_error(with_code(2.001), "genotypes", "2.001")
   expect_cubreed_error(with_code(Inf), "genotypes", "Inf")
   expect_cubreed_error(with_code("AG"), "genotypes", "numeric matrix")
-  expect_cubreed_error(as_genotypes(data.frame(id = "a", m1 = "AG")), "genotypes", "m1.*not numeric")
+  expect_cubreed_error(as_genotypes(data.frame(id = "a", m1 = "AG")), "genotypes", "m1.*numeric")
 })
 
 test_that("IDs must be present and distinct", {

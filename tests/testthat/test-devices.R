@@ -1,5 +1,7 @@
 herd <- small_herd()
-fit_on <- function(device, ...) short_fit(y ~ 1, herd$phenotypes, herd$genotypes, device = device, ...)
+fit_on <- function(device, ...) {
+  short_fit(y ~ 1, herd$phenotypes, herd$genotypes, device = device, ...)
+}
 
 test_that("cuda_info() names a GPU or a reason, and the devices follow it", {
   info <- cuda_info()

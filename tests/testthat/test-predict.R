@@ -63,7 +63,8 @@ test_that("a polyploid's count is turned round too", {
   pack <- function(x, a, b) {
     as_genotypes(x, data.frame(marker = colnames(x), allele = a, other_allele = b), ploidy = 4)
   }
-  fit <- short_fit(y ~ 1, data.frame(id = rownames(full), y = full[, 1] + 1:40 %% 3), pack(full, 1, 2))
+  data <- data.frame(id = rownames(full), y = full[, 1] + 1:40 %% 3)
+  fit <- short_fit(y ~ 1, data, pack(full, 1, 2))
   expect_same_values(predict(fit, pack(4 - full, 2, 1)), breeding_values(fit))
   expect_cubreed_error(predict(fit, as_genotypes(full / 2)), "genotypes", "ploidy 2.*ploidy 4")
 })

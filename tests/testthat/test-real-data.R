@@ -8,7 +8,8 @@ mice <- function() {
 wheat <- function() {
   counts <- utils::read.csv(real_data("wheat", "genotypes.csv"), check.names = FALSE)
   list(
-    genotypes = as_genotypes(counts), records = read_phenotypes(real_data("wheat", "phenotypes.csv"))
+    genotypes = as_genotypes(counts),
+    records = read_phenotypes(real_data("wheat", "phenotypes.csv"))
   )
 }
 

@@ -69,7 +69,9 @@ expect_replay <- function(case, device) {
   for (name in intersect(c("residual", "marker", "prob_zero"), names(fit$traces))) {
     expect_close(fit$traces[[name]], plain(name))
   }
-  for (name in names(case$arguments$random)) expect_close(fit$traces[[name]], plain("random")[name, ])
+  for (name in names(case$arguments$random)) {
+    expect_close(fit$traces[[name]], plain("random")[name, ])
+  }
 
   expect_moments <- function(mean, sd, draws) {
     expect_close(mean, rowMeans(draws))
