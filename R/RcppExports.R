@@ -5,8 +5,8 @@ cpp_run_chains <- function(model, genotypes, settings, progress, review) {
     .Call(`_cubreed_cpp_run_chains`, model, genotypes, settings, progress, review)
 }
 
-cpp_value_variances <- function(draws, genotypes, match, backend, threads) {
-    .Call(`_cubreed_cpp_value_variances`, draws, genotypes, match, backend, threads)
+cpp_value_variances <- function(draws, genotypes, mean, backend, threads) {
+    .Call(`_cubreed_cpp_value_variances`, draws, genotypes, mean, backend, threads)
 }
 
 cpp_instruction_sets <- function() {
@@ -37,8 +37,8 @@ cpp_unpack_counts <- function(genotypes, threads) {
     .Call(`_cubreed_cpp_unpack_counts`, genotypes, threads)
 }
 
-cpp_subset_genotypes <- function(genotypes, individuals, markers, threads) {
-    .Call(`_cubreed_cpp_subset_genotypes`, genotypes, individuals, markers, threads)
+cpp_subset_genotypes <- function(genotypes, individuals, markers, turned, threads) {
+    .Call(`_cubreed_cpp_subset_genotypes`, genotypes, individuals, markers, turned, threads)
 }
 
 cpp_read_bed <- function(path, individuals, markers) {
@@ -51,6 +51,10 @@ cpp_summarise_markers <- function(genotypes, individuals, threads) {
 
 cpp_count_missing_calls <- function(genotypes, threads) {
     .Call(`_cubreed_cpp_count_missing_calls`, genotypes, threads)
+}
+
+cpp_has_fractions <- function(genotypes) {
+    .Call(`_cubreed_cpp_has_fractions`, genotypes)
 }
 
 cpp_project <- function(genotypes, mean, effect, threads) {

@@ -11,7 +11,8 @@
 #'   no fixed effect, and averages zero over the individuals with records.
 #' * `pev`: the posterior variance of that value.
 #' * `reliability`: one less `pev` over the value's prior variance at the fitted variances, or 0 if
-#'   that is negative.
+#'   that is negative. Like `pev`, it leaves out what missing calls would have added, so it
+#'   flatters an individual that has many.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
@@ -92,10 +93,10 @@ check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
 #' )
 #' dropped(fit)
 dropped <- function(x) {
-  if (is.data.frame(x) && "gebv" %in% names(x)) {
-    return(attr(x, "dropped") %||% data.frame(marker = character(), reason = character()))
+  if (!is.null(attr(x, "dropped"))) {
+    return(attr(x, "dropped"))
   }
-  check_class(x, "cubreed_fit", "a fit or a prediction")
+  check_class(x, "cubreed_fit", "a fit, or a result of {.fn predict} just as it was returned")
   fit_table(x, "dropped")
 }
 

@@ -44,6 +44,9 @@ check_choice <- function(x, choices, arg = caller_arg(x), call = caller_env()) {
 }
 
 check_class <- function(x, class, expected, arg = caller_arg(x), call = caller_env()) {
+  if (missing(x)) {
+    abort_cubreed("argument", paste0("{.arg {arg}} is missing: give ", expected, "."), call = call)
+  }
   if (!inherits(x, class)) {
     abort_argument(x, expected, arg, call)
   }
@@ -100,7 +103,7 @@ check_no_dots <- function(..., call = caller_env()) {
     ), call = call)
   }
   distance <- utils::adist(name, known, ignore.case = TRUE)
-  near <- known[distance == min(distance) & distance <= 3]
+  near <- c(known[startsWith(known, name)], known[distance == min(distance, 3, nchar(name) - 1)])
   abort_cubreed("argument", c(
     "There is no argument {.arg {name}}.",
     i = if (length(near) > 0) "Did you mean {.arg {near[[1]]}}?",

@@ -38,11 +38,15 @@ as_model_factors <- function(frame) {
   for (k in seq_along(frame)[-1]) {
     x <- frame[[k]]
     if (is.character(x) || (is.factor(x) && !all(levels(x) %in% x))) {
+      if (!is.null(attr(x, "contrasts"))) {
+        warn_cubreed("formula", "The contrasts set on {.field {names(frame)[[k]]}} are not used,
+                                 since one of its levels has no records in the fit.")
+      }
       x <- factor(x)
     }
     if (nlevels(x) == 1) {
-      # model.matrix() has no contrasts for one level. A column of zeros is simply aliased.
-      attr(x, "contrasts") <- matrix(0, dimnames = list(levels(x), levels(x)))
+      # model.matrix() has no contrasts for one level. This column is aliased with an intercept.
+      attr(x, "contrasts") <- matrix(1, dimnames = list(levels(x), levels(x)))
     }
     frame[[k]] <- x
   }
@@ -58,13 +62,23 @@ split_fixed_terms <- function(frame, call) {
   absorbed <- absorbable_term(frame)
   flat <- absorbed$factor
   if (!is.null(flat)) {
-    terms <- stats::terms(stats::reformulate(c("1", setdiff(labels(terms), absorbed$label))))
+    terms <- without_term(terms, absorbed$label)
   } else if (attr(terms, "intercept") == 1) {
     flat <- factor(rep("(Intercept)", nrow(frame)))
   }
   check_dense_size(terms, frame, call)
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
   list(flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE])
+}
+
+# With an intercept. Parsing the labels again, as drop.terms() does, would lose the L of 2L.
+without_term <- function(terms, label) {
+  variables <- as.list(attr(terms, "variables"))[-1]
+  join <- function(operator) function(a, b) rlang::call2(operator, a, b)
+  others <- lapply(setdiff(labels(terms), label), function(other) {
+    Reduce(join(":"), variables[attr(terms, "factors")[, other] > 0])
+  })
+  stats::terms(stats::as.formula(rlang::call2("~", Reduce(join("+"), others, 1))))
 }
 
 # The variables of each term, as lists of the frame's columns.

@@ -61,7 +61,7 @@ expand_bar <- function(bar, call) {
   if (!all(identical(bar[[2]], 1), length(used) > 0, used != ".", !has_bar(bar[[3]]))) {
     abort_random_term(bar, call)
   }
-  terms <- stats::terms(stats::as.formula(rlang::call2("~", bar[[3]])))
+  terms <- with_formula_errors(stats::terms(stats::as.formula(rlang::call2("~", bar[[3]]))), call)
   variables <- as.list(attr(terms, "variables"))[-1]
   factors <- attr(terms, "factors")
   lapply(seq_along(labels(terms)), function(term) variables[factors[, term] > 0])

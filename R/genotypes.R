@@ -1,8 +1,8 @@
 #' Packed genotypes
 #'
 #' [read_genotypes()], [as_genotypes()] and [simulate_population()] return genotypes in a packed
-#' form that acts like a matrix of allele counts, with individuals in rows and markers in columns.
-#' It is plain R data, so [saveRDS()] keeps it.
+#' form that is subset like a matrix of allele counts, with individuals in rows and markers in
+#' columns. It is plain R data, so [saveRDS()] keeps it.
 #'
 #' Hard calls of haploids and diploids take 2 bits each. Dosages and polyploids take 16 bits, in
 #' steps of `1 / (60000 %/% ploidy)`: whole counts are exact, and so are diploid dosages with up to
@@ -41,7 +41,7 @@ new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
 }
 
 new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA) {
-  along <- function(x) rep_len(x, length(marker))
+  along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
   data.frame(
     marker = marker, chromosome = along(as.character(chromosome)),
     position = along(as.numeric(position)), allele = along(as.character(allele)),
@@ -99,9 +99,30 @@ dimnames.cubreed_genotypes <- function(x) {
   ids <- as_unique_ids(x$ids[rows], "the subset")
   map <- x$map[columns, ]
   rownames(map) <- NULL
-  codes <- cpp_subset_genotypes(x, rows - 1L, columns - 1L, resolve_threads())
+  codes <- cpp_subset_genotypes(x, rows - 1L, columns - 1L, logical(nrow(map)), resolve_threads())
   new_genotypes(codes, ids, map, x$ploidy, x$codes_per_allele)
 }
+
+refuse_method <- function(what) {
+  function(...) {
+    abort_cubreed("argument", c(
+      "Packed genotypes cannot be {what}.",
+      i = "Do it on {.fn as.matrix} of them, and pack the result with {.fn as_genotypes}."
+    ))
+  }
+}
+
+#' @export
+rbind.cubreed_genotypes <- refuse_method("joined")
+
+#' @export
+cbind.cubreed_genotypes <- refuse_method("joined")
+
+#' @export
+t.cubreed_genotypes <- function(x) refuse_method("transposed")()
+
+#' @export
+`[<-.cubreed_genotypes` <- function(x, ..., value) refuse_method("edited")()
 
 # The positions that `index` picks among `names`. Unlike a matrix, it recycles nothing.
 locate <- function(index, names, what, kind, call = caller_env()) {

@@ -3,15 +3,19 @@
 #' Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
 #' on the same scale as [breeding_values()].
 #'
-#' Markers are matched by name, in any order, and those that the fit does not have are ignored.
-#' Where `newdata` counts a marker's other allele, the count is turned round. Where either side does
-#' not know its alleles, as with a plain matrix, both are taken to count the same one.
+#' @section Matching markers:
+#' Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes
+#' count a marker's other allele, the count is turned round. Where either side does not know its
+#' alleles, as with a plain matrix, both are taken to count the same one.
 #'
-#' A marker of the fit is left out if it is absent from `newdata`, has other alleles there (such as
-#' those of the opposite strand), or has a name that is repeated, unless both sides list the very
-#' same markers. It then counts as a missing call, at the training mean; a warning says so, and
-#' [dropped()] lists such markers. `pev` and `reliability` cover the uncertainty of the effects, and
-#' not that of missing calls.
+#' A marker is left out if it is absent, has other alleles (such as those of the opposite strand),
+#' or has a repeated name, unless both sides list the very same markers at known positions. It then
+#' counts as a missing call, at the training mean; a warning says so, and [dropped()] lists such
+#' markers.
+#'
+#' @section Accuracy:
+#' `pev` and `reliability` describe the value of the calls that an individual has. They leave out
+#' what its missing calls would have added, so they flatter one that has many.
 #'
 #' `pev` comes from the fit's stored draws, of which there are up to about 1,000, so it is a little
 #' noisier than in [breeding_values()].
@@ -38,79 +42,33 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., device = "auto", th
     return(breeding_values(object))
   }
   predictor <- object$predictor
-  newdata <- as_newdata(newdata, predictor, threads)
-  match <- match_markers(predictor$map, newdata$map)
-  report_unmatched_markers(match, predictor)
-
-  # The fit's means and effects, for each marker of `newdata` and the allele that it counts.
-  from <- match(seq_len(ncol(newdata)), match$column)
-  turned <- match$turned[from]
-  mean <- ifelse(turned, predictor$ploidy - predictor$mean[from], predictor$mean[from])
-  effect <- ifelse(turned, -predictor$effect[from], predictor$effect[from])
-  projection <- cpp_project(newdata, mean, effect, threads)
-  pev <- prediction_variances(predictor, newdata, match, mean, device, threads)
-
+  aligned <- align_genotypes(newdata, predictor$map, predictor$ploidy, "the fit", threads)
+  newdata <- aligned$genotypes
+  projection <- cpp_project(newdata, predictor$mean, predictor$effect, threads)
+  pev <- prediction_variances(object, newdata, device, threads, rlang::current_env())
   values <- with_trait(value_table(newdata$ids, projection, pev, predictor), object$trait)
-  if (nrow(match$dropped) > 0) attr(values, "dropped") <- match$dropped
-  values
+  structure(values, dropped = aligned$dropped)
 }
 
-as_newdata <- function(newdata, predictor, threads, call = caller_env()) {
-  if (is.matrix(newdata)) {
-    if (is.null(colnames(newdata))) {
-      abort_cubreed("markers", c(
-        "{.arg newdata} has no column names.",
-        i = "Name its markers: they are matched by name, never by position."
-      ), call = call)
-    }
-    return(as_genotypes(newdata, ploidy = predictor$ploidy, threads = threads))
-  }
-  check_genotypes(newdata, call = call)
-  if (newdata$ploidy != predictor$ploidy) {
-    abort_cubreed("genotypes", c(
-      "{.arg newdata} has ploidy {newdata$ploidy}, and the fit has ploidy {predictor$ploidy}.",
-      i = "If they are the same in truth, give {.arg ploidy} to {.fn as_genotypes}."
-    ), call = call)
-  }
-  newdata
-}
-
-report_unmatched_markers <- function(match, predictor, call = caller_env()) {
-  gone <- match$dropped
-  if (nrow(gone) == 0) {
-    return(invisible())
-  }
-  if (all(is.na(match$column))) {
-    abort_cubreed("markers", c(
-      "No marker of the fit can be used in {.arg newdata}: {format_reasons(gone$reason)}.",
-      x = "The fit has {.val {some(gone$marker)}}.",
-      i = "Check that both sets use the same marker names, and code alleles in the same way."
-    ), call = call)
-  }
-  warn_cubreed("markers", c(
-    "{big_number(nrow(gone))} of the fit's {counted(nrow(predictor$map), 'marker')} cannot be used
-     in {.arg newdata}: {format_reasons(gone$reason)}.",
-    i = "{cli::qty(nrow(gone))}{.val {some(gone$marker)}} take{?s/} the training mean. Call
-         {.fn dropped} on the result for a list."
-  ))
-}
-
-prediction_variances <- function(predictor, newdata, match, mean, device, threads,
-                                 call = caller_env()) {
+# The PEV of individuals whose markers are those of the fit.
+prediction_variances <- function(fit, newdata, device, threads, call) {
   if (nrow(newdata) == 0) {
     return(numeric())
   }
+  UseMethod("prediction_variances")
+}
+
+#' @export
+prediction_variances.cubreed_bayes <- function(fit, newdata, device, threads, call) {
   engine_bytes <- function(backend) {
     cpp_sweep_bytes(backend, newdata, 0, 16) + 16 * 24 * nrow(newdata)
   }
   remedy <- "Predict fewer individuals at a time."
-  backend <- choose_backend(device, engine_bytes, 16 * 32 * nrow(newdata), remedy, call)
-  where <- list(
-    column = replace(match$column - 1L, is.na(match$column), -1L),
-    sign = ifelse(match$turned, -1L, 1L), mean = replace(mean, is.na(mean), 0)
-  )
+  backend <- choose_backend(device, engine_bytes, 16 * 32 * nrow(newdata), remedy, call = call)
+  predictor <- fit$predictor
+  mean <- replace(predictor$mean, is.na(predictor$mean), 0)
   variance <- with_engine_errors(
-    cpp_value_variances(predictor$draws, newdata, where, backend, threads), call
+    cpp_value_variances(predictor$draws, newdata, mean, backend, threads), call
   )
   variance * predictor$draw_scale^2
 }

@@ -18,6 +18,7 @@
 #'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it (BayesC-pi).
 #' @param genetic_variance,variance The prior mean, in the trait's units squared.
 #' @param df The prior's degrees of freedom, above 2. `Inf` fixes the variance at its mean.
+#' @param ... Must be empty.
 #' @returns A prior, for the `prior`, `residual` or `random` argument of [fit_bayes()].
 #' @references Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet
 #'   for genomic selection. *BMC Bioinformatics* 12, 186.
@@ -25,7 +26,8 @@
 #' @examples
 #' bayes_c(prob_zero = 0.95, genetic_variance = 3)
 #' variance_prior(4, df = Inf)
-bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4) {
+bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...) {
+  check_no_dots(...)
   if (!is.null(prob_zero)) {
     check_number(prob_zero, "at least 0 and below 1", function(x) x >= 0 && x < 1)
   }
@@ -38,7 +40,8 @@ bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4) {
 
 #' @rdname bayes_c
 #' @export
-variance_prior <- function(variance = NULL, df = 4) {
+variance_prior <- function(variance = NULL, df = 4, ...) {
+  check_no_dots(...)
   check_variance_prior(variance, df)
   structure(
     list(variance = variance, df = df),

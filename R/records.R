@@ -18,7 +18,7 @@ match_records <- function(model, data, id, weights, genotype_ids, call = caller_
   frame <- fixed_frame(model$fixed, data, not_effects, call)
   groups <- lapply(model$random, group_frame, data, environment(model$fixed), call)
   response <- trait_values(frame, model$trait, call)
-  weight <- evaluate_weights(weights, data, call)
+  weight <- evaluate_weights(weights, data, environment(model$fixed), call)
 
   reason <- reasons_to_drop(ids, individual, response, c(frame[-1], unlist(unname(groups), FALSE)))
   row <- which(is.na(reason))
@@ -27,11 +27,12 @@ match_records <- function(model, data, id, weights, genotype_ids, call = caller_
   frame <- frame[row, , drop = FALSE]
   check_finite(frame, row, call)
   check_weights(weight[row], row, call)
+  offset <- with_formula_errors(c(stats::model.offset(frame) %||% 0), call)
   gone <- which(!is.na(reason))
   list(
     trait = model$trait, frame = frame, groups = lapply(groups, combine_levels, row), row = row,
-    individual = individual[row], response = response[row] - c(stats::model.offset(frame) %||% 0),
-    weight = weight[row], dropped = data.frame(row = gone, id = ids[gone], reason = reason[gone])
+    individual = individual[row], response = response[row] - offset, weight = weight[row],
+    dropped = data.frame(row = gone, id = ids[gone], reason = reason[gone])
   )
 }
 
@@ -50,8 +51,8 @@ check_ids_in_common <- function(individual, ids, genotype_ids, call) {
 
 # `not_effects` are the columns that a dot in the formula does not stand for.
 fixed_frame <- function(formula, data, not_effects, call) {
-  check_variables(all.vars(formula), data, environment(formula), call)
-  frame <- with_formula_errors(call = call, {
+  explain <- function() check_variables(all.vars(formula), data, environment(formula), call)
+  frame <- with_formula_errors(call = call, explain = explain, {
     for_dot <- as.list(data)[setdiff(names(data), setdiff(not_effects, all.vars(formula)))]
     stats::model.frame(stats::terms(formula, data = for_dot), data, na.action = stats::na.pass)
   })
@@ -79,8 +80,10 @@ check_variables <- function(names, data, env, call) {
   }
 }
 
-with_formula_errors <- function(code, call) {
+# `explain` may raise a more telling error first.
+with_formula_errors <- function(code, call, explain = function() NULL) {
   withCallingHandlers(code, error = function(error) {
+    explain()
     abort_cubreed("formula", "The formula cannot be evaluated in {.arg data}.",
       parent = error, call = call
     )
@@ -118,8 +121,12 @@ trait_values <- function(frame, trait, call) {
   as.numeric(values)
 }
 
-# `weights` is a quosure.
-evaluate_weights <- function(weights, data, call) {
+# `weights` is a quosure. What its own environment lacks is sought in the formula's, as lm() does.
+evaluate_weights <- function(weights, data, formula_env, call) {
+  outside <- setdiff(all.vars(weights), names(data))
+  if (!all(vapply(outside, exists, TRUE, rlang::get_env(weights)))) {
+    weights <- rlang::quo_set_env(weights, formula_env)
+  }
   weight <- withCallingHandlers(rlang::eval_tidy(weights, data), error = function(error) {
     abort_cubreed("argument", "{.arg weights} cannot be evaluated in {.arg data}.",
       parent = error, call = call
@@ -162,8 +169,8 @@ check_records_remain <- function(row, reason, call) {
 }
 
 check_finite <- function(frame, row, call) {
-  for (name in names(Filter(is.numeric, frame))) {
-    infinite <- row[rowSums(is.infinite(as.matrix(frame[[name]]))) > 0]
+  for (name in names(Filter(is.double, frame))) {
+    infinite <- row[rowSums(is.infinite(as.matrix(unclass(frame[[name]])))) > 0]
     if (length(infinite) > 0) {
       abort_cubreed("records", c(
         "{.field {name}} is infinite in row {min(infinite)} of {.arg data}.",

@@ -5,9 +5,9 @@
 \alias{variance_prior}
 \title{Priors for marker effects and variances}
 \usage{
-bayes_c(prob_zero = NULL, genetic_variance = NULL, df = 4)
+bayes_c(prob_zero = NULL, genetic_variance = NULL, df = 4, ...)
 
-variance_prior(variance = NULL, df = 4)
+variance_prior(variance = NULL, df = 4, ...)
 }
 \arguments{
 \item{prob_zero}{The prior chance that a marker has no effect, at least 0 and below 1. This is
@@ -16,6 +16,8 @@ GenSel's pi, and 1 minus BGLR's \code{probIn}. \code{NULL} estimates it (BayesC-
 \item{genetic_variance, variance}{The prior mean, in the trait's units squared.}
 
 \item{df}{The prior's degrees of freedom, above 2. \code{Inf} fixes the variance at its mean.}
+
+\item{...}{Must be empty.}
 }
 \value{
 A prior, for the \code{prior}, \code{residual} or \code{random} argument of \code{\link[=fit_bayes]{fit_bayes()}}.

@@ -29,7 +29,8 @@ random_effects(fit)
 no fixed effect, and averages zero over the individuals with records.
 \item \code{pev}: the posterior variance of that value.
 \item \code{reliability}: one less \code{pev} over the value's prior variance at the fitted variances, or 0 if
-that is negative.
+that is negative. Like \code{pev}, it leaves out what missing calls would have added, so it
+flatters an individual that has many.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:

@@ -38,8 +38,8 @@ with \code{id} and \code{call_rate}.
 }
 \description{
 \code{\link[=read_genotypes]{read_genotypes()}}, \code{\link[=as_genotypes]{as_genotypes()}} and \code{\link[=simulate_population]{simulate_population()}} return genotypes in a packed
-form that acts like a matrix of allele counts, with individuals in rows and markers in columns.
-It is plain R data, so \code{\link[=saveRDS]{saveRDS()}} keeps it.
+form that is subset like a matrix of allele counts, with individuals in rows and markers in
+columns. It is plain R data, so \code{\link[=saveRDS]{saveRDS()}} keeps it.
 }
 \details{
 Hard calls of haploids and diploids take 2 bits each. Dosages and polyploids take 16 bits, in

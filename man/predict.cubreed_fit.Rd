@@ -25,20 +25,27 @@ A data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the o
 Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
 on the same scale as \code{\link[=breeding_values]{breeding_values()}}.
 }
-\details{
-Markers are matched by name, in any order, and those that the fit does not have are ignored.
-Where \code{newdata} counts a marker's other allele, the count is turned round. Where either side does
-not know its alleles, as with a plain matrix, both are taken to count the same one.
+\section{Matching markers}{
 
-A marker of the fit is left out if it is absent from \code{newdata}, has other alleles there (such as
-those of the opposite strand), or has a name that is repeated, unless both sides list the very
-same markers. It then counts as a missing call, at the training mean; a warning says so, and
-\code{\link[=dropped]{dropped()}} lists such markers. \code{pev} and \code{reliability} cover the uncertainty of the effects, and
-not that of missing calls.
+Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes
+count a marker's other allele, the count is turned round. Where either side does not know its
+alleles, as with a plain matrix, both are taken to count the same one.
+
+A marker is left out if it is absent, has other alleles (such as those of the opposite strand),
+or has a repeated name, unless both sides list the very same markers at known positions. It then
+counts as a missing call, at the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such
+markers.
+}
+
+\section{Accuracy}{
+
+\code{pev} and \code{reliability} describe the value of the calls that an individual has. They leave out
+what its missing calls would have added, so they flatter one that has many.
 
 \code{pev} comes from the fit's stored draws, of which there are up to about 1,000, so it is a little
 noisier than in \code{\link[=breeding_values]{breeding_values()}}.
 }
+
 \examples{
 herd <- simulate_population(n = 400, markers = 500, qtl = 10, seed = 1)
 fit <- fit_bayes(y ~ 1, herd$phenotypes[1:300, ], herd$genotypes[1:300, ],

@@ -26,16 +26,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_value_variances
-std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes, const Rcpp::List& match, const std::string& backend, int threads);
-RcppExport SEXP _cubreed_cpp_value_variances(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP matchSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
+std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes, const std::vector<double>& mean, const std::string& backend, int threads);
+RcppExport SEXP _cubreed_cpp_value_variances(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP meanSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::List& >::type draws(drawsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type match(matchSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_value_variances(draws, genotypes, match, backend, threads));
+    rcpp_result_gen = Rcpp::wrap(cpp_value_variances(draws, genotypes, mean, backend, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -114,15 +114,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_subset_genotypes
-Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes, const std::vector<int>& individuals, const std::vector<int>& markers, int threads);
-RcppExport SEXP _cubreed_cpp_subset_genotypes(SEXP genotypesSEXP, SEXP individualsSEXP, SEXP markersSEXP, SEXP threadsSEXP) {
+Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes, const std::vector<int>& individuals, const std::vector<int>& markers, const std::vector<int>& turned, int threads);
+RcppExport SEXP _cubreed_cpp_subset_genotypes(SEXP genotypesSEXP, SEXP individualsSEXP, SEXP markersSEXP, SEXP turnedSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const std::vector<int>& >::type individuals(individualsSEXP);
     Rcpp::traits::input_parameter< const std::vector<int>& >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type turned(turnedSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_subset_genotypes(genotypes, individuals, markers, threads));
+    rcpp_result_gen = Rcpp::wrap(cpp_subset_genotypes(genotypes, individuals, markers, turned, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -161,6 +162,16 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_has_fractions
+bool cpp_has_fractions(const Rcpp::List& genotypes);
+RcppExport SEXP _cubreed_cpp_has_fractions(SEXP genotypesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_has_fractions(genotypes));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_project
 Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean, const std::vector<double>& effect, int threads);
 RcppExport SEXP _cubreed_cpp_project(SEXP genotypesSEXP, SEXP meanSEXP, SEXP effectSEXP, SEXP threadsSEXP) {
@@ -196,10 +207,11 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},
-    {"_cubreed_cpp_subset_genotypes", (DL_FUNC) &_cubreed_cpp_subset_genotypes, 4},
+    {"_cubreed_cpp_subset_genotypes", (DL_FUNC) &_cubreed_cpp_subset_genotypes, 5},
     {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 3},
     {"_cubreed_cpp_summarise_markers", (DL_FUNC) &_cubreed_cpp_summarise_markers, 3},
     {"_cubreed_cpp_count_missing_calls", (DL_FUNC) &_cubreed_cpp_count_missing_calls, 2},
+    {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 4},
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
     {NULL, NULL, 0}

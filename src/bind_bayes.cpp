@@ -92,13 +92,12 @@ Rcpp::List cpp_run_chains(const Rcpp::List& model, const Rcpp::List& genotypes,
 
 // [[Rcpp::export(rng = false)]]
 std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes,
-                                        const Rcpp::List& match, const std::string& backend,
+                                        const std::vector<double>& mean, const std::string& backend,
                                         int threads) {
-  cubreed::MatchedDraws matched{{}, as<Integers>(match["column"]), as<Integers>(match["sign"])};
-  for (SEXP draw : draws) matched.draws.push_back({RAW(draw), Rf_xlength(draw)});
+  std::vector<cubreed::StoredDrawView> stored;
+  for (SEXP draw : draws) stored.push_back({RAW(draw), Rf_xlength(draw)});
   const cubreed::GenotypeView view = cubreed::genotype_view(genotypes);
-  const auto mean = as<Doubles>(match["mean"]);
   return cubreed::with_team(threads, [&](Team& team) {
-    return cubreed::value_variances(*cubreed::named_backend(backend), view, mean, matched, team);
+    return cubreed::value_variances(*cubreed::named_backend(backend), view, mean, stored, team);
   });
 }

@@ -62,13 +62,15 @@ SEXP cpp_unpack_counts(const Rcpp::List& genotypes, int threads) {
 // [[Rcpp::export(rng = false)]]
 Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes,
                                      const std::vector<int>& individuals,
-                                     const std::vector<int>& markers, int threads) {
+                                     const std::vector<int>& markers,
+                                     const std::vector<int>& turned, int threads) {
   const GenotypeView view = genotype_view(genotypes);
+  const auto ploidy = Rcpp::as<int>(genotypes["ploidy"]);
   Rcpp::RawVector packed =
       packed_storage({static_cast<cubreed::Index>(individuals.size()),
                       static_cast<cubreed::Index>(markers.size()), view.codes_per_allele});
   with_team(threads, [&](Team& team) {
-    cubreed::subset_genotypes(view, individuals, markers, team, packed.begin());
+    cubreed::subset_genotypes(view, {individuals, markers, turned, ploidy}, team, packed.begin());
   });
   return packed;
 }
@@ -98,6 +100,12 @@ Rcpp::List cpp_summarise_markers(const Rcpp::List& genotypes, const std::vector<
 std::vector<int> cpp_count_missing_calls(const Rcpp::List& genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
   return with_team(threads, [&](Team& team) { return cubreed::count_missing_calls(view, team); });
+}
+
+// [[Rcpp::export(rng = false)]]
+bool cpp_has_fractions(const Rcpp::List& genotypes) {
+  const GenotypeView view = genotype_view(genotypes);
+  return with_team(1, [&](Team& team) { return cubreed::has_fractions(view, team); });
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -192,24 +192,19 @@ BayesResult run_chains(const Backend& backend, const BayesModel& model, ChainPla
 
 std::vector<double> value_variances(const Backend& backend, const GenotypeView& genotypes,
                                     const std::vector<double>& marker_mean,
-                                    const MatchedDraws& matched, Team& team) {
+                                    const std::vector<StoredDrawView>& stored, Team& team) {
   PanelSource source{genotypes, std::vector<int>(genotypes.individuals)};
   std::iota(source.rows.begin(), source.rows.end(), 0);
   // Draws are scored in equal batches, as though they came from that many chains.
-  const auto draws = static_cast<int>(matched.draws.size());
+  const auto draws = static_cast<int>(stored.size());
   int chains = std::min(draws, kMostDrawsAtOnce);
   while (draws % chains != 0) --chains;
   const auto engine = backend.value_engine(source, marker_mean, chains, team);
-  const auto markers = static_cast<Index>(matched.column.size());
   for (int batch = 0; batch < draws / chains; ++batch) {
     std::vector<float> effects(chains * source.padded_markers());
     for (int chain = 0; chain < chains; ++chain) {
       float* into = &effects[chain * source.padded_markers()];
-      const auto place = [&](Index j, float effect) {
-        if (matched.column[j] >= 0)
-          into[matched.column[j]] = matched.sign[j] < 0 ? -effect : effect;
-      };
-      if (!matched.draws[batch * chains + chain].for_each(markers, place)) {
+      if (!stored[batch * chains + chain].expand(genotypes.markers, into)) {
         throw NumericalError("The fit's stored draws do not match its markers.");
       }
     }

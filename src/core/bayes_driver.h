@@ -56,16 +56,9 @@ struct BayesResult {
 BayesResult run_chains(const Backend& backend, const BayesModel& model, ChainPlan plan, Team& team,
                        const ChainMonitor& monitor);
 
-/// A fit's stored draws, and where its markers are in other genotypes.
-struct MatchedDraws {
-  std::vector<StoredDrawView> draws;
-  std::vector<int> column;  // By the fit's marker: its column, or -1.
-  std::vector<int> sign;    // By the fit's marker: -1 where the other allele is counted, else 1.
-};
-
 /// Each individual's variance of x'a over the draws, where x is its counts less `marker_mean`.
 std::vector<double> value_variances(const Backend& backend, const GenotypeView& genotypes,
                                     const std::vector<double>& marker_mean,
-                                    const MatchedDraws& matched, Team& team);
+                                    const std::vector<StoredDrawView>& stored, Team& team);
 
 }  // namespace cubreed

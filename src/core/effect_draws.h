@@ -30,16 +30,13 @@ struct StoredDrawView {
   const std::uint8_t* data;
   Index size;
 
-  /// Calls `visit(marker, effect)` for each effect that is not zero. False if the draw is damaged.
-  template <class Visit>
-  bool for_each(Index markers, const Visit& visit) const {
+  /// Writes the effects that are not zero. False if the draw is damaged.
+  bool expand(Index markers, float* effect) const {
     constexpr Index kWidth = sizeof(float);
     Index at = ceil_div(markers, 8);
     for (Index j = 0; j < markers && at + kWidth <= size; ++j) {
       if ((data[j / 8] >> j % 8 & 1U) == 0) continue;
-      float effect = 0;
-      std::memcpy(&effect, data + at, kWidth);
-      visit(j, effect);
+      std::memcpy(effect + j, data + at, kWidth);
       at += kWidth;
     }
     return at == size;

@@ -10,7 +10,8 @@
 
 // The engines, put together from the three parts that a back end supplies:
 //   Executor  owns memory and runs the shared steps (core/bayes_steps.h);
-//   Panel     holds the genotypes; score(effects, slots) sets those slots' values to X a;
+//   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
+//             ends are multiples of kSlotMultiple, to X a;
 //   Sweep     run() visits every locus once, and keeps the values of the swept slots current.
 namespace cubreed {
 

@@ -70,15 +70,59 @@ double centred_squares(const CodeSums& sums) {
 /// order, so sums over markers do not depend on the number of threads.
 template <class Job>
 void for_each_range(const GenotypeView& genotypes, Team& team, const Job& job) {
-  constexpr Index kIndividuals = 1024;
+  constexpr Index kIndividuals = 512;
   constexpr Index kMarkers = 16384;  // Between checks for an interrupt.
   for (Index from = 0; from < genotypes.markers; from += kMarkers) {
     team.for_each(ceil_div(genotypes.individuals, kIndividuals), [&](Index range) {
       const Index first = range * kIndividuals;
       const Index last = std::min(genotypes.individuals, first + kIndividuals);
       const Index to = std::min(genotypes.markers, from + kMarkers);
-      for (Index marker = from; marker < to; ++marker) job(marker, first, last);
+      const Index offset = genotypes.column_bytes() * first / genotypes.individuals;
+      for (Index marker = from; marker < to; ++marker) {
+        // Columns are too far apart for the hardware to fetch ahead.
+        const std::uint8_t* ahead = genotypes.column(std::min(marker + 4, to - 1)) + offset;
+        for (int line = 0; line < 3; ++line) __builtin_prefetch(ahead + 64 * line);
+        job(marker, first, last);
+      }
     });
+  }
+}
+
+struct MarkerTerm {
+  double unit;  // Of a code, in alleles.
+  double centre;
+  double slope;
+};
+
+/// Two individuals at a time, from a table of what each half byte adds. It may run past the range's
+/// end, up to a multiple of four.
+void add_marker(Calls, const std::uint8_t* column, Range range, MarkerTerm term,
+                double* __restrict value, double* __restrict sum_of_squares) {
+  using Pair = double __attribute__((vector_size(16), aligned(8), may_alias));
+  const double x[4] = {0 - term.centre, 1 - term.centre, 2 - term.centre, 0};
+  Pair added[16];
+  Pair squared[16];
+  for (int codes = 0; codes < 16; ++codes) {
+    const Pair both{x[codes % 4], x[codes / 4]};
+    added[codes] = both * term.slope;
+    squared[codes] = both * both;
+  }
+  for (Index i = range.first; i < range.last; i += 4) {
+    const unsigned codes = column[i / 4];
+    *reinterpret_cast<Pair*>(value + i) += added[codes % 16];
+    *reinterpret_cast<Pair*>(value + i + 2) += added[codes / 16];
+    *reinterpret_cast<Pair*>(sum_of_squares + i) += squared[codes % 16];
+    *reinterpret_cast<Pair*>(sum_of_squares + i + 2) += squared[codes / 16];
+  }
+}
+
+void add_marker(Dosages, const std::uint8_t* column, Range range, MarkerTerm term,
+                double* __restrict value, double* __restrict sum_of_squares) {
+  for (Index i = range.first; i < range.last; ++i) {
+    const unsigned code = Dosages::get(column, i);
+    const double x = code == Dosages::kMissing ? 0 : code * term.unit - term.centre;
+    value[i] += x * term.slope;
+    sum_of_squares[i] += x * x;
   }
 }
 
@@ -120,26 +164,32 @@ std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) 
 
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
                    const std::vector<double>& effect, Team& team) {
-  Projection result{std::vector<double>(genotypes.individuals),
-                    std::vector<double>(genotypes.individuals)};
+  const Index padded = round_up(genotypes.individuals, 4);
+  Projection result{std::vector<double>(padded), std::vector<double>(padded)};
   const double unit = 1.0 / genotypes.codes_per_allele;
   with_coding(genotypes, [&](auto coding) {
     for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
-      const double centre = mean[marker];
-      const double slope = effect[marker];
-      if (std::isnan(centre)) return;
-      const std::uint8_t* column = genotypes.column(marker);
-      double* value = result.value.data();
-      double* sum_of_squares = result.sum_of_squares.data();
-      for (Index i = first; i < last; ++i) {
-        const unsigned code = coding.get(column, i);
-        const double x = code == coding.kMissing ? 0 : code * unit - centre;
-        value[i] += x * slope;
-        sum_of_squares[i] += x * x;
-      }
+      if (std::isnan(mean[marker])) return;
+      add_marker(coding, genotypes.column(marker), {first, last},
+                 {unit, mean[marker], effect[marker]}, result.value.data(),
+                 result.sum_of_squares.data());
     });
   });
+  result.value.resize(genotypes.individuals);
+  result.sum_of_squares.resize(genotypes.individuals);
   return result;
+}
+
+bool has_fractions(const GenotypeView& genotypes, Team& team) {
+  if (!genotypes.has_dosages()) return false;
+  for (Index marker = 0; marker < genotypes.markers; ++marker) {
+    for (Index i = 0; i < genotypes.individuals; ++i) {
+      const unsigned code = Dosages::get(genotypes.column(marker), i);
+      if (code != Dosages::kMissing && code % genotypes.codes_per_allele != 0) return true;
+    }
+    team.poll();
+  }
+  return false;
 }
 
 }  // namespace cubreed

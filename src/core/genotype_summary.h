@@ -22,6 +22,9 @@ MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector
 /// Each individual's number of missing calls.
 std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
 
+/// Whether any count is not a whole number.
+bool has_fractions(const GenotypeView& genotypes, Team& team);
+
 /// For each individual, x'a and x'x in double precision, where x is its counts less `mean`.
 struct Projection {
   std::vector<double> value;

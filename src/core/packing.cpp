@@ -67,20 +67,29 @@ void unpack_counts(const GenotypeView& genotypes, Count missing, Team& team, Cou
   });
 }
 
-void subset_genotypes(const GenotypeView& genotypes, const std::vector<int>& individuals,
-                      const std::vector<int>& markers, Team& team, std::uint8_t* packed) {
-  const bool everyone = is_everyone(individuals, genotypes.individuals);
-  const auto kept = static_cast<Index>(individuals.size());
+void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
+                      std::uint8_t* packed) {
+  const bool everyone = is_everyone(selection.individuals, genotypes.individuals);
+  const auto kept = static_cast<Index>(selection.individuals.size());
+  const unsigned highest = selection.ploidy * genotypes.codes_per_allele;
   if (kept == 0) return;
   with_coding(genotypes, [&](auto coding) {
-    team.for_each(static_cast<Index>(markers.size()), [&](Index marker) {
-      const std::uint8_t* from = genotypes.column(markers[marker]);
+    team.for_each(static_cast<Index>(selection.markers.size()), [&](Index marker) {
       std::uint8_t* to = packed + marker * coding.bytes(kept);
-      if (everyone) {
+      if (selection.markers[marker] < 0) {
+        for (Index i = 0; i < kept; ++i) coding.set(to, i, coding.kMissing);
+        return;
+      }
+      const std::uint8_t* from = genotypes.column(selection.markers[marker]);
+      const bool turned = selection.turned[marker] != 0;
+      if (everyone && !turned) {
         std::memcpy(to, from, coding.bytes(kept));
         return;
       }
-      for (Index i = 0; i < kept; ++i) coding.set(to, i, coding.get(from, individuals[i]));
+      for (Index i = 0; i < kept; ++i) {
+        const unsigned code = coding.get(from, selection.individuals[i]);
+        coding.set(to, i, turned && code != coding.kMissing ? highest - code : code);
+      }
     });
   });
 }

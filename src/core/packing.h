@@ -26,7 +26,14 @@ void pack_counts(const Count* counts, Count missing, const GenotypeShape& shape,
 template <class Count>
 void unpack_counts(const GenotypeView& genotypes, Count missing, Team& team, Count* counts);
 
-void subset_genotypes(const GenotypeView& genotypes, const std::vector<int>& individuals,
-                      const std::vector<int>& markers, Team& team, std::uint8_t* packed);
+struct Selection {
+  std::vector<int> individuals;
+  std::vector<int> markers;  // -1 gives a marker with no calls.
+  std::vector<int> turned;   // By selected marker: whether to count the other allele.
+  int ploidy = 2;
+};
+
+void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
+                      std::uint8_t* packed);
 
 }  // namespace cubreed

@@ -27,12 +27,6 @@ struct PanelSource {
   }
 };
 
-/// Slots from `first` up to `last`, both multiples of kSlotMultiple.
-struct SlotRange {
-  Index first = 0;
-  Index last = 0;
-};
-
 /// An array for each chain, in a back end's memory. Chains that share one have a stride of zero.
 template <class T>
 struct PerChain {

@@ -22,4 +22,18 @@ CUBREED_SHARED constexpr Index round_up(Index value, Index multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+/// From `first` up to, but not including, `last`.
+struct Range {
+  Index first = 0;
+  Index last = 0;
+
+  CUBREED_SHARED Index size() const { return last - first; }
+
+  /// Piece number `which`, when the range is cut into pieces of `length`.
+  Range piece(Index which, Index length) const {
+    const Index from = first + which * length;
+    return {from, from + length < last ? from + length : last};
+  }
+};
+
 }  // namespace cubreed

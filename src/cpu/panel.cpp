@@ -75,7 +75,7 @@ StripRun Panel::run(Index block, Index first, Index last, const double* centre) 
       centre + block * kBlock,      0};
 }
 
-void Panel::score(const Effects& effects, SlotRange slots) {
+void Panel::score(const Effects& effects, Range slots) {
   std::vector<Move> moves;
   std::vector<Index> start{0};  // By chain and block.
   for (int chain = 0; chain < effects.chains; ++chain) {

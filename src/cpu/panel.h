@@ -31,7 +31,7 @@ class Panel {
             static_cast<float>(centre[marker])};
   }
 
-  void score(const Effects& effects, SlotRange slots);
+  void score(const Effects& effects, Range slots);
 
  private:
   struct MissingCalls {

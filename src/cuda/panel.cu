@@ -184,7 +184,7 @@ void Panel::apply_moves(const Effects& effects, int block, Index slots,
   });
 }
 
-void Panel::score(const Effects& effects, SlotRange slots) {
+void Panel::score(const Effects& effects, Range slots) {
   list_effects(effects);
   with_coding(shape_, [&](auto coding) {
     executor_.launch(score_kernel<decltype(coding)>,

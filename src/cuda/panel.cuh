@@ -75,7 +75,7 @@ class Panel {
   /// `slots`, and writes their residuals.
   void apply_moves(const Effects& effects, int block, Index slots, const ResidualOutput& output);
 
-  void score(const Effects& effects, SlotRange slots);
+  void score(const Effects& effects, Range slots);
 
  private:
   void pack(const PanelSource& source, std::uint32_t* words);

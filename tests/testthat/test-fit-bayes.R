@@ -187,6 +187,8 @@ test_that("bad settings are refused", {
   refused(fit_to(iterations = 10, burn_in = 10), "less than `iterations`.*includes the burn-in")
   refused(fit_to(iterations = 10, thin = 9), "would keep none")
   refused(fit_to(burnin = 5), "no argument `burnin`.*Did you mean `burn_in`")
+  refused(fit_to(iter = 5), "Did you mean `iterations`")
+  refused(fit_bayes(y ~ 1, herd$phenotypes), "`genotypes` is missing")
   refused(fit_to(iterations = 2.5), "whole number")
   refused(fit_to(chains = 0), "chains")
   refused(fit_to(threads = NA), "threads")
@@ -198,6 +200,7 @@ test_that("bad settings are refused", {
 
 test_that("bad priors are refused", {
   refused <- function(code, pattern) expect_cubreed_error(code, "argument", pattern)
+  refused(bayes_c(pi = 0.9), "no argument `pi`.*prob_zero")
   refused(bayes_c(1), "prob_zero.*below 1")
   refused(bayes_c(genetic_variance = 0), "genetic_variance.*positive")
   refused(variance_prior(df = 2), "df.*above 2")

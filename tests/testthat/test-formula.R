@@ -25,6 +25,7 @@ test_that("covariates, factors and interactions are those of lm()", {
   expect_least_squares(y ~ sex * age + pen)
   expect_least_squares(log(y + 10) ~ poly(age, 2) + I(age > 50 | sex == "F") + ordered(pen))
   expect_least_squares(y ~ 0 + pen + age)
+  expect_least_squares(y ~ C(factor(pen), stats::contr.sum) + ave(age, sex, FUN = mean))
   expect_least_squares(y ~ sex + offset(age / 10))
 })
 
@@ -34,7 +35,7 @@ test_that("aliased effects are NA, as in lm()", {
 })
 
 test_that("a factor of many levels takes the intercept's place", {
-  expect_least_squares(y ~ sex + group + age, y ~ 0 + group + sex + age)
+  expect_least_squares(y ~ sex + group + I(age^2L), y ~ 0 + group + sex + I(age^2L))
   expect_least_squares(y ~ group + I(group < "g050"), y ~ 0 + group + I(group < "g050"))
   terms <- fixed_effects(fit_to(y ~ group:sex + age))$term
   expect_setequal(terms, c("age", with(records, paste0("group", group, ":sex", sex))))
@@ -47,6 +48,10 @@ test_that("a factor with one level, or with unused ones, is ordinary", {
   expect_identical(effects$term, c("(Intercept)", "farmhome", "sexM"))
   expect_identical(effects$estimate[-2], fixed_effects(fit_to(y ~ sex))$estimate)
   expect_identical(effects$estimate[[2]], NA_real_)
+  alone <- fixed_effects(short_fit(I(y + 100) ~ 0 + farm, records, herd$genotypes))
+  expect_equal(alone$estimate, 100 + mean(records$y), tolerance = 0.002)
+  stats::contrasts(records$sex) <- stats::contr.sum(3)
+  expect_warning(short_fit(y ~ sex, records, herd$genotypes), class = "cubreed_warning_formula")
 })
 
 test_that("a model may have no fixed effects", {
@@ -93,6 +98,7 @@ test_that("a formula that cannot be fitted is refused", {
   refused(length ~ sex, "length, which is not a column")
   refused(y ~ (1 | cage), "cage, which is not a column")
   refused(y ~ log(sex), "cannot be evaluated")
+  refused(y ~ offset(sex), "cannot be evaluated")
   refused(cbind(y, age) ~ sex, "one trait")
   outside <- 1:3
   refused(y ~ (1 | outside), "one value for each row")

@@ -48,6 +48,13 @@ test_that("a bad index is refused", {
   expect_cubreed_error(genotypes[, c(1, 1)][, "m1"], "markers", "More than one")
 })
 
+test_that("what a matrix can do and packed genotypes cannot is refused", {
+  expect_cubreed_error(rbind(genotypes, genotypes), "argument", "cannot be joined")
+  expect_cubreed_error(cbind(genotypes, genotypes), "argument", "cannot be joined")
+  expect_cubreed_error(t(genotypes), "argument", "cannot be transposed")
+  expect_cubreed_error(genotypes[1, 1] <- 0, "argument", "cannot be edited")
+})
+
 test_that("IDs and marker names can be replaced, by valid ones", {
   rownames(genotypes) <- 1e5 * 1:11
   colnames(genotypes)[[2]] <- "second"

@@ -44,6 +44,7 @@ test_that("one individual, or none, can be predicted", {
 test_that("markers are matched by name, and others are ignored", {
   expect_same_values(predict(fit, cbind(counts[-training, 1061:1], extra = 1L)))
   expect_identical(nrow(dropped(expected)), 0L)
+  expect_cubreed_error(dropped(expected["gebv"]), "argument", "just as it was returned")
 })
 
 test_that("the count is turned round where the other allele is counted", {
@@ -56,6 +57,18 @@ test_that("the count is turned round where the other allele is counted", {
   }
   expect_same_values(predict_edited(map$other_allele <- NA))
   expect_same_values(predict_edited(map$allele <- NA))
+})
+
+test_that("with the counted alleles alone, a second spelling is not taken for the other allele", {
+  fit$predictor$map$other_allele <- NA_character_
+  expect_warning(regexp = loosely("2 with unclear alleles"), {
+    values <- predict_edited(object = fit, {
+      map$other_allele <- NA
+      map$allele[1:4] <- c("T", "a", "G", "")
+      counts[, 3] <- 2L - counts[, 3]
+    })
+  })
+  expect_same_values(values, predict_edited(counts[, 1:2] <- NA))
 })
 
 test_that("a polyploid's count is turned round too", {
@@ -91,6 +104,8 @@ test_that("repeated names are matched by position where the two lists are the sa
   fit <- short_fit(y ~ 1, herd$phenotypes[training, ], unnamed[training, ], iterations = 25)
   expect_same_values(predict(fit, unnamed[-training, ]))
   expect_warning(predict(fit, unnamed[, c(20:1, 21:1061)]), loosely("20 with a repeated name"))
+  fit$predictor$map$position <- unnamed$map$position <- NA_real_
+  expect_warning(predict(fit, unnamed), loosely("20 with a repeated name"))
 })
 
 test_that("genotypes with nothing to match are refused", {

@@ -51,6 +51,11 @@ test_that("weights are looked up in the data, then outside it", {
   expected <- breeding_values(fit_to(records, weights = w))
   by_column <- fit_to(cbind(records, daughters = 4 * w), weights = daughters / 4)
   expect_identical(breeding_values(by_column), expected)
+  formula <- local({
+    hidden <- w
+    y ~ age + (1 | pen)
+  })
+  expect_identical(breeding_values(fit_to(records, formula, weights = hidden)), expected)
   expect_false(identical(breeding_values(fit_to(records)), expected))
 })
 
