@@ -17,6 +17,10 @@ cpp_cuda_report <- function() {
     .Call(`_cubreed_cpp_cuda_report`)
 }
 
+cpp_cuda_load_library <- function(name) {
+    invisible(.Call(`_cubreed_cpp_cuda_load_library`, name))
+}
+
 cpp_cuda_free_bytes <- function() {
     .Call(`_cubreed_cpp_cuda_free_bytes`)
 }
@@ -63,5 +67,65 @@ cpp_project <- function(genotypes, mean, effect, threads) {
 
 cpp_simulate_population <- function(settings, threads) {
     .Call(`_cubreed_cpp_simulate_population`, settings, threads)
+}
+
+cpp_complete_rows <- function(table, threads) {
+    .Call(`_cubreed_cpp_complete_rows`, table, threads)
+}
+
+cpp_column_means <- function(table, settings) {
+    .Call(`_cubreed_cpp_column_means`, table, settings)
+}
+
+cpp_covariance <- function(x, y, request, settings) {
+    .Call(`_cubreed_cpp_covariance`, x, y, request, settings)
+}
+
+cpp_write_triangle <- function(matrix, path) {
+    invisible(.Call(`_cubreed_cpp_write_triangle`, matrix, path))
+}
+
+cpp_write_constant_triangle <- function(size, value, path) {
+    invisible(.Call(`_cubreed_cpp_write_constant_triangle`, size, value, path))
+}
+
+cpp_read_triangle <- function(path, size, attributes, threads) {
+    .Call(`_cubreed_cpp_read_triangle`, path, size, attributes, threads)
+}
+
+cpp_survey_matrix <- function(matrix, threads) {
+    .Call(`_cubreed_cpp_survey_matrix`, matrix, threads)
+}
+
+cpp_eigenvalues_exceed <- function(matrix, bound, settings) {
+    .Call(`_cubreed_cpp_eigenvalues_exceed`, matrix, bound, settings)
+}
+
+cpp_principal_components <- function(matrix, count, settings) {
+    .Call(`_cubreed_cpp_principal_components`, matrix, count, settings)
+}
+
+cpp_similar_pairs <- function(matrix, threshold, most) {
+    .Call(`_cubreed_cpp_similar_pairs`, matrix, threshold, most)
+}
+
+cpp_relationship_denominator <- function(recipe) {
+    .Call(`_cubreed_cpp_relationship_denominator`, recipe)
+}
+
+cpp_grm <- function(rows, columns, recipe, attributes, settings) {
+    .Call(`_cubreed_cpp_grm`, rows, columns, recipe, attributes, settings)
+}
+
+cpp_stream_grm <- function(genotypes, recipe, path, settings) {
+    invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, path, settings))
+}
+
+cpp_reml <- function(model, relationship, settings) {
+    .Call(`_cubreed_cpp_reml`, model, relationship, settings)
+}
+
+cpp_blup <- function(model, relationship, request, settings) {
+    .Call(`_cubreed_cpp_blup`, model, relationship, request, settings)
 }
 

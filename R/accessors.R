@@ -1,9 +1,10 @@
 #' The results of a fit
 #'
-#' Each function returns a data frame of posterior summaries, whose first column is the `trait`.
-#' They are taken over every kept iteration of every chain.
+#' Each function returns a data frame whose first column is the `trait`. For [fit_bayes()] they hold
+#' posterior summaries, over every kept iteration of every chain. [fit_gblup()] says how its own
+#' differ.
 #'
-#' @param fit A fit from [fit_bayes()].
+#' @param fit A fit from [fit_bayes()] or [fit_gblup()].
 #' @returns
 #' `breeding_values()` has a row for each genotyped individual, in the order of the genotypes:
 #' * `id`.
@@ -48,7 +49,9 @@ breeding_values <- function(fit) {
 #' @rdname breeding_values
 #' @export
 marker_effects <- function(fit) {
-  fit_table(fit, "marker_effects")
+  check_fit(fit)
+  check_has_markers(fit)
+  fit$tables$marker_effects
 }
 
 #' @rdname breeding_values
@@ -75,16 +78,27 @@ fit_table <- function(fit, name, call = caller_env()) {
 }
 
 check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
-  check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes}", arg, call)
+  check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes} or {.fn fit_gblup}", arg, call)
   check_format(fit, fit_format, arg, call)
+}
+
+check_has_markers <- function(fit, call = caller_env()) {
+  if (is.null(fit$predictor)) {
+    abort_cubreed("markers", c(
+      "This fit has no marker effects: it was made from a relationship matrix.",
+      i = "{.fn breeding_values} has everyone in that matrix, with or without records. For marker
+           effects, fit with {.arg genotypes}."
+    ), call = call)
+  }
 }
 
 #' What was left out, and why
 #'
-#' @param x A fit, or the table that [predict()][predict.cubreed_fit] returned.
+#' @param x A fit, the table that [predict()][predict.cubreed_fit] returned, or a block from [grm()]
+#'   between two sets of genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
-#'   used, by their `row` in the data and their `id`. For a prediction it lists each `marker` of the
-#'   fit that could not be used.
+#'   used, by their `row` in the data and their `id`. Otherwise it lists each `marker` that could
+#'   not be used in the second set of genotypes.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -103,7 +117,8 @@ dropped <- function(x) {
 #' Remove the training data from a fit
 #'
 #' A fit refers to its genotypes and records, so saving it saves them too. Without them it is
-#' smaller, and still has all its results and predicts as before.
+#' smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
+#' longer give the `pev` of new individuals.
 #'
 #' @inheritParams breeding_values
 #' @returns The fit, less its genotypes and records. It still has the IDs and breeding values of the
@@ -120,6 +135,6 @@ dropped <- function(x) {
 #' unlink(path)
 strip_fit <- function(fit) {
   check_fit(fit)
-  fit[c("genotypes", "records")] <- list(NULL)
+  fit["training"] <- list(NULL)
   fit
 }

@@ -22,7 +22,7 @@ as_genotypes <- function(x, map = NULL, ploidy = 2, ..., id = NULL, threads = NU
   check_no_dots(...)
   check_count(ploidy, max = 32)
   threads <- resolve_threads(threads)
-  if (inherits(x, "cubreed_genotypes") && is.null(map) && missing(ploidy)) {
+  if (is_packed(x) && is.null(map) && missing(ploidy)) {
     return(x)
   }
   table <- if (is.data.frame(x)) split_frame(x, id) else split_matrix(x, id)

@@ -41,12 +41,12 @@ with_engine_errors <- function(code, call = caller_env()) {
     code,
     `cubreed::FileError` = rethrow("file"),
     `cubreed::DeviceError` = rethrow("device"),
-    `cubreed::MemoryError` = rethrow("memory", "Use fewer chains, individuals or markers."),
-    `cubreed::NumericalError` = rethrow("numerical", "Check the priors' scale and the weights."),
+    `cubreed::MemoryError` = rethrow("memory", "Make the problem smaller, or use the CPU."),
+    `cubreed::NumericalError` = rethrow("numerical", "Check the weights and any priors' scale."),
     `std::bad_alloc` = function(error) {
       abort_cubreed("memory", c(
         "The host ran out of memory.",
-        i = "Use fewer chains, individuals or markers."
+        i = "Use fewer individuals, markers or chains."
       ), call = call)
     }
   )

@@ -3,9 +3,14 @@
 #' enough free memory, and otherwise the CPU; `"cuda"` never falls back. The first visible GPU is
 #' used: choose it with the environment variable `CUDA_VISIBLE_DEVICES`.
 #'
-#' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()]. It
-#' never changes a result. The CPU's fastest instruction set is used, unless the option
-#' `cubreed.instruction_set` names one: `"portable"` or `"avx2"`.
+#' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()].
+#' Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
+#' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its own
+#' setting.
+#'
+#' Two options are meant for testing. `cubreed.instruction_set` names the CPU's kernels, `"portable"`
+#' or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that matrices are
+#' made in, a multiple of 16, and keeps inputs from staying on the GPU.
 #'
 #' @section Conditions:
 #' Every error has the class `cubreed_error` and a narrower one, `cubreed_error_<kind>`. Warnings
@@ -18,12 +23,15 @@
 #' | `ids` | IDs are absent or repeated, or do not match. |
 #' | `genotypes` | Allele counts are out of range, or no marker varies. |
 #' | `markers` | Markers or their alleles do not match. |
+#' | `data` | A table is not numeric, or has too few rows or a missing value. |
+#' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
 #' | `formula` | The formula cannot be fitted. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
 #' | `device` | The device cannot be used. |
 #' | `memory` | The problem is too large for the device or the host. |
-#' | `numerical` | A chain left the finite numbers. |
-#' | `convergence` | The chains are too short (a warning). |
+#' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
+#' | `convergence` | The chains are too short, or REML did not settle (a warning). |
+#' | `variance` | A variance is zero, or the data cannot tell it from another (no error). |
 #' @keywords internal
 #' @useDynLib cubreed, .registration = TRUE
 #' @importFrom Rcpp evalCpp

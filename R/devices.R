@@ -69,25 +69,56 @@ check_device <- function(device, call = caller_env()) {
   }
 }
 
-# The name of the back end to run on: "cuda" or an instruction set. `engine_bytes(backend)` is the
-# need in the back end's own memory, and `host_bytes` what the host needs besides.
-choose_backend <- function(device, engine_bytes, host_bytes, remedy, call = caller_env()) {
-  if (device == "cuda" || (device == "auto" && cuda_info()$available)) {
-    need <- engine_bytes("cuda")
-    free <- with_engine_errors(cpp_cuda_free_bytes(), call)
-    if (need <= free) {
-      check_host_memory(host_bytes, remedy, call)
+# The name of the back end to run on: "cuda" or an instruction set. `need` has
+#   engine   a function that gives the bytes needed in a named back end's own memory
+#   host     the bytes that the host needs besides
+#   remedy   what to do if there are too few
+#   library  optionally, "cublas" or "cusolver"
+choose_backend <- function(device, need, call = caller_env()) {
+  check_host_memory(need$host, need$remedy, call)
+  if (device == "cuda") {
+    return(check_gpu(need, call))
+  }
+  if (device == "auto" && cuda_info()$available) {
+    refusal <- rlang::catch_cnd(check_gpu(need, call), "cubreed_error")
+    if (is.null(refusal)) {
       return("cuda")
     }
-    if (device == "cuda") {
-      abort_memory(need, free, "GPU", c(remedy, "Or use {.code device = \"cpu\"}."), call)
-    }
-    inform_cubreed("memory", "Using the CPU: this needs {format_bytes(need)} of GPU memory, and
-                              {format_bytes(free)} is free.")
+    inform_cubreed("device", c("Using the CPU.", i = "{refusal$message[[1]]}"))
   }
   backend <- instruction_set(call)
-  check_host_memory(host_bytes + engine_bytes(backend), remedy, call)
+  check_host_memory(need$host + need$engine(backend), need$remedy, call)
   backend
+}
+
+check_gpu <- function(need, call) {
+  if (!is.null(need$library)) with_engine_errors(cpp_cuda_load_library(need$library), call)
+  free <- with_engine_errors(cpp_cuda_free_bytes(), call)
+  if (need$engine("cuda") > free) {
+    remedy <- c(need$remedy, "Or use {.code device = \"cpu\"}.")
+    abort_memory(need$engine("cuda"), free, "GPU", remedy, call)
+  }
+  "cuda"
+}
+
+# What a tiled job needs beyond its result.
+tile_need <- function(result_bytes, remedy) {
+  list(engine = function(backend) 3e8, host = result_bytes, remedy = remedy, library = "cublas")
+}
+
+# For the Job of src/bindings.h. With a `label`, a long job shows a progress bar until `envir` ends.
+job_settings <- function(backend, threads, label = NULL, total = 1, envir = parent.frame(),
+                         call = caller_env()) {
+  tile <- getOption("cubreed.tile", 0)
+  check_number(tile, "a multiple of 16, up to 16,384", function(x) x %in% seq(0, 2^14, 16),
+    arg = "options(cubreed.tile)", call = call
+  )
+  progress <- function(done) NULL
+  if (!is.null(label)) {
+    bar <- cli::cli_progress_bar(label, total = total, auto_terminate = FALSE, .envir = envir)
+    progress <- function(done) cli::cli_progress_update(set = done, id = bar)
+  }
+  list(backend = backend, threads = threads, tile = tile, progress = progress)
 }
 
 instruction_set <- function(call = caller_env()) {

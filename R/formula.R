@@ -84,7 +84,8 @@ check_random_names <- function(random, call) {
       i = "Remove one of them."
     ), call = call)
   }
-  taken <- intersect(names(random), c("genetic", "residual", "h2", "marker", "prob_zero", "gebv"))
+  reserved <- c("genetic", "residual", "h2", "marker", "prob_zero", "gebv", "grm_scale")
+  taken <- intersect(names(random), reserved)
   if (length(taken) > 0) {
     abort_cubreed("formula", c(
       "A random term cannot be named {.field {taken[[1]]}}: the results use that name.",

@@ -53,6 +53,10 @@ packed_bytes <- function(individuals, markers, codes_per_allele = 1) {
   markers * if (codes_per_allele == 1) ceiling(individuals / 4) else 2 * individuals
 }
 
+is_packed <- function(x) {
+  inherits(x, "cubreed_genotypes")
+}
+
 # The engines trust the sizes, so every route to them passes through here.
 check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
   expected <- "genotypes from {.fn read_genotypes} or {.fn as_genotypes}"

@@ -17,10 +17,10 @@
 #' `pev` and `reliability` describe the value of the calls that an individual has. They leave out
 #' what its missing calls would have added, so they flatter one that has many.
 #'
-#' `pev` comes from the fit's stored draws, of which there are up to about 1,000, so it is a little
-#' noisier than in [breeding_values()].
+#' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
+#' [breeding_values()]. For [fit_gblup()] it is exact, and is worked out from the training data.
 #'
-#' @param object A fit from [fit_bayes()].
+#' @param object A fit from [fit_bayes()] or [fit_gblup()].
 #' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts. By
 #'   default, the individuals of the fit.
 #' @inheritParams fit_bayes
@@ -41,12 +41,11 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., device = "auto", th
   if (is.null(newdata)) {
     return(breeding_values(object))
   }
+  check_has_markers(object)
   predictor <- object$predictor
   aligned <- align_genotypes(newdata, predictor$map, predictor$ploidy, "the fit", threads)
-  newdata <- aligned$genotypes
-  projection <- cpp_project(newdata, predictor$mean, predictor$effect, threads)
-  pev <- prediction_variances(object, newdata, device, threads, rlang::current_env())
-  values <- with_trait(value_table(newdata$ids, projection, pev, predictor), object$trait)
+  pev <- prediction_variances(object, aligned$genotypes, device, threads, rlang::current_env())
+  values <- with_trait(project_values(predictor, aligned$genotypes, pev, threads), object$trait)
   structure(values, dropped = aligned$dropped)
 }
 
@@ -60,15 +59,33 @@ prediction_variances <- function(fit, newdata, device, threads, call) {
 
 #' @export
 prediction_variances.cubreed_bayes <- function(fit, newdata, device, threads, call) {
-  engine_bytes <- function(backend) {
-    cpp_sweep_bytes(backend, newdata, 0, 16) + 16 * 24 * nrow(newdata)
-  }
-  remedy <- "Predict fewer individuals at a time."
-  backend <- choose_backend(device, engine_bytes, 16 * 32 * nrow(newdata), remedy, call = call)
+  backend <- choose_backend(device, call = call, list(
+    engine = function(backend) cpp_sweep_bytes(backend, newdata, 0, 16) + 16 * 24 * nrow(newdata),
+    host = 16 * 32 * nrow(newdata), remedy = "Predict fewer individuals at a time."
+  ))
   predictor <- fit$predictor
   mean <- replace(predictor$mean, is.na(predictor$mean), 0)
   variance <- with_engine_errors(
     cpp_value_variances(predictor$draws, newdata, mean, backend, threads), call
   )
   variance * predictor$draw_scale^2
+}
+
+#' @export
+prediction_variances.cubreed_gblup <- function(fit, newdata, device, threads, call) {
+  if (is.null(fit$training)) {
+    warn_cubreed("argument", c(
+      "{.field pev} and {.field reliability} are missing, since this GBLUP fit has been stripped.",
+      i = "They need the training data: predict from the fit as it was before {.fn strip_fit}."
+    ))
+    return(rep(NA_real_, nrow(newdata)))
+  }
+  system <- fit$training$system
+  recorded <- fit$training$genotypes[system$recorded, ]
+  backend <- choose_gblup_backend(device, system$engine, nrow(recorded), call)
+  job <- job_settings(backend, threads, call = call)
+  relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
+  request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))
+  blup <- with_engine_errors(cpp_blup(system$engine, relationship, request, job), call)
+  blup$others$variance * system$scale^2
 }

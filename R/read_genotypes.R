@@ -76,45 +76,16 @@ check_bed_header <- function(path, call = caller_env()) {
   abort_cubreed("file", problem, call = call)
 }
 
-# The six columns of a .bim or a .fam as a character matrix, and the `line` of each row.
-read_plink_table <- function(path, encoding, call) {
-  lines <- trim_blanks(read_text_lines(path, encoding, call))
-  line <- which(nzchar(lines))
-  if (length(line) == 0) {
-    abort_cubreed("file", c("{.file {path}} is empty.", i = "Copy or make it again."), call = call)
-  }
-  cells <- strsplit(lines[line], "[ \t]+", perl = TRUE)
-  file <- list(path = path, call = call, line = line)
-  odd <- which(lengths(cells) != 6)[1]
-  if (!is.na(odd)) {
-    abort_line(file, line[[odd]], "has {length(cells[[odd]])} column{?s}, not 6.", c(
-      x = "It reads {.val {strtrim(lines[[line[[odd]]]], 80)}}.",
-      i = "PLINK separates columns by spaces or tabs, and allows neither inside a name."
-    ))
-  }
-  cells <- matrix(unlist(cells, use.names = FALSE), ncol = 6, byrow = TRUE)
-  # write.table() quotes text unless told not to.
-  cells[] <- sub("^\"(.+)\"$", "\\1", cells, perl = TRUE)
-  c(file, list(cells = cells))
-}
-
 read_fam <- function(path, family_sep, encoding, call = caller_env()) {
-  fam <- read_plink_table(path, encoding, call)
+  fam <- read_plink_table(path, encoding, 6, call)
   if (toupper(fam$cells[1, 2]) == "IID" || toupper(fam$cells[1, 5]) %in% c("SEX", "V5")) {
     abort_line(fam, fam$line[[1]], "is a header, and a .fam has none.", c(i = "Remove the line."))
   }
-  ids <- fam$cells[, 2]
-  remedy <- NULL
-  if (!is.null(family_sep)) {
-    ids <- paste0(fam$cells[, 1], family_sep, ids)
-  } else if (anyDuplicated(ids) && !anyDuplicated(paste(fam$cells[, 1], ids))) {
-    remedy <- "They differ by family: {.code family_sep = \"_\"} joins family and individual IDs."
-  }
-  as_unique_ids(ids, basename(path), remedy, call)
+  family_ids(fam$cells[, 1], fam$cells[, 2], family_sep, path, call)
 }
 
 read_bim <- function(path, encoding, call = caller_env()) {
-  bim <- read_plink_table(path, encoding, call)
+  bim <- read_plink_table(path, encoding, 6, call)
   cells <- bim$cells
   position <- suppressWarnings(as.numeric(cells[, 4]))
   odd <- which((!is.finite(position) & cells[, 4] != "NA") | position != round(position))[1]

@@ -41,9 +41,9 @@ check_ids_in_common <- function(individual, ids, genotype_ids, call) {
     return(invisible())
   }
   abort_cubreed("ids", c(
-    "{.arg data} and {.arg genotypes} have no IDs in common.",
+    "The records and the genotyped individuals have no IDs in common.",
     x = if (length(ids) == 0) "{.arg data} has no rows." else "{.arg data} has {.val {some(ids)}}.",
-    x = "{.arg genotypes} has {.val {some(genotype_ids)}}.",
+    x = "The genotyped individuals are {.val {some(genotype_ids)}}.",
     i = "IDs are matched as text. Check the column named in {.arg id}, and look for lost leading
          zeros, prefixes, spaces or letter case."
   ), call = call)

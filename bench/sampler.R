@@ -2,26 +2,20 @@
 #   Rscript bench/sampler.R [individuals] [markers]
 # It needs Linux, cubreed and BGLR. docs/performance.md describes the method.
 
+source("bench/tools.R")
 size <- as.numeric(c(commandArgs(TRUE), NA, NA)[1:2])
 size[is.na(size)] <- c(10000, 50000)[is.na(size)]
 warm_up <- 200
 
-# Each contender has a fresh process, which simulates the same data for itself.
-in_fresh_process <- function(contender, ...) {
-  worker <- parallel::makePSOCKcluster(1, timeout = 24 * 3600)
-  on.exit(parallel::stopCluster(worker))
-  run <- function(contender, size, ...) {
-    herd <- cubreed::simulate_population(size[[1]], size[[2]],
-      qtl = min(1000, size[[2]]), h2 = 0.5, seed = 1, missing_rate = 0.01
-    )
-    row <- contender(herd, ...)
-    peak <- grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)
-    data.frame(row, peak_gb = as.numeric(gsub("\\D", "", peak)) * 1024 / 1e9)
-  }
-  parallel::clusterCall(worker, run, contender, size, ...)[[1]]
+# Each contender simulates the same data for itself.
+simulate <- function(size) {
+  cubreed::simulate_population(size[[1]], size[[2]],
+    qtl = min(1000, size[[2]]), h2 = 0.5, seed = 1, missing_rate = 0.01
+  )
 }
 
-time_cubreed <- function(herd, warm_up, timed, device, threads, chains = 1) {
+time_cubreed <- function(timed, device, threads, chains = 1) {
+  herd <- simulate(size)
   whole <- system.time(fit <- suppressWarnings(cubreed::fit_bayes(
     y ~ 1, herd$phenotypes, herd$genotypes,
     prior = cubreed::bayes_c(0.95), iterations = warm_up + timed, burn_in = warm_up,
@@ -35,7 +29,8 @@ time_cubreed <- function(herd, warm_up, timed, device, threads, chains = 1) {
   )
 }
 
-time_bglr <- function(herd, warm_up, timed) {
+time_bglr <- function(timed) {
+  herd <- simulate(size)
   x <- matrix(0, nrow(herd$genotypes), ncol(herd$genotypes))
   for (columns in split(seq_len(ncol(x)), seq_len(ncol(x)) %/% 1000)) {
     centred <- scale(as.matrix(herd$genotypes[, columns]), scale = FALSE)
@@ -43,7 +38,7 @@ time_bglr <- function(herd, warm_up, timed) {
   }
   # A huge `counts` fixes probIn.
   markers <- list(X = x, model = "BayesC", probIn = 0.05, counts = 1e8)
-  whole <- system.time(log <- capture.output(fit <- BGLR::BGLR(
+  whole <- system.time(log <- capture.output(type = "message", fit <- BGLR::BGLR(
     herd$phenotypes$y,
     ETA = list(markers), nIter = warm_up + timed, burnIn = warm_up, thin = 1, saveAt = tempfile()
   )))
@@ -56,19 +51,14 @@ time_bglr <- function(herd, warm_up, timed) {
   )
 }
 
-cuda <- cubreed::cuda_info()
-cores <- unname(parallelly::availableCores())
 rows <- rbind(
-  if (cuda$available) in_fresh_process(time_cubreed, warm_up, 2000, "cuda", cores),
-  if (cuda$available) in_fresh_process(time_cubreed, warm_up, 2000, "cuda", cores, chains = 4),
-  if (cores > 2) in_fresh_process(time_cubreed, warm_up, 300, "cpu", cores),
-  in_fresh_process(time_cubreed, warm_up, 300, "cpu", 2),
-  in_fresh_process(time_bglr, warm_up, 50)
+  if (has_gpu) in_fresh_process(time_cubreed, 2000, "cuda", cores),
+  if (has_gpu) in_fresh_process(time_cubreed, 2000, "cuda", cores, chains = 4),
+  if (cores > 2) in_fresh_process(time_cubreed, 300, "cpu", cores),
+  in_fresh_process(time_cubreed, 300, "cpu", 2),
+  in_fresh_process(time_bglr, 50)
 )
 rows$times_bglr <- rows$chains * rows$ms[[nrow(rows)]] / rows$ms
 
-cpu <- sub(".*: ", "", grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)[1])
 cat(sprintf("%.0f individuals by %.0f markers\n", size[[1]], size[[2]]))
-cat(cpu, "with", cores, "cores;", c(cuda$devices$name, "no GPU")[[1]], "\n")
-cat(R.version.string, "with", sessionInfo()$BLAS, "\n")
-print(rows, digits = 3, row.names = FALSE)
+report(rows)

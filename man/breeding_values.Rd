@@ -19,7 +19,7 @@ fixed_effects(fit)
 random_effects(fit)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 }
 \value{
 \code{breeding_values()} has a row for each genotyped individual, in the order of the genotypes:
@@ -56,8 +56,9 @@ bulk \code{ess} of each \code{term}. The last two are \code{NA} for a variance t
 where it is aliased. \code{random_effects()} has the same for each \code{level} of each random \code{term}.
 }
 \description{
-Each function returns a data frame of posterior summaries, whose first column is the \code{trait}.
-They are taken over every kept iteration of every chain.
+Each function returns a data frame whose first column is the \code{trait}. For \code{\link[=fit_bayes]{fit_bayes()}} they hold
+posterior summaries, over every kept iteration of every chain. \code{\link[=fit_gblup]{fit_gblup()}} says how its own
+differ.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

@@ -14,9 +14,14 @@ Estimates marker effects and genomic breeding values from genotypes and records 
 enough free memory, and otherwise the CPU; \code{"cuda"} never falls back. The first visible GPU is
 used: choose it with the environment variable \code{CUDA_VISIBLE_DEVICES}.
 
-\code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}}. It
-never changes a result. The CPU's fastest instruction set is used, unless the option
-\code{cubreed.instruction_set} names one: \code{"portable"} or \code{"avx2"}.
+\code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}}.
+Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
+follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its own
+setting.
+
+Two options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels, \code{"portable"}
+or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that matrices are
+made in, a multiple of 16, and keeps inputs from staying on the GPU.
 }
 
 \section{Conditions}{
@@ -29,12 +34,15 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{ids} \tab IDs are absent or repeated, or do not match. \cr
    \code{genotypes} \tab Allele counts are out of range, or no marker varies. \cr
    \code{markers} \tab Markers or their alleles do not match. \cr
+   \code{data} \tab A table is not numeric, or has too few rows or a missing value. \cr
+   \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
    \code{formula} \tab The formula cannot be fitted. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
    \code{device} \tab The device cannot be used. \cr
    \code{memory} \tab The problem is too large for the device or the host. \cr
-   \code{numerical} \tab A chain left the finite numbers. \cr
-   \code{convergence} \tab The chains are too short (a warning). \cr
+   \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr
+   \code{convergence} \tab The chains are too short, or REML did not settle (a warning). \cr
+   \code{variance} \tab A variance is zero, or the data cannot tell it from another (no error). \cr
 }
 }
 

@@ -7,7 +7,7 @@
 \method{predict}{cubreed_fit}(object, newdata = NULL, ..., device = "auto", threads = NULL)
 }
 \arguments{
-\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}.}
+\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
 \item{newdata}{\link[=genotypes]{Packed genotypes}, or a matrix that \code{\link[=as_genotypes]{as_genotypes()}} accepts. By
 default, the individuals of the fit.}
@@ -42,8 +42,8 @@ markers.
 \code{pev} and \code{reliability} describe the value of the calls that an individual has. They leave out
 what its missing calls would have added, so they flatter one that has many.
 
-\code{pev} comes from the fit's stored draws, of which there are up to about 1,000, so it is a little
-noisier than in \code{\link[=breeding_values]{breeding_values()}}.
+For \code{\link[=fit_bayes]{fit_bayes()}}, \code{pev} comes from up to 1,000 stored draws, so it is a little noisier than in
+\code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_gblup]{fit_gblup()}} it is exact, and is worked out from the training data.
 }
 
 \examples{

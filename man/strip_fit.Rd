@@ -7,7 +7,7 @@
 strip_fit(fit)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 }
 \value{
 The fit, less its genotypes and records. It still has the IDs and breeding values of the
@@ -15,7 +15,8 @@ training individuals.
 }
 \description{
 A fit refers to its genotypes and records, so saving it saves them too. Without them it is
-smaller, and still has all its results and predicts as before.
+smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
+longer give the \code{pev} of new individuals.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

@@ -57,6 +57,15 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_cuda_load_library
+void cpp_cuda_load_library(const std::string& name);
+RcppExport SEXP _cubreed_cpp_cuda_load_library(SEXP nameSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< const std::string& >::type name(nameSEXP);
+    cpp_cuda_load_library(name);
+    return R_NilValue;
+END_RCPP
+}
 // cpp_cuda_free_bytes
 double cpp_cuda_free_bytes();
 RcppExport SEXP _cubreed_cpp_cuda_free_bytes() {
@@ -196,12 +205,190 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_complete_rows
+std::vector<int> cpp_complete_rows(const Rcpp::List& table, int threads);
+RcppExport SEXP _cubreed_cpp_complete_rows(SEXP tableSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type table(tableSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_complete_rows(table, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_column_means
+Rcpp::List cpp_column_means(const Rcpp::List& table, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_column_means(SEXP tableSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type table(tableSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_column_means(table, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_covariance
+SEXP cpp_covariance(const Rcpp::List& x, SEXP y, const Rcpp::List& request, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_covariance(SEXP xSEXP, SEXP ySEXP, SEXP requestSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type x(xSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type y(ySEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_covariance(x, y, request, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_write_triangle
+void cpp_write_triangle(const Rcpp::NumericMatrix& matrix, const std::string& path);
+RcppExport SEXP _cubreed_cpp_write_triangle(SEXP matrixSEXP, SEXP pathSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    cpp_write_triangle(matrix, path);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_write_constant_triangle
+void cpp_write_constant_triangle(int size, double value, const std::string& path);
+RcppExport SEXP _cubreed_cpp_write_constant_triangle(SEXP sizeSEXP, SEXP valueSEXP, SEXP pathSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< int >::type size(sizeSEXP);
+    Rcpp::traits::input_parameter< double >::type value(valueSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    cpp_write_constant_triangle(size, value, path);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_read_triangle
+SEXP cpp_read_triangle(const std::string& path, int size, const Rcpp::List& attributes, int threads);
+RcppExport SEXP _cubreed_cpp_read_triangle(SEXP pathSEXP, SEXP sizeSEXP, SEXP attributesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< int >::type size(sizeSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type attributes(attributesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_triangle(path, size, attributes, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_survey_matrix
+Rcpp::List cpp_survey_matrix(const Rcpp::NumericMatrix& matrix, int threads);
+RcppExport SEXP _cubreed_cpp_survey_matrix(SEXP matrixSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_survey_matrix(matrix, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_eigenvalues_exceed
+bool cpp_eigenvalues_exceed(const Rcpp::NumericMatrix& matrix, double bound, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_eigenvalues_exceed(SEXP matrixSEXP, SEXP boundSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< double >::type bound(boundSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_eigenvalues_exceed(matrix, bound, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_principal_components
+Rcpp::List cpp_principal_components(const Rcpp::NumericMatrix& matrix, int count, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_principal_components(SEXP matrixSEXP, SEXP countSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< int >::type count(countSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_principal_components(matrix, count, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_similar_pairs
+std::vector<double> cpp_similar_pairs(const Rcpp::NumericMatrix& matrix, double threshold, int most);
+RcppExport SEXP _cubreed_cpp_similar_pairs(SEXP matrixSEXP, SEXP thresholdSEXP, SEXP mostSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< double >::type threshold(thresholdSEXP);
+    Rcpp::traits::input_parameter< int >::type most(mostSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_similar_pairs(matrix, threshold, most));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_relationship_denominator
+double cpp_relationship_denominator(const Rcpp::List& recipe);
+RcppExport SEXP _cubreed_cpp_relationship_denominator(SEXP recipeSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_relationship_denominator(recipe));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_grm
+SEXP cpp_grm(const Rcpp::List& rows, const Rcpp::List& columns, const Rcpp::List& recipe, const Rcpp::List& attributes, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_grm(SEXP rowsSEXP, SEXP columnsSEXP, SEXP recipeSEXP, SEXP attributesSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type attributes(attributesSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_grm(rows, columns, recipe, attributes, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_stream_grm
+void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const std::string& path, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_stream_grm(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP pathSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    cpp_stream_grm(genotypes, recipe, path, settings);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_reml
+Rcpp::List cpp_reml(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_reml(SEXP modelSEXP, SEXP relationshipSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type relationship(relationshipSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_reml(model, relationship, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_blup
+Rcpp::List cpp_blup(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship, const Rcpp::List& request, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_blup(SEXP modelSEXP, SEXP relationshipSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type relationship(relationshipSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_blup(model, relationship, request, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 
 static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 5},
     {"_cubreed_cpp_instruction_sets", (DL_FUNC) &_cubreed_cpp_instruction_sets, 0},
     {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 0},
+    {"_cubreed_cpp_cuda_load_library", (DL_FUNC) &_cubreed_cpp_cuda_load_library, 1},
     {"_cubreed_cpp_cuda_free_bytes", (DL_FUNC) &_cubreed_cpp_cuda_free_bytes, 0},
     {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 4},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
@@ -214,6 +401,21 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 4},
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
+    {"_cubreed_cpp_complete_rows", (DL_FUNC) &_cubreed_cpp_complete_rows, 2},
+    {"_cubreed_cpp_column_means", (DL_FUNC) &_cubreed_cpp_column_means, 2},
+    {"_cubreed_cpp_covariance", (DL_FUNC) &_cubreed_cpp_covariance, 4},
+    {"_cubreed_cpp_write_triangle", (DL_FUNC) &_cubreed_cpp_write_triangle, 2},
+    {"_cubreed_cpp_write_constant_triangle", (DL_FUNC) &_cubreed_cpp_write_constant_triangle, 3},
+    {"_cubreed_cpp_read_triangle", (DL_FUNC) &_cubreed_cpp_read_triangle, 4},
+    {"_cubreed_cpp_survey_matrix", (DL_FUNC) &_cubreed_cpp_survey_matrix, 2},
+    {"_cubreed_cpp_eigenvalues_exceed", (DL_FUNC) &_cubreed_cpp_eigenvalues_exceed, 3},
+    {"_cubreed_cpp_principal_components", (DL_FUNC) &_cubreed_cpp_principal_components, 3},
+    {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
+    {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
+    {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
+    {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 4},
+    {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 3},
+    {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 4},
     {NULL, NULL, 0}
 };
 

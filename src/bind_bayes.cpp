@@ -26,19 +26,14 @@ cubreed::MarkerPrior to_marker_prior(const List& prior) {
 /// From the list that bayes_model() makes in R/bayes_model.R.
 cubreed::BayesModel to_model(const List& from, const List& genotypes, int seed) {
   cubreed::BayesModel model;
+  static_cast<cubreed::RecordModel&>(model) = cubreed::record_model(from);
   model.panel = {cubreed::genotype_view(genotypes), as<Integers>(from["rows"])};
   model.recorded = as<int>(from["recorded"]);
   model.marker_mean = as<Doubles>(from["marker_mean"]);
   model.marker_varies = as<Integers>(from["marker_varies"]);
-  model.response = as<Doubles>(from["response"]);
-  model.weight = as<Doubles>(from["weight"]);
   model.record_slot = as<Integers>(from["record_slot"]);
-  model.coefficients = Rf_ncols(from["basis"]);
-  model.basis = as<Doubles>(from["basis"]);
-  model.has_flat_term = as<bool>(from["has_flat_term"]);
-  for (const List term : as<List>(from["terms"])) {
-    model.terms.push_back({as<Integers>(term["level"]), as<int>(term["levels"]), to_prior(term)});
-  }
+  for (const List prior : as<List>(from["term_priors"]))
+    model.term_priors.push_back(to_prior(prior));
   model.to_fixed_effects = as<Doubles>(from["to_fixed_effects"]);
   model.residual_prior = to_prior(from["residual_prior"]);
   model.marker_prior = to_marker_prior(from["marker_prior"]);

@@ -26,6 +26,9 @@ Rcpp::List cpp_cuda_report() {
 }
 
 // [[Rcpp::export(rng = false)]]
+void cpp_cuda_load_library(const std::string& name) { cubreed::cuda_load_library(name); }
+
+// [[Rcpp::export(rng = false)]]
 double cpp_cuda_free_bytes() { return cubreed::cuda_free_bytes(); }
 
 // [[Rcpp::export(rng = false)]]

@@ -6,6 +6,7 @@
 
 #include "core/bayes_model.h"
 #include "core/bayes_state.h"
+#include "core/product_engine.h"
 #include "core/team.h"
 
 // All that the drivers know of a back end. Every array runs through one chain, then the next.
@@ -60,6 +61,9 @@ class Backend {
   virtual std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,
                                                     const std::vector<double>& marker_mean,
                                                     int chains, Team& team) const = 0;
+  /// `tile` forces the side of the tiles, and is a multiple of 16; zero leaves it to the back end.
+  virtual std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const = 0;
+  virtual std::unique_ptr<Algebra> algebra(Team& team) const = 0;
 };
 
 struct CudaDevice {
@@ -84,6 +88,8 @@ std::unique_ptr<Backend> cpu_backend(const std::string& instruction_set);
 // Defined in src/cuda, by absent.cpp in a build without CUDA. All but the first throw DeviceError
 // where there is no usable device.
 CudaReport cuda_report();
+/// Loads "cublas" or "cusolver".
+void cuda_load_library(const std::string& name);
 double cuda_free_bytes();
 std::unique_ptr<Backend> cuda_backend();
 

@@ -1,6 +1,5 @@
 #include "core/bayes_driver.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -9,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "core/eigen.h"
 #include "core/errors.h"
 #include "core/thinned_store.h"
 
@@ -47,7 +47,7 @@ PooledMoments pool(const std::vector<Moments>& moments, int chains, int draws) {
   const Eigen::ArrayXd variance =
       (squares + draws * (mean.colwise() - grand).square()).rowwise().sum() /
       (static_cast<double>(chains) * draws - 1);
-  return {{grand.data(), grand.data() + count}, {variance.data(), variance.data() + count}};
+  return {to_vector(grand), to_vector(variance)};
 }
 
 void summarise(ChainTallies tallies, const ChainPlan& plan, BayesResult& result) {

@@ -125,21 +125,19 @@ template <class Executor>
 void upload_terms(Executor& executor, const BayesModel& model, BayesState& state) {
   std::vector<int> term_start{0};
   std::vector<int> record_level;
-  std::vector<VariancePrior> priors;
   for (const FactorTerm& term : model.terms) {
     for (const int level : term.level) record_level.push_back(term_start.back() + level);
     term_start.push_back(term_start.back() + term.levels);
-    priors.push_back(term.prior);
   }
   const Grouping by_level(record_level, term_start.back(), model.weight);
   state.terms = static_cast<int>(model.terms.size());
-  state.flat_terms = model.has_flat_term ? 1 : 0;
-  state.flat_levels = term_start[state.flat_terms];
+  state.flat_terms = model.flat_terms();
+  state.flat_levels = model.flat_levels();
   state.levels = term_start.back();
   state.parameters = state.variance_of(state.terms);
   state.record_level = executor.upload(record_level);
   state.term_start = executor.upload(term_start);
-  state.term_prior = {executor.upload(priors), 0};
+  state.term_prior = {executor.upload(model.term_priors), 0};
   state.by_level = {executor.upload(by_level.start), executor.upload(by_level.record)};
   state.level_weight = {executor.upload(by_level.weight), 0};
 }

@@ -134,7 +134,8 @@ class ScoringEngine final : public ValueEngine {
   typename Parts::Panel panel_;
 };
 
-/// `Parts::Device` is whatever its executor needs to know beyond the team.
+/// `Parts::Device` is whatever its executor needs to know beyond the team. `Parts::Algebra` and
+/// `Parts::Products` are engines in themselves.
 template <class Parts>
 class AssembledBackend final : public Backend {
  public:
@@ -157,6 +158,14 @@ class AssembledBackend final : public Backend {
                                             const std::vector<double>& marker_mean, int chains,
                                             Team& team) const override {
     return std::make_unique<ScoringEngine<Parts>>(device_, source, marker_mean, chains, team);
+  }
+
+  std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const override {
+    return std::make_unique<typename Parts::Products>(device_, tile, team);
+  }
+
+  std::unique_ptr<Algebra> algebra(Team& team) const override {
+    return std::make_unique<typename Parts::Algebra>(device_, team);
   }
 
  private:

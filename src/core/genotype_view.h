@@ -50,6 +50,10 @@ struct GenotypeShape {
 struct GenotypeView : GenotypeShape {
   const std::uint8_t* data = nullptr;
 
+  bool is(const GenotypeView& other) const {
+    return data == other.data && individuals == other.individuals;
+  }
+
   const std::uint8_t* column(Index marker) const { return data + marker * column_bytes(); }
 };
 

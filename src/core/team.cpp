@@ -60,11 +60,15 @@ void Team::poll() {
 }
 
 void Team::for_each(Index items, const std::function<void(Index)>& job) {
+  for_each(items, size(), [&](Index item, int) { job(item); });
+}
+
+void Team::for_each(Index items, int parts, const std::function<void(Index, int)>& job) {
   std::atomic<Index> next{0};
-  run(static_cast<int>(std::clamp<Index>(items, 1, size())), [&](int part) {
+  run(static_cast<int>(std::clamp<Index>(items, 1, std::min(parts, size()))), [&](int part) {
     try {
       for (Index item = next++; item < items; item = next++) {
-        job(item);
+        job(item, part);
         if (part == 0) poll();
       }
     } catch (...) {

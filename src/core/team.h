@@ -44,6 +44,9 @@ class Team {
   /// Runs `job(item)` for each item below `items`, in any order, and polls between items.
   void for_each(Index items, const std::function<void(Index)>& job);
 
+  /// The same on at most `parts` threads, as `job(item, part)`.
+  void for_each(Index items, int parts, const std::function<void(Index, int)>& job);
+
  private:
   using Invoker = void (*)(const void*, int);
 

@@ -4,6 +4,7 @@
 #include "core/errors.h"
 #include "cpu/executor.h"
 #include "cpu/panel.h"
+#include "cpu/products.h"
 #include "cpu/sweep.h"
 
 namespace cubreed {
@@ -14,6 +15,8 @@ struct CpuParts {
   using Executor = cpu::Executor;
   using Panel = cpu::Panel;
   using Sweep = cpu::Sweep;
+  using Algebra = cpu::Algebra;
+  using Products = cpu::Products;
 };
 
 std::vector<cpu::InstructionSet> usable_instruction_sets() {

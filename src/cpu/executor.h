@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/bayes_steps.h"
+#include "core/pages.h"
 #include "core/team.h"
 #include "cpu/kernels.h"
 
@@ -24,6 +25,7 @@ class Executor {
   /// Left as the system gave it, for a caller that fills it all.
   void* reserve(Index bytes) {
     std::unique_ptr<void, Release> memory(::operator new(bytes, kAlignment));
+    prefer_huge_pages(memory.get(), bytes);
     return owned_.emplace_back(std::move(memory)).get();
   }
 

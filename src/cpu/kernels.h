@@ -2,15 +2,16 @@
 
 #include <cstdint>
 
+#include "core/matrix.h"
 #include "core/panel.h"
 
 #if defined(__x86_64__) && !defined(_WIN32)  // MinGW misaligns spilled AVX registers.
 #define CUBREED_HAS_AVX2 1
 #endif
 
-// The CPU's inner loops. They work on strips: the codes of kBlock markers for kStrip slots, marker
-// after marker. Dosages are in slot order. Calls come in tiles of 32 bytes, in which field f of
-// byte b is slot 32 f + b, so that a shift and a mask give 32 consecutive slots.
+// The CPU's inner loops. Those of the sweep work on strips: the codes of kBlock markers for kStrip
+// slots, marker after marker. Dosages are in slot order. Calls come in tiles of 32 bytes, in which
+// field f of byte b is slot 32 f + b, so that a shift and a mask give 32 consecutive slots.
 namespace cubreed::cpu {
 
 constexpr int kBlock = 128;
@@ -49,10 +50,30 @@ struct Kernels {
   void (*multiply)(const StripRun& run, const float* residual, float scale, ProductSums& sums);
 };
 
+// Relationships are made from unpacked calls, in bands of individuals. A band holds a quad after a
+// quad, and a quad is a 32-bit word for each individual, with its calls at four markers.
+constexpr int kRowBand = 16;
+constexpr int kColumnBand = 4;
+constexpr int kMostQuads = 1024;  // These overflow no 16-bit sum.
+
+/// What a missing call at one marker adds to the products with a band of other individuals.
+struct alignas(64) MissingTerms {
+  double with[kRowBand];
+};
+
+struct RelationshipKernels {
+  /// Adds the products of two bands to `to`, which has kRowBand rows and kColumnBand columns.
+  void (*multiply_bands)(const std::uint32_t* rows, const std::uint32_t* columns, int quads,
+                         Matrix to);
+  /// Sums the terms at the listed markers.
+  MissingTerms (*sum_terms)(const MissingTerms* terms, const std::uint16_t* markers, int count);
+};
+
 struct InstructionSet {
   const char* name;
   Kernels calls;
   Kernels dosages;
+  RelationshipKernels relationships;
 };
 
 InstructionSet portable_instruction_set();

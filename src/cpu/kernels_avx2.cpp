@@ -160,12 +160,46 @@ CUBREED_AVX2 void multiply_dosages(const StripRun& run, const float* residual, f
   plain::multiply_dosages(run, residual, scale, sums);
 }
 
+CUBREED_AVX2 CUBREED_INLINE void add_integers(__m256i pairs, double* to) {
+  const __m256i sums = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+  const __m256d low = _mm256_cvtepi32_pd(_mm256_castsi256_si128(sums));
+  const __m256d high = _mm256_cvtepi32_pd(_mm256_extracti128_si256(sums, 1));
+  _mm256_storeu_pd(to, _mm256_add_pd(_mm256_loadu_pd(to), low));
+  _mm256_storeu_pd(to + 4, _mm256_add_pd(_mm256_loadu_pd(to + 4), high));
+}
+
+CUBREED_AVX2 void multiply_bands(const std::uint32_t* rows, const std::uint32_t* columns, int quads,
+                                 Matrix to) {
+  static_assert(kRowBand == 16 && kMostQuads * 8 <= INT16_MAX);
+  __m256i sums[kColumnBand][2] = {};
+#pragma GCC unroll 2
+  for (int quad = 0; quad < quads; ++quad, rows += kRowBand, columns += kColumnBand) {
+    const __m256i calls[2] = {load(rows), load(rows + 8)};
+#pragma GCC unroll 8
+    for (int at = 0; at < 2 * kColumnBand; ++at) {
+      const __m256i other = _mm256_set1_epi32(static_cast<int>(columns[at / 2]));
+      __m256i& sum = sums[at / 2][at % 2];
+      sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(calls[at % 2], other));
+      asm("" : "+x"(sum));
+    }
+  }
+#pragma GCC unroll 8
+  for (int at = 0; at < 2 * kColumnBand; ++at)
+    add_integers(sums[at / 2][at % 2], &to(at % 2 * 8, at / 2));
+}
+
+CUBREED_AVX2 MissingTerms sum_terms(const MissingTerms* terms, const std::uint16_t* markers,
+                                    int count) {
+  return plain::sum_terms(terms, markers, count);
+}
+
 }  // namespace
 
 InstructionSet avx2_instruction_set() {
   return {"avx2",
           {apply_call_moves, weigh, multiply_calls},
-          {apply_dosage_moves, weigh, multiply_dosages}};
+          {apply_dosage_moves, weigh, multiply_dosages},
+          {multiply_bands, sum_terms}};
 }
 
 }  // namespace cubreed::cpu

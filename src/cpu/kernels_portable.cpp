@@ -62,12 +62,36 @@ void multiply_calls(const StripRun& run, const float* residual, float scale, Pro
   }
 }
 
+/// Two calls share each 16-bit lane. With the other pair reversed, the high byte of their product
+/// is the sum of the two products that are wanted.
+void multiply_bands(const std::uint32_t* rows, const std::uint32_t* columns, int quads, Matrix to) {
+  std::uint16_t sums[kColumnBand][kRowBand][2] = {};
+  for (int quad = 0; quad < quads; ++quad, rows += kRowBand, columns += kColumnBand) {
+    std::uint16_t pairs[kRowBand][2];
+    std::memcpy(pairs, rows, sizeof pairs);
+    for (int k = 0; k < kColumnBand; ++k) {
+      const std::uint32_t swapped =
+          (columns[k] & 0x00FF00FFU) << 8 | (columns[k] >> 8 & 0x00FF00FFU);
+      std::uint16_t reversed[2];
+      std::memcpy(reversed, &swapped, sizeof reversed);
+      for (int i = 0; i < kRowBand; ++i) {
+        sums[k][i][0] += static_cast<std::uint16_t>(pairs[i][0] * reversed[0]) >> 8;
+        sums[k][i][1] += static_cast<std::uint16_t>(pairs[i][1] * reversed[1]) >> 8;
+      }
+    }
+  }
+  for (int k = 0; k < kColumnBand; ++k) {
+    for (int i = 0; i < kRowBand; ++i) to(i, k) += sums[k][i][0] + sums[k][i][1];
+  }
+}
+
 }  // namespace
 
 InstructionSet portable_instruction_set() {
   return {"portable",
           {apply_call_moves, plain::weigh, multiply_calls},
-          {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages}};
+          {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages},
+          {multiply_bands, plain::sum_terms}};
 }
 
 }  // namespace cubreed::cpu

@@ -96,4 +96,14 @@ CUBREED_INLINE void multiply_dosages(const StripRun& run, const float* residual,
   }
 }
 
+CUBREED_INLINE MissingTerms sum_terms(const MissingTerms* terms, const std::uint16_t* markers,
+                                      int count) {
+  MissingTerms total{};
+  for (int k = 0; k < count; ++k) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kRowBand; ++i) total.with[i] += terms[markers[k]].with[i];
+  }
+  return total;
+}
+
 }  // namespace cubreed::cpu::plain

@@ -15,6 +15,8 @@ CudaReport cuda_report() {
   return report;
 }
 
+void cuda_load_library(const std::string& /*name*/) { throw DeviceError(kProblem); }
+
 double cuda_free_bytes() { throw DeviceError(kProblem); }
 
 std::unique_ptr<Backend> cuda_backend() { throw DeviceError(kProblem); }

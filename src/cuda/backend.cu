@@ -6,6 +6,7 @@
 #include "core/engines.h"
 #include "cuda/executor.cuh"
 #include "cuda/panel.cuh"
+#include "cuda/products.cuh"
 #include "cuda/sweep.cuh"
 
 namespace cubreed {
@@ -18,6 +19,8 @@ struct CudaParts {
   using Executor = cuda::Executor;
   using Panel = cuda::Panel;
   using Sweep = cuda::Sweep;
+  using Algebra = cuda::Algebra;
+  using Products = cuda::Products;
 };
 
 __global__ void probe_kernel() {}
@@ -68,13 +71,15 @@ CudaReport cuda_report() {
   return report;
 }
 
+void cuda_load_library(const std::string& name) {
+  cuda::cublas();
+  if (name == "cusolver") cuda::cusolver();
+}
+
 double cuda_free_bytes() {
   check_not_forked();
-  std::size_t free_bytes = 0;
-  std::size_t total_bytes = 0;
   cuda::check(cudaSetDevice(kDevice), "starting the GPU");
-  cuda::check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for free memory");
-  return static_cast<double>(free_bytes);
+  return static_cast<double>(cuda::free_bytes());
 }
 
 std::unique_ptr<Backend> cuda_backend() {

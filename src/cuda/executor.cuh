@@ -67,9 +67,7 @@ class Executor {
  public:
   Executor(int device, Team& team) : device_(device), team_(team) {
     check(cudaSetDevice(device), "choosing the device");
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-    stream_.reset(stream);
+    stream_ = new_stream();
   }
 
   ~Executor() { cudaStreamSynchronize(stream_.get()); }
@@ -77,6 +75,10 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   int device() const { return device_; }
+  Team& team() const { return team_; }
+  cudaStream_t stream() const { return stream_.get(); }
+
+  void* reserve(Index bytes) { return allocate<char>(1, bytes).data; }
 
   template <class T>
   PerChain<T> allocate(int chains, Index count) {

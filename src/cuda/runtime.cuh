@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "core/errors.h"
-#include "core/portable.h"
+#include "core/matrix.h"
 
 namespace cubreed::cuda {
 
@@ -42,6 +42,27 @@ inline DeviceMemory device_memory(Index bytes) {
   const std::string doing = "allocating " + std::to_string(bytes) + " bytes";
   check(cudaMalloc(&memory, bytes), doing.c_str());
   return DeviceMemory(memory);
+}
+
+inline Index free_bytes() {
+  std::size_t available = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&available, &total), "asking for free memory");
+  return static_cast<Index>(available);
+}
+
+inline Owned<cudaStream_t, cudaStreamDestroy> new_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  return Owned<cudaStream_t, cudaStreamDestroy>(stream);
+}
+
+/// Queues a copy, without gaps between its columns.
+inline void copy_to_host(Matrix from, double* to, cudaStream_t stream) {
+  const std::size_t width = from.rows * sizeof(double);
+  check(cudaMemcpy2DAsync(to, width, from.data, from.stride * sizeof(double), width, from.columns,
+                          cudaMemcpyDeviceToHost, stream),
+        "receiving");
 }
 
 struct LaunchShape {

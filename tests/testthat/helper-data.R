@@ -59,3 +59,18 @@ stored_effects <- function(fit) {
   }
   matrix(vapply(fit$predictor$draws, decode, numeric(markers)), markers) * fit$predictor$draw_scale
 }
+
+mice <- function() {
+  list(
+    genotypes = read_genotypes(real_data("mice", "mice.bed")),
+    records = read_phenotypes(real_data("mice", "phenotypes.csv"))
+  )
+}
+
+wheat <- function() {
+  counts <- utils::read.csv(real_data("wheat", "genotypes.csv"), check.names = FALSE)
+  list(
+    genotypes = as_genotypes(counts),
+    records = read_phenotypes(real_data("wheat", "phenotypes.csv"))
+  )
+}

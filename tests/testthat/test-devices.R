@@ -52,8 +52,9 @@ for (device in c("cpu", "cuda")) {
 
 test_that("only device = \"auto\" falls back when the GPU is too small", {
   skip_without_cuda()
-  bytes <- function(backend) if (backend == "cuda") 1e15 else 1
-  expect_message(backend <- choose_backend("auto", bytes, 1, ""), class = "cubreed_message_memory")
+  need <- list(engine = function(backend) if (backend == "cuda") 1e15 else 1, host = 1, remedy = "")
+  expect_cubreed_error(choose_backend("cuda", need), "memory", "1 PB of GPU memory")
+  expect_message(backend <- choose_backend("auto", need), loosely("Using the CPU.*1 PB"))
   expect_identical(backend, instruction_set())
 })
 

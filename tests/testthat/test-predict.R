@@ -122,7 +122,6 @@ test_that("a saved fit predicts as before, with or without its data", {
     saveRDS(saved, path)
     expect_identical(predict(readRDS(path), candidates, device = "cpu"), expected)
   }
-  expect_null(strip_fit(fit)$genotypes)
-  expect_null(strip_fit(fit)$records)
+  expect_null(strip_fit(fit)$training)
   expect_identical(summary(strip_fit(fit)), summary(fit))
 })

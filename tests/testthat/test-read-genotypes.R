@@ -1,16 +1,3 @@
-# Writes a file set from PLINK's own description of the format, and returns the .bed's path.
-local_plink <- function(counts, envir = parent.frame()) {
-  prefix <- file.path(withr::local_tempdir(.local_envir = envir), "my set.v2")
-  code <- matrix(c(3L, 2L, 0L)[counts + 1], nrow(counts))
-  code <- rbind(replace(code, is.na(code), 1L), matrix(0L, -nrow(code) %% 4, ncol(code)))
-  bytes <- colSums(matrix(code, 4) * 4^(0:3))
-  writeBin(as.raw(c(0x6c, 0x1b, 1, bytes)), paste0(prefix, ".bed"))
-  writeLines(paste("0", rownames(counts), "0 0 1 -9"), paste0(prefix, ".fam"))
-  bim <- paste("1", colnames(counts), 0, seq_len(ncol(counts)), "T", "C", sep = "\t")
-  writeLines(bim, paste0(prefix, ".bim"))
-  paste0(prefix, ".bed")
-}
-
 # Reads a file set after `edit` has changed the lines of its .bim or its .fam.
 read_edited <- function(extension, edit, ..., n = 10) {
   bed <- local_plink(random_counts(n, 30, missing = 0.1))

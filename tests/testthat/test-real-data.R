@@ -1,18 +1,3 @@
-mice <- function() {
-  list(
-    genotypes = read_genotypes(real_data("mice", "mice.bed")),
-    records = read_phenotypes(real_data("mice", "phenotypes.csv"))
-  )
-}
-
-wheat <- function() {
-  counts <- utils::read.csv(real_data("wheat", "genotypes.csv"), check.names = FALSE)
-  list(
-    genotypes = as_genotypes(counts),
-    records = read_phenotypes(real_data("wheat", "phenotypes.csv"))
-  )
-}
-
 # `variances` and the file hold posterior means from long runs of BGLR 1.1.4.
 expect_bglr <- function(fit, path, variances) {
   reference <- read_phenotypes(path)

@@ -1,0 +1,139 @@
+#' Estimate breeding values with GBLUP
+#'
+#' Fits a linear mixed model with genomic relationships, and estimates its variances by restricted
+#' maximum likelihood (REML), on the GPU or the CPU.
+#'
+#' @section The model:
+#' The model is that of [fit_bayes()], with breeding values whose covariance is `grm_scale` times a
+#' relationship matrix. From `genotypes`, that is VanRaden's, at the allele frequencies of the
+#' individuals with records. It is the same as giving every marker a normal effect, so the marker
+#' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never inverted:
+#' clones, or more individuals than markers, need no special care.
+#'
+#' @inheritSection fit_bayes Formula
+#' @inheritSection fit_bayes Records
+#'
+#' @section Results:
+#' The accessors, such as [breeding_values()], give the same tables as for [fit_bayes()]:
+#' * `pev`, and the `sd` of any effect, are those of best linear unbiased prediction at the estimated
+#'   variances. They allow for the fixed effects being estimated. `inclusion` is 1.
+#' * `grm_scale` is the multiplier that other programs report. `genetic` is the variance that it
+#'   implies among the individuals with records: `grm_scale` times the mean of their diagonal less the
+#'   mean of all their relationships. For inbred lines it is about twice `grm_scale`.
+#' * The `sd` of a variance is its standard error, from the average information. Its interval is 1.96
+#'   of those each way, cut off where the possible values end. `rhat` and `ess` are `NA`.
+#' * A variance whose best estimate is zero is exactly 0, with a message and no standard error. One
+#'   that the data cannot tell from another, such as that of `(1 | id)` with single records, gives a
+#'   warning, and has none either.
+#'
+#' @section Size:
+#' Time grows with the cube of the number of records, and memory with its square: about 16 bytes
+#' times that. The limit is 46,000 records. Individuals without records cost little.
+#'
+#' @inheritParams fit_bayes
+#' @param genotypes [Packed genotypes][genotypes], unless `relationship` is given.
+#' @param relationship A symmetric matrix named by ID, to use in place of `genotypes`. Everyone in it
+#'   gets a breeding value, and there are no marker effects. It may be singular, but no eigenvalue
+#'   may be below -5% of the mean of its diagonal.
+#' @returns A fit, which is plain R data. `fit$reml` has the number of `iterations` and whether they
+#'   `converged`.
+#' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
+#'   for variance parameter estimation in linear mixed models. *Biometrics* 51, 1440-1450.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, seed = 1)
+#' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
+#' fit
+#' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
+fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights = NULL,
+                      relationship = NULL, device = "auto", threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_flag(progress)
+  check_device(device)
+  threads <- resolve_threads(threads)
+  started <- proc.time()[["elapsed"]]
+  source <- gblup_source(genotypes, relationship, threads)
+  records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), source$ids)
+  check_factorisable(length(records$row), "record", "{.fn fit_bayes} has no such limit.")
+  model <- record_model(records)
+  recorded <- unique(records$individual)
+  related <- if (is.null(source$genotypes)) seq_along(source$ids) else recorded
+  model$engine$individual <- match(records$individual, related) - 1L
+  backend <- choose_gblup_backend(device, model$engine, length(related))
+  report_dropped_records(records)
+
+  frame <- rlang::current_env()
+  job <- function(label, ...) job_settings(backend, threads, if (progress) label, ..., envir = frame)
+  source <- relate_recorded(source, recorded, job("Relating"))
+  spread <- relationship_spread(source$relationship, unique(model$engine$individual) + 1L)
+  reml <- with_engine_errors(cpp_reml(model$engine, source$relationship, job("REML", total = NA)))
+  request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
+  blup <- with_engine_errors(cpp_blup(model$engine, source$relationship, request, job("Predicting")))
+
+  settings <- list(threads = threads, backend = backend)
+  fit <- new_gblup_fit(formula, records, source, model, c(reml, spread = spread), blup, settings)
+  fit$timing <- proc.time()[["elapsed"]] - started
+  report_reml(fit$reml)
+  fit
+}
+
+# The `ids`, and either the `genotypes` or the `relationship`.
+gblup_source <- function(genotypes, relationship, threads, call = caller_env()) {
+  if (is.null(relationship)) {
+    expected <- "packed genotypes, unless a matrix is given by name as {.arg relationship}"
+    check_class(genotypes, "cubreed_genotypes", expected, call = call)
+    check_genotypes(genotypes, call = call)
+    return(list(ids = genotypes$ids, genotypes = genotypes))
+  }
+  if (!is.null(genotypes)) {
+    inform_cubreed("argument", "{.arg relationship} is given, so {.arg genotypes} is not used.")
+  }
+  relationship <- as_relationship(relationship, threads, call = call)
+  check_factorisable(nrow(relationship), "individual", "Give {.arg genotypes} instead.", call)
+  list(ids = rownames(relationship), relationship = relationship)
+}
+
+choose_gblup_backend <- function(device, engine, individuals, call = caller_env()) {
+  records <- as.numeric(length(engine$response))
+  fixed <- ncol(engine$basis) + if (engine$has_flat_term) engine$terms[[1]]$levels else 0
+  matrices <- function(backend) {
+    squares <- c(records, individuals)^2
+    own <- if (backend == "cuda") 2 * squares[[1]] + squares[[2]] else max(squares)
+    8 * (own + (records + fixed) * (fixed + 4096)) + 3e8
+  }
+  choose_backend(device, call = call, list(
+    engine = matrices, host = 8 * individuals * (individuals + 4096), library = "cusolver",
+    remedy = "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
+  ))
+}
+
+# Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them;
+# or checks the user's own matrix.
+relate_recorded <- function(source, recorded, job, call = caller_env()) {
+  if (is.null(source$genotypes)) {
+    check_definite(source$relationship, job, "relationship", call)
+    return(source)
+  }
+  everyone <- length(recorded) == length(source$ids)
+  own <- if (everyone) source$genotypes else source$genotypes[recorded, ]
+  recipe <- relationship_recipe(own, "vanraden", NULL, NULL, job$threads, call)
+  c(source, list(
+    relationship = with_engine_errors(cpp_grm(own, own, recipe, list(), job), call),
+    recorded = recorded,
+    markers = list(genotypes = own, recipe = recipe, others = source$genotypes[-recorded, ])
+  ))
+}
+
+# The variance among the individuals in `rows` that a `grm_scale` of 1 implies.
+relationship_spread <- function(relationship, rows, call = caller_env()) {
+  share <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
+  own <- sum(share * diagonal(relationship))
+  spread <- own - sum(share * (relationship %*% share))
+  if (spread <= 1e-10 * abs(own)) {
+    abort_cubreed("relationship", c(
+      "The relationships do not tell the individuals with records apart.",
+      i = "Check that there are records on several individuals, and that they are not all clones."
+    ), call = call)
+  }
+  spread
+}

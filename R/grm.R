@@ -1,0 +1,203 @@
+#' Genomic relationship matrices
+#'
+#' Computes the relationships between individuals from their markers, on the GPU or the CPU.
+#'
+#' Let \eqn{x} be an allele count, \eqn{p} that allele's frequency, \eqn{q = 1 - p} and \eqn{k} the
+#' ploidy. A relationship is the sum over markers of the product of two individuals' codes, over a
+#' denominator that is a sum over markers too. `weights` multiply each marker's part in both sums.
+#'
+#' | `method` | Code | Part of the denominator |
+#' |---|---|---|
+#' | `"vanraden"` | \eqn{x - kp} | \eqn{kpq} |
+#' | `"standardised"` | \eqn{(x - kp) / \sqrt{kpq}}{(x - kp) / sqrt(kpq)} | 1 |
+#' | `"dominance"` | \eqn{-2p^2}, \eqn{2pq}, \eqn{-2q^2} for \eqn{x} = 0, 1, 2 | \eqn{(2pq)^2} |
+#'
+#' These are VanRaden's first method, that of GCTA and PLINK, and Vitezica's. As in PLINK, a marker
+#' with one allele adds nothing to standardised relationships but still counts in their denominator.
+#' Dominance needs whole counts. For polyploids it is the digenic kind, with the code
+#' \eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the part \eqn{2k(k - 1)p^2q^2}.
+#'
+#' In every method a missing call takes the marker's mean, so its code is zero, and all pairs share
+#' one denominator. GCTA and PLINK instead divide by each pair's own number of called markers, so
+#' they agree with `grm()` on complete data only. A marker with no calls at all is left out, unless
+#' its frequency is given.
+#'
+#' VanRaden's method on hard calls, without weights and with up to 8% of calls missing, uses exact
+#' integer products and is by far the fastest. Everything else is in double precision. The result
+#' takes 8 bytes a cell on the host, and need not fit on the GPU; [write_grm()] makes one that does
+#' not fit on the host either.
+#'
+#' @param genotypes [Packed genotypes][genotypes].
+#' @param method `"vanraden"`, `"standardised"` or `"dominance"`.
+#' @param frequencies The frequencies of the counted alleles in the base population; by default,
+#'   those among all of `genotypes`. Give one number for all markers, or one for each, matched by
+#'   name if they have names. Or give a data frame with `marker`, `frequency` and the alleles, such
+#'   as `summary(base)$markers`, which is matched by allele too.
+#' @param weights A weight of zero or more for each marker, matched by name if they have names.
+#' @param rows,columns For a block of the matrix, the individuals of each side: by ID, by number or
+#'   as a logical vector. `columns` may instead be the genotypes of other individuals, whose markers
+#'   are matched as by [predict()][predict.cubreed_fit]. Neither changes the frequencies.
+#' @inheritParams fit_bayes
+#' @returns A matrix named by ID, with the attributes `ploidy`, `method` and `markers` (how many were
+#'   used).
+#' @references VanRaden (2008). Efficient methods to compute genomic predictions. *Journal of Dairy
+#'   Science* 91, 4414-4423.
+#'
+#'   Vitezica, Varona and Legarra (2013). On the additive and dominant variance and covariance of
+#'   individuals within the genomic selection scope. *Genetics* 195, 1223-1230.
+#' @seealso [inbreeding()], [principal_components()], [likely_duplicates()], [fit_gblup()]
+#' @export
+#' @examples
+#' genotypes <- simulate_population(50, 1000, seed = 1)$genotypes
+#' grm(genotypes, threads = 2)[1:3, 1:3]
+#' grm(genotypes, "dominance", rows = "ind07", columns = 1:4, threads = 2)
+grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights = NULL,
+                rows = NULL, columns = NULL, device = "auto", threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_genotypes(genotypes)
+  check_flag(progress)
+  check_device(device)
+  threads <- resolve_threads(threads)
+  left <- pick_individuals(genotypes, rows)
+  others <- if (is_packed(columns)) {
+    align_genotypes(columns, genotypes$map, genotypes$ploidy, "the genotypes", threads)
+  }
+  right <- others$genotypes %||%
+    if (identical(rows, columns)) left else pick_individuals(genotypes, columns)
+  remedy <- "{.fn write_grm} writes a matrix of any size to disk. Or ask for a block, with
+             {.arg rows} and {.arg columns}."
+  backend <- choose_backend(device, tile_need(8 * nrow(left) * nrow(right), remedy))
+  recipe <- relationship_recipe(genotypes, method, frequencies, weights, threads)
+  if (!is.null(others) && recipe$name == "dominance") check_dominance(right)
+  attributes <- list(
+    dimnames = list(left$ids, right$ids), ploidy = genotypes$ploidy, method = recipe$name,
+    markers = recipe$markers, dropped = others$dropped
+  )
+  if (nrow(left) == 0 || nrow(right) == 0) {
+    return(rlang::exec(structure, matrix(0, nrow(left), nrow(right)), !!!attributes))
+  }
+  job <- job_settings(backend, threads, if (progress) "Relating")
+  with_engine_errors(cpp_grm(left, right, recipe, attributes, job))
+}
+
+pick_individuals <- function(genotypes, index, call = caller_env()) {
+  if (is.null(index)) {
+    return(genotypes)
+  }
+  genotypes[locate(index, genotypes$ids, "individual", "ids", call), ]
+}
+
+# In the order of RelationshipMethod in src/core/relationship.h.
+relationship_methods <- c("vanraden", "standardised", "dominance")
+
+# What relationship_rule() in src/core/relationship.h takes, with the method's `name` and the number
+# of `markers` in use.
+relationship_recipe <- function(genotypes, method, frequencies, weights, threads,
+                                call = caller_env()) {
+  if (identical(method, "standardized")) method <- "standardised"
+  check_choice(method, relationship_methods, call = call)
+  if (method == "dominance") check_dominance(genotypes, call)
+  seen <- summarise_markers(genotypes, seq_len(nrow(genotypes)), threads)
+  frequency <- seen$frequency
+  if (is.null(frequencies)) {
+    check_enough_individuals(genotypes, call)
+    check_markers_vary(seen, nrow(genotypes), call)
+  } else {
+    frequency <- base_frequencies(frequencies, genotypes$map, call)
+    if (method == "standardised") check_fixed_alleles(frequency, seen, genotypes$map, call)
+  }
+  weight <- if (!is.null(weights)) marker_weights(weights, genotypes$map, call)
+  used <- !is.na(frequency) & (weight %||% 1) > 0
+  if (!any(used & frequency > 0 & frequency < 1)) {
+    abort_cubreed("genotypes", c(
+      "No marker varies in the base population and has a weight above zero.",
+      i = "Check {.arg frequencies} and {.arg weights}."
+    ), call = call)
+  }
+  list(
+    method = match(method, relationship_methods) - 1L, ploidy = genotypes$ploidy,
+    frequency = frequency, weight = weight %||% numeric(), name = method, markers = sum(used)
+  )
+}
+
+check_enough_individuals <- function(genotypes, call) {
+  if (nrow(genotypes) < 2) {
+    abort_cubreed("data", c(
+      "At least two individuals are needed, and there {?is/are} {nrow(genotypes)}.",
+      i = "Or give the {.arg frequencies} of a base population."
+    ), call = call)
+  }
+}
+
+check_dominance <- function(genotypes, call = caller_env()) {
+  if (genotypes$ploidy == 1 || cpp_has_fractions(genotypes)) {
+    abort_cubreed("genotypes", c(
+      "Dominance needs whole allele counts, and a ploidy of 2 or more.",
+      i = "A dosage does not say how likely a heterozygote is. Round dosages to calls first."
+    ), call = call)
+  }
+}
+
+check_fixed_alleles <- function(frequency, seen, map, call) {
+  odd <- which(frequency %in% 0:1 & frequency != seen$frequency)
+  if (length(odd) > 0) {
+    abort_cubreed("markers", c(
+      "{.val {some(map$marker[odd])}} cannot be standardised.",
+      x = "{.arg frequencies} gives one allele no chance, but the genotypes have it.",
+      i = "Leave such markers out."
+    ), call = call)
+  }
+}
+
+base_frequencies <- function(frequencies, map, call) {
+  turned <- FALSE
+  if (is.data.frame(frequencies) && all(c("marker", "frequency") %in% names(frequencies))) {
+    known <- as.list(frequencies)[intersect(c("marker", map_details), names(frequencies))]
+    match <- match_markers(map, do.call(new_map, known))
+    check_all_matched(match$dropped, "frequencies", call)
+    turned <- match$turned
+    frequencies <- frequencies[["frequency"]][match$column]
+  } else if (length(frequencies) == 1 && is.null(names(frequencies))) {
+    frequencies <- rep(frequencies, nrow(map))
+  }
+  frequency <- by_marker(frequencies, map, "from 0 to 1", 1, "frequencies", call)
+  replace(frequency, turned, 1 - frequency[turned])
+}
+
+# Only their ratios matter.
+marker_weights <- function(weights, map, call) {
+  weight <- by_marker(weights, map, "finite, and zero or more", Inf, "weights", call)
+  weight / max(weight, .Machine$double.xmin)
+}
+
+# `x` for each marker of `map`, each from 0 to `most`.
+by_marker <- function(x, map, expected, most, arg, call) {
+  if (!is.numeric(x) || (is.null(names(x)) && length(x) != nrow(map))) {
+    wanted <- paste("a number for each of the", counted(nrow(map), "marker"))
+    abort_argument(x, wanted, arg, call)
+  }
+  if (!is.null(names(x)) && !identical(names(x), map$marker)) {
+    match <- match_markers(map, new_map(names(x)))
+    check_all_matched(match$dropped, arg, call)
+    x <- x[match$column]
+  }
+  bad <- which(!is.finite(x) | x < 0 | x > most)[1]
+  if (!is.na(bad)) {
+    abort_cubreed("argument", c(
+      "{.arg {arg}} must be {expected}.",
+      x = "Marker {.val {map$marker[[bad]]}} has {x[[bad]]}.",
+      i = "Correct it, or leave the marker out of the genotypes."
+    ), call = call)
+  }
+  as.numeric(x)
+}
+
+check_all_matched <- function(dropped, arg, call) {
+  if (nrow(dropped) > 0) {
+    abort_cubreed("markers", c(
+      "{.arg {arg}} does not cover every marker: {format_reasons(dropped$reason)}.",
+      x = "Among them are {.val {some(dropped$marker)}}.",
+      i = "Add them, or leave them out of the genotypes."
+    ), call = call)
+  }
+}

@@ -1,0 +1,120 @@
+#' Write and read relationship matrices in GCTA's binary format
+#'
+#' The format is that of `gcta --make-grm` and `plink2 --make-grm-bin`: the lower triangle in single
+#' precision in `.grm.bin`, the IDs in `.grm.id`, and each pair's number of markers in `.grm.N.bin`.
+#'
+#' Given genotypes, `write_grm()` computes the matrix a tile at a time and never holds it whole, so
+#' only the disk limits its size: the files take 4 bytes times the square of the individuals. They
+#' are written under temporary names, and replace any earlier ones only when all are complete.
+#'
+#' Every pair is written with the same number of markers: the number in use, or 1 for a matrix that
+#' does not record it. `read_grm()` does not read those numbers.
+#'
+#' @param x A symmetric matrix named by ID, or [packed genotypes][genotypes].
+#' @param path The files' path, less their extensions or with any of them.
+#' @param method,frequencies,weights For genotypes: as in [grm()].
+#' @param family The family IDs, one for all or one for each individual. By default they repeat the
+#'   individuals' IDs. Neither kind of ID can hold a space.
+#' @param ploidy The ploidy to record in the result, since the files do not.
+#' @param encoding The encoding of the IDs, as named by [iconvlist()].
+#' @inheritParams read_genotypes
+#' @inheritParams fit_bayes
+#' @returns `write_grm()` returns the three paths, invisibly, and `read_grm()` a matrix named by ID.
+#' @export
+#' @examples
+#' genotypes <- simulate_population(50, 1000, seed = 1)$genotypes
+#' paths <- write_grm(genotypes, tempfile(), threads = 2)
+#' read_grm(paths[[1]], threads = 2)[1:3, 1:3]
+#' unlink(paths)
+write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, weights = NULL,
+                      family = NULL, device = "auto", threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_flag(progress)
+  check_device(device)
+  threads <- resolve_threads(threads)
+  paths <- grm_paths(path)
+  if (is_packed(x)) {
+    check_genotypes(x)
+    recipe <- relationship_recipe(x, method, frequencies, weights, threads)
+    markers <- recipe$markers
+    backend <- choose_backend(device, tile_need(1e8, "Free some memory."))
+    job <- job_settings(backend, threads, if (progress) "Relating")
+    write_cells <- function(path) cpp_stream_grm(x, recipe, path, job)
+  } else {
+    if (!missing(method) || !is.null(frequencies) || !is.null(weights)) {
+      abort_cubreed("argument", "{.arg method}, {.arg frequencies} and {.arg weights} apply to
+                                 genotypes, and {.arg x} is a matrix.")
+    }
+    markers <- attr(x, "markers") %||% 1
+    x <- as_relationship(x, threads)
+    write_cells <- function(path) cpp_write_triangle(x, path)
+  }
+  lines <- grm_id_lines(rownames(x), family)
+  write_together(paths, 2 * triangle_bytes(nrow(x)), list(
+    bin = write_cells,
+    counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
+    id = function(path) writeLines(lines, path, useBytes = TRUE)
+  ))
+}
+
+#' @rdname write_grm
+#' @export
+read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8", threads = NULL) {
+  check_no_dots(...)
+  if (!is.null(family_sep)) check_string(family_sep)
+  check_count(ploidy, max = 32)
+  threads <- resolve_threads(threads)
+  paths <- grm_paths(path)
+  check_file(paths[["bin"]])
+  ids <- read_grm_ids(paths[["id"]], family_sep, encoding)
+  check_grm_size(paths, length(ids))
+  check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
+  attributes <- list(dimnames = list(ids, ids), ploidy = as.integer(ploidy))
+  with_engine_errors(cpp_read_triangle(enc2native(paths[["bin"]]), length(ids), attributes, threads))
+}
+
+grm_paths <- function(path, call = caller_env()) {
+  check_string(path, call = call)
+  prefix <- sub("\\.grm(\\.bin|\\.N\\.bin|\\.id)$", "", path.expand(path))
+  stats::setNames(paste0(prefix, c(".grm.bin", ".grm.N.bin", ".grm.id")), c("bin", "counts", "id"))
+}
+
+triangle_bytes <- function(size) {
+  4 * size * (size + 1) / 2
+}
+
+grm_id_lines <- function(ids, family, call = caller_env()) {
+  family <- as_ids(family %||% ids, "`family`", call)
+  if (!length(family) %in% c(1, length(ids))) {
+    abort_argument(family, "one ID, or one for each individual", "family", call)
+  }
+  unfit <- grep("^\\S+$", c(ids, family), value = TRUE, invert = TRUE)
+  if (length(unfit) > 0 || anyNA(family)) {
+    abort_cubreed("ids", c(
+      "An ID in GCTA's format cannot be empty or hold a space, as {.val {c(unfit, NA)[[1]]}} does.",
+      i = "Rename such individuals or families."
+    ), call = call)
+  }
+  paste(family, enc2utf8(ids), sep = "\t")
+}
+
+read_grm_ids <- function(path, family_sep, encoding, call = caller_env()) {
+  table <- read_plink_table(path, encoding, 1:2, call)
+  cells <- table$cells
+  if (cells[[1]] %in% c("#FID", "#IID")) cells <- cells[-1, , drop = FALSE]
+  family_ids(cells[, 1], cells[, ncol(cells)], family_sep, path, call)
+}
+
+check_grm_size <- function(paths, size, call = caller_env()) {
+  found <- file.size(paths[["bin"]])
+  if (found != triangle_bytes(size) || size == 0) {
+    fitting <- (sqrt(1 + 2 * found) - 1) / 2
+    abort_cubreed("file", c(
+      "{.file {paths[['bin']]}} is truncated, or does not match its .grm.id.",
+      x = "It has {big_number(found)} bytes, but {counted(size, 'individual')} take
+           {big_number(triangle_bytes(size))}.",
+      i = if (fitting == round(fitting)) "Its size fits {counted(fitting, 'individual')}.",
+      i = "Copy or make the files again, together."
+    ), call = call)
+  }
+}

@@ -1,0 +1,38 @@
+# Has each of `writers` write its file of `paths` under a temporary name, and gives the files their
+# own names only when all are complete. `bytes` is about their size.
+write_together <- function(paths, bytes, writers, call = caller_env()) {
+  check_writable(paths, bytes, call)
+  drafts <- tempfile(rep("cubreed-", length(paths)), dirname(paths[[1]]), ".part")
+  on.exit(unlink(drafts, expand = FALSE))
+  fail <- function(problem) {
+    abort_cubreed("file", c(
+      "{.file {paths[[k]]}} could not be written.",
+      x = "{conditionMessage(problem)}"
+    ), call = call)
+  }
+  # R reports a failed close or rename as a warning.
+  attempt <- function(code) {
+    with_engine_errors(call = call, tryCatch(code,
+      `cubreed::FileError` = fail, simpleError = fail, simpleWarning = fail
+    ))
+  }
+  for (k in seq_along(paths)) attempt(writers[[k]](enc2native(drafts[[k]])))
+  for (k in seq_along(paths)) attempt(file.rename(drafts[[k]], paths[[k]]))
+  invisible(paths)
+}
+
+check_writable <- function(paths, bytes, call) {
+  folder <- dirname(paths[[1]])
+  problem <- if (!dir.exists(folder)) {
+    "The folder {.file {folder}} does not exist."
+  } else if (file.access(folder, 2) != 0) {
+    "The folder {.file {folder}} cannot be written to: permission is denied."
+  } else if (any(dir.exists(paths))) {
+    "{.file {paths[dir.exists(paths)][[1]]}} is a folder."
+  } else if (bytes > ps::ps_disk_usage(folder)$available) {
+    "The files take {format_bytes(bytes)}, which is more than is free in {.file {folder}}."
+  }
+  if (!is.null(problem)) {
+    abort_cubreed("file", c(problem, i = "Choose another {.arg path}."), call = call)
+  }
+}

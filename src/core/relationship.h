@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "core/products.h"
+
+namespace cubreed {
+
+enum class RelationshipMethod { kVanRaden, kStandardised, kDominance };
+
+/// A relationship is the sum over markers of two individuals' coded counts, over `denominator`.
+struct RelationshipRule {
+  std::vector<MarkerCoding> coding;
+  double denominator = 0;
+  /// Each marker's mean count, if every coding is just the count less that; otherwise empty.
+  std::vector<double> centre;
+};
+
+/// `frequency` is NaN for a marker that is left out, which must have no calls in the
+/// rows' genotypes. `weight` is empty or by marker.
+RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
+                                   const std::vector<double>& frequency,
+                                   const std::vector<double>& weight);
+
+/// Between two sets of individuals with the same markers, or within one set given twice.
+void compute_relationships(const GenotypeView& rows, const GenotypeView& columns,
+                           const RelationshipRule& rule, Multiplier& multiplier, Team& team);
+
+}  // namespace cubreed

@@ -1,0 +1,83 @@
+#include "core/relationship_analysis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace cubreed {
+
+MatrixSurvey survey_matrix(Matrix square, Team& team) {
+  constexpr Index kAtOnce = 16;  // Columns, whose mirror images share cache lines.
+  struct Finding {
+    MatrixSurvey survey;
+    double gap = 0;
+  };
+  std::vector<Finding> findings(ceil_div(square.columns, kAtOnce));
+  team.for_each(static_cast<Index>(findings.size()), [&](Index group) {
+    const Range columns = Range{0, square.columns}.piece(group, kAtOnce);
+    Finding found;
+    for (Index i = 0; i < columns.last; ++i) {
+      for (Index k = columns.first; k < columns.last; ++k) {
+        const double gap = std::abs(square(i, k) - square(k, i));
+        if (gap <= found.gap) continue;
+        if (!std::isfinite(square(i, k))) found.survey.not_finite = k * square.rows + i;
+        if (!std::isfinite(square(k, i))) found.survey.not_finite = i * square.rows + k;
+        found.gap = gap;
+        found.survey.most_asymmetric = k * square.rows + i;
+      }
+    }
+    findings[group] = found;
+  });
+  Finding worst;
+  for (const Finding& found : findings) {
+    if (found.survey.not_finite >= 0) return found.survey;
+    if (found.gap > worst.gap) worst = found;
+  }
+  return worst.survey;
+}
+
+bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra) {
+  const Matrix shifted = algebra.allocate(symmetric.rows, symmetric.rows);
+  algebra.fill(shifted, [&](Index k, Range rows, double* out) {
+    for (Index i = rows.first; i < rows.last; ++i) *out++ = symmetric(i, k) - (i == k ? bound : 0);
+  });
+  return algebra.factorise(shifted);
+}
+
+Components principal_components(Matrix symmetric, Index count, Algebra& algebra, Team& team) {
+  const Index size = symmetric.rows;
+  std::vector<double> mean(size);
+  team.for_each(size, [&](Index k) {
+    mean[k] =
+        std::accumulate(&symmetric(0, k), &symmetric(0, k) + size, 0.0) / static_cast<double>(size);
+  });
+  const double grand = std::accumulate(mean.begin(), mean.end(), 0.0) / static_cast<double>(size);
+  const Matrix centred = algebra.allocate(size, size);
+  algebra.fill(centred, [&](Index k, Range rows, double* out) {
+    for (Index i = rows.first; i < rows.last; ++i)
+      *out++ = symmetric(i, k) - (mean[i] + mean[k] - grand);
+  });
+  Components components;
+  components.eigenvalue = algebra.largest_eigenvalues(centred, count);
+  components.vectors = algebra.download(centred.corner(size, count));
+  for (Index i = 0; i < size; ++i) components.total += symmetric(i, i) - grand;
+  return components;
+}
+
+std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team) {
+  std::vector<double> root(symmetric.rows);
+  std::vector<double> cells;
+  for (Index k = 0; k < symmetric.rows && static_cast<Index>(cells.size()) <= most; ++k) {
+    root[k] = symmetric(k, k) > 0 ? std::sqrt(symmetric(k, k)) : std::nan("");
+    // Rounding must not hide identical samples from a threshold of 1.
+    const double least = (threshold - 1e-7) * root[k];
+    for (Index i = 0; i < k; ++i) {
+      if (symmetric(i, k) >= least * root[i])
+        cells.push_back(static_cast<double>(k * symmetric.rows + i));
+    }
+    team.poll();
+  }
+  return cells;
+}
+
+}  // namespace cubreed

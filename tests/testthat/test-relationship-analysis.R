@@ -1,0 +1,64 @@
+counts <- rbind(random_counts(60, 800), random_counts(41, 800, seed = 2))
+rownames(counts) <- paste0("i", 1:101)
+relationship <- grm(as_genotypes(counts), device = "cpu")
+
+test_that("inbreeding is 1 for full homozygotes at any ploidy, and -1 for diploid heterozygotes", {
+  for (ploidy in c(2, 4)) {
+    lines <- ploidy * random_counts(30, 50, ploidy = 1)
+    found <- inbreeding(grm(as_genotypes(lines, ploidy = ploidy), frequencies = 0.5))
+    expect_equal(found, data.frame(id = rownames(lines), inbreeding = 1))
+  }
+  expect_equal(inbreeding(grm(as_genotypes(0 * counts + 1), frequencies = 0.5))$inbreeding[[1]], -1)
+  expect_cubreed_error(inbreeding(grm(as_genotypes(counts), "dominance")), "relationship", "additive")
+})
+
+for (device in c("cpu", "cuda")) {
+  test_that(paste("principal components are those of prcomp() on", device), {
+    reference <- stats::prcomp(counts)
+    # Any base frequencies give the same components, once the matrix is centred.
+    off_centre <- grm(as_genotypes(counts), frequencies = 0.5, device = "cpu")
+    for (n in c(1, 5, 101)) {
+      found <- principal_components(off_centre, n, device = local_device(device))
+      expect_equal(found$variance$share, (reference$sdev^2 / sum(reference$sdev^2))[1:n])
+      scores <- as.matrix(found$scores[-1])[, 1:min(n, 100), drop = FALSE]
+      expect_equal(abs(scores), abs(reference$x[, 1:min(n, 100)]) / sqrt(400), ignore_attr = TRUE)
+      expect_true(all(apply(scores, 2, max) > -apply(scores, 2, min)))
+    }
+    expect_identical(found$scores$id, rownames(counts))
+    expect_output(print(found), "101 individuals.*share.*PC5")
+  })
+}
+
+test_that("duplicates are found, the most alike first, and nothing else", {
+  noisy <- replace(counts[50, ], 1:30, NA)
+  found <- likely_duplicates(grm(as_genotypes(rbind(noisy, counts, twin = counts[7, ]))))
+  expect_identical(found[1:2], data.frame(id_1 = c("i7", "noisy"), id_2 = c("twin", "i50")))
+  expect_equal(found$correlation[[1]], 1)
+  expect_identical(nrow(likely_duplicates(relationship)), 0L)
+  pairs <- stats::cov2cor(relationship)[upper.tri(relationship)]
+  expect_equal(likely_duplicates(relationship, 0.3)$correlation, rev(sort(pairs[pairs >= 0.3])))
+  clones <- matrix(1, 1500, 1500, dimnames = list(1:1500, NULL))
+  expect_cubreed_error(likely_duplicates(clones), "relationship", "1,000,000 pairs")
+})
+
+test_that("a matrix may be a data frame, whole numbers, or named on one side", {
+  expected <- inbreeding(relationship)
+  expect_identical(inbreeding(as.data.frame(relationship)), expected)
+  expect_identical(inbreeding(`rownames<-`(relationship, NULL)), expected)
+  expect_identical(inbreeding(matrix(2L, dimnames = list("a", "a")))$inbreeding, 1)
+})
+
+test_that("a matrix that is unnamed, asymmetric or not finite is refused", {
+  refused <- function(x, pattern) expect_cubreed_error(inbreeding(x), "relationship", pattern)
+  refused(unname(relationship), "no row or column names")
+  refused(relationship[, 101:1], "Row 1 is \"i1\", and column 1 is \"i101\"")
+  refused(relationship[1:5, ], "5 by 101")
+  refused(as_genotypes(counts), "square numeric matrix")
+  refused(replace(relationship, cbind(97, 3), 5), "not symmetric.*\"i3\" and \"i97\"")
+  for (value in c(NA, Inf)) {
+    refused(replace(relationship, cbind(97, 3), value), "not finite.*\"i97\" and \"i3\"")
+    refused(replace(relationship, cbind(101, 101), value), "not finite")
+  }
+  expect_cubreed_error(inbreeding(relationship[c(1, 1), c(1, 1)]), "ids", "duplicated")
+  expect_cubreed_error(principal_components(relationship, 102), "argument", "from 1 to 101")
+})
