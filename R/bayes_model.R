@@ -1,5 +1,5 @@
-# A record_model() with all that the sampler needs besides. Its `engine` becomes the BayesModel of
-# src/core/bayes_model.h.
+# A record_model() with all that the sampler needs besides. Its `engine` becomes the
+# BayesModel of src/core/bayes_model.h.
 bayes_model <- function(records, genotypes, priors, threads, call = caller_env()) {
   model <- record_model(records, call)
   priors <- fill_default_priors(priors, model$scale^2, model$mean_weight)
@@ -15,7 +15,8 @@ bayes_model <- function(records, genotypes, priors, threads, call = caller_env()
   model$engine <- c(model$engine, list(
     label = records$trait, rows = rows - 1L, recorded = length(recorded),
     marker_mean = markers$mean, marker_varies = markers$variance > 0,
-    record_slot = match(records$individual, rows) - 1L, to_fixed_effects = t(model$fixed$to_effects),
+    record_slot = match(records$individual, rows) - 1L,
+    to_fixed_effects = t(model$fixed$to_effects),
     term_priors = lapply(c(unused, priors$random), in_units),
     residual_prior = in_units(priors$residual, priors$residual$variance / model$mean_weight),
     marker_prior = c(

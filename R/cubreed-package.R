@@ -5,12 +5,12 @@
 #'
 #' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()].
 #' Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
-#' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its own
-#' setting.
+#' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
+#' own setting.
 #'
-#' Two options are meant for testing. `cubreed.instruction_set` names the CPU's kernels, `"portable"`
-#' or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that matrices are
-#' made in, a multiple of 16, and keeps inputs from staying on the GPU.
+#' Two options are meant for testing. `cubreed.instruction_set` names the CPU's kernels,
+#' `"portable"` or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that
+#' matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
 #'
 #' @section Conditions:
 #' Every error has the class `cubreed_error` and a narrower one, `cubreed_error_<kind>`. Warnings

@@ -75,9 +75,10 @@ check_device <- function(device, call = caller_env()) {
 #   remedy   what to do if there are too few
 #   library  optionally, "cublas" or "cusolver"
 choose_backend <- function(device, need, call = caller_env()) {
+  if (device == "cuda") check_gpu(need, call)
   check_host_memory(need$host, need$remedy, call)
   if (device == "cuda") {
-    return(check_gpu(need, call))
+    return("cuda")
   }
   if (device == "auto" && cuda_info()$available) {
     refusal <- rlang::catch_cnd(check_gpu(need, call), "cubreed_error")
@@ -98,7 +99,6 @@ check_gpu <- function(need, call) {
     remedy <- c(need$remedy, "Or use {.code device = \"cpu\"}.")
     abort_memory(need$engine("cuda"), free, "GPU", remedy, call)
   }
-  "cuda"
 }
 
 # What a tiled job needs beyond its result.

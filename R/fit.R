@@ -2,8 +2,9 @@
 
 fit_format <- 1L
 
-# `tables` are those of the accessors. `predictor` has the `map`, `ploidy`, `mean` and `effect` of the
-# markers, and the `effect_variance` that each has beforehand. `training` is for strip_fit() to drop.
+# `tables` are those of the accessors. `predictor` has the `map`, `ploidy`, `mean` and `effect` of
+# the markers, and the `effect_variance` that each has beforehand. `training` is for strip_fit() to
+# drop.
 new_fit <- function(class, formula, records, tables, settings, predictor, training, ...) {
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()

@@ -7,21 +7,21 @@
 #' The model is that of [fit_bayes()], with breeding values whose covariance is `grm_scale` times a
 #' relationship matrix. From `genotypes`, that is VanRaden's, at the allele frequencies of the
 #' individuals with records. It is the same as giving every marker a normal effect, so the marker
-#' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never inverted:
-#' clones, or more individuals than markers, need no special care.
+#' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never
+#' inverted: clones, or more individuals than markers, need no special care.
 #'
 #' @inheritSection fit_bayes Formula
 #' @inheritSection fit_bayes Records
 #'
 #' @section Results:
 #' The accessors, such as [breeding_values()], give the same tables as for [fit_bayes()]:
-#' * `pev`, and the `sd` of any effect, are those of best linear unbiased prediction at the estimated
-#'   variances. They allow for the fixed effects being estimated. `inclusion` is 1.
+#' * `pev`, and the `sd` of any effect, are those of best linear unbiased prediction at the
+#'   estimated variances. They allow for the fixed effects being estimated. `inclusion` is 1.
 #' * `grm_scale` is the multiplier that other programs report. `genetic` is the variance that it
-#'   implies among the individuals with records: `grm_scale` times the mean of their diagonal less the
-#'   mean of all their relationships. For inbred lines it is about twice `grm_scale`.
-#' * The `sd` of a variance is its standard error, from the average information. Its interval is 1.96
-#'   of those each way, cut off where the possible values end. `rhat` and `ess` are `NA`.
+#'   implies among the individuals with records: `grm_scale` times the mean of their diagonal less
+#'   the mean of all their relationships. For inbred lines it is about twice `grm_scale`.
+#' * The `sd` of a variance is its standard error, from the average information. Its interval is
+#'   1.96 of those each way, cut off where the possible values end. `rhat` and `ess` are `NA`.
 #' * A variance whose best estimate is zero is exactly 0, with a message and no standard error. One
 #'   that the data cannot tell from another, such as that of `(1 | id)` with single records, gives a
 #'   warning, and has none either.
@@ -32,9 +32,9 @@
 #'
 #' @inheritParams fit_bayes
 #' @param genotypes [Packed genotypes][genotypes], unless `relationship` is given.
-#' @param relationship A symmetric matrix named by ID, to use in place of `genotypes`. Everyone in it
-#'   gets a breeding value, and there are no marker effects. It may be singular, but no eigenvalue
-#'   may be below -5% of the mean of its diagonal.
+#' @param relationship A symmetric matrix named by ID, to use in place of `genotypes`. Everyone in
+#'   it gets a breeding value, and there are no marker effects. It may be singular, but no
+#'   eigenvalue may be below -5% of the mean of its diagonal.
 #' @returns A fit, which is plain R data. `fit$reml` has the number of `iterations` and whether they
 #'   `converged`.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
@@ -63,12 +63,14 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   report_dropped_records(records)
 
   frame <- rlang::current_env()
-  job <- function(label, ...) job_settings(backend, threads, if (progress) label, ..., envir = frame)
+  job <- function(label, total = 1) {
+    job_settings(backend, threads, if (progress) label, total, frame, frame)
+  }
   source <- relate_recorded(source, recorded, job("Relating"))
   spread <- relationship_spread(source$relationship, unique(model$engine$individual) + 1L)
   reml <- with_engine_errors(cpp_reml(model$engine, source$relationship, job("REML", total = NA)))
   request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
-  blup <- with_engine_errors(cpp_blup(model$engine, source$relationship, request, job("Predicting")))
+  blup <- with_engine_errors(cpp_blup(model$engine, source$relationship, request, job("Solving")))
 
   settings <- list(threads = threads, backend = backend)
   fit <- new_gblup_fit(formula, records, source, model, c(reml, spread = spread), blup, settings)

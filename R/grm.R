@@ -38,8 +38,8 @@
 #'   as a logical vector. `columns` may instead be the genotypes of other individuals, whose markers
 #'   are matched as by [predict()][predict.cubreed_fit]. Neither changes the frequencies.
 #' @inheritParams fit_bayes
-#' @returns A matrix named by ID, with the attributes `ploidy`, `method` and `markers` (how many were
-#'   used).
+#' @returns A matrix named by ID, with the attributes `ploidy`, `method` and `markers` (how many
+#'   were used).
 #' @references VanRaden (2008). Efficient methods to compute genomic predictions. *Journal of Dairy
 #'   Science* 91, 4414-4423.
 #'

@@ -70,7 +70,8 @@ read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8
   check_grm_size(paths, length(ids))
   check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
   attributes <- list(dimnames = list(ids, ids), ploidy = as.integer(ploidy))
-  with_engine_errors(cpp_read_triangle(enc2native(paths[["bin"]]), length(ids), attributes, threads))
+  bin <- enc2native(paths[["bin"]])
+  with_engine_errors(cpp_read_triangle(bin, length(ids), attributes, threads))
 }
 
 grm_paths <- function(path, call = caller_env()) {

@@ -1,5 +1,5 @@
-# The `cells` of one of PLINK's tables as a character matrix, and the `line` of each row. It may have
-# any one of `widths` columns.
+# The `cells` of one of PLINK's tables as a character matrix, and the `line` of each row. It may
+# have any one of `widths` columns.
 read_plink_table <- function(path, encoding, widths, call) {
   lines <- trim_blanks(read_text_lines(path, encoding, call))
   line <- which(nzchar(lines))

@@ -46,7 +46,9 @@ print.cubreed_fit <- function(x, digits = 3, ...) {
 #' @export
 print.cubreed_fit_summary <- function(x, digits = 3, ...) {
   writeLines(x$description$heading)
-  if (length(x$priors) > 0) writeLines(c("", "Priors", paste("", format(names(x$priors)), x$priors)))
+  if (length(x$priors) > 0) {
+    writeLines(c("", "Priors", paste("", format(names(x$priors)), x$priors)))
+  }
   print_table("Variance components", x$variance_components, digits)
   print_table("Fixed effects", x$fixed_effects, digits, most = 20)
   print_table("Highest breeding values", x$top_individuals, digits)

@@ -5,12 +5,12 @@
 #' @param relationship A symmetric matrix named by ID.
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param n The number of components. The matrix can have up to 46,000 rows.
-#' @param threshold The least `correlation` of a pair that is listed. Parent and offspring have about
-#'   0.5, and two samples of one individual 1, less the share of calls that they miss.
+#' @param threshold The least `correlation` of a pair that is listed. Parent and offspring have
+#'   about 0.5, and two samples of one individual 1, less the share of calls that they miss.
 #' @inheritParams fit_bayes
 #' @returns
-#' `inbreeding()` gives a data frame of each `id` and its `inbreeding`: the diagonal less 1, over the
-#' ploidy less 1. It is relative to the matrix's base population, so it can be negative.
+#' `inbreeding()` gives a data frame of each `id` and its `inbreeding`: the diagonal less 1, over
+#' the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
 #'
 #' `principal_components()` centres the matrix on its own individuals, and gives a list of two data
 #' frames. `scores` has the `id` and then `PC1`, `PC2` and so on: eigenvectors times the roots of
@@ -58,7 +58,8 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
     engine = function(backend) 8 * size * (if (backend == "cuda") 4 * size else size + n),
     host = 32 * size * n, remedy = remedy, library = "cusolver"
   ))
-  found <- with_engine_errors(cpp_principal_components(relationship, n, job_settings(backend, threads)))
+  job <- job_settings(backend, threads)
+  found <- with_engine_errors(cpp_principal_components(relationship, n, job))
   eigenvalue <- rev(found$eigenvalue)
   vectors <- matrix(found$vectors, size)[, n:1, drop = FALSE]
   signs <- apply(vectors, 2, function(v) sign(v[[which.max(abs(v))]]))

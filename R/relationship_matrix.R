@@ -3,6 +3,15 @@
 as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()) {
   force(arg)
   if (is.data.frame(x) || isS4(x)) x <- as.matrix(x)
+  check_square(x, arg, call)
+  ids <- relationship_ids(x, arg, call)
+  if (is.null(rownames(x))) rownames(x) <- ids
+  if (!is.double(x)) storage.mode(x) <- "double"
+  check_relationship_cells(x, threads, arg, call)
+  x
+}
+
+check_square <- function(x, arg, call) {
   if (!is.matrix(x) || !is.numeric(x) || nrow(x) != ncol(x) || nrow(x) == 0) {
     abort_cubreed("relationship", c(
       "{.arg {arg}} must be a square numeric matrix, such as {.fn grm} returns.",
@@ -10,11 +19,6 @@ as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()
       x = if (!is.matrix(x)) "It is {.obj_type_friendly {x}}."
     ), call = call)
   }
-  ids <- relationship_ids(x, arg, call)
-  if (is.null(rownames(x))) rownames(x) <- ids
-  if (!is.double(x)) storage.mode(x) <- "double"
-  check_relationship_cells(x, threads, arg, call)
-  x
 }
 
 relationship_ids <- function(x, arg, call) {
@@ -41,7 +45,7 @@ check_relationship_cells <- function(x, threads, arg, call) {
   survey <- cpp_survey_matrix(x, threads)
   if (survey$not_finite > 0) {
     pair <- rownames(x)[arrayInd(survey$not_finite, dim(x))]
-    abort_cell(pair, "is not finite", "is {x[[survey$not_finite]]}", "Fill in every cell.", arg, call)
+    abort_cell(pair, "is not finite", "is {x[[survey$not_finite]]}", "Fill it in.", arg, call)
   }
   at <- arrayInd(survey$most_asymmetric, dim(x))
   both <- c(x[at], x[at[, 2:1, drop = FALSE]])

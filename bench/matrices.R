@@ -47,14 +47,16 @@ grm_task <- function(n, missing) {
 time_grm <- function(n, missing, method = "vanraden") {
   call <- function(x) cubreed::grm(x, method, device = device, threads = threads)
   repeats <- if (device == "cuda") 5 else if (method == "vanraden") 3 else 0
-  time_calls(grm_task(n, missing), paste("cubreed", method), simulate(n, missing)$genotypes, call, repeats)
+  genotypes <- simulate(n, missing)$genotypes
+  time_calls(grm_task(n, missing), paste("cubreed", method), genotypes, call, repeats)
 }
 
 time_gblup <- function(n) {
   herd <- simulate(n, 0.01)
   seconds <- vapply(seq_len(if (device == "cuda") 2 else 1), function(k) {
-    gc()
-    cubreed::fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, device = device, threads = threads)$timing
+    system.time(cubreed::fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes,
+      device = device, threads = threads
+    ))[["elapsed"]]
   }, 0)
   result_row(sprintf("fit_gblup %d x 50000, 1%% missing", n), "cubreed", seconds)
 }

@@ -16,12 +16,12 @@ used: choose it with the environment variable \code{CUDA_VISIBLE_DEVICES}.
 
 \code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}}.
 Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
-follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its own
-setting.
+follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its
+own setting.
 
-Two options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels, \code{"portable"}
-or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that matrices are
-made in, a multiple of 16, and keeps inputs from staying on the GPU.
+Two options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels,
+\code{"portable"} or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that
+matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
 }
 
 \section{Conditions}{

@@ -31,9 +31,9 @@ fit_gblup(
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
 for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
 
-\item{relationship}{A symmetric matrix named by ID, to use in place of \code{genotypes}. Everyone in it
-gets a breeding value, and there are no marker effects. It may be singular, but no eigenvalue
-may be below -5\% of the mean of its diagonal.}
+\item{relationship}{A symmetric matrix named by ID, to use in place of \code{genotypes}. Everyone in
+it gets a breeding value, and there are no marker effects. It may be singular, but no
+eigenvalue may be below -5\% of the mean of its diagonal.}
 
 \item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
 
@@ -54,21 +54,21 @@ maximum likelihood (REML), on the GPU or the CPU.
 The model is that of \code{\link[=fit_bayes]{fit_bayes()}}, with breeding values whose covariance is \code{grm_scale} times a
 relationship matrix. From \code{genotypes}, that is VanRaden's, at the allele frequencies of the
 individuals with records. It is the same as giving every marker a normal effect, so the marker
-effects are solved back, and \link[=predict.cubreed_fit]{predict()} works. The matrix is never inverted:
-clones, or more individuals than markers, need no special care.
+effects are solved back, and \link[=predict.cubreed_fit]{predict()} works. The matrix is never
+inverted: clones, or more individuals than markers, need no special care.
 }
 
 \section{Results}{
 
 The accessors, such as \code{\link[=breeding_values]{breeding_values()}}, give the same tables as for \code{\link[=fit_bayes]{fit_bayes()}}:
 \itemize{
-\item \code{pev}, and the \code{sd} of any effect, are those of best linear unbiased prediction at the estimated
-variances. They allow for the fixed effects being estimated. \code{inclusion} is 1.
+\item \code{pev}, and the \code{sd} of any effect, are those of best linear unbiased prediction at the
+estimated variances. They allow for the fixed effects being estimated. \code{inclusion} is 1.
 \item \code{grm_scale} is the multiplier that other programs report. \code{genetic} is the variance that it
-implies among the individuals with records: \code{grm_scale} times the mean of their diagonal less the
-mean of all their relationships. For inbred lines it is about twice \code{grm_scale}.
-\item The \code{sd} of a variance is its standard error, from the average information. Its interval is 1.96
-of those each way, cut off where the possible values end. \code{rhat} and \code{ess} are \code{NA}.
+implies among the individuals with records: \code{grm_scale} times the mean of their diagonal less
+the mean of all their relationships. For inbred lines it is about twice \code{grm_scale}.
+\item The \code{sd} of a variance is its standard error, from the average information. Its interval is
+1.96 of those each way, cut off where the possible values end. \code{rhat} and \code{ess} are \code{NA}.
 \item A variance whose best estimate is zero is exactly 0, with a message and no standard error. One
 that the data cannot tell from another, such as that of \code{(1 | id)} with single records, gives a
 warning, and has none either.

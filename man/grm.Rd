@@ -42,8 +42,8 @@ are matched as by \link[=predict.cubreed_fit]{predict()}. Neither changes the fr
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
 }
 \value{
-A matrix named by ID, with the attributes \code{ploidy}, \code{method} and \code{markers} (how many were
-used).
+A matrix named by ID, with the attributes \code{ploidy}, \code{method} and \code{markers} (how many
+were used).
 }
 \description{
 Computes the relationships between individuals from their markers, on the GPU or the CPU.

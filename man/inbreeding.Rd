@@ -31,12 +31,12 @@ likely_duplicates(relationship, threshold = 0.9)
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
-\item{threshold}{The least \code{correlation} of a pair that is listed. Parent and offspring have about
-0.5, and two samples of one individual 1, less the share of calls that they miss.}
+\item{threshold}{The least \code{correlation} of a pair that is listed. Parent and offspring have
+about 0.5, and two samples of one individual 1, less the share of calls that they miss.}
 }
 \value{
-\code{inbreeding()} gives a data frame of each \code{id} and its \code{inbreeding}: the diagonal less 1, over the
-ploidy less 1. It is relative to the matrix's base population, so it can be negative.
+\code{inbreeding()} gives a data frame of each \code{id} and its \code{inbreeding}: the diagonal less 1, over
+the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
 
 \code{principal_components()} centres the matrix on its own individuals, and gives a list of two data
 frames. \code{scores} has the \code{id} and then \code{PC1}, \code{PC2} and so on: eigenvectors times the roots of

@@ -22,7 +22,7 @@ const std::array<FourWords, 256>& spread_calls() {
 }
 
 /// The codes of up to 32 individuals from `first`, a multiple of 4, and zeros past `last`'s byte.
-std::uint64_t load_codes(const std::uint8_t* column, Index first, Index last) {
+inline std::uint64_t load_codes(const std::uint8_t* column, Index first, Index last) {
   std::uint64_t codes = 0;
   if (last - first >= 32) {
     std::memcpy(&codes, column + first / 4, sizeof codes);
@@ -31,6 +31,21 @@ std::uint64_t load_codes(const std::uint8_t* column, Index first, Index last) {
       codes |= std::uint64_t{column[(first + i) / 4]} << 2 * i;
   }
   return codes;
+}
+
+void tabulate_terms(const GenotypeView& genotypes, Range band, Range markers,
+                    const std::vector<double>& fill, MissingTerms* terms) {
+  const Index column_bytes = genotypes.column_bytes();
+  for (Index marker = markers.first; marker < markers.last; ++marker, ++terms) {
+    const std::uint8_t* column = genotypes.data + marker * column_bytes;
+    if (marker + 16 < markers.last) __builtin_prefetch(column + 16 * column_bytes + band.first / 4);
+    const std::uint64_t codes = load_codes(column, band.first, band.last);
+    const double by_code[4] = {0, missing_call_term(fill[marker], 1),
+                               missing_call_term(fill[marker], 2),
+                               missing_call_term(fill[marker], Calls::kMissing)};
+#pragma GCC unroll 16
+    for (int k = 0; k < kRowBand; ++k) terms->with[k] = by_code[codes >> 2 * k & 3U];
+  }
 }
 
 }  // namespace
@@ -118,33 +133,29 @@ void CallProducts::list_missing(const Patch& patch) {
 
 void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
                            bool others_are_rows, bool diagonal, Matrix to) {
+  constexpr Index kAhead = 4;
   const Index own_step = others_are_rows ? to.stride : 1;
   const Index other_step = others_are_rows ? 1 : to.stride;
-  team_.for_each(
-      ceil_div(others.individuals.size(), kRowBand), team_.size(), [&](Index which, int thread) {
-        const Range band = others.individuals.piece(which, kRowBand);
-        MissingTerms* terms = terms_[thread];
-        for (Index j = 0; j < others.markers.size(); ++j) {
-          const Index marker = others.markers.first + j;
-          const std::uint64_t codes =
-              load_codes(others.genotypes.column(marker), band.first, band.last);
-          double by_code[4];
-          for (unsigned code = 0; code < 4; ++code)
-            by_code[code] = missing_call_term(fill[marker], code);
-#pragma GCC unroll 16
-          for (int k = 0; k < kRowBand; ++k) terms[j].with[k] = by_code[codes >> 2 * k & 3U];
-        }
-        Range own{0, static_cast<Index>(missing_.size())};
-        if (diagonal && others_are_rows) own.first = which * kRowBand;
-        if (diagonal && !others_are_rows) own.last = which * kRowBand + band.size();
-        for (Index i = own.first; i < own.last; ++i) {
-          if (missing_[i].empty()) continue;
-          const MissingTerms total =
-              kernels_.sum_terms(terms, missing_[i].data(), static_cast<int>(missing_[i].size()));
-          double* cells = to.data + i * own_step + which * kRowBand * other_step;
-          for (Index k = 0; k < band.size(); ++k) cells[k * other_step] += total.with[k];
-        }
-      });
+  const auto correct_band = [&](Index which, int thread) {
+    const Range band = others.individuals.piece(which, kRowBand);
+    tabulate_terms(others.genotypes, band, others.markers, fill, terms_[thread]);
+    Range own{0, static_cast<Index>(missing_.size())};
+    if (diagonal && others_are_rows) own.first = which * kRowBand;
+    if (diagonal && !others_are_rows) own.last = which * kRowBand + band.size();
+    for (Index i = own.first; i < own.last; ++i) {
+      double* cells = to.data + i * own_step + which * kRowBand * other_step;
+      if (i + kAhead < own.last) {
+        __builtin_prefetch(cells + kAhead * own_step);
+        __builtin_prefetch(cells + kAhead * own_step + kRowBand / 2);
+        __builtin_prefetch(missing_[i + kAhead].data());
+      }
+      if (missing_[i].empty()) continue;
+      const MissingTerms total = kernels_.sum_terms(terms_[thread], missing_[i].data(),
+                                                    static_cast<int>(missing_[i].size()));
+      for (Index k = 0; k < band.size(); ++k) cells[k * other_step] += total.with[k];
+    }
+  };
+  team_.for_each(ceil_div(others.individuals.size(), kRowBand), team_.size(), correct_band);
 }
 
 }  // namespace cubreed::cpu

@@ -15,6 +15,19 @@ constexpr int kColumnBytes = Calls::bytes(kStrip);
 constexpr int kDigits = 3;
 constexpr int kGroups = kStrip / kTileBytes;  // Of 32 consecutive slots.
 
+/// Sums are kept in their own type: as __m256i, the compiler holds two copies of each, and spills.
+using Shorts = std::int16_t __attribute__((vector_size(32)));
+
+CUBREED_AVX2 CUBREED_INLINE void add_products(__m256i calls, __m256i bytes, Shorts& sum) {
+  sum += reinterpret_cast<Shorts>(_mm256_maddubs_epi16(calls, bytes));
+  asm("" : "+x"(sum));  // Stops the compiler from regrouping the sums, which spills them too.
+}
+
+/// Adds neighbouring lanes, each times `factor`, in 32 bits.
+CUBREED_AVX2 CUBREED_INLINE __m256i widen(Shorts sums, std::int16_t factor) {
+  return _mm256_madd_epi16(reinterpret_cast<__m256i>(sums), _mm256_set1_epi16(factor));
+}
+
 CUBREED_AVX2 CUBREED_INLINE __m256i load(const void* from) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
 }
@@ -91,7 +104,7 @@ CUBREED_AVX2 CUBREED_INLINE void multiply_pair(const std::uint8_t* columns, cons
                                                WideSums* wide) {
   constexpr Index kAhead = 2048;  // Bytes. The hardware does not prefetch across pages.
   const __m256i mask = _mm256_set1_epi8(3);
-  __m256i narrow[2][kDigits] = {};
+  Shorts narrow[2][kDigits] = {};
 #pragma GCC unroll 4
   for (Index tile = 0; tile < kColumnBytes / kTileBytes; ++tile) {
     __builtin_prefetch(columns + kAhead + tile * 64);
@@ -103,19 +116,15 @@ CUBREED_AVX2 CUBREED_INLINE void multiply_pair(const std::uint8_t* columns, cons
       const __m256i x = _mm256_and_si256(_mm256_srli_epi16(codes[at % 2], 2 * field), mask);
 #pragma GCC unroll 3
       for (int d = 0; d < kDigits; ++d) {
-        __m256i& sum = narrow[at % 2][d];
-        sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(x, digits.of[tile * 4 + field][d]));
-        asm("" : "+x"(sum));  // Stops the compiler from regrouping the sums, which spills them.
+        add_products(x, digits.of[tile * 4 + field][d], narrow[at % 2][d]);
       }
     }
   }
-  const __m256i one = _mm256_set1_epi16(1);
 #pragma GCC unroll 2
   for (int k = 0; k < 2; ++k) {
-    const __m256i low = _mm256_add_epi32(_mm256_madd_epi16(narrow[k][0], one),
-                                         _mm256_madd_epi16(narrow[k][1], _mm256_set1_epi16(256)));
+    const __m256i low = _mm256_add_epi32(widen(narrow[k][0], 1), widen(narrow[k][1], 256));
     wide[k].low = _mm256_add_epi32(wide[k].low, low);
-    wide[k].high = _mm256_add_epi32(wide[k].high, _mm256_madd_epi16(narrow[k][2], one));
+    wide[k].high = _mm256_add_epi32(wide[k].high, widen(narrow[k][2], 1));
   }
 }
 
@@ -160,8 +169,8 @@ CUBREED_AVX2 void multiply_dosages(const StripRun& run, const float* residual, f
   plain::multiply_dosages(run, residual, scale, sums);
 }
 
-CUBREED_AVX2 CUBREED_INLINE void add_integers(__m256i pairs, double* to) {
-  const __m256i sums = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+CUBREED_AVX2 CUBREED_INLINE void add_integers(Shorts pairs, double* to) {
+  const __m256i sums = widen(pairs, 1);
   const __m256d low = _mm256_cvtepi32_pd(_mm256_castsi256_si128(sums));
   const __m256d high = _mm256_cvtepi32_pd(_mm256_extracti128_si256(sums, 1));
   _mm256_storeu_pd(to, _mm256_add_pd(_mm256_loadu_pd(to), low));
@@ -171,16 +180,14 @@ CUBREED_AVX2 CUBREED_INLINE void add_integers(__m256i pairs, double* to) {
 CUBREED_AVX2 void multiply_bands(const std::uint32_t* rows, const std::uint32_t* columns, int quads,
                                  Matrix to) {
   static_assert(kRowBand == 16 && kMostQuads * 8 <= INT16_MAX);
-  __m256i sums[kColumnBand][2] = {};
+  Shorts sums[kColumnBand][2] = {};
 #pragma GCC unroll 2
   for (int quad = 0; quad < quads; ++quad, rows += kRowBand, columns += kColumnBand) {
     const __m256i calls[2] = {load(rows), load(rows + 8)};
 #pragma GCC unroll 8
     for (int at = 0; at < 2 * kColumnBand; ++at) {
       const __m256i other = _mm256_set1_epi32(static_cast<int>(columns[at / 2]));
-      __m256i& sum = sums[at / 2][at % 2];
-      sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(calls[at % 2], other));
-      asm("" : "+x"(sum));
+      add_products(calls[at % 2], other, sums[at / 2][at % 2]);
     }
   }
 #pragma GCC unroll 8

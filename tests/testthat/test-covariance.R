@@ -73,7 +73,9 @@ for (device in c("cpu", "cuda")) {
     withr::with_options(list(cubreed.tile = 0), expect_like_r(device, sparse, use = "pair"))
     expect_like_r(device, x[, c(21, 30:33)], use = "pairwise")
   })
+}
 
+for (device in c("cpu", "cuda")) {
   test_that(paste("integers, data frames, vectors and genotypes are accepted on", device), {
     local_device(device)
     counts <- random_counts(53, 37, missing = 0.01)

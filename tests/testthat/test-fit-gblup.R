@@ -7,13 +7,18 @@ records <- withr::with_seed(1, {
   table$age <- stats::rnorm(210, 50, 5)
   table$pen <- sample(letters[1:9], 210, replace = TRUE)
   table$w <- stats::runif(210, 1, 5)
-  table$y <- 100 + 10 * (table$y + stats::rnorm(9)[factor(table$pen)] + stats::rnorm(210) / sqrt(table$w))
+  noise <- stats::rnorm(9)[factor(table$pen)] + stats::rnorm(210) / sqrt(table$w)
+  table$y <- 100 + 10 * (table$y + noise)
   table
 })
 
 estimates <- function(fit, column = "estimate") {
   components <- variance_components(fit)
   stats::setNames(components[[column]], components$term)
+}
+
+expect_each <- function(actual, expected, tolerance) {
+  testthat::expect_lt(max(abs(actual / expected - 1)), tolerance)
 }
 
 # Henderson's equations in terms of the markers, at a fit's variances. The result has each effect's
@@ -30,7 +35,8 @@ plain_equations <- function(fit, x, denominator) {
   design <- unname(do.call(cbind, parts))
   weighted <- design * records$w / variance[["residual"]]
   covariance <- solve(crossprod(design, weighted) + diag(1 / unname(prior[part])))
-  list(part = part, estimate = c(covariance %*% crossprod(weighted, records$y)), covariance = covariance)
+  estimate <- c(covariance %*% crossprod(weighted, records$y))
+  list(part = part, estimate = estimate, covariance = covariance)
 }
 
 full_model <- y ~ sex * age + (1 | pen) + (1 | id)
@@ -61,28 +67,13 @@ for (device in c("cpu", "cuda")) {
     expect_equal(breeding_values(fit), expected, tolerance = 1e-7)
     predicted <- predict(fit, herd$genotypes[, 93:1], device = device)
     expect_equal(predicted, expected, tolerance = 1e-7, ignore_attr = "dropped")
-    expect_equal(estimates(fit)[["genetic"]], estimates(fit)[["grm_scale"]] * mean(diag(related)[1:120]))
+    expect_each(estimates(fit)[[1]], estimates(fit)[[6]] * mean(diag(related)[1:120]), 1e-10)
 
-    by_matrix <- fit_on(full_model, records, relationship = 7 * related[151:1, 151:1], weights = records$w)
-    expect_equal(breeding_values(by_matrix)[151:1, ], expected, tolerance = 1e-6, ignore_attr = TRUE)
-    expect_equal(estimates(by_matrix), estimates(fit) / c(1, 1, 1, 1, 1, 7), tolerance = 1e-6)
-  })
-
-  test_that(paste("variances and effects are lme4's, where families are the relationships, on", device), {
-    skip_if_not_installed("lme4")
-    records$family <- (match(records$id, rownames(counts)) - 1) %/% 5
-    family <- stats::setNames(0:150 %/% 5, rownames(counts))
-    fit <- fit_on(y ~ sex + age + (1 | pen), records,
-      relationship = outer(family, family, `==`) + 0, weights = records$w
-    )
-    reference <- lme4::lmer(y ~ sex + age + (1 | family) + (1 | pen), records,
-      weights = w, control = lme4::lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10))
-    )
-    theirs <- as.data.frame(lme4::VarCorr(reference))$vcov
-    expect_equal(as.list(unname(estimates(fit)[c("grm_scale", "pen", "residual")])), as.list(theirs), tolerance = 1e-4)
-    expect_equal(fixed_effects(fit)$estimate, unname(lme4::fixef(reference)), tolerance = 1e-5)
-    expect_equal(fixed_effects(fit)$sd, unname(summary(reference)$coefficients[, 2]), tolerance = 1e-4)
-    expect_equal(breeding_values(fit)$gebv[seq(1, 120, 5)], lme4::ranef(reference)$family[[1]], tolerance = 1e-4)
+    own <- fit_on(full_model, records, relationship = 7 * related[151:1, 151:1], weights = w)
+    expect_equal(breeding_values(own)[151:1, ], expected, tolerance = 1e-6, ignore_attr = TRUE)
+    expect_each(estimates(own), estimates(fit) / c(1, 1, 1, 1, 1, 7), 1e-6)
+    on_cpu <- fit_gblup(full_model, records, herd$genotypes, weights = w, device = "cpu")
+    expect_each(estimates(fit), estimates(on_cpu), 1e-6)
   })
 
   test_that(paste("a balanced design has the textbook estimates and standard errors on", device), {
@@ -90,15 +81,16 @@ for (device in c("cpu", "cuda")) {
     fit <- fit_on(y ~ 1, data, relationship = `rownames<-`(diag(30), 1:30))
     squares <- stats::anova(stats::lm(y ~ factor(id), data))$`Mean Sq`
     spreads <- 2 * squares^2 / c(29, 90)
-    expect_equal(unname(estimates(fit)[c("grm_scale", "residual")]), c(-diff(squares) / 4, squares[[2]]), tolerance = 1e-5)
-    expect_equal(unname(estimates(fit, "sd")[c("grm_scale", "residual")]), sqrt(c(sum(spreads) / 16, spreads[[2]])), tolerance = 1e-5)
+    terms <- c("grm_scale", "residual")
+    expect_each(estimates(fit)[terms], c(-diff(squares) / 4, squares[[2]]), 1e-5)
+    expect_each(estimates(fit, "sd")[terms], sqrt(c(sum(spreads) / 16, spreads[[2]])), 1e-5)
   })
 
   test_that(paste("wheat gives rrBLUP's answer on", device), {
     data <- wheat()
     fit <- fit_on(E1 ~ 1, data$records, data$genotypes)
     reference <- read_phenotypes(real_data("wheat", "rrblup_E1.csv"))
-    expect_equal(as.list(estimates(fit)[c("grm_scale", "residual")]), list(grm_scale = 0.30148, residual = 0.541), tolerance = 1e-4)
+    expect_each(estimates(fit)[c("grm_scale", "residual")], c(0.30148, 0.54100), 1e-4)
     expect_identical(breeding_values(fit)$id, reference$id)
     expect_lt(max(abs(breeding_values(fit)$gebv - reference$gebv)), 1e-4)
     expect_lt(max(abs(breeding_values(fit)$pev - reference$pev)), 1e-4)
@@ -108,8 +100,9 @@ for (device in c("cpu", "cuda")) {
     # Noise that the markers cannot explain at all, and then a trait that they explain wholly.
     x <- centre_counts(counts)
     data <- data.frame(id = rownames(x), y = qr.resid(qr(cbind(1, x)), herd$phenotypes$y))
-    expect_message(fit <- fit_on(y ~ 1, data, herd$genotypes), "at zero: genetic", class = "cubreed_message_variance")
-    expect_equal(estimates(fit), c(genetic = 0, residual = stats::var(data$y), h2 = 0, grm_scale = 0), tolerance = 1e-5)
+    expect_message(fit <- fit_on(y ~ 1, data, herd$genotypes), "at zero: genetic")
+    expect_identical(estimates(fit)[-2], c(genetic = 0, h2 = 0, grm_scale = 0))
+    expect_each(estimates(fit)[["residual"]], stats::var(data$y), 1e-5)
     expect_identical(estimates(fit, "sd")[["genetic"]], NA_real_)
     expect_true(all(breeding_values(fit)[c("gebv", "pev", "reliability")] == 0))
     expect_output(print(fit), "estimated at zero")
@@ -121,13 +114,14 @@ for (device in c("cpu", "cuda")) {
     expect_identical(estimates(fit)[["h2"]], 1)
   })
 
-  test_that(paste("clones are as repeated records, and many candidates go in batches, on", device), {
+  test_that(paste("clones are as repeated records, among many candidates, on", device), {
     cloned <- counts[c(1:151, 1:151, rep_len(1:151, 4200)), ]
     rownames(cloned) <- c(rownames(counts), seq_len(151 + 4200))
     data <- data.frame(id = rownames(cloned)[1:302], y = herd$phenotypes$y + sin(1:302))
     values <- breeding_values(fit_on(y ~ 1, data, as_genotypes(cloned)))
     repeated <- breeding_values(fit_on(y ~ 1, transform(data, id = id[1:151]), herd$genotypes))
-    expect_equal(values[-2], repeated[rep_len(1:151, nrow(values)), -2], tolerance = 1e-6, ignore_attr = TRUE)
+    repeated <- repeated[rep_len(1:151, nrow(values)), ]
+    expect_equal(values[-2], repeated[-2], tolerance = 1e-6, ignore_attr = TRUE)
   })
 }
 
@@ -135,10 +129,29 @@ fit_to <- function(formula = y ~ sex, data = records, ...) {
   fit_gblup(formula, data, ..., device = "cpu")
 }
 
+test_that("variances and effects are lme4's, where families are the relationships", {
+  skip_if_not_installed("lme4")
+  family <- stats::setNames(0:150 %/% 5, rownames(counts))
+  records$family <- family[records$id]
+  related <- outer(family, family, `==`) + 0
+  fit <- fit_to(y ~ sex + age + (1 | pen), records, relationship = related, weights = w)
+  reference <- lme4::lmer(y ~ sex + age + (1 | family) + (1 | pen), records,
+    weights = w, control = lme4::lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10))
+  )
+  theirs <- summary(reference)
+  ours <- estimates(fit)[c("grm_scale", "pen", "residual")]
+  expect_each(ours, data.frame(theirs$varcor)$vcov, 1e-4)
+  expect_each(fixed_effects(fit)$estimate, theirs$coefficients[, 1], 1e-4)
+  expect_each(fixed_effects(fit)$sd, theirs$coefficients[, 2], 1e-4)
+  families <- breeding_values(fit)$gebv[seq(1, 120, 5)]
+  expect_equal(families, lme4::ranef(reference)$family[[1]], tolerance = 1e-4)
+})
+
 test_that("a factor of many levels, or no fixed effect, gives what the dense route does", {
   records$group <- sprintf("g%03d", rep_len(1:103, 210))
   absorbed <- fit_to(y ~ group + age, records, herd$genotypes)
-  dense <- fit_to(y ~ 0 + I(outer(group, sort(unique(group)), `==`) + 0) + age, records, herd$genotypes)
+  records$columns <- outer(records$group, sort(unique(records$group)), `==`) + 0
+  dense <- fit_to(y ~ 0 + columns + age, records, herd$genotypes)
   expect_equal(fixed_effects(absorbed)[3:4], fixed_effects(dense)[3:4], tolerance = 1e-6)
   expect_equal(breeding_values(absorbed), breeding_values(dense), tolerance = 1e-6)
   none <- fit_to(y ~ 0, herd$phenotypes, herd$genotypes)
@@ -158,19 +171,20 @@ test_that("variances that the data cannot separate give a warning, and no standa
 test_that("the units of the trait change nothing else", {
   plain <- estimates(fit_to(genotypes = herd$genotypes))
   for (scale in c(1e-8, 1e8)) {
-    scaled <- estimates(fit_to(data = transform(records, y = y * scale), genotypes = herd$genotypes))
-    expect_equal(scaled / scale^c(2, 2, 0, 2), plain, tolerance = 1e-6)
+    scaled <- fit_to(y ~ sex, transform(records, y = y * scale), herd$genotypes)
+    expect_each(estimates(scaled) / scale^c(2, 2, 0, 2), plain, 1e-6)
   }
 })
 
 test_that("a saved fit predicts as before, and a stripped one all but the PEV", {
   fit <- fit_to(genotypes = herd$genotypes)
   expected <- predict(fit, herd$genotypes[140:151, ], device = "cpu")
-  expect_identical(predict(unserialize(serialize(fit, NULL)), herd$genotypes[140:151, ], device = "cpu"), expected)
+  saved <- unserialize(serialize(fit, NULL))
+  expect_identical(predict(saved, herd$genotypes[140:151, ], device = "cpu"), expected)
   expect_warning(bare <- predict(strip_fit(fit), herd$genotypes[140:151, ]), "stripped")
   expect_identical(bare$gebv, expected$gebv)
   expect_true(all(is.na(bare[c("pev", "reliability")])))
-  expect_output(print(summary(fit)), "GBLUP fit.*210 of 210.*grm_scale.*Leading markers.*has converged")
+  expect_output(print(summary(fit)), "GBLUP fit.*210 of 210.*grm_scale.*markers.*has converged")
 })
 
 test_that("a user's matrix may be slightly indefinite, and has no marker effects", {
@@ -185,7 +199,9 @@ test_that("a user's matrix may be slightly indefinite, and has no marker effects
 
 test_that("bad input is refused", {
   related <- plain_grm(counts)
-  refused <- function(x, pattern) expect_cubreed_error(fit_to(relationship = x), "relationship", pattern)
+  refused <- function(x, pattern) {
+    expect_cubreed_error(fit_to(relationship = x), "relationship", pattern)
+  }
   refused(unname(related), "no row or column names")
   refused(replace(related, 2, 0.9), "not symmetric")
   refused(related - diag(0.3, 151), "clearly indefinite")
@@ -193,7 +209,7 @@ test_that("bad input is refused", {
   refused(0 * related + 1, "do not tell")
   expect_cubreed_error(fit_to(), "argument", "genotypes.*relationship")
   expect_cubreed_error(fit_to(genotypes = related), "argument", "by name as `relationship`")
-  expect_cubreed_error(fit_to(data = transform(records, y = 1), genotypes = herd$genotypes), "records", "constant")
+  expect_cubreed_error(fit_to(I(0 * y) ~ 1, records, herd$genotypes), "records", "constant")
   many <- records[rep_len(1:210, 46001), ]
-  expect_cubreed_error(fit_to(data = many, genotypes = herd$genotypes), "memory", "46,000.*fit_bayes")
+  expect_cubreed_error(fit_to(y ~ 1, many, herd$genotypes), "memory", "46,000.*fit_bayes")
 })

@@ -52,7 +52,9 @@ for (device in c("cpu", "cuda")) {
       }
     }
   })
+}
 
+for (device in c("cpu", "cuda")) {
   test_that(paste("dosages, other ploidies and many missing calls work on", device), {
     local_device(device)
     for (tile in c(0, 32)) {
@@ -117,7 +119,8 @@ test_that("frequencies and weights are matched by name, and frequencies by allel
   expect_identical(grm(part, frequencies = rev(p), weights = rev(p)), expected)
   table <- data.frame(marker = names(p), allele = "C", other_allele = "A", frequency = 1 - p)
   expect_cells(grm(part, frequencies = table[40:1, ], weights = p), expected)
-  expect_cells(grm(part[1, ], frequencies = 0.5), plain_grm(counts[, 1:30], p = rep(0.5, 30))[1, 1, drop = FALSE])
+  alone <- plain_grm(counts[1, 1:30, drop = FALSE], p = rep(0.5, 30))
+  expect_cells(grm(part[1, ], frequencies = 0.5), alone)
   expect_identical(dim(grm(part, rows = FALSE)), c(0L, 203L))
 })
 

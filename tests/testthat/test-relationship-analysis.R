@@ -9,7 +9,8 @@ test_that("inbreeding is 1 for full homozygotes at any ploidy, and -1 for diploi
     expect_equal(found, data.frame(id = rownames(lines), inbreeding = 1))
   }
   expect_equal(inbreeding(grm(as_genotypes(0 * counts + 1), frequencies = 0.5))$inbreeding[[1]], -1)
-  expect_cubreed_error(inbreeding(grm(as_genotypes(counts), "dominance")), "relationship", "additive")
+  dominance <- grm(as_genotypes(counts), "dominance")
+  expect_cubreed_error(inbreeding(dominance), "relationship", "additive")
 })
 
 for (device in c("cpu", "cuda")) {
