@@ -1,0 +1,25 @@
+# Runs every CUDA kernel once or twice at odd sizes, briefly enough for compute-sanitizer.
+library(cubreed)
+
+herd <- simulate_population(601, 1061, seed = 1, missing_rate = 0.03)
+records <- transform(herd$phenotypes, pen = seq_along(y) %% 7, age = sin(seq_along(y)))[1:530, ]
+counts <- as.matrix(herd$genotypes)
+on_gpu <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., device = "cuda"))))
+
+for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
+  fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes, iterations = 2, chains = 3)
+  on_gpu(predict, fit, genotypes[1:9, ])
+}
+for (tile in c(0, 48)) {
+  options(cubreed.tile = tile)
+  part <- counts[1:71, 1:401]
+  on_gpu(grm, as_genotypes(part))
+  on_gpu(grm, as_genotypes(part), "dominance")
+  on_gpu(grm, as_genotypes(part * 0.9))
+  on_gpu(covariance, part[, 1:71], use = "pairwise")
+  on_gpu(correlation, part[, 1:51], part[, 52:60])
+}
+options(cubreed.tile = 0)
+on_gpu(fit_gblup, y ~ age + (1 | pen), records[1:61, ], as_genotypes(part))
+on_gpu(principal_components, grm(as_genotypes(part), device = "cpu"))
+cat("All kernels have run.\n")
