@@ -5,8 +5,8 @@
 #'
 #' Columns are centred before they are multiplied, in double precision, so a large mean costs no
 #' accuracy: the error is within 1e-10 of the product of the two standard deviations. The work goes
-#' in tiles, so neither the input nor the result has to fit on the GPU. Pairwise results cost four
-#' to twelve times as much, if there are missing values.
+#' in tiles, so neither the input nor the result has to fit on the GPU. Pairwise results cost more,
+#' if there are missing values.
 #'
 #' @param x,y A numeric or logical matrix, a data frame of such columns, or [packed
 #'   genotypes][genotypes], whose markers are the columns and whose missing calls are `NA`. With

@@ -59,8 +59,8 @@ CPU. They give the same names, and treat missing values and constant columns in 
 \details{
 Columns are centred before they are multiplied, in double precision, so a large mean costs no
 accuracy: the error is within 1e-10 of the product of the two standard deviations. The work goes
-in tiles, so neither the input nor the result has to fit on the GPU. Pairwise results cost four
-to twelve times as much, if there are missing values.
+in tiles, so neither the input nor the result has to fit on the GPU. Pairwise results cost more,
+if there are missing values.
 }
 \examples{
 covariance(mtcars[1:3], threads = 2)
