@@ -29,6 +29,18 @@ cpp_sweep_bytes <- function(backend, genotypes, missing_calls, chains) {
     .Call(`_cubreed_cpp_sweep_bytes`, backend, genotypes, missing_calls, chains)
 }
 
+cpp_evolve_quadratic <- function(space, plan, settings) {
+    .Call(`_cubreed_cpp_evolve_quadratic`, space, plan, settings)
+}
+
+cpp_evolve_custom <- function(space, score, plan, settings) {
+    .Call(`_cubreed_cpp_evolve_custom`, space, score, plan, settings)
+}
+
+cpp_relax <- function(space, slack) {
+    .Call(`_cubreed_cpp_relax`, space, slack)
+}
+
 cpp_survey_counts <- function(counts, ploidy) {
     .Call(`_cubreed_cpp_survey_counts`, counts, ploidy)
 }
@@ -105,8 +117,16 @@ cpp_principal_components <- function(matrix, count, settings) {
     .Call(`_cubreed_cpp_principal_components`, matrix, count, settings)
 }
 
+cpp_negative_components <- function(matrix, settings) {
+    .Call(`_cubreed_cpp_negative_components`, matrix, settings)
+}
+
 cpp_similar_pairs <- function(matrix, threshold, most) {
     .Call(`_cubreed_cpp_similar_pairs`, matrix, threshold, most)
+}
+
+cpp_scaled_submatrix <- function(matrix, rows, scale, threads) {
+    .Call(`_cubreed_cpp_scaled_submatrix`, matrix, rows, scale, threads)
 }
 
 cpp_relationship_denominator <- function(recipe) {

@@ -65,7 +65,7 @@ split_frame <- function(x, id, call = caller_env()) {
   other <- names(columns)[!vapply(columns, is_counts, TRUE)]
   if (length(other) > 0) {
     abort_cubreed("genotypes", c(
-      "{cli::qty(other)}Column{?s} {.field {some(other)}} of {.arg x} {?is/are} not numeric.",
+      "In {.arg x}, {cli::qty(other)}column{?s} {.field {some(other)}} {?is/are} not numeric.",
       i = "Apart from the IDs, keep only markers, each as a count of one allele."
     ), call = call)
   }
@@ -157,7 +157,7 @@ check_map <- function(map, call) {
   unused <- setdiff(names(map), c("marker", map_details))
   if (length(unused) > 0) {
     warn_cubreed("markers", c(
-      "{cli::qty(unused)}Column{?s} {.field {some(unused)}} of {.arg map} {?is/are} not kept.",
+      "In {.arg map}, {cli::qty(unused)}column{?s} {.field {some(unused)}} {?is/are} not kept.",
       i = "The names that are known are {.field {map_details}}."
     ))
   }

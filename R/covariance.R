@@ -123,15 +123,14 @@ is_numbers <- function(x) {
 
 # A class such as integer64 keeps its numbers in a form of its own.
 plain_numbers <- function(x) {
-  if (is.object(x)) as.double(x) else x
+  if (is.object(x) && !is.matrix(x)) as.double(x) else x
 }
 
 check_numeric_columns <- function(x, arg, call) {
-  other <- which(!vapply(x, is_numbers, TRUE))
+  other <- (names(x) %||% as.character(seq_along(x)))[!vapply(x, is_numbers, TRUE)]
   if (length(other) > 0) {
     abort_cubreed("data", c(
-      "{cli::qty(length(other))}Column{?s} {.field {some(names(other))}} of {.arg {arg}} {?is/are}
-       not numeric.",
+      "In {.arg {arg}}, {cli::qty(other)}column{?s} {.field {some(other)}} {?is/are} not numeric.",
       i = "Leave out IDs, labels and dates, or convert them to numbers."
     ), call = call)
   }

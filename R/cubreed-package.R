@@ -27,6 +27,9 @@
 #' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
 #' | `formula` | The formula cannot be fitted. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
+#' | `fitness` | A fitness function returned something other than numbers. |
+#' | `candidates` | The candidates' merit or sex cannot be used. |
+#' | `infeasible` | No choice of parents meets the constraints. |
 #' | `device` | The device cannot be used. |
 #' | `memory` | The problem is too large for the device or the host. |
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |

@@ -121,6 +121,14 @@ job_settings <- function(backend, threads, label = NULL, total = 1, envir = pare
   list(backend = backend, threads = threads, tile = tile, progress = progress)
 }
 
+# Settings with a `backend`, and what else a result records of where it was made.
+with_provenance <- function(settings) {
+  c(settings, list(
+    device = if (settings$backend == "cuda") "cuda" else "cpu",
+    version = as.character(utils::packageVersion("cubreed"))
+  ))
+}
+
 instruction_set <- function(call = caller_env()) {
   usable <- cpp_instruction_sets()
   chosen <- getOption("cubreed.instruction_set", usable[[length(usable)]])

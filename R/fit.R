@@ -9,14 +9,13 @@ new_fit <- function(class, formula, records, tables, settings, predictor, traini
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()
   tables$dropped <- records$dropped
-  settings$device <- if (settings$backend == "cuda") "cuda" else "cpu"
-  settings$version <- as.character(utils::packageVersion("cubreed"))
   training$records <- data.frame(
     row = records$row, id = tables$breeding_values$id[records$individual],
     response = records$response, weight = records$weight
   )
   structure(class = c(class, "cubreed_fit"), list(
-    format = fit_format, formula = formula, trait = records$trait, settings = settings,
+    format = fit_format, formula = formula, trait = records$trait,
+    settings = with_provenance(settings),
     tables = lapply(tables, with_trait, records$trait),
     counts = c(records = length(records$row), recorded = length(unique(records$individual))),
     predictor = predictor, training = training, ...

@@ -26,6 +26,9 @@
 #'   that the data cannot tell from another, such as that of `(1 | id)` with single records, gives a
 #'   warning, and has none either.
 #'
+#' With a few dozen individuals or fewer, the likelihood can have more than one peak. REML climbs
+#' the one that it reaches from equal variances.
+#'
 #' @section Size:
 #' Time grows with the cube of the number of records, and memory with its square: about 16 bytes
 #' times that. The limit is 46,000 records. Individuals without records cost little.
@@ -33,8 +36,10 @@
 #' @inheritParams fit_bayes
 #' @param genotypes [Packed genotypes][genotypes], unless `relationship` is given.
 #' @param relationship A symmetric matrix named by ID, to use in place of `genotypes`. Everyone in
-#'   it gets a breeding value, and there are no marker effects. It may be singular, but no
-#'   eigenvalue may be below -5% of the mean of its diagonal.
+#'   it gets a breeding value, and there are no marker effects. It may be singular. Negative
+#'   eigenvalues, as PLINK's matrices have when calls are missing, are taken as zero, with a
+#'   message. They are an error if one is below -5% of the diagonal's mean and together they pass
+#'   0.2% of its sum.
 #' @returns A fit, which is plain R data. `fit$reml` has the number of `iterations` and whether they
 #'   `converged`.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
@@ -110,10 +115,10 @@ choose_gblup_backend <- function(device, engine, individuals, call = caller_env(
 }
 
 # Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them;
-# or checks the user's own matrix.
+# or mends the user's own matrix.
 relate_recorded <- function(source, recorded, job, call = caller_env()) {
   if (is.null(source$genotypes)) {
-    check_definite(source$relationship, job, "relationship", call)
+    source$relationship <- without_negative_part(source$relationship, job, call)
     return(source)
   }
   everyone <- length(recorded) == length(source$ids)

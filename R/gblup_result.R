@@ -32,7 +32,8 @@ new_gblup_fit <- function(formula, records, source, model, reml, blup, settings)
   }
   new_fit("cubreed_gblup", formula, records, tables, settings, predictor, training, reml = list(
     iterations = reml$iterations, converged = reml$converged,
-    at_zero = terms[reml$variances == 0 & reml$identified], unidentified = terms[!reml$identified]
+    at_zero = terms[reml$variances == 0 & reml$identified],
+    unidentified = terms[!reml$identified & reml$converged]
   ))
 }
 
@@ -56,7 +57,7 @@ reml_table <- function(reml, terms, model) {
   sd <- replace(sqrt(diagonal(covariance)), variance == 0 | !reml$identified, NA)
   h2 <- variance[[1]] / sum(variance)
   slope <- (c(1, numeric(length(terms) - 1)) - h2) / sum(variance)
-  h2_sd <- if (is.na(sd[[1]])) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
+  h2_sd <- if (is.na(sd[[1]]) || h2 == 1) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
   table <- data.frame(
     term = c(terms, "h2", "grm_scale"), estimate = c(variance, h2, variance[[1]] / reml$spread),
     sd = c(sd, h2_sd, sd[[1]] / reml$spread)

@@ -39,7 +39,7 @@
 #'   are matched as by [predict()][predict.cubreed_fit]. Neither changes the frequencies.
 #' @inheritParams fit_bayes
 #' @returns A matrix named by ID, with the attributes `ploidy`, `method` and `markers` (how many
-#'   were used).
+#'   were used). A subset keeps them if the ploidy is not 2 or the method is dominance.
 #' @references VanRaden (2008). Efficient methods to compute genomic predictions. *Journal of Dairy
 #'   Science* 91, 4414-4423.
 #'
@@ -59,7 +59,7 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
   check_device(device)
   threads <- resolve_threads(threads)
   left <- pick_individuals(genotypes, rows)
-  others <- if (is_packed(columns)) {
+  others <- if (is_packed(columns) || is.matrix(columns)) {
     align_genotypes(columns, genotypes$map, genotypes$ploidy, "the genotypes", threads)
   }
   right <- others$genotypes %||%
@@ -69,8 +69,7 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
   backend <- choose_backend(device, tile_need(8 * nrow(left) * nrow(right), remedy))
   recipe <- relationship_recipe(genotypes, method, frequencies, weights, threads)
   if (!is.null(others) && recipe$name == "dominance") check_dominance(right)
-  attributes <- list(
-    dimnames = list(left$ids, right$ids), ploidy = genotypes$ploidy, method = recipe$name,
+  attributes <- relationship_attributes(left$ids, right$ids, genotypes$ploidy, recipe$name,
     markers = recipe$markers, dropped = others$dropped
   )
   if (nrow(left) == 0 || nrow(right) == 0) {
@@ -103,7 +102,7 @@ relationship_recipe <- function(genotypes, method, frequencies, weights, threads
     check_enough_individuals(genotypes, call)
     check_markers_vary(seen, nrow(genotypes), call)
   } else {
-    frequency <- base_frequencies(frequencies, genotypes$map, call)
+    frequency <- base_frequencies(frequencies, genotypes$map, seen$called == 0, call)
     if (method == "standardised") check_fixed_alleles(frequency, seen, genotypes$map, call)
   }
   weight <- if (!is.null(weights)) marker_weights(weights, genotypes$map, call)
@@ -149,7 +148,7 @@ check_fixed_alleles <- function(frequency, seen, map, call) {
   }
 }
 
-base_frequencies <- function(frequencies, map, call) {
+base_frequencies <- function(frequencies, map, uncalled, call) {
   turned <- FALSE
   if (is.data.frame(frequencies) && all(c("marker", "frequency") %in% names(frequencies))) {
     known <- as.list(frequencies)[intersect(c("marker", map_details), names(frequencies))]
@@ -160,7 +159,7 @@ base_frequencies <- function(frequencies, map, call) {
   } else if (length(frequencies) == 1 && is.null(names(frequencies))) {
     frequencies <- rep(frequencies, nrow(map))
   }
-  frequency <- by_marker(frequencies, map, "from 0 to 1", 1, "frequencies", call)
+  frequency <- by_marker(frequencies, map, "from 0 to 1", 1, "frequencies", call, uncalled)
   replace(frequency, turned, 1 - frequency[turned])
 }
 
@@ -170,8 +169,8 @@ marker_weights <- function(weights, map, call) {
   weight / max(weight, .Machine$double.xmin)
 }
 
-# `x` for each marker of `map`, each from 0 to `most`.
-by_marker <- function(x, map, expected, most, arg, call) {
+# `x` for each marker of `map`, each from 0 to `most`, or NA where that is `excused`.
+by_marker <- function(x, map, expected, most, arg, call, excused = FALSE) {
   if (!is.numeric(x) || (is.null(names(x)) && length(x) != nrow(map))) {
     wanted <- paste("a number for each of the", counted(nrow(map), "marker"))
     abort_argument(x, wanted, arg, call)
@@ -181,7 +180,7 @@ by_marker <- function(x, map, expected, most, arg, call) {
     check_all_matched(match$dropped, arg, call)
     x <- x[match$column]
   }
-  bad <- which(!is.finite(x) | x < 0 | x > most)[1]
+  bad <- which((!is.finite(x) & !(is.na(x) & excused)) | x < 0 | x > most)[1]
   if (!is.na(bad)) {
     abort_cubreed("argument", c(
       "{.arg {arg}} must be {expected}.",

@@ -49,6 +49,11 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
     x <- as_relationship(x, threads)
     write_cells <- function(path) cpp_write_triangle(x, path)
   }
+  ploidy <- if (is_packed(x)) x$ploidy else attr(x, "ploidy") %||% 2
+  if (ploidy != 2) {
+    inform_cubreed("file", "The files do not record the ploidy: give {.fn read_grm}
+                            {.code ploidy = {ploidy}}.")
+  }
   lines <- grm_id_lines(rownames(x), family)
   write_together(paths, 2 * triangle_bytes(nrow(x)), list(
     bin = write_cells,
@@ -69,7 +74,7 @@ read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8
   ids <- read_grm_ids(paths[["id"]], family_sep, encoding)
   check_grm_size(paths, length(ids))
   check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
-  attributes <- list(dimnames = list(ids, ids), ploidy = as.integer(ploidy))
+  attributes <- relationship_attributes(ids, ids, ploidy)
   bin <- enc2native(paths[["bin"]])
   with_engine_errors(cpp_read_triangle(bin, length(ids), attributes, threads))
 }

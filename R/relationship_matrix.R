@@ -2,19 +2,27 @@
 # is not copied.
 as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()) {
   force(arg)
-  if (is.data.frame(x) || isS4(x)) x <- as.matrix(x)
-  check_square(x, arg, call)
+  x <- as_square_matrix(x, arg, call)
   ids <- relationship_ids(x, arg, call)
   if (is.null(rownames(x))) rownames(x) <- ids
+  check_symmetric(x, threads, arg, mean(abs(diagonal(x))), call)
+  check_plausible(x, arg, call)
+  x
+}
+
+as_square_matrix <- function(x, arg, call = caller_env()) {
+  # as.data.frame() names the columns of a matrix that had no names.
+  if (is.data.frame(x) && identical(names(x), paste0("V", seq_along(x)))) names(x) <- NULL
+  if (is.data.frame(x) || isS4(x)) x <- as.matrix(x)
+  check_square(x, arg, call)
   if (!is.double(x)) storage.mode(x) <- "double"
-  check_relationship_cells(x, threads, arg, call)
   x
 }
 
 check_square <- function(x, arg, call) {
   if (!is.matrix(x) || !is.numeric(x) || nrow(x) != ncol(x) || nrow(x) == 0) {
     abort_cubreed("relationship", c(
-      "{.arg {arg}} must be a square numeric matrix, such as {.fn grm} returns.",
+      "{.arg {arg}} must be a square numeric matrix.",
       x = if (is.matrix(x)) "It is {nrow(x)} by {ncol(x)}, of type {typeof(x)}.",
       x = if (!is.matrix(x)) "It is {.obj_type_friendly {x}}."
     ), call = call)
@@ -40,18 +48,20 @@ relationship_ids <- function(x, arg, call) {
   as_unique_ids(ids, "the relationship matrix", call = call)
 }
 
-# A matrix that has been through a text file or single precision may be a little asymmetric.
-check_relationship_cells <- function(x, threads, arg, call) {
+# A matrix that has been through a text file or single precision may be a little asymmetric, for the
+# `size` of its cells.
+check_symmetric <- function(x, threads, arg, size, call = caller_env()) {
   survey <- cpp_survey_matrix(x, threads)
+  labels <- rownames(x) %||% seq_len(nrow(x))
   if (survey$not_finite > 0) {
-    pair <- rownames(x)[arrayInd(survey$not_finite, dim(x))]
+    pair <- labels[arrayInd(survey$not_finite, dim(x))]
     abort_cell(pair, "is not finite", "is {x[[survey$not_finite]]}", "Fill it in.", arg, call)
   }
   at <- arrayInd(survey$most_asymmetric, dim(x))
   both <- c(x[at], x[at[, 2:1, drop = FALSE]])
-  if (abs(diff(both)) > 1e-6 * mean(abs(diagonal(x)))) {
+  if (abs(diff(both)) > 1e-6 * size) {
     found <- "is {both[[1]]} one way, and {both[[2]]} the other"
-    abort_cell(rownames(x)[at], "is not symmetric", found, "Give both triangles.", arg, call)
+    abort_cell(labels[at], "is not symmetric", found, "Give both triangles.", arg, call)
   }
 }
 
@@ -68,16 +78,51 @@ diagonal <- function(x) {
   diag(x, names = FALSE)
 }
 
-# Rounding, and PLINK's denominators for each pair, leave small negative eigenvalues.
-check_definite <- function(x, job, arg, call = caller_env()) {
+# What needs no factorisation: a sound diagonal, and no correlation far above 1.
+check_plausible <- function(x, arg, call) {
   size <- mean(diagonal(x))
-  if (size <= 0 || !with_engine_errors(cpp_eigenvalues_exceed(x, -0.05 * size, job), call)) {
-    abort_cubreed("relationship", c(
-      "{.arg {arg}} is clearly indefinite, so it cannot be a covariance matrix.",
-      x = "It must have a positive diagonal, and no eigenvalue below -5% of that diagonal's mean.",
-      i = "Check that it holds relationships and not distances, or make it again with {.fn grm}."
-    ), call = call)
+  if (size <= 0 || any(diagonal(x) < -0.05 * size) || length(cpp_similar_pairs(x, 1.5, 0)) > 0) {
+    abort_indefinite("Its diagonal is too small for its other cells.", arg, call)
   }
+}
+
+abort_indefinite <- function(finding, arg, call) {
+  abort_cubreed("relationship", c(
+    "{.arg {arg}} is clearly indefinite, so it cannot be a covariance matrix.",
+    x = "{finding}",
+    i = "Check that it holds relationships and not distances, or make it again with {.fn grm}."
+  ), call = call)
+}
+
+negligible_eigenvalue <- 1e-5 # Times the mean of the diagonal.
+
+# The sizes (`eigenvalue`) and `vectors` of the eigenvalues below zero, or NULL if they are
+# negligible. Rounding leaves many small ones, and PLINK's denominators for each pair a few larger.
+negative_part <- function(x, job, call) {
+  size <- mean(diagonal(x))
+  if (with_engine_errors(cpp_eigenvalues_exceed(x, -negligible_eigenvalue * size, job), call)) {
+    return(NULL)
+  }
+  check_host_memory(24 * length(x), "Make the matrix again with {.fn grm}.", call)
+  part <- with_engine_errors(cpp_negative_components(x, job), call)
+  if (max(part$eigenvalue) > 0.05 * size && part$total > 0.002 * size * nrow(x)) {
+    abort_indefinite(arg = "relationship", call = call, sprintf(
+      "Its negative eigenvalues go down to %.3g, and add up to %.2g%% of its trace.",
+      -max(part$eigenvalue), 100 * part$total / size / nrow(x)
+    ))
+  }
+  part
+}
+
+# The nearest matrix with no negative eigenvalue.
+without_negative_part <- function(x, job, call) {
+  part <- negative_part(x, job, call)
+  if (is.null(part)) {
+    return(x)
+  }
+  inform_cubreed("relationship", "{.arg relationship} is slightly indefinite. Its negative
+    eigenvalues, down to {signif(-max(part$eigenvalue), 2)}, are taken as zero.")
+  x + tcrossprod(matrix(part$vectors, nrow(x)) * rep(sqrt(part$eigenvalue), each = nrow(x)))
 }
 
 # cuSOLVER and LAPACK count cells in 32 bits.
@@ -90,4 +135,22 @@ check_factorisable <- function(rows, noun, remedy, call = caller_env()) {
       i = remedy
     ), call = call)
   }
+}
+
+# The attributes of a result of grm(). A matrix that would be misread without them gets a class,
+# which keeps them in a subset.
+relationship_attributes <- function(rows, columns, ploidy, method = NULL, ...) {
+  is_usual <- ploidy == 2 && !identical(method, "dominance")
+  list(
+    dimnames = list(rows, columns), ploidy = as.integer(ploidy), method = method, ...,
+    class = if (!is_usual) c("cubreed_relationship", "matrix", "array")
+  )
+}
+
+#' @export
+`[.cubreed_relationship` <- function(x, ...) {
+  part <- NextMethod()
+  kept <- attributes(x)[intersect(c("ploidy", "method", "markers", "class"), names(attributes(x)))]
+  if (is.matrix(part)) attributes(part) <- c(attributes(part), kept)
+  part
 }

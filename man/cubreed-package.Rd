@@ -38,6 +38,9 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
    \code{formula} \tab The formula cannot be fitted. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
+   \code{fitness} \tab A fitness function returned something other than numbers. \cr
+   \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
+   \code{infeasible} \tab No choice of parents meets the constraints. \cr
    \code{device} \tab The device cannot be used. \cr
    \code{memory} \tab The problem is too large for the device or the host. \cr
    \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr

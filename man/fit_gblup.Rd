@@ -32,8 +32,10 @@ fit_gblup(
 for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
 
 \item{relationship}{A symmetric matrix named by ID, to use in place of \code{genotypes}. Everyone in
-it gets a breeding value, and there are no marker effects. It may be singular, but no
-eigenvalue may be below -5\% of the mean of its diagonal.}
+it gets a breeding value, and there are no marker effects. It may be singular. Negative
+eigenvalues, as PLINK's matrices have when calls are missing, are taken as zero, with a
+message. They are an error if one is below -5\% of the diagonal's mean and together they pass
+0.2\% of its sum.}
 
 \item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
 
@@ -73,6 +75,9 @@ the mean of all their relationships. For inbred lines it is about twice \code{gr
 that the data cannot tell from another, such as that of \code{(1 | id)} with single records, gives a
 warning, and has none either.
 }
+
+With a few dozen individuals or fewer, the likelihood can have more than one peak. REML climbs
+the one that it reaches from equal variances.
 }
 
 \section{Size}{

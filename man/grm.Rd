@@ -43,7 +43,7 @@ are matched as by \link[=predict.cubreed_fit]{predict()}. Neither changes the fr
 }
 \value{
 A matrix named by ID, with the attributes \code{ploidy}, \code{method} and \code{markers} (how many
-were used).
+were used). A subset keeps them if the ploidy is not 2 or the method is dominance.
 }
 \description{
 Computes the relationships between individuals from their markers, on the GPU or the CPU.

@@ -88,6 +88,42 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_evolve_quadratic
+Rcpp::List cpp_evolve_quadratic(const Rcpp::List& space, const Rcpp::List& plan, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_evolve_quadratic(SEXP spaceSEXP, SEXP planSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_evolve_quadratic(space, plan, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_evolve_custom
+Rcpp::List cpp_evolve_custom(const Rcpp::List& space, const Rcpp::Function& score, const Rcpp::List& plan, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_evolve_custom(SEXP spaceSEXP, SEXP scoreSEXP, SEXP planSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type score(scoreSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_evolve_custom(space, score, plan, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_relax
+Rcpp::List cpp_relax(const Rcpp::List& space, double slack);
+RcppExport SEXP _cubreed_cpp_relax(SEXP spaceSEXP, SEXP slackSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< double >::type slack(slackSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_relax(space, slack));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_survey_counts
 Rcpp::List cpp_survey_counts(SEXP counts, int ploidy);
 RcppExport SEXP _cubreed_cpp_survey_counts(SEXP countsSEXP, SEXP ploidySEXP) {
@@ -309,6 +345,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_negative_components
+Rcpp::List cpp_negative_components(const Rcpp::NumericMatrix& matrix, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_negative_components(SEXP matrixSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_negative_components(matrix, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_similar_pairs
 std::vector<double> cpp_similar_pairs(const Rcpp::NumericMatrix& matrix, double threshold, int most);
 RcppExport SEXP _cubreed_cpp_similar_pairs(SEXP matrixSEXP, SEXP thresholdSEXP, SEXP mostSEXP) {
@@ -318,6 +365,19 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< double >::type threshold(thresholdSEXP);
     Rcpp::traits::input_parameter< int >::type most(mostSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_similar_pairs(matrix, threshold, most));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_scaled_submatrix
+SEXP cpp_scaled_submatrix(const Rcpp::NumericMatrix& matrix, const std::vector<int>& rows, const std::vector<double>& scale, int threads);
+RcppExport SEXP _cubreed_cpp_scaled_submatrix(SEXP matrixSEXP, SEXP rowsSEXP, SEXP scaleSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type scale(scaleSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_scaled_submatrix(matrix, rows, scale, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -391,6 +451,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_cuda_load_library", (DL_FUNC) &_cubreed_cpp_cuda_load_library, 1},
     {"_cubreed_cpp_cuda_free_bytes", (DL_FUNC) &_cubreed_cpp_cuda_free_bytes, 0},
     {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 4},
+    {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
+    {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
+    {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},
@@ -410,7 +473,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_survey_matrix", (DL_FUNC) &_cubreed_cpp_survey_matrix, 2},
     {"_cubreed_cpp_eigenvalues_exceed", (DL_FUNC) &_cubreed_cpp_eigenvalues_exceed, 3},
     {"_cubreed_cpp_principal_components", (DL_FUNC) &_cubreed_cpp_principal_components, 3},
+    {"_cubreed_cpp_negative_components", (DL_FUNC) &_cubreed_cpp_negative_components, 2},
     {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
+    {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 4},

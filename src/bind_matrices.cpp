@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "core/covariance.h"
 #include "core/grm_file.h"
+#include "core/pages.h"
 #include "core/relationship_analysis.h"
 #include "core/tables.h"
 
@@ -34,6 +35,11 @@ Table to_table(const List& table, const std::vector<int>& rows = {}) {
                                          : numeric_column(cells, k * choice.available);
   }
   return cubreed::numeric_table(columns, NA_INTEGER, choice);
+}
+
+List from_components(const cubreed::Components& components) {
+  return List::create(Named("eigenvalue") = components.eigenvalue,
+                      Named("vectors") = components.vectors, Named("total") = components.total);
 }
 
 }  // namespace
@@ -131,11 +137,18 @@ Rcpp::List cpp_principal_components(const Rcpp::NumericMatrix& matrix, int count
                                     const Rcpp::List& settings) {
   const Job job(settings);
   const cubreed::Matrix cells = matrix_view(matrix);
-  const cubreed::Components components = with_team(job.threads, [&](Team& team) {
+  return from_components(with_team(job.threads, [&](Team& team) {
     return cubreed::principal_components(cells, count, *job.backend->algebra(team), team);
-  });
-  return List::create(Named("eigenvalue") = components.eigenvalue,
-                      Named("vectors") = components.vectors, Named("total") = components.total);
+  }));
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_negative_components(const Rcpp::NumericMatrix& matrix, const Rcpp::List& settings) {
+  const Job job(settings);
+  const cubreed::Matrix cells = matrix_view(matrix);
+  return from_components(with_team(job.threads, [&](Team& team) {
+    return cubreed::negative_components(cells, *job.backend->algebra(team));
+  }));
 }
 
 // [[Rcpp::export(rng = false)]]
@@ -144,4 +157,20 @@ std::vector<double> cpp_similar_pairs(const Rcpp::NumericMatrix& matrix, double 
   const cubreed::Matrix cells = matrix_view(matrix);
   return with_team(
       1, [&](Team& team) { return cubreed::similar_pairs(cells, threshold, most, team); });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_scaled_submatrix(const Rcpp::NumericMatrix& matrix, const std::vector<int>& rows,
+                          const std::vector<double>& scale, int threads) {
+  const auto size = static_cast<Index>(rows.size());
+  Rcpp::RObject result = cubreed::new_matrix(size, size);
+  const cubreed::Matrix from = matrix_view(matrix);
+  const cubreed::Matrix to = matrix_view(result);
+  cubreed::prefer_huge_pages(to.data, size * size * Index{sizeof(double)});
+  with_team(threads, [&](Team& team) {
+    team.for_each(size, [&](Index k) {
+      for (Index i = 0; i < size; ++i) to(i, k) = from(rows[i], rows[k]) * (scale[i] * scale[k]);
+    });
+  });
+  return result;
 }

@@ -21,5 +21,8 @@ for (tile in c(0, 48)) {
 }
 options(cubreed.tile = 0)
 on_gpu(fit_gblup, y ~ age + (1 | pen), records[1:61, ], as_genotypes(part))
-on_gpu(principal_components, grm(as_genotypes(part), device = "cpu"))
+related <- grm(as_genotypes(part), device = "cpu")
+on_gpu(principal_components, related)
+on_gpu(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)
+on_gpu(evolve, quadratic_problem(related, 9), 6, 5, islands = 2, selection = "roulette")
 cat("All kernels have run.\n")

@@ -6,7 +6,10 @@
 
 #include "core/bayes_model.h"
 #include "core/bayes_state.h"
+#include "core/evolution.h"
 #include "core/product_engine.h"
+#include "core/quadratic_problem.h"
+#include "core/selection.h"
 #include "core/team.h"
 
 // All that the drivers know of a back end. Every array runs through one chain, then the next.
@@ -64,6 +67,10 @@ class Backend {
   /// `tile` forces the side of the tiles, and is a multiple of 16; zero leaves it to the back end.
   virtual std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const = 0;
   virtual std::unique_ptr<Algebra> algebra(Team& team) const = 0;
+  /// `problem` must outlive it.
+  virtual std::unique_ptr<Population> quadratic_population(const QuadraticProblem& problem,
+                                                           const BreedingPlan& plan,
+                                                           Team& team) const = 0;
 };
 
 struct CudaDevice {

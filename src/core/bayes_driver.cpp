@@ -1,7 +1,6 @@
 #include "core/bayes_driver.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <iterator>
 #include <numeric>
@@ -10,6 +9,7 @@
 
 #include "core/eigen.h"
 #include "core/errors.h"
+#include "core/stopwatch.h"
 #include "core/thinned_store.h"
 
 namespace cubreed {
@@ -18,21 +18,6 @@ namespace {
 constexpr int kRebuildInterval = 64;  // Iterations.
 constexpr int kStoredDraws = 1000;
 constexpr int kMostDrawsAtOnce = 16;
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
-  /// Returns the time and starts again.
-  double lap() {
-    const Clock::time_point from = std::exchange(start_, Clock::now());
-    return std::chrono::duration<double>(start_ - from).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 /// Pools the moments of `chains` chains of `draws` draws each.
 PooledMoments pool(const std::vector<Moments>& moments, int chains, int draws) {

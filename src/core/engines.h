@@ -7,6 +7,7 @@
 #include "core/backend.h"
 #include "core/bayes_steps.h"
 #include "core/bayes_tally.h"
+#include "core/quadratic_population.h"
 
 // The engines, put together from the three parts that a back end supplies:
 //   Executor  owns memory and runs the shared steps (core/bayes_steps.h);
@@ -166,6 +167,12 @@ class AssembledBackend final : public Backend {
 
   std::unique_ptr<Algebra> algebra(Team& team) const override {
     return std::make_unique<typename Parts::Algebra>(device_, team);
+  }
+
+  std::unique_ptr<Population> quadratic_population(const QuadraticProblem& problem,
+                                                   const BreedingPlan& plan,
+                                                   Team& team) const override {
+    return std::make_unique<QuadraticPopulation<Parts>>(device_, problem, plan, team);
   }
 
  private:

@@ -25,6 +25,9 @@ enum class Purpose : std::uint32_t {
   kQtl = 12,
   kEnvironment = 13,
   kSex = 14,
+  kFirstMembers = 15,
+  kBreeding = 16,
+  kSearch = 17,
 };
 
 struct RandomKey {
@@ -52,6 +55,11 @@ class RandomStream {
   CUBREED_SHARED double uniform() {
     const Words bits = next();
     return to_unit(bits.a, bits.b);
+  }
+
+  /// From zero up to, but not including, `limit`.
+  CUBREED_SHARED Index below(Index limit) {
+    return static_cast<Index>(uniform() * static_cast<double>(limit));
   }
 
   CUBREED_SHARED double normal() {

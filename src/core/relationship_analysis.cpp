@@ -44,6 +44,20 @@ bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra) {
   return algebra.factorise(shifted);
 }
 
+Components negative_components(Matrix symmetric, Algebra& algebra) {
+  const Index size = symmetric.rows;
+  const Matrix negated = algebra.allocate(size, size);
+  algebra.fill(negated, [&](Index k, Range rows, double* out) {
+    for (Index i = rows.first; i < rows.last; ++i) *out++ = -symmetric(i, k);
+  });
+  const std::vector<double> all = algebra.largest_eigenvalues(negated, size);
+  // The last is kept in any case, so that the result is never empty.
+  const auto first = std::upper_bound(all.begin(), all.end() - 1, 0.0);
+  return {{first, all.end()},
+          algebra.download(negated.column_block({first - all.begin(), size})),
+          std::accumulate(first, all.end(), 0.0)};
+}
+
 Components principal_components(Matrix symmetric, Index count, Algebra& algebra, Team& team) {
   const Index size = symmetric.rows;
   std::vector<double> mean(size);
@@ -66,9 +80,12 @@ Components principal_components(Matrix symmetric, Index count, Algebra& algebra,
 
 std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team) {
   std::vector<double> root(symmetric.rows);
+  // An individual with no calls has relationships that are rounding alone.
+  double noise = 0;
+  for (Index k = 0; k < symmetric.rows; ++k) noise = std::max(noise, 1e-9 * symmetric(k, k));
   std::vector<double> cells;
   for (Index k = 0; k < symmetric.rows && static_cast<Index>(cells.size()) <= most; ++k) {
-    root[k] = symmetric(k, k) > 0 ? std::sqrt(symmetric(k, k)) : std::nan("");
+    root[k] = symmetric(k, k) > noise ? std::sqrt(symmetric(k, k)) : std::nan("");
     // Rounding must not hide identical samples from a threshold of 1.
     const double least = (threshold - 1e-7) * root[k];
     for (Index i = 0; i < k; ++i) {

@@ -24,6 +24,9 @@ struct Components {
   double total = 0;                // Of all the eigenvalues.
 };
 
+/// The eigenvalues below zero and their vectors, with signs and order reversed.
+Components negative_components(Matrix symmetric, Algebra& algebra);
+
 /// The `count` leading principal components, from the matrix with its rows and columns centred.
 Components principal_components(Matrix symmetric, Index count, Algebra& algebra, Team& team);
 

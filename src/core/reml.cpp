@@ -119,7 +119,9 @@ RemlEstimates estimate_variances(MixedSolver& solver, const std::function<void(i
     const bool is_flat = slope < 2 * kLeastGain && !reaches_zero;
     if (is_flat || result.iterations == kMostIterations ||
         !advance(solver, step, slope, at, *height)) {
-      result.converged = slope < 1e-4;
+      // With records that are copies of each other, the likelihood rises for ever as this falls.
+      const double residual = at[CovarianceTerms::kResidual];
+      result.converged = slope < 1e-4 && (residual == 0 || residual > 1e-8);
       describe_optimum(near, at, result);
       return result;
     }

@@ -56,7 +56,7 @@ class Simulator {
     std::vector<double> effect(markers_);
     for (Index q = 0; q < plan_.qtl; ++q) {
       RandomStream random = stream(Purpose::kQtl, q);
-      std::swap(order[q], order[q + below(markers_ - q, random)]);
+      std::swap(order[q], order[q + random.below(markers_ - q)]);
       effect[order[q]] = random.normal();
     }
     return effect;
@@ -76,14 +76,10 @@ class Simulator {
   }
 
  private:
-  static Index below(Index limit, RandomStream& random) {
-    return static_cast<Index>(random.uniform() * static_cast<double>(limit));
-  }
-
   void add_haplotype(Index haplotype, std::vector<std::uint8_t>& code) const {
     RandomStream random = stream(Purpose::kCrossover, haplotype);
     for (Index j = 0; j < markers_;) {
-      const Index founder = below(kFounders, random);
+      const Index founder = random.below(kFounders);
       const double end = place_[j] - log(random.uniform()) / kCrossoversPerMorgan;
       for (; j < markers_ && place_[j] <= end; ++j) code[j] += founders_[j] >> founder & 1U;
     }

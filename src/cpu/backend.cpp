@@ -2,6 +2,7 @@
 
 #include "core/engines.h"
 #include "core/errors.h"
+#include "cpu/crew.h"
 #include "cpu/executor.h"
 #include "cpu/panel.h"
 #include "cpu/products.h"
@@ -15,6 +16,7 @@ struct CpuParts {
   using Executor = cpu::Executor;
   using Panel = cpu::Panel;
   using Sweep = cpu::Sweep;
+  using Crews = cpu::Crews;
   using Algebra = cpu::Algebra;
   using Products = cpu::Products;
 };

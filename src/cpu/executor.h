@@ -67,6 +67,9 @@ class Executor {
     });
   }
 
+  /// Nothing is ever queued, so this only checks for an interrupt.
+  void wait() { team_.poll(); }
+
   /// Runs work that is the same at every call.
   template <class Work>
   void repeat(const Work& work) {

@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/engines.h"
+#include "cuda/crew.cuh"
 #include "cuda/executor.cuh"
 #include "cuda/panel.cuh"
 #include "cuda/products.cuh"
@@ -19,6 +20,7 @@ struct CudaParts {
   using Executor = cuda::Executor;
   using Panel = cuda::Panel;
   using Sweep = cuda::Sweep;
+  using Crews = cuda::Crews;
   using Algebra = cuda::Algebra;
   using Products = cuda::Products;
 };

@@ -127,8 +127,9 @@ test_that("tables with no columns give empty results", {
 
 test_that("bad input is refused", {
   refused <- function(code, pattern) expect_cubreed_error(code, "data", pattern)
-  refused(covariance(datasets::iris), "Species of `x` is not numeric")
-  refused(column_means(data.frame(id = "a", day = Sys.Date())), "id and day")
+  refused(covariance(datasets::iris), "column Species is not numeric")
+  refused(covariance(unname(datasets::iris)), "column 5 is not numeric")
+  refused(column_means(data.frame(id = "a", day = Sys.Date())), "id and day are not")
   refused(correlation(matrix("a", 2, 2)), "numeric matrix")
   refused(covariance(1:3), "cbind")
   refused(covariance(matrix(1:3, 1)), "two rows")

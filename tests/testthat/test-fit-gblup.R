@@ -76,6 +76,14 @@ for (device in c("cpu", "cuda")) {
     expect_each(estimates(fit), estimates(on_cpu), 1e-6)
   })
 
+  test_that(paste("small negative eigenvalues are taken as zero on", device), {
+    related <- plain_grm(counts)
+    spoilt <- related - 0.04 * tcrossprod(eigen(related)$vectors[, 150:151])
+    expect_message(fit <- fit_on(y ~ 1, records, relationship = spoilt), loosely("down to -0.04"))
+    expected <- breeding_values(fit_on(y ~ 1, records, relationship = related))
+    expect_equal(breeding_values(fit), expected, tolerance = 1e-6)
+  })
+
   test_that(paste("a balanced design has the textbook estimates and standard errors on", device), {
     data <- withr::with_seed(2, data.frame(id = 1:30, y = stats::rnorm(30) + stats::rnorm(120)))
     fit <- fit_on(y ~ 1, data, relationship = `rownames<-`(diag(30), 1:30))
@@ -111,7 +119,7 @@ for (device in c("cpu", "cuda")) {
     data <- data.frame(id = rownames(x), y = c(tcrossprod(x) %*% herd$phenotypes$y[1:40]))
     expect_message(fit <- fit_on(y ~ 1, data, herd$genotypes), "at zero: residual")
     expect_equal(breeding_values(fit)$gebv[1:40], data$y)
-    expect_identical(estimates(fit)[["h2"]], 1)
+    expect_identical(c(estimates(fit)[["h2"]], estimates(fit, "sd")[["h2"]]), c(1, NA))
   })
 
   test_that(paste("clones are as repeated records, among many candidates, on", device), {
@@ -187,9 +195,23 @@ test_that("a saved fit predicts as before, and a stripped one all but the PEV", 
   expect_output(print(summary(fit)), "GBLUP fit.*210 of 210.*grm_scale.*markers.*has converged")
 })
 
-test_that("a user's matrix may be slightly indefinite, and has no marker effects", {
-  related <- round(plain_grm(counts), 3)
-  expect_lt(min(eigen(related, only.values = TRUE)$values), 0)
+test_that("records that are copies of each other are not taken for convergence", {
+  twice <- rbind(herd$phenotypes, herd$phenotypes)[c(1:40, 152:191), ]
+  expect_warning(fit_to(y ~ 1, twice, herd$genotypes), "copies")
+})
+
+test_that("plink2's matrix of the pine, with its missing calls, is accepted", {
+  stem <- file.path(withr::local_tempdir(), "pine")
+  file.copy(real_data("pine", paste0("pine.", c("bed", "bim", "fam"))), dirname(stem))
+  theirs <- read_grm(run_plink2(paste0(stem, ".bed"), "--make-grm-bin"))
+  pine <- read_phenotypes(real_data("pine", "phenotypes.csv"))
+  expect_message(fit <- fit_to(dbh ~ 1, pine, relationship = theirs), "slightly indefinite")
+  ours <- fit_to(dbh ~ 1, pine, relationship = grm(read_genotypes(stem), "standardised"))
+  expect_gt(stats::cor(breeding_values(fit)$gebv, breeding_values(ours)$gebv), 0.99)
+})
+
+test_that("a user's matrix has no marker effects", {
+  related <- plain_grm(counts)
   expect_message(fit <- fit_to(relationship = related[-1, -1]), "3 not genotyped")
   expect_output(print(summary(fit)), "Matrix: +150 individuals")
   expect_cubreed_error(marker_effects(fit), "markers", "relationship matrix")

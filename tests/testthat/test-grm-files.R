@@ -39,7 +39,8 @@ test_that("IDs come back as they were written", {
   ids <- c("007", "1E5", "NA", "Bj\u00f6rk", "#1", "=A1", "123456789012345678")
   small <- `dimnames<-`(diag(7), list(ids, ids))
   paths <- write_grm(small, local_prefix())
-  expect_identical(read_grm(paths[["id"]], ploidy = 4), structure(small, ploidy = 4L))
+  expect_identical(read_grm(paths[["id"]]), structure(small, ploidy = 2L))
+  expect_identical(attr(read_grm(paths[[1]], ploidy = 4)[1:2, 1:2], "ploidy"), 4L)
   expect_identical(rownames(read_grm(paths[[1]], family_sep = ":"))[[1]], "007:007")
 })
 

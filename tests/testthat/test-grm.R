@@ -121,6 +121,8 @@ test_that("frequencies and weights are matched by name, and frequencies by allel
   expect_cells(grm(part, frequencies = table[40:1, ], weights = p), expected)
   alone <- plain_grm(counts[1, 1:30, drop = FALSE], p = rep(0.5, 30))
   expect_cells(grm(part[1, ], frequencies = 0.5), alone)
+  expect_cells(grm(part, columns = counts[2:3, 30:1]), grm(part)[, 2:3])
+  expect_identical(grm(genotypes, frequencies = summary(genotypes)$markers), grm(genotypes))
   expect_identical(dim(grm(part, rows = FALSE)), c(0L, 203L))
 })
 

@@ -7,10 +7,13 @@ test_that("inbreeding is 1 for full homozygotes at any ploidy, and -1 for diploi
     lines <- ploidy * random_counts(30, 50, ploidy = 1)
     found <- inbreeding(grm(as_genotypes(lines, ploidy = ploidy), frequencies = 0.5))
     expect_equal(found, data.frame(id = rownames(lines), inbreeding = 1))
+    part <- grm(as_genotypes(lines, ploidy = ploidy), frequencies = 0.5)[1:2, 1:2]
+    expect_equal(inbreeding(part), found[1:2, ])
   }
-  expect_equal(inbreeding(grm(as_genotypes(0 * counts + 1), frequencies = 0.5))$inbreeding[[1]], -1)
+  with_hybrid <- grm(as_genotypes(rbind(hybrid = 1, counts)), frequencies = 0.5)
+  expect_equal(inbreeding(with_hybrid)$inbreeding[[1]], -1)
   dominance <- grm(as_genotypes(counts), "dominance")
-  expect_cubreed_error(inbreeding(dominance), "relationship", "additive")
+  expect_cubreed_error(inbreeding(dominance[1:5, 1:5]), "relationship", "additive")
 })
 
 for (device in c("cpu", "cuda")) {
@@ -32,7 +35,8 @@ for (device in c("cpu", "cuda")) {
 
 test_that("duplicates are found, the most alike first, and nothing else", {
   noisy <- replace(counts[50, ], 1:30, NA)
-  found <- likely_duplicates(grm(as_genotypes(rbind(noisy, counts, twin = counts[7, ]))))
+  samples <- rbind(noisy, counts, twin = counts[7, ], failed = NA, also_failed = NA)
+  found <- likely_duplicates(grm(as_genotypes(samples)))
   expect_identical(found[1:2], data.frame(id_1 = c("i7", "noisy"), id_2 = c("twin", "i50")))
   expect_equal(found$correlation[[1]], 1)
   expect_identical(nrow(likely_duplicates(relationship)), 0L)
@@ -53,6 +57,9 @@ test_that("a matrix that is unnamed, asymmetric or not finite is refused", {
   refused <- function(x, pattern) expect_cubreed_error(inbreeding(x), "relationship", pattern)
   refused(unname(relationship), "no row or column names")
   refused(relationship[, 101:1], "Row 1 is \"i1\", and column 1 is \"i101\"")
+  refused(as.data.frame(unname(relationship)), "no row or column names")
+  refused(as.matrix(stats::dist(counts)), "clearly indefinite")
+  refused(replace(relationship, rbind(1:2, 2:1), 5), "clearly indefinite")
   refused(relationship[1:5, ], "5 by 101")
   refused(as_genotypes(counts), "square numeric matrix")
   refused(replace(relationship, cbind(97, 3), 5), "not symmetric.*\"i3\" and \"i97\"")

@@ -1,0 +1,154 @@
+#' Select parents under a limit on coancestry
+#'
+#' Chooses the `n` candidates with the highest mean merit whose coancestry stays within a limit.
+#'
+#' The parents contribute equally to the next generation. With numbers by sex, each sex gives half,
+#' shared equally among its parents. For contributions \eqn{c}, the merit is \eqn{c'g} and the
+#' coancestry \eqn{c'Gc} over the ploidy. The limit is hard: if it cannot be met, the error gives
+#' the lowest coancestry that was reached.
+#'
+#' The problem is first solved with contributions that may be fractions of a parent. That proves a
+#' `bound` which no choice can pass, so the gap to it is the most that the search could have missed.
+#' The [genetic algorithm][evolve] then starts from the rounded solution, among the candidates that
+#' came nearest to being in it.
+#'
+#' @param candidates A data frame with the columns `id` and `merit` names, such as
+#'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, or 1
+#'   (male) or 2, in any letter case.
+#' @param relationship A symmetric matrix named by ID, such as [grm()] gives, with up to 46,000
+#'   rows. It may have others than the candidates.
+#' @param n The number of parents, or the number of each sex, as in `c(M = 5, F = 20)`.
+#' @param merit The name of the column to maximise.
+#' @param max_coancestry The most coancestry among the parents. By default there is no limit.
+#' @param delta_f Instead, the most rise in inbreeding: the limit is `C0 + delta_f * (1 - C0)`,
+#'   where `C0` is the mean coancestry of all the candidates.
+#' @param include,exclude The IDs of candidates that must be chosen, and of those that must not.
+#' @param ploidy By default, what the matrix records, or else 2.
+#' @param start `"relaxed"`, or `"random"` to search among all candidates from random choices.
+#' @inheritParams evolve
+#' @returns A plan, which is a list with a print method:
+#' * `contributions`: a data frame of the parents, best first, with their `id`, any `sex`, `merit`
+#'   and `contribution`.
+#' * `merit`, `coancestry` and `bound`.
+#' * `max_coancestry`: the limit; and `candidates`: their `n`, mean `merit` and `coancestry`.
+#' * `search`: why it `stopped`, its `generations` and `seconds`, the seed and the device.
+#' @export
+#' @examples
+#' herd <- simulate_population(200, 1000, seed = 1)
+#' select_parents(herd$phenotypes, grm(herd$genotypes, threads = 2), c(M = 5, F = 15),
+#'   merit = "true_value", delta_f = 0.02, seed = 1, threads = 2
+#' )
+select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max_coancestry = NULL,
+                           delta_f = NULL, include = NULL, exclude = NULL, ploidy = NULL,
+                           start = "relaxed", generations = NULL, seconds = NULL, stall = NULL,
+                           seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_choice(start, c("relaxed", "random"))
+  check_flag(progress)
+  check_device(device)
+  search <- list(
+    rules = stop_rules(generations, NULL, seconds, stall), start = start, device = device,
+    threads = resolve_threads(threads), progress = progress
+  )
+  ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
+  check_count(ploidy, max = 32)
+  relationship <- as_relationship(relationship, search$threads)
+  totals <- parent_numbers(n)
+  table <- as_candidates(candidates, merit, rownames(relationship), !is.null(names(totals)))
+  pool <- parent_pool(table, totals, include, exclude)
+  limit <- coancestry_limit(max_coancestry, delta_f, table$row, relationship, ploidy)
+  search$seed <- resolve_seed(seed)
+  found <- optimise_uses(pool, totals, relationship, ploidy, limit$limit, search)
+
+  pool$contribution <- found$uses * pool$share
+  parents <- pool[found$uses > 0, intersect(c("id", "sex", "merit", "contribution"), names(pool))]
+  structure(class = "cubreed_plan", c(
+    list(contributions = data.frame(parents[order(-parents$merit), ], row.names = NULL)),
+    found[c("merit", "coancestry", "bound", "search")],
+    list(
+      max_coancestry = limit$limit,
+      candidates = c(n = nrow(table), merit = mean(table$merit), coancestry = limit$present)
+    )
+  ))
+}
+
+# One number, or one named "M" and one named "F".
+parent_numbers <- function(n, call = caller_env()) {
+  if (!is.numeric(n) || length(n) != max(1, length(names(n)))) {
+    abort_argument(n, "a number, or one for each sex, as in {.code c(M = 5, F = 20)}", "n", call)
+  }
+  for (count in n) check_count(count, arg = "n", call = call)
+  if (is.null(names(n))) {
+    return(n)
+  }
+  names(n) <- as_sex(names(n), "the names of {.arg n}", call)
+  if (!identical(sort(names(n)), c("F", "M"))) {
+    abort_cubreed("argument", "{.arg n} by sex needs one number for males and one for females.",
+      call = call
+    )
+  }
+  n[c("M", "F")]
+}
+
+# The pool that optimise_uses() takes. Its order is the matrix's, so that of the table has no
+# effect.
+parent_pool <- function(table, totals, include, exclude, call = caller_env()) {
+  among <- function(ids, arg) {
+    ids <- as_ids(ids %||% character(), arg, call)
+    unknown <- setdiff(ids, table$id)
+    if (length(unknown) > 0) {
+      abort_cubreed("ids", "{.arg {arg}} has {.val {some(unknown)}}, not among the candidates.",
+        call = call
+      )
+    }
+    table$id %in% ids
+  }
+  table$least <- as.integer(among(include, "include"))
+  table$most <- 1L - among(exclude, "exclude")
+  both <- table$id[table$least > table$most]
+  if (length(both) > 0) {
+    abort_cubreed("infeasible", "{.val {some(both)}} {?is/are} both included and excluded.",
+      call = call
+    )
+  }
+  table$group <- if (is.null(table$sex)) rep(1L, nrow(table)) else match(table$sex, names(totals))
+  table$share <- unname(1 / (length(totals) * totals))[table$group]
+  nouns <- if (length(totals) == 1) "parent" else c("male", "female")
+  for (k in seq_along(totals)) check_group(table[table$group == k, ], totals[[k]], nouns[[k]], call)
+  table <- table[table$most > 0, ]
+  table[order(table$group, table$row), ]
+}
+
+check_group <- function(members, total, noun, call) {
+  if (total < sum(members$least) || total > sum(members$most)) {
+    abort_cubreed("infeasible", c(
+      "{counted(total, noun)} cannot be chosen.",
+      x = "The candidates allow from {sum(members$least)} to {sum(members$most)}.",
+      i = "Change {.arg n}, {.arg include} or {.arg exclude}."
+    ), call = call)
+  }
+}
+
+#' @export
+print.cubreed_plan <- function(x, digits = 4, ...) {
+  figure <- function(value) format(value, digits = digits)
+  sexes <- table(x$contributions$sex)
+  writeLines(c(
+    paste0(
+      "<Plan> ", counted(nrow(x$contributions), "parent"),
+      if (length(sexes) > 0) paste0(" (", toString(paste(rev(sexes), rev(names(sexes)))), ")"),
+      " from ", counted(x$candidates[["n"]], "candidate")
+    ),
+    paste0(
+      "Merit:      ", figure(x$merit), ", against ", figure(x$candidates[["merit"]]),
+      " for all candidates; none can pass ", figure(x$bound)
+    ),
+    paste0(
+      "Coancestry: ", figure(x$coancestry), ", against ",
+      figure(zapsmall(c(x$candidates[["coancestry"]], 1), 12)[[1]]), " for all candidates",
+      if (is.finite(x$max_coancestry)) paste("; the limit is", figure(x$max_coancestry))
+    )
+  ))
+  print_table("Parents", x$contributions, digits, most = 20)
+  invisible(x)
+}
