@@ -41,6 +41,14 @@ cpp_relax <- function(space, slack) {
     .Call(`_cubreed_cpp_relax`, space, slack)
 }
 
+cpp_evolve_matings <- function(space, plan, settings) {
+    .Call(`_cubreed_cpp_evolve_matings`, space, plan, settings)
+}
+
+cpp_pair_up <- function(cost, sire_uses, dam_uses, most_each) {
+    .Call(`_cubreed_cpp_pair_up`, cost, sire_uses, dam_uses, most_each)
+}
+
 cpp_survey_counts <- function(counts, ploidy) {
     .Call(`_cubreed_cpp_survey_counts`, counts, ploidy)
 }

@@ -1,7 +1,7 @@
 # The candidates' `id`, `merit`, `row` in the relationship matrix and, if asked for, `sex`.
 as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = caller_env()) {
   check_class(candidates, "data.frame", "a data frame", call = call)
-  check_column(merit, candidates, "candidates", call = call)
+  if (!is.null(merit)) check_column(merit, candidates, "candidates", call = call)
   check_has_column(candidates, "id", call)
   ids <- as_unique_ids(candidates[["id"]], "`candidates`", call = call)
   row <- match(ids, relationship_ids)
@@ -12,7 +12,7 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
       i = "IDs are matched as text. Add them to the matrix, or leave them out of the candidates."
     ), call = call)
   }
-  values <- candidates[[merit]]
+  values <- if (is.null(merit)) numeric(length(ids)) else candidates[[merit]]
   if (!is.numeric(values) || !all(is.finite(values))) {
     abort_cubreed("candidates", c(
       "Every candidate needs a number as its {.field {merit}}.",

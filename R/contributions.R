@@ -2,29 +2,63 @@
 #
 # `pool` has a row for each candidate, sorted by `group`: its `row` in `relationship`, its `merit`,
 # its `least` and `most` uses, and the `share` of the next generation's genes that one use gives.
-# `totals` are the groups' uses, which those bounds must allow. The result has the `uses`, their
-# `merit` and `coancestry`, and a `bound` on the merit.
-optimise_uses <- function(pool, totals, relationship, ploidy, limit, search, call = caller_env()) {
+# `rules` has the groups' `totals` of uses, which those bounds must allow; the `most_used`
+# candidates of the first group; the `ploidy`; and the `limit`. The result has the `uses`, their
+# `merit` and `coancestry`, a `bound` on the merit, the `price` of coancestry in merit, and the
+# `search`'s record.
+optimise_uses <- function(pool, relationship, rules, search, call = caller_env()) {
   check_host_memory(8 * nrow(pool)^2, "Leave out the poorest candidates first.", call)
-  slack <- indefiniteness(relationship, search, call) * max(pool$share)^2 / ploidy
-  space <- uses_space(pool, totals, relationship, ploidy, limit, search$threads)
+  slack <- search$slack * max(pool$share)^2 / rules$ploidy
+  space <- uses_space(pool, relationship, rules, search$threads)
   relaxed <- cpp_relax(space, slack)
-  space$price <- max(relaxed$price, 1e-6)
+  near <- within_cap(relaxed, space, pool, rules, slack)
+  space$price <- max(near$price, 1e-3 / max(diagonal(space$q)) / sum(rules$totals)^2)
+  space$start <- near$start
   space$scramble <- search$start == "random"
   searched <- seq_len(nrow(pool))
   if (!space$scramble) {
-    space$start <- round_uses(relaxed$uses, relaxed$surplus, pool, totals)
-    searched <- shortlist(space$start, relaxed$surplus, pool$group)
+    searched <- shortlist(space$start, near$surplus, pool$group)
     space <- narrow_space(space, searched, pool$group)
   }
-  run <- search_uses(space, relaxed$bound, search, call)
-  uses <- replace(integer(nrow(pool)), searched, run$uses)
-  result <- describe_uses(uses, pool, relationship, ploidy)
-  if (result$coancestry > limit + 2 * tie(limit)) {
-    abort_limit(limit, result$coancestry, relaxed$lowest, call)
+  backend <- choose_backend(search$device, search_need(length(searched), 1024), call)
+  # A merit this near the bound leaves nothing worth searching for.
+  run <- run_search(cpp_evolve_quadratic, space, max(relaxed$bound, 0) - 1e-12, backend, search, call)
+  result <- describe_uses(replace(integer(nrow(pool)), searched, run$best), pool, relationship, rules)
+  check_limit(result$coancestry, rules$limit, relaxed$lowest, call)
+  c(result, list(
+    bound = max(space$centre + relaxed$bound * space$spread, result$merit),
+    price = space$price * space$spread, surplus = near$surplus, search = run$search
+  ))
+}
+
+# The relaxed solution, and a whole `start` near it. If that would use too many of the first group,
+# both are found again among those that it uses most.
+within_cap <- function(relaxed, space, pool, rules, slack) {
+  start <- round_uses(relaxed$uses, relaxed$surplus, pool, rules$totals)
+  first <- which(pool$group == 1)
+  if (sum(start[first] > 0) <= rules$most_used) {
+    return(c(relaxed, list(start = start)))
   }
-  bound <- space$centre + relaxed$bound * space$spread
-  c(result, list(bound = max(bound, result$merit), search = run$search))
+  ranked <- function(by) first[order(pool$least[first] == 0, -by[first], -relaxed$surplus[first])]
+  kept <- utils::head(ranked(relaxed$uses), rules$most_used)
+  if (sum(pool$most[kept]) < rules$totals[[1]]) kept <- utils::head(ranked(pool$most), rules$most_used)
+  pool$most[setdiff(first, kept)] <- 0
+  space$most <- pool$most
+  space$start <- round_uses(pool$least, pool$merit, pool, rules$totals)
+  within_cap(cpp_relax(space, slack), space, pool, rules, slack)
+}
+
+# How select_parents() and plan_matings() search.
+search_settings <- function(start, generations, seconds, stall, device, threads, progress,
+                            call = caller_env()) {
+  check_choice(start, c("relaxed", "random"), call = call)
+  check_flag(progress, call = call)
+  check_device(device, call)
+  stall <- stall %||% if (is.null(c(generations, seconds))) 30
+  list(
+    rules = stop_rules(generations, NULL, seconds, stall, call), start = start, device = device,
+    threads = resolve_threads(threads, call), progress = progress
+  )
 }
 
 # A coancestry that passes the limit by no more than rounding meets it.
@@ -33,7 +67,7 @@ tie <- function(limit) {
 }
 
 # How far below zero an eigenvalue can be. The bounds rest on it.
-indefiniteness <- function(relationship, search, call) {
+indefiniteness <- function(relationship, search, call = caller_env()) {
   size <- nrow(relationship)
   check_factorisable(size, "individual", "Leave out the poorest candidates first.", call)
   need <- list(
@@ -48,15 +82,15 @@ indefiniteness <- function(relationship, search, call) {
 }
 
 # Merit runs from 0 to 1 here: the user's is `centre` plus `spread` times that.
-uses_space <- function(pool, totals, relationship, ploidy, limit, threads) {
+uses_space <- function(pool, relationship, rules, threads) {
   spread <- diff(range(pool$merit))
   if (spread == 0) spread <- 1
-  q <- cpp_scaled_submatrix(relationship, pool$row - 1L, pool$share / sqrt(ploidy), threads)
+  q <- cpp_scaled_submatrix(relationship, pool$row - 1L, pool$share / sqrt(rules$ploidy), threads)
   search_space(q,
     merit = pool$share * (pool$merit - min(pool$merit)) / spread, weight = 0, floor = -1,
-    limit = limit + tie(limit), least = pool$least, most = pool$most,
-    start = round_uses(pool$least, pool$merit, pool, totals),
-    group_sizes = tabulate(pool$group), most_used = tabulate(pool$group),
+    limit = rules$limit + tie(rules$limit), least = pool$least, most = pool$most,
+    start = round_uses(pool$least, pool$merit, pool, rules$totals),
+    group_sizes = tabulate(pool$group), most_used = c(rules$most_used, nrow(pool)),
     centre = min(pool$merit), spread = spread
   )
 }
@@ -77,10 +111,10 @@ round_uses <- function(uses, preference, pool, totals) {
 }
 
 # Those in use, and in each group the others with the most surplus: the rest would cost too much.
-shortlist <- function(uses, surplus, group) {
+shortlist <- function(uses, surplus, group, least = 100) {
   keep <- function(rows) {
     idle <- rows[uses[rows] == 0]
-    utils::head(idle[order(-surplus[idle])], max(100, sum(uses[rows] > 0)))
+    utils::head(idle[order(-surplus[idle])], max(least, sum(uses[rows] > 0)))
   }
   sort(c(which(uses > 0), unlist(lapply(split(seq_along(uses), group), keep), use.names = FALSE)))
 }
@@ -93,16 +127,16 @@ narrow_space <- function(space, rows, group) {
   space
 }
 
-search_uses <- function(space, bound, search, call) {
-  items <- length(space$merit)
-  backend <- choose_backend(search$device, search_need(items, 1024), call)
+# The `best` solution that `engine` finds, its `fitness`, and a record of the `search`.
+run_search <- function(engine, space, target, backend, search, call) {
   plan <- c(search$rules, breeding_rules(), lay_out(NULL, NULL, 8, backend), seed = search$seed)
-  # A merit this near the bound leaves nothing worth searching for.
-  plan$target <- max(bound, 0) - 1e-12
+  plan$target <- target
   job <- job_settings(backend, search$threads, if (search$progress) "Searching", call = call)
-  run <- with_engine_errors(cpp_evolve_quadratic(space, plan, job), call)
+  run <- with_engine_errors(engine(space, plan, job), call)
+  length <- length(run$solutions) / length(run$fitness)
   list(
-    uses = as.integer(run$solutions[(which.max(run$fitness) - 1) * items + seq_len(items)]),
+    best = as.integer(run$solutions[(which.max(run$fitness) - 1) * length + seq_len(length)]),
+    fitness = max(run$fitness),
     search = with_provenance(list(
       stopped = run$stopped, generations = length(run$best) - 1, seconds = max(run$seconds),
       seed = search$seed, threads = search$threads, backend = backend
@@ -110,11 +144,11 @@ search_uses <- function(space, bound, search, call) {
   )
 }
 
-describe_uses <- function(uses, pool, relationship, ploidy) {
+describe_uses <- function(uses, pool, relationship, rules) {
   contribution <- replace(numeric(nrow(relationship)), pool$row, uses * pool$share)
   list(
     uses = uses, merit = sum(uses * pool$share * pool$merit),
-    coancestry = coancestry_of(contribution, relationship, ploidy)
+    coancestry = coancestry_of(contribution, relationship, rules$ploidy)
   )
 }
 
@@ -122,7 +156,11 @@ coancestry_of <- function(contribution, relationship, ploidy) {
   sum(contribution * (relationship %*% contribution)) / ploidy
 }
 
-abort_limit <- function(limit, found, proven, call) {
+# No coancestry can be below `proven`.
+check_limit <- function(found, limit, proven, call) {
+  if (found <= limit + 2 * tie(limit)) {
+    return(invisible())
+  }
   figure <- function(x) format(x, digits = 6)
   abort_cubreed("infeasible", lowest_coancestry = found, call = call, c(
     if (proven > limit) {

@@ -25,10 +25,12 @@
 #' @param include,exclude The IDs of candidates that must be chosen, and of those that must not.
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param start `"relaxed"`, or `"random"` to search among all candidates from random choices.
+#' @param stall The most generations without a better plan. By default it is 30, unless
+#'   `generations` or `seconds` is given.
 #' @inheritParams evolve
 #' @returns A plan, which is a list with a print method:
-#' * `contributions`: a data frame of the parents, best first, with their `id`, any `sex`, `merit`
-#'   and `contribution`.
+#' * `contributions`: a data frame of the parents, the most used first, with their `id`, any `sex`,
+#'   `merit` and `contribution`.
 #' * `merit`, `coancestry` and `bound`.
 #' * `max_coancestry`: the limit; and `candidates`: their `n`, mean `merit` and `coancestry`.
 #' * `search`: why it `stopped`, its `generations` and `seconds`, the seed and the device.
@@ -43,13 +45,7 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
                            start = "relaxed", generations = NULL, seconds = NULL, stall = NULL,
                            seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
-  check_choice(start, c("relaxed", "random"))
-  check_flag(progress)
-  check_device(device)
-  search <- list(
-    rules = stop_rules(generations, NULL, seconds, stall), start = start, device = device,
-    threads = resolve_threads(threads), progress = progress
-  )
+  search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
   check_count(ploidy, max = 32)
   relationship <- as_relationship(relationship, search$threads)
@@ -58,18 +54,9 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
   pool <- parent_pool(table, totals, include, exclude)
   limit <- coancestry_limit(max_coancestry, delta_f, table$row, relationship, ploidy)
   search$seed <- resolve_seed(seed)
-  found <- optimise_uses(pool, totals, relationship, ploidy, limit$limit, search)
-
-  pool$contribution <- found$uses * pool$share
-  parents <- pool[found$uses > 0, intersect(c("id", "sex", "merit", "contribution"), names(pool))]
-  structure(class = "cubreed_plan", c(
-    list(contributions = data.frame(parents[order(-parents$merit), ], row.names = NULL)),
-    found[c("merit", "coancestry", "bound", "search")],
-    list(
-      max_coancestry = limit$limit,
-      candidates = c(n = nrow(table), merit = mean(table$merit), coancestry = limit$present)
-    )
-  ))
+  search$slack <- indefiniteness(relationship, search)
+  rules <- list(totals = totals, most_used = nrow(pool), ploidy = ploidy, limit = limit$limit)
+  new_plan(optimise_uses(pool, relationship, rules, search), pool, table, limit)
 }
 
 # One number, or one named "M" and one named "F".
@@ -127,28 +114,4 @@ check_group <- function(members, total, noun, call) {
       i = "Change {.arg n}, {.arg include} or {.arg exclude}."
     ), call = call)
   }
-}
-
-#' @export
-print.cubreed_plan <- function(x, digits = 4, ...) {
-  figure <- function(value) format(value, digits = digits)
-  sexes <- table(x$contributions$sex)
-  writeLines(c(
-    paste0(
-      "<Plan> ", counted(nrow(x$contributions), "parent"),
-      if (length(sexes) > 0) paste0(" (", toString(paste(rev(sexes), rev(names(sexes)))), ")"),
-      " from ", counted(x$candidates[["n"]], "candidate")
-    ),
-    paste0(
-      "Merit:      ", figure(x$merit), ", against ", figure(x$candidates[["merit"]]),
-      " for all candidates; none can pass ", figure(x$bound)
-    ),
-    paste0(
-      "Coancestry: ", figure(x$coancestry), ", against ",
-      figure(zapsmall(c(x$candidates[["coancestry"]], 1), 12)[[1]]), " for all candidates",
-      if (is.finite(x$max_coancestry)) paste("; the limit is", figure(x$max_coancestry))
-    )
-  ))
-  print_table("Parents", x$contributions, digits, most = 20)
-  invisible(x)
 }

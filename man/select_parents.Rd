@@ -54,7 +54,7 @@ where \code{C0} is the mean coancestry of all the candidates.}
 
 \item{seconds}{The most time to take. The generation that passes it is finished.}
 
-\item{stall}{The most generations without a better solution. By default it is 100, unless
+\item{stall}{The most generations without a better plan. By default it is 30, unless
 \code{generations} or \code{seconds} is given.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
@@ -68,8 +68,8 @@ where \code{C0} is the mean coancestry of all the candidates.}
 \value{
 A plan, which is a list with a print method:
 \itemize{
-\item \code{contributions}: a data frame of the parents, best first, with their \code{id}, any \code{sex}, \code{merit}
-and \code{contribution}.
+\item \code{contributions}: a data frame of the parents, the most used first, with their \code{id}, any \code{sex},
+\code{merit} and \code{contribution}.
 \item \code{merit}, \code{coancestry} and \code{bound}.
 \item \code{max_coancestry}: the limit; and \code{candidates}: their \code{n}, mean \code{merit} and \code{coancestry}.
 \item \code{search}: why it \code{stopped}, its \code{generations} and \code{seconds}, the seed and the device.

@@ -124,6 +124,31 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_evolve_matings
+Rcpp::List cpp_evolve_matings(const Rcpp::List& space, const Rcpp::List& plan, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_evolve_matings(SEXP spaceSEXP, SEXP planSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_evolve_matings(space, plan, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_pair_up
+std::vector<int> cpp_pair_up(const Rcpp::NumericMatrix& cost, const std::vector<int>& sire_uses, const std::vector<int>& dam_uses, int most_each);
+RcppExport SEXP _cubreed_cpp_pair_up(SEXP costSEXP, SEXP sire_usesSEXP, SEXP dam_usesSEXP, SEXP most_eachSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type cost(costSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type sire_uses(sire_usesSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type dam_uses(dam_usesSEXP);
+    Rcpp::traits::input_parameter< int >::type most_each(most_eachSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_pair_up(cost, sire_uses, dam_uses, most_each));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_survey_counts
 Rcpp::List cpp_survey_counts(SEXP counts, int ploidy);
 RcppExport SEXP _cubreed_cpp_survey_counts(SEXP countsSEXP, SEXP ploidySEXP) {
@@ -454,6 +479,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
     {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
+    {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
+    {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},

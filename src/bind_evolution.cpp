@@ -2,6 +2,8 @@
 
 #include "bindings.h"
 #include "core/custom_population.h"
+#include "core/mating_search.h"
+#include "core/pairing.h"
 #include "core/relaxation.h"
 
 using cubreed::Population;
@@ -97,4 +99,22 @@ Rcpp::List cpp_relax(const Rcpp::List& space, double slack) {
   return List::create(Named("uses") = found.uses, Named("surplus") = found.surplus,
                       Named("price") = found.price, Named("bound") = found.bound,
                       Named("lowest") = found.lowest);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_evolve_matings(const Rcpp::List& space, const Rcpp::List& plan,
+                              const Rcpp::List& settings) {
+  const cubreed::MatingProblem problem{to_problem(space), cubreed::matrix_view(space["value"]),
+                                       as<bool>(space["repeats"]), as<Integers>(space["matings"])};
+  return run([&](const cubreed::BreedingPlan& breeding,
+                 Team& team) { return cubreed::mating_population(problem, breeding, team); },
+             plan, cubreed::Job(settings));
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<int> cpp_pair_up(const Rcpp::NumericMatrix& cost, const std::vector<int>& sire_uses,
+                             const std::vector<int>& dam_uses, int most_each) {
+  const cubreed::Matrix cells = cubreed::matrix_view(cost);
+  return cubreed::with_team(
+      1, [&](Team& team) { return cubreed::pair_up(cells, sire_uses, dam_uses, most_each, team); });
 }

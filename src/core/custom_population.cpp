@@ -4,10 +4,11 @@
 #include <iterator>
 #include <numeric>
 
+#include "core/host_population.h"
+
 namespace cubreed {
 namespace {
 
-using Genes = std::vector<double>;
 using Type = CustomProblem::Type;
 
 /// Keeps `count` of the values, picked at random and in random order.
@@ -106,13 +107,13 @@ void change_once(const CustomProblem& problem, Genes& genes, RandomStream& rando
   }
 }
 
-class CustomPopulation final : public Population {
+class CustomPopulation final : public HostPopulation {
  public:
   CustomPopulation(const CustomProblem& problem, const BreedingPlan& plan)
-      : problem_(problem), plan_(plan) {
+      : HostPopulation(plan), problem_(problem) {
     for (int k = 0; k < plan.members; ++k) {
       RandomStream random = plan.stream(Purpose::kFirstMembers, 0, k);
-      members_.push_back(random_genes(problem, random));
+      members_[k] = random_genes(problem, random);
     }
     fitness_ = problem.score(joined(members_));
   }
@@ -132,34 +133,11 @@ class CustomPopulation final : public Population {
     for (std::size_t k = 0; k < children.size(); ++k) admit(children[k], scores[k], homes[k]);
   }
 
-  void migrate() override {
-    std::vector<std::pair<Genes, double>> emigrants;
-    for (int which = 0; which < plan_.islands; ++which) {
-      const Index best = best_member(fitness_.data(), plan_.island(which));
-      emigrants.emplace_back(members_[best], fitness_[best]);
-    }
-    for (int which = 0; which < plan_.islands; ++which) {
-      admit(emigrants[which].first, emigrants[which].second,
-            plan_.island((which + 1) % plan_.islands));
-    }
-  }
-
-  std::vector<double> fitness() override { return fitness_; }
-  std::vector<double> solutions() override { return joined(members_); }
-
  private:
-  static std::vector<double> joined(const std::vector<Genes>& solutions) {
-    std::vector<double> all;
-    for (const Genes& genes : solutions) all.insert(all.end(), genes.begin(), genes.end());
-    return all;
-  }
-
   Genes make_child(Range island, RandomStream& random) const {
-    const auto parent = [&]() -> const Genes& {
-      return members_[select_parent(plan_, fitness_.data(), island, random)];
-    };
-    Genes child = parent();
-    if (random.uniform() < plan_.crossover) child = cross(problem_, child, parent(), random);
+    Genes child = parent(island, random);
+    if (random.uniform() < plan_.crossover)
+      child = cross(problem_, child, parent(island, random), random);
     if (random.uniform() < plan_.mutation) {
       do {
         change_once(problem_, child, random);
@@ -168,18 +146,7 @@ class CustomPopulation final : public Population {
     return child;
   }
 
-  void admit(const Genes& genes, double score, Range island) {
-    const Index place = replaced_member(fitness_.data(), island, score,
-                                        [&](Index k) { return members_[k] == genes; });
-    if (place < 0) return;
-    members_[place] = genes;
-    fitness_[place] = score;
-  }
-
   const CustomProblem& problem_;
-  BreedingPlan plan_;
-  std::vector<Genes> members_;
-  std::vector<double> fitness_;
 };
 
 }  // namespace

@@ -20,6 +20,28 @@ struct QuadraticGoal {
   }
 };
 
+/// The price of x'Qx during a search. It rises past the limit and falls inside it: gently at first,
+/// and faster the longer the search stays on one side.
+class LimitPrice {
+ public:
+  CUBREED_SHARED explicit LimitPrice(const QuadraticGoal& goal) : goal_(goal), value_(goal.price) {}
+
+  CUBREED_SHARED double value() const { return value_; }
+
+  CUBREED_SHARED void adjust(double quadratic) {
+    const int side = quadratic > goal_.limit ? 1 : -1;
+    run_ = run_ * side > 0 ? run_ + side : side;
+    const double factor = 1 + 0.002 * run_ * side;
+    value_ = fmin(fmax(side > 0 ? value_ * factor : value_ / factor, 1e-3 * goal_.price),
+                  1e6 * goal_.price);
+  }
+
+ private:
+  const QuadraticGoal& goal_;
+  double value_;
+  int run_ = 0;  // Steps on this side of the limit; negative inside it.
+};
+
 /// Consecutive items, whose uses keep the total that they start with. With no groups, every item is
 /// free to be used once or not at all.
 struct ItemGroup {

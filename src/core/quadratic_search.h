@@ -18,7 +18,8 @@ class QuadraticSearch {
         pull_(state.pull[island]),
         enters_from_(state.enters_from[island]),
         leaves_from_(state.leaves_from[island]),
-        used_(state.used[island]) {}
+        used_(state.used[island]),
+        price_(state.goal) {}
 
   /// The fitness of the current uses, from scratch.
   CUBREED_SHARED double evaluate() {
@@ -42,14 +43,13 @@ class QuadraticSearch {
       best_[i] = x_[i];
       enters_from_[i] = leaves_from_[i] = 0;
     });
-    price_ = s_.goal.price;
     for (int last_record = step_ = 0; step_ < s_.most_steps && step_ - last_record < s_.patience;
          ++step_) {
       const Choice choice = crew_.best_of_squads([&](int number, const auto& squad) {
         return s_.groups == 0 ? best_flip(number, squad) : best_exchange(number, squad);
       });
       if (choice.rank != Choice::kNothing) make(choice, random);
-      adjust_price();
+      price_.adjust(quadratic_);
       const double fitness = s_.goal.fitness(merit_, quadratic_);
       if (fitness <= record_ + margin()) continue;
       record_ = fitness;
@@ -65,7 +65,7 @@ class QuadraticSearch {
   CUBREED_SHARED double margin() const { return 1e-11 * fabs(record_); }
 
   CUBREED_SHARED double priced(double merit, double quadratic) const {
-    return merit + (s_.goal.weight - price_) * quadratic;
+    return merit + (s_.goal.weight - price_.value()) * quadratic;
   }
 
   /// A move that sets a record within the limit is taken, tabu or not.
@@ -147,15 +147,6 @@ class QuadraticSearch {
     crew_.each(s_.items, [&](int i) { pull_[i] += given * entering[i] - taken * leaving[i]; });
   }
 
-  /// Gently at first, and faster the longer the walk stays on one side.
-  CUBREED_SHARED void adjust_price() {
-    const int side = quadratic_ > s_.goal.limit ? 1 : -1;
-    run_ = run_ * side > 0 ? run_ + side : side;
-    const double factor = 1 + 0.002 * run_ * side;
-    price_ = fmin(fmax(side > 0 ? price_ * factor : price_ / factor, 1e-3 * s_.goal.price),
-                  1e6 * s_.goal.price);
-  }
-
   const QuadraticState& s_;
   const Crew& crew_;
   int* x_;
@@ -164,12 +155,11 @@ class QuadraticSearch {
   int* enters_from_;
   int* leaves_from_;
   int* used_;
+  LimitPrice price_;
   double merit_ = 0;
   double quadratic_ = 0;
   double record_ = 0;
-  double price_ = 0;
   int step_ = 0;
-  int run_ = 0;  // Steps on this side of the limit; negative inside it.
 };
 
 }  // namespace cubreed

@@ -102,7 +102,7 @@ test_that("the bound is the published optimum of a continuous problem", {
   # The most of merit - w'Aw / 4 is the most, over limits on w'Aw, of the bound less a quarter of
   # it.
   objective <- function(limit) {
-    space <- uses_space(pool, c(1, 1), a, 1, limit, 1)
+    space <- uses_space(pool, a, list(totals = c(1, 1), most_used = 50, ploidy = 1, limit = limit), 1)
     space$centre + space$spread * cpp_relax(space, 0)$bound - limit / 4
   }
   expect_equal(stats::optimise(objective, c(0.15, 0.6), maximum = TRUE)$objective, 2.0844, tolerance = 5e-5)

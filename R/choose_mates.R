@@ -1,0 +1,114 @@
+# The matings for the uses that optimise_uses() `found`, or for the best uses that can be paired: a
+# matrix with the two parents of a mating in each row, as rows of `pool`.
+choose_mates <- function(found, pool, pairs, rules, search, call = caller_env()) {
+  mates <- pair_uses(found$uses, pool, pairs, search, call)
+  if (!is.null(mates) && is.null(pairs$merit)) {
+    return(mates)
+  }
+  mates <- search_matings(mates %||% any_pairing(found$uses), found, pool, pairs, rules, search, call)
+  pair_uses(tabulate(mates, nrow(pool)), pool, pairs, search, call, mates)
+}
+
+# It may break the rules on pairs. Sires come before dams in a pool.
+any_pairing <- function(uses) {
+  matrix(rep(seq_along(uses), uses), ncol = 2)
+}
+
+pair_merits <- function(a, b, pairs) {
+  pairs$merit[match(a$row, pairs$rows), match(b$row, pairs$rows), drop = FALSE]
+}
+
+# What pairing minimises, between 0 and 1, with NA for a pair that may not mate.
+pairing_cost <- function(a, b, pairs) {
+  cost <- if (is.null(pairs$merit)) {
+    unname(pairs$relationship[a$row, b$row, drop = FALSE])
+  } else {
+    -pair_merits(a, b, pairs)
+  }
+  to_unit_range(replace(cost, !allowed_pairs(a, b, pairs), NA))$values
+}
+
+to_unit_range <- function(x) {
+  known <- x[!is.na(x)]
+  low <- min(known, Inf)
+  spread <- max(known - low, .Machine$double.xmin)
+  list(values = (x - low) / spread, low = low, spread = spread)
+}
+
+# The best pairing of the uses, or NULL if none is found. A search begins at `start`.
+pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)) {
+  used <- which(uses > 0)
+  if (is.null(pool$sex)) {
+    parents <- transform(pool, least = uses, most = uses)[used, ]
+    space <- mating_space(parents, 1 - pairing_cost(parents, parents, pairs), pairs)
+    return(run_mating_search(space, start, used, 1, search, call)$mates)
+  }
+  sires <- used[pool$group[used] == 1]
+  dams <- used[pool$group[used] == 2]
+  cost <- pairing_cost(pool[sires, ], pool[dams, ], pairs)
+  counts <- cpp_pair_up(cost, uses[sires], uses[dams], if (pairs$repeats) sum(uses) else 1)
+  if (length(counts) > 0) {
+    cells <- arrayInd(rep(seq_along(counts), counts), dim(cost))
+    cbind(sires[cells[, 1]], dams[cells[, 2]])
+  }
+}
+
+# The MatingProblem of src/core/mating_search.h, less its start. `value` is from 0 to 1.
+mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(value)),
+                         most_used = nrow(value), ...) {
+  search_space(q,
+    value = value, repeats = pairs$repeats, weight = 0, floor = -1, least = parents$least,
+    most = parents$most, group_sizes = tabulate(parents$group),
+    most_used = c(most_used, nrow(value)), ...
+  )
+}
+
+# `rows` are the space's parents in the pool, and `target` a mean value that cannot be passed. There
+# are no `mates` unless the best keep every rule.
+run_mating_search <- function(space, start, rows, target, search, call) {
+  space$matings <- match(t(start), rows) - 1L
+  space$value <- space$value / nrow(start)
+  run <- run_search(cpp_evolve_matings, space, target - 1e-12, instruction_set(call), search, call)
+  best <- matrix(rows[run$best + 1], ncol = 2, byrow = TRUE)
+  list(best = best, mates = if (run$fitness > space$floor) best)
+}
+
+search_matings <- function(start, found, pool, pairs, rules, search, call) {
+  rows <- shortlist(found$uses, found$surplus, pool$group, least = 500)
+  parents <- pool[rows, ]
+  merit <- if (is.null(pairs$merit)) {
+    outer(parents$merit, parents$merit, `+`) / 2
+  } else {
+    pair_merits(parents, parents, pairs)
+  }
+  allowed <- allowed_pairs(parents, parents, pairs)
+  unit <- to_unit_range(replace(merit, !allowed, NA))
+  scale <- parents$share / sqrt(rules$ploidy)
+  space <- mating_space(parents, unit$values, pairs,
+    q = cpp_scaled_submatrix(pairs$relationship, parents$row - 1L, scale, search$threads),
+    most_used = rules$most_used, limit = rules$limit + tie(rules$limit),
+    price = min(found$price / unit$spread, 1e6)
+  )
+  run <- run_mating_search(space, start, rows, (found$bound - unit$low) / unit$spread, search, call)
+  run$mates %||% abort_unpaired(run$best, match(run$best, rows), allowed, pool, pairs, rules, call)
+}
+
+# Names a rule that the best list breaks. `places` are its parents' rows in `allowed`.
+abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
+  uses <- tabulate(best, nrow(pool))
+  broken <- c(
+    "the pairs that are allowed" = !all(allowed[matrix(places, ncol = 2)]),
+    "no pair mating twice" = !pairs$repeats && anyDuplicated(best) > 0,
+    "the least and most matings" = any(uses < pool$least, uses > pool$most),
+    "the most sires" = sum(uses[pool$group == 1] > 0) > rules$most_used
+  )
+  if (!any(broken)) {
+    reached <- describe_uses(uses, pool, pairs$relationship, rules)$coancestry
+    check_limit(reached, rules$limit, -Inf, call)
+  }
+  abort_cubreed("infeasible", c(
+    "No list of {counted(nrow(best), 'mating')} was found that keeps every rule.",
+    x = "The nearest does not keep to {names(which(broken))}.",
+    i = "Loosen {.arg banned}, {.arg max_relationship} or {.arg repeats}, or plan fewer matings."
+  ), call = call)
+}

@@ -1,0 +1,70 @@
+#' Merit against coancestry
+#'
+#' Plans matings at a range of limits on coancestry, to show what each costs in merit.
+#'
+#' @param limits The limits on coancestry. By default there are `points` of them, from the lowest
+#'   that can be reached to that of the plan with no limit, closer together at the low end.
+#' @param points See `limits`.
+#' @param ... Further options of [plan_matings()], or for `plot()`, of [graphics::plot()].
+#' @param x A frontier.
+#' @inheritParams plan_matings
+#' @returns A data frame with a plot method, and a row for each limit: `max_coancestry`, and the
+#'   plan's `coancestry`, `merit`, `bound`, `inbreeding` and number of `parents`. Those are `NA` for
+#'   a limit that cannot be met. The attribute `plans` has the plans.
+#' @export
+#' @examples
+#' herd <- simulate_population(100, 1000, seed = 1)
+#' frontier <- mating_frontier(herd$phenotypes, grm(herd$genotypes, threads = 2), 20,
+#'   points = 6, merit = "true_value", seed = 1, threads = 2
+#' )
+#' frontier
+#' plot(frontier)
+mating_frontier <- function(candidates, relationship, n_matings, ..., limits = NULL, points = 10,
+                            seed = NULL) {
+  check_count(points, min = 2)
+  if (any(c("max_coancestry", "delta_f") %in% ...names())) {
+    abort_cubreed("argument", "Give the limits on coancestry as {.arg limits}.")
+  }
+  if (!is.null(limits) && (!is.numeric(limits) || length(limits) == 0 || anyNA(limits))) {
+    abort_argument(limits, "numbers", "limits", rlang::current_env())
+  }
+  seed <- resolve_seed(seed)
+  # The plan, or else the lowest coancestry that was reached.
+  attempt <- function(limit) {
+    tryCatch(
+      plan_matings(candidates, relationship, n_matings, ..., max_coancestry = limit, seed = seed),
+      cubreed_error_infeasible = function(error) error$lowest_coancestry %||% stop(error)
+    )
+  }
+  limits <- limits %||% spread_limits(attempt, points)
+  plans <- lapply(limits, function(limit) Find(is.list, list(attempt(limit))))
+  figure <- function(get) vapply(plans, function(plan) if (is.null(plan)) NA_real_ else get(plan), 0)
+  names <- rlang::set_names(c("coancestry", "merit", "bound", "inbreeding"))
+  frontier <- data.frame(
+    max_coancestry = limits, lapply(names, function(name) figure(function(plan) plan[[name]])),
+    parents = figure(function(plan) nrow(plan$contributions))
+  )
+  structure(frontier, plans = plans, class = c("cubreed_frontier", "data.frame"))
+}
+
+spread_limits <- function(attempt, points) {
+  highest <- attempt(Inf)$coancestry
+  lowest <- attempt(-1e-6)
+  if (is.list(lowest)) lowest <- lowest$coancestry
+  # The search that met the lowest need not meet it again, so the first limit is a little above.
+  lowest + (highest - lowest) * seq(0.05, 1, length.out = points)^2
+}
+
+#' @rdname mating_frontier
+#' @export
+plot.cubreed_frontier <- function(x, ...) {
+  x <- x[order(x$max_coancestry), ]
+  drawing <- utils::modifyList(keep.null = TRUE, val = list(...), list(
+    x = x$max_coancestry, y = x$merit, type = "o", pch = 19, xlab = "Limit on coancestry",
+    ylab = "Merit", ylim = range(x$merit, x$bound, na.rm = TRUE)
+  ))
+  do.call(graphics::plot, drawing)
+  graphics::lines(x$max_coancestry, x$bound, lty = 2)
+  graphics::legend("bottomright", c("Plan", "Upper bound"), lty = 1:2, pch = c(19, NA), bty = "n")
+  invisible(x)
+}

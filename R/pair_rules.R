@@ -1,0 +1,89 @@
+# Who may mate whom. Candidates are known here by their rows in `relationship`, except that `merit`
+# has a row and a column for each of `rows`.
+pair_rules <- function(table, relationship, banned, max_relationship, repeats, selfing, pair_merit,
+                       call = caller_env()) {
+  check_number(max_relationship, "a number", function(x) TRUE, call = call)
+  check_flag(repeats, call = call)
+  check_flag(selfing, call = call)
+  if (selfing && !is.null(table$sex)) {
+    abort_cubreed("argument", "{.arg selfing} is for plants: candidates with no {.field sex}.",
+      call = call
+    )
+  }
+  list(
+    relationship = relationship, banned = banned_rows(banned, table, call),
+    max_relationship = max_relationship, repeats = repeats, selfing = selfing, rows = table$row,
+    merit = if (!is.null(pair_merit)) align_pair_merit(pair_merit, table, call)
+  )
+}
+
+# Each pair comes in both orders.
+banned_rows <- function(banned, table, call) {
+  banned <- banned %||% matrix("", 0, 2)
+  if (length(dim(banned)) != 2 || ncol(banned) < 2) {
+    abort_argument(banned, "a data frame with two columns of IDs", "banned", call)
+  }
+  ids <- unlist(lapply(as.data.frame(banned)[1:2], as_ids, "`banned`", call), use.names = FALSE)
+  unknown <- setdiff(ids, table$id)
+  if (length(unknown) > 0) {
+    warn_cubreed("ids", "{.arg banned} has {.val {some(unknown)}}, not among the candidates.")
+  }
+  rows <- matrix(table$row[match(ids, table$id)], ncol = 2)
+  rbind(rows, rows[, 2:1, drop = FALSE])
+}
+
+# A symmetric matrix over the candidates, with NA for two of one sex.
+align_pair_merit <- function(pair_merit, table, call) {
+  if (is.data.frame(pair_merit)) pair_merit <- as.matrix(pair_merit)
+  if (!is.matrix(pair_merit) || !is.numeric(pair_merit) || any(lengths(dimnames(pair_merit)) == 0)) {
+    abort_argument(pair_merit, "a numeric matrix named by ID", "pair_merit", call)
+  }
+  check_host_memory(40 * nrow(table)^2, "Leave out the poorest candidates first.", call)
+  find <- function(ids) match(table$id, as_unique_ids(ids, "`pair_merit`", call = call))
+  merit <- unname(pair_merit[find(rownames(pair_merit)), find(colnames(pair_merit)), drop = FALSE])
+  merit[is.na(merit)] <- t(merit)[is.na(merit)]
+  wanted <- if (is.null(table$sex)) row(merit) != col(merit) else outer(table$sex, table$sex, `!=`)
+  unfit <- !is.finite(merit) | abs(merit - t(merit)) > 1e-8 * abs(merit)
+  if (any(wanted & unfit)) {
+    abort_cubreed("candidates", c(
+      "{.arg pair_merit} needs one finite value for every possible pair.",
+      x = "{.val {table$id[which(wanted & unfit, arr.ind = TRUE)[1, ]]}} have none, or two that
+           differ.",
+      i = "To rule a pair out, list it in {.arg banned}."
+    ), call = call)
+  }
+  replace(merit, !is.finite(merit) | (!wanted & !is.null(table$sex)), NA)
+}
+
+# A value for each candidate, such that no pair's merit is above the mean of its two. It is exact
+# where a pair's merit is such a mean.
+merit_ceilings <- function(merit) {
+  own <- rowMeans(merit, na.rm = TRUE)
+  own <- replace(2 * own - mean(merit, na.rm = TRUE), is.na(own), 0)
+  own + apply(merit - outer(own, own, `+`) / 2, 1, function(x) max(-Inf, x, na.rm = TRUE))
+}
+
+# Whether each of the candidates `a` may mate each of `b`. Both are rows of a pool.
+allowed_pairs <- function(a, b, pairs) {
+  allowed <- unname(pairs$relationship[a$row, b$row, drop = FALSE] <= pairs$max_relationship)
+  banned <- cbind(match(pairs$banned[, 1], a$row), match(pairs$banned[, 2], b$row))
+  allowed[banned[stats::complete.cases(banned), , drop = FALSE]] <- FALSE
+  if (!is.null(pairs$merit)) {
+    allowed <- allowed & !is.na(pairs$merit[match(a$row, pairs$rows), match(b$row, pairs$rows)])
+  }
+  if (!is.null(a$sex)) {
+    return(allowed & outer(a$group, b$group, `!=`))
+  }
+  allowed & (pairs$selfing | outer(a$row, b$row, `!=`))
+}
+
+# The most uses that each candidate's possible mates could give it.
+mate_supply <- function(table, pairs) {
+  each <- if (pairs$repeats) table$most else pmin(table$most, 1)
+  if (!is.null(table$sex) && nrow(pairs$banned) == 0 && pairs$max_relationship == Inf) {
+    return(c(sum(each[table$group == 2]), sum(each[table$group == 1]))[table$group])
+  }
+  batches <- split(seq_len(nrow(table)), seq_len(nrow(table)) %/% 256)
+  supply <- lapply(batches, function(k) crossprod(allowed_pairs(table, table[k, ], pairs), each))
+  unlist(supply, use.names = FALSE) + pairs$selfing * each
+}

@@ -1,0 +1,44 @@
+# `found` is as from optimise_uses(), with any `matings`. `table` has all the candidates.
+new_plan <- function(found, pool, table, limit) {
+  pool$contribution <- found$uses * pool$share
+  if (!is.null(found$matings)) pool$matings <- found$uses
+  columns <- intersect(c("id", "sex", "merit", "matings", "contribution"), names(pool))
+  parents <- pool[found$uses > 0, columns]
+  parents <- parents[order(-parents$contribution, -parents$merit), ]
+  figures <- c("matings", "merit", "coancestry", "inbreeding", "bound", "search")
+  structure(class = "cubreed_plan", c(
+    list(contributions = data.frame(parents, row.names = NULL)),
+    found[intersect(figures, names(found))],
+    list(
+      max_coancestry = limit$limit,
+      candidates = c(n = nrow(table), merit = mean(table$merit), coancestry = limit$present)
+    )
+  ))
+}
+
+#' @export
+print.cubreed_plan <- function(x, digits = 4, ...) {
+  figure <- function(value) format(value, digits = digits)
+  sexes <- table(x$contributions$sex)
+  writeLines(c(
+    paste0(
+      "<Plan> ", if (!is.null(x$matings)) paste(counted(nrow(x$matings), "mating"), "of "),
+      counted(nrow(x$contributions), "parent"),
+      if (length(sexes) > 0) paste0(" (", toString(paste(rev(sexes), rev(names(sexes)))), ")"),
+      " from ", counted(x$candidates[["n"]], "candidate")
+    ),
+    paste0(
+      "Merit:      ", figure(x$merit), ", against ", figure(x$candidates[["merit"]]),
+      " for all candidates; none can pass ", figure(x$bound)
+    ),
+    paste0(
+      "Coancestry: ", figure(x$coancestry), ", against ",
+      figure(zapsmall(c(x$candidates[["coancestry"]], 1), 12)[[1]]), " for all candidates",
+      if (is.finite(x$max_coancestry)) paste("; the limit is", figure(x$max_coancestry))
+    ),
+    if (!is.null(x$matings)) paste("Inbreeding:", figure(x$inbreeding), "in the progeny, on average")
+  ))
+  print_table("Parents", x$contributions, digits, most = 10)
+  print_table("Matings", x$matings, digits, most = 10)
+  invisible(x)
+}

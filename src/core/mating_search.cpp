@@ -1,0 +1,288 @@
+#include "core/mating_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/host_population.h"
+
+namespace cubreed {
+namespace {
+
+/// The figures of a list of matings, or the change in them.
+struct Standing {
+  double merit = 0;
+  double quadratic = 0;
+  int breaches = 0;  // Of any rule but the limit.
+
+  Standing operator+(const Standing& other) const {
+    return {merit + other.merit, quadratic + other.quadratic, breaches + other.breaches};
+  }
+};
+
+/// A list of matings that keeps its standing as it changes. A slot holds one parent of one mating.
+class MatingList {
+ public:
+  MatingList(const MatingProblem& problem, const Genes& genes)
+      : problem_(problem),
+        rules_(problem.uses),
+        parent_(genes.begin(), genes.end()),
+        uses_(rules_.q.rows),
+        pull_(rules_.q.rows),
+        mates_(rules_.q.rows) {
+    for (int slot = 0; slot < slots(); ++slot) enter(slot, 1);
+    for (int slot = 0; slot < slots(); slot += 2) {
+      now_ = now_ + join(parent_[slot], parent_[slot + 1], 1);
+      link(slot, 1);
+    }
+    for (int i = 0; i < rules_.q.rows; ++i)
+      now_ = now_ + Standing{0, uses_[i] * pull_[i], outside(i, uses_[i])};
+    now_.breaches += surplus_sires(0);
+  }
+
+  int slots() const { return static_cast<int>(parent_.size()); }
+  int parent(int slot) const { return parent_[slot]; }
+  const Standing& standing() const { return now_; }
+  ItemGroup group(int slot) const { return rules_.groups[slot % rules_.groups.size()]; }
+
+  /// With the matings in order, so that equal lists are equal.
+  Genes genes() const {
+    std::vector<std::pair<int, int>> pairs;
+    for (int slot = 0; slot < slots(); slot += 2)
+      pairs.emplace_back(std::minmax(parent_[slot], parent_[slot + 1]));
+    std::sort(pairs.begin(), pairs.end());
+    Genes genes;
+    for (const auto& [first, second] : pairs)
+      genes.insert(genes.end(), {1.0 * first, 1.0 * second});
+    return genes;
+  }
+
+  /// The change if another parent took the slot.
+  Standing replacing(int slot, int in) const {
+    const int out = parent_[slot];
+    const Matrix& q = rules_.q;
+    const int sires = is_sire(in) ? (uses_[in] == 0) - (uses_[out] == 1) : 0;
+    const int breaches = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
+                         outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
+                         surplus_sires(sires) - surplus_sires(0);
+    return remating(slot, in) +
+           Standing{0, 2 * (pull_[in] - pull_[out]) + q(in, in) + q(out, out) - 2 * q(in, out),
+                    breaches};
+  }
+
+  /// The change if two matings, with no parent in common on either side, traded a parent. Its
+  /// breaches can be one off where both pairs, or both new pairs, are the same.
+  Standing trading(int slot, int other) const {
+    return remating(slot, parent_[other]) + remating(other, parent_[slot]);
+  }
+
+  void replace(int slot, int in) {
+    now_ = now_ + replacing(slot, in);
+    link(slot, -1);
+    enter(slot, -1);
+    parent_[slot] = in;
+    enter(slot, 1);
+    link(slot, 1);
+  }
+
+ private:
+  bool is_sire(int i) const { return i < rules_.groups[0].last; }
+  int surplus_sires(int more) const {
+    return std::max(0, sires_ + more - rules_.groups[0].most_used);
+  }
+  int outside(int i, int uses) const {
+    return std::max({0, uses - rules_.most[i], rules_.least[i] - uses});
+  }
+
+  /// What adding (`sign` 1) or removing (-1) one mating of a pair does.
+  Standing join(int a, int b, int sign) const {
+    const double value = problem_.value(a, b);
+    if (std::isnan(value)) return {0, 0, sign};
+    if (problem_.repeats) return {sign * value, 0, 0};
+    if (mates_[a].size() > mates_[b].size()) std::swap(a, b);
+    return {sign * value, 0,
+            std::count(mates_[a].begin(), mates_[a].end(), b) > (sign < 0 ? 1 : 0) ? sign : 0};
+  }
+
+  Standing remating(int slot, int in) const {
+    return join(parent_[slot], parent_[slot ^ 1], -1) + join(in, parent_[slot ^ 1], 1);
+  }
+
+  void enter(int slot, int sign) {
+    const int i = parent_[slot];
+    sires_ -= is_sire(i) && uses_[i] > 0;
+    uses_[i] += sign;
+    sires_ += is_sire(i) && uses_[i] > 0;
+    const double* column = &rules_.q(0, i);
+    for (Index k = 0; k < rules_.q.rows; ++k) pull_[k] += sign * column[k];
+  }
+
+  /// A parent that is mated to itself is listed once.
+  void link(int slot, int sign) {
+    const int pair[2] = {parent_[slot], parent_[slot ^ 1]};
+    for (int side = 0; side < (pair[0] == pair[1] ? 1 : 2); ++side) {
+      std::vector<int>& mates = mates_[pair[side]];
+      if (sign > 0) mates.push_back(pair[1 - side]);
+      if (sign < 0) mates.erase(std::find(mates.begin(), mates.end(), pair[1 - side]));
+    }
+  }
+
+  const MatingProblem& problem_;
+  const QuadraticProblem& rules_;
+  std::vector<int> parent_;
+  std::vector<int> uses_;
+  std::vector<double> pull_;
+  std::vector<std::vector<int>> mates_;
+  int sires_ = 0;
+  Standing now_;
+};
+
+/// Tabu search. Mending a breach comes before any merit; the limit has a price, as in
+/// QuadraticSearch.
+class MatingSearch {
+ public:
+  MatingSearch(const MatingProblem& problem, const Genes& genes, RandomStream& random)
+      : goal_(problem.uses.goal),
+        list_(problem, genes),
+        random_(random),
+        free_from_(list_.slots()),
+        price_(goal_) {}
+
+  double fitness(const Standing& standing) const {
+    return standing.breaches > 0 ? goal_.floor - kBreach * standing.breaches
+                                 : goal_.fitness(standing.merit, standing.quadratic);
+  }
+
+  double fitness() const { return fitness(list_.standing()); }
+
+  Genes improve() {
+    Genes best = list_.genes();
+    record_ = fitness();
+    const int patience = 20 + std::min(300, 2 * list_.slots());
+    for (int last_record = 0; step_ - last_record < patience && step_ < 10 * patience; ++step_) {
+      make(best_move());
+      price_.adjust(list_.standing().quadratic);
+      if (fitness() <= record_ + kMargin) continue;
+      record_ = fitness();
+      last_record = step_;
+      best = list_.genes();
+    }
+    return best;
+  }
+
+ private:
+  static constexpr double kBreach = 1e3;
+  static constexpr double kMargin = 1e-13;
+  static constexpr int kSlotsAtOnce = 16;
+
+  struct Move {
+    double score = -HUGE_VAL;
+    int slot = -1;
+    int parent = -1;
+    int other_slot = -1;  // For a trade.
+  };
+
+  void consider(Move move, const Standing& change, bool is_tabu, Move& best) const {
+    const double reached = fitness(list_.standing() + change);
+    if (reached > record_ + kMargin && reached > goal_.floor) {
+      move.score = kBreach * kBreach + reached;
+    } else if (!is_tabu) {
+      move.score = change.merit - price_.value() * change.quadratic - kBreach * change.breaches;
+    }
+    if (move.score > best.score) best = move;
+  }
+
+  /// Among all the moves of a few slots.
+  Move best_move() {
+    Move best;
+    const auto first = static_cast<int>(random_.below(list_.slots()));
+    for (int k = 0; k < std::min(kSlotsAtOnce, list_.slots()); ++k) {
+      const int slot = (first + k) % list_.slots();
+      const bool is_tabu = step_ < free_from_[slot];
+      const ItemGroup group = list_.group(slot);
+      for (int in = group.first; in < group.last; ++in) {
+        if (in != list_.parent(slot))
+          consider({-HUGE_VAL, slot, in}, list_.replacing(slot, in), is_tabu, best);
+      }
+      for (int other = 0; other < list_.slots(); ++other) {
+        const int in = list_.parent(other);
+        if (other / 2 == slot / 2 || in < group.first || in >= group.last ||
+            in == list_.parent(slot) || list_.parent(other ^ 1) == list_.parent(slot ^ 1))
+          continue;
+        consider({-HUGE_VAL, slot, in, other}, list_.trading(slot, other),
+                 is_tabu || step_ < free_from_[other], best);
+      }
+    }
+    return best;
+  }
+
+  void make(const Move& move) {
+    if (move.slot < 0) return;
+    const int free_from =
+        step_ + 2 + static_cast<int>(random_.below(std::min(8, 1 + list_.slots() / 3)));
+    if (move.other_slot >= 0) {
+      list_.replace(move.other_slot, list_.parent(move.slot));
+      free_from_[move.other_slot] = free_from;
+    }
+    list_.replace(move.slot, move.parent);
+    free_from_[move.slot] = free_from;
+  }
+
+  const QuadraticGoal& goal_;
+  MatingList list_;
+  RandomStream& random_;
+  std::vector<int> free_from_;  // By slot: the step from which it may change again.
+  LimitPrice price_;
+  double record_ = 0;
+  int step_ = 0;
+};
+
+class MatingPopulation final : public HostPopulation {
+ public:
+  MatingPopulation(const MatingProblem& problem, const BreedingPlan& plan, Team& team)
+      : HostPopulation(plan), problem_(problem), team_(team) {
+    const Genes start(problem.start.begin(), problem.start.end());
+    RandomStream random = plan.stream(Purpose::kFirstMembers, 0, 0);
+    members_.assign(plan.members, start);
+    fitness_.assign(plan.members, MatingSearch(problem, start, random).fitness());
+  }
+
+  /// One child for each island.
+  void breed(int generation) override {
+    team_.for_each(plan_.islands, [&](Index which) {
+      RandomStream random = plan_.stream(Purpose::kBreeding, generation, which);
+      const Range island = plan_.island(static_cast<int>(which));
+      const Genes child = MatingSearch(problem_, make_child(island, random), random).improve();
+      admit(child, MatingSearch(problem_, child, random).fitness(), island);
+    });
+  }
+
+ private:
+  /// Lists are in order, so one parent's start and the other's end mostly have different sires.
+  Genes make_child(Range island, RandomStream& random) const {
+    Genes child = parent(island, random);
+    const Genes& mate = parent(island, random);
+    const auto slots = static_cast<Index>(child.size());
+    const Index cut = random.uniform() < plan_.crossover ? 2 * random.below(slots / 2 + 1) : slots;
+    std::copy(mate.begin() + cut, mate.end(), child.begin() + cut);
+    const Index changes =
+        random.uniform() < plan_.mutation ? 1 + random.below(std::min<Index>(slots, 16)) : 0;
+    for (Index k = 0; k < changes; ++k) {
+      const Index slot = random.below(slots);
+      const ItemGroup group = problem_.uses.groups[slot % problem_.uses.groups.size()];
+      child[slot] = static_cast<double>(group.first + random.below(group.last - group.first));
+    }
+    return child;
+  }
+
+  const MatingProblem& problem_;
+  Team& team_;
+};
+
+}  // namespace
+
+std::unique_ptr<Population> mating_population(const MatingProblem& problem,
+                                              const BreedingPlan& plan, Team& team) {
+  return std::make_unique<MatingPopulation>(problem, plan, team);
+}
+
+}  // namespace cubreed
