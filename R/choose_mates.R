@@ -87,7 +87,7 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
   space <- mating_space(parents, unit$values, pairs,
     q = cpp_scaled_submatrix(pairs$relationship, parents$row - 1L, scale, search$threads),
     most_used = rules$most_used, limit = rules$limit + tie(rules$limit),
-    price = min(found$price / unit$spread, 1e6)
+    price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
   )
   run <- run_mating_search(space, start, rows, (found$bound - unit$low) / unit$spread, search, call)
   run$mates %||% abort_unpaired(run$best, match(run$best, rows), allowed, pool, pairs, rules, call)

@@ -21,15 +21,20 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
     space <- narrow_space(space, searched, pool$group)
   }
   backend <- choose_backend(search$device, search_need(length(searched), 1024), call)
-  # A merit this near the bound leaves nothing worth searching for.
-  run <- run_search(cpp_evolve_quadratic, space, max(relaxed$bound, 0) - 1e-12, backend, search, call)
-  result <- describe_uses(replace(integer(nrow(pool)), searched, run$best), pool, relationship, rules)
+  gain <- relaxed$bound - mean(pool$merit - space$centre) / space$spread
+  target <- max(relaxed$bound, 0) - near_enough * max(gain, 0) - 1e-12
+  run <- run_search(cpp_evolve_quadratic, space, target, backend, search, call)
+  uses <- replace(integer(nrow(pool)), searched, run$best)
+  result <- describe_uses(uses, pool, relationship, rules)
   check_limit(result$coancestry, rules$limit, relaxed$lowest, call)
   c(result, list(
     bound = max(space$centre + relaxed$bound * space$spread, result$merit),
     price = space$price * space$spread, surplus = near$surplus, search = run$search
   ))
 }
+
+# A search ends when it is within this share of the bound's lead over the candidates' mean.
+near_enough <- 1e-4
 
 # The relaxed solution, and a whole `start` near it. If that would use too many of the first group,
 # both are found again among those that it uses most.
@@ -41,7 +46,9 @@ within_cap <- function(relaxed, space, pool, rules, slack) {
   }
   ranked <- function(by) first[order(pool$least[first] == 0, -by[first], -relaxed$surplus[first])]
   kept <- utils::head(ranked(relaxed$uses), rules$most_used)
-  if (sum(pool$most[kept]) < rules$totals[[1]]) kept <- utils::head(ranked(pool$most), rules$most_used)
+  if (sum(pool$most[kept]) < rules$totals[[1]]) {
+    kept <- utils::head(ranked(pool$most), rules$most_used)
+  }
   pool$most[setdiff(first, kept)] <- 0
   space$most <- pool$most
   space$start <- round_uses(pool$least, pool$merit, pool, rules$totals)

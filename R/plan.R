@@ -28,7 +28,7 @@ print.cubreed_plan <- function(x, digits = 4, ...) {
       " from ", counted(x$candidates[["n"]], "candidate")
     ),
     paste0(
-      "Merit:      ", figure(x$merit), ", against ", figure(x$candidates[["merit"]]),
+      "Merit:      ", figure(x$merit), ", against ", figure(zapsmall(c(x$candidates[["merit"]], x$merit), 12)[[1]]),
       " for all candidates; none can pass ", figure(x$bound)
     ),
     paste0(

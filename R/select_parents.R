@@ -10,7 +10,8 @@
 #' The problem is first solved with contributions that may be fractions of a parent. That proves a
 #' `bound` which no choice can pass, so the gap to it is the most that the search could have missed.
 #' The [genetic algorithm][evolve] then starts from the rounded solution, among the candidates that
-#' came nearest to being in it.
+#' came nearest to being in it. It stops early if it comes within 0.01% of the bound's lead over the
+#' candidates' mean merit.
 #'
 #' @param candidates A data frame with the columns `id` and `merit` names, such as
 #'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, or 1

@@ -87,7 +87,8 @@ the lowest coancestry that was reached.
 The problem is first solved with contributions that may be fractions of a parent. That proves a
 \code{bound} which no choice can pass, so the gap to it is the most that the search could have missed.
 The \link[=evolve]{genetic algorithm} then starts from the rounded solution, among the candidates that
-came nearest to being in it.
+came nearest to being in it. It stops early if it comes within 0.01\% of the bound's lead over the
+candidates' mean merit.
 }
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)

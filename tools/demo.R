@@ -13,3 +13,8 @@ cat("\nThe best of", nrow(candidates), "candidates without records\n")
 print(head(candidates[order(-candidates$gebv), ], 5), digits = 3, row.names = FALSE)
 checked <- merge(candidates, read_phenotypes(example("true_values.csv")))
 cat(sprintf("\nCorrelation with their true values: %.2f\n", cor(checked$gebv, checked$true_value)))
+
+values <- merge(breeding_values(fit), records[c("id", "sex")])
+values$max_matings <- ifelse(values$sex == "M", 10, 1)
+cat("\n")
+print(plan_matings(values, grm(genotypes), 50, delta_f = 0.01, seed = 1))

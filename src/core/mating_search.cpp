@@ -29,6 +29,7 @@ class MatingList {
         uses_(rules_.q.rows),
         pull_(rules_.q.rows),
         mates_(rules_.q.rows) {
+    for (Index i = 0; i < rules_.q.rows; ++i) diagonal_.push_back(rules_.q(i, i));
     for (int slot = 0; slot < slots(); ++slot) enter(slot, 1);
     for (int slot = 0; slot < slots(); slot += 2) {
       now_ = now_ + join(parent_[slot], parent_[slot + 1], 1);
@@ -43,6 +44,11 @@ class MatingList {
   int parent(int slot) const { return parent_[slot]; }
   const Standing& standing() const { return now_; }
   ItemGroup group(int slot) const { return rules_.groups[slot % rules_.groups.size()]; }
+
+  /// Whether giving the slot to another could only do harm.
+  bool is_settled(int slot) const {
+    return now_.breaches == 0 && rules_.least[parent_[slot]] == rules_.most[parent_[slot]];
+  }
 
   /// With the matings in order, so that equal lists are equal.
   Genes genes() const {
@@ -65,7 +71,8 @@ class MatingList {
                          outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
                          surplus_sires(sires) - surplus_sires(0);
     return remating(slot, in) +
-           Standing{0, 2 * (pull_[in] - pull_[out]) + q(in, in) + q(out, out) - 2 * q(in, out),
+           Standing{0,
+                    2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * q(in, out),
                     breaches};
   }
 
@@ -112,6 +119,7 @@ class MatingList {
     sires_ -= is_sire(i) && uses_[i] > 0;
     uses_[i] += sign;
     sires_ += is_sire(i) && uses_[i] > 0;
+    if (rules_.goal.limit == HUGE_VAL) return;  // Then x'Qx has no price.
     const double* column = &rules_.q(0, i);
     for (Index k = 0; k < rules_.q.rows; ++k) pull_[k] += sign * column[k];
   }
@@ -131,6 +139,7 @@ class MatingList {
   std::vector<int> parent_;
   std::vector<int> uses_;
   std::vector<double> pull_;
+  std::vector<double> diagonal_;
   std::vector<std::vector<int>> mates_;
   int sires_ = 0;
   Standing now_;
@@ -172,7 +181,7 @@ class MatingSearch {
  private:
   static constexpr double kBreach = 1e3;
   static constexpr double kMargin = 1e-13;
-  static constexpr int kSlotsAtOnce = 16;
+  static constexpr int kSlotsAtOnce = 8;
 
   struct Move {
     double score = -HUGE_VAL;
@@ -199,7 +208,7 @@ class MatingSearch {
       const int slot = (first + k) % list_.slots();
       const bool is_tabu = step_ < free_from_[slot];
       const ItemGroup group = list_.group(slot);
-      for (int in = group.first; in < group.last; ++in) {
+      for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
         if (in != list_.parent(slot))
           consider({-HUGE_VAL, slot, in}, list_.replacing(slot, in), is_tabu, best);
       }

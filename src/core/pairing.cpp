@@ -19,8 +19,9 @@ class Flow {
         sires_(cost.rows),
         dams_(cost.columns) {
     for (Index dam = 0; dam < cost.columns; ++dam) {
-      for (Index sire = 0; sire < cost.rows; ++sire)
-        dams_[dam].potential = std::fmax(dams_[dam].potential, -cost(sire, dam));
+      for (Index sire = 0; sire < cost.rows; ++sire) {
+        if (reduced(sire, dam) < 0) dams_[dam].potential = -cost(sire, dam);
+      }
     }
   }
 
