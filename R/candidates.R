@@ -58,7 +58,9 @@ coancestry_limit <- function(max_coancestry, delta_f, rows, relationship, ploidy
   equal <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
   present <- coancestry_of(equal, relationship, ploidy)
   if (!is.null(max_coancestry) && !is.null(delta_f)) {
-    abort_cubreed("argument", "Give {.arg max_coancestry} or {.arg delta_f}, not both.", call = call)
+    abort_cubreed("argument", "Give {.arg max_coancestry} or {.arg delta_f}, not both.",
+      call = call
+    )
   }
   if (!is.null(delta_f)) {
     check_number(delta_f, "a number from 0 to 1", function(x) x >= 0 && x <= 1, call = call)

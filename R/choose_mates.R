@@ -5,7 +5,8 @@ choose_mates <- function(found, pool, pairs, rules, search, call = caller_env())
   if (!is.null(mates) && is.null(pairs$merit)) {
     return(mates)
   }
-  mates <- search_matings(mates %||% any_pairing(found$uses), found, pool, pairs, rules, search, call)
+  start <- mates %||% any_pairing(found$uses)
+  mates <- search_matings(start, found, pool, pairs, rules, search, call)
   pair_uses(tabulate(mates, nrow(pool)), pool, pairs, search, call, mates)
 }
 

@@ -168,14 +168,13 @@ check_limit <- function(found, limit, proven, call) {
   if (found <= limit + 2 * tie(limit)) {
     return(invisible())
   }
-  figure <- function(x) format(x, digits = 6)
   abort_cubreed("infeasible", lowest_coancestry = found, call = call, c(
     if (proven > limit) {
-      "The limit of {figure(limit)} on coancestry cannot be met."
+      "The limit of {signif(limit, 6)} on coancestry cannot be met."
     } else {
-      "No choice was found that meets the limit of {figure(limit)} on coancestry."
+      "No choice was found that meets the limit of {signif(limit, 6)} on coancestry."
     },
-    x = "The lowest that was reached is {figure(found)}.",
+    x = "The lowest that was reached is {signif(found, 6)}.",
     i = "Raise {.arg max_coancestry} or {.arg delta_f}, or allow more parents."
   ))
 }

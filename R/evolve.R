@@ -147,7 +147,7 @@ new_evolution <- function(run, problem, settings) {
   ranked <- order(-run$fitness)
   population <- as_solutions(run$solutions, problem)[ranked, , drop = FALSE]
   structure(class = "cubreed_evolution", list(
-    solution = stats::setNames(population[1, ], problem$names), fitness = run$fitness[[ranked[[1]]]],
+    solution = stats::setNames(population[1, ], problem$names), fitness = max(run$fitness),
     population = population, population_fitness = run$fitness[ranked],
     history = data.frame(generation = seq_along(run$best) - 1L, run[c("best", "mean", "seconds")]),
     stopped = run$stopped, settings = with_provenance(settings)

@@ -38,7 +38,7 @@ mating_frontier <- function(candidates, relationship, n_matings, ..., limits = N
   }
   limits <- limits %||% spread_limits(attempt, points)
   plans <- lapply(limits, function(limit) Find(is.list, list(attempt(limit))))
-  figure <- function(get) vapply(plans, function(plan) if (is.null(plan)) NA_real_ else get(plan), 0)
+  figure <- function(get) vapply(plans, function(x) if (is.null(x)) NA_real_ else get(x), 0)
   names <- rlang::set_names(c("coancestry", "merit", "bound", "inbreeding"))
   frontier <- data.frame(
     max_coancestry = limits, lapply(names, function(name) figure(function(plan) plan[[name]])),

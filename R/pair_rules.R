@@ -35,7 +35,7 @@ banned_rows <- function(banned, table, call) {
 # A symmetric matrix over the candidates, with NA for two of one sex.
 align_pair_merit <- function(pair_merit, table, call) {
   if (is.data.frame(pair_merit)) pair_merit <- as.matrix(pair_merit)
-  if (!is.matrix(pair_merit) || !is.numeric(pair_merit) || any(lengths(dimnames(pair_merit)) == 0)) {
+  if (!is.numeric(pair_merit) || sum(lengths(dimnames(pair_merit)) > 0) != 2) {
     abort_argument(pair_merit, "a numeric matrix named by ID", "pair_merit", call)
   }
   check_host_memory(40 * nrow(table)^2, "Leave out the poorest candidates first.", call)

@@ -19,6 +19,7 @@ new_plan <- function(found, pool, table, limit) {
 #' @export
 print.cubreed_plan <- function(x, digits = 4, ...) {
   figure <- function(value) format(value, digits = digits)
+  of_all <- function(name) figure(zapsmall(c(x$candidates[[name]], x[[name]]), 8)[[1]])
   sexes <- table(x$contributions$sex)
   writeLines(c(
     paste0(
@@ -28,15 +29,15 @@ print.cubreed_plan <- function(x, digits = 4, ...) {
       " from ", counted(x$candidates[["n"]], "candidate")
     ),
     paste0(
-      "Merit:      ", figure(x$merit), ", against ", figure(zapsmall(c(x$candidates[["merit"]], x$merit), 12)[[1]]),
+      "Merit:      ", figure(x$merit), ", against ", of_all("merit"),
       " for all candidates; none can pass ", figure(x$bound)
     ),
     paste0(
       "Coancestry: ", figure(x$coancestry), ", against ",
-      figure(zapsmall(c(x$candidates[["coancestry"]], 1), 12)[[1]]), " for all candidates",
+      of_all("coancestry"), " for all candidates",
       if (is.finite(x$max_coancestry)) paste("; the limit is", figure(x$max_coancestry))
     ),
-    if (!is.null(x$matings)) paste("Inbreeding:", figure(x$inbreeding), "in the progeny, on average")
+    if (!is.null(x$matings)) paste("Inbreeding:", figure(x$inbreeding), "among the progeny")
   ))
   print_table("Parents", x$contributions, digits, most = 10)
   print_table("Matings", x$matings, digits, most = 10)

@@ -169,5 +169,6 @@ mating_table <- function(mates, pool, pairs, ploidy) {
     },
     inbreeding = pairs$relationship[rows] / ploidy
   )
-  data.frame(matings[order(-pool$merit[mates[, 1]], mates[, 1], -matings$merit), ], row.names = NULL)
+  by_sire <- order(-pool$merit[mates[, 1]], mates[, 1], -matings$merit)
+  data.frame(matings[by_sire, ], row.names = NULL)
 }

@@ -4,7 +4,8 @@
 library(cubreed)
 source("bench/tools.R")
 source("bench/search_instances.R")
-source("bench/search_peers.R")
+peers <- new.env()
+source("bench/search_peers.R", local = peers)
 device <- match.arg(commandArgs(TRUE), c("cpu", "cuda"))
 options(cubreed.threads = if (device == "cpu") 2 else cores, cli.progress_show_after = Inf)
 invisible(evolve(quadratic_problem(diag(2)), generations = 1, device = device))
@@ -22,8 +23,8 @@ case_row <- function(case, goal, runs, space = NULL) {
   data.frame(
     case = case, goal = format(goal, digits = 7), worst = format(min(values), digits = 7),
     reached = paste(sum(values >= goal - 1e-6), "of", length(runs)), median_s = median(seconds),
-    slowest_s = max(seconds), swaps = format(peer(swap_search), digits = 7),
-    ga_package = format(peer(ga_search), digits = 7)
+    slowest_s = max(seconds), swaps = format(peer(peers$swap_search), digits = 7),
+    ga_package = format(peer(peers$ga_search), digits = 7)
   )
 }
 
@@ -33,7 +34,7 @@ instance_rows <- lapply(instances, function(x) {
       target = x$best - 1e-6, seconds = 30, seed = seed, device = device
     )$fitness)
   })
-  case_row(x$name, x$best, runs, instance_space(x))
+  case_row(x$name, x$best, runs, peers$instance_space(x))
 })
 
 mice <- function(name) file.path(Sys.getenv("CUBREED_DATA"), "mice", name)
@@ -41,10 +42,12 @@ related <- grm(read_genotypes(mice("mice.bed")))
 herd <- merge(read_phenotypes(mice("bglr_weight.csv")), read_phenotypes(mice("phenotypes.csv")))
 herd$max_matings <- ifelse(herd$sex == "M", 10, 1)
 plan_mice <- function(seed, ...) {
-  timed(plan_matings(herd, related, 100, max_coancestry = 0.01, seed = seed, device = device, ...)$merit)
+  timed(plan_matings(herd, related, 100,
+    max_coancestry = 0.01, seed = seed, device = device, ...
+  )$merit)
 }
 mice_rows <- rbind(
-  case_row("mice", 2.2024, lapply(1:10, plan_mice), mating_space(herd, related, 100, 0.01)),
+  case_row("mice", 2.2024, lapply(1:10, plan_mice), peers$mating_space(herd, related, 100, 0.01)),
   case_row("mice, random start", 2.20, lapply(1:3, plan_mice, start = "random"))
 )
 
@@ -58,7 +61,8 @@ plan <- run$value
 run$value <- plan$merit
 
 report(rbind(
-  do.call(rbind, instance_rows), mice_rows, case_row("20,000 candidates", 0.995 * plan$bound, list(run))
+  do.call(rbind, instance_rows), mice_rows,
+  case_row("20,000 candidates", 0.995 * plan$bound, list(run))
 ))
 cat(sprintf(
   "20,000 candidates: %.4f%% below the bound; peak %.2f GB beyond the matrix's 3.2 GB\n",

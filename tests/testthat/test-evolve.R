@@ -16,7 +16,8 @@ expect_consistent <- function(result, fitness) {
   testthat::expect_identical(unname(result$solution), unname(result$population[1, ]))
   testthat::expect_identical(result$fitness, result$population_fitness[[1]])
   last <- result$history[nrow(result$history), ]
-  testthat::expect_equal(c(last$best, last$mean), c(result$fitness, mean(result$population_fitness)))
+  testthat::expect_identical(last$best, result$fitness)
+  testthat::expect_equal(last$mean, mean(result$population_fitness))
   testthat::expect_false(is.unsorted(result$history$best))
 }
 
@@ -26,7 +27,8 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("small quadratic problems reach the optimum of enumeration on", device), {
     for (size in list(NULL, 0, 1, 5, 13)) {
       q <- random_q(13, seed = length(size) + sum(size))
-      allowed <- all_vectors[rowSums(all_vectors) == (size %||% rowSums(all_vectors)), , drop = FALSE]
+      ones <- rowSums(all_vectors)
+      allowed <- all_vectors[ones == (size %||% ones), , drop = FALSE]
       result <- run(quadratic_problem(q, size), generations = 30)
       expect_equal(result$fitness, max(quadratic_values(allowed, q)))
       expect_consistent(result, function(x) quadratic_values(x, q))
@@ -52,7 +54,8 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("each limit stops the search, and is named, on", device), {
     problem <- quadratic_problem(random_q(40))
     expect_stop <- function(result, reason, generations = nrow(result$history) - 1L) {
-      expect_identical(list(result$stopped, max(result$history$generation)), list(reason, generations))
+      expect_identical(result$stopped, reason)
+      expect_identical(max(result$history$generation), generations)
     }
     expect_stop(run(problem, generations = 7), "generations", 7L)
     expect_stop(run(problem, target = -1e9), "target", 0L)
@@ -83,7 +86,9 @@ test_that("with whole numbers, the GPU makes the very moves that the CPU does", 
   skip_without_cuda()
   for (size in list(NULL, 37)) {
     problem <- quadratic_problem(round(10 * random_q(601)), size)
-    run <- function(device) evolve(problem, 19, 12, islands = 5, migration = 3, seed = 1, device = device)
+    run <- function(device) {
+      evolve(problem, 19, 12, islands = 5, migration = 3, seed = 1, device = device)
+    }
     expect_identical(run("cuda")$population, run("cpu")$population)
   }
 })
@@ -155,4 +160,13 @@ test_that("bad problems and settings are refused", {
   refused(evolve(problem, stall = Inf), "never stop")
   refused(evolve(problem, generation_limit = 3), "no argument")
   expect_cubreed_error(evolve(custom_problem(sum, n = 3), device = "cuda"), "device", "R function")
+})
+
+test_that("an interrupt stops a search", {
+  skip_on_os("windows")
+  outcome <- tryCatch(interrupt = function(interrupt) "stopped", {
+    system(sprintf("(sleep 0.5; kill -INT %d)", Sys.getpid()), wait = FALSE)
+    evolve(quadratic_problem(random_q(300), 30), seconds = 60, seed = 1)
+  })
+  expect_identical(outcome, "stopped")
 })

@@ -65,7 +65,9 @@ cases <- list(
   "no other rule" = list(animals, list()),
   "repeats" = list(animals, list(repeats = TRUE)),
   "least matings" = list(transform(animals, min_matings = as.numeric(rank(gebv) <= 2)), list()),
-  "a cap on sires" = list(transform(animals, max_matings = c(2, 3, 4, 2, 2, 1, 2, 2)), list(max_sires = 2)),
+  "a cap on sires" = list(
+    transform(animals, max_matings = c(2, 3, 4, 2, 2, 1, 2, 2)), list(max_sires = 2)
+  ),
   "one sire" = list(animals, list(max_sires = 1, repeats = TRUE)),
   "banned pairs" = list(animals, list(
     banned = data.frame(x = best(animals, "F")[c(1, 2, 1)], y = best(animals, "M")[c(1, 1, 2)])
@@ -166,7 +168,8 @@ test_that("the frontier has the plan at each limit, and plots", {
   all <- enumerate(animals, list())
   optimum <- function(limit) max(all$merit[all$coancestry <= limit + 1e-14])
   expect_equal(frontier$merit, vapply(frontier$max_coancestry, optimum, 0))
-  expect_equal(range(frontier$coancestry), with(all, c(min(coancestry), coancestry[which.max(merit)])))
+  ends <- with(all, c(min(coancestry), coancestry[which.max(merit)]))
+  expect_equal(range(frontier$coancestry), ends)
   expect_identical(is.na(run(limits = c(0, 1))$merit), c(TRUE, FALSE))
   expect_cubreed_error(run(delta_f = 0.1), "argument", "limits")
   withr::local_pdf(withr::local_tempfile())

@@ -25,13 +25,15 @@ expect_optimal <- function(plan, merits) {
   testthat::expect_identical(parents$merit, candidates$gebv[match(parents$id, candidates$id)])
   testthat::expect_equal(plan$merit, sum(parents$contribution * parents$merit))
   shares <- parents$contribution
-  testthat::expect_equal(plan$coancestry, sum(shares * relationship[parents$id, parents$id] %*% shares) / 2)
+  related <- relationship[parents$id, parents$id]
+  testthat::expect_equal(plan$coancestry, sum(shares * related %*% shares) / 2)
   testthat::expect_lte(plan$coancestry, plan$max_coancestry + 1e-13)
 }
 
 for (device in c("cpu", "cuda")) {
   select <- function(n, ...) {
-    select_parents(candidates, relationship, n, ..., stall = 20, seed = 1, device = local_device(device))
+    local_device(device)
+    select_parents(candidates, relationship, n, ..., stall = 20, seed = 1, device = device)
   }
 
   test_that(paste("the choice is that of enumeration, at every limit, on", device), {
@@ -102,10 +104,12 @@ test_that("the bound is the published optimum of a continuous problem", {
   # The most of merit - w'Aw / 4 is the most, over limits on w'Aw, of the bound less a quarter of
   # it.
   objective <- function(limit) {
-    space <- uses_space(pool, a, list(totals = c(1, 1), most_used = 50, ploidy = 1, limit = limit), 1)
+    rules <- list(totals = c(1, 1), most_used = 50, ploidy = 1, limit = limit)
+    space <- uses_space(pool, a, rules, 1)
     space$centre + space$spread * cpp_relax(space, 0)$bound - limit / 4
   }
-  expect_equal(stats::optimise(objective, c(0.15, 0.6), maximum = TRUE)$objective, 2.0844, tolerance = 5e-5)
+  best <- stats::optimise(objective, c(0.15, 0.6), maximum = TRUE)
+  expect_equal(best$objective, 2.0844, tolerance = 5e-5)
 })
 
 test_that("bad input is refused", {
