@@ -128,7 +128,7 @@ bool cpp_eigenvalues_exceed(const Rcpp::NumericMatrix& matrix, double bound,
   const Job job(settings);
   const cubreed::Matrix cells = matrix_view(matrix);
   return with_team(job.threads, [&](Team& team) {
-    return cubreed::eigenvalues_exceed(cells, bound, *job.backend->algebra(team));
+    return cubreed::eigenvalues_exceed(cells, bound, *job.backend->algebra(team), team);
   });
 }
 

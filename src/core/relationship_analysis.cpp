@@ -36,12 +36,28 @@ MatrixSurvey survey_matrix(Matrix square, Team& team) {
   return worst.survey;
 }
 
-bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra) {
+bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra, Team& team) {
   const Matrix shifted = algebra.allocate(symmetric.rows, symmetric.rows);
   algebra.fill(shifted, [&](Index k, Range rows, double* out) {
     for (Index i = rows.first; i < rows.last; ++i) *out++ = symmetric(i, k) - (i == k ? bound : 0);
   });
-  return algebra.factorise(shifted);
+  // Cholesky's method, a band of rows at a time, so that an interrupt never waits long.
+  constexpr Index kBand = 256;
+  const Index size = symmetric.rows;
+  for (Index k = 0; k < ceil_div(size, kBand); ++k) {
+    const Range band = Range{0, size}.piece(k, kBand);
+    const Range above{0, band.first};
+    const Range rest{band.first, size};
+    if (k > 0)
+      algebra.multiply(transposed(shifted.block(above, band)), {shifted.block(above, rest)},
+                       {-1, 1}, shifted.block(band, rest));
+    if (!algebra.factorise(shifted.block(band, band))) return false;
+    if (band.last < size)
+      algebra.solve_left(transposed(shifted.block(band, band)),
+                         shifted.block(band, {band.last, size}));
+    team.poll();
+  }
+  return true;
 }
 
 Components negative_components(Matrix symmetric, Algebra& algebra) {

@@ -16,7 +16,7 @@ struct MatrixSurvey {
 MatrixSurvey survey_matrix(Matrix square, Team& team);
 
 /// Whether every eigenvalue is above `bound`.
-bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra);
+bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra, Team& team);
 
 struct Components {
   std::vector<double> eigenvalue;  // Rising.
