@@ -3,6 +3,9 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
   check_class(candidates, "data.frame", "a data frame", call = call)
   if (!is.null(merit)) check_column(merit, candidates, "candidates", call = call)
   check_has_column(candidates, "id", call)
+  if (nrow(candidates) == 0) {
+    abort_cubreed("candidates", "{.arg candidates} has no rows.", call = call)
+  }
   ids <- as_unique_ids(candidates[["id"]], "`candidates`", call = call)
   row <- match(ids, relationship_ids)
   if (anyNA(row)) {
@@ -13,10 +16,12 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
     ), call = call)
   }
   values <- if (is.null(merit)) numeric(length(ids)) else candidates[[merit]]
-  if (!is.numeric(values) || !all(is.finite(values))) {
+  if (!is.numeric(values) || NCOL(values) != 1 || !all(is.finite(values))) {
     abort_cubreed("candidates", c(
       "Every candidate needs a number as its {.field {merit}}.",
-      x = if (is.numeric(values)) "{.val {some(ids[!is.finite(values)])}} {?has/have} none.",
+      x = if (is.vector(values, "numeric")) {
+        "{.val {some(ids[!is.finite(values)])}} {?has/have} none."
+      },
       i = "Fill in the merit, or leave such candidates out."
     ), call = call)
   }

@@ -1,13 +1,14 @@
-# The matings for the uses that optimise_uses() `found`, or for the best uses that can be paired: a
-# matrix with the two parents of a mating in each row, as rows of `pool`.
+# The `mates` for the uses that optimise_uses() `found`, or for the best uses that can be paired: a
+# matrix with the two parents of a mating in each row, as rows of `pool`. The result also has the
+# `search` that settled the uses.
 choose_mates <- function(found, pool, pairs, rules, search, call = caller_env()) {
   mates <- pair_uses(found$uses, pool, pairs, search, call)
   if (!is.null(mates) && is.null(pairs$merit)) {
-    return(mates)
+    return(list(mates = mates, search = found$search))
   }
-  start <- mates %||% any_pairing(found$uses)
-  mates <- search_matings(start, found, pool, pairs, rules, search, call)
-  pair_uses(tabulate(mates, nrow(pool)), pool, pairs, search, call, mates)
+  run <- search_matings(mates %||% any_pairing(found$uses), found, pool, pairs, rules, search, call)
+  mates <- pair_uses(tabulate(run$mates, nrow(pool)), pool, pairs, search, call, run$mates)
+  list(mates = mates, search = run$search)
 }
 
 # It may break the rules on pairs. Sires come before dams in a pool.
@@ -71,11 +72,21 @@ run_mating_search <- function(space, start, rows, target, search, call) {
   space$value <- space$value / nrow(start)
   run <- run_search(cpp_evolve_matings, space, target - 1e-12, instruction_set(call), search, call)
   best <- matrix(rows[run$best + 1], ncol = 2, byrow = TRUE)
-  list(best = best, mates = if (run$fitness > space$floor) best)
+  list(best = best, mates = if (run$fitness > space$floor) best, search = run$search)
+}
+
+# Those in use, the next best, and the best mates that each one in use is allowed.
+mating_shortlist <- function(found, pool, pairs) {
+  ranked <- order(-found$surplus)
+  mates <- lapply(which(found$uses > 0), function(k) {
+    allowed <- allowed_pairs(pool, pool[k, ], pairs)
+    utils::head(ranked[allowed[ranked]], max(20, 2 * found$uses[[k]]))
+  })
+  sort(union(shortlist(found$uses, found$surplus, pool$group, least = 500), unlist(mates)))
 }
 
 search_matings <- function(start, found, pool, pairs, rules, search, call) {
-  rows <- shortlist(found$uses, found$surplus, pool$group, least = 500)
+  rows <- mating_shortlist(found, pool, pairs)
   parents <- pool[rows, ]
   merit <- if (is.null(pairs$merit)) {
     outer(parents$merit, parents$merit, `+`) / 2
@@ -91,15 +102,18 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
     price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
   )
   run <- run_mating_search(space, start, rows, (found$bound - unit$low) / unit$spread, search, call)
-  run$mates %||% abort_unpaired(run$best, match(run$best, rows), allowed, pool, pairs, rules, call)
+  if (is.null(run$mates)) {
+    abort_unpaired(run$best, match(run$best, rows), allowed, pool, pairs, rules, call)
+  }
+  run
 }
 
 # Names a rule that the best list breaks. `places` are its parents' rows in `allowed`.
 abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
   uses <- tabulate(best, nrow(pool))
   broken <- c(
-    "the pairs that are allowed" = !all(allowed[matrix(places, ncol = 2)]),
-    "no pair mating twice" = !pairs$repeats && anyDuplicated(best) > 0,
+    "which pairs may mate" = !all(allowed[matrix(places, ncol = 2)]),
+    "repeats" = !pairs$repeats && anyDuplicated(best) > 0,
     "the least and most matings" = any(uses < pool$least, uses > pool$most),
     "the most sires" = sum(uses[pool$group == 1] > 0) > rules$most_used
   )
@@ -109,7 +123,8 @@ abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
   }
   abort_cubreed("infeasible", c(
     "No list of {counted(nrow(best), 'mating')} was found that keeps every rule.",
-    x = "The nearest does not keep to {names(which(broken))}.",
-    i = "Loosen {.arg banned}, {.arg max_relationship} or {.arg repeats}, or plan fewer matings."
+    x = "The nearest breaks the rule on {names(which(broken))}.",
+    i = "Loosen {.arg banned}, {.arg max_relationship} or {.arg repeats}, or plan fewer matings.",
+    i = "If the search was cut short, allow more {.arg generations} or {.arg seconds}."
   ), call = call)
 }

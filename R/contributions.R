@@ -14,18 +14,26 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   near <- within_cap(relaxed, space, pool, rules, slack)
   space$price <- max(near$price, 1e-3 / max(diagonal(space$q)) / sum(rules$totals)^2)
   space$start <- near$start
-  space$scramble <- search$start == "random"
-  searched <- seq_len(nrow(pool))
-  if (!space$scramble) {
-    searched <- shortlist(space$start, near$surplus, pool$group)
-    space <- narrow_space(space, searched, pool$group)
+  gain <- max(0, relaxed$bound - mean(pool$merit - space$centre) / space$spread)
+  goal <- max(relaxed$bound, 0)
+  search_among <- function(rows, scramble) {
+    backend <- choose_backend(search$device, search_need(length(rows), 1024), call)
+    narrow <- replace(narrow_space(space, rows, pool$group), "scramble", scramble)
+    target <- goal - near_enough * gain - 1e-12
+    run <- run_search(cpp_evolve_quadratic, narrow, target, backend, search, call)
+    c(run, list(uses = replace(integer(nrow(pool)), rows, run$best)))
   }
-  backend <- choose_backend(search$device, search_need(length(searched), 1024), call)
-  gain <- relaxed$bound - mean(pool$merit - space$centre) / space$spread
-  target <- max(relaxed$bound, 0) - near_enough * max(gain, 0) - 1e-12
-  run <- run_search(cpp_evolve_quadratic, space, target, backend, search, call)
-  uses <- replace(integer(nrow(pool)), searched, run$best)
-  result <- describe_uses(uses, pool, relationship, rules)
+  everyone <- seq_len(nrow(pool))
+  is_random <- search$start == "random"
+  rows <- if (is_random) everyone else shortlist(space$start, near$surplus, pool$group)
+  run <- search_among(rows, is_random)
+  # Far from the bound, the relaxed solution is a poor guide, and can miss whole families.
+  is_far <- relaxed$lowest <= rules$limit && run$fitness < goal - gain / 100
+  if (is_far && length(rows) < nrow(pool)) {
+    wide <- search_among(everyone, TRUE)
+    if (wide$fitness > run$fitness) run <- wide
+  }
+  result <- describe_uses(run$uses, pool, relationship, rules)
   check_limit(result$coancestry, rules$limit, relaxed$lowest, call)
   c(result, list(
     bound = max(space$centre + relaxed$bound * space$spread, result$merit),

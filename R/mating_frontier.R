@@ -58,6 +58,9 @@ spread_limits <- function(attempt, points) {
 #' @rdname mating_frontier
 #' @export
 plot.cubreed_frontier <- function(x, ...) {
+  if (all(is.na(x$merit))) {
+    abort_cubreed("infeasible", "There is nothing to plot: none of the limits can be met.")
+  }
   x <- x[order(x$max_coancestry), ]
   drawing <- utils::modifyList(keep.null = TRUE, val = list(...), list(
     x = x$max_coancestry, y = x$merit, type = "o", pch = 19, xlab = "Limit on coancestry",

@@ -55,6 +55,7 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
                          progress = TRUE) {
   check_no_dots(...)
   check_count(n_matings, max = 1e6)
+  check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
   check_count(ploidy, max = 32)
@@ -74,10 +75,10 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
   search$slack <- indefiniteness(relationship, search)
 
   found <- optimise_uses(pool, relationship, rules, search)
-  mates <- choose_mates(found, pool, pairs, rules, search)
+  found[c("mates", "search")] <- choose_mates(found, pool, pairs, rules, search)
   found[c("uses", "merit", "coancestry")] <-
-    describe_uses(tabulate(mates, nrow(pool)), pool, relationship, rules)
-  found$matings <- mating_table(mates, pool, pairs, ploidy)
+    describe_uses(tabulate(found$mates, nrow(pool)), pool, relationship, rules)
+  found$matings <- mating_table(found$mates, pool, pairs, ploidy)
   found$merit <- mean(found$matings$merit)
   found$inbreeding <- mean(found$matings$inbreeding)
   plan <- new_plan(found, pool, table, limit)

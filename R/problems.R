@@ -34,8 +34,8 @@
 #'
 #' # The shortest tour of 21 cities.
 #' km <- as.matrix(eurodist)
-#' tour <- custom_problem(function(x) -sum(km[cbind(x, c(x[-1], x[1]))]), type = "permutation", n =
-#' 21) evolve(tour, seed = 1)
+#' shortness <- function(x) -sum(km[cbind(x, c(x[-1], x[1]))])
+#' evolve(custom_problem(shortness, type = "permutation", n = 21), seed = 1)
 quadratic_problem <- function(Q, size = NULL) { # nolint: object_name_linter. As in the algebra.
   q <- as_square_matrix(Q, "Q")
   check_symmetric(q, resolve_threads(), "Q", size = max(max(q), -min(q)))
@@ -79,7 +79,7 @@ custom_problem <- function(fitness, ..., type = NULL, n = NULL, size = NULL, low
 check_bounds <- function(lower, upper, n, call = caller_env()) {
   check <- function(x, arg) {
     if (!is.numeric(x) || !length(x) %in% c(1, n) || !all(is.finite(x))) {
-      abort_argument(x, paste("one finite number, or", n), arg, call)
+      abort_argument(x, "finite: one number for all, or one for each", arg, call)
     }
   }
   check(lower, "lower")

@@ -12,6 +12,7 @@
 #' The [genetic algorithm][evolve] then starts from the rounded solution, among the candidates that
 #' came nearest to being in it. It stops early if it comes within 0.01% of the bound's lead over the
 #' candidates' mean merit.
+#' If it ends more than 1% short, it searches again among all candidates.
 #'
 #' @param candidates A data frame with the columns `id` and `merit` names, such as
 #'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, or 1
@@ -46,6 +47,7 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
                            start = "relaxed", generations = NULL, seconds = NULL, stall = NULL,
                            seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
+  check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
   check_count(ploidy, max = 32)

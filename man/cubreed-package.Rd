@@ -6,7 +6,7 @@
 \alias{cubreed-package}
 \title{cubreed: Fast, Exact Genomic Selection on the GPU and the CPU}
 \description{
-Estimates marker effects and genomic breeding values from genotypes and records, with the BayesC model or with genomic best linear unbiased prediction, and computes covariance and genomic relationship matrices. Everything runs on packed genotypes, on an NVIDIA GPU or on vector instructions of the CPU.
+Estimates marker effects and genomic breeding values from genotypes and records, with the BayesC model or with genomic best linear unbiased prediction. Computes covariance and genomic relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
 }
 \section{Devices and threads}{
 

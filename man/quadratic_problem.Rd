@@ -63,6 +63,6 @@ names(which(evolve(apart, seed = 1, threads = 2)$solution == 1))
 
 # The shortest tour of 21 cities.
 km <- as.matrix(eurodist)
-tour <- custom_problem(function(x) -sum(km[cbind(x, c(x[-1], x[1]))]), type = "permutation", n =
-21) evolve(tour, seed = 1)
+shortness <- function(x) -sum(km[cbind(x, c(x[-1], x[1]))])
+evolve(custom_problem(shortness, type = "permutation", n = 21), seed = 1)
 }

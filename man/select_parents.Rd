@@ -89,6 +89,7 @@ The problem is first solved with contributions that may be fractions of a parent
 The \link[=evolve]{genetic algorithm} then starts from the rounded solution, among the candidates that
 came nearest to being in it. It stops early if it comes within 0.01\% of the bound's lead over the
 candidates' mean merit.
+If it ends more than 1\% short, it searches again among all candidates.
 }
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)

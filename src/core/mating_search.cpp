@@ -64,17 +64,20 @@ class MatingList {
 
   /// The change if another parent took the slot.
   Standing replacing(int slot, int in) const {
-    const int out = parent_[slot];
-    const Matrix& q = rules_.q;
-    const int sires = is_sire(in) ? (uses_[in] == 0) - (uses_[out] == 1) : 0;
-    const int breaches = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
-                         outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
-                         surplus_sires(sires) - surplus_sires(0);
-    return remating(slot, in) +
-           Standing{0,
-                    2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * q(in, out),
-                    breaches};
+    return remating(slot, in) + reusing(parent_[slot], in);
   }
+
+  /// The change if two new parents took the slot and its mate's. Its breaches are a guide only.
+  Standing recasting(int slot, int in, int mate) const {
+    const Matrix& q = rules_.q;
+    const int out = parent_[slot];
+    const int old_mate = parent_[slot ^ 1];
+    const double between = q(in, mate) - q(in, old_mate) - q(mate, out) + q(out, old_mate);
+    return join(out, old_mate, -1) + join(in, mate, 1) + reusing(out, in) +
+           reusing(old_mate, mate) + Standing{0, 2 * between, 0};
+  }
+
+  double value(int slot) const { return problem_.value(parent_[slot], parent_[slot ^ 1]); }
 
   /// The change if two matings, with no parent in common on either side, traded a parent. Its
   /// breaches can be one off where both pairs, or both new pairs, are the same.
@@ -98,6 +101,17 @@ class MatingList {
   }
   int outside(int i, int uses) const {
     return std::max({0, uses - rules_.most[i], rules_.least[i] - uses});
+  }
+
+  /// What moving one use does, apart from the pairs.
+  Standing reusing(int out, int in) const {
+    const int sires = is_sire(in) ? (uses_[in] == 0) - (uses_[out] == 1) : 0;
+    const int breaches = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
+                         outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
+                         surplus_sires(sires) - surplus_sires(0);
+    return {0,
+            2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * rules_.q(in, out),
+            breaches};
   }
 
   /// What adding (`sign` 1) or removing (-1) one mating of a pair does.
@@ -163,12 +177,15 @@ class MatingSearch {
 
   double fitness() const { return fitness(list_.standing()); }
 
-  Genes improve() {
+  /// `favourite` is each parent's most valuable mate.
+  Genes improve(const std::vector<int>& favourite) {
     Genes best = list_.genes();
     record_ = fitness();
     const int patience = 20 + std::min(300, 2 * list_.slots());
     for (int last_record = 0; step_ - last_record < patience && step_ < 10 * patience; ++step_) {
-      make(best_move());
+      Move move = best_move();
+      consider_new_pairs(favourite, move);
+      make(move);
       price_.adjust(list_.standing().quadratic);
       if (fitness() <= record_ + kMargin) continue;
       record_ = fitness();
@@ -187,7 +204,8 @@ class MatingSearch {
     double score = -HUGE_VAL;
     int slot = -1;
     int parent = -1;
-    int other_slot = -1;  // For a trade.
+    int other_slot = -1;  // For a trade, or a new pair.
+    int other_parent = -1;
   };
 
   void consider(Move move, const Standing& change, bool is_tabu, Move& best) const {
@@ -217,11 +235,30 @@ class MatingSearch {
         if (other / 2 == slot / 2 || in < group.first || in >= group.last ||
             in == list_.parent(slot) || list_.parent(other ^ 1) == list_.parent(slot ^ 1))
           continue;
-        consider({-HUGE_VAL, slot, in, other}, list_.trading(slot, other),
+        consider({-HUGE_VAL, slot, in, other, list_.parent(slot)}, list_.trading(slot, other),
                  is_tabu || step_ < free_from_[other], best);
       }
     }
     return best;
+  }
+
+  /// In place of the poorest of a few matings: a good pair need not share a parent with any in use.
+  void consider_new_pairs(const std::vector<int>& favourite, Move& best) {
+    auto slot = static_cast<int>(random_.below(list_.slots()));
+    for (int k = 1; k < kSlotsAtOnce; ++k) {
+      const auto rival = static_cast<int>(random_.below(list_.slots()));
+      if (list_.value(rival) < list_.value(slot)) slot = rival;
+    }
+    const auto is_old = [&](int i) {
+      return i == list_.parent(slot) || i == list_.parent(slot ^ 1);
+    };
+    const ItemGroup group = list_.group(slot);
+    for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
+      const int mate = favourite[in];
+      if (mate < 0 || is_old(in) || is_old(mate)) continue;
+      consider({-HUGE_VAL, slot, in, slot ^ 1, mate}, list_.recasting(slot, in, mate),
+               step_ < free_from_[slot], best);
+    }
   }
 
   void make(const Move& move) {
@@ -229,7 +266,7 @@ class MatingSearch {
     const int free_from =
         step_ + 2 + static_cast<int>(random_.below(std::min(8, 1 + list_.slots() / 3)));
     if (move.other_slot >= 0) {
-      list_.replace(move.other_slot, list_.parent(move.slot));
+      list_.replace(move.other_slot, move.other_parent);
       free_from_[move.other_slot] = free_from;
     }
     list_.replace(move.slot, move.parent);
@@ -249,6 +286,13 @@ class MatingPopulation final : public HostPopulation {
  public:
   MatingPopulation(const MatingProblem& problem, const BreedingPlan& plan, Team& team)
       : HostPopulation(plan), problem_(problem), team_(team) {
+    for (Index i = 0; i < problem.value.columns; ++i) {
+      double top = -HUGE_VAL;
+      favourite_.push_back(-1);
+      for (int mate = 0; mate < problem.value.rows; ++mate) {
+        if (problem.value(mate, i) > top) top = problem.value(favourite_[i] = mate, i);
+      }
+    }
     const Genes start(problem.start.begin(), problem.start.end());
     RandomStream random = plan.stream(Purpose::kFirstMembers, 0, 0);
     members_.assign(plan.members, start);
@@ -260,7 +304,8 @@ class MatingPopulation final : public HostPopulation {
     team_.for_each(plan_.islands, [&](Index which) {
       RandomStream random = plan_.stream(Purpose::kBreeding, generation, which);
       const Range island = plan_.island(static_cast<int>(which));
-      const Genes child = MatingSearch(problem_, make_child(island, random), random).improve();
+      const Genes child =
+          MatingSearch(problem_, make_child(island, random), random).improve(favourite_);
       admit(child, MatingSearch(problem_, child, random).fitness(), island);
     });
   }
@@ -285,6 +330,7 @@ class MatingPopulation final : public HostPopulation {
 
   const MatingProblem& problem_;
   Team& team_;
+  std::vector<int> favourite_;
 };
 
 }  // namespace

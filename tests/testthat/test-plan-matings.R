@@ -175,3 +175,28 @@ test_that("the frontier has the plan at each limit, and plots", {
   withr::local_pdf(withr::local_tempfile())
   expect_identical(plot(frontier, main = "Herd")$merit, frontier$merit)
 })
+
+unrelated <- function(n) `dimnames<-`(diag(n), list(seq_len(n), seq_len(n)))
+
+test_that("the search looks past a large family at the top", {
+  family <- rep(1:5, each = 200)
+  related <- (unrelated(1000) + outer(family, family, `==`)) / 2
+  table <- data.frame(id = 1:1000, gebv = 1000:1)
+  chosen <- select_parents(table, related, 5, max_coancestry = 0.125, seed = 1, device = "cpu")
+  expect_equal(chosen$merit, mean(c(1000, 999, 800, 600, 400)))
+
+  related <- (unrelated(620) + outer(1:620 <= 600, 1:620 <= 600)) / 2
+  table <- table[1:620, ]
+  crosses <- plan_matings(table, related, 5, max_relationship = 0.25, seed = 1, device = "cpu")
+  expect_equal(crosses$merit, mean(sort(outer(1000:996, 400:396, `+`), TRUE)[1:5]) / 2)
+})
+
+test_that("with pair merit and no limit, the best dams get their best sires", {
+  merit <- withr::with_seed(1, matrix(stats::rnorm(6400), 80, dimnames = list(1:80, 1:80)))
+  merit <- merit[1:40, 41:80]
+  table <- data.frame(id = 1:80, sex = rep(1:2, each = 40))
+  for (n in c(10, 20)) {
+    found <- plan_matings(table, unrelated(80), n, pair_merit = merit, seed = 1, device = "cpu")
+    expect_equal(found$merit, mean(rev(sort(apply(merit, 2, max)))[1:n]))
+  }
+})
