@@ -1,6 +1,7 @@
 #' The results of a fit
 #'
-#' Each function returns a data frame whose first column is the `trait`. For [fit_bayes()] they hold
+#' Each function returns a data frame whose first column is the `trait`; several traits are stacked.
+#' For [fit_bayes()] they hold
 #' posterior summaries, over every kept iteration of every chain. [fit_gblup()] says how its own
 #' differ.
 #'
@@ -14,21 +15,31 @@
 #' * `reliability`: one less `pev` over the value's prior variance at the fitted variances, or 0 if
 #'   that is negative. Like `pev`, it leaves out what missing calls would have added, so it
 #'   flatters an individual that has many.
+#' * With dominance, `dominance`: what the individual's own genetic value has beyond `gebv`.
+#' * In a threshold model, `liability`: the genetic value plus the records' mean fixed effects; and
+#'   `prob_` and the name of each class: the chance that a new record of weight 1 is in it. That is
+#'   averaged over the records' fixed effects and over new levels of any random term, and allows for
+#'   `pev`; the variances and thresholds are taken at their posterior means.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
 #' * `frequency`: of that allele among the individuals with records.
 #' * `effect` and `sd`: for one copy of the allele, with the draws at zero included.
-#' * `inclusion`: the chance that the effect is not zero.
+#' * `inclusion`: the chance that the additive effect is not zero.
+#' * With dominance, `effect` is the substitution effect, and its parts are `additive` and
+#'   `dominance`, each with its `_sd`. `dominance_inclusion` is the chance that the marker's
+#'   dominance effect differs from the mean of them all.
 #'
 #' `variance_components()` has the `estimate`, `sd`, 95% interval (`lower` and `upper`), `rhat` and
 #' bulk `ess` of each `term`. The last two are `NA` for a variance that is fixed. The terms are:
 #' * `genetic`: the variance of the breeding values among the individuals with records.
+#' * `dominance`, if it is fitted: the same for the dominance deviations.
 #' * `residual`: for a record of weight 1.
 #' * The variance of each random term, under its own name.
 #' * `h2`: `genetic` over the sum of all the above.
-#' * `marker`: the variance of the marker effects that are not zero.
-#' * `prob_zero`, if it is estimated.
+#' * `marker`: the mean variance of the marker effects that are not zero.
+#' * `prob_zero`, if it is estimated, and for [bayes_r()] the `share_` of each other class.
+#' * The same for dominance effects, as `dominance_marker` and so on.
 #'
 #' `fixed_effects()` has the `estimate` and `sd` of each `term`, named as by [stats::lm()], and `NA`
 #' where it is aliased. `random_effects()` has the same for each `level` of each random `term`.
@@ -82,8 +93,27 @@ check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
   check_format(fit, fit_format, arg, call)
 }
 
+check_bayes_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
+  check_fit(fit, arg, call)
+  if (!inherits(fit, "cubreed_bayes")) {
+    abort_cubreed("argument", c(
+      "{.arg {arg}} must be a fit from {.fn fit_bayes}: one from {.fn fit_gblup} has no chains.",
+      i = "The same model with chains is {.code fit_bayes(prior = bayes_ridge())}."
+    ), call = call)
+  }
+}
+
+check_has_training <- function(fit, call = caller_env()) {
+  if (is.null(fit$training)) {
+    abort_cubreed("argument", c(
+      "This needs the fit's training data, which have been stripped.",
+      i = "Use the fit as it was before {.fn strip_fit}."
+    ), call = call)
+  }
+}
+
 check_has_markers <- function(fit, call = caller_env()) {
-  if (is.null(fit$predictor)) {
+  if (is.null(fit$map)) {
     abort_cubreed("markers", c(
       "This fit has no marker effects: it was made from a relationship matrix.",
       i = "{.fn breeding_values} has everyone in that matrix, with or without records. For marker
@@ -94,11 +124,11 @@ check_has_markers <- function(fit, call = caller_env()) {
 
 #' What was left out, and why
 #'
-#' @param x A fit, the table that [predict()][predict.cubreed_fit] returned, or a block from [grm()]
-#'   between two sets of genotypes.
+#' @param x A fit, a result of [predict()][predict.cubreed_fit] or [window_variances()], or a block
+#'   from [grm()] between two sets of genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
 #'   used, by their `row` in the data and their `id`. Otherwise it lists each `marker` that could
-#'   not be used in the second set of genotypes.
+#'   not be used in the second set of genotypes, or placed in a window.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -118,7 +148,8 @@ dropped <- function(x) {
 #'
 #' A fit refers to its genotypes and records, so saving it saves them too. Without them it is
 #' smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
-#' longer give the `pev` of new individuals.
+#' longer give the `pev` of new individuals. It cannot be extended, updated or cross-validated, and
+#' has no window variances, fitted values or residuals.
 #'
 #' @inheritParams breeding_values
 #' @returns The fit, less its genotypes and records. It still has the IDs and breeding values of the

@@ -1,51 +1,117 @@
-# A record_model() with all that the sampler needs besides. Its `engine` becomes the
-# BayesModel of src/core/bayes_model.h.
-bayes_model <- function(records, genotypes, priors, threads, call = caller_env()) {
-  model <- record_model(records, call)
-  priors <- fill_default_priors(priors, model$scale^2, model$mean_weight)
-  recorded <- unique(records$individual)
-  markers <- summarise_markers(genotypes, recorded, threads)
-  check_markers_vary(markers, length(recorded), call)
+# What all the tasks of a fit share; a task is a trait, or a fold of one. It has the `genotypes`,
+# and the parts of the BayesBatch in src/core/bayes_model.h. Individuals with `records` on any trait
+# come first, however the tasks are batched.
+panel_layout <- function(genotypes, records, dominance, directional, threads, call = caller_env()) {
+  recorded <- sort(unique(unlist(lapply(records, `[[`, "individual"), use.names = FALSE)))
   rows <- c(recorded, setdiff(seq_len(nrow(genotypes)), recorded))
-
-  in_units <- function(prior, variance = prior$variance) {
-    list(variance = variance / model$scale^2, df = prior$df)
+  traced <- round(seq(1, length(rows), length.out = min(100, length(rows))))
+  layout <- list(
+    genotypes = genotypes, loci = genotypes, rows = rows - 1L, swept = length(recorded),
+    traced_slots = match(traced, rows) - 1L, directional = dominance && directional
+  )
+  if (dominance) {
+    check_diploid_calls(genotypes, call = call)
+    check_host_memory(3 * length(genotypes$codes), "Use fewer markers, or no dominance.", call)
+    layout$heterozygotes <- heterozygotes(genotypes, threads)
+    layout$loci$codes <- c(genotypes$codes, layout$heterozygotes$codes)
+    layout$loci$map <- list(marker = rep(genotypes$map$marker, 2))
   }
-  unused <- if (model$engine$has_flat_term) list(variance_prior(1))
-  model$engine <- c(model$engine, list(
-    label = records$trait, rows = rows - 1L, recorded = length(recorded),
-    marker_mean = markers$mean, marker_varies = markers$variance > 0,
-    record_slot = match(records$individual, rows) - 1L,
-    to_fixed_effects = t(model$fixed$to_effects),
-    term_priors = lapply(c(unused, priors$random), in_units),
-    residual_prior = in_units(priors$residual, priors$residual$variance / model$mean_weight),
-    marker_prior = c(
-      in_units(priors$markers, priors$markers$genetic_variance / sum(markers$variance)),
-      list(markers = sum(markers$variance > 0), prob_zero = priors$markers$prob_zero)
-    ),
-    traced_slots = round(seq(0, length(rows) - 1, length.out = min(100, length(rows))))
-  ))
-  c(model, list(priors = priors, markers = markers, rows = rows))
+  layout
 }
 
-# Picks the back end, or refuses a fit that there is no room for.
-choose_bayes_backend <- function(device, model, genotypes, settings, call = caller_env()) {
+# The same without the individuals that have no records, who then get no PEV, and with none traced.
+recorded_only <- function(layout) {
+  layout$rows <- layout$rows[seq_len(layout$swept)]
+  layout$traced_slots <- integer()
+  layout
+}
+
+# A record_model() with all that the sampler needs besides. Its `engine` becomes the BayesTask of
+# src/core/bayes_model.h; `label` keys its random numbers.
+bayes_model <- function(records, priors, layout, threads, label = records$trait,
+                        call = caller_env()) {
+  recorded <- unique(records$individual)
+  markers <- summarise_markers(layout$genotypes, recorded, threads)
+  check_markers_vary(markers, length(recorded), call)
+  dominance <- if (!is.null(priors$dominance)) {
+    dominance_terms(layout, recorded, markers$frequency, threads, call)
+  }
+  covariates <- if (layout$directional) inbreeding_covariate(dominance, records)
+  if (is.null(records$class)) {
+    model <- record_model(records, covariates, call = call)
+    remaining <- model$scale^2
+  } else {
+    model <- liability_model(records, covariates, call)
+    remaining <- 2 * (1 + length(priors$random)) * model$scale^2
+    priors$residual <- variance_prior(1, df = Inf)
+  }
+  priors <- fill_default_priors(priors, remaining, model$mean_weight)
+  sets <- c(list(markers = markers), if (!is.null(dominance)) list(dominance = dominance$markers))
+  by_locus <- function(name) unlist(lapply(sets, `[[`, name), use.names = FALSE)
+  in_units <- function(prior, unit = 1) {
+    list(variance = prior$variance / (unit * model$scale^2), df = prior$df)
+  }
+  model$engine <- c(model$engine, list(
+    label = label, record_slot = match(records$individual - 1L, layout$rows) - 1L,
+    locus_mean = by_locus("mean"), locus_varies = by_locus("variance") > 0,
+    to_fixed_effects = t(model$fixed$to_effects), random_priors = lapply(priors$random, in_units),
+    residual_prior = in_units(priors$residual, model$mean_weight),
+    marker_priors = Map(engine_marker_prior, priors[names(sets)], sets, model$scale)
+  ))
+  if (!is.null(dominance)) model$engine$dominance <- engine_dominance(dominance, model, layout)
+  c(model, list(priors = priors, sets = sets, classes = levels(records$class)))
+}
+
+engine_marker_prior <- function(prior, markers, scale) {
+  list(
+    variance = prior$genetic_variance / sum(markers$variance) / scale^2, df = prior$df,
+    markers = sum(markers$variance > 0), ratios = prior$classes / max(prior$classes),
+    shares = as.numeric(prior$shares), own_variances = prior$own_variances,
+    shape = if (prior$estimate_scale) 1.1 else Inf
+  )
+}
+
+# The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
+choose_bayes_backend <- function(device, models, layout, settings, call = caller_env()) {
+  chains <- settings$chains
+  needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
+  state <- max(needs["state", ])
+  called <- mean(models[[1]]$sets$markers$called) / length(unique(models[[1]]$engine$record_slot))
+  missing_calls <- prod(dim(layout$loci)) * (1 - called)
+  engine_bytes <- function(backend, tasks = 1) {
+    cpp_sweep_bytes(backend, layout$loci, missing_calls, tasks * chains, tasks) + tasks * state
+  }
+  host <- 2 * state + sum(needs["results", ])
+  remedy <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
+  backend <- choose_backend(device, list(engine = engine_bytes, host = host, remedy = remedy), call)
+
+  fitting <- function(free, each) 1 + max(0, 0.8 * free %/% each)
+  each <- engine_bytes(backend, 2) - engine_bytes(backend)
+  free <- ps::ps_system_memory()$avail - host
+  most <- if (backend == "cuda") {
+    min(fitting(cpp_cuda_free_bytes() - engine_bytes(backend), each), fitting(free, 2 * state))
+  } else {
+    fitting(free - engine_bytes(backend), each + 2 * state)
+  }
+  forced <- getOption("cubreed.batch", most_chains)
+  check_count(forced, arg = "options(cubreed.batch)", call = call)
+  list(backend = backend, batch = floor(min(most, forced, most_chains / chains)))
+}
+
+# About what one task's `state` takes in the back end, and its `results` on the host.
+task_bytes <- function(model, layout, settings) {
   engine <- model$engine
   chains <- settings$chains
   records <- length(engine$response)
   kept <- (settings$longest - settings$burn_in) %/% settings$thin
   levels <- sum(vapply(engine$terms, `[[`, 0, "levels"))
-  traces <- 8 * chains * (kept * (4 + length(engine$terms)) + 100 * min(kept, 1000))
-  tallies <- 24 * chains * (sum(dim(genotypes)) + levels)
-  state <- 8 * (length(engine$basis) + records * (3 + length(engine$terms) + 2 * chains))
-  missing_calls <- prod(dim(genotypes)) * (1 - mean(model$markers$called) / engine$recorded)
-  state <- state + 1.5 * tallies + 6e4 * chains
-  engine_bytes <- function(backend) {
-    cpp_sweep_bytes(backend, genotypes, missing_calls, chains) + state
-  }
-  included <- 1 - (engine$marker_prior$prob_zero %||% 0)
-  draws <- min(kept * chains, max(1000, chains)) * ncol(genotypes) * (1 / 8 + 4 * included)
-  remedy <- "Use fewer {.arg chains}, individuals or markers, or a larger {.arg thin}."
-  need <- list(engine = engine_bytes, host = state + 8 * traces + draws, remedy = remedy)
-  choose_backend(device, need, call)
+  tallies <- 40 * chains * (sum(dim(layout$loci)) + levels)
+  traces <- 8 * chains * (kept * (8 + length(engine$terms)) + 100 * min(kept, stored_draws))
+  included <- 1 - mean(vapply(engine$marker_priors, function(x) c(x$shares, 0)[[1]], 0))
+  draws <- if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
+  c(
+    state = 8 * (length(engine$basis) + records * (5 + length(engine$terms) + 3 * chains)) +
+      1.5 * tallies + 6e4 * chains,
+    results = tallies + 6 * traces + draws * ncol(layout$loci) * (1 / 8 + 4 * included)
+  )
 }

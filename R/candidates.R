@@ -42,6 +42,8 @@ check_has_column <- function(candidates, name, call) {
   }
 }
 
+fewer_candidates <- "Leave out the poorest candidates first."
+
 sex_codes <- c(m = "M", male = "M", "1" = "M", f = "F", female = "F", "2" = "F")
 
 # `where` is a cli template.

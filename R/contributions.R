@@ -7,7 +7,7 @@
 # `merit` and `coancestry`, a `bound` on the merit, the `price` of coancestry in merit, and the
 # `search`'s record.
 optimise_uses <- function(pool, relationship, rules, search, call = caller_env()) {
-  check_host_memory(8 * nrow(pool)^2, "Leave out the poorest candidates first.", call)
+  check_host_memory(8 * nrow(pool)^2, fewer_candidates, call)
   slack <- search$slack * max(pool$share)^2 / rules$ploidy
   space <- uses_space(pool, relationship, rules, search$threads)
   relaxed <- cpp_relax(space, slack)
@@ -36,9 +36,14 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   result <- describe_uses(run$uses, pool, relationship, rules)
   check_limit(result$coancestry, rules$limit, relaxed$lowest, call)
   c(result, list(
-    bound = max(space$centre + relaxed$bound * space$spread, result$merit),
+    bound = cover_rounding(space$centre + relaxed$bound * space$spread, result$merit, space$spread),
     price = space$price * space$spread, surplus = near$surplus, search = run$search
   ))
+}
+
+# A bound that is attained can round to just below the merit.
+cover_rounding <- function(bound, merit, spread) {
+  if (merit - bound < 1e-9 * (spread + abs(merit))) max(bound, merit) else bound
 }
 
 # A search ends when it is within this share of the bound's lead over the candidates' mean.
@@ -84,10 +89,10 @@ tie <- function(limit) {
 # How far below zero an eigenvalue can be. The bounds rest on it.
 indefiniteness <- function(relationship, search, call = caller_env()) {
   size <- nrow(relationship)
-  check_factorisable(size, "individual", "Leave out the poorest candidates first.", call)
+  check_factorisable(size, "individual", fewer_candidates, call)
   need <- list(
     engine = function(backend) 8 * size^2, host = 0, library = "cusolver",
-    remedy = "Leave out the poorest candidates first."
+    remedy = fewer_candidates
   )
   # For a small matrix, starting cuSOLVER takes longer than the whole job on the CPU.
   backend <- choose_backend(if (size < 4000) "cpu" else search$device, need, call)

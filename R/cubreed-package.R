@@ -8,9 +8,10 @@
 #' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
 #' own setting.
 #'
-#' Two options are meant for testing. `cubreed.instruction_set` names the CPU's kernels,
+#' Three options are meant for testing. `cubreed.instruction_set` names the CPU's kernels,
 #' `"portable"` or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that
 #' matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
+#' `cubreed.batch` caps the traits or folds that are sampled together.
 #'
 #' @section Conditions:
 #' Every error has the class `cubreed_error` and a narrower one, `cubreed_error_<kind>`. Warnings
@@ -27,6 +28,9 @@
 #' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
 #' | `formula` | The formula cannot be fitted. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
+#' | `map` | Markers have no chromosome or position. |
+#' | `folds` | The folds of a cross-validation cannot be used. |
+#' | `checkpoint` | A checkpoint is damaged, or is of another fit. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |
 #' | `infeasible` | No choice of parents meets the constraints. |
@@ -38,5 +42,5 @@
 #' @keywords internal
 #' @useDynLib cubreed, .registration = TRUE
 #' @importFrom Rcpp evalCpp
-#' @importFrom rlang %||% caller_arg caller_env
+#' @importFrom rlang %||% caller_arg caller_env .data
 "_PACKAGE"

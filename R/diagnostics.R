@@ -23,12 +23,17 @@ summarise_traces <- function(traces) {
   data.frame(term = names(traces), t(vapply(traces, summarise, numeric(6))))
 }
 
+# Whether each term is a parameter of a marker prior. Those mix slowly, and matter less.
+describes_markers <- function(term) {
+  grepl("^(dominance_)?(marker|prob_zero|share_[0-9.e+-]+)$", term)
+}
+
 # `components` summarises each of `traces`. `monitored` has the `term`, `rhat` and `ess` of all that
 # a fit answers for, with the worst figures of the traced breeding `values` as one term.
 diagnose_chains <- function(traces, values) {
   components <- summarise_traces(traces)
-  monitored <- components[!components$term %in% c("marker", "prob_zero"), c("term", "rhat", "ess")]
-  gebv <- stats::na.omit(t(vapply(values, diagnose, numeric(2))))
+  monitored <- components[!describes_markers(components$term), c("term", "rhat", "ess")]
+  gebv <- stats::na.omit(t(vapply(values, diagnose, c(rhat = 0, ess = 0))))
   if (nrow(gebv) > 0) {
     worst <- data.frame(term = "gebv", rhat = max(gebv[, "rhat"]), ess = min(gebv[, "ess"]))
     monitored <- rbind(monitored, worst)
@@ -52,18 +57,21 @@ convergence_problem <- function(figures) {
 }
 
 warn_unconverged <- function(fit) {
-  problem <- convergence_problem(fit$diagnostics)
-  if (!is.null(problem)) {
-    warn_cubreed("convergence", c(
-      "{problem}",
-      i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: fit again
-           with {.code iterations = {format(suggest_iterations(fit), scientific = FALSE)}} or more."
-    ))
+  problems <- unlist(lapply(fit$traits, function(x) convergence_problem(x$diagnostics)))
+  if (length(problems) == 0) {
+    return(invisible())
   }
+  enough <- max(vapply(fit$traits[names(problems)], suggest_iterations, 0))
+  warn_cubreed("convergence", c(
+    if (length(fit$traits) > 1) "{.field {some(names(problems))}} need{?s/} longer chains.",
+    "{problems[[1]]}",
+    i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: go on with
+         {.code extend_fit(fit, iterations = {format(enough, scientific = FALSE)})} or more."
+  ))
 }
 
 # Enough for twice the least effective sample size, if that grows in step with the iterations.
-suggest_iterations <- function(fit) {
-  ess <- min(fit$diagnostics$ess, lowest_ess)
-  max(1000, signif(fit$settings$iterations * 2 * lowest_ess / ess, 1))
+suggest_iterations <- function(trait) {
+  ess <- min(trait$diagnostics$ess, lowest_ess)
+  max(1000, signif(trait$iterations * 2 * lowest_ess / ess, 1))
 }

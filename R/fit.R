@@ -2,28 +2,39 @@
 
 fit_format <- 1L
 
-# `tables` are those of the accessors. `predictor` has the `map`, `ploidy`, `mean` and `effect` of
-# the markers, and the `effect_variance` that each has beforehand. `training` is for strip_fit() to
-# drop.
-new_fit <- function(class, formula, records, tables, settings, predictor, training, ...) {
+# `parts` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
+# accessors, which are stacked. A part's `predictor` has, by marker, the `mean` count, the additive
+# `effect`, and the `effect_variance` that it has beforehand; with dominance it has the same again
+# for the heterozygote indicator. `training` is for strip_fit() to drop, and has the `records` by
+# trait, the `call`, and any `genotypes`.
+new_fit <- function(class, formula, parts, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()
-  tables$dropped <- records$dropped
-  training$records <- data.frame(
-    row = records$row, id = tables$breeding_values$id[records$individual],
-    response = records$response, weight = records$weight
-  )
+  parts <- Map(function(part, records) {
+    part$tables$dropped <- records$dropped
+    part$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
+    part
+  }, parts, training$records)
+  tables <- lapply(rlang::set_names(names(parts[[1]]$tables)), function(name) {
+    stack_traits(lapply(parts, function(part) part$tables[[name]]))
+  })
   structure(class = c(class, "cubreed_fit"), list(
-    format = fit_format, formula = formula, trait = records$trait,
-    settings = with_provenance(settings),
-    tables = lapply(tables, with_trait, records$trait),
-    counts = c(records = length(records$row), recorded = length(unique(records$individual))),
-    predictor = predictor, training = training, ...
+    format = fit_format, formula = formula, settings = with_provenance(settings), tables = tables,
+    traits = lapply(parts, function(part) part[names(part) != "tables"]),
+    map = training$genotypes$map, ploidy = training$genotypes$ploidy, training = training,
+    timing = timing
   ))
 }
 
-with_trait <- function(table, trait) {
-  data.frame(trait = rep(trait, nrow(table)), table, row.names = NULL)
+# One table, from a list of them by trait. A column that a trait lacks is NA.
+stack_traits <- function(tables) {
+  trait <- rep(names(tables), vapply(tables, nrow, 0))
+  data.frame(trait = trait, data.table::rbindlist(tables, fill = TRUE), check.names = FALSE)
+}
+
+# The rows of one trait in a stacked table.
+of_trait <- function(table, trait) {
+  table[table$trait == trait, , drop = FALSE]
 }
 
 value_table <- function(ids, gebv, pev, prior_variance) {
@@ -31,11 +42,41 @@ value_table <- function(ids, gebv, pev, prior_variance) {
   data.frame(id = ids, gebv = gebv, pev = pev, reliability = reliability)
 }
 
-# For `genotypes` with the predictor's markers.
-project_values <- function(predictor, genotypes, pev, threads) {
-  projection <- cpp_project(genotypes, predictor$mean, predictor$effect, threads)
-  prior_variance <- predictor$effect_variance * projection$sum_of_squares
-  value_table(genotypes$ids, projection$value, pev, prior_variance)
+# For `genotypes` with the predictor's markers. `mates` is the allele frequencies of their mates, if
+# those are not the training population's.
+project_values <- function(predictor, genotypes, pev, threads, mates = NULL) {
+  effect <- predictor$effect
+  variance <- rep_len(predictor$effect_variance, length(effect))
+  dominance <- predictor$dominance
+  directional <- 0
+  if (!is.null(dominance)) {
+    tilt <- tilt_at(mates %||% (predictor$mean / 2))
+    effect <- effect + tilt * dominance$effect
+    variance <- variance + tilt^2 * dominance$effect_variance
+    directional <- dominance$direction_square *
+      marker_sums(genotypes, predictor$mean, tilt, threads)^2
+  }
+  projection <- cpp_project(genotypes, predictor$mean, effect, variance, threads)
+  gebv <- projection$value
+  values <- value_table(genotypes$ids, gebv, pev, projection$sum_of_squares + directional)
+  if (!is.null(mates)) {
+    return(values)
+  }
+  if (!is.null(dominance)) values$dominance <- genetic_values(predictor, genotypes, threads) - gebv
+  if (!is.null(predictor$liability)) {
+    values <- cbind(values, class_chances(predictor$liability, gebv + (values$dominance %||% 0), pev))
+  }
+  values
+}
+
+# Each individual's own value, with any dominance.
+genetic_values <- function(predictor, genotypes, threads) {
+  value <- marker_sums(genotypes, predictor$mean, predictor$effect, threads)
+  dominance <- predictor$dominance
+  if (is.null(dominance)) {
+    return(value)
+  }
+  value + marker_sums(heterozygotes(genotypes, threads), dominance$mean, dominance$effect, threads)
 }
 
 # `effect` has each marker's `mean` and `variance`, in the units of `model`.

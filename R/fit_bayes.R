@@ -1,6 +1,6 @@
-#' Estimate marker effects and breeding values with BayesC
+#' Estimate marker effects and breeding values with a Bayesian model
 #'
-#' Fits a Bayesian regression of one trait on all markers, by Gibbs sampling on the GPU or the CPU.
+#' Fits a Bayesian regression of each trait on all markers, by Gibbs sampling on the GPU or the CPU.
 #'
 #' @section The model:
 #' \deqn{y = W b + \sum_k Z_k u_k + X a + e}{y = W b + sum(Z_k u_k) + X a + e}
@@ -8,7 +8,7 @@
 #' The fixed effects \eqn{b} have a flat prior. Each random term's effects \eqn{u_k} are independent
 #' and normal, and a record's residual has the variance `residual / weight`. \eqn{X} holds allele
 #' counts, centred on their means among the individuals with records; a missing call takes that
-#' mean. [bayes_c()] describes the prior of the marker effects \eqn{a} and of the variances. A
+#' mean. [bayes_c()] describes the priors of the marker effects \eqn{a} and of the variances. A
 #' marker that does not vary among the individuals with records has no effect.
 #'
 #' The sampler is the ordinary single-site Gibbs chain, with no approximation. With the same `seed`,
@@ -25,29 +25,65 @@
 #' Random intercepts are written `(1 | cage)`, `(1 | herd:year)` or `(1 | herd/pen)`. With repeated
 #' records, `(1 | id)` is the permanent environment.
 #'
+#' `cbind(t1, t2) ~ sex` fits several traits, each on its own records and with its own model:
+#' nothing is borrowed between them. `cbind(gain = end - start, fat)` names them.
+#' [selection_index()] combines the results.
+#'
 #' @section Records:
 #' Records are joined to genotypes by ID, and an individual may have several or none. A record is
 #' left out if it has no genotypes or lacks a variable of the formula; [dropped()] lists those.
 #'
+#' @section Binary and ordered traits:
+#' A threshold model applies the model above to a liability, with a residual variance of 1. A
+#' record's class is the interval between thresholds that its liability falls in. The first
+#' threshold is 0, and the others have a flat prior; [fixed_effects()] lists them. All effects and
+#' variances are on the liability's scale, which rises towards the last class (or `TRUE`).
+#'
+#' @section Dominance:
+#' With `dominance`, each marker also has an effect \eqn{d} of being heterozygous. With
+#' `directional`, the share of an individual's \eqn{m} markers that are homozygous is a covariate,
+#' `(Inbreeding)`, with slope \eqn{b}. That is the same as adding \eqn{-b/m} to every \eqn{d}, and
+#' every result has it added, draw by draw.
+#'
+#' Breeding values come from the substitution effects \eqn{a + (1 - 2p) d}, where \eqn{p} is the
+#' allele's frequency among the individuals with records, or for [predict()][predict.cubreed_fit]
+#' among any other mates. Dominance needs hard calls of diploids that are not wholly inbred.
+#'
+#' @section Checkpoints:
+#' With `checkpoint`, the chains are saved every `checkpoint_seconds` and when they end. Running the
+#' same call again goes on from there, to the very fit that an unbroken run gives. `seed = NULL`
+#' then takes the saved seed, and `iterations` may be raised if `burn_in` stays the same. A file
+#' that is damaged, or was made for other data or another model, is refused and left as it is.
+#'
 #' @section Convergence:
 #' Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
-#' 100, for each variance, for `h2`, and for the breeding values of 100 evenly spaced individuals.
-#' If they are not, the fit warns. Unless `iterations` is given, the chains run for 4,000 iterations
-#' after the burn-in, and that number doubles until they converge, up to 128,000.
+#' 100, for each variance, for `h2`, any thresholds and mean dominance effect, and the breeding
+#' values of 100 evenly spaced individuals. If they are not, the fit warns, and [extend_fit()] can
+#' go on. Unless `iterations` is given, each trait's chains run for 4,000 iterations after the
+#' burn-in, and that number doubles until they converge, up to 128,000.
 #'
-#' `prob_zero` and the marker variance mix much more slowly and matter less, so they raise no
-#' warning: see [variance_components()] before quoting them.
+#' `prob_zero`, the classes' shares and the marker variance mix much more slowly and matter less,
+#' so they raise no warning: see [variance_components()] before quoting them.
 #'
 #' @param formula The trait and its fixed and random effects, such as `weight ~ sex + (1 | cage)`.
 #' @param data A data frame with a row for each record.
 #' @param genotypes [Packed genotypes][genotypes]. Every individual gets a breeding value.
 #' @param id The name of the column of `data` that holds the IDs.
-#' @param prior The prior of the marker effects, from [bayes_c()].
+#' @param prior The prior of the marker effects, such as [bayes_c()]. This and every other prior
+#'   may be a list that is named by trait; a trait that it omits gets the default.
 #' @param residual The prior of the residual variance, from [variance_prior()].
 #' @param random A named list of [variance_prior()]s, for any of the random terms.
 #' @param ... Must be empty: give the options by name.
 #' @param weights Positive weights, as a column of `data` without quotes or a vector with an element
 #'   for each row. A record's residual variance is divided by its weight, as in [stats::lm()].
+#'   For several traits, it may be a matrix with a column for each, such as `cbind(w1, w2)`.
+#' @param family `"gaussian"` or `"threshold"`, or a vector of those that is named by trait. By
+#'   default logical traits, ordered factors and factors of two levels get a threshold model. Up to
+#'   20 whole numbers, or two words (in alphabetical order), can be classes too.
+#' @param dominance A prior for dominance effects, `TRUE` for [bayes_c()], or `NULL` for none.
+#' @param directional Whether dominance effects have a common mean, which gives heterosis.
+#' @param checkpoint The path of a file to save the chains in, and to resume them from.
+#' @param checkpoint_seconds The time between saves.
 #' @param iterations The length of each chain, including the burn-in. By default the chains run
 #'   until they have converged: see below.
 #' @param burn_in The number of iterations to discard at the start of each chain. By default a
@@ -60,11 +96,13 @@
 #' @param progress Whether a run of more than a few seconds shows a progress bar.
 #' @returns A fit, which is plain R data. Read it with [breeding_values()], [marker_effects()],
 #'   [variance_components()], [fixed_effects()], [random_effects()] and `summary()`, and apply it to
-#'   other genotypes with [predict()][predict.cubreed_fit]. `fit$settings` records the chains, seed,
-#'   device and package version; `fit$priors` the priors with their defaults filled in;
-#'   `fit$traces` the draws of each variance, a column for each chain; `fit$diagnostics` the figures
-#'   that convergence is judged by; and `fit$timing` the seconds spent on set-up, burn-in and
-#'   sampling.
+#'   other genotypes with [predict()][predict.cubreed_fit]. See also [plot.cubreed_fit()],
+#'   [window_variances()], [cross_validate()] and [R's usual methods][fit_methods].
+#'
+#'   `fit$settings` records the chains, seed, device and package version, and `fit$timing` the
+#'   seconds spent on set-up, burn-in and sampling. `fit$traits` has, for each trait, the `priors`
+#'   with their defaults filled in, the `traces` with a column for each chain, and the `diagnostics`
+#'   that convergence is judged by.
 #' @inherit bayes_c references
 #' @export
 #' @examples
@@ -76,24 +114,94 @@
 #' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
 fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
                       residual = variance_prior(), random = list(), ..., weights = NULL,
-                      iterations = NULL, burn_in = NULL, thin = 1, chains = 4,
-                      seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
+                      family = NULL, dominance = NULL, directional = TRUE, iterations = NULL,
+                      burn_in = NULL, thin = 1, chains = 4, checkpoint = NULL,
+                      checkpoint_seconds = 600, seed = NULL, device = "auto", threads = NULL,
+                      progress = TRUE) {
   check_no_dots(...)
   check_genotypes(genotypes)
-  check_flag(progress)
+  check_flag(directional)
   settings <- chain_settings(iterations, burn_in, thin, chains)
-  settings$threads <- resolve_threads(threads)
-  check_device(device)
+  job <- bayes_job(checkpoint, checkpoint_seconds, device, threads, progress)
   parsed <- parse_formula(formula)
-  priors <- gather_priors(prior, residual, random, names(parsed$random))
-  records <- match_records(parsed, data, id, rlang::enquo(weights), rownames(genotypes))
-  model <- bayes_model(records, genotypes, priors, settings$threads)
-  settings$backend <- choose_bayes_backend(device, model, genotypes, settings)
-  settings$seed <- resolve_seed(seed)
-  report_dropped_records(records)
+  traits <- names(parsed$traits)
+  given <- list(markers = prior, dominance = dominance, residual = residual, random = random)
+  priors <- gather_priors(given, traits, names(parsed$random))
+  threshold <- resolve_family(family, traits)
+  records <- match_records(parsed, data, id, rlang::enquo(weights), genotypes$ids, threshold)
+  check_residual_priors(priors, records)
+  training <- list(
+    call = match.call(), genotypes = genotypes, records = records, priors = priors,
+    directional = directional
+  )
+  saved <- read_checkpoint(job$checkpoint)
+  settings$seed <- resolve_seed(seed %||% saved$settings$seed)
+  sample_traits(formula, training, settings, job, saved, is_new = TRUE)
+}
 
-  run <- run_chains(model, genotypes, settings, progress)
-  fit <- new_bayes_fit(formula, records, genotypes, model, run)
+bayes_job <- function(checkpoint, checkpoint_seconds, device, threads, progress,
+                      call = caller_env()) {
+  check_flag(progress, call = call)
+  check_device(device, call)
+  check_number(checkpoint_seconds, "zero or more", function(x) x >= 0, call = call)
+  if (!is.null(checkpoint)) {
+    check_string(checkpoint, call = call)
+    check_writable(checkpoint, 0, call, "checkpoint")
+  }
+  list(
+    checkpoint = checkpoint, seconds = if (is.null(checkpoint)) Inf else checkpoint_seconds,
+    device = device, threads = resolve_threads(threads, call), progress = progress
+  )
+}
+
+check_residual_priors <- function(priors, records, call = caller_env()) {
+  allowed <- list(variance_prior(), variance_prior(1, df = Inf))
+  for (one in Filter(function(x) !is.null(x$class), records)) {
+    if (!any(vapply(allowed, identical, TRUE, priors[[one$trait]]$residual))) {
+      abort_cubreed("argument", c(
+        "{.field {one$trait}} has a threshold model, whose residual variance is fixed at 1.",
+        i = "Leave out {.arg residual}, or make it a list that names the other traits alone."
+      ), call = call)
+    }
+  }
+}
+
+training_layout <- function(training, threads, call) {
+  dominance <- !is.null(training$priors[[1]]$dominance)
+  panel_layout(training$genotypes, training$records, dominance, training$directional, threads, call)
+}
+
+# Runs the chains of every trait, from `training$runs` or the `saved` checkpoint if there are any.
+sample_traits <- function(formula, training, settings, job, saved, is_new, call = caller_env()) {
+  layout <- training_layout(training, job$threads, call)
+  models <- Map(bayes_model, training$records, training$priors,
+    MoreArgs = list(layout = layout, threads = job$threads, call = call)
+  )
+  plan <- c(
+    settings, job[c("threads", "seconds")],
+    choose_bayes_backend(job$device, models, layout, settings, call)
+  )
+  runs <- training$runs %||% lapply(models, function(model) new_run())
+  save <- NULL
+  if (!is.null(job$checkpoint)) {
+    subject <- checkpoint_subject(training, settings)
+    runs <- resume_runs(runs, saved, subject, settings, job$checkpoint, call)
+    save <- function(runs) write_checkpoint(job$checkpoint, c(subject, list(runs = runs)), call)
+  }
+  if (is_new) {
+    report_dropped_records(training$records)
+    for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
+  }
+
+  sampled <- run_chains(models, runs, layout, plan, job$progress, save, call)
+  parts <- Map(bayes_part, training$records, models, sampled$runs, sampled$diagnostics,
+    MoreArgs = list(layout = layout, settings = plan)
+  )
+  # The predictors hold the draws.
+  training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])
+  plan$iterations <- max(vapply(parts, `[[`, 0, "iterations"))
+  kept <- c("iterations", "burn_in", "thin", "chains", "threads", "backend", "seed")
+  fit <- new_fit("cubreed_bayes", formula, parts, plan[kept], training, sampled$timing)
   warn_unconverged(fit)
   fit
 }

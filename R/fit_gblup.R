@@ -4,7 +4,8 @@
 #' maximum likelihood (REML), on the GPU or the CPU.
 #'
 #' @section The model:
-#' The model is that of [fit_bayes()], with breeding values whose covariance is `grm_scale` times a
+#' The model is that of [fit_bayes()] for a continuous trait, with breeding values
+#' whose covariance is `grm_scale` times a
 #' relationship matrix. From `genotypes`, that is VanRaden's, at the allele frequencies of the
 #' individuals with records. It is the same as giving every marker a normal effect, so the marker
 #' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never
@@ -40,8 +41,8 @@
 #'   eigenvalues, as PLINK's matrices have when calls are missing, are taken as zero, with a
 #'   message. They are an error if one is below -5% of the diagonal's mean and together they pass
 #'   0.2% of its sum.
-#' @returns A fit, which is plain R data. `fit$reml` has the number of `iterations` and whether they
-#'   `converged`.
+#' @returns A fit, which is plain R data. For each of `fit$traits`, `reml` has the number of
+#'   `iterations` and whether they `converged`.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
 #'   for variance parameter estimation in linear mixed models. *Biometrics* 51, 1440-1450.
 #' @export
@@ -59,29 +60,56 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   started <- proc.time()[["elapsed"]]
   source <- gblup_source(genotypes, relationship, threads)
   records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), source$ids)
-  check_factorisable(length(records$row), "record", "{.fn fit_bayes} has no such limit.")
-  model <- record_model(records)
-  recorded <- unique(records$individual)
-  related <- if (is.null(source$genotypes)) seq_along(source$ids) else recorded
-  model$engine$individual <- match(records$individual, related) - 1L
-  backend <- choose_gblup_backend(device, model$engine, length(related))
+  call <- rlang::current_env()
+  models <- lapply(records, gblup_model, source, call)
+  largest <- models[[which.max(vapply(records, function(x) length(x$row), 0))]]
+  related <- max(vapply(models, function(model) length(model$related), 0))
+  job <- list(
+    backend = choose_gblup_backend(device, largest$engine, related), threads = threads,
+    progress = progress, call = call
+  )
   report_dropped_records(records)
-
-  frame <- rlang::current_env()
-  job <- function(label, total = 1) {
-    job_settings(backend, threads, if (progress) label, total, frame, frame)
+  if (is.null(source$genotypes)) {
+    source$relationship <- without_negative_part(source$relationship, gblup_job(job), call)
   }
-  source <- relate_recorded(source, recorded, job("Relating"))
-  spread <- relationship_spread(source$relationship, unique(model$engine$individual) + 1L)
-  reml <- with_engine_errors(cpp_reml(model$engine, source$relationship, job("REML", total = NA)))
-  request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
-  blup <- with_engine_errors(cpp_blup(model$engine, source$relationship, request, job("Solving")))
 
-  settings <- list(threads = threads, backend = backend)
-  fit <- new_gblup_fit(formula, records, source, model, c(reml, spread = spread), blup, settings)
-  fit$timing <- proc.time()[["elapsed"]] - started
-  report_reml(fit$reml)
+  parts <- Map(gblup_part, records, models, MoreArgs = list(source = source, job = job))
+  training <- c(source[names(source) != "ids"], list(
+    call = match.call(), records = records, systems = lapply(parts, `[[`, "system")
+  ))
+  parts <- lapply(parts, function(part) part[names(part) != "system"])
+  timing <- proc.time()[["elapsed"]] - started
+  fit <- new_fit("cubreed_gblup", formula, parts, job[c("threads", "backend")], training, timing)
+  for (trait in names(parts)) report_reml(parts[[trait]]$reml, if (length(parts) > 1) trait)
   fit
+}
+
+# A record_model() whose engine knows each record's row among the `related` individuals.
+gblup_model <- function(records, source, call) {
+  check_factorisable(length(records$row), "record", "{.fn fit_bayes} has no such limit.", call)
+  model <- record_model(records, call = call)
+  model$recorded <- unique(records$individual)
+  model$related <- if (is.null(source$genotypes)) seq_along(source$ids) else model$recorded
+  model$engine$individual <- match(records$individual, model$related) - 1L
+  model
+}
+
+gblup_job <- function(job, label = "Relating", total = 1, envir = parent.frame()) {
+  job_settings(job$backend, job$threads, if (job$progress) label, total, envir, job$call)
+}
+
+# One trait's part of a fit (R/fit.R). `job` has the `backend`, `threads`, `progress` and `call`.
+gblup_part <- function(records, model, source, job) {
+  frame <- rlang::current_env()
+  stage <- function(...) gblup_job(job, ..., envir = frame)
+  call <- job$call
+  if (!is.null(source$genotypes)) source <- relate_recorded(source, model$recorded, stage(), call)
+  relationship <- source$relationship
+  spread <- relationship_spread(relationship, unique(model$engine$individual) + 1L, call)
+  reml <- with_engine_errors(cpp_reml(model$engine, relationship, stage("REML", NA)), call)
+  request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
+  blup <- with_engine_errors(cpp_blup(model$engine, relationship, request, stage("Solving")), call)
+  gblup_result(records, source, model, c(reml, spread = spread), blup, job$threads)
 }
 
 # The `ids`, and either the `genotypes` or the `relationship`.
@@ -114,13 +142,8 @@ choose_gblup_backend <- function(device, engine, individuals, call = caller_env(
   ))
 }
 
-# Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them;
-# or mends the user's own matrix.
-relate_recorded <- function(source, recorded, job, call = caller_env()) {
-  if (is.null(source$genotypes)) {
-    source$relationship <- without_negative_part(source$relationship, job, call)
-    return(source)
-  }
+# Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them.
+relate_recorded <- function(source, recorded, job, call) {
   everyone <- length(recorded) == length(source$ids)
   own <- if (everyone) source$genotypes else source$genotypes[recorded, ]
   recipe <- relationship_recipe(own, "vanraden", NULL, NULL, job$threads, call)

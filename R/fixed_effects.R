@@ -7,8 +7,10 @@
 #   estimate    of those effects, by least squares
 #   residual, variance
 #               what least squares leaves of each record, and its mean square
-fixed_design <- function(records, weight, call = caller_env()) {
+# `covariates` are named columns that follow those of the formula.
+fixed_design <- function(records, weight, covariates, call) {
   split <- split_fixed_terms(as_model_factors(records$frame), call)
+  split$columns <- cbind(split$columns, covariates)
   flat <- split$flat
   columns <- centre_within(split$columns, flat, weight)
   response <- centre_within(cbind(records$response), flat, weight)
@@ -68,7 +70,37 @@ split_fixed_terms <- function(frame, call) {
   }
   check_dense_size(terms, frame, call)
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
-  list(flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE])
+  list(
+    flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE], terms = terms,
+    absorbed = absorbed$variables
+  )
+}
+
+# The `value` of the fixed effects for each row of the model frame `new`, given the `estimate`s that
+# were made from `frame`. A level that `frame` lacks counts as the average one, and is `unseen`.
+fixed_values <- function(frame, estimate, new = frame, call = caller_env()) {
+  frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
+  split <- split_fixed_terms(frame, call)
+  for (k in setdiff(which(vapply(frame, is.factor, TRUE)), 1)) {
+    new[[k]] <- structure(factor(new[[k]], levels(frame[[k]]), ordered = is.ordered(frame[[k]])),
+      contrasts = attr(frame[[k]], "contrasts")
+    )
+  }
+  columns <- stats::model.matrix(split$terms, new)
+  columns <- columns[, attr(columns, "assign") > 0, drop = FALSE]
+  key <- function(x) do.call(paste, c(list(character(nrow(x))), lapply(x[split$absorbed], unclass)))
+  level <- as.integer(split$flat)[match(key(new), key(frame))]
+  never <- colSums(split$columns != 0) == 0
+  unseen <- is.na(rowSums(columns)) | rowSums(columns[, never, drop = FALSE] != 0) > 0
+  gaps <- which(is.na(columns), arr.ind = TRUE)
+  columns[gaps] <- colMeans(split$columns)[gaps[, "col"]]
+  estimate[is.na(estimate)] <- 0
+  value <- c(columns %*% estimate[nlevels(split$flat) + seq_len(ncol(columns))])
+  if (!is.null(split$flat)) {
+    value <- value + replace(estimate[level], is.na(level), mean(estimate[split$flat]))
+    unseen <- unseen | is.na(level)
+  }
+  list(value = value, unseen = unname(unseen))
 }
 
 # With an intercept. Parsing the labels again, as drop.terms() does, would lose the L of 2L.
@@ -100,7 +132,8 @@ absorbable_term <- function(frame) {
   })
   sizes <- vapply(factors, nlevels, 0)
   if (any(sizes > most_dense_levels)) {
-    list(label = names(which.max(sizes)), factor = factors[[which.max(sizes)]])
+    label <- names(which.max(sizes))
+    list(label = label, factor = factors[[label]], variables = names(variables[[label]]))
   }
 }
 

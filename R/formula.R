@@ -1,5 +1,5 @@
-# Splits a model formula into its `fixed` formula and its `random` terms. Each random term is the
-# list of the expressions whose combinations are its levels.
+# Splits a model formula into its `fixed` formula, its `random` terms and the expressions of its
+# `traits`. Each random term is the list of the expressions whose combinations are its levels.
 parse_formula <- function(formula, call = caller_env()) {
   if (!rlang::is_formula(formula, lhs = TRUE)) {
     abort_cubreed("formula", c(
@@ -12,7 +12,19 @@ parse_formula <- function(formula, call = caller_env()) {
   random <- unlist(lapply(parts$bars, expand_bar, call), recursive = FALSE) %||% list()
   names(random) <- vapply(random, function(x) paste(vapply(x, label_of, ""), collapse = ":"), "")
   check_random_names(random, call)
-  list(fixed = formula, random = random, trait = label_of(formula[[2]]))
+  list(fixed = formula, random = random, traits = split_traits(formula[[2]], call))
+}
+
+# Each is evaluated on its own, since cbind() would turn classes into numbers.
+split_traits <- function(left, call) {
+  traits <- if (rlang::is_call(left, "cbind")) as.list(left)[-1] else list(left)
+  given <- enc2utf8(rlang::names2(traits))
+  bare <- function(x) if (is.symbol(x)) enc2utf8(as.character(x)) else label_of(x)
+  names(traits) <- ifelse(nzchar(given), given, vapply(traits, bare, ""))
+  if (length(traits) == 0 || anyDuplicated(names(traits)) > 0) {
+    abort_cubreed("formula", "{.code {label_of(left)}} must list each trait once.", call = call)
+  }
+  traits
 }
 
 label_of <- function(expression) {
@@ -84,8 +96,8 @@ check_random_names <- function(random, call) {
       i = "Remove one of them."
     ), call = call)
   }
-  reserved <- c("genetic", "residual", "h2", "marker", "prob_zero", "gebv", "grm_scale")
-  taken <- intersect(names(random), reserved)
+  reserved <- c("genetic", "dominance", "mean_dominance", "residual", "h2", "gebv", "grm_scale")
+  taken <- names(random)[names(random) %in% reserved | describes_markers(names(random))]
   if (length(taken) > 0) {
     abort_cubreed("formula", c(
       "A random term cannot be named {.field {taken[[1]]}}: the results use that name.",

@@ -1,12 +1,13 @@
-# Turns REML's estimates and the predictions at them into a fit, in the trait's own units.
-new_gblup_fit <- function(formula, records, source, model, reml, blup, settings) {
+# Turns REML's estimates and the predictions at them into a part of a fit, in the trait's own
+# units. Its `system` is what the PEV of new individuals needs.
+gblup_result <- function(records, source, model, reml, blup, threads) {
   terms <- c("genetic", "residual", names(records$groups))
   locations <- Map(c, fixed_estimates(blup, model$fixed$to_effects), blup$levels)
   tables <- location_tables(locations, model, records$groups)
   tables$variance_components <- reml_table(reml, terms, model)
   grm_scale <- reml$variances[[1]] * model$scale^2
   predictor <- NULL
-  training <- list()
+  system <- NULL
   if (is.null(source$genotypes)) {
     tables$breeding_values <- value_table(
       source$ids, blup$individuals$mean * model$scale, blup$individuals$variance * model$scale^2,
@@ -17,20 +18,19 @@ new_gblup_fit <- function(formula, records, source, model, reml, blup, settings)
     recipe <- source$markers$recipe
     tables$marker_effects <- marker_table(genotypes$map, recipe$frequency, blup$markers, 1, model)
     predictor <- list(
-      map = genotypes$map, ploidy = genotypes$ploidy, mean = genotypes$ploidy * recipe$frequency,
-      effect = tables$marker_effects$effect,
+      mean = genotypes$ploidy * recipe$frequency, effect = tables$marker_effects$effect,
       effect_variance = grm_scale / cpp_relationship_denominator(recipe)
     )
     pev <- numeric(nrow(genotypes))
     pev[source$recorded] <- blup$individuals$variance * model$scale^2
     pev[-source$recorded] <- blup$others$variance * model$scale^2
-    tables$breeding_values <- project_values(predictor, genotypes, pev, settings$threads)
-    training <- list(genotypes = genotypes, system = list(
+    tables$breeding_values <- project_values(predictor, genotypes, pev, threads)
+    system <- list(
       engine = model$engine, scale = model$scale, variances = reml$variances, recipe = recipe,
       recorded = source$recorded
-    ))
+    )
   }
-  new_fit("cubreed_gblup", formula, records, tables, settings, predictor, training, reml = list(
+  list(tables = tables, predictor = predictor, system = system, reml = list(
     iterations = reml$iterations, converged = reml$converged,
     at_zero = terms[reml$variances == 0 & reml$identified],
     unidentified = terms[!reml$identified & reml$converged]
@@ -80,8 +80,9 @@ reml_remarks <- function(reml) {
   )
 }
 
-report_reml <- function(reml) {
+report_reml <- function(reml, trait = NULL) {
   remarks <- reml_remarks(reml)
+  if (!is.null(trait)) remarks <- lapply(remarks, function(x) if (!is.null(x)) paste0(trait, ": ", x))
   if (!reml$converged) {
     warn_cubreed("convergence", c(
       "{remarks$unconverged}",

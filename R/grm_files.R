@@ -49,7 +49,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
     x <- as_relationship(x, threads)
     write_cells <- function(path) cpp_write_triangle(x, path)
   }
-  ploidy <- if (is_packed(x)) x$ploidy else attr(x, "ploidy") %||% 2
+  ploidy <- if (is_packed(x)) x$ploidy else recorded_ploidy(x)
   if (ploidy != 2) {
     inform_cubreed("file", "The files do not record the ploidy: give {.fn read_grm}
                             {.code ploidy = {ploidy}}.")

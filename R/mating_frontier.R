@@ -5,10 +5,9 @@
 #' @param limits The limits on coancestry. By default there are `points` of them, from the lowest
 #'   that can be reached to that of the plan with no limit, closer together at the low end.
 #' @param points See `limits`.
-#' @param ... Further options of [plan_matings()], or for `plot()`, of [graphics::plot()].
-#' @param x A frontier.
+#' @param ... Further options of [plan_matings()].
 #' @inheritParams plan_matings
-#' @returns A data frame with a plot method, and a row for each limit: `max_coancestry`, and the
+#' @returns A data frame with a [plot][plot.cubreed_frontier] method, and a row for each limit: `max_coancestry`, and the
 #'   plan's `coancestry`, `merit`, `bound`, `inbreeding` and number of `parents`. Those are `NA` for
 #'   a limit that cannot be met. The attribute `plans` has the plans.
 #' @export
@@ -53,21 +52,4 @@ spread_limits <- function(attempt, points) {
   if (is.list(lowest)) lowest <- lowest$coancestry
   # The search that met the lowest need not meet it again, so the first limit is a little above.
   lowest + (highest - lowest) * seq(0.05, 1, length.out = points)^2
-}
-
-#' @rdname mating_frontier
-#' @export
-plot.cubreed_frontier <- function(x, ...) {
-  if (all(is.na(x$merit))) {
-    abort_cubreed("infeasible", "There is nothing to plot: none of the limits can be met.")
-  }
-  x <- x[order(x$max_coancestry), ]
-  drawing <- utils::modifyList(keep.null = TRUE, val = list(...), list(
-    x = x$max_coancestry, y = x$merit, type = "o", pch = 19, xlab = "Limit on coancestry",
-    ylab = "Merit", ylim = range(x$merit, x$bound, na.rm = TRUE)
-  ))
-  do.call(graphics::plot, drawing)
-  graphics::lines(x$max_coancestry, x$bound, lty = 2)
-  graphics::legend("bottomright", c("Plan", "Upper bound"), lty = 1:2, pch = c(19, NA), bty = "n")
-  invisible(x)
 }

@@ -38,7 +38,7 @@ align_pair_merit <- function(pair_merit, table, call) {
   if (!is.numeric(pair_merit) || sum(lengths(dimnames(pair_merit)) > 0) != 2) {
     abort_argument(pair_merit, "a numeric matrix named by ID", "pair_merit", call)
   }
-  check_host_memory(40 * nrow(table)^2, "Leave out the poorest candidates first.", call)
+  check_host_memory(40 * nrow(table)^2, fewer_candidates, call)
   find <- function(ids) match(table$id, as_unique_ids(ids, "`pair_merit`", call = call))
   merit <- unname(pair_merit[find(rownames(pair_merit)), find(colnames(pair_merit)), drop = FALSE])
   merit[is.na(merit)] <- t(merit)[is.na(merit)]
@@ -69,7 +69,7 @@ allowed_pairs <- function(a, b, pairs) {
   banned <- cbind(match(pairs$banned[, 1], a$row), match(pairs$banned[, 2], b$row))
   allowed[banned[stats::complete.cases(banned), , drop = FALSE]] <- FALSE
   if (!is.null(pairs$merit)) {
-    allowed <- allowed & !is.na(pairs$merit[match(a$row, pairs$rows), match(b$row, pairs$rows)])
+    allowed <- allowed & !is.na(pair_merits(a, b, pairs))
   }
   if (!is.null(a$sex)) {
     return(allowed & outer(a$group, b$group, `!=`))

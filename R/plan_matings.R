@@ -57,7 +57,7 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
   check_count(n_matings, max = 1e6)
   check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
-  ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
+  ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
   relationship <- as_relationship(relationship, search$threads)
   table <- as_candidates(

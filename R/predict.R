@@ -3,6 +3,15 @@
 #' Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
 #' on the same scale as [breeding_values()].
 #'
+#' @section Crossbred performance:
+#' With dominance, what an allele is worth depends on the alleles that it will meet. `mates` gives
+#' each candidate's value for crossing with another population: its `gebv` from the substitution
+#' effects at that population's allele frequencies. Two candidates' crossbred progeny differ by half
+#' the difference in it. Where `mates` has no call for a marker, the training frequency stands in.
+#'
+#' The table then has no `dominance`, `liability` or class chances, which describe an individual
+#' itself. [predict_crosses()] gives the progeny's value for particular pairs.
+#'
 #' @section Matching markers:
 #' Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes
 #' count a marker's other allele, the count is turned round. Where either side does not know its
@@ -23,6 +32,7 @@
 #' @param object A fit from [fit_bayes()] or [fit_gblup()].
 #' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts. By
 #'   default, the individuals of the fit.
+#' @param mates The genotypes of the breed or line that the individuals will be mated to.
 #' @inheritParams fit_bayes
 #' @returns A data frame as from [breeding_values()], in the order of `newdata`.
 #' @export
@@ -33,24 +43,83 @@
 #' )
 #' candidates <- predict(fit, herd$genotypes[301:400, ], threads = 2)
 #' cor(candidates$gebv, herd$phenotypes$true_value[301:400])
-predict.cubreed_fit <- function(object, newdata = NULL, ..., device = "auto", threads = NULL) {
+predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, device = "auto",
+                                threads = NULL) {
   check_no_dots(...)
   check_fit(object)
   check_device(device)
   threads <- resolve_threads(threads)
-  if (is.null(newdata)) {
+  if (is.null(newdata) && is.null(mates)) {
     return(breeding_values(object))
   }
   check_has_markers(object)
-  predictor <- object$predictor
-  aligned <- align_genotypes(newdata, predictor$map, predictor$ploidy, "the fit", threads)
-  pev <- prediction_variances(object, aligned$genotypes, device, threads, rlang::current_env())
-  values <- with_trait(project_values(predictor, aligned$genotypes, pev, threads), object$trait)
-  structure(values, dropped = aligned$dropped)
+  if (is.null(newdata)) {
+    check_has_training(object)
+    newdata <- object$training$genotypes
+  }
+  aligned <- align_to_fit(newdata, object, threads)
+  frequency <- if (!is.null(mates)) mates_frequency(mates, object, threads)
+  call <- rlang::current_env()
+  values <- lapply(rlang::set_names(names(object$traits)), function(trait) {
+    predictor <- object$traits[[trait]]$predictor
+    own <- if (!is.null(frequency)) ifelse(is.na(frequency), predictor$mean / 2, frequency)
+    job <- list(device = device, threads = threads, call = call)
+    pev <- prediction_variances(object, trait, aligned$genotypes, own, job)
+    project_values(predictor, aligned$genotypes, pev, threads, own)
+  })
+  structure(stack_traits(values), dropped = aligned$dropped)
 }
 
-# The PEV of individuals whose markers are those of the fit.
-prediction_variances <- function(fit, newdata, device, threads, call) {
+has_dominance <- function(fit) {
+  !is.null(fit$traits[[1]]$predictor$dominance)
+}
+
+align_to_fit <- function(new, fit, threads, arg = caller_arg(new), call = caller_env()) {
+  aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call)
+  if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
+  aligned
+}
+
+# By marker of the fit, and NA where the mates have no call.
+mates_frequency <- function(mates, fit, threads, call = caller_env()) {
+  mates <- align_genotypes(mates, fit$map, fit$ploidy, "the fit", threads, "mates", call)$genotypes
+  frequency <- summarise_markers(mates, seq_len(nrow(mates)), threads)$frequency
+  if (all(is.na(frequency))) {
+    abort_cubreed("genotypes", "{.arg mates} has no calls to take allele frequencies from.",
+      call = call
+    )
+  }
+  if (!has_dominance(fit)) {
+    inform_cubreed("argument", c(
+      "This fit has no dominance effects, so {.arg mates} makes no difference to the values.",
+      i = "Fit them with {.code fit_bayes(dominance = TRUE)}."
+    ))
+  }
+  frequency
+}
+
+# The EffectDraws of src/core/draw_summaries.h. `mates` is as in project_values().
+effect_draws <- function(predictor, mates = NULL) {
+  dominance <- predictor$dominance
+  list(
+    stored = predictor$draws, mean = replace(predictor$mean, is.na(predictor$mean), 0),
+    tilt = if (is.null(dominance)) numeric() else tilt_at(mates %||% (predictor$mean / 2)),
+    direction = as.numeric(dominance$direction) / predictor$draw_scale
+  )
+}
+
+# For a ValueEngine on these genotypes.
+choose_value_backend <- function(device, genotypes, call) {
+  rows <- nrow(genotypes)
+  choose_backend(device, call = call, list(
+    engine = function(backend) cpp_sweep_bytes(backend, genotypes, 0, 16, 0) + 200 * rows + 5e7,
+    host = 64 * sum(dim(genotypes)) + 5e7, remedy = "Use fewer individuals at a time."
+  ))
+}
+
+# The PEV of individuals whose markers are those of the fit. `job` has the `device`, `threads` and
+# `call`.
+prediction_variances <- function(fit, trait, newdata, mates, job) {
   if (nrow(newdata) == 0) {
     return(numeric())
   }
@@ -58,21 +127,17 @@ prediction_variances <- function(fit, newdata, device, threads, call) {
 }
 
 #' @export
-prediction_variances.cubreed_bayes <- function(fit, newdata, device, threads, call) {
-  backend <- choose_backend(device, call = call, list(
-    engine = function(backend) cpp_sweep_bytes(backend, newdata, 0, 16) + 16 * 24 * nrow(newdata),
-    host = 16 * 32 * nrow(newdata), remedy = "Predict fewer individuals at a time."
-  ))
-  predictor <- fit$predictor
-  mean <- replace(predictor$mean, is.na(predictor$mean), 0)
+prediction_variances.cubreed_bayes <- function(fit, trait, newdata, mates, job) {
+  backend <- choose_value_backend(job$device, newdata, job$call)
+  predictor <- fit$traits[[trait]]$predictor
   variance <- with_engine_errors(
-    cpp_value_variances(predictor$draws, newdata, mean, backend, threads), call
+    cpp_value_variances(effect_draws(predictor, mates), newdata, backend, job$threads), job$call
   )
   variance * predictor$draw_scale^2
 }
 
 #' @export
-prediction_variances.cubreed_gblup <- function(fit, newdata, device, threads, call) {
+prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, job) {
   if (is.null(fit$training)) {
     warn_cubreed("argument", c(
       "{.field pev} and {.field reliability} are missing, since this GBLUP fit has been stripped.",
@@ -80,10 +145,11 @@ prediction_variances.cubreed_gblup <- function(fit, newdata, device, threads, ca
     ))
     return(rep(NA_real_, nrow(newdata)))
   }
-  system <- fit$training$system
+  call <- job$call
+  system <- fit$training$systems[[trait]]
   recorded <- fit$training$genotypes[system$recorded, ]
-  backend <- choose_gblup_backend(device, system$engine, nrow(recorded), call)
-  job <- job_settings(backend, threads, call = call)
+  backend <- choose_gblup_backend(job$device, system$engine, nrow(recorded), call)
+  job <- job_settings(backend, job$threads, call = call)
   relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
   request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))
   blup <- with_engine_errors(cpp_blup(system$engine, relationship, request, job), call)

@@ -5,7 +5,7 @@
 #' size.
 #'
 #' @param object A fit from [fit_bayes()] or [fit_gblup()].
-#' @param top How many individuals and markers to list.
+#' @param top How many individuals and markers to list for each trait.
 #' @param ... Ignored.
 #' @returns A list with a print method. It holds the tables `variance_components`, `fixed_effects`,
 #'   `top_individuals` and `top_markers`.
@@ -20,16 +20,21 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
   check_count(top)
   values <- breeding_values(object)
   markers <- object$tables$marker_effects
-  priors <- c(object$priors[c("markers", "residual")], object$priors$random)
+  best <- function(table, ...) {
+    ranked <- table[order(match(table$trait, names(object$traits)), ...), ]
+    ranked[data.table::rowid(ranked$trait) <= top, ]
+  }
+  priors <- lapply(object$traits, function(trait) {
+    own <- trait$priors
+    vapply(c(own[intersect(c("markers", "dominance", "residual"), names(own))], own$random), format, "")
+  })
   structure(class = "cubreed_fit_summary", list(
     description = describe_fit(object),
-    priors = vapply(priors, format, ""),
+    priors = if (length(priors) == 1) priors[[1]] else unlist(priors),
     variance_components = variance_components(object),
     fixed_effects = fixed_effects(object),
-    top_individuals = utils::head(values[order(-values$gebv), ], top),
-    top_markers = if (!is.null(markers)) {
-      utils::head(markers[order(-markers$inclusion, -abs(markers$effect)), ], top)
-    }
+    top_individuals = best(values, -values$gebv),
+    top_markers = if (!is.null(markers)) best(markers, -markers$inclusion, -abs(markers$effect))
   ))
 }
 
@@ -59,63 +64,84 @@ print.cubreed_fit_summary <- function(x, digits = 3, ...) {
 
 # The lines of the `heading` above the tables, and of the `verdict` below them.
 describe_fit <- function(fit) {
-  method <- describe_method(fit)
+  methods <- lapply(fit$traits, function(trait) describe_method(fit, trait))
   settings <- fit$settings
-  reason <- dropped(fit)$reason
   device <- if (settings$device == "cuda") "the GPU" else sprintf("the CPU (%s)", settings$backend)
-  list(verdict = strwrap(method$verdict), heading = c(
-    paste0("<", method$name, " fit> ", deparse1(fit$formula)),
-    paste0(
-      "Records:   ", big_number(fit$counts[["records"]]), " of ",
-      big_number(fit$counts[["records"]] + length(reason)), " matched and used, on ",
-      counted(fit$counts[["recorded"]], "individual")
-    ),
-    if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()"),
-    describe_genotypes(fit), method$line,
+  several <- length(methods) > 1
+  of_methods <- function(name) lapply(methods, `[[`, name)
+  lines <- Map(c, lapply(names(methods), describe_records, fit), of_methods("line"))
+  if (several) lines <- Map(function(name, x) c(name, paste0("  ", x)), names(methods), lines)
+  verdicts <- of_methods("verdict")
+  if (several) verdicts <- Map(paste0, names(methods), ": ", verdicts)
+  list(verdict = strwrap(unlist(verdicts)), heading = c(
+    paste0("<", toString(unique(of_methods("name"))), " fit> ", deparse1(fit$formula)),
+    unlist(lines, use.names = FALSE), describe_genotypes(fit),
     sprintf("Time:      %.1f s on %s", sum(fit$timing), device)
   ))
 }
 
+describe_records <- function(trait, fit) {
+  counts <- fit$traits[[trait]]$counts
+  reason <- of_trait(dropped(fit), trait)$reason
+  c(
+    paste0(
+      "Records:   ", big_number(counts[["records"]]), " of ",
+      big_number(counts[["records"]] + length(reason)), " matched and used, on ",
+      counted(counts[["recorded"]], "individual")
+    ),
+    if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()")
+  )
+}
+
 describe_genotypes <- function(fit) {
-  individuals <- counted(nrow(breeding_values(fit)), "individual")
-  if (is.null(fit$predictor)) {
+  individuals <- counted(nrow(breeding_values(fit)) / length(fit$traits), "individual")
+  if (is.null(fit$map)) {
     return(paste("Matrix:   ", individuals))
   }
-  markers <- marker_effects(fit)
-  constant <- sum(is.na(fit$predictor$mean) | markers$frequency %in% 0:1)
+  is_constant <- function(trait) {
+    predictor <- trait$predictor
+    no_variance <- length(predictor$effect_variance) > 1 & predictor$effect_variance == 0
+    predictor$mean %in% c(0, fit$ploidy, NA) | no_variance
+  }
+  constant <- sum(Reduce(`&`, lapply(fit$traits, is_constant)))
   paste0(
-    "Genotypes: ", individuals, " by ", counted(nrow(markers), "marker"),
+    "Genotypes: ", individuals, " by ", counted(nrow(fit$map), "marker"),
     if (constant > 0) paste0(" (", big_number(constant), " without variation)")
   )
 }
 
-describe_method <- function(fit) {
+# `trait` is an element of `fit$traits`.
+describe_method <- function(fit, trait) {
   UseMethod("describe_method")
 }
 
 #' @export
-describe_method.cubreed_bayes <- function(fit) {
+describe_method.cubreed_bayes <- function(fit, trait) {
   settings <- fit$settings
+  classes <- trait$predictor$liability$classes
   list(
-    name = "BayesC",
-    line = paste0(
-      "Chains:    ", settings$chains, " of ", counted(settings$iterations, "iteration"),
-      ", burn-in ", big_number(settings$burn_in), ", thin ", big_number(settings$thin),
-      ", seed ", settings$seed
+    name = paste0(trait$priors$markers$name, if (has_dominance(fit)) " and dominance"),
+    line = c(
+      if (!is.null(classes)) paste("Classes:  ", paste(classes, collapse = " < ")),
+      paste0(
+        "Chains:    ", settings$chains, " of ", counted(trait$iterations, "iteration"),
+        ", burn-in ", big_number(settings$burn_in), ", thin ", big_number(settings$thin),
+        ", seed ", settings$seed
+      )
     ),
-    verdict = convergence_problem(fit$diagnostics) %||% sprintf(
+    verdict = convergence_problem(trait$diagnostics) %||% sprintf(
       "Breeding values and variances have converged: R-hat is up to %.3f, and effective samples down
        to %d. This leaves aside the marker variance and prob_zero.",
-      max(fit$diagnostics$rhat), as.integer(min(fit$diagnostics$ess))
+      max(trait$diagnostics$rhat), as.integer(min(trait$diagnostics$ess))
     )
   )
 }
 
 #' @export
-describe_method.cubreed_gblup <- function(fit) {
+describe_method.cubreed_gblup <- function(fit, trait) {
   list(
-    name = "GBLUP", line = paste("REML:     ", counted(fit$reml$iterations, "iteration")),
-    verdict = c(if (fit$reml$converged) "REML has converged.", unlist(reml_remarks(fit$reml)))
+    name = "GBLUP", line = paste("REML:     ", counted(trait$reml$iterations, "iteration")),
+    verdict = c(if (trait$reml$converged) "REML has converged.", unlist(reml_remarks(trait$reml)))
   )
 }
 
@@ -124,7 +150,8 @@ print_table <- function(title, table, digits, most = Inf) {
     return(invisible())
   }
   unused <- names(table) %in% c("rhat", "ess") & vapply(table, function(x) all(is.na(x)), TRUE)
-  shown <- utils::head(table[names(table) != "trait" & !unused], most)
+  unused <- unused | (names(table) == "trait" & length(unique(table[["trait"]])) == 1)
+  shown <- utils::head(as.data.frame(table)[!unused], most)
   decimals <- c(rhat = "%.3f", ess = "%.0f", position = "%.0f")
   for (name in names(Filter(is.numeric, shown))) {
     shown[[name]] <- if (name %in% names(decimals)) {

@@ -1,41 +1,100 @@
 #' Priors for marker effects and variances
 #'
-#' `bayes_c()` is the BayesC prior: a marker's effect is zero with probability `prob_zero`, and
-#' otherwise normal, with one variance for all markers. `variance_prior()` is the prior of the
-#' residual variance or of a random term's variance.
+#' The `bayes_` functions are priors for marker effects, additive or dominance. `variance_prior()`
+#' is the prior of the residual variance or of a random term's variance.
+#'
+#' | Prior | Effects that are zero | The others are normal, with |
+#' |---|---|---|
+#' | `bayes_c()` | a share `prob_zero` | one variance |
+#' | `bayes_ridge()` | none | one variance |
+#' | `bayes_b()` | a share `prob_zero` | a variance each, so that they follow a t distribution |
+#' | `bayes_a()` | none | a variance each |
+#' | `bayes_r()` | the first class | a variance for each class, in the ratios of `classes` |
 #'
 #' Every variance has a scaled inverse chi-square prior, given by its mean and its degrees of
 #' freedom. For the markers, the mean is stated as the genetic variance that it implies,
-#' `marker * (1 - prob_zero) * sum(var(x))`, where `var(x)` is each marker's variance (with divisor
-#' n) among the individuals with records. An estimated `prob_zero` is uniform, and independent of
-#' that product.
+#' `marker * (1 - prob_zero) * sum(var(x))`. Here `marker` is the mean variance of the effects that
+#' are not zero, and `var(x)` is each marker's variance (with divisor n) among the individuals with
+#' records. An estimated `prob_zero`, or estimated `shares`, are uniform and independent of that
+#' product.
 #'
 #' A mean that is left `NULL` comes from the variance of the records after the fixed effects. The
-#' markers get half of it, and the residual and the random terms share the other half equally. With
-#' weights, the residual's share is that of a record with the mean weight.
+#' additive effects get half of it, and the residual and the random terms share the other half
+#' equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
+#' with the mean weight. In a threshold model the residual's share is 1, and the others follow.
 #'
 #' @param prob_zero The prior chance that a marker has no effect, at least 0 and below 1. This is
-#'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it (BayesC-pi).
+#'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it, as in BayesC-pi.
 #' @param genetic_variance,variance The prior mean, in the trait's units squared.
 #' @param df The prior's degrees of freedom, above 2. `Inf` fixes the variance at its mean.
+#' @param estimate_scale In BayesA and BayesB, no one variance is learnt from all the markers, so
+#'   `genetic_variance` weighs heavily on the result, as it does in GenSel. `TRUE` estimates it, as
+#'   BGLR does, under a gamma prior with that mean and a shape of 1.1.
+#' @param classes Two to eight relative variances, rising from 0. Only their ratios matter.
+#' @param shares The chance of each of `classes`, all positive and summing to 1. `NULL` estimates
+#'   them.
 #' @param ... Must be empty.
-#' @returns A prior, for the `prior`, `residual` or `random` argument of [fit_bayes()].
-#' @references Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet
-#'   for genomic selection. *BMC Bioinformatics* 12, 186.
+#' @returns A prior, for the `prior`, `dominance`, `residual` or `random` argument of [fit_bayes()].
+#' @references Meuwissen, Hayes and Goddard (2001). Prediction of total genetic value using
+#'   genome-wide dense marker maps. *Genetics* 157, 1819-1829.
+#'
+#'   Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet for genomic
+#'   selection. *BMC Bioinformatics* 12, 186.
+#'
+#'   Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
+#'   cattle breeds with imputed high-density single nucleotide polymorphism panels. *Journal of
+#'   Dairy Science* 95, 4114-4129.
 #' @export
 #' @examples
 #' bayes_c(prob_zero = 0.95, genetic_variance = 3)
+#' bayes_r()
 #' variance_prior(4, df = Inf)
 bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...) {
   check_no_dots(...)
-  if (!is.null(prob_zero)) {
-    check_number(prob_zero, "at least 0 and below 1", function(x) x >= 0 && x < 1)
+  shares <- two_shares(prob_zero)
+  new_marker_prior("BayesC", shares, genetic_variance, df)
+}
+
+#' @rdname bayes_c
+#' @export
+bayes_ridge <- function(genetic_variance = NULL, df = 4, ...) {
+  check_no_dots(...)
+  new_marker_prior("Bayesian ridge", c(0, 1), genetic_variance, df)
+}
+
+#' @rdname bayes_c
+#' @export
+bayes_b <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
+                    estimate_scale = FALSE) {
+  check_no_dots(...)
+  shares <- two_shares(prob_zero)
+  prior <- new_marker_prior("BayesB", shares, genetic_variance, df)
+  with_own_variances(prior, estimate_scale)
+}
+
+#' @rdname bayes_c
+#' @export
+bayes_a <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = FALSE) {
+  check_no_dots(...)
+  prior <- new_marker_prior("BayesA", c(0, 1), genetic_variance, df)
+  with_own_variances(prior, estimate_scale)
+}
+
+#' @rdname bayes_c
+#' @export
+bayes_r <- function(classes = c(0, 1e-4, 1e-3, 1e-2), shares = NULL, genetic_variance = NULL,
+                    df = 4, ...) {
+  check_no_dots(...)
+  rises <- function(x) all(length(x) %in% 2:8, is.finite(x), x[1] == 0, diff(x) > 0)
+  if (!is.numeric(classes) || !isTRUE(rises(classes))) {
+    abort_argument(classes, "two to eight numbers that rise from 0", "classes", environment())
   }
-  check_variance_prior(genetic_variance, df)
-  structure(
-    list(prob_zero = prob_zero, genetic_variance = genetic_variance, df = df),
-    class = c("cubreed_bayes_c", "cubreed_marker_prior", "cubreed_prior")
-  )
+  fits <- function(x) all(length(x) == length(classes), x > 0, abs(sum(x) - 1) < 1e-8)
+  if (!is.null(shares) && !(is.numeric(shares) && isTRUE(fits(shares)))) {
+    expected <- paste(length(classes), "positive numbers that sum to 1")
+    abort_argument(shares, expected, "shares", environment())
+  }
+  new_marker_prior("BayesR", shares, genetic_variance, df, classes)
 }
 
 #' @rdname bayes_c
@@ -49,6 +108,36 @@ variance_prior <- function(variance = NULL, df = 4, ...) {
   )
 }
 
+# The MarkerPrior of src/core/bayes_priors.h. `shares` are by class, or NULL to estimate them.
+new_marker_prior <- function(name, shares, genetic_variance, df, classes = c(0, 1),
+                             call = caller_env()) {
+  check_variance_prior(genetic_variance, df, call = call)
+  structure(class = c("cubreed_marker_prior", "cubreed_prior"), list(
+    name = name, classes = unname(classes), shares = unname(shares),
+    genetic_variance = genetic_variance, df = df, own_variances = FALSE, estimate_scale = FALSE
+  ))
+}
+
+two_shares <- function(prob_zero, call = caller_env()) {
+  if (!is.null(prob_zero)) {
+    check_number(prob_zero, "at least 0 and below 1", function(x) x >= 0 && x < 1, call = call)
+    c(prob_zero, 1 - prob_zero)
+  }
+}
+
+with_own_variances <- function(prior, estimate_scale, call = caller_env()) {
+  check_flag(estimate_scale, call = call)
+  if (estimate_scale && prior$df == Inf) {
+    abort_cubreed("argument", c(
+      "{.code df = Inf} fixes every marker's variance, so there is no scale to estimate.",
+      i = "For one variance that is estimated, use {.fn bayes_c} or {.fn bayes_ridge}."
+    ), call = call)
+  }
+  prior$own_variances <- is.finite(prior$df)
+  prior$estimate_scale <- estimate_scale
+  prior
+}
+
 check_variance_prior <- function(variance, df, arg = caller_arg(variance), call = caller_env()) {
   if (!is.null(variance)) {
     check_number(variance, "a positive number", function(x) x > 0 && is.finite(x), arg, call)
@@ -57,9 +146,19 @@ check_variance_prior <- function(variance, df, arg = caller_arg(variance), call 
 }
 
 #' @export
-format.cubreed_bayes_c <- function(x, ...) {
-  prob_zero <- if (is.null(x$prob_zero)) "estimated" else format(x$prob_zero)
-  paste0("BayesC, prob_zero ", prob_zero, "; genetic ", format_variance(x$genetic_variance, x$df))
+format.cubreed_marker_prior <- function(x, ...) {
+  listed <- function(values) {
+    if (is.null(values)) "estimated" else paste(vapply(values, format, ""), collapse = " ")
+  }
+  details <- switch(x$name,
+    BayesB = ,
+    BayesC = paste("prob_zero", listed(x$shares[1])),
+    BayesR = c(paste("classes", listed(x$classes)), paste("shares", listed(x$shares)))
+  )
+  paste0(
+    toString(c(x$name, details, if (x$estimate_scale) "scale estimated")), "; genetic ",
+    format_variance(x$genetic_variance, x$df)
+  )
 }
 
 #' @export
@@ -80,42 +179,4 @@ format_variance <- function(mean, df) {
 print.cubreed_prior <- function(x, ...) {
   writeLines(paste("<Prior>", format(x)))
   invisible(x)
-}
-
-# The priors of one fit, with one for each of the random `terms`.
-gather_priors <- function(prior, residual, random, terms, call = caller_env()) {
-  expected <- "a prior from {.fn variance_prior}"
-  check_class(prior, "cubreed_marker_prior", "a prior from {.fn bayes_c}", call = call)
-  check_class(residual, "cubreed_variance_prior", expected, call = call)
-  named <- length(random) == 0 || rlang::is_dictionaryish(random)
-  if (!(is.null(random) || rlang::is_bare_list(random)) || !named) {
-    expected <- "a list with a name for each term, such as {.code list(herd = variance_prior(2))}"
-    abort_argument(random, expected, "random", call)
-  }
-  for (term in names(random)) {
-    if (!term %in% terms) {
-      abort_cubreed("argument", c(
-        "{.arg random} has a prior for {.field {term}}, which is not a random term of the formula.",
-        i = if (length(terms) > 0) "The random terms are {.field {terms}}.",
-        i = "To fit it, add {.code (1 | {term})} to the formula."
-      ), call = call)
-    }
-    check_class(random[[term]], "cubreed_variance_prior", expected, paste0("random$", term), call)
-  }
-  random <- lapply(rlang::set_names(terms), function(term) random[[term]] %||% variance_prior())
-  list(markers = prior, residual = residual, random = random)
-}
-
-# `remaining` is the variance after the fixed effects, of a record with the mean weight.
-fill_default_priors <- function(priors, remaining, mean_weight) {
-  share <- remaining / 2 / (1 + length(priors$random))
-  fill <- function(prior, default, field = "variance") {
-    prior[[field]] <- prior[[field]] %||% default
-    prior
-  }
-  list(
-    markers = fill(priors$markers, remaining / 2, "genetic_variance"),
-    residual = fill(priors$residual, share * mean_weight),
-    random = lapply(priors$random, fill, share)
-  )
 }

@@ -1,19 +1,21 @@
 # The records and their effects, as every engine takes them. `engine` is the RecordModel of
 # src/core/record_model.h, with positions counted from zero. It has the records less their
 # least-squares fixed effects, divided by `scale`, and the weights divided by `mean_weight`, so that
-# no engine meets the trait's own units. `fixed` is from fixed_design().
-record_model <- function(records, call = caller_env()) {
+# no engine meets the trait's own units. By default `scale` is their standard deviation. `fixed` is
+# from fixed_design().
+record_model <- function(records, covariates = NULL, scale = NULL, call = caller_env()) {
   mean_weight <- mean(records$weight)
   weight <- records$weight / mean_weight
-  fixed <- fixed_design(records, weight, call)
+  fixed <- fixed_design(records, weight, covariates, call)
+  scale <- scale %||% sqrt(fixed$variance)
   factors <- c(if (!is.null(fixed$flat)) list(fixed$flat), records$groups)
   list(
     engine = list(
-      response = fixed$residual / sqrt(fixed$variance), weight = weight, basis = fixed$basis,
+      response = fixed$residual / scale, weight = weight, basis = fixed$basis,
       has_flat_term = !is.null(fixed$flat),
       terms = lapply(factors, function(x) list(level = as.integer(x) - 1L, levels = nlevels(x)))
     ),
-    scale = sqrt(fixed$variance), mean_weight = mean_weight,
+    scale = scale, mean_weight = mean_weight,
     fixed = fixed[c("names", "position", "estimate", "to_effects")]
   )
 }

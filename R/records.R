@@ -1,39 +1,73 @@
-# Joins the records to the genotypes by ID, and checks those that can be used. The result has:
-#   trait     the trait's name
+# Joins the records to the genotypes by ID, and checks those that can be used. `threshold` says, by
+# trait, whether its values are classes, or is NA to let them decide. Each trait's result has:
+#   trait     its name
 #   frame     the model frame of the fixed effects
 #   groups    a factor for each random term
-#   row, individual, response, weight
-#             for each record: its row in `data`, its row in the genotypes, the trait less any
-#             offset, and its weight
+#   row, individual, offset, weight
+#             for each record: its row in `data` and in the genotypes, any offset, and its weight
+#   response  for each record, the trait less the offset; or else
+#   class     the trait as an ordered factor
 #   dropped   a table of the records that are left out
 # Records are sorted by individual, so that their order in `data` does not change a fit.
-match_records <- function(model, data, id, weights, genotype_ids, call = caller_env()) {
+match_records <- function(model, data, id, weights, genotype_ids, threshold = FALSE,
+                          call = caller_env()) {
   check_class(data, "data.frame", "a data frame", call = call)
   check_column(id, data, "data", call = call)
   ids <- as_ids(data[[id]], "`data`", call)
   individual <- match(ids, genotype_ids)
   check_ids_in_common(individual, ids, genotype_ids, call)
 
-  not_effects <- c(id, all.vars(weights), unlist(lapply(unlist(model$random), all.vars)))
-  frame <- fixed_frame(model$fixed, data, not_effects, call)
-  groups <- lapply(model$random, group_frame, data, environment(model$fixed), call)
-  response <- trait_values(frame, model$trait, call)
-  weight <- evaluate_weights(weights, data, environment(model$fixed), call)
+  env <- environment(model$fixed)
+  others <- unlist(lapply(c(unlist(model$random), model$traits), all.vars))
+  frames <- lapply(model$traits, function(trait) {
+    fixed_frame(rlang::`f_lhs<-`(model$fixed, trait), data, c(id, all.vars(weights), others), call)
+  })
+  shared <- list(
+    ids = ids, individual = individual, groups = lapply(model$random, group_frame, data, env, call)
+  )
+  weights <- evaluate_weights(weights, data, env, names(frames), call)
+  Map(trait_records, rlang::set_names(names(frames)), frames, weights, threshold,
+    MoreArgs = list(shared = shared, call = call)
+  )
+}
 
-  reason <- reasons_to_drop(ids, individual, response, c(frame[-1], unlist(unname(groups), FALSE)))
+trait_records <- function(trait, frame, weight, threshold, shared, call) {
+  check_one_column(frame[[1]], trait, call)
+  if (is.na(threshold)) threshold <- looks_like_classes(frame[[1]])
+  values <- if (threshold) frame[[1]] else trait_values(frame[[1]], trait, call)
+  variables <- c(frame[-1], unlist(unname(shared$groups), FALSE))
+  reason <- reasons_to_drop(shared$ids, shared$individual, values, variables)
   row <- which(is.na(reason))
-  check_records_remain(row, reason, call)
-  row <- row[order(individual[row], response[row])]
+  check_records_remain(row, reason, trait, call)
+  keys <- unname(c(list(shared$individual, values, weight), Filter(is_sortable, variables)))
+  row <- row[rlang::exec(order, !!!lapply(keys, `[`, row), method = "radix")]
   frame <- frame[row, , drop = FALSE]
   check_finite(frame, row, call)
   check_weights(weight[row], row, call)
-  offset <- with_formula_errors(c(stats::model.offset(frame) %||% 0), call)
+  offset <- with_formula_errors(c(stats::model.offset(frame) %||% numeric(length(row))), call)
+  # The frame is kept with the fit, and the formula's environment could hold anything.
+  environment(attr(frame, "terms")) <- globalenv()
   gone <- which(!is.na(reason))
   list(
-    trait = model$trait, frame = frame, groups = lapply(groups, combine_levels, row), row = row,
-    individual = individual[row], response = response[row] - offset, weight = weight[row],
-    dropped = data.frame(row = gone, id = ids[gone], reason = reason[gone])
+    trait = trait, frame = frame, groups = lapply(shared$groups, combine_levels, row), row = row,
+    individual = shared$individual[row], offset = offset, weight = weight[row],
+    response = if (!threshold) values[row] - offset,
+    class = if (threshold) as_classes(values[row], trait, call),
+    dropped = data.frame(row = gone, id = shared$ids[gone], reason = reason[gone])
   )
+}
+
+is_sortable <- function(x) {
+  is.null(dim(x)) && typeof(x) %in% c("logical", "integer", "double", "character")
+}
+
+# `keep` is a logical value for each record.
+subset_records <- function(records, keep) {
+  by_record <- c("row", "individual", "offset", "weight", "response", "class")
+  records[by_record] <- lapply(records[by_record], `[`, keep)
+  records$frame <- records$frame[keep, , drop = FALSE]
+  records$groups <- lapply(records$groups, `[`, keep, drop = TRUE)
+  records
 }
 
 check_ids_in_common <- function(individual, ids, genotype_ids, call) {
@@ -100,14 +134,16 @@ check_rows <- function(columns, data, call) {
   }
 }
 
-trait_values <- function(frame, trait, call) {
-  values <- frame[[1]]
+check_one_column <- function(values, trait, call) {
   if (NCOL(values) != 1) {
     abort_cubreed("formula", c(
-      "{.code {trait}} has {NCOL(values)} columns, and a fit takes one trait.",
-      i = "Fit each trait in a call of its own."
+      "{.code {trait}} has {NCOL(values)} columns, and a trait has one.",
+      i = "List several traits by name, as in {.code cbind(weight, length) ~ sex}."
     ), call = call)
   }
+}
+
+trait_values <- function(values, trait, call) {
   if (!is.numeric(values) && !all(is.na(values))) {
     text <- as.character(values)
     word <- which(!is.na(text) & is.na(suppressWarnings(as.numeric(text))))[1]
@@ -115,14 +151,19 @@ trait_values <- function(frame, trait, call) {
       "The trait {.field {trait}} must be numeric, not {.obj_type_friendly {values}}.",
       x = if (!is.na(word)) "Row {word} of {.arg data} has {.val {text[[word]]}}.",
       i = "Convert it to numbers. Give {.fn read_phenotypes} any codes for a missing value as
-           {.arg na}."
+           {.arg na}.",
+      i = if (is.na(word) || length(unique(text)) <= most_classes) {
+        "For classes, give {.fn fit_bayes} an {.fn ordered} factor, or
+         {.code family = \"threshold\"}."
+      }
     ), call = call)
   }
   as.numeric(values)
 }
 
 # `weights` is a quosure. What its own environment lacks is sought in the formula's, as lm() does.
-evaluate_weights <- function(weights, data, formula_env, call) {
+# The result has the weights of each of the `traits`.
+evaluate_weights <- function(weights, data, formula_env, traits, call) {
   outside <- setdiff(all.vars(weights), names(data))
   if (!all(vapply(outside, exists, TRUE, rlang::get_env(weights)))) {
     weights <- rlang::quo_set_env(weights, formula_env)
@@ -133,11 +174,14 @@ evaluate_weights <- function(weights, data, formula_env, call) {
     )
   })
   weight <- weight %||% rep(1, nrow(data))
-  if (!is.numeric(weight) || length(weight) != nrow(data)) {
+  if (!is.numeric(weight) || NROW(weight) != nrow(data) || !NCOL(weight) %in% c(1, length(traits))) {
     expected <- "a column of {.arg data} without quotes, or a number for each of its rows"
+    if (length(traits) > 1) expected <- paste(expected, "(or a matrix with a column for each trait)")
     abort_argument(weight, expected, "weights", call)
   }
-  as.numeric(weight)
+  if (NCOL(weight) > 1 && setequal(colnames(weight), traits)) weight <- weight[, traits]
+  weight <- matrix(as.numeric(weight), nrow(data), length(traits))
+  lapply(seq_along(traits), function(k) weight[, k])
 }
 
 # The first reason that applies to each record, or NA.
@@ -158,10 +202,11 @@ format_reasons <- function(reason) {
   paste(big_number(c(counts)), names(counts), collapse = ", ")
 }
 
-check_records_remain <- function(row, reason, call) {
+check_records_remain <- function(row, reason, trait, call) {
   if (length(row) < 2) {
     abort_cubreed("records", c(
-      "A fit needs at least two records with genotypes, and {length(row)} {?is/are} left.",
+      "A fit of {.field {trait}} needs at least two records with genotypes, and {length(row)}
+       {?is/are} left.",
       x = if (length(reason) > length(row)) "Left out: {format_reasons(reason)}.",
       i = "Check the IDs, and drop from the formula any variable that is mostly missing."
     ), call = call)
@@ -200,14 +245,23 @@ combine_levels <- function(columns, rows = TRUE) {
   structure(level, levels = make.unique(labels), class = "factor")
 }
 
+# `records` is by trait.
 report_dropped_records <- function(records) {
-  reason <- records$dropped$reason
-  if (any(reason != "missing trait")) {
-    inform_cubreed("records", c(
-      "Using {big_number(length(records$row))} of
-       {counted(length(records$row) + length(reason), 'record')}. Left out:
-       {format_reasons(reason)}.",
-      i = "{.code dropped(fit)} lists them."
-    ))
+  lines <- vapply(records, function(one) {
+    reason <- one$dropped$reason
+    if (all(reason == "missing trait")) {
+      return(NA_character_)
+    }
+    sprintf(
+      "Using %s of %s%s. Left out: %s.", big_number(length(one$row)),
+      counted(length(one$row) + length(reason), "record"),
+      if (length(records) > 1) paste(" of", one$trait) else "", format_reasons(reason)
+    )
+  }, "")
+  lines <- lines[!is.na(lines)]
+  if (length(lines) > 0) {
+    shown <- sprintf("{lines[[%d]]}", seq_len(min(length(lines), 5)))
+    more <- if (length(lines) > 5) "And so on, for {counted(length(lines) - 5, 'other trait')}."
+    inform_cubreed("records", c(shown, more, i = "{.code dropped(fit)} lists them."))
   }
 }

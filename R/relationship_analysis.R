@@ -27,7 +27,7 @@
 #' principal_components(relationship, 3, threads = 2)
 #' likely_duplicates(relationship)
 inbreeding <- function(relationship, ploidy = NULL) {
-  ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
+  ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, min = 2, max = 32)
   if (identical(attr(relationship, "method"), "dominance")) {
     abort_cubreed("relationship", c(

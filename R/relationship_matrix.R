@@ -154,3 +154,7 @@ relationship_attributes <- function(rows, columns, ploidy, method = NULL, ...) {
   if (is.matrix(part)) attributes(part) <- c(attributes(part), kept)
   part
 }
+
+recorded_ploidy <- function(relationship) {
+  attr(relationship, "ploidy") %||% 2
+}

@@ -49,7 +49,7 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
   check_no_dots(...)
   check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
-  ploidy <- ploidy %||% attr(relationship, "ploidy") %||% 2
+  ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
   relationship <- as_relationship(relationship, search$threads)
   totals <- parent_numbers(n)

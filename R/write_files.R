@@ -21,7 +21,7 @@ write_together <- function(paths, bytes, writers, call = caller_env()) {
   invisible(paths)
 }
 
-check_writable <- function(paths, bytes, call) {
+check_writable <- function(paths, bytes, call, arg = "path") {
   folder <- dirname(paths[[1]])
   problem <- if (!dir.exists(folder)) {
     "The folder {.file {folder}} does not exist."
@@ -33,6 +33,6 @@ check_writable <- function(paths, bytes, call) {
     "The files take {format_bytes(bytes)}, which is more than is free in {.file {folder}}."
   }
   if (!is.null(problem)) {
-    abort_cubreed("file", c(problem, i = "Choose another {.arg path}."), call = call)
+    abort_cubreed("file", c(problem, i = "Choose another {.arg {arg}}."), call = call)
   }
 }

@@ -2,47 +2,99 @@
 % Please edit documentation in R/priors.R
 \name{bayes_c}
 \alias{bayes_c}
+\alias{bayes_ridge}
+\alias{bayes_b}
+\alias{bayes_a}
+\alias{bayes_r}
 \alias{variance_prior}
 \title{Priors for marker effects and variances}
 \usage{
 bayes_c(prob_zero = NULL, genetic_variance = NULL, df = 4, ...)
 
+bayes_ridge(genetic_variance = NULL, df = 4, ...)
+
+bayes_b(
+  prob_zero = NULL,
+  genetic_variance = NULL,
+  df = 4,
+  ...,
+  estimate_scale = FALSE
+)
+
+bayes_a(genetic_variance = NULL, df = 4, ..., estimate_scale = FALSE)
+
+bayes_r(
+  classes = c(0, 1e-04, 0.001, 0.01),
+  shares = NULL,
+  genetic_variance = NULL,
+  df = 4,
+  ...
+)
+
 variance_prior(variance = NULL, df = 4, ...)
 }
 \arguments{
 \item{prob_zero}{The prior chance that a marker has no effect, at least 0 and below 1. This is
-GenSel's pi, and 1 minus BGLR's \code{probIn}. \code{NULL} estimates it (BayesC-pi).}
+GenSel's pi, and 1 minus BGLR's \code{probIn}. \code{NULL} estimates it, as in BayesC-pi.}
 
 \item{genetic_variance, variance}{The prior mean, in the trait's units squared.}
 
 \item{df}{The prior's degrees of freedom, above 2. \code{Inf} fixes the variance at its mean.}
 
 \item{...}{Must be empty.}
+
+\item{estimate_scale}{In BayesA and BayesB, no one variance is learnt from all the markers, so
+\code{genetic_variance} weighs heavily on the result, as it does in GenSel. \code{TRUE} estimates it, as
+BGLR does, under a gamma prior with that mean and a shape of 1.1.}
+
+\item{classes}{Two to eight relative variances, rising from 0. Only their ratios matter.}
+
+\item{shares}{The chance of each of \code{classes}, all positive and summing to 1. \code{NULL} estimates
+them.}
 }
 \value{
-A prior, for the \code{prior}, \code{residual} or \code{random} argument of \code{\link[=fit_bayes]{fit_bayes()}}.
+A prior, for the \code{prior}, \code{dominance}, \code{residual} or \code{random} argument of \code{\link[=fit_bayes]{fit_bayes()}}.
 }
 \description{
-\code{bayes_c()} is the BayesC prior: a marker's effect is zero with probability \code{prob_zero}, and
-otherwise normal, with one variance for all markers. \code{variance_prior()} is the prior of the
-residual variance or of a random term's variance.
+The \code{bayes_} functions are priors for marker effects, additive or dominance. \code{variance_prior()}
+is the prior of the residual variance or of a random term's variance.
 }
 \details{
+\tabular{lll}{
+   Prior \tab Effects that are zero \tab The others are normal, with \cr
+   \code{bayes_c()} \tab a share \code{prob_zero} \tab one variance \cr
+   \code{bayes_ridge()} \tab none \tab one variance \cr
+   \code{bayes_b()} \tab a share \code{prob_zero} \tab a variance each, so that they follow a t distribution \cr
+   \code{bayes_a()} \tab none \tab a variance each \cr
+   \code{bayes_r()} \tab the first class \tab a variance for each class, in the ratios of \code{classes} \cr
+}
+
+
 Every variance has a scaled inverse chi-square prior, given by its mean and its degrees of
 freedom. For the markers, the mean is stated as the genetic variance that it implies,
-\code{marker * (1 - prob_zero) * sum(var(x))}, where \code{var(x)} is each marker's variance (with divisor
-n) among the individuals with records. An estimated \code{prob_zero} is uniform, and independent of
-that product.
+\code{marker * (1 - prob_zero) * sum(var(x))}. Here \code{marker} is the mean variance of the effects that
+are not zero, and \code{var(x)} is each marker's variance (with divisor n) among the individuals with
+records. An estimated \code{prob_zero}, or estimated \code{shares}, are uniform and independent of that
+product.
 
 A mean that is left \code{NULL} comes from the variance of the records after the fixed effects. The
-markers get half of it, and the residual and the random terms share the other half equally. With
-weights, the residual's share is that of a record with the mean weight.
+additive effects get half of it, and the residual and the random terms share the other half
+equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
+with the mean weight. In a threshold model the residual's share is 1, and the others follow.
 }
 \examples{
 bayes_c(prob_zero = 0.95, genetic_variance = 3)
+bayes_r()
 variance_prior(4, df = Inf)
 }
 \references{
-Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet
-for genomic selection. \emph{BMC Bioinformatics} 12, 186.
+Meuwissen, Hayes and Goddard (2001). Prediction of total genetic value using
+genome-wide dense marker maps. \emph{Genetics} 157, 1819-1829.
+
+Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet for genomic
+selection. \emph{BMC Bioinformatics} 12, 186.
+
+Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
+cattle breeds with imputed high-density single nucleotide polymorphism panels. \emph{Journal of
+Dairy Science} 95, 4114-4129.
 }

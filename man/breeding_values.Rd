@@ -31,6 +31,11 @@ no fixed effect, and averages zero over the individuals with records.
 \item \code{reliability}: one less \code{pev} over the value's prior variance at the fitted variances, or 0 if
 that is negative. Like \code{pev}, it leaves out what missing calls would have added, so it
 flatters an individual that has many.
+\item With dominance, \code{dominance}: what the individual's own genetic value has beyond \code{gebv}.
+\item In a threshold model, \code{liability}: the genetic value plus the records' mean fixed effects; and
+\code{prob_} and the name of each class: the chance that a new record of weight 1 is in it. That is
+averaged over the records' fixed effects and over new levels of any random term, and allows for
+\code{pev}; the variances and thresholds are taken at their posterior means.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:
@@ -38,25 +43,31 @@ flatters an individual that has many.
 \item \code{marker}, \code{chromosome}, \code{position} and the counted \code{allele}.
 \item \code{frequency}: of that allele among the individuals with records.
 \item \code{effect} and \code{sd}: for one copy of the allele, with the draws at zero included.
-\item \code{inclusion}: the chance that the effect is not zero.
+\item \code{inclusion}: the chance that the additive effect is not zero.
+\item With dominance, \code{effect} is the substitution effect, and its parts are \code{additive} and
+\code{dominance}, each with its \verb{_sd}. \code{dominance_inclusion} is the chance that the marker's
+dominance effect differs from the mean of them all.
 }
 
 \code{variance_components()} has the \code{estimate}, \code{sd}, 95\% interval (\code{lower} and \code{upper}), \code{rhat} and
 bulk \code{ess} of each \code{term}. The last two are \code{NA} for a variance that is fixed. The terms are:
 \itemize{
 \item \code{genetic}: the variance of the breeding values among the individuals with records.
+\item \code{dominance}, if it is fitted: the same for the dominance deviations.
 \item \code{residual}: for a record of weight 1.
 \item The variance of each random term, under its own name.
 \item \code{h2}: \code{genetic} over the sum of all the above.
-\item \code{marker}: the variance of the marker effects that are not zero.
-\item \code{prob_zero}, if it is estimated.
+\item \code{marker}: the mean variance of the marker effects that are not zero.
+\item \code{prob_zero}, if it is estimated, and for \code{\link[=bayes_r]{bayes_r()}} the \code{share_} of each other class.
+\item The same for dominance effects, as \code{dominance_marker} and so on.
 }
 
 \code{fixed_effects()} has the \code{estimate} and \code{sd} of each \code{term}, named as by \code{\link[stats:lm]{stats::lm()}}, and \code{NA}
 where it is aliased. \code{random_effects()} has the same for each \code{level} of each random \code{term}.
 }
 \description{
-Each function returns a data frame whose first column is the \code{trait}. For \code{\link[=fit_bayes]{fit_bayes()}} they hold
+Each function returns a data frame whose first column is the \code{trait}; several traits are stacked.
+For \code{\link[=fit_bayes]{fit_bayes()}} they hold
 posterior summaries, over every kept iteration of every chain. \code{\link[=fit_gblup]{fit_gblup()}} says how its own
 differ.
 }

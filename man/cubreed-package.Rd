@@ -6,7 +6,7 @@
 \alias{cubreed-package}
 \title{cubreed: Fast, Exact Genomic Selection on the GPU and the CPU}
 \description{
-Estimates marker effects and genomic breeding values from genotypes and records, with the BayesC model or with genomic best linear unbiased prediction. Computes covariance and genomic relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
+Estimates marker effects and genomic breeding values from genotypes and records, with Bayesian regression (BayesA, B, C and R) or genomic best linear unbiased prediction, also for crossbred performance. Computes covariance and genomic relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
 }
 \section{Devices and threads}{
 
@@ -19,9 +19,10 @@ Floating-point matrix products on the CPU use R's BLAS, and are only as fast as 
 follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its
 own setting.
 
-Two options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels,
+Three options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels,
 \code{"portable"} or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that
 matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
+\code{cubreed.batch} caps the traits or folds that are sampled together.
 }
 
 \section{Conditions}{
@@ -38,6 +39,9 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
    \code{formula} \tab The formula cannot be fitted. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
+   \code{map} \tab Markers have no chromosome or position. \cr
+   \code{folds} \tab The folds of a cross-validation cannot be used. \cr
+   \code{checkpoint} \tab A checkpoint is damaged, or is of another fit. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
    \code{infeasible} \tab No choice of parents meets the constraints. \cr

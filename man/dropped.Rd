@@ -7,13 +7,13 @@
 dropped(x)
 }
 \arguments{
-\item{x}{A fit, the table that \link[=predict.cubreed_fit]{predict()} returned, or a block from \code{\link[=grm]{grm()}}
-between two sets of genotypes.}
+\item{x}{A fit, a result of \link[=predict.cubreed_fit]{predict()} or \code{\link[=window_variances]{window_variances()}}, or a block
+from \code{\link[=grm]{grm()}} between two sets of genotypes.}
 }
 \value{
 A data frame with a \code{reason} in each row. For a fit it lists the records that were not
 used, by their \code{row} in the data and their \code{id}. Otherwise it lists each \code{marker} that could
-not be used in the second set of genotypes.
+not be used in the second set of genotypes, or placed in a window.
 }
 \description{
 What was left out, and why

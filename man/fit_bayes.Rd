@@ -2,7 +2,7 @@
 % Please edit documentation in R/fit_bayes.R
 \name{fit_bayes}
 \alias{fit_bayes}
-\title{Estimate marker effects and breeding values with BayesC}
+\title{Estimate marker effects and breeding values with a Bayesian model}
 \usage{
 fit_bayes(
   formula,
@@ -14,10 +14,15 @@ fit_bayes(
   random = list(),
   ...,
   weights = NULL,
+  family = NULL,
+  dominance = NULL,
+  directional = TRUE,
   iterations = NULL,
   burn_in = NULL,
   thin = 1,
   chains = 4,
+  checkpoint = NULL,
+  checkpoint_seconds = 600,
   seed = NULL,
   device = "auto",
   threads = NULL,
@@ -33,7 +38,8 @@ fit_bayes(
 
 \item{id}{The name of the column of \code{data} that holds the IDs.}
 
-\item{prior}{The prior of the marker effects, from \code{\link[=bayes_c]{bayes_c()}}.}
+\item{prior}{The prior of the marker effects, such as \code{\link[=bayes_c]{bayes_c()}}. This and every other prior
+may be a list that is named by trait; a trait that it omits gets the default.}
 
 \item{residual}{The prior of the residual variance, from \code{\link[=variance_prior]{variance_prior()}}.}
 
@@ -42,7 +48,16 @@ fit_bayes(
 \item{...}{Must be empty: give the options by name.}
 
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
-for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
+for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.
+For several traits, it may be a matrix with a column for each, such as \code{cbind(w1, w2)}.}
+
+\item{family}{\code{"gaussian"} or \code{"threshold"}, or a vector of those that is named by trait. By
+default logical traits, ordered factors and factors of two levels get a threshold model. Up to
+20 whole numbers, or two words (in alphabetical order), can be classes too.}
+
+\item{dominance}{A prior for dominance effects, \code{TRUE} for \code{\link[=bayes_c]{bayes_c()}}, or \code{NULL} for none.}
+
+\item{directional}{Whether dominance effects have a common mean, which gives heterosis.}
 
 \item{iterations}{The length of each chain, including the burn-in. By default the chains run
 until they have converged: see below.}
@@ -53,6 +68,10 @@ fifth of \code{iterations}, or 1,000 if that is not given.}
 \item{thin}{Every \code{thin}-th iteration after the burn-in is used.}
 
 \item{chains}{The number of chains, up to 4,096. They share each pass over the genotypes.}
+
+\item{checkpoint}{The path of a file to save the chains in, and to resume them from.}
+
+\item{checkpoint_seconds}{The time between saves.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
@@ -65,14 +84,16 @@ fifth of \code{iterations}, or 1,000 if that is not given.}
 \value{
 A fit, which is plain R data. Read it with \code{\link[=breeding_values]{breeding_values()}}, \code{\link[=marker_effects]{marker_effects()}},
 \code{\link[=variance_components]{variance_components()}}, \code{\link[=fixed_effects]{fixed_effects()}}, \code{\link[=random_effects]{random_effects()}} and \code{summary()}, and apply it to
-other genotypes with \link[=predict.cubreed_fit]{predict()}. \code{fit$settings} records the chains, seed,
-device and package version; \code{fit$priors} the priors with their defaults filled in;
-\code{fit$traces} the draws of each variance, a column for each chain; \code{fit$diagnostics} the figures
-that convergence is judged by; and \code{fit$timing} the seconds spent on set-up, burn-in and
-sampling.
+other genotypes with \link[=predict.cubreed_fit]{predict()}. See also \code{\link[=plot.cubreed_fit]{plot.cubreed_fit()}},
+\code{\link[=window_variances]{window_variances()}}, \code{\link[=cross_validate]{cross_validate()}} and \link[=fit_methods]{R's usual methods}.
+
+\code{fit$settings} records the chains, seed, device and package version, and \code{fit$timing} the
+seconds spent on set-up, burn-in and sampling. \code{fit$traits} has, for each trait, the \code{priors}
+with their defaults filled in, the \code{traces} with a column for each chain, and the \code{diagnostics}
+that convergence is judged by.
 }
 \description{
-Fits a Bayesian regression of one trait on all markers, by Gibbs sampling on the GPU or the CPU.
+Fits a Bayesian regression of each trait on all markers, by Gibbs sampling on the GPU or the CPU.
 }
 \section{The model}{
 
@@ -81,7 +102,7 @@ Fits a Bayesian regression of one trait on all markers, by Gibbs sampling on the
 The fixed effects \eqn{b} have a flat prior. Each random term's effects \eqn{u_k} are independent
 and normal, and a record's residual has the variance \code{residual / weight}. \eqn{X} holds allele
 counts, centred on their means among the individuals with records; a missing call takes that
-mean. \code{\link[=bayes_c]{bayes_c()}} describes the prior of the marker effects \eqn{a} and of the variances. A
+mean. \code{\link[=bayes_c]{bayes_c()}} describes the priors of the marker effects \eqn{a} and of the variances. A
 marker that does not vary among the individuals with records has no effect.
 
 The sampler is the ordinary single-site Gibbs chain, with no approximation. With the same \code{seed},
@@ -99,6 +120,10 @@ effects can have up to 5,000 columns and 2^28 cells.
 
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
+
+\code{cbind(t1, t2) ~ sex} fits several traits, each on its own records and with its own model:
+nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
+\code{\link[=selection_index]{selection_index()}} combines the results.
 }
 
 \section{Records}{
@@ -107,15 +132,44 @@ Records are joined to genotypes by ID, and an individual may have several or non
 left out if it has no genotypes or lacks a variable of the formula; \code{\link[=dropped]{dropped()}} lists those.
 }
 
+\section{Binary and ordered traits}{
+
+A threshold model applies the model above to a liability, with a residual variance of 1. A
+record's class is the interval between thresholds that its liability falls in. The first
+threshold is 0, and the others have a flat prior; \code{\link[=fixed_effects]{fixed_effects()}} lists them. All effects and
+variances are on the liability's scale, which rises towards the last class (or \code{TRUE}).
+}
+
+\section{Dominance}{
+
+With \code{dominance}, each marker also has an effect \eqn{d} of being heterozygous. With
+\code{directional}, the share of an individual's \eqn{m} markers that are homozygous is a covariate,
+\code{(Inbreeding)}, with slope \eqn{b}. That is the same as adding \eqn{-b/m} to every \eqn{d}, and
+every result has it added, draw by draw.
+
+Breeding values come from the substitution effects \eqn{a + (1 - 2p) d}, where \eqn{p} is the
+allele's frequency among the individuals with records, or for \link[=predict.cubreed_fit]{predict()}
+among any other mates. Dominance needs hard calls of diploids that are not wholly inbred.
+}
+
+\section{Checkpoints}{
+
+With \code{checkpoint}, the chains are saved every \code{checkpoint_seconds} and when they end. Running the
+same call again goes on from there, to the very fit that an unbroken run gives. \code{seed = NULL}
+then takes the saved seed, and \code{iterations} may be raised if \code{burn_in} stays the same. A file
+that is damaged, or was made for other data or another model, is refused and left as it is.
+}
+
 \section{Convergence}{
 
 Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
-100, for each variance, for \code{h2}, and for the breeding values of 100 evenly spaced individuals.
-If they are not, the fit warns. Unless \code{iterations} is given, the chains run for 4,000 iterations
-after the burn-in, and that number doubles until they converge, up to 128,000.
+100, for each variance, for \code{h2}, any thresholds and mean dominance effect, and the breeding
+values of 100 evenly spaced individuals. If they are not, the fit warns, and \code{\link[=extend_fit]{extend_fit()}} can
+go on. Unless \code{iterations} is given, each trait's chains run for 4,000 iterations after the
+burn-in, and that number doubles until they converge, up to 128,000.
 
-\code{prob_zero} and the marker variance mix much more slowly and matter less, so they raise no
-warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
+\code{prob_zero}, the classes' shares and the marker variance mix much more slowly and matter less,
+so they raise no warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
 }
 
 \examples{
@@ -127,6 +181,13 @@ fit
 cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
 }
 \references{
-Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet
-for genomic selection. \emph{BMC Bioinformatics} 12, 186.
+Meuwissen, Hayes and Goddard (2001). Prediction of total genetic value using
+genome-wide dense marker maps. \emph{Genetics} 157, 1819-1829.
+
+Habier, Fernando, Kizilkaya and Garrick (2011). Extension of the Bayesian alphabet for genomic
+selection. \emph{BMC Bioinformatics} 12, 186.
+
+Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
+cattle breeds with imputed high-density single nucleotide polymorphism panels. \emph{Journal of
+Dairy Science} 95, 4114-4129.
 }

@@ -29,7 +29,8 @@ fit_gblup(
 \item{...}{Must be empty: give the options by name.}
 
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
-for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.}
+for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.
+For several traits, it may be a matrix with a column for each, such as \code{cbind(w1, w2)}.}
 
 \item{relationship}{A symmetric matrix named by ID, to use in place of \code{genotypes}. Everyone in
 it gets a breeding value, and there are no marker effects. It may be singular. Negative
@@ -44,8 +45,8 @@ message. They are an error if one is below -5\% of the diagonal's mean and toget
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
 }
 \value{
-A fit, which is plain R data. \code{fit$reml} has the number of \code{iterations} and whether they
-\code{converged}.
+A fit, which is plain R data. For each of \code{fit$traits}, \code{reml} has the number of
+\code{iterations} and whether they \code{converged}.
 }
 \description{
 Fits a linear mixed model with genomic relationships, and estimates its variances by restricted
@@ -53,7 +54,8 @@ maximum likelihood (REML), on the GPU or the CPU.
 }
 \section{The model}{
 
-The model is that of \code{\link[=fit_bayes]{fit_bayes()}}, with breeding values whose covariance is \code{grm_scale} times a
+The model is that of \code{\link[=fit_bayes]{fit_bayes()}} for a continuous trait, with breeding values
+whose covariance is \code{grm_scale} times a
 relationship matrix. From \code{genotypes}, that is VanRaden's, at the allele frequencies of the
 individuals with records. It is the same as giving every marker a normal effect, so the marker
 effects are solved back, and \link[=predict.cubreed_fit]{predict()} works. The matrix is never
@@ -96,6 +98,10 @@ effects can have up to 5,000 columns and 2^28 cells.
 
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
+
+\code{cbind(t1, t2) ~ sex} fits several traits, each on its own records and with its own model:
+nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
+\code{\link[=selection_index]{selection_index()}} combines the results.
 }
 
 \section{Records}{

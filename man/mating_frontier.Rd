@@ -2,7 +2,6 @@
 % Please edit documentation in R/mating_frontier.R
 \name{mating_frontier}
 \alias{mating_frontier}
-\alias{plot.cubreed_frontier}
 \title{Merit against coancestry}
 \usage{
 mating_frontier(
@@ -14,8 +13,6 @@ mating_frontier(
   points = 10,
   seed = NULL
 )
-
-\method{plot}{cubreed_frontier}(x, ...)
 }
 \arguments{
 \item{candidates}{A data frame with \code{id} and the column that \code{merit} names. It may have \code{sex}: M
@@ -28,7 +25,7 @@ rows. It may have others than the candidates.}
 
 \item{n_matings}{The number of matings.}
 
-\item{...}{Further options of \code{\link[=plan_matings]{plan_matings()}}, or for \code{plot()}, of \code{\link[graphics:plot.default]{graphics::plot()}}.}
+\item{...}{Further options of \code{\link[=plan_matings]{plan_matings()}}.}
 
 \item{limits}{The limits on coancestry. By default there are \code{points} of them, from the lowest
 that can be reached to that of the plan with no limit, closer together at the low end.}
@@ -36,11 +33,9 @@ that can be reached to that of the plan with no limit, closer together at the lo
 \item{points}{See \code{limits}.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
-
-\item{x}{A frontier.}
 }
 \value{
-A data frame with a plot method, and a row for each limit: \code{max_coancestry}, and the
+A data frame with a \link[=plot.cubreed_frontier]{plot} method, and a row for each limit: \code{max_coancestry}, and the
 plan's \code{coancestry}, \code{merit}, \code{bound}, \code{inbreeding} and number of \code{parents}. Those are \code{NA} for
 a limit that cannot be met. The attribute \code{plans} has the plans.
 }

@@ -4,7 +4,14 @@
 \alias{predict.cubreed_fit}
 \title{Predict the breeding values of other individuals}
 \usage{
-\method{predict}{cubreed_fit}(object, newdata = NULL, ..., device = "auto", threads = NULL)
+\method{predict}{cubreed_fit}(
+  object,
+  newdata = NULL,
+  ...,
+  mates = NULL,
+  device = "auto",
+  threads = NULL
+)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
@@ -13,6 +20,8 @@
 default, the individuals of the fit.}
 
 \item{...}{Must be empty: give the options by name.}
+
+\item{mates}{The genotypes of the breed or line that the individuals will be mated to.}
 
 \item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
 
@@ -25,6 +34,17 @@ A data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the o
 Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
 on the same scale as \code{\link[=breeding_values]{breeding_values()}}.
 }
+\section{Crossbred performance}{
+
+With dominance, what an allele is worth depends on the alleles that it will meet. \code{mates} gives
+each candidate's value for crossing with another population: its \code{gebv} from the substitution
+effects at that population's allele frequencies. Two candidates' crossbred progeny differ by half
+the difference in it. Where \code{mates} has no call for a marker, the training frequency stands in.
+
+The table then has no \code{dominance}, \code{liability} or class chances, which describe an individual
+itself. \code{\link[=predict_crosses]{predict_crosses()}} gives the progeny's value for particular pairs.
+}
+
 \section{Matching markers}{
 
 Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes

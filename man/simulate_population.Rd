@@ -12,24 +12,38 @@ simulate_population(
   seed = NULL,
   ...,
   chromosomes = min(10, markers),
+  breeds = 1,
+  fst = 0.15,
+  crossbreds = 0,
+  dominance = 0,
+  dominance_sd = abs(dominance)/2,
   missing_rate = 0,
   threads = NULL
 )
 }
 \arguments{
-\item{n}{The number of individuals.}
+\item{n}{The number of individuals, crossbreds included.}
 
 \item{markers}{The number of markers.}
 
 \item{qtl}{The number of markers with an effect.}
 
-\item{h2}{The heritability, from 0 to 1.}
+\item{h2}{The heritability, from 0 to 1; with dominance, in the broad sense.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
 \item{...}{Must be empty: give the options by name.}
 
 \item{chromosomes}{The number of chromosomes.}
+
+\item{breeds}{The number of breeds, up to 26. They share the purebreds equally.}
+
+\item{fst}{How far the breeds' allele frequencies have drifted from their ancestors'.}
+
+\item{crossbreds}{The number of first crosses. The pairs of breeds share them equally.}
+
+\item{dominance, dominance_sd}{The mean and the standard deviation of the degree of dominance. 1 is
+complete dominance, and a positive mean gives heterosis.}
 
 \item{missing_rate}{The chance that a call is missing. True values come from the complete calls.}
 
@@ -39,22 +53,32 @@ simulate_population(
 A list:
 \itemize{
 \item \code{genotypes}: \link[=genotypes]{packed genotypes}.
-\item \code{phenotypes}: a data frame of \code{id}, \code{sex} (\code{"F"} or \code{"M"}), \code{y} and \code{true_value}.
-\item \code{qtl}: a data frame of each QTL's \code{marker} and the \code{effect} of its counted allele.
+\item \code{phenotypes}: a data frame of \code{id}, \code{sex} (\code{"F"} or \code{"M"}), \code{y} and \code{true_value}, the
+individual's own genetic value. With several breeds it has the \code{breed}: \code{"A"}, \code{"B"}, \code{"AxB"}
+and so on. With dominance it has the \code{true_breeding_value} for mates from the whole population.
+\item \code{qtl}: a data frame of each QTL's \code{marker} and the additive \code{effect} of its counted allele, and
+with dominance the \code{dominance} effect of being heterozygous.
 }
 }
 \description{
-Simulates diploids with linked markers, and one record of an additive trait for each.
+Simulates diploids with linked markers, of one breed or of several and their crosses, and one
+record of a trait for each.
 }
 \details{
-Markers are evenly spaced on chromosomes of 1 Morgan and 100 Mb. Each haplotype is a mosaic of 32
-founder haplotypes, in segments of 10 cM on average, and the founders are in linkage
-disequilibrium over about 0.5 cM. The QTL are a random set of the markers, with normal effects.
-The true values have mean 0 and variance \code{h2} in the sample, and the rest of \code{y} is normal with
-variance \code{1 - h2}. Sex has no effect.
+Markers are evenly spaced on chromosomes of 1 Morgan and 100 Mb. Each haplotype is a mosaic of
+its breed's 32 founder haplotypes, in segments of 10 cM on average, and the founders are in
+linkage disequilibrium over about 0.5 cM. A crossbred has a haplotype from each of two breeds.
+
+The QTL are a random set of the markers, with normal additive effects. A QTL's dominance effect
+is the size of its additive effect times a normal degree of dominance. The true values have mean
+0 and variance \code{h2} in the sample, and the rest of \code{y} is normal with variance \code{1 - h2}. Sex has
+no effect, and breed none beyond its genes.
 }
 \examples{
 herd <- simulate_population(n = 200, markers = 1000, qtl = 20, h2 = 0.4, seed = 1)
 herd$genotypes
 head(herd$phenotypes)
+
+pigs <- simulate_population(600, 1000, breeds = 2, crossbreds = 200, dominance = 0.5, seed = 1)
+aggregate(y ~ breed, pigs$phenotypes, mean)
 }

@@ -16,7 +16,8 @@ training individuals.
 \description{
 A fit refers to its genotypes and records, so saving it saves them too. Without them it is
 smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
-longer give the \code{pev} of new individuals.
+longer give the \code{pev} of new individuals. It cannot be extended, updated or cross-validated, and
+has no window variances, fitted values or residuals.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

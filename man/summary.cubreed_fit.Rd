@@ -11,7 +11,7 @@
 
 \item{...}{Ignored.}
 
-\item{top}{How many individuals and markers to list.}
+\item{top}{How many individuals and markers to list for each trait.}
 }
 \value{
 A list with a print method. It holds the tables \code{variance_components}, \code{fixed_effects},

@@ -12,30 +12,55 @@ Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
 // cpp_run_chains
-Rcpp::List cpp_run_chains(const Rcpp::List& model, const Rcpp::List& genotypes, const Rcpp::List& settings, const Rcpp::Function& progress, const Rcpp::Function& review);
-RcppExport SEXP _cubreed_cpp_run_chains(SEXP modelSEXP, SEXP genotypesSEXP, SEXP settingsSEXP, SEXP progressSEXP, SEXP reviewSEXP) {
+Rcpp::List cpp_run_chains(const Rcpp::List& layout, const Rcpp::List& tasks, const Rcpp::List& saved, const Rcpp::List& settings, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_run_chains(SEXP layoutSEXP, SEXP tasksSEXP, SEXP savedSEXP, SEXP settingsSEXP, SEXP progressSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type layout(layoutSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type tasks(tasksSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type saved(savedSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::Function& >::type review(reviewSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(model, genotypes, settings, progress, review));
+    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(layout, tasks, saved, settings, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_uniforms
+std::vector<double> cpp_uniforms(int count, int seed, const std::string& label);
+RcppExport SEXP _cubreed_cpp_uniforms(SEXP countSEXP, SEXP seedSEXP, SEXP labelSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< int >::type count(countSEXP);
+    Rcpp::traits::input_parameter< int >::type seed(seedSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type label(labelSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_uniforms(count, seed, label));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_value_variances
-std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes, const std::vector<double>& mean, const std::string& backend, int threads);
-RcppExport SEXP _cubreed_cpp_value_variances(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP meanSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
+std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes, const std::string& backend, int threads);
+RcppExport SEXP _cubreed_cpp_value_variances(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::List& >::type draws(drawsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_value_variances(draws, genotypes, mean, backend, threads));
+    rcpp_result_gen = Rcpp::wrap(cpp_value_variances(draws, genotypes, backend, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_summarise_windows
+Rcpp::List cpp_summarise_windows(const Rcpp::List& draws, const Rcpp::List& genotypes, const Rcpp::List& request, const std::string& backend, int threads);
+RcppExport SEXP _cubreed_cpp_summarise_windows(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP requestSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type draws(drawsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_summarise_windows(draws, genotypes, request, backend, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -76,15 +101,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_sweep_bytes
-double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes, double missing_calls, int chains);
-RcppExport SEXP _cubreed_cpp_sweep_bytes(SEXP backendSEXP, SEXP genotypesSEXP, SEXP missing_callsSEXP, SEXP chainsSEXP) {
+double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes, double missing_calls, int chains, int grams);
+RcppExport SEXP _cubreed_cpp_sweep_bytes(SEXP backendSEXP, SEXP genotypesSEXP, SEXP missing_callsSEXP, SEXP chainsSEXP, SEXP gramsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< double >::type missing_calls(missing_callsSEXP);
     Rcpp::traits::input_parameter< int >::type chains(chainsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_sweep_bytes(backend, genotypes, missing_calls, chains));
+    Rcpp::traits::input_parameter< int >::type grams(gramsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_sweep_bytes(backend, genotypes, missing_calls, chains, grams));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -197,6 +223,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_mark_heterozygotes
+Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads);
+RcppExport SEXP _cubreed_cpp_mark_heterozygotes(SEXP genotypesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_mark_heterozygotes(genotypes, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_bed
 Rcpp::List cpp_read_bed(const std::string& path, int individuals, int markers);
 RcppExport SEXP _cubreed_cpp_read_bed(SEXP pathSEXP, SEXP individualsSEXP, SEXP markersSEXP) {
@@ -243,15 +280,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_project
-Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean, const std::vector<double>& effect, int threads);
-RcppExport SEXP _cubreed_cpp_project(SEXP genotypesSEXP, SEXP meanSEXP, SEXP effectSEXP, SEXP threadsSEXP) {
+Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean, const std::vector<double>& effect, const std::vector<double>& weight, int threads);
+RcppExport SEXP _cubreed_cpp_project(SEXP genotypesSEXP, SEXP meanSEXP, SEXP effectSEXP, SEXP weightSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
     Rcpp::traits::input_parameter< const std::vector<double>& >::type effect(effectSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_project(genotypes, mean, effect, threads));
+    rcpp_result_gen = Rcpp::wrap(cpp_project(genotypes, mean, effect, weight, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -430,6 +468,20 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_weighted_products
+SEXP cpp_weighted_products(const Rcpp::List& rows, const Rcpp::List& columns, const std::vector<double>& mean, const std::vector<double>& weight, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_weighted_products(SEXP rowsSEXP, SEXP columnsSEXP, SEXP meanSEXP, SEXP weightSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_weighted_products(rows, columns, mean, weight, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_stream_grm
 void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const std::string& path, const Rcpp::List& settings);
 RcppExport SEXP _cubreed_cpp_stream_grm(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP pathSEXP, SEXP settingsSEXP) {
@@ -470,12 +522,14 @@ END_RCPP
 
 static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
-    {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 5},
+    {"_cubreed_cpp_uniforms", (DL_FUNC) &_cubreed_cpp_uniforms, 3},
+    {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 4},
+    {"_cubreed_cpp_summarise_windows", (DL_FUNC) &_cubreed_cpp_summarise_windows, 5},
     {"_cubreed_cpp_instruction_sets", (DL_FUNC) &_cubreed_cpp_instruction_sets, 0},
     {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 0},
     {"_cubreed_cpp_cuda_load_library", (DL_FUNC) &_cubreed_cpp_cuda_load_library, 1},
     {"_cubreed_cpp_cuda_free_bytes", (DL_FUNC) &_cubreed_cpp_cuda_free_bytes, 0},
-    {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 4},
+    {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 5},
     {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
     {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
@@ -485,11 +539,12 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},
     {"_cubreed_cpp_subset_genotypes", (DL_FUNC) &_cubreed_cpp_subset_genotypes, 5},
+    {"_cubreed_cpp_mark_heterozygotes", (DL_FUNC) &_cubreed_cpp_mark_heterozygotes, 2},
     {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 3},
     {"_cubreed_cpp_summarise_markers", (DL_FUNC) &_cubreed_cpp_summarise_markers, 3},
     {"_cubreed_cpp_count_missing_calls", (DL_FUNC) &_cubreed_cpp_count_missing_calls, 2},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
-    {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 4},
+    {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
     {"_cubreed_cpp_complete_rows", (DL_FUNC) &_cubreed_cpp_complete_rows, 2},
     {"_cubreed_cpp_column_means", (DL_FUNC) &_cubreed_cpp_column_means, 2},
@@ -505,6 +560,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
+    {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 4},
     {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 3},
     {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 4},

@@ -33,7 +33,7 @@ double cpp_cuda_free_bytes() { return cubreed::cuda_free_bytes(); }
 
 // [[Rcpp::export(rng = false)]]
 double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes,
-                       double missing_calls, int chains) {
-  return cubreed::named_backend(backend)->sweep_bytes(cubreed::genotype_view(genotypes),
-                                                      missing_calls, chains);
+                       double missing_calls, int chains, int grams) {
+  return cubreed::named_backend(backend)->sweep_bytes(
+      {cubreed::genotype_view(genotypes), missing_calls, chains, grams});
 }

@@ -6,6 +6,7 @@
 #include "core/pairing.h"
 #include "core/relaxation.h"
 
+using cubreed::Doubles;
 using cubreed::Population;
 using cubreed::Team;
 using Rcpp::as;
@@ -14,7 +15,6 @@ using Rcpp::Named;
 
 namespace {
 
-using Doubles = std::vector<double>;
 using Integers = std::vector<int>;
 using Maker = std::function<std::unique_ptr<Population>(const cubreed::BreedingPlan&, Team&)>;
 

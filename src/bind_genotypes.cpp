@@ -76,6 +76,14 @@ Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes,
 }
 
 // [[Rcpp::export(rng = false)]]
+Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  Rcpp::RawVector packed = packed_storage(view);
+  with_team(threads, [&](Team& team) { cubreed::mark_heterozygotes(view, team, packed.begin()); });
+  return packed;
+}
+
+// [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_bed(const std::string& path, int individuals, int markers) {
   const GenotypeShape shape{individuals, markers};
   Rcpp::RawVector packed = packed_storage(shape);
@@ -110,29 +118,35 @@ bool cpp_has_fractions(const Rcpp::List& genotypes) {
 
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean,
-                       const std::vector<double>& effect, int threads) {
+                       const std::vector<double>& effect, const std::vector<double>& weight,
+                       int threads) {
   const GenotypeView view = genotype_view(genotypes);
-  const cubreed::Projection projection =
-      with_team(threads, [&](Team& team) { return cubreed::project(view, mean, effect, team); });
+  const cubreed::Projection projection = with_team(
+      threads, [&](Team& team) { return cubreed::project(view, mean, effect, team, weight); });
   return Rcpp::List::create(Named("value") = projection.value,
                             Named("sum_of_squares") = projection.sum_of_squares);
 }
 
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_simulate_population(const Rcpp::List& settings, int threads) {
-  const cubreed::SimulationPlan plan{Rcpp::as<int>(settings["individuals"]),
-                                     Rcpp::as<std::vector<int>>(settings["chromosome"]),
-                                     Rcpp::as<std::vector<double>>(settings["morgans"]),
+  const auto number = [&](const char* name) { return Rcpp::as<double>(settings[name]); };
+  const cubreed::SimulationPlan plan{Rcpp::as<cubreed::Integers>(settings["breed"]),
+                                     number("fst"),
+                                     Rcpp::as<cubreed::Integers>(settings["chromosome"]),
+                                     Rcpp::as<cubreed::Doubles>(settings["morgans"]),
                                      Rcpp::as<int>(settings["qtl"]),
-                                     Rcpp::as<double>(settings["missing_rate"]),
+                                     number("dominance"),
+                                     number("dominance_sd"),
+                                     number("missing_rate"),
                                      Rcpp::as<int>(settings["seed"])};
-  Rcpp::RawVector packed =
-      packed_storage({plan.individuals, static_cast<cubreed::Index>(plan.position.size())});
+  Rcpp::RawVector packed = packed_storage({static_cast<cubreed::Index>(plan.breed.size() / 2),
+                                           static_cast<cubreed::Index>(plan.position.size())});
   const cubreed::Simulation simulation = with_team(threads, [&](Team& team) {
     return cubreed::simulate_population(plan, team, packed.begin());
   });
-  return Rcpp::List::create(Named("codes") = packed, Named("effect") = simulation.effect,
-                            Named("value") = simulation.value,
-                            Named("environment") = simulation.environment,
-                            Named("is_male") = simulation.is_male);
+  return Rcpp::List::create(
+      Named("codes") = packed, Named("effect") = simulation.effect,
+      Named("dominance") = simulation.dominance, Named("genetic_value") = simulation.genetic_value,
+      Named("breeding_value") = simulation.breeding_value,
+      Named("environment") = simulation.environment, Named("is_male") = simulation.is_male);
 }

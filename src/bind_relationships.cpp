@@ -6,9 +6,11 @@
 #include "core/relationship.h"
 #include "core/reml.h"
 
+using cubreed::Doubles;
 using cubreed::genotype_view;
 using cubreed::GenotypeView;
 using cubreed::Job;
+using cubreed::Multiplier;
 using cubreed::Predictions;
 using cubreed::Team;
 using cubreed::with_team;
@@ -17,8 +19,6 @@ using Rcpp::List;
 using Rcpp::Named;
 
 namespace {
-
-using Doubles = std::vector<double>;
 
 /// From relationship_recipe() in R/grm.R.
 cubreed::RelationshipRule to_rule(const List& recipe) {
@@ -37,6 +37,21 @@ List from_predictions(const Predictions& predictions) {
                       Named("variance") = predictions.error_variance);
 }
 
+/// The matrix that `work(multiplier, team)` makes.
+template <class Work>
+Rcpp::RObject multiply(const GenotypeView& rows, const GenotypeView& columns, const Job& job,
+                       const Work& work) {
+  Rcpp::RObject result = cubreed::new_matrix(rows.individuals, columns.individuals);
+  const cubreed::Matrix cells = cubreed::matrix_view(result);
+  with_team(job.threads, [&](Team& team) {
+    cubreed::MatrixSink sink(cells, team);
+    const auto engine = job.backend->product_engine(job.tile, team);
+    Multiplier multiplier(*engine, sink, job.progress);
+    work(multiplier, team);
+  });
+  return result;
+}
+
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
@@ -51,16 +66,22 @@ SEXP cpp_grm(const Rcpp::List& rows, const Rcpp::List& columns, const Rcpp::List
   const GenotypeView left = genotype_view(rows);
   const GenotypeView right = genotype_view(columns);
   const cubreed::RelationshipRule rule = to_rule(recipe);
-  Rcpp::RObject result = cubreed::new_matrix(left.individuals, right.individuals);
-  const cubreed::Matrix cells = cubreed::matrix_view(result);
-  with_team(job.threads, [&](Team& team) {
-    cubreed::MatrixSink sink(cells, team);
-    const auto engine = job.backend->product_engine(job.tile, team);
-    cubreed::Multiplier multiplier(*engine, sink, job.progress);
+  Rcpp::RObject result = multiply(left, right, job, [&](Multiplier& multiplier, Team& team) {
     cubreed::compute_relationships(left, right, rule, multiplier, team);
   });
   cubreed::set_attributes(result, attributes);
   return result;
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_weighted_products(const Rcpp::List& rows, const Rcpp::List& columns,
+                           const std::vector<double>& mean, const std::vector<double>& weight,
+                           const Rcpp::List& settings) {
+  const GenotypeView left = genotype_view(rows);
+  const GenotypeView right = genotype_view(columns);
+  return multiply(left, right, Job(settings), [&](Multiplier& multiplier, Team&) {
+    cubreed::compute_weighted_products(left, right, mean, weight, multiplier);
+  });
 }
 
 // [[Rcpp::export(rng = false)]]
@@ -72,7 +93,7 @@ void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const
   with_team(job.threads, [&](Team& team) {
     cubreed::GrmFileSink sink(path);
     const auto engine = job.backend->product_engine(job.tile, team);
-    cubreed::Multiplier multiplier(*engine, sink, job.progress);
+    Multiplier multiplier(*engine, sink, job.progress);
     cubreed::compute_relationships(view, view, rule, multiplier, team);
   });
 }

@@ -3,6 +3,7 @@
 #include <Rcpp/Lightest>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/backend.h"
 #include "core/genotype_view.h"
@@ -11,6 +12,9 @@
 
 // Conversions that the bindings share. R has checked every argument before it gets here.
 namespace cubreed {
+
+using Doubles = std::vector<double>;
+using Integers = std::vector<int>;
 
 /// Of a genotype object (R/genotypes.R), which must outlive the view.
 inline GenotypeView genotype_view(const Rcpp::List& genotypes) {
@@ -39,7 +43,6 @@ inline void set_attributes(Rcpp::RObject& object, const Rcpp::List& attributes) 
 
 /// From the `engine` of record_model() in R/record_model.R.
 inline RecordModel record_model(const Rcpp::List& from) {
-  using Doubles = std::vector<double>;
   RecordModel model{Rcpp::as<Doubles>(from["response"]),
                     Rcpp::as<Doubles>(from["weight"]),
                     Rf_ncols(from["basis"]),

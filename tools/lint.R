@@ -2,7 +2,7 @@
 # environment, so the tests' helpers go there.
 library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
-files <- list.files(c("R", "tests", "tools", "bench", "vignettes"), "\\.(R|Rmd)$",
+files <- list.files(c("R", "tests", "tools", "bench", "validation", "vignettes"), "\\.(R|Rmd)$",
   recursive = TRUE, full.names = TRUE
 )
 lints <- lapply(setdiff(files, "R/RcppExports.R"), lintr::lint)

@@ -83,16 +83,10 @@ class ExecutorAlgebra : public Algebra {
 
   void run(const Mirror& step) override { executor_.each(1, step.cells(), step); }
   void run(const FillCovariance& step) override { executor_.each(1, step.cells(), step); }
-  void run(const TraceColumns& step) override {
-    executor_.sum(1, {step.segments(), kLength}, step);
-  }
-  void run(const SquareColumns& step) override {
-    executor_.sum(1, {step.from.columns, kLength}, step);
-  }
+  void run(const TraceColumns& step) override { executor_.sum(1, step.shape(0), step); }
+  void run(const SquareColumns& step) override { executor_.sum(1, step.shape(0), step); }
 
  private:
-  static constexpr Index kLength = 128;  // These sums are many, so none needs cutting up.
-
   Executor executor_;
 };
 

@@ -1,10 +1,13 @@
 #pragma once
 
 #include "core/matrix.h"
+#include "core/steps.h"
 
 // What the dense algebra needs beyond BLAS and LAPACK, as steps for an executor
-// (core/bayes_steps.h). They have no chains.
+// (core/steps.h). They have no chains.
 namespace cubreed {
+
+constexpr Index kColumnLength = 128;  // As a typical length: these sums are many, so none is cut.
 
 /// Copies the upper triangle to the lower.
 struct Mirror {
@@ -24,7 +27,8 @@ struct SquareColumns {
   Matrix from;
   double* to;
 
-  CUBREED_SHARED Index length(Index) const { return from.rows; }
+  CUBREED_SHARED SumShape shape(int) const { return {from.columns, kColumnLength}; }
+  CUBREED_SHARED Index length(int, Index) const { return from.rows; }
   CUBREED_SHARED double term(int, Index column, Index i) const {
     return from(i, column) * from(i, column);
   }
@@ -76,8 +80,8 @@ struct TraceColumns {
   Matrix symmetric;
   Matrix to;  // Terms by columns.
 
-  Index segments() const { return to.rows * to.columns; }
-  CUBREED_SHARED Index length(Index segment) const { return segment / to.rows + 1; }
+  CUBREED_SHARED SumShape shape(int) const { return {to.rows * to.columns, kColumnLength}; }
+  CUBREED_SHARED Index length(int, Index segment) const { return segment / to.rows + 1; }
 
   CUBREED_SHARED double term(int, Index segment, Index i) const {
     const Index k = segment / to.rows;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/bayes_chain.h"
 #include "core/bayes_model.h"
-#include "core/bayes_state.h"
 #include "core/evolution.h"
 #include "core/product_engine.h"
 #include "core/quadratic_problem.h"
@@ -15,41 +15,44 @@
 // All that the drivers know of a back end. Every array runs through one chain, then the next.
 namespace cubreed {
 
-/// BayesTally, on the host.
-struct ChainTallies {
-  std::vector<Moments> effect;
-  std::vector<int> included;
-  std::vector<Moments> value;
-  std::vector<Moments> location;
-};
-
-constexpr int kRecentDraws = 64;
-
-/// Runs the chains of one model. Work may be queued: it is done once a call returns data.
+/// Runs the chains of a batch. Work may be queued: it is done once a call returns data.
 class BayesEngine {
  public:
   virtual ~BayesEngine() = default;
+  /// Puts every task's chains where they were after `done` iterations.
+  virtual void restore(const std::vector<SavedChains>& tasks, int done) = 0;
   virtual void iterate() = 0;
   /// Recomputes the genetic values that the sweep carries along, so that rounding cannot build up.
   virtual void rebuild_values() = 0;
   /// Adds the current state to the tallies as kept draw number `draw`, counted from one.
   virtual void keep(int draw) = 0;
-  virtual std::vector<double> parameters() = 0;
+  virtual std::vector<double> parameters(int task) = 0;
   /// Padded to a multiple of kMarkerMultiple for each chain.
-  virtual std::vector<float> effects() = 0;
-  /// For each chain, kRecentDraws rows of the parameters and then the traced individuals' values.
-  /// Kept draws fill the rows in turn, and then start again from the first.
-  virtual std::vector<double> recent_traces() = 0;
-  virtual ChainTallies tallies() = 0;
+  virtual std::vector<float> effects(int task) = 0;
+  /// Each chain's Tally::trace.
+  virtual std::vector<double> recent_traces(int task) = 0;
+  virtual SavedChains save(int task) = 0;
 };
 
-/// Gathers the moments of X a over draws of a, in several chains at once.
+/// Applies draws of the effects a to a panel.
 class ValueEngine {
  public:
   virtual ~ValueEngine() = default;
-  /// Adds each chain's draw number `draw`, counted from one. Padded as BayesEngine::effects().
-  virtual void add(const std::vector<float>& effects, int draw) = 0;
-  virtual std::vector<Moments> moments() = 0;
+  /// Adds X a for several draws, padded as BayesEngine::effects(), to the running moments. Those
+  /// past the first `count` are ignored.
+  virtual void add(const std::vector<float>& effects, int count) = 0;
+  /// By slot: the sum of squared deviations over the draws that were added.
+  virtual std::vector<double> squares() = 0;
+  /// For each list of moves, the sum over individuals of the squared values that it gives.
+  virtual std::vector<double> sums_of_squares(const MoveGroups& groups) = 0;
+};
+
+/// What the memory of a sweep depends on.
+struct SweepSize {
+  GenotypeShape shape;
+  double missing_calls = 0;
+  int chains = 1;
+  int grams = 1;  // Distinct X'WX.
 };
 
 /// An engine refers to the Team that it is made with, which must outlive it.
@@ -57,13 +60,12 @@ class Backend {
  public:
   virtual ~Backend() = default;
   /// Bytes of the back end's own memory that its panel and sweep take.
-  virtual double sweep_bytes(const GenotypeShape& shape, double missing_calls,
-                             int chains) const = 0;
-  virtual std::unique_ptr<BayesEngine> bayes_engine(const BayesModel& model, int chains,
-                                                    Team& team) const = 0;
+  virtual double sweep_bytes(SweepSize size) const = 0;
+  virtual std::unique_ptr<BayesEngine> bayes_engine(const BayesBatch& batch, Team& team) const = 0;
+  /// It takes `draws` draws at a time.
   virtual std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,
                                                     const std::vector<double>& marker_mean,
-                                                    int chains, Team& team) const = 0;
+                                                    int draws, Team& team) const = 0;
   /// `tile` forces the side of the tiles, and is a multiple of 16; zero leaves it to the back end.
   virtual std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const = 0;
   virtual std::unique_ptr<Algebra> algebra(Team& team) const = 0;

@@ -2,55 +2,25 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
-#include <numeric>
 #include <string>
 #include <utility>
 
-#include "core/eigen.h"
 #include "core/errors.h"
 #include "core/stopwatch.h"
-#include "core/thinned_store.h"
 
 namespace cubreed {
 namespace {
 
 constexpr int kRebuildInterval = 64;  // Iterations.
-constexpr int kStoredDraws = 1000;
-constexpr int kMostDrawsAtOnce = 16;
-
-/// Pools the moments of `chains` chains of `draws` draws each.
-PooledMoments pool(const std::vector<Moments>& moments, int chains, int draws) {
-  const auto count = static_cast<Index>(moments.size()) / chains;
-  Eigen::ArrayXXd mean(count, chains);
-  Eigen::ArrayXXd squares(count, chains);
-  for (Index at = 0; at < count * chains; ++at) {
-    mean(at) = moments[at].mean;
-    squares(at) = moments[at].squares;
-  }
-  const Eigen::ArrayXd grand = mean.rowwise().mean();
-  const Eigen::ArrayXd variance =
-      (squares + draws * (mean.colwise() - grand).square()).rowwise().sum() /
-      (static_cast<double>(chains) * draws - 1);
-  return {to_vector(grand), to_vector(variance)};
-}
-
-void summarise(ChainTallies tallies, const ChainPlan& plan, BayesResult& result) {
-  result.effect = pool(tallies.effect, plan.chains, plan.kept());
-  result.value = pool(tallies.value, plan.chains, plan.kept());
-  result.location = pool(tallies.location, plan.chains, plan.kept());
-  const auto markers = static_cast<Index>(result.effect.mean.size());
-  const Eigen::Map<Eigen::ArrayXXi> included(tallies.included.data(), markers, plan.chains);
-  const Eigen::ArrayXd inclusion = included.cast<double>().rowwise().mean() / plan.kept();
-  result.inclusion.assign(inclusion.data(), inclusion.data() + markers);
-}
 
 /// Waits for the engine, and checks that its chains are still sound.
-void synchronise(BayesEngine& engine, int iteration) {
-  for (const double parameter : engine.parameters()) {
-    if (std::isfinite(parameter)) continue;
-    throw NumericalError("A variance stopped being finite by iteration " +
-                         std::to_string(iteration) + ".");
+void synchronise(BayesEngine& engine, int tasks, int iteration) {
+  for (int task = 0; task < tasks; ++task) {
+    for (const double parameter : engine.parameters(task)) {
+      if (std::isfinite(parameter)) continue;
+      throw NumericalError("A variance stopped being finite by iteration " +
+                           std::to_string(iteration) + ".");
+    }
   }
 }
 
@@ -76,127 +46,95 @@ class Pacer {
 /// Collects the traces and the stored draws on the host.
 class Recorder {
  public:
-  Recorder(BayesEngine& engine, const BayesModel& model, const ChainPlan& plan)
+  Recorder(BayesEngine& engine, const BayesBatch& batch, const ChainPlan& plan)
       : engine_(engine),
-        panel_(model.panel),
-        chains_(plan.chains),
-        traced_(static_cast<Index>(model.traced_slots.size())),
-        values_(kStoredDraws, plan.kept()),
-        effects_(std::max(1, kStoredDraws / plan.chains), plan.kept()) {}
+        batch_(batch),
+        plan_(plan),
+        tasks_(static_cast<int>(batch.tasks.size())),
+        kept_(plan.kept_by(plan.done)),
+        fetched_(kept_),
+        outputs_(tasks_) {}
 
   void keep() {
     engine_.keep(++kept_);
-    effects_.offer(kept_, [this] { return compressed_effects(); });
+    if (kept_ % plan_.draw_stride == 0) store_draws();
     if (kept_ % kRecentDraws == 0) fetch_traces();
   }
 
-  const Traces& traces() {
+  std::vector<TaskOutput> finish() {
     fetch_traces();
-    traces_.values = joined(values_.draws());
-    return traces_;
+    for (int task = 0; task < tasks_; ++task) outputs_[task].chains = engine_.save(task);
+    return std::move(outputs_);
   }
-
-  std::vector<StoredDraw> take_draws() { return joined(std::move(effects_.draws())); }
 
  private:
-  template <class T>
-  static std::vector<T> joined(std::vector<std::vector<T>> parts) {
-    std::vector<T> whole;
-    for (std::vector<T>& part : parts)
-      std::move(part.begin(), part.end(), std::back_inserter(whole));
-    return whole;
-  }
-
-  std::vector<StoredDraw> compressed_effects() {
-    const std::vector<float> effects = engine_.effects();
-    std::vector<StoredDraw> draws(chains_);
-    for (int chain = 0; chain < chains_; ++chain) {
-      draws[chain] =
-          compress_draw(&effects[chain * panel_.padded_markers()], panel_.genotypes.markers);
+  void store_draws() {
+    const PanelSource& panel = batch_.panel;
+    for (int task = 0; task < tasks_; ++task) {
+      const std::vector<float> effects = engine_.effects(task);
+      for (int chain = 0; chain < batch_.chains; ++chain) {
+        outputs_[task].draws.push_back(
+            compress_draw(&effects[chain * panel.padded_markers()], panel.genotypes.markers));
+      }
     }
-    return draws;
   }
 
   void fetch_traces() {
-    const std::vector<double> recent = engine_.recent_traces();
-    const Index width = static_cast<Index>(recent.size()) / chains_ / kRecentDraws;
-    for (; fetched_ < kept_; ++fetched_) {
-      std::vector<double> values;
-      for (Index chain = 0; chain < chains_; ++chain) {
-        const double* row = &recent[(chain * kRecentDraws + fetched_ % kRecentDraws) * width];
-        traces_.parameters.insert(traces_.parameters.end(), row, row + width - traced_);
-        values.insert(values.end(), row + width - traced_, row + width);
+    const auto traced = static_cast<Index>(batch_.traced_slots.size());
+    for (int task = 0; task < tasks_; ++task) {
+      TaskOutput& output = outputs_[task];
+      const std::vector<double> recent = engine_.recent_traces(task);
+      const Index width = static_cast<Index>(recent.size()) / batch_.chains / kRecentDraws;
+      for (int draw = fetched_; draw < kept_; ++draw) {
+        for (Index chain = 0; chain < batch_.chains; ++chain) {
+          const double* row = &recent[(chain * kRecentDraws + draw % kRecentDraws) * width];
+          output.parameters.insert(output.parameters.end(), row, row + width - traced);
+          if ((draw + 1) % plan_.trace_stride != 0) continue;
+          output.values.insert(output.values.end(), row + width - traced, row + width);
+        }
       }
-      values_.offer(fetched_ + 1, [&] { return values; });
     }
+    fetched_ = kept_;
   }
 
   BayesEngine& engine_;
-  const PanelSource& panel_;
-  int chains_;
-  Index traced_;
-  int kept_ = 0;
-  int fetched_ = 0;
-  Traces traces_;
-  ThinnedStore<std::vector<double>> values_;
-  ThinnedStore<std::vector<StoredDraw>> effects_;
+  const BayesBatch& batch_;
+  ChainPlan plan_;
+  int tasks_;
+  int kept_;
+  int fetched_;
+  std::vector<TaskOutput> outputs_;
 };
 
 }  // namespace
 
-BayesResult run_chains(const Backend& backend, const BayesModel& model, ChainPlan plan, Team& team,
-                       const ChainMonitor& monitor) {
-  BayesResult result;
+BayesResult run_chains(const Backend& backend, const BayesBatch& batch,
+                       std::vector<SavedChains> saved, const ChainPlan& plan, Team& team,
+                       const std::function<void(int)>& progress) {
+  const auto tasks = static_cast<int>(batch.tasks.size());
+  Timing timing;
   Stopwatch stopwatch;
-  const std::unique_ptr<BayesEngine> engine = backend.bayes_engine(model, plan.chains, team);
-  synchronise(*engine, 0);
-  result.timing.setup = stopwatch.lap();
-  Recorder recorder(*engine, model, plan);
+  const std::unique_ptr<BayesEngine> engine = backend.bayes_engine(batch, team);
+  if (plan.done > 0) engine->restore(saved, plan.done);
+  saved.clear();
+  synchronise(*engine, tasks, plan.done);
+  timing.setup = stopwatch.lap();
+  Recorder recorder(*engine, batch, plan);
   Pacer pacer;
-  for (int done = 0; done < plan.iterations;) {
+  int done = plan.done;
+  while (done < plan.iterations) {
     engine->iterate();
     if (++done % kRebuildInterval == 0) engine->rebuild_values();
-    if (done > plan.burn_in && (done - plan.burn_in) % plan.thin == 0) recorder.keep();
-    if (pacer.is_due() || done == plan.burn_in || done == plan.iterations) {
-      synchronise(*engine, done);
-      pacer.waited();
-      team.poll();
-      monitor.progress(done);
-    }
-    if (done == plan.burn_in) result.timing.burn_in = stopwatch.lap();
-    if (done == plan.iterations) {
-      result.timing.sampling += stopwatch.lap();
-      plan.iterations = std::max(done, monitor.review(recorder.traces()));
-      stopwatch.lap();
-    }
-  }
-  summarise(engine->tallies(), plan, result);
-  result.draws = recorder.take_draws();
-  return result;
-}
-
-std::vector<double> value_variances(const Backend& backend, const GenotypeView& genotypes,
-                                    const std::vector<double>& marker_mean,
-                                    const std::vector<StoredDrawView>& stored, Team& team) {
-  PanelSource source{genotypes, std::vector<int>(genotypes.individuals)};
-  std::iota(source.rows.begin(), source.rows.end(), 0);
-  // Draws are scored in equal batches, as though they came from that many chains.
-  const auto draws = static_cast<int>(stored.size());
-  int chains = std::min(draws, kMostDrawsAtOnce);
-  while (draws % chains != 0) --chains;
-  const auto engine = backend.value_engine(source, marker_mean, chains, team);
-  for (int batch = 0; batch < draws / chains; ++batch) {
-    std::vector<float> effects(chains * source.padded_markers());
-    for (int chain = 0; chain < chains; ++chain) {
-      float* into = &effects[chain * source.padded_markers()];
-      if (!stored[batch * chains + chain].expand(genotypes.markers, into)) {
-        throw NumericalError("The fit's stored draws do not match its markers.");
-      }
-    }
-    engine->add(effects, batch + 1);
+    if (plan.kept_by(done) > plan.kept_by(done - 1)) recorder.keep();
+    if (!pacer.is_due() && done != plan.burn_in && done != plan.iterations) continue;
+    synchronise(*engine, tasks, done);
+    pacer.waited();
     team.poll();
+    progress(done);
+    (done <= plan.burn_in ? timing.burn_in : timing.sampling) += stopwatch.lap();
+    if (timing.burn_in + timing.sampling >= plan.seconds) break;
   }
-  return pool(engine->moments(), chains, draws / chains).variance;
+  return {done, recorder.finish(), timing};
 }
 
 }  // namespace cubreed

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -8,32 +9,27 @@
 
 namespace cubreed {
 
+/// A stretch of the chains. Stretches run one after another give the very chains of a long one.
 struct ChainPlan {
-  int chains = 1;
-  int iterations = 0;  // Burn-in included.
+  int done = 0;        // Iterations before it.
+  int iterations = 0;  // At its end, burn-in included.
   int burn_in = 0;
   int thin = 1;
+  int draw_stride = 1;        // Of the kept draws, every such one has its effects stored,
+  int trace_stride = 1;       // and every such one its traced individuals.
+  double seconds = HUGE_VAL;  // It ends early after this long.
 
-  int kept() const { return (iterations - burn_in) / thin; }
+  int kept_by(int iteration) const {
+    return iteration > burn_in ? (iteration - burn_in) / thin : 0;
+  }
 };
 
-struct Traces {
+/// What one task gave during a stretch.
+struct TaskOutput {
+  SavedChains chains;
   std::vector<double> parameters;  // Parameters by chains by kept draws.
-  std::vector<double> values;      // Traced individuals by chains by up to 1,000 of the kept draws.
-};
-
-/// Both run on the calling thread, and may throw.
-struct ChainMonitor {
-  /// Gets the iterations done, about 20 times a second.
-  std::function<void(int)> progress;
-  /// Gets the traces when the chains reach their length, and returns the length they should have.
-  /// Chains that go on are the very ones that a longer plan would have given.
-  std::function<int(const Traces&)> review;
-};
-
-struct PooledMoments {
-  std::vector<double> mean;
-  std::vector<double> variance;  // NaN from a single draw.
+  std::vector<double> values;      // Traced individuals by chains by their draws.
+  std::vector<StoredDraw> draws;   // Chains by stored draws.
 };
 
 /// Wall time, in seconds.
@@ -44,21 +40,15 @@ struct Timing {
 };
 
 struct BayesResult {
-  PooledMoments effect;
-  std::vector<double> inclusion;
-  PooledMoments value;            // By slot.
-  PooledMoments location;         // The model matrix's columns, then all levels.
-  std::vector<StoredDraw> draws;  // Chains by stored draws.
+  int done = 0;
+  std::vector<TaskOutput> tasks;
   Timing timing;
 };
 
-/// Throws NumericalError if a chain leaves the finite numbers.
-BayesResult run_chains(const Backend& backend, const BayesModel& model, ChainPlan plan, Team& team,
-                       const ChainMonitor& monitor);
-
-/// Each individual's variance of x'a over the draws, where x is its counts less `marker_mean`.
-std::vector<double> value_variances(const Backend& backend, const GenotypeView& genotypes,
-                                    const std::vector<double>& marker_mean,
-                                    const std::vector<StoredDrawView>& stored, Team& team);
+/// `saved` is by task, and unused at the chains' start. `progress` gets the iterations done, about
+/// 20 times a second, and may throw. Throws NumericalError if a chain leaves the finite numbers.
+BayesResult run_chains(const Backend& backend, const BayesBatch& batch,
+                       std::vector<SavedChains> saved, const ChainPlan& plan, Team& team,
+                       const std::function<void(int)>& progress);
 
 }  // namespace cubreed

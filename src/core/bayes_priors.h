@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 
-// The full conditionals of BayesC's marker effects and variances; docs/methods.md derives them.
+// The full conditionals of the marker effects and the variances; docs/methods.md derives them.
 namespace cubreed {
 
 /// A scaled inverse chi-square prior. Infinite `df` fixes the variance at `mean`.
@@ -19,96 +19,188 @@ struct VariancePrior {
     if (is_fixed()) return mean;
     return (sum_of_squares + mean * (df - 2)) / random.chi_square(df + count);
   }
+
+  /// A start within a factor of two of the mean, so that R-hat can tell chains apart.
+  CUBREED_SHARED double start(RandomStream random) const {
+    return is_fixed() ? mean : mean * pow(4.0, random.uniform() - 0.5);
+  }
 };
 
-/// The effects that are not zero.
-struct EffectTotals {
-  double count;
-  double sum_of_squares;
-};
-
+/// Every marker prior. A locus is in class 0, with no effect, or in a class c whose variance is
+/// ratio[c] times the `scale`. With `own_variances` there is one such class, and each locus has a
+/// variance of its own, whose mean is the scale.
+///
+/// Its parameters are the scale and then each class's share. Their totals, in the same order, are
+/// the sum of scale_term() and the number of loci in each class but the first.
 struct MarkerPrior {
-  VariancePrior included;  // Of the marker variance times (1 - prob_zero).
-  double markers = 0;      // Those that vary.
-  double prob_zero = 0;    // Unused if it is estimated.
-  bool estimate_prob_zero = false;
+  static constexpr int kMostClasses = 8;
+  static constexpr int kScale = 0;
+  static constexpr int kShares = 1;
 
-  CUBREED_SHARED VariancePrior marker_variance(double current_prob_zero) const {
-    return {included.mean / (1 - current_prob_zero), included.df};
-  }
+  VariancePrior average;  // Of the variance of an effect, over the loci both in and out.
+  double markers = 0;     // Those that vary.
+  int classes = 0;
+  double ratio[kMostClasses] = {};  // Rising from 0 to 1.
+  double share[kMostClasses] = {};  // Unused if they are estimated.
+  bool estimate_shares = false;
+  bool own_variances = false;
+  /// With own variances, the average has a gamma prior of this shape. Infinity fixes it.
+  double shape = HUGE_VAL;
 
-  /// The log density of q = 1 - prob_zero, up to a constant, with the marker variance integrated
-  /// out.
-  CUBREED_SHARED double log_density(double q, EffectTotals totals) const {
-    const double indicators = 1.5 * totals.count * log(q) + (markers - totals.count) * log1p(-q);
-    const double spread = q * totals.sum_of_squares / included.mean;
-    if (included.is_fixed()) return indicators - spread / 2;
-    return indicators - (included.df + totals.count) / 2 * log1p(spread / (included.df - 2));
-  }
+  CUBREED_SHARED int parameters() const { return kShares + classes; }
 
-  /// One step of a slice sampler that shrinks the whole of (0, 1) (Neal 2003).
-  CUBREED_SHARED double draw_prob_zero(double current, EffectTotals totals,
-                                       RandomStream random) const {
-    const double from = 1 - current;
-    const double level = log_density(from, totals) + log(random.uniform());
-    double low = 0;
-    double high = 1;
-    // The bracket closes on `from` long before this; only a NaN density gets to the end.
-    for (int attempt = 0; attempt < 500; ++attempt) {
-      const double q = low + (high - low) * random.uniform();
-      if (log_density(q, totals) > level) return 1 - q;
-      (q < from ? low : high) = q;
+  /// `stream(k)` gives the random numbers for parameter k.
+  template <class Streams>
+  CUBREED_SHARED void start(double* now, const Streams& stream) const {
+    double* shares = now + kShares;
+    for (int c = 0; c < classes; ++c) shares[c] = share[c];
+    if (estimate_shares) {
+      // A twentieth to a half of the loci are in, and each class has as much of the variance.
+      const double included = 0.5 * pow(0.1, stream(kShares).uniform());
+      double total = 0;
+      for (int c = 1; c < classes; ++c) total += 1 / ratio[c];
+      for (int c = 1; c < classes; ++c) shares[c] = included / ratio[c] / total;
+      shares[0] = 1 - included;
     }
-    return current;
-  }
-};
-
-/// The conditional of one locus, given everything else, in one iteration of one chain.
-/// `xx` is the locus's x'Wx, and rhs is x'W(e + x a) at its current effect a.
-class LocusSampler {
- public:
-  struct Variances {
-    double residual;
-    double marker;
-    double prob_zero;
-  };
-
-  CUBREED_SHARED LocusSampler(RandomKey key, int chain, int iteration, Variances variances)
-      : key_(key),
-        chain_(chain),
-        iteration_(iteration),
-        residual_(variances.residual),
-        ridge_(variances.residual / variances.marker),
-        odds_zero_(variances.prob_zero / (1 - variances.prob_zero)) {}
-
-  /// The locus is in the model if rhs^2 exceeds this: the usual test of a uniform against the
-  /// chance of inclusion, solved for rhs^2.
-  CUBREED_SHARED float threshold(Index marker, double xx) const {
-    const double u = stream(Purpose::kInclusion, marker).uniform();
-    const double lhs = xx + ridge_;
-    const double odds = u / (1 - u) * odds_zero_ * sqrt(lhs / ridge_);
-    return static_cast<float>(2 * residual_ * lhs * log(odds));
+    const bool is_fixed = own_variances && shape == HUGE_VAL;
+    now[kScale] = (is_fixed ? average.mean : average.start(stream(kScale))) / mean_ratio(shares);
   }
 
-  /// The effect of a locus that is in the model is rhs * gain + noise.
-  CUBREED_SHARED float gain(double xx) const { return static_cast<float>(1 / (xx + ridge_)); }
+  /// Draws the class of a locus given its effect. For one that is out, it is the class that the
+  /// locus would have if it were in.
+  CUBREED_SHARED int draw_class(const double* now, double effect, RandomStream random) const {
+    if (classes == 2) return 1;
+    const double spread = effect * effect / (2 * now[kScale]);
+    double below[kMostClasses] = {};
+    for (int c = 1; c < classes; ++c) {
+      const double density = effect == 0 ? 1 : exp(spread - spread / ratio[c]) / sqrt(ratio[c]);
+      below[c] = below[c - 1] + now[kShares + c] * density;
+    }
+    const double point = random.uniform() * below[classes - 1];
+    int c = 1;
+    while (c < classes - 1 && below[c] <= point) ++c;
+    return c;
+  }
 
-  CUBREED_SHARED float noise(Index marker, double xx) const {
-    const double z = stream(Purpose::kEffect, marker).normal();
-    return static_cast<float>(z * sqrt(residual_ / (xx + ridge_)));
+  /// Draws the variance of a locus given its effect, in the same way.
+  CUBREED_SHARED double locus_variance(const double* now, double effect,
+                                       RandomStream random) const {
+    if (!own_variances) return now[kScale] * ratio[draw_class(now, effect, random)];
+    const VariancePrior own{now[kScale], average.df};
+    return own.draw(effect * effect, effect == 0 ? 0 : 1, random);
+  }
+
+  /// What a locus that is in the model says of the scale.
+  CUBREED_SHARED double scale_term(const double* now, double effect, RandomStream random) const {
+    if (own_variances) return 1 / locus_variance(now, effect, random);
+    return effect * effect / ratio[draw_class(now, effect, random)];
+  }
+
+  template <class Streams>
+  CUBREED_SHARED void draw(double* now, const double* total, const Streams& stream) const {
+    Totals totals{total[kScale], 0};
+    for (int c = 1; c < classes; ++c) totals.included += total[kShares + c];
+    for (int c = 1; estimate_shares && c < classes; ++c) {
+      draw_share(now + kShares, c, total[kShares + c], totals, stream(kShares + c));
+    }
+    now[kScale] = draw_scale(mean_ratio(now + kShares), totals, stream(kScale));
   }
 
  private:
-  CUBREED_SHARED RandomStream stream(Purpose purpose, Index marker) const {
-    return {key_, chain_, iteration_, purpose, marker};
+  struct Totals {
+    double scale;
+    double included;
+  };
+
+  CUBREED_SHARED double mean_ratio(const double* shares) const {
+    double mean = 0;
+    for (int c = 1; c < classes; ++c) mean += shares[c] * ratio[c];
+    return mean;
   }
 
-  RandomKey key_;
-  int chain_;
-  int iteration_;
-  double residual_;
-  double ridge_;
-  double odds_zero_;
+  /// With own variances: the rate that they add to the gamma density of the average.
+  CUBREED_SHARED double added_rate(double s, Totals totals) const {
+    return (average.df - 2) * totals.scale / (2 * s);
+  }
+
+  CUBREED_SHARED double draw_scale(double s, Totals totals, RandomStream random) const {
+    if (!own_variances) {
+      const VariancePrior prior{average.mean / s, average.df};
+      return prior.draw(totals.scale, totals.included, random);
+    }
+    if (shape == HUGE_VAL) return average.mean / s;
+    const double rate = shape / average.mean + added_rate(s, totals);
+    return random.chi_square(2 * shape + totals.included * average.df) / (2 * rate * s);
+  }
+
+  /// The log density of the loci that are in, up to a constant, where the mean ratio is `s`. The
+  /// scale is integrated out.
+  CUBREED_SHARED double log_density(double s, Totals totals) const {
+    const double df = average.df;
+    if (own_variances) {
+      const double added_shape = totals.included * df / 2;
+      const double spread = average.mean * added_rate(s, totals);
+      return -added_shape * log(s) -
+             (shape == HUGE_VAL ? spread : (shape + added_shape) * log1p(spread / shape));
+    }
+    const double spread = s * totals.scale / average.mean;
+    return totals.included / 2 * log(s) -
+           (average.is_fixed() ? spread : (df + totals.included) * log1p(spread / (df - 2))) / 2;
+  }
+
+  /// Draws the share of class `c`, while the others keep their proportions. It is one step of a
+  /// slice sampler that shrinks the whole of (0, 1) (Neal 2003).
+  CUBREED_SHARED void draw_share(double* shares, int c, double members, Totals totals,
+                                 RandomStream random) const {
+    const double from = shares[c];
+    shares[c] = 0;
+    double rest = 0;
+    for (int other = 0; other < classes; ++other) rest += shares[other];
+    const double rest_ratio = mean_ratio(shares) / rest;
+    const auto density = [&](double x) {
+      return members * log(x) + (markers - members + classes - 2) * log1p(-x) +
+             log_density(x * ratio[c] + (1 - x) * rest_ratio, totals);
+    };
+    const double level = density(from) + log(random.uniform());
+    double low = 0;
+    double high = 1;
+    double x = from;
+    // The bracket closes on `from` long before this; only a NaN density gets to the end.
+    for (int attempt = 0; attempt < 500; ++attempt) {
+      x = low + (high - low) * random.uniform();
+      if (density(x) > level) break;
+      (x < from ? low : high) = x;
+    }
+    for (int other = 0; other < classes; ++other) shares[other] *= (1 - x) / rest;
+    shares[c] = x;
+  }
+};
+
+/// The conditional of one locus, given its variance and everything else. `xx` is its x'Wx, and rhs
+/// is x'W(e + x a) at its current effect a.
+struct LocusSampler {
+  RandomStream inclusion;
+  RandomStream effect;
+  double residual;
+  double ridge;  // The residual variance over the locus's own.
+  double prob_zero;
+
+  /// The locus is in the model if rhs^2 exceeds this: the usual test of a uniform against the
+  /// chance of inclusion, solved for rhs^2.
+  CUBREED_SHARED float threshold(double xx) const {
+    if (prob_zero == 0) return -HUGE_VALF;
+    const double u = RandomStream(inclusion).uniform();
+    const double lhs = xx + ridge;
+    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge);
+    return static_cast<float>(2 * residual * lhs * log(odds));
+  }
+
+  /// The effect of a locus that is in the model is rhs * gain + noise.
+  CUBREED_SHARED float gain(double xx) const { return static_cast<float>(1 / (xx + ridge)); }
+
+  CUBREED_SHARED float noise(double xx) const {
+    return static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)));
+  }
 };
 
 }  // namespace cubreed

@@ -1,105 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <numeric>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "core/bayes_chain.h"
 #include "core/bayes_model.h"
+#include "core/errors.h"
 
 namespace cubreed {
-
-/// Positions among a chain's parameters. The variances of the random terms follow.
-enum Parameter : int { kGenetic, kResidual, kMarker, kProbZero, kFirstRandomVariance };
-
-/// Welford's running mean and sum of squared deviations.
-struct Moments {
-  double mean;
-  double squares;
-
-  /// `share` is one over the number of values, this one included.
-  CUBREED_SHARED void add(double value, double share) {
-    const double deviation = value - mean;
-    mean += deviation * share;
-    squares += deviation * (value - mean);
-  }
-};
-
-/// The records of each group, in a back end's memory.
-struct RecordGroups {
-  const int* start = nullptr;  // By group, and one past the last.
-  const int* record = nullptr;
-};
-
-/// A model and its chains, as pointers into a back end's memory. Kernels take it by value.
-/// Whatever depends on the trait is a PerChain, so no kernel assumes that chains share a trait.
-struct BayesState {
-  RandomKey key;
-  Index markers = 0;
-  Index records = 0;
-  Index recorded = 0;  // Individuals with records.
-  Index swept = 0;     // Slots that the sweep visits: `recorded`, padded.
-  int coefficients = 0;
-  int terms = 0;
-  int flat_terms = 0;  // 0 or 1.
-  int flat_levels = 0;
-  int levels = 0;  // Of all terms, numbered in one sequence.
-  int parameters = 0;
-  MarkerPrior marker_prior;
-  VariancePrior residual_prior;
-
-  // The layout of the records.
-  const int* record_slot = nullptr;
-  const int* record_level = nullptr;  // Records by terms, column-major.
-  const int* term_start = nullptr;    // Each term's first level, and one past the last.
-  RecordGroups by_slot;
-  RecordGroups by_level;
-
-  // The trait.
-  PerChain<const VariancePrior> term_prior;
-  PerChain<const int> marker_varies;
-  PerChain<const double> response;
-  PerChain<const double> weight;
-  PerChain<const double> slot_weight;  // Summed over an individual's records.
-  PerChain<const double> level_weight;
-  PerChain<const double> basis;
-  PerChain<const double> to_fixed_effects;
-
-  // The chains' current values.
-  Effects genetics;
-  PerChain<int> iteration;  // How many are complete.
-  PerChain<double> parameter;
-  PerChain<double> coefficient;
-  PerChain<double> level;
-
-  // Working space.
-  PerChain<double> basis_fit;  // By record: basis * coefficients.
-  PerChain<double> residual;   // By record, while coefficients are drawn.
-  PerChain<double> target;     // By slot: the sweep's residual is target - slot_weight * value.
-  PerChain<double> total;      // By parameter: the sum that its update needs.
-  PerChain<double> shift;
-
-  CUBREED_SHARED RandomStream stream(int chain, Purpose purpose, Index index) const {
-    return {key, chain, *iteration[chain], purpose, index};
-  }
-
-  CUBREED_SHARED LocusSampler locus_sampler(int chain) const {
-    const double* now = parameter[chain];
-    return {key, chain, *iteration[chain], {now[kResidual], now[kMarker], now[kProbZero]}};
-  }
-
-  CUBREED_SHARED int variance_of(int term) const {
-    return kFirstRandomVariance + term - flat_terms;
-  }
-
-  /// The record less every effect. It is never carried from step to step, so it cannot drift.
-  CUBREED_SHARED double residual_of(int chain, Index record) const {
-    double rest = response[chain][record] - basis_fit[chain][record];
-    for (int term = 0; term < terms; ++term) {
-      rest -= level[chain][record_level[term * records + record]];
-    }
-    return rest - genetics.value[chain][record_slot[record]];
-  }
-};
 
 /// Records sorted into groups, on the host.
 struct Grouping {
@@ -121,71 +34,269 @@ struct Grouping {
   }
 };
 
+/// A batch and its chains in an executor's memory. The chains start with every value at zero.
 template <class Executor>
-void upload_terms(Executor& executor, const BayesModel& model, BayesState& state) {
-  std::vector<int> term_start{0};
-  std::vector<int> record_level;
-  for (const FactorTerm& term : model.terms) {
-    for (const int level : term.level) record_level.push_back(term_start.back() + level);
-    term_start.push_back(term_start.back() + term.levels);
+class BayesState {
+ public:
+  BayesState(Executor& executor, const BayesBatch& batch)
+      : executor_(executor),
+        per_task_(batch.chains),
+        traced_slot_(executor.upload(batch.traced_slots)),
+        saved_(batch.tasks.size()) {
+    term_starts_.reserve(batch.tasks.size());
+    make_sweep_state(batch);
+    std::vector<Chain> chains;
+    for (const BayesTask& task : batch.tasks) add_chains(batch, task, chains);
+    sweep_.chains = executor.upload(chains);
   }
-  const Grouping by_level(record_level, term_start.back(), model.weight);
-  state.terms = static_cast<int>(model.terms.size());
-  state.flat_terms = model.flat_terms();
-  state.flat_levels = model.flat_levels();
-  state.levels = term_start.back();
-  state.parameters = state.variance_of(state.terms);
-  state.record_level = executor.upload(record_level);
-  state.term_start = executor.upload(term_start);
-  state.term_prior = {executor.upload(model.term_priors), 0};
-  state.by_level = {executor.upload(by_level.start), executor.upload(by_level.record)};
-  state.level_weight = {executor.upload(by_level.weight), 0};
-}
 
-template <class Executor>
-void upload_records(Executor& executor, const BayesModel& model, BayesState& state) {
-  state.records = static_cast<Index>(model.response.size());
-  state.recorded = model.recorded;
-  state.swept = round_up(model.recorded, kSlotMultiple);
-  state.coefficients = model.coefficients;
-  const Grouping by_slot(model.record_slot, state.swept, model.weight);
-  state.record_slot = executor.upload(model.record_slot);
-  state.by_slot = {executor.upload(by_slot.start), executor.upload(by_slot.record)};
-  state.slot_weight = {executor.upload(by_slot.weight), 0};
-  state.response = {executor.upload(model.response), 0};
-  state.weight = {executor.upload(model.weight), 0};
-  state.basis = {executor.upload(model.basis), 0};
-  state.to_fixed_effects = {executor.upload(model.to_fixed_effects), 0};
-}
+  const SweepState& sweep() const { return sweep_; }
+  /// For each chain, the first that has the same X'WX.
+  const std::vector<int>& gram_owners() const { return gram_owners_; }
+  /// Of the markers' additive columns. They are allocated with dominance alone.
+  const Effects& substitution() const { return substitution_; }
+  /// Each task's first chain, for its sizes. Only `term_start` points to the host's memory.
+  const std::vector<Chain>& outlines() const { return outlines_; }
 
-/// Copies the model to the executor's memory, with chains whose effects are all zero.
-template <class Executor>
-BayesState make_state(Executor& executor, const BayesModel& model, int chains) {
-  BayesState state;
-  state.key = model.key;
-  state.markers = model.panel.genotypes.markers;
-  state.marker_prior = model.marker_prior;
-  state.residual_prior = model.residual_prior;
-  std::vector<int> varies = model.marker_varies;
-  varies.resize(model.panel.padded_markers());
-  state.marker_varies = {executor.upload(varies), 0};
-  upload_records(executor, model, state);
-  upload_terms(executor, model, state);
+  void set_iteration(int done) {
+    executor_.overwrite(iteration_, std::vector<int>(sweep_.genetics.chains, done));
+  }
 
-  const auto doubles = [&](Index count) {
-    return executor.template allocate<double>(chains, count);
-  };
-  state.genetics = allocate_effects(executor, model.panel, model.marker_mean, chains);
-  state.iteration = executor.template allocate<int>(chains, 1);
-  state.parameter = doubles(state.parameters);
-  state.coefficient = doubles(state.coefficients);
-  state.level = doubles(state.levels);
-  state.basis_fit = doubles(state.records);
-  state.residual = doubles(state.records);
-  state.target = doubles(state.swept);
-  state.total = doubles(state.parameters);
-  state.shift = doubles(1);
-  return state;
-}
+  SavedChains save(int task) {
+    SavedChains saved;
+    for (const auto& [name, array] : saved_[task]) {
+      saved[name] = executor_.download(array.data, per_task_ * array.stride);
+    }
+    saved["effect"] = download_rows(sweep_.genetics.effect, task, outlines_[task].loci);
+    saved["value"] = download_rows(sweep_.genetics.value, task, outlines_[task].individuals);
+    return saved;
+  }
+
+  void restore(int task, const SavedChains& saved) {
+    const auto named = [&](const std::string& name, Index count) -> const std::vector<double>& {
+      const auto found = saved.find(name);
+      if (found == saved.end() || static_cast<Index>(found->second.size()) != per_task_ * count) {
+        throw NumericalError("The saved chains do not match their model.");
+      }
+      return found->second;
+    };
+    for (const auto& [name, array] : saved_[task]) {
+      executor_.overwrite(array.data, named(name, array.stride));
+    }
+    upload_rows(sweep_.genetics.effect, task, named("effect", outlines_[task].loci));
+    upload_rows(sweep_.genetics.value, task, named("value", outlines_[task].individuals));
+  }
+
+ private:
+  void make_sweep_state(const BayesBatch& batch) {
+    const int chains = batch.all_chains();
+    sweep_.swept = round_up(batch.swept, kSlotMultiple);
+    std::vector<std::vector<double>> centres;
+    std::vector<std::vector<double>> weights;
+    for (const BayesTask& task : batch.tasks) {
+      centres.push_back(batch.panel.centres(task.locus_mean));
+      weights.push_back(Grouping(task.record_slot, sweep_.swept, task.weight).weight);
+      // The means are over the individuals with records, so the weights settle them too.
+      const auto owner =
+          std::find(weights.begin(), weights.end(), weights.back()) - weights.begin();
+      gram_owners_.insert(gram_owners_.end(), per_task_, static_cast<int>(owner) * per_task_);
+    }
+    const PerChain<const double> centre = upload_for_chains(centres);
+    sweep_.genetics = allocate_effects(executor_, batch.panel, centre, chains);
+    if (batch.has_dominance()) {
+      substitution_ = allocate_effects(executor_, batch.panel, centre, chains);
+    }
+    sweep_.slot_weight = upload_for_chains(weights);
+    sweep_.target = executor_.template allocate<double>(chains, sweep_.swept);
+    iteration_ = executor_.template allocate<int>(chains, 1).data;
+  }
+
+  /// A copy for each chain, unless all are alike, so that the sweep's kernels look nothing up.
+  PerChain<const double> upload_for_chains(const std::vector<std::vector<double>>& by_task) {
+    if (gram_owners_.back() == 0 && std::is_sorted(gram_owners_.begin(), gram_owners_.end())) {
+      return {executor_.upload(by_task.front()), 0};
+    }
+    const auto chains = static_cast<int>(gram_owners_.size());
+    const auto copies =
+        executor_.template allocate<double>(chains, static_cast<Index>(by_task.front().size()));
+    for (int chain = 0; chain < chains; ++chain) {
+      executor_.overwrite(copies[chain], by_task[chain / per_task_]);
+    }
+    return {copies.data, copies.stride};
+  }
+
+  RecordGroups upload_groups(const std::vector<int>& group, Index groups, const BayesTask& task) {
+    const Grouping grouping(group, groups, task.weight);
+    return {executor_.upload(grouping.start), executor_.upload(grouping.record),
+            executor_.upload(grouping.weight)};
+  }
+
+  void upload_records(const BayesTask& task, TaskView& view) {
+    std::vector<int> recorded = task.record_slot;
+    recorded.erase(std::unique(recorded.begin(), recorded.end()), recorded.end());
+    view.records = static_cast<Index>(task.response.size());
+    view.recorded = static_cast<Index>(recorded.size());
+    view.coefficients = task.coefficients;
+    view.record_slot = executor_.upload(task.record_slot);
+    view.recorded_slot = executor_.upload(recorded);
+    view.by_slot = upload_groups(task.record_slot, sweep_.swept, task);
+    view.weight = executor_.upload(task.weight);
+    view.basis = executor_.upload(task.basis);
+    view.to_fixed_effects = executor_.upload(task.to_fixed_effects);
+  }
+
+  void upload_terms(const BayesTask& task, TaskView& view) {
+    std::vector<int>& term_start = term_starts_.emplace_back(1, 0);
+    std::vector<int> record_level;
+    for (const FactorTerm& term : task.terms) {
+      for (const int level : term.level) record_level.push_back(term_start.back() + level);
+      term_start.push_back(term_start.back() + term.levels);
+    }
+    view.terms = static_cast<int>(task.terms.size());
+    view.flat_terms = task.flat_terms();
+    view.flat_levels = task.flat_levels();
+    view.levels = term_start.back();
+    view.record_level = executor_.upload(record_level);
+    view.term_start = executor_.upload(term_start);
+    view.by_level = upload_groups(record_level, view.levels, task);
+  }
+
+  void upload_priors(const BayesTask& task, TaskView& view) {
+    view.sets = static_cast<int>(task.marker_priors.size());
+    view.first_random = kFirstOfPriors;
+    for (int set = 0; set < view.sets; ++set) {
+      view.marker_prior[set] = task.marker_priors[set];
+      view.first_of_prior[set] = view.first_random;
+      view.first_random += task.marker_priors[set].parameters();
+    }
+    view.residual_prior = task.residual_prior;
+    view.random_prior = executor_.upload(task.random_priors);
+    view.first_threshold = view.first_random + task.random_terms();
+    view.parameters = view.first_threshold + static_cast<int>(task.categories.start.size());
+  }
+
+  void upload_categories(const BayesTask& task, TaskView& view) {
+    const Categories& categories = task.categories;
+    view.categories = static_cast<int>(categories.start.size()) + 2;
+    view.category = executor_.upload(categories.of_record);
+    view.by_category = upload_groups(categories.of_record, view.categories, task);
+    view.offset = executor_.upload(categories.offset);
+    view.threshold_start = executor_.upload(categories.start);
+    view.threshold_step = executor_.upload(categories.step);
+  }
+
+  void upload_dominance(const DominanceTerms& dominance, TaskView& view) {
+    view.tilt = executor_.upload(dominance.tilt);
+    view.direction_base = dominance.direction_base;
+    view.direction_slope = executor_.upload(dominance.direction_slope);
+    view.direction_breeding_value = executor_.upload(dominance.direction_breeding_value);
+    view.direction_genetic_value = executor_.upload(dominance.direction_genetic_value);
+  }
+
+  TaskView upload_task(const BayesBatch& batch, const BayesTask& task) {
+    TaskView view{};
+    upload_records(task, view);
+    upload_terms(task, view);
+    upload_priors(task, view);
+    if (!task.categories.of_record.empty()) upload_categories(task, view);
+    if (view.has_dominance()) upload_dominance(task.dominance, view);
+    std::vector<int> varies = task.locus_varies;
+    varies.resize(batch.panel.padded_markers());
+    view.locus_varies = executor_.upload(varies);
+    view.key = task.key;
+    view.loci = batch.panel.genotypes.markers;
+    view.markers = view.loci / view.sets;
+    view.individuals = static_cast<Index>(batch.panel.rows.size());
+    view.traced = static_cast<int>(batch.traced_slots.size());
+    view.traced_slot = traced_slot_;
+    return view;
+  }
+
+  void add_chains(const BayesBatch& batch, const BayesTask& task, std::vector<Chain>& chains) {
+    const auto first = static_cast<int>(chains.size());
+    const TaskView view = upload_task(batch, task);
+    chains.resize(first + per_task_);
+    // Gives each of the task's chains an array, which is saved if it has a name.
+    const auto give = [&](auto pointer_of, Index count, const std::string& name = "") {
+      const PerChain<double> array = executor_.template allocate<double>(per_task_, count);
+      for (int k = 0; k < per_task_; ++k) pointer_of(chains[first + k]) = array[k];
+      if (!name.empty()) saved_[first / per_task_].emplace_back(name, array);
+    };
+    const auto give_moments = [&](Moments Tally::*moments, Index count, const std::string& name) {
+      give(
+          [=](Chain & c) -> auto& { return (c.tally.*moments).mean; }, count, name + "_mean");
+      give(
+          [=](Chain & c) -> auto& { return (c.tally.*moments).squares; }, count, name + "_squares");
+    };
+    give(std::mem_fn(&Chain::parameter), view.parameters, "parameter");
+    give(std::mem_fn(&Chain::coefficient), view.coefficients, "coefficient");
+    give(std::mem_fn(&Chain::level), view.levels, "level");
+    give_moments(&Tally::effect, view.loci, "effect");
+    give_moments(&Tally::substitution, view.loci - view.markers, "substitution");
+    give_moments(&Tally::value, view.individuals, "value");
+    give_moments(&Tally::location, view.coefficients + view.levels, "location");
+    give(
+        [](Chain & c) -> auto& { return c.tally.included; }, view.loci, "included");
+    give(
+        [](Chain & c) -> auto& { return c.tally.trace; }, Index{kRecentDraws} * view.trace_width());
+    give(std::mem_fn(&Chain::basis_fit), view.records);
+    give(std::mem_fn(&Chain::residual), view.records);
+    give(std::mem_fn(&Chain::total), view.parameters);
+    give(std::mem_fn(&Chain::shift), 1);
+    const auto response =
+        executor_.template allocate<double>(view.categories > 0 ? per_task_ : 1, view.records);
+    executor_.overwrite(response.data, task.response);
+    for (int k = 0; k < per_task_; ++k) {
+      Chain& chain = chains[first + k];
+      static_cast<TaskView&>(chain) = view;
+      chain.number = k;
+      chain.response = response[view.categories > 0 ? k : 0];
+      share_sweep_state(first + k, chain);
+    }
+    outlines_.emplace_back(chains[first]).term_start = term_starts_.back().data();
+  }
+
+  void share_sweep_state(int index, Chain& chain) const {
+    chain.iteration = iteration_ + index;
+    chain.effect = sweep_.genetics.effect[index];
+    chain.value = sweep_.genetics.value[index];
+    chain.target = sweep_.target[index];
+    chain.substitution = substitution_.effect[index];
+    chain.substituted_value = substitution_.value[index];
+  }
+
+  /// The first `count` elements of each of a task's chains.
+  template <class T>
+  std::vector<double> download_rows(PerChain<T> array, int task, Index count) {
+    const std::vector<T> padded =
+        executor_.download(array[task * per_task_], per_task_ * array.stride);
+    std::vector<double> rows(per_task_ * count);
+    for (int k = 0; k < per_task_; ++k) {
+      std::copy_n(&padded[k * array.stride], count, &rows[k * count]);
+    }
+    return rows;
+  }
+
+  template <class T>
+  void upload_rows(PerChain<T> array, int task, const std::vector<double>& rows) {
+    const Index count = static_cast<Index>(rows.size()) / per_task_;
+    std::vector<T> padded(per_task_ * array.stride);
+    for (int k = 0; k < per_task_; ++k) {
+      std::copy_n(&rows[k * count], count, &padded[k * array.stride]);
+    }
+    executor_.overwrite(array[task * per_task_], padded);
+  }
+
+  Executor& executor_;
+  int per_task_;  // Chains.
+  const int* traced_slot_;
+  SweepState sweep_;
+  Effects substitution_;
+  int* iteration_ = nullptr;  // By chain.
+  std::vector<int> gram_owners_;
+  std::vector<std::vector<int>> term_starts_;  // By task.
+  std::vector<Chain> outlines_;
+  std::vector<std::vector<std::pair<std::string, PerChain<double>>>> saved_;  // By task.
+};
 
 }  // namespace cubreed

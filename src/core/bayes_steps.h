@@ -1,212 +1,222 @@
 #pragma once
 
-#include "core/bayes_state.h"
+#include "core/bayes_chain.h"
+#include "core/steps.h"
 
-// Every Gibbs step but the marker sweep, written once for all back ends. An executor runs two kinds
-// of step, for all chains at once:
-//   each(chains, count, step) calls step(chain, index) for every index below count, in any order;
-//   sum(chains, shape, step) adds step.term(chain, segment, i) over i below step.length(segment),
-//   in an order fixed by the shape, and hands the total to step.finish(chain, segment, total).
+// The Gibbs steps for the fixed and random effects and the variances. They are steps (core/steps.h)
+// that take a Chain in place of its number, and one for each() has count(chain) indices.
 namespace cubreed {
 
-struct SumShape {
-  Index segments;
-  Index typical_length;
-};
-
-/// Spreads the chains' variances around their prior means, so that R-hat can tell them apart.
 struct StartChain {
-  BayesState s;
+  CUBREED_SHARED static Index count(const Chain&) { return 1; }
 
-  CUBREED_SHARED void operator()(int chain, Index) const {
-    double* now = s.parameter[chain];
-    const MarkerPrior& prior = s.marker_prior;
-    now[kProbZero] =
-        prior.estimate_prob_zero ? 1 - 0.5 * pow(0.1, uniform(chain, kProbZero)) : prior.prob_zero;
-    now[kMarker] = near(prior.marker_variance(now[kProbZero]), chain, kMarker);
-    now[kResidual] = near(s.residual_prior, chain, kResidual);
-    for (int term = s.flat_terms; term < s.terms; ++term) {
-      now[s.variance_of(term)] = near(s.term_prior[chain][term], chain, s.variance_of(term));
+  CUBREED_SHARED void operator()(const Chain& c, Index) const {
+    const auto stream = [&c](int parameter) { return c.stream(Purpose::kStart, parameter); };
+    c.parameter[kResidual] = c.residual_prior.start(stream(kResidual));
+    for (int set = 0; set < c.sets; ++set) {
+      const int first = c.first_of_prior[set];
+      c.marker_prior[set].start(c.parameter + first, [&](int k) { return stream(first + k); });
     }
-  }
-
-  CUBREED_SHARED double uniform(int chain, int parameter) const {
-    return s.stream(chain, Purpose::kStart, parameter).uniform();
-  }
-
-  CUBREED_SHARED double near(VariancePrior prior, int chain, int parameter) const {
-    return prior.is_fixed() ? prior.mean : prior.mean * pow(4.0, uniform(chain, parameter) - 0.5);
+    for (int k = c.first_random; k < c.first_threshold; ++k) {
+      c.parameter[k] = c.random_prior[k - c.first_random].start(stream(k));
+    }
+    for (int k = c.first_threshold; k < c.parameters; ++k) {
+      c.parameter[k] = c.threshold_start[k - c.first_threshold];
+    }
   }
 };
 
 struct StoreWeightedResiduals {
-  BayesState s;
+  CUBREED_SHARED static Index count(const Chain& c) { return c.coefficients > 0 ? c.records : 0; }
 
-  CUBREED_SHARED void operator()(int chain, Index record) const {
-    s.residual[chain][record] = s.weight[chain][record] * s.residual_of(chain, record);
+  CUBREED_SHARED void operator()(const Chain& c, Index record) const {
+    c.residual[record] = c.weight[record] * c.residual_of(record);
   }
 };
 
 /// The basis is orthonormal, so its coefficients are independent, with the residual's variance.
 struct DrawCoefficients {
-  BayesState s;
+  CUBREED_SHARED static SumShape shape(const Chain& c) { return {c.coefficients, c.records}; }
+  CUBREED_SHARED static Index length(const Chain& c, Index) { return c.records; }
 
-  CUBREED_SHARED Index length(Index) const { return s.records; }
-
-  CUBREED_SHARED double term(int chain, Index column, Index record) const {
-    return s.basis[chain][column * s.records + record] * s.residual[chain][record];
+  CUBREED_SHARED static double term(const Chain& c, Index column, Index record) {
+    return c.basis[column * c.records + record] * c.residual[record];
   }
 
-  CUBREED_SHARED void finish(int chain, Index column, double total) const {
-    const double z = s.stream(chain, Purpose::kCoefficient, column).normal();
-    s.coefficient[chain][column] += total + z * sqrt(s.parameter[chain][kResidual]);
+  CUBREED_SHARED static void finish(const Chain& c, Index column, double total) {
+    const double z = c.stream(Purpose::kCoefficient, column).normal();
+    c.coefficient[column] += total + z * sqrt(c.parameter[kResidual]);
   }
 };
 
 struct ApplyCoefficients {
-  BayesState s;
+  CUBREED_SHARED static Index count(const Chain& c) { return c.coefficients > 0 ? c.records : 0; }
 
-  CUBREED_SHARED void operator()(int chain, Index record) const {
+  CUBREED_SHARED void operator()(const Chain& c, Index record) const {
     double fit = 0;
-    for (int column = 0; column < s.coefficients; ++column) {
-      fit += s.basis[chain][column * s.records + record] * s.coefficient[chain][column];
+    for (int column = 0; column < c.coefficients; ++column) {
+      fit += c.basis[column * c.records + record] * c.coefficient[column];
     }
-    s.basis_fit[chain][record] = fit;
+    c.basis_fit[record] = fit;
   }
 };
 
 /// The levels of one term share no record, so they are independent.
 struct DrawLevels {
-  BayesState s;
   int which;
-  int first_level;
 
-  CUBREED_SHARED Index length(Index segment) const {
-    const int* start = s.by_level.start + first_level + segment;
-    return start[1] - start[0];
+  CUBREED_SHARED SumShape shape(const Chain& c) const {
+    if (which >= c.terms) return {0, 0};
+    return {c.levels_of(which), c.records / c.levels_of(which)};
   }
 
-  CUBREED_SHARED double term(int chain, Index segment, Index i) const {
-    const int record = s.by_level.record[s.by_level.start[first_level + segment] + i];
-    return s.weight[chain][record] * s.residual_of(chain, record);
+  CUBREED_SHARED Index length(const Chain& c, Index segment) const {
+    return c.by_level.size(c.term_start[which] + segment);
   }
 
-  CUBREED_SHARED void finish(int chain, Index segment, double total) const {
-    const Index level = first_level + segment;
-    const double* now = s.parameter[chain];
-    const double weight = s.level_weight[chain][level];
-    const double ridge = which < s.flat_terms ? 0 : now[kResidual] / now[s.variance_of(which)];
+  CUBREED_SHARED double term(const Chain& c, Index segment, Index i) const {
+    const int record = c.by_level.record[c.by_level.start[c.term_start[which] + segment] + i];
+    return c.weight[record] * c.residual_of(record);
+  }
+
+  CUBREED_SHARED void finish(const Chain& c, Index segment, double total) const {
+    const Index level = c.term_start[which] + segment;
+    const double residual = c.parameter[kResidual];
+    const double weight = c.by_level.weight[level];
+    const double ridge = which < c.flat_terms ? 0 : residual / c.parameter[c.variance_of(which)];
     const double lhs = weight + ridge;
-    const double z = s.stream(chain, Purpose::kLevel, level).normal();
-    double& effect = s.level[chain][level];
-    effect = (total + weight * effect) / lhs + z * sqrt(now[kResidual] / lhs);
+    const double z = c.stream(Purpose::kLevel, level).normal();
+    c.level[level] = (total + weight * c.level[level]) / lhs + z * sqrt(residual / lhs);
   }
 };
 
-/// Adding c to a random term's levels and taking it from the flat ones leaves the likelihood alone,
-/// so c follows the term's prior. Without this draw, a term of few large levels mixes very slowly.
+CUBREED_SHARED inline bool can_shift(const Chain& c, int term) {
+  return c.flat_terms > 0 && term >= c.flat_terms && term < c.terms;
+}
+
+/// Adding a constant to a random term's levels and taking it from the flat ones leaves the
+/// likelihood alone, so it follows the term's prior. Without this draw, a term of few large levels
+/// mixes very slowly.
 struct DrawShift {
-  BayesState s;
   int which;
 
-  CUBREED_SHARED Index length(Index) const { return s.term_start[which + 1] - s.term_start[which]; }
-
-  CUBREED_SHARED double term(int chain, Index, Index i) const {
-    return s.level[chain][s.term_start[which] + i];
+  CUBREED_SHARED SumShape shape(const Chain& c) const {
+    return can_shift(c, which) ? SumShape{1, c.levels_of(which)} : SumShape{0, 0};
   }
 
-  CUBREED_SHARED void finish(int chain, Index, double total) const {
-    const auto levels = static_cast<double>(length(0));
-    const double z = s.stream(chain, Purpose::kShift, which).normal();
-    *s.shift[chain] = z * sqrt(s.parameter[chain][s.variance_of(which)] / levels) - total / levels;
+  CUBREED_SHARED Index length(const Chain& c, Index) const { return c.levels_of(which); }
+
+  CUBREED_SHARED double term(const Chain& c, Index, Index i) const {
+    return c.level[c.term_start[which] + i];
+  }
+
+  CUBREED_SHARED void finish(const Chain& c, Index, double total) const {
+    const double levels = c.levels_of(which);
+    const double z = c.stream(Purpose::kShift, which).normal();
+    *c.shift = z * sqrt(c.parameter[c.variance_of(which)] / levels) - total / levels;
   }
 };
 
 /// Runs over the flat levels, then those of the random term.
 struct ApplyShift {
-  BayesState s;
-  int first_level;
+  int which;
 
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    if (i < s.flat_levels) {
-      s.level[chain][i] -= *s.shift[chain];
+  CUBREED_SHARED Index count(const Chain& c) const {
+    return can_shift(c, which) ? c.flat_levels + c.levels_of(which) : 0;
+  }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index i) const {
+    if (i < c.flat_levels) {
+      c.level[i] -= *c.shift;
     } else {
-      s.level[chain][first_level + i - s.flat_levels] += *s.shift[chain];
+      c.level[c.term_start[which] + i - c.flat_levels] += *c.shift;
     }
   }
 };
 
 /// Collapses an individual's records to the weighted sum that the markers have to explain.
 struct CollapseRecords {
-  BayesState s;
+  CUBREED_SHARED static Index count(const Chain& c) { return c.recorded; }
 
-  CUBREED_SHARED void operator()(int chain, Index slot) const {
-    double target = s.slot_weight[chain][slot] * s.genetics.value[chain][slot];
-    for (int at = s.by_slot.start[slot]; at < s.by_slot.start[slot + 1]; ++at) {
-      const int record = s.by_slot.record[at];
-      target += s.weight[chain][record] * s.residual_of(chain, record);
+  CUBREED_SHARED void operator()(const Chain& c, Index individual) const {
+    const int slot = c.recorded_slot[individual];
+    double target = c.by_slot.weight[slot] * c.value[slot];
+    for (int at = c.by_slot.start[slot]; at < c.by_slot.start[slot + 1]; ++at) {
+      const int record = c.by_slot.record[at];
+      target += c.weight[record] * c.residual_of(record);
     }
-    s.target[chain][slot] = target;
+    c.target[slot] = target;
   }
 };
 
-/// A segment for each parameter: the sum of squares behind a variance, and for prob_zero the number
-/// of loci in the model.
+/// A segment for each parameter: the sum of squares behind a variance, or a MarkerPrior's total.
 struct SumForParameters {
-  BayesState s;
-
-  CUBREED_SHARED const int* levels_of(Index parameter) const {
-    return s.term_start + s.flat_terms + parameter - kFirstRandomVariance;
+  CUBREED_SHARED static SumShape shape(const Chain& c) {
+    return {c.first_threshold, c.records > c.markers ? c.records : c.markers};
   }
 
-  CUBREED_SHARED Index length(Index parameter) const {
-    if (parameter == kGenetic) return s.recorded;
-    if (parameter == kResidual) return s.records;
-    if (parameter < kFirstRandomVariance) return s.markers;
-    return levels_of(parameter)[1] - levels_of(parameter)[0];
+  CUBREED_SHARED static Index length(const Chain& c, Index parameter) {
+    if (parameter < kFirstOfPriors) return parameter == kResidual ? c.records : 0;
+    if (parameter >= c.first_random) return c.levels_of(term_of(c, parameter));
+    return parameter == c.first_of_prior[set_of(c, parameter)] + MarkerPrior::kShares ? 0
+                                                                                      : c.markers;
   }
 
-  CUBREED_SHARED double term(int chain, Index parameter, Index i) const {
-    if (parameter == kMarker) return square(s.genetics.effect[chain][i]);
-    if (parameter == kProbZero) return static_cast<int>(s.genetics.effect[chain][i] != 0);
-    if (parameter == kGenetic) return square(s.genetics.value[chain][i]);
-    if (parameter == kResidual) return s.weight[chain][i] * square(s.residual_of(chain, i));
-    return square(s.level[chain][levels_of(parameter)[0] + i]);
+  CUBREED_SHARED static double term(const Chain& c, Index parameter, Index i) {
+    if (parameter == kResidual) return c.weight[i] * square(c.residual_of(i));
+    if (parameter >= c.first_random)
+      return square(c.level[c.term_start[term_of(c, parameter)] + i]);
+    const int set = set_of(c, parameter);
+    const Index locus = set * c.markers + i;
+    const double effect = c.effect[locus];
+    if (effect == 0) return 0;
+    const MarkerPrior& prior = c.marker_prior[set];
+    const double* now = c.parameter + c.first_of_prior[set];
+    const Index position = parameter - c.first_of_prior[set];
+    // Every segment makes the same draw for a locus.
+    const RandomStream random = c.stream(Purpose::kLocusTotal, locus);
+    if (position == MarkerPrior::kScale) return prior.scale_term(now, effect, random);
+    return prior.draw_class(now, effect, random) == position - MarkerPrior::kShares ? 1 : 0;
   }
 
-  CUBREED_SHARED void finish(int chain, Index parameter, double total) const {
-    s.total[chain][parameter] = total;
+  CUBREED_SHARED static void finish(const Chain& c, Index parameter, double total) {
+    c.total[parameter] = total;
   }
 
-  CUBREED_SHARED static double square(double x) { return x * x; }
+  CUBREED_SHARED static int set_of(const Chain& c, Index parameter) {
+    return c.has_dominance() && parameter >= c.first_of_prior[1] ? 1 : 0;
+  }
+
+  CUBREED_SHARED static int term_of(const Chain& c, Index parameter) {
+    return c.flat_terms + static_cast<int>(parameter) - c.first_random;
+  }
 };
 
 /// Ends the iteration.
 struct DrawParameters {
-  BayesState s;
+  CUBREED_SHARED static Index count(const Chain&) { return 1; }
 
-  CUBREED_SHARED void operator()(int chain, Index) const {
-    double* now = s.parameter[chain];
-    const double* total = s.total[chain];
-    const EffectTotals effects{total[kProbZero], total[kMarker]};
-    // X is centred on these same individuals, so their genetic values have mean zero.
-    now[kGenetic] = total[kGenetic] / static_cast<double>(s.recorded);
-    if (s.marker_prior.estimate_prob_zero) {
-      const RandomStream random = s.stream(chain, Purpose::kProbZero, 0);
-      now[kProbZero] = s.marker_prior.draw_prob_zero(now[kProbZero], effects, random);
+  CUBREED_SHARED void operator()(const Chain& c, Index) const {
+    const auto stream = [&c](int parameter) { return c.stream(Purpose::kParameter, parameter); };
+    const auto draw = [&](int parameter, VariancePrior prior, Index effects) {
+      c.parameter[parameter] =
+          prior.draw(c.total[parameter], static_cast<double>(effects), stream(parameter));
+    };
+    for (int set = 0; set < c.sets; ++set) {
+      const int first = c.first_of_prior[set];
+      c.marker_prior[set].draw(c.parameter + first, c.total + first,
+                               [&](int k) { return stream(first + k); });
     }
-    draw(chain, kMarker, s.marker_prior.marker_variance(now[kProbZero]), effects.count);
-    draw(chain, kResidual, s.residual_prior, static_cast<double>(s.records));
-    for (int term = s.flat_terms; term < s.terms; ++term) {
-      const int levels = s.term_start[term + 1] - s.term_start[term];
-      draw(chain, s.variance_of(term), s.term_prior[chain][term], levels);
+    draw(kResidual, c.residual_prior, c.records);
+    for (int term = c.flat_terms; term < c.terms; ++term) {
+      draw(c.variance_of(term), c.random_prior[term - c.flat_terms], c.levels_of(term));
     }
-    ++*s.iteration[chain];
-  }
-
-  CUBREED_SHARED void draw(int chain, int parameter, VariancePrior prior, double count) const {
-    const RandomStream random = s.stream(chain, Purpose::kVariance, parameter);
-    s.parameter[chain][parameter] = prior.draw(s.total[chain][parameter], count, random);
+    if (c.has_dominance()) {
+      double direction = c.direction_base;
+      for (int k = 0; k < c.coefficients; ++k) direction += c.direction_slope[k] * c.coefficient[k];
+      c.parameter[kDirection] = direction;
+    }
+    ++*c.iteration;
   }
 };
 

@@ -1,86 +1,90 @@
 #pragma once
 
-#include "core/backend.h"
-#include "core/bayes_state.h"
+#include "core/bayes_chain.h"
+#include "core/steps.h"
 
+// The steps that add a kept draw to a chain's Tally, in the form of core/bayes_steps.h. `share` is
+// one over the number of kept draws, this one included.
 namespace cubreed {
 
-/// What each chain gathers from its kept draws, in a back end's memory.
-struct BayesTally {
-  Index individuals = 0;
-  Index trace_width = 0;
-  const int* traced_slot = nullptr;
-  PerChain<Moments> effect;
-  PerChain<int> included;
-  PerChain<Moments> value;
-  PerChain<Moments> location;  // The model matrix's columns, then all levels.
-  PerChain<double> trace;      // As BayesEngine::recent_traces().
+/// The direction's part is left out, so that these are as sparse as the effects.
+struct FindSubstitutionEffects {
+  CUBREED_SHARED static Index count(const Chain& c) { return c.markers; }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index marker) const {
+    c.substitution[marker] =
+        static_cast<float>(c.effect[marker] + c.tilt[marker] * c.effect[c.markers + marker]);
+  }
 };
 
-template <class Executor>
-BayesTally make_tally(Executor& executor, const BayesModel& model, const BayesState& state,
-                      int chains) {
-  BayesTally tally;
-  tally.individuals = static_cast<Index>(model.panel.rows.size());
-  tally.trace_width = state.parameters + static_cast<Index>(model.traced_slots.size());
-  tally.traced_slot = executor.upload(model.traced_slots);
-  tally.effect = executor.template allocate<Moments>(chains, state.markers);
-  tally.included = executor.template allocate<int>(chains, state.markers);
-  tally.value = executor.template allocate<Moments>(chains, tally.individuals);
-  tally.location = executor.template allocate<Moments>(chains, state.coefficients + state.levels);
-  tally.trace = executor.template allocate<double>(chains, tally.trace_width * kRecentDraws);
-  return tally;
-}
+/// The variances of the breeding values and of the dominance deviations. The loci are centred on
+/// these same individuals, so both have mean zero.
+struct MeasureGeneticVariances {
+  CUBREED_SHARED static SumShape shape(const Chain& c) { return {c.sets, c.recorded}; }
+  CUBREED_SHARED static Index length(const Chain& c, Index) { return c.recorded; }
 
-// The steps below add kept draw number `draw`, counted from one; `share` is its reciprocal.
+  CUBREED_SHARED static double term(const Chain& c, Index set, Index individual) {
+    const int slot = c.recorded_slot[individual];
+    if (set == 0) return square(c.breeding_value(slot));
+    return square(c.value[slot] + c.parameter[kDirection] * c.direction_genetic_value[slot] -
+                  c.breeding_value(slot));
+  }
+
+  CUBREED_SHARED static void finish(const Chain& c, Index set, double total) {
+    c.parameter[set == 0 ? kGenetic : kDominance] = total / static_cast<double>(c.recorded);
+  }
+};
 
 struct KeepEffects {
-  Effects genetics;
-  BayesTally tally;
   double share;
 
-  CUBREED_SHARED void operator()(int chain, Index marker) const {
-    const float effect = genetics.effect[chain][marker];
-    tally.effect[chain][marker].add(effect, share);
-    tally.included[chain][marker] += effect != 0;
+  CUBREED_SHARED static Index count(const Chain& c) { return c.loci; }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index locus) const {
+    double effect = c.effect[locus];
+    c.tally.included[locus] += effect == 0 ? 0 : 1;
+    if (locus >= c.markers) {
+      const Index marker = locus - c.markers;
+      effect += c.parameter[kDirection];
+      c.tally.substitution.add(marker, c.effect[marker] + c.tilt[marker] * effect, share);
+    }
+    c.tally.effect.add(locus, effect, share);
   }
 };
 
 struct KeepValues {
-  PerChain<double> value;
-  PerChain<Moments> moments;
   double share;
 
-  CUBREED_SHARED void operator()(int chain, Index slot) const {
-    moments[chain][slot].add(value[chain][slot], share);
+  CUBREED_SHARED static Index count(const Chain& c) { return c.individuals; }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index slot) const {
+    c.tally.value.add(slot, c.breeding_value(slot), share);
   }
 };
 
 struct KeepLocations {
-  BayesState s;
-  BayesTally tally;
   double share;
 
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    double location = i < s.coefficients ? 0 : s.level[chain][i - s.coefficients];
-    if (i < s.coefficients + s.flat_levels) {
-      const double* row = s.to_fixed_effects[chain] + i * s.coefficients;
-      for (int k = 0; k < s.coefficients; ++k) location += row[k] * s.coefficient[chain][k];
+  CUBREED_SHARED static Index count(const Chain& c) { return c.coefficients + c.levels; }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index i) const {
+    double location = i < c.coefficients ? 0 : c.level[i - c.coefficients];
+    if (i < c.coefficients + c.flat_levels) {
+      const double* row = c.to_fixed_effects + i * c.coefficients;
+      for (int k = 0; k < c.coefficients; ++k) location += row[k] * c.coefficient[k];
     }
-    tally.location[chain][i].add(location, share);
+    c.tally.location.add(i, location, share);
   }
 };
 
-/// Runs over the parameters, then the traced individuals.
 struct KeepTraces {
-  BayesState s;
-  BayesTally tally;
-  Index draw;
+  int draw;  // Counted from one.
 
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    tally.trace[chain][(draw - 1) % kRecentDraws * tally.trace_width + i] =
-        i < s.parameters ? s.parameter[chain][i]
-                         : s.genetics.value[chain][tally.traced_slot[i - s.parameters]];
+  CUBREED_SHARED static Index count(const Chain& c) { return c.trace_width(); }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index i) const {
+    c.tally.trace[Index{draw - 1} % kRecentDraws * c.trace_width() + i] =
+        i < c.parameters ? c.parameter[i] : c.breeding_value(c.traced_slot[i - c.parameters]);
   }
 };
 

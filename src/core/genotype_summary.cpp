@@ -92,6 +92,7 @@ struct MarkerTerm {
   double unit;  // Of a code, in alleles.
   double centre;
   double slope;
+  double weight;
 };
 
 /// Two individuals at a time, from a table of what each half byte adds. It may run past the range's
@@ -105,7 +106,7 @@ void add_marker(Calls, const std::uint8_t* column, Range range, MarkerTerm term,
   for (int codes = 0; codes < 16; ++codes) {
     const Pair both{x[codes % 4], x[codes / 4]};
     added[codes] = both * term.slope;
-    squared[codes] = both * both;
+    squared[codes] = both * both * term.weight;
   }
   for (Index i = range.first; i < range.last; i += 4) {
     const unsigned codes = column[i / 4];
@@ -122,7 +123,7 @@ void add_marker(Dosages, const std::uint8_t* column, Range range, MarkerTerm ter
     const unsigned code = Dosages::get(column, i);
     const double x = code == Dosages::kMissing ? 0 : code * term.unit - term.centre;
     value[i] += x * term.slope;
-    sum_of_squares[i] += x * x;
+    sum_of_squares[i] += x * x * term.weight;
   }
 }
 
@@ -163,7 +164,8 @@ std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) 
 }
 
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
-                   const std::vector<double>& effect, Team& team) {
+                   const std::vector<double>& effect, Team& team,
+                   const std::vector<double>& weight) {
   const Index padded = round_up(genotypes.individuals, 4);
   Projection result{std::vector<double>(padded), std::vector<double>(padded)};
   const double unit = 1.0 / genotypes.codes_per_allele;
@@ -171,8 +173,8 @@ Projection project(const GenotypeView& genotypes, const std::vector<double>& mea
     for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
       if (std::isnan(mean[marker])) return;
       add_marker(coding, genotypes.column(marker), {first, last},
-                 {unit, mean[marker], effect[marker]}, result.value.data(),
-                 result.sum_of_squares.data());
+                 {unit, mean[marker], effect[marker], weight.empty() ? 1 : weight[marker]},
+                 result.value.data(), result.sum_of_squares.data());
     });
   });
   result.value.resize(genotypes.individuals);

@@ -25,14 +25,16 @@ std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
 /// Whether any count is not a whole number.
 bool has_fractions(const GenotypeView& genotypes, Team& team);
 
-/// For each individual, x'a and x'x in double precision, where x is its counts less `mean`.
+/// For each individual, x'a and the sum of x^2 times `weight` in double precision, where x is its
+/// counts less `mean`.
 struct Projection {
   std::vector<double> value;
   std::vector<double> sum_of_squares;
 };
 
-/// A missing call takes the mean. A marker whose mean is NaN is left out.
+/// A missing call takes the mean. A marker whose mean is NaN is left out. No `weight` means ones.
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
-                   const std::vector<double>& effect, Team& team);
+                   const std::vector<double>& effect, Team& team,
+                   const std::vector<double>& weight = {});
 
 }  // namespace cubreed

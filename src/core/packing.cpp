@@ -101,4 +101,12 @@ template void pack_counts(const double*, double, const GenotypeShape&, Team&, st
 template void unpack_counts(const GenotypeView&, int, Team&, int*);
 template void unpack_counts(const GenotypeView&, double, Team&, double*);
 
+void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed) {
+  team.for_each(calls.markers, [&](Index marker) {
+    const std::uint8_t* column = calls.column(marker);
+    std::transform(column, column + calls.column_bytes(), packed + marker * calls.column_bytes(),
+                   [](unsigned codes) { return codes & (0x55U | codes << 1); });
+  });
+}
+
 }  // namespace cubreed

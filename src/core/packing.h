@@ -36,4 +36,7 @@ struct Selection {
 void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
                       std::uint8_t* packed);
 
+/// Writes hard calls that are 1 where `calls` are 1, missing where they are missing, and else 0.
+void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed);
+
 }  // namespace cubreed

@@ -19,6 +19,13 @@ struct PanelSource {
   Index slots() const { return round_up(static_cast<Index>(rows.size()), kSlotMultiple); }
   Index padded_markers() const { return round_up(genotypes.markers, kMarkerMultiple); }
 
+  /// Each marker's mean code, from its mean count.
+  std::vector<double> centres(const std::vector<double>& mean) const {
+    std::vector<double> centre(padded_markers());
+    for (Index j = 0; j < genotypes.markers; ++j) centre[j] = mean[j] * genotypes.codes_per_allele;
+    return centre;
+  }
+
   /// Padding repeats the first individual, so that packing needs no test for it.
   std::vector<int> padded_rows() const {
     std::vector<int> padded = rows;
@@ -51,6 +58,14 @@ struct Move {
   float centre;
 };
 
+/// Lists of moves, end to end. Markers count from the panel's first, and rise within a list.
+struct MoveGroups {
+  std::vector<Move> moves;
+  std::vector<int> start{0};  // By list, and one past the last.
+
+  int size() const { return static_cast<int>(start.size()) - 1; }
+};
+
 /// Residuals are scaled by their largest size, or by this where all are zero.
 constexpr float kLeastPeak = 1e-20F;
 
@@ -61,18 +76,11 @@ CUBREED_SHARED inline double centred_product(double by_code, double missing, dou
   return by_code - Calls::kMissing * missing - centre * (all - missing);
 }
 
-/// Allocates Effects that are all zero. `mean` is in allele counts.
+/// Allocates Effects that are all zero.
 template <class Executor>
 Effects allocate_effects(Executor& executor, const PanelSource& source,
-                         const std::vector<double>& mean, int chains) {
-  const Index markers = source.padded_markers();
-  std::vector<double> centre(markers);
-  for (Index j = 0; j < source.genotypes.markers; ++j) {
-    centre[j] = mean[j] * source.genotypes.codes_per_allele;
-  }
-  return {chains,
-          {executor.upload(centre), 0},
-          executor.template allocate<float>(chains, markers),
+                         PerChain<const double> centre, int chains) {
+  return {chains, centre, executor.template allocate<float>(chains, source.padded_markers()),
           executor.template allocate<double>(chains, source.slots())};
 }
 

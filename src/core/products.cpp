@@ -165,7 +165,8 @@ void Multiplier::multiply(const CentredTable& left, const CentredTable& right,
 void Multiplier::multiply(const CodedGenotypes& left, const CodedGenotypes& right,
                           const BlockConsumer& finish) {
   const Layout layout(left.genotypes.individuals, right.genotypes.individuals,
-                      left.genotypes.is(right.genotypes), 1, engine_.tiling());
+                      left.genotypes.is(right.genotypes) && left.coding == right.coding, 1,
+                      engine_.tiling());
   Accumulator accumulator(engine_, layout.items(), left.genotypes.markers, true);
   const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
     engine_.stage(is_left ? left : right, items, depth, staged);

@@ -16,8 +16,8 @@ enum class Purpose : std::uint32_t {
   kShift = 3,
   kInclusion = 4,
   kEffect = 5,
-  kVariance = 6,
-  kProbZero = 7,
+  kParameter = 6,
+  kLocusVariance = 7,
   kFrequency = 8,
   kFounder = 9,
   kCrossover = 10,
@@ -28,6 +28,12 @@ enum class Purpose : std::uint32_t {
   kFirstMembers = 15,
   kBreeding = 16,
   kSearch = 17,
+  kLocusTotal = 18,
+  kLiability = 19,
+  kProposal = 20,
+  kAcceptance = 21,
+  kUniform = 22,
+  kDrift = 23,
 };
 
 struct RandomKey {

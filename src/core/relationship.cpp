@@ -104,4 +104,16 @@ void compute_relationships(const GenotypeView& rows, const GenotypeView& columns
                       });
 }
 
+void compute_weighted_products(const GenotypeView& rows, const GenotypeView& columns,
+                               const std::vector<double>& mean, const std::vector<double>& weight,
+                               Multiplier& multiplier) {
+  std::vector<MarkerCoding> plain;
+  std::vector<MarkerCoding> weighted;
+  for (Index j = 0; j < rows.markers; ++j) {
+    plain.push_back({-mean[j], 1, 0});
+    weighted.push_back({-mean[j] * weight[j], weight[j], 0});
+  }
+  multiplier.multiply(CodedGenotypes{rows, &weighted}, {columns, &plain}, [](const Block&) {});
+}
+
 }  // namespace cubreed

@@ -26,4 +26,9 @@ RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
 void compute_relationships(const GenotypeView& rows, const GenotypeView& columns,
                            const RelationshipRule& rule, Multiplier& multiplier, Team& team);
 
+/// For each pair, the sum over markers of `weight` times both their counts less `mean`.
+void compute_weighted_products(const GenotypeView& rows, const GenotypeView& columns,
+                               const std::vector<double>& mean, const std::vector<double>& weight,
+                               Multiplier& multiplier);
+
 }  // namespace cubreed

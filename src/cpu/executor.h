@@ -6,14 +6,14 @@
 #include <new>
 #include <vector>
 
-#include "core/bayes_steps.h"
 #include "core/pages.h"
+#include "core/steps.h"
 #include "core/team.h"
 #include "cpu/kernels.h"
 
 namespace cubreed::cpu {
 
-/// Owns an engine's memory, and runs the shared steps (core/bayes_steps.h) on the team.
+/// Owns an engine's memory, and runs the shared steps (core/steps.h) on the team.
 class Executor {
  public:
   Executor(const InstructionSet& instruction_set, Team& team)
@@ -60,7 +60,8 @@ class Executor {
   template <class Step>
   void sum(int chains, SumShape shape, const Step& step) {
     share_out(chains, shape.segments, shape.typical_length, [step](int chain, Index segment) {
-      const Index length = step.length(segment);
+      if (segment >= step.shape(chain).segments) return;
+      const Index length = step.length(chain, segment);
       double total = 0;
       for (Index i = 0; i < length; ++i) total += step.term(chain, segment, i);
       step.finish(chain, segment, total);

@@ -1,7 +1,9 @@
 #include "cpu/panel.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 
 namespace cubreed::cpu {
 namespace {
@@ -99,6 +101,34 @@ void Panel::score(const Effects& effects, Range slots) {
       if (count > 0) kernels_.apply_moves(strip(block, which), &moves[range[0]], count, value);
     }
   });
+}
+
+std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots) {
+  std::vector<double> sums(groups.size());
+  team_.for_each(groups.size(), [&](Index group) {
+    const Move* const first = groups.moves.data() + groups.start[group];
+    const Move* const last = groups.moves.data() + groups.start[group + 1];
+    std::array<double, 8> lanes{};
+    for (Index which = 0; which * kStrip < slots; ++which) {
+      double value[kStrip] = {};
+      for (const Move* from = first; from < last;) {
+        const int block = from->marker / kBlock;
+        Move moves[kBlock];
+        int count = 0;
+        for (; from < last && from->marker / kBlock == block; ++from) {
+          moves[count++] = {from->marker % kBlock, from->step, from->centre};
+        }
+        kernels_.apply_moves(strip(block, which), moves, count, value);
+      }
+      std::fill(value + std::min<Index>(kStrip, slots - which * kStrip), value + kStrip, 0.0);
+      for (int i = 0; i < kStrip; i += 8) {
+#pragma GCC unroll 8
+        for (int lane = 0; lane < 8; ++lane) lanes[lane] += square(value[i + lane]);
+      }
+    }
+    sums[group] = std::accumulate(lanes.begin(), lanes.end(), 0.0);
+  });
+  return sums;
 }
 
 }  // namespace cubreed::cpu

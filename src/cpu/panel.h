@@ -17,6 +17,9 @@ class Panel {
   Index blocks() const { return blocks_; }
   const Kernels& kernels() const { return kernels_; }
   double codes_per_allele() const { return codes_per_allele_; }
+  double highest_code() const {
+    return (codes_per_allele_ == 1 ? Calls::kMissing : Dosages::kMissing) - 1;
+  }
 
   const std::uint8_t* strip(Index block, Index strip) const {
     return codes_ + (block * strips_ + strip) * kBlock * column_bytes_;
@@ -32,6 +35,9 @@ class Panel {
   }
 
   void score(const Effects& effects, Range slots);
+
+  /// As ValueEngine's, over the first `slots`.
+  std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:
   struct MissingCalls {

@@ -42,59 +42,74 @@ int choose_parts(Index strips, int chains, int threads) {
 
 }  // namespace
 
-Sweep::Sweep(Executor& executor, const Panel& panel, const BayesState& state)
+Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state,
+             const std::vector<int>& gram_owners)
     : executor_(executor),
       panel_(panel),
       state_(state),
       chains_(state.genetics.chains),
       strips_(state.swept / kStrip),
       parts_(choose_parts(strips_, chains_, executor.team().size())),
-      gram_{executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data, 0},
-      diagonal_{executor.allocate<float>(1, panel.blocks() * kBlock).data, 0},
+      grams_(chains_),
       threshold_(executor.allocate<float>(chains_, panel.blocks() * kBlock)),
       residual_(executor.allocate<float>(chains_, state.swept)),
       moved_(chains_),
       shares_(Index{parts_} * chains_) {
-  executor.team().for_each(panel.blocks(), [this](Index block) { compute_gram(block); });
+  for (int chain = 0; chain < chains_; ++chain) {
+    grams_[chain] = grams_[gram_owners[chain]];
+    if (gram_owners[chain] != chain) continue;
+    grams_[chain] = {executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data,
+                     executor.allocate<float>(1, panel.blocks() * kBlock).data};
+    executor.team().for_each(panel.blocks(), [&](Index block) { compute_gram(chain, block); });
+  }
 }
 
-double Sweep::bytes(const GenotypeShape& shape, double missing_calls, int chains) {
-  const Index floats = shape.markers * (kBlock + 1) + chains * (shape.markers + shape.individuals);
+double Sweep::bytes(const SweepSize& size) {
+  const GenotypeShape& shape = size.shape;
+  const Index floats =
+      size.grams * shape.markers * (kBlock + 1) + size.chains * (shape.markers + shape.individuals);
   return static_cast<double>(floats) * sizeof(float) +
-         (shape.has_dosages() ? 0 : missing_calls * sizeof(std::uint16_t));
+         (shape.has_dosages() ? 0 : size.missing_calls * sizeof(std::uint16_t));
 }
 
-/// Row j is the block's product with the residual W x_j, so it needs no kernel of its own.
-void Sweep::compute_gram(Index block) {
+/// Row j is the block's product with the residual W x_j, so it needs no kernel of its own. It is
+/// scaled to the most that W x_j could be, so that no sum depends on the order of the slots.
+void Sweep::compute_gram(int chain, Index block) {
   const Kernels& kernels = panel_.kernels();
-  const double* centre = state_.genetics.centre[0];
+  const double* centre = state_.genetics.centre[chain];
+  const double* weight = state_.slot_weight[chain];
+  const double heaviest = *std::max_element(weight, weight + state_.swept);
+  const auto scale_of = [&](int j) {
+    const double mean = centre[block * kBlock + j];
+    const double farthest = std::max(mean, panel_.highest_code() - mean);
+    return scale_for(static_cast<float>(heaviest * farthest / panel_.codes_per_allele()));
+  };
   const std::vector<double> zero(kStrip);
-  std::vector<double> gram(Index{kBlock} * kBlock);
+  std::vector<ProductSums> sums(kBlock);
   std::vector<float> residual(Index{kLongestRun} * kStrip);
   for (Index first = 0; first < strips_; first += kLongestRun) {
     StripRun run = panel_.run(block, first, strips_, centre);
     for (int j = 0; j < kBlock; ++j) {
-      if (state_.marker_varies[0][block * kBlock + j] == 0) continue;
+      if (state_.chains[chain].locus_varies[block * kBlock + j] == 0) continue;
       const Move negated = panel_.move(block * kBlock + j, -1, centre);
-      float peak = 0;
       for (Index strip = 0; strip < run.strips; ++strip) {
         double value[kStrip] = {};
         kernels.apply_moves(panel_.strip(block, first + strip), &negated, 1, value);
-        const double* weight = state_.slot_weight[0] + (first + strip) * kStrip;
-        peak = std::max(peak, kernels.weigh(zero.data(), weight, value, &residual[strip * kStrip]));
+        kernels.weigh(zero.data(), weight + (first + strip) * kStrip, value,
+                      &residual[strip * kStrip]);
       }
-      ProductSums sums{};
       run.first_marker = j;
-      kernels.multiply(run, residual.data(), scale_for(peak), sums);
-      const double unit = 1 / (scale_for(peak) * panel_.codes_per_allele());
-      for (int k = j; k < kBlock; ++k) {
-        gram[j * kBlock + k] += centred_sum(sums, k, run.centre[k]) * unit;
-      }
+      kernels.multiply(run, residual.data(), scale_of(j), sums[j]);
     }
   }
-  std::copy(gram.begin(), gram.end(), gram_[0] + block * kBlock * kBlock);
   for (int j = 0; j < kBlock; ++j) {
-    diagonal_[0][block * kBlock + j] = static_cast<float>(gram[j * kBlock + j]);
+    const Index marker = block * kBlock + j;
+    const double unit = 1 / (scale_of(j) * panel_.codes_per_allele());
+    float* row = grams_[chain].rows + marker * kBlock;
+    for (int k = j; k < kBlock; ++k) {
+      row[k] = static_cast<float>(centred_sum(sums[j], k, centre[block * kBlock + k]) * unit);
+    }
+    grams_[chain].diagonal[marker] = row[j];
   }
 }
 
@@ -110,10 +125,11 @@ void Sweep::run() {
 
 void Sweep::draw_thresholds() {
   executor_.each(chains_, panel_.blocks(), [this](int chain, Index block) {
-    const LocusSampler sampler = state_.locus_sampler(chain);
+    const Chain& own = state_.chains[chain];
+    const float* xx = grams_[chain].diagonal;
     for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
-      const bool varies = state_.marker_varies[chain][j] != 0;
-      threshold_[chain][j] = varies ? sampler.threshold(j, diagonal_[chain][j]) : HUGE_VALF;
+      threshold_[chain][j] =
+          own.locus_varies[j] != 0 ? own.locus_sampler(j).threshold(xx[j]) : HUGE_VALF;
     }
   });
 }
@@ -194,8 +210,8 @@ void Sweep::multiply(Index block, int part, ChainRange chains) {
 void Sweep::scan(Index block, int chain) {
   const Index first = block * kBlock;
   const double* centre = state_.genetics.centre[chain];
-  const float* gram = gram_[chain] + first * kBlock;
-  const float* xx = diagonal_[chain] + first;
+  const float* gram = grams_[chain].rows + first * kBlock;
+  const float* xx = grams_[chain].diagonal + first;
   const float* threshold = threshold_[chain] + first;
   float* effect = state_.genetics.effect[chain] + first;
 
@@ -210,14 +226,16 @@ void Sweep::scan(Index block, int chain) {
     for (int l = k / 16 * 16; l < kBlock; l += 16) __builtin_prefetch(&gram[k * kBlock + l]);
   }
 
-  const LocusSampler sampler = state_.locus_sampler(chain);
   BlockMoves& moved = moved_[chain];
   int count = 0;
   for (int k = 0; k < kBlock; ++k) {
     const bool included = rhs[k] * rhs[k] > threshold[k];
     if (!included && effect[k] == 0) continue;
-    const float fresh =
-        included ? rhs[k] * sampler.gain(xx[k]) + sampler.noise(first + k, xx[k]) : 0;
+    float fresh = 0;
+    if (included) {
+      const LocusSampler sampler = state_.chains[chain].locus_sampler(first + k);
+      fresh = rhs[k] * sampler.gain(xx[k]) + sampler.noise(xx[k]);
+    }
     const float change = fresh - effect[k];
     effect[k] = fresh;
     correct(rhs, gram + Index{k} * kBlock, k, change);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/bayes_state.h"
+#include "core/backend.h"
 #include "cpu/executor.h"
 #include "cpu/panel.h"
 
@@ -12,10 +12,11 @@ namespace cubreed::cpu {
 /// strips into parts and meet at every block. The results are the same to the bit.
 class Sweep {
  public:
-  Sweep(Executor& executor, const Panel& panel, const BayesState& state);
+  Sweep(Executor& executor, const Panel& panel, const SweepState& state,
+        const std::vector<int>& gram_owners);
 
   /// What a sweep takes beyond the panel's codes, for a padded shape.
-  static double bytes(const GenotypeShape& shape, double missing_calls, int chains);
+  static double bytes(const SweepSize& size);
 
   void run();
 
@@ -31,6 +32,12 @@ class Sweep {
     alignas(64) float peak;
   };
 
+  /// The blocks of one X'WX, by marker.
+  struct Gram {
+    float* rows;  // From the diagonal on.
+    float* diagonal;
+  };
+
   struct ChainRange {
     int first;
     int last;
@@ -39,7 +46,7 @@ class Sweep {
   Index first_strip(int part) const { return strips_ * part / parts_; }
   Share& share(int part, int chain) { return shares_[part * chains_ + chain]; }
 
-  void compute_gram(Index block);
+  void compute_gram(int chain, Index block);
   void draw_thresholds();
   void run_by_chains();
   void run_by_strips();
@@ -50,12 +57,11 @@ class Sweep {
 
   Executor& executor_;
   const Panel& panel_;
-  BayesState state_;
+  SweepState state_;
   int chains_;
   Index strips_;
   int parts_;
-  PerChain<float> gram_;      // By marker: its row of its block's X'WX, from the diagonal on.
-  PerChain<float> diagonal_;  // By marker.
+  std::vector<Gram> grams_;  // By chain.
   PerChain<float> threshold_;
   PerChain<float> residual_;  // By slot, weighted.
   std::vector<BlockMoves> moved_;

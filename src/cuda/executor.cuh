@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/bayes_steps.h"
+#include "core/panel.h"
+#include "core/steps.h"
 #include "core/team.h"
 #include "cuda/runtime.cuh"
 
@@ -17,7 +18,15 @@ __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
   if (i < count) step(blockIdx.y, i);
 }
 
-/// A sum is cut into `parts` for each segment, and a warp takes each.
+/// Into how many parts each segment of a sum is cut. A warp takes each.
+__host__ __device__ inline int parts_of(SumShape shape) {
+  constexpr Index kPartLength = 128;
+  constexpr Index kMostParts = 1024;
+  const Index parts = shape.typical_length / kPartLength;
+  return static_cast<int>(parts < 1 ? 1 : parts > kMostParts ? kMostParts : parts);
+}
+
+/// Room for the sums of every chain. A chain may have fewer segments and parts.
 struct SumPlan {
   Index segments;
   int parts;
@@ -31,13 +40,14 @@ __device__ inline Index warp_in_grid() {
 template <class Step>
 __global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step) {
   const Index warp = warp_in_grid();
-  if (warp >= plan.segments * plan.parts) return;
   const int chain = blockIdx.y;
   const int lane = threadIdx.x % kWarp;
   const Index segment = warp / plan.parts;
-  const Index length = step.length(segment);
+  const SumShape own = step.shape(chain);
+  if (segment >= own.segments || warp % plan.parts >= parts_of(own)) return;
+  const Index length = step.length(chain, segment);
   double total = 0;
-  for (Index i = warp % plan.parts * kWarp + lane; i < length; i += plan.parts * kWarp) {
+  for (Index i = warp % plan.parts * kWarp + lane; i < length; i += parts_of(own) * kWarp) {
     total += step.term(chain, segment, i);
   }
   total = warp_sum(total);
@@ -53,16 +63,17 @@ __global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step
 template <class Step>
 __global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step step) {
   const Index segment = warp_in_grid();
-  if (segment >= plan.segments) return;
+  const SumShape own = step.shape(blockIdx.y);
+  if (segment >= own.segments) return;
   const int lane = threadIdx.x % kWarp;
   const double* partial = plan.partial + (blockIdx.y * plan.segments + segment) * plan.parts;
   double total = 0;
-  for (int part = lane; part < plan.parts; part += kWarp) total += partial[part];
+  for (int part = lane; part < parts_of(own); part += kWarp) total += partial[part];
   total = warp_sum(total);
   if (lane == 0) step.finish(blockIdx.y, segment, total);
 }
 
-/// Owns an engine's device memory and stream, and queues the shared steps (core/bayes_steps.h).
+/// Owns an engine's device memory and stream, and queues the shared steps (core/steps.h).
 class Executor {
  public:
   Executor(int device, Team& team) : device_(device), team_(team) {
@@ -131,13 +142,9 @@ class Executor {
     if (count > 0) launch(each_kernel<Step>, threads(count, chains), count, step);
   }
 
-  /// The cut depends on the shape alone, so a chain's sums do not depend on the other chains.
   template <class Step>
   void sum(int chains, SumShape shape, const Step& step) {
-    constexpr Index kPartLength = 128;
-    constexpr Index kMostParts = 1024;
-    const auto parts =
-        static_cast<int>(std::clamp<Index>(shape.typical_length / kPartLength, 1, kMostParts));
+    const int parts = parts_of(shape);
     const Index partials = parts > 1 ? shape.segments * parts : 0;
     if (chains * partials > partial_.stride) partial_ = allocate<double>(1, chains * partials);
     const SumPlan plan{shape.segments, parts, partial_.data};

@@ -129,6 +129,29 @@ __global__ void __launch_bounds__(kMoveWarps* kWarp)
   if (threadIdx.x < kTile) values[blockIdx.y][tile * kTile + threadIdx.x] = value;
 }
 
+/// A thread block for each list of moves.
+template <class Coding>
+__global__ void __launch_bounds__(kMoveWarps* kWarp)
+    squares_kernel(Codes codes, const Move* moves, const int* start, Index slots, double* sums) {
+  __shared__ double by_warp[kMoveWarps];
+  double total = 0;
+  for (Index quad = threadIdx.x; 4 * quad < slots; quad += kMoveWarps * kWarp) {
+    double value[4] = {};
+    for (int at = start[blockIdx.x]; at < start[blockIdx.x + 1]; ++at) {
+      const Move move = moves[at];
+      const float4 x = codes.centred<Coding>(move.marker, quad, move.centre);
+      const float parts[4] = {x.x, x.y, x.z, x.w};
+      for (int k = 0; k < 4; ++k) value[k] += parts[k] * move.step;
+    }
+    for (int k = 0; k < 4; ++k) total += 4 * quad + k < slots ? square(value[k]) : 0;
+  }
+  total = warp_sum(total);
+  if (threadIdx.x % kWarp == 0) by_warp[threadIdx.x / kWarp] = total;
+  __syncthreads();
+  total = warp_sum(threadIdx.x < kMoveWarps ? by_warp[threadIdx.x] : 0.0);
+  if (threadIdx.x == 0) sums[blockIdx.x] = total;
+}
+
 LaunchShape tiles(Index slots, int chains) {
   return {dim3(slots / kTile, chains), dim3(kMoveWarps * kWarp)};
 }
@@ -191,6 +214,20 @@ void Panel::score(const Effects& effects, Range slots) {
                      tiles(slots.last - slots.first, effects.chains), codes_, lists_, blocks_,
                      slots.first / kTile, effects.value);
   });
+}
+
+std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots) {
+  if (groups.size() == 0) return {};
+  Executor passing(executor_.device(), executor_.team());  // Its memory goes when it does.
+  const Move* moves = passing.upload(groups.moves);
+  const int* start = passing.upload(groups.start);
+  double* sums = passing.allocate<double>(1, groups.size()).data;
+  with_coding(shape_, [&](auto coding) {
+    passing.launch(squares_kernel<decltype(coding)>,
+                   {dim3(groups.size()), dim3(kMoveWarps * kWarp)}, codes_, moves, start, slots,
+                   sums);
+  });
+  return passing.download(sums, groups.size());
 }
 
 }  // namespace cubreed::cuda

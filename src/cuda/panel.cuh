@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "core/panel.h"
 #include "cuda/executor.cuh"
@@ -76,6 +77,9 @@ class Panel {
   void apply_moves(const Effects& effects, int block, Index slots, const ResidualOutput& output);
 
   void score(const Effects& effects, Range slots);
+
+  /// As ValueEngine's, over the first `slots`.
+  std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:
   void pack(const PanelSource& source, std::uint32_t* words);

@@ -2,7 +2,7 @@
 
 #include <cuda_pipeline.h>
 
-#include "core/bayes_state.h"
+#include "core/bayes_chain.h"
 #include "cuda/panel.cuh"
 #include "cuda/product.cuh"
 
@@ -30,8 +30,8 @@ struct alignas(32) Locus {
 };
 
 struct ScanJob {
-  BayesState state;
-  PerChain<const float> gram;
+  SweepState state;
+  const float* const* gram;  // By chain.
   PerChain<Locus> loci;
   PerChain<unsigned long long> sum;
   PerChain<unsigned> peak;  // By block, and one more.
@@ -58,16 +58,13 @@ __global__ void __launch_bounds__(kScanThreads)
   }
   const float xx = column[Index{marker} * kBlock];
   Locus locus{HUGE_VALF};
-  if (job.state.marker_varies[chain][marker] != 0) {
-    const LocusSampler sampler = job.state.locus_sampler(chain);
-    locus = {sampler.threshold(marker, xx),
-             sampler.gain(xx),
-             sampler.noise(marker, xx),
-             static_cast<float>(carried),
-             xx * effect[marker],
-             0.5F * sqrtf(xx * static_cast<float>(job.state.parameter[chain][kResidual])),
-             effect[marker],
-             static_cast<float>(job.state.genetics.centre[chain][marker])};
+  const Chain& own = job.state.chains[chain];
+  if (own.locus_varies[marker] != 0) {
+    const LocusSampler sampler = own.locus_sampler(marker);
+    locus = {sampler.threshold(xx), sampler.gain(xx),
+             sampler.noise(xx),     static_cast<float>(carried),
+             xx * effect[marker],   0.5F * sqrtf(xx * static_cast<float>(sampler.residual)),
+             effect[marker],        static_cast<float>(job.state.genetics.centre[chain][marker])};
   }
   job.loci[chain][marker] = locus;
   job.sum[chain][marker] = 0;
@@ -244,9 +241,10 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     scan_kernel(const __grid_constant__ ScanJob job, int block) {
   __shared__ short likely[kBlock];
   const int chain = blockIdx.x;
+  const float* gram = job.gram[chain] + Index{block} * kBlock * kBlock;
   OwnLoci own;
   const int count = own.load(job, chain, block, likely);
-  RowCache cache(job.gram[chain] + Index{block} * kBlock * kBlock, likely, count, job.round_shift);
+  RowCache cache(gram, likely, count, job.round_shift);
   for (int after = -1, turn = 0;; turn ^= 1) {
     const Entry entry = first_entry(own.first_passing(after), turn);
     if (entry.key == Entry::kNone) break;

@@ -27,7 +27,8 @@ int size_row_cache(int device) {
 
 }  // namespace
 
-Sweep::Sweep(Executor& executor, Panel& panel, const BayesState& state)
+Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state,
+             const std::vector<int>& gram_owners)
     : executor_(executor),
       panel_(panel),
       state_(state),
@@ -37,23 +38,31 @@ Sweep::Sweep(Executor& executor, Panel& panel, const BayesState& state)
       sum_(executor.allocate<unsigned long long>(chains_, panel.shape().markers)),
       peak_(executor.allocate<unsigned>(chains_, panel.blocks() + 1)),
       residual_(executor.allocate<float>(chains_, state.swept)) {
-  float* gram = executor.allocate<float>(1, panel.shape().markers * kBlock).data;
-  compute_gram(gram);
-  gram_ = {gram, 0};
+  std::vector<const float*> grams;
+  for (const int owner : gram_owners) {
+    grams.push_back(owner == static_cast<int>(grams.size()) ? compute_gram(owner) : grams[owner]);
+  }
+  gram_ = executor.upload(grams);
 }
 
-double Sweep::bytes(const GenotypeShape& shape, double /*missing_calls*/, int chains) {
-  const Index by_marker = kRowBytes + chains * (sizeof(Locus) + sizeof(Move) + sizeof(long long));
-  return static_cast<double>(shape.markers * by_marker +
-                             chains * shape.individuals * sizeof(float));
+double Sweep::bytes(const SweepSize& size) {
+  const Index by_marker = Index{size.grams} * kRowBytes +
+                          size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(long long));
+  return static_cast<double>(size.shape.markers * by_marker +
+                             size.chains * size.shape.individuals * sizeof(float));
 }
 
-void Sweep::compute_gram(float* gram) {
+const float* Sweep::compute_gram(int chain) {
+  float* gram = executor_.allocate<float>(1, panel_.shape().markers * kBlock).data;
   // A few blocks at a time, so that an interrupt never waits long.
   constexpr Index kSlotsAtOnce = Index{1} << 17;
   const auto step = static_cast<int>(std::max<Index>(1, kSlotsAtOnce / state_.swept));
-  GramJob job{
-      panel_.codes(), state_.genetics.centre[0], state_.slot_weight[0], state_.swept, 0, gram};
+  GramJob job{panel_.codes(),
+              state_.genetics.centre[chain],
+              state_.slot_weight[chain],
+              state_.swept,
+              0,
+              gram};
   for (; job.first_block < panel_.blocks(); job.first_block += step) {
     const dim3 grid(kBlock / kGramTile, kBlock / kGramTile,
                     std::min(step, panel_.blocks() - job.first_block));
@@ -62,6 +71,7 @@ void Sweep::compute_gram(float* gram) {
     });
     executor_.wait();
   }
+  return gram;
 }
 
 void Sweep::run() {

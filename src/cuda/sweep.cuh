@@ -1,6 +1,8 @@
 #pragma once
 
-#include "core/bayes_state.h"
+#include <vector>
+
+#include "core/backend.h"
 #include "cuda/executor.cuh"
 #include "cuda/panel.cuh"
 
@@ -11,22 +13,23 @@ struct Locus;
 /// The blocked single-site sweep (docs/methods.md): three kernels for each block of markers.
 class Sweep {
  public:
-  Sweep(Executor& executor, Panel& panel, const BayesState& state);
+  Sweep(Executor& executor, Panel& panel, const SweepState& state,
+        const std::vector<int>& gram_owners);
 
   /// What a sweep takes beyond the panel's codes, for a padded shape.
-  static double bytes(const GenotypeShape& shape, double missing_calls, int chains);
+  static double bytes(const SweepSize& size);
 
   void run();
 
  private:
-  void compute_gram(float* gram);
+  const float* compute_gram(int chain);
 
   Executor& executor_;
   Panel& panel_;
-  BayesState state_;
+  SweepState state_;
   int chains_;
   int round_shift_;
-  PerChain<const float> gram_;
+  const float* const* gram_;  // By chain.
   PerChain<Locus> loci_;
   PerChain<unsigned long long> sum_;
   PerChain<unsigned> peak_;

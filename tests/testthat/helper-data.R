@@ -40,24 +40,58 @@ small_herd <- function(n = 90, markers = 40, seed = 1) {
 # A fit too short to converge, without the warning that says so.
 short_fit <- function(formula, data, genotypes, ..., iterations = 10, chains = 2, seed = 1,
                       device = "cpu") {
-  withCallingHandlers(
-    fit_bayes(formula, data, genotypes, ...,
-      iterations = iterations, chains = chains, seed = seed, device = device, progress = FALSE
-    ),
-    cubreed_warning_convergence = function(warning) invokeRestart("muffleWarning")
-  )
+  unconverged(fit_bayes(formula, data, genotypes, ...,
+    iterations = iterations, chains = chains, seed = seed, device = device, progress = FALSE
+  ))
 }
 
-# The stored draws of the marker effects, a column each: all chains of one draw, then the next.
-stored_effects <- function(fit) {
-  markers <- nrow(marker_effects(fit))
-  flags <- seq_len(ceiling(markers / 8))
+# In all but the time that they took and the calls that made them.
+expect_same_fit <- function(actual, expected) {
+  bare <- function(fit) {
+    fit$timing <- fit$training$call <- NULL
+    fit
+  }
+  testthat::expect_identical(bare(actual), bare(expected))
+}
+
+unconverged <- function(code) {
+  suppressWarnings(code, "cubreed_warning_convergence")
+}
+
+# Two breeds and their crosses, with a continuous, a gappy, a binary and an ordered trait.
+mixed_herd <- function(n = 150, markers = 60, seed = 1) {
+  herd <- simulate_population(n, markers,
+    qtl = 8, seed = seed, chromosomes = 3, breeds = 2, crossbreds = n %/% 2, dominance = 0.6,
+    missing_rate = 0.02
+  )
+  withr::local_seed(seed)
+  y <- herd$phenotypes$y
+  herd$phenotypes <- data.frame(herd$phenotypes,
+    age = stats::rnorm(n, 50, 5), pen = sample(letters[1:6], n, replace = TRUE),
+    fat = replace(10 + y + stats::rnorm(n), sample(n, n %/% 4), NA), sick = y + stats::rnorm(n) > 0.4,
+    score = cut(y + stats::rnorm(n), c(-Inf, -1, 0, 1, Inf), letters[1:4], ordered_result = TRUE)
+  )
+  herd
+}
+
+# The stored draws of one trait's effects, a column each: all chains of one draw, then the next. Any
+# dominance effects follow the additive ones, and have their mean added.
+stored_effects <- function(fit, trait = 1) {
+  predictor <- fit$traits[[trait]]$predictor
+  markers <- nrow(fit$map)
+  loci <- markers * (1 + !is.null(predictor$dominance))
+  flags <- seq_len(ceiling(loci / 8))
   decode <- function(bytes) {
     present <- which(as.logical(rawToBits(bytes[flags])))
     values <- readBin(bytes[-flags], "double", length(present), size = 4, endian = "little")
-    replace(numeric(markers), present, values)
+    replace(numeric(loci), present, values)
   }
-  matrix(vapply(fit$predictor$draws, decode, numeric(markers)), markers) * fit$predictor$draw_scale
+  draws <- matrix(vapply(predictor$draws, decode, numeric(loci)), loci) * predictor$draw_scale
+  if (loci == markers) draws else draws + outer(seq_len(loci) > markers, predictor$dominance$direction)
+}
+
+traces_of <- function(fit, trait = 1) {
+  fit$traits[[trait]]$traces
 }
 
 mice <- function() {

@@ -41,7 +41,7 @@ expect_exact <- function(toy, prior, exact, device) {
       iterations = 4100, burn_in = 100, chains = 1, seed = seed, device = device, threads = 1
     )
     markers <- marker_effects(fit)
-    c(markers$inclusion, markers$effect, mean(fit$traces$prob_zero %||% prior$prob_zero))
+    c(markers$inclusion, markers$effect, mean(traces_of(fit)$prob_zero %||% prior$shares[[1]]))
   }, exact)
   error <- apply(estimates, 1, stats::sd) / sqrt(30)
   testthat::expect_lt(max(error), 0.005)

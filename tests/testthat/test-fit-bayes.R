@@ -13,7 +13,7 @@ for (backend in backends) {
         fit <- short_fit(y ~ sex, big$phenotypes[-(1:50), ], big$genotypes,
           chains = chains, device = device, threads = threads
         )
-        fit[c("tables", "traces", "predictor")]
+        fit[c("tables", "traits")]
       }
       expect_identical(run(2), run(1))
     }
@@ -21,7 +21,7 @@ for (backend in backends) {
 
   test_that(paste("a chain does not depend on how many others there are, on", backend), {
     device <- local_backend(backend)
-    traces <- function(chains) fit_to(chains = chains, device = device)$traces$genetic
+    traces <- function(chains) traces_of(fit_to(chains = chains, device = device))$genetic
     expect_identical(traces(5)[, 1:2], traces(2))
     expect_identical(anyDuplicated(traces(5)[1, ]), 0L)
   })
@@ -32,7 +32,7 @@ for (backend in backends) {
     for (scale in c(1e-8, 1e8)) {
       fit <- fit_to(data = transform(herd$phenotypes, y = (y + 1000) * scale), device = device)
       expect_equal(breeding_values(fit)$gebv / scale, breeding_values(plain)$gebv, tolerance = 1e-5)
-      expect_equal(fit$traces$h2, plain$traces$h2, tolerance = 1e-5)
+      expect_equal(traces_of(fit)$h2, traces_of(plain)$h2, tolerance = 1e-5)
     }
   })
 
@@ -69,7 +69,7 @@ test_that("the tables have their columns", {
 
 test_that("h2, the diagnostics, frequencies and reliability follow their definitions", {
   fit <- fit_to(data = herd$phenotypes[1:60, ], iterations = 200)
-  h2 <- with(fit$traces, genetic / (genetic + residual + pen))
+  h2 <- with(traces_of(fit), genetic / (genetic + residual + pen))
   expect_equal(unlist(variance_components(fit)[4, -(1:2)]), c(
     estimate = mean(h2), sd = stats::sd(h2), lower = stats::quantile(h2, 0.025, names = FALSE),
     upper = stats::quantile(h2, 0.975, names = FALSE), rhat = posterior::rhat(h2),
@@ -78,14 +78,14 @@ test_that("h2, the diagnostics, frequencies and reliability follow their definit
   counts <- as.matrix(herd$genotypes)
   expect_equal(marker_effects(fit)$frequency, unname(colMeans(counts[1:60, ])) / 2)
   x <- centre_counts(counts, 1:60)
-  prior_variance <- unname(rowSums(x^2)) * with(fit$traces, mean(marker * (1 - prob_zero)))
+  prior_variance <- unname(rowSums(x^2)) * with(traces_of(fit), mean(marker * (1 - prob_zero)))
   values <- breeding_values(fit)
   expect_equal(values$reliability, pmax(0, 1 - values$pev / prior_variance))
 })
 
 test_that("default priors share out the variance that the fixed effects leave", {
   remaining <- stats::sigma(stats::lm(y ~ sex, herd$phenotypes))^2
-  priors <- fit_to()$priors
+  priors <- fit_to()$traits$y$priors
   expect_equal(priors$markers$genetic_variance, remaining / 2)
   expect_equal(c(priors$residual$variance, priors$random$pen$variance), rep(remaining / 4, 2))
 })
@@ -100,9 +100,9 @@ test_that("infinite df fixes a variance, which then has no diagnostics", {
 test_that("burn-in and thinning pick iterations of the same chain", {
   all <- fit_to(iterations = 20, burn_in = 0, chains = 1)
   some <- fit_to(iterations = 20, burn_in = 5, thin = 4, chains = 1)
-  expect_identical(some$traces$genetic, all$traces$genetic[c(9, 13, 17), , drop = FALSE])
+  expect_identical(traces_of(some)$genetic, traces_of(all)$genetic[c(9, 13, 17), , drop = FALSE])
   expect_equal(marker_effects(some)$effect, rowMeans(stored_effects(all)[, c(9, 13, 17)]))
-  expect_identical(nrow(fit_to(iterations = 1, chains = 1)$traces$genetic), 1L)
+  expect_identical(nrow(traces_of(fit_to(iterations = 1, chains = 1))$genetic), 1L)
 })
 
 test_that("up to 1,000 draws are stored, and a longer run stores every other one of them", {
@@ -147,7 +147,7 @@ test_that("by default, chains go on until they converge, just as longer ones wou
   expect_true(extended$settings$iterations %in% (1000 + 4000 * 2^(1:4)))
   expect_output(print(extended), "have converged")
   planned <- run(iterations = extended$settings$iterations, burn_in = 1000)
-  expect_identical(extended[names(extended) != "timing"], planned[names(planned) != "timing"])
+  expect_same_fit(extended, planned)
 })
 
 test_that("chains that never converge stop at the limit, with the draws of a planned run", {
@@ -160,12 +160,12 @@ test_that("chains that never converge stop at the limit, with the draws of a pla
   extended <- run(iterations = NULL)
   expect_output(print(extended), "129,000 iterations.*not converged")
   planned <- run(iterations = 129000, burn_in = 1000)
-  expect_identical(extended[names(extended) != "timing"], planned[names(planned) != "timing"])
+  expect_same_fit(extended, planned)
 })
 
 test_that("print() and summary() show the data, the priors and the results", {
   fit <- fit_to(prior = bayes_c(0.9, 2))
-  expect_output(print(fit), "y ~ sex \\+ \\(1 \\| pen\\).*90 of 90.*40 markers.*seed 1.*h2")
+  expect_output(print(fit), "y ~ sex \\+ \\(1 \\| pen\\).*90 of 90.*seed 1.*40 markers.*h2")
   best <- with(breeding_values(fit), id[which.max(gebv)])
   expect_output(print(summary(fit)), paste0("prob_zero 0.9.*prior mean 2.*sexM.*", best))
   expect_output(print(variance_prior(3, Inf)), "variance fixed at 3")

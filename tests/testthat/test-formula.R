@@ -99,7 +99,8 @@ test_that("a formula that cannot be fitted is refused", {
   refused(y ~ (1 | cage), "cage, which is not a column")
   refused(y ~ log(sex), "cannot be evaluated")
   refused(y ~ offset(sex), "cannot be evaluated")
-  refused(cbind(y, age) ~ sex, "one trait")
+  refused(poly(y, 2) ~ sex, "a trait has one")
+  refused(cbind(y, y) ~ sex, "each trait once")
   outside <- 1:3
   refused(y ~ (1 | outside), "one value for each row")
 })

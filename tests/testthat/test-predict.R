@@ -60,7 +60,7 @@ test_that("the count is turned round where the other allele is counted", {
 })
 
 test_that("with the counted alleles alone, a second spelling is not taken for the other allele", {
-  fit$predictor$map$other_allele <- NA_character_
+  fit$map$other_allele <- NA_character_
   expect_warning(regexp = loosely("2 with unclear alleles"), {
     values <- predict_edited(object = fit, {
       map$other_allele <- NA
@@ -104,7 +104,7 @@ test_that("repeated names are matched by position where the two lists are the sa
   fit <- short_fit(y ~ 1, herd$phenotypes[training, ], unnamed[training, ], iterations = 25)
   expect_same_values(predict(fit, unnamed[-training, ]))
   expect_warning(predict(fit, unnamed[, c(20:1, 21:1061)]), loosely("20 with a repeated name"))
-  fit$predictor$map$position <- unnamed$map$position <- NA_real_
+  fit$map$position <- unnamed$map$position <- NA_real_
   expect_warning(predict(fit, unnamed), loosely("20 with a repeated name"))
 })
 

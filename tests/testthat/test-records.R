@@ -63,7 +63,7 @@ test_that("scaling all weights scales the residual variance alone", {
   one <- fit_to(records)
   many <- fit_to(records, weights = rep(1000, 90))
   expect_equal(breeding_values(many), breeding_values(one))
-  expect_equal(many$traces$residual, 1000 * one$traces$residual)
+  expect_equal(traces_of(many)$residual, 1000 * traces_of(one)$residual)
 })
 
 test_that("weights that are not positive numbers are refused", {
@@ -94,7 +94,7 @@ test_that("a trait that cannot be fitted is refused", {
   expect_cubreed_error(with_trait(3.1), "records", "constant")
   expect_cubreed_error(with_trait(NA), "records", "90 missing trait")
   expect_cubreed_error(with_trait(replace(records$y, 4, "dead")), "records", "Row 4.*dead")
-  expect_cubreed_error(with_trait(factor(records$sex)), "records", "must be numeric")
+  expect_cubreed_error(with_trait(factor(records$pen)), "records", "must be numeric")
   expect_cubreed_error(with_trait(replace(records$y, 4, Inf)), "records", "infinite in row 4")
   expect_cubreed_error(with_trait(0.3 * records$age), "records", "explain all")
 })

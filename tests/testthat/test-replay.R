@@ -23,31 +23,47 @@ replay_records <- function(counts, share) {
   )
   signal <- centre_counts(counts)[rows, seq(1, ncol(counts), length.out = 6)] %*% rep(1, 6)
   data$y <- 100 + c(signal) + data$age / 10 + (data$sex == "M") + stats::rnorm(n, sd = 2)
+  data$known <- stats::runif(n)
   data
 }
 
-# The arguments of a fit, and the plain sampler's draws for the same.
-replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "barn"), ploidy = 2,
-                        share = 0.9, iterations = 12, chains = 1) {
-  data <- replay_records(counts, share)
-  genotypes <- as_genotypes(counts, ploidy = ploidy)
-  rows <- match(data$id, rownames(counts))
+replay_set <- function(prior, counts, rows) {
   x <- centre_counts(counts, unique(rows))
   x[, colSums(x[rows, ]^2) == 0] <- 0
+  sum_of_variances <- sum(colMeans(x[unique(rows), ]^2))
+  list(prior = prior, x = x[rows, ], everyone = x, sum_of_variances = sum_of_variances)
+}
+
+# The arguments of a fit, and the plain sampler's draws for the same. With `classes`, the trait is
+# cut into that many.
+replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "barn"), ploidy = 2,
+                        share = 0.9, iterations = 12, chains = 1, dominance = NULL, classes = 0) {
+  data <- replay_records(counts, share)
+  if (classes > 0) data$y <- ordered(ceiling(classes * (rank(data$y) / nrow(data))^1.3))
+  rows <- match(data$id, rownames(counts))
   case <- list(
-    y = data$y, w = data$w, x = x[rows, ], groups = lapply(data[random], factor),
+    y = data$y, offset = data$known, w = data$w, groups = lapply(data[random], factor),
     covariates = stats::model.matrix(stats::reformulate(fixed), data)[, -1, drop = FALSE],
-    sum_of_variances = sum(colMeans(x[unique(rows), ]^2)), markers = prior,
-    residual = variance_prior(9, df = 5),
+    sets = list(replay_set(prior, counts, rows)), place = order(order(rows, data$y, data$w)),
+    residual = if (classes > 0) variance_prior(1, df = Inf) else variance_prior(9, df = 5),
     random = list(pen = variance_prior(0.5), barn = variance_prior(2, df = Inf))[random]
   )
+  if (!is.null(dominance)) {
+    case$sets[[2]] <- replay_set(dominance, 1 * (counts == 1), rows)
+    case$covariates <- cbind(case$covariates, -rowMeans(case$sets[[2]]$x))
+  }
   key <- random_key(-7, "y")
   draws <- lapply(seq_len(chains) - 1, function(k) plain_chain(case, key, k, iterations))
-  list(x = x, recorded = unique(rows), draws = unlist(draws, recursive = FALSE), arguments = list(
-    stats::reformulate(c(fixed, sprintf("(1 | %s)", random)), "y"), data, genotypes,
-    prior = prior, residual = case$residual, random = case$random, weights = data$w,
-    iterations = iterations, burn_in = 0, chains = chains, seed = -7
-  ))
+  frequency <- colMeans(counts[unique(rows), ], na.rm = TRUE) / 2
+  list(
+    sets = case$sets, recorded = unique(rows), draws = unlist(draws, recursive = FALSE),
+    tilt = replace(1 - 2 * frequency, is.na(frequency), 0), arguments = list(
+      stats::reformulate(c(fixed, "offset(known)", sprintf("(1 | %s)", random)), "y"), data,
+      as_genotypes(counts, ploidy = ploidy),
+      prior = prior, residual = case$residual, random = case$random, weights = data$w,
+      dominance = dominance, iterations = iterations, burn_in = 0, chains = chains, seed = -7
+    )
+  )
 }
 
 # Effects and their products are in single precision, whose rounding is 6e-8. A chain passes its
@@ -56,33 +72,68 @@ expect_close <- function(actual, expected) {
   testthat::expect_lt(max(abs(c(actual) - c(expected))) / max(abs(expected)), 2e-5)
 }
 
+expect_moments <- function(mean, sd, draws) {
+  expect_close(mean, rowMeans(draws))
+  expect_close(sd, apply(draws, 1, stats::sd))
+}
+
+# A matrix with a column for each of the plain sampler's draws.
+plain_draws <- function(case, get) {
+  do.call(cbind, lapply(case$draws, function(now) unlist(get(now))))
+}
+
 expect_replay <- function(case, device) {
   fit <- do.call(short_fit, c(case$arguments, device = device))
-  plain <- function(name) do.call(cbind, lapply(case$draws, function(now) unlist(now[[name]])))
-  a <- plain("a")
-  by_draw <- c(t(matrix(seq_len(ncol(a)), ncol = case$arguments$chains)))
-  testthat::expect_identical(stored_effects(fit) != 0, a[, by_draw] != 0)
-  expect_close(stored_effects(fit), a[, by_draw])
-
-  values <- case$x %*% a
-  expect_close(fit$traces$genetic, colMeans(values[case$recorded, ]^2))
-  for (name in intersect(c("residual", "marker", "prob_zero"), names(fit$traces))) {
-    expect_close(fit$traces[[name]], plain(name))
-  }
-  for (name in names(case$arguments$random)) {
-    expect_close(fit$traces[[name]], plain("random")[name, ])
-  }
-
-  expect_moments <- function(mean, sd, draws) {
-    expect_close(mean, rowMeans(draws))
-    expect_close(sd, apply(draws, 1, stats::sd))
-  }
-  testthat::expect_equal(marker_effects(fit)$inclusion, rowMeans(a != 0))
-  expect_moments(marker_effects(fit)$effect, marker_effects(fit)$sd, a)
-  expect_moments(breeding_values(fit)$gebv, sqrt(breeding_values(fit)$pev), values)
-  expect_moments(fixed_effects(fit)$estimate, fixed_effects(fit)$sd, plain("b"))
+  expect_same_effects(fit, case)
+  expect_same_parameters(traces_of(fit), case)
+  cuts <- plain_draws(case, function(now) Filter(is.finite, now$cuts))
+  fixed <- rbind(plain_draws(case, function(now) now$b), cuts)
+  expect_moments(fixed_effects(fit)$estimate, fixed_effects(fit)$sd, fixed)
   if (length(case$arguments$random) > 0) {
-    expect_moments(random_effects(fit)$estimate, random_effects(fit)$sd, plain("u"))
+    levels <- plain_draws(case, function(now) now$u)
+    expect_moments(random_effects(fit)$estimate, random_effects(fit)$sd, levels)
+  }
+}
+
+expect_same_effects <- function(fit, case) {
+  markers <- marker_effects(fit)
+  a <- substitution <- plain_draws(case, function(now) now$sets[[1]]$a)
+  d <- NULL
+  if (length(case$sets) > 1) {
+    own <- plain_draws(case, function(now) now$sets[[2]]$a)
+    d <- own - outer(rep(1 / nrow(a), nrow(a)), c(plain_draws(case, function(now) rev(now$b)[[1]])))
+    substitution <- a + case$tilt * d
+    testthat::expect_equal(markers$dominance_inclusion, rowMeans(own != 0))
+    expect_moments(markers$additive, markers$additive_sd, a)
+    expect_moments(markers$dominance, markers$dominance_sd, d)
+    deviations <- case$sets[[2]]$everyone %*% d + case$sets[[1]]$everyone %*% (a - substitution)
+    expect_close(traces_of(fit)$dominance, colMeans(deviations[case$recorded, ]^2))
+    expect_close(breeding_values(fit)$dominance, rowMeans(deviations))
+  }
+  by_draw <- c(t(matrix(seq_len(ncol(a)), ncol = case$arguments$chains)))
+  testthat::expect_identical(stored_effects(fit)[seq_len(nrow(a)), ] != 0, a[, by_draw] != 0)
+  expect_close(stored_effects(fit), rbind(a, d)[, by_draw])
+  testthat::expect_equal(markers$inclusion, rowMeans(a != 0))
+  expect_moments(markers$effect, markers$sd, substitution)
+  values <- case$sets[[1]]$everyone %*% substitution
+  expect_close(traces_of(fit)$genetic, colMeans(values[case$recorded, ]^2))
+  expect_moments(breeding_values(fit)$gebv, sqrt(breeding_values(fit)$pev), values)
+}
+
+expect_same_parameters <- function(traces, case) {
+  expect_close(traces$residual, plain_draws(case, function(now) now$residual))
+  for (name in names(case$arguments$random)) {
+    expect_close(traces[[name]], plain_draws(case, function(now) now$random[[name]]))
+  }
+  for (k in seq_along(case$sets)) {
+    prior <- case$sets[[k]]$prior
+    trace <- function(name) traces[[paste0(c("", "dominance_")[[k]], name)]]
+    shares <- plain_draws(case, function(now) now$sets[[k]]$shares)
+    ratio <- colSums(shares * prior$classes) / max(prior$classes) / (1 - shares[1, ])
+    expect_close(trace("marker"), plain_draws(case, function(now) now$sets[[k]]$scale) * ratio)
+    if (!is.null(prior$shares)) next
+    names <- c("prob_zero", if (nrow(shares) > 2) paste0("share_", prior$classes[-1]))
+    for (row in seq_along(names)) expect_close(trace(names[[row]]), shares[row, ])
   }
 }
 
@@ -110,7 +161,7 @@ replay_cases <- list(
     replay_case(awkward_counts(203, 131), bayes_c(NULL, 4, df = 6), iterations = 70, chains = 2)
   },
   "every marker in the model" = function() {
-    replay_case(awkward_counts(97, 1031), bayes_c(0, 4), fixed = "1", random = character())
+    replay_case(awkward_counts(97, 1031), bayes_ridge(4), fixed = "1", random = character())
   },
   "dosages" = function() {
     replay_case(dosage_counts(1201, 1043), bayes_c(0.8, 4, df = Inf), random = "pen", share = 0.45)
@@ -121,6 +172,36 @@ replay_cases <- list(
   },
   "many individuals" = function() {
     replay_case(awkward_counts(75011, 19), bayes_c(0.5, 4), fixed = "sex", iterations = 4)
+  },
+  "BayesA" = function() replay_case(awkward_counts(97, 139), bayes_a(4, df = 5), iterations = 5),
+  "BayesA and an estimated scale" = function() {
+    replay_case(awkward_counts(97, 61), bayes_a(4, estimate_scale = TRUE), iterations = 5)
+  },
+  "BayesB" = function() replay_case(awkward_counts(97, 139), bayes_b(NULL, 4), iterations = 6),
+  "BayesB and an estimated scale" = function() {
+    replay_case(awkward_counts(97, 61), bayes_b(NULL, 4, 7, estimate_scale = TRUE), iterations = 6)
+  },
+  "BayesR" = function() {
+    replay_case(awkward_counts(203, 139), bayes_r(genetic_variance = 4), iterations = 8)
+  },
+  "BayesR and fixed shares" = function() {
+    prior <- bayes_r(c(0, 1, 30), c(0.7, 0.2, 0.1), 4, df = Inf)
+    replay_case(awkward_counts(97, 61), prior, iterations = 6, chains = 2)
+  },
+  "a binary trait" = function() {
+    replay_case(awkward_counts(601, 131), bayes_c(NULL, 0.3), classes = 2, chains = 2)
+  },
+  "an ordered trait" = function() {
+    replay_case(awkward_counts(601, 131), bayes_c(0.8, 0.3), classes = 5, iterations = 25)
+  },
+  "dominance" = function() {
+    counts <- awkward_counts(1201, 601)
+    replay_case(counts, bayes_c(0.9, 4), dominance = bayes_c(NULL, 1), share = 0.3, chains = 2)
+  },
+  "dominance, mixed priors and classes" = function() {
+    replay_case(awkward_counts(203, 67), bayes_r(genetic_variance = 0.3),
+      dominance = bayes_b(0.7, 0.1), classes = 3, iterations = 6
+    )
   }
 )
 

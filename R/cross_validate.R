@@ -1,0 +1,136 @@
+#' Cross-validate a fit
+#'
+#' Fits the model again without each fold of the records, and predicts the records that were held
+#' out.
+#'
+#' Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
+#' variances and fixed effects all come from the other records. An individual's records stay in one
+#' fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
+#'
+#' A held-out record may have a fixed level that the other records lack, as when folds are years
+#' and year is in the formula. That level is then taken as the average one, with a warning. Its true
+#' effect stays in `observed` and lowers the pooled correlation, so read `$folds` too.
+#'
+#' In a threshold model, `observed` is the expected liability of the record's class less the fixed
+#' effects, scaled so that unbiased predictions have a slope near 1.
+#'
+#' @param fit A fit from [fit_bayes()] or [fit_gblup()] that has not been stripped.
+#' @param folds The number of random folds; or a label, such as family or year, for each row of the
+#'   fit's data. A record whose label is `NA` is never held out, which gives forward validation.
+#' @param repeats How many times to draw random folds.
+#' @param iterations,burn_in,chains For a Bayesian fit, as in [fit_bayes()]. By default, the fit's.
+#' @inheritParams fit_bayes
+#' @returns A list of data frames, with print and [plot][plot.cubreed_validation] methods:
+#' * `predictions`: for each held-out record, its `trait`, `round` (the repeat), `fold`, `row` in
+#'   the data and `id`; `observed`, the record less any offset and its fold's fixed effects; its
+#'   `gebv`; and whether it has a `new_level`. With dominance it has the `dominance` deviation, and
+#'   in a threshold model the `class`.
+#' * `summary`: for each `trait`, the number of `records`, the `predictive_ability` (the correlation
+#'   of `gebv` with `observed`, pooled over folds) and the `slope` of `observed` on `gebv`. These are
+#'   means over the repeats, and `sd` is the predictive ability's spread among them. With dominance,
+#'   `total_ability` is that of `gebv + dominance`.
+#' * `folds`: the same for each fold; and for a Bayesian fit, its worst `rhat` and `ess`.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
+#' cross_validate(fit, folds = 5, seed = 1, threads = 2)
+cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, burn_in = NULL,
+                           chains = NULL, seed = NULL, device = "auto", threads = NULL,
+                           progress = TRUE) {
+  check_no_dots(...)
+  check_fit(fit)
+  check_has_training(fit)
+  check_count(repeats, max = 1000)
+  check_device(device)
+  check_flag(progress)
+  lengths <- list(iterations = iterations, burn_in = burn_in, chains = chains)
+  if (!all(vapply(lengths, is.null, TRUE))) check_bayes_fit(fit)
+  call <- environment()
+  job <- list(
+    device = device, threads = resolve_threads(threads), seed = resolve_seed(seed),
+    progress = progress, lengths = lengths, call = call
+  )
+  assignments <- assign_folds(folds, repeats, fit$training$records, job$seed)
+  folds <- lapply(fit$training$records, split_folds, assignments, call)
+
+  ids <- of_trait(breeding_values(fit), names(folds)[[1]])$id
+  results <- lapply(folds, function(own) fit_folds(fit, own, job))
+  predictions <- Map(function(own, parts) {
+    table <- data.table::rbindlist(Map(held_out_table, own, parts, MoreArgs = list(ids = ids)))
+    table[order(table$round, table$row), ]
+  }, folds, results)
+  validation <- structure(class = "cubreed_validation", list(
+    predictions = stack_traits(predictions),
+    summary = stack_traits(lapply(predictions, summarise_rounds)),
+    folds = stack_traits(Map(summarise_folds, predictions, folds, results)),
+    settings = with_provenance(list(seed = job$seed, backend = results[[1]][[1]]$backend))
+  ))
+  warn_new_levels(validation$predictions)
+  validation
+}
+
+# For each of one trait's `folds`, what fold_result() gives.
+fit_folds <- function(fit, folds, job) {
+  UseMethod("fit_folds")
+}
+
+#' @export
+fit_folds.cubreed_bayes <- function(fit, folds, job) {
+  trait <- folds[[1]]$train$trait
+  given <- job$lengths
+  settings <- chain_settings(
+    given$iterations %||% fit$traits[[trait]]$iterations,
+    given$burn_in %||% if (is.null(given$iterations)) fit$settings$burn_in,
+    fit$settings$thin, given$chains %||% fit$settings$chains, job$call
+  )
+  settings$store <- FALSE
+  training <- fit$training
+  training$records <- training$records[trait]
+  layout <- recorded_only(training_layout(training, job$threads, job$call))
+  models <- lapply(folds, function(fold) {
+    label <- enc2utf8(paste(trait, fold$round, fold$label, sep = "\n"))
+    in_fold(fold, call = job$call, bayes_model(
+      fold$train, training$priors[[trait]], layout, job$threads, label, job$call
+    ))
+  })
+  plan <- c(
+    settings, job[c("seed", "threads")],
+    choose_bayes_backend(job$device, models, layout, settings, job$call)
+  )
+  runs <- lapply(folds, function(fold) new_run())
+  sampled <- run_chains(models, runs, layout, plan, job$progress, call = job$call)
+  Map(function(fold, model, run, diagnostics) {
+    part <- bayes_part(fold$train, model, run, diagnostics, layout, plan)
+    fold_result(part, fold, plan$backend)
+  }, folds, models, sampled$runs, sampled$diagnostics)
+}
+
+#' @export
+fit_folds.cubreed_gblup <- function(fit, folds, job) {
+  source <- fit$training[intersect(c("genotypes", "relationship"), names(fit$training))]
+  source$ids <- source$genotypes$ids %||% rownames(source$relationship)
+  if (job$progress) bar <- cli::cli_progress_bar("Folds", total = length(folds))
+  lapply(folds, function(fold) {
+    model <- in_fold(fold, gblup_model(fold$train, source, job$call), job$call)
+    backend <- choose_gblup_backend(job$device, model$engine, length(model$related), job$call)
+    own <- list(backend = backend, threads = job$threads, progress = FALSE, call = job$call)
+    part <- in_fold(fold, gblup_part(fold$train, model, source, own), job$call)
+    if (!part$reml$converged) report_reml(part$reml["converged"], paste("Fold", fold$label))
+    if (job$progress) cli::cli_progress_update(id = bar)
+    fold_result(part, fold, backend)
+  })
+}
+
+# What validation needs of a fold's part of a fit.
+fold_result <- function(part, fold, backend) {
+  values <- part$tables$breeding_values
+  components <- part$tables$variance_components
+  unexplained <- c("genetic", "dominance", names(fold$train$groups))
+  list(
+    values = values[fold$test$individual, intersect(c("gebv", "dominance"), names(values)), drop = FALSE],
+    fixed = part$tables$fixed_effects$estimate, cuts = part$predictor$liability$cuts,
+    variance = sum(components$estimate[components$term %in% unexplained]),
+    diagnostics = part$diagnostics, backend = backend
+  )
+}

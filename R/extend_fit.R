@@ -1,0 +1,53 @@
+#' Run a fit's chains for longer
+#'
+#' Continues the chains from where they stopped. On the same device, the result is the very fit that
+#' [fit_bayes()] would have given with the greater length and the same burn-in and thinning.
+#'
+#' @param fit A fit from [fit_bayes()] that has not been stripped.
+#' @param iterations The new length of each chain, with the iterations that it has already run. By
+#'   default the part after the burn-in doubles, and goes on doubling until the chains converge, as
+#'   in [fit_bayes()].
+#' @param device By default, the kind that the fit ran on.
+#' @inheritParams fit_bayes
+#' @returns A fit.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
+#' )
+#' extend_fit(fit, iterations = 2500, threads = 2)
+extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoint_seconds = 600,
+                       device = NULL, threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_bayes_fit(fit)
+  check_has_training(fit)
+  settings <- c(fit$settings[c("burn_in", "thin", "chains", "seed")], store = TRUE)
+  done <- vapply(fit$traits, `[[`, 0, "iterations")
+  if (!is.null(iterations)) check_longer(iterations, max(done))
+  settings$iterations <- iterations[[1]] %||% (2 * done - settings$burn_in)
+  settings$longest <- iterations[[1]] %||% (settings$burn_in + longest_sampling)
+  device <- device %||% if (fit$settings$device == "cpu") "cpu" else "auto"
+  job <- bayes_job(checkpoint, checkpoint_seconds, device, threads, progress)
+
+  training <- fit$training
+  with_draws <- function(run, trait) c(run, trait$predictor["draws"])
+  training$runs <- Map(with_draws, training$runs, fit$traits)
+  training$call[c("iterations", "burn_in")] <- list(max(settings$iterations), settings$burn_in)
+  saved <- read_checkpoint(checkpoint)
+  longer <- sample_traits(fit$formula, training, settings, job, saved, is_new = FALSE)
+  longer$timing <- longer$timing + fit$timing
+  longer
+}
+
+check_longer <- function(iterations, done, call = caller_env()) {
+  check_count(iterations, call = call)
+  if (iterations <= done) {
+    abort_cubreed("argument", c(
+      "{.arg iterations} ({big_number(iterations)}) must be more than the {big_number(done)} that
+       the chains have run.",
+      i = "It is their new length. For {big_number(iterations)} more, use
+           {.code iterations = {format(done + iterations, scientific = FALSE)}}."
+    ), call = call)
+  }
+}

@@ -1,0 +1,222 @@
+#' R's usual methods for a fit
+#'
+#' @param object,x A fit from [fit_bayes()] or [fit_gblup()].
+#' @param effects Which to give: `"fixed"`, `"random"`, `"markers"`, or for `tidy()` also
+#'   `"variances"`.
+#' @param formula. Changes to the formula, as for [stats::update.formula()].
+#' @param data The data that the fit was made from, to add the columns to.
+#' @param evaluate Whether to fit, or to return the call.
+#' @param ... For `update()`, arguments to change. For `as_draws()`, nothing.
+#' @returns
+#' * `coef()`: a named vector of posterior means or estimates.
+#' * `fitted()`: for each record that was used, in the order of the data and named by ID, the sum of
+#'   its offset and its fixed, random and genetic effects. In a threshold model it is a liability.
+#' * `residuals()`: the record less that; in a threshold model, the expected residual of its class.
+#' * `nobs()`: the number of records that were used.
+#'
+#' With several traits, each of those has a column or an element for each, and `NA` where a trait
+#' lacks a record or an effect.
+#'
+#' * `update()`: a new fit, from the fit's call with the changes.
+#' * `tidy()`: a data frame of each `trait` and `term`, with its `estimate` and `std.error`.
+#' * `glance()`: a row for each `trait`, with its `method`, counts, main variances and whether it
+#'   has `converged`.
+#' * `augment()`: a row for each trait and record, with its `.fitted`, `.resid` and `.gebv`. With
+#'   `data` it has all its rows and columns, and `NA` for a record that was not used.
+#' * `as_draws()`: the traces of a Bayesian fit's variances and other parameters, as a
+#'   [posterior::draws_array]. With several traits they are named as in `h2[weight]`.
+#' @name fit_methods
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
+#' coef(fit)
+#' glance(fit)
+#' head(augment(fit))
+#' tidy(update(fit, . ~ . - sex))
+NULL
+
+#' @rdname fit_methods
+#' @export
+coef.cubreed_fit <- function(object, effects = "fixed", ...) {
+  check_choice(effects, c("fixed", "random", "markers"))
+  table <- tidy.cubreed_fit(object, effects)
+  name <- if (effects == "random") paste0(table$term, table$level) else table$term
+  key <- paste(name, data.table::rowid(table$trait, name))
+  by_trait(object, table$estimate, table$trait, key, name)
+}
+
+# A named vector, or for several traits a matrix with a row for each distinct `key`.
+by_trait <- function(fit, values, trait, key, name, keys = unique(key)) {
+  traits <- names(fit$traits)
+  wide <- matrix(NA_real_, length(keys), length(traits))
+  wide[cbind(match(key, keys), match(trait, traits))] <- values
+  names <- name[match(keys, key)]
+  if (length(traits) == 1) rlang::set_names(c(wide), names) else `dimnames<-`(wide, list(names, traits))
+}
+
+#' @rdname fit_methods
+#' @export
+fitted.cubreed_fit <- function(object, ...) {
+  by_record(object, ".fitted")
+}
+
+#' @rdname fit_methods
+#' @export
+residuals.cubreed_fit <- function(object, ...) {
+  by_record(object, ".resid")
+}
+
+by_record <- function(fit, column, call = caller_env()) {
+  table <- record_table(fit, call)
+  by_trait(fit, table[[column]], table$trait, table$row, table$id, sort(unique(table$row)))
+}
+
+record_table <- function(fit, call = caller_env()) {
+  check_fit(fit, call = call)
+  check_has_training(fit, call)
+  stack_traits(lapply(fit$training$records, function(records) {
+    tables <- lapply(fit$tables, of_trait, records$trait)
+    values <- tables$breeding_values[records$individual, ]
+    fitted <- fixed_values(records$frame, tables$fixed_effects$estimate)$value + values$gebv +
+      (values[["dominance"]] %||% 0)
+    for (term in names(records$groups)) {
+      levels <- tables$random_effects[tables$random_effects$term == term, ]
+      fitted <- fitted + levels$estimate[records$groups[[term]]]
+    }
+    residual <- if (is.null(records$class)) {
+      records$response - fitted
+    } else {
+      cuts <- fit$traits[[records$trait]]$predictor$liability$cuts
+      expected_excess(records$class, cuts, fitted + records$offset, 1 / sqrt(records$weight))
+    }
+    data.frame(
+      row = records$row, id = values$id, .fitted = fitted + records$offset, .resid = residual,
+      .gebv = values$gebv
+    )[order(records$row), ]
+  }))
+}
+
+#' @rdname fit_methods
+#' @importFrom stats nobs
+#' @export
+nobs.cubreed_fit <- function(object, ...) {
+  counts <- vapply(object$traits, function(trait) trait$counts[["records"]], 0L)
+  if (length(counts) == 1) unname(counts) else counts
+}
+
+#' @rdname fit_methods
+#' @export
+update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolint: object_name.
+  check_has_training(object)
+  check_flag(evaluate)
+  call <- object$training$call
+  changes <- as.list(match.call(expand.dots = FALSE)$...)
+  if (length(changes) > 0 && !rlang::is_named(changes)) {
+    abort_cubreed("argument", "Name each argument that {.fn update} should change.")
+  }
+  if (!missing(formula.)) {
+    # As a bare call, the formula takes the environment that the fit is evaluated in.
+    changes$formula <- as.call(as.list(stats::update(object$formula, formula.)))
+  }
+  call <- rlang::call_modify(call, !!!changes, .homonyms = "last")
+  if (evaluate) eval(call, parent.frame()) else call
+}
+
+#' @importFrom generics tidy
+#' @export
+generics::tidy
+
+#' @importFrom generics glance
+#' @export
+generics::glance
+
+#' @importFrom generics augment
+#' @export
+generics::augment
+
+#' @rdname fit_methods
+#' @export
+tidy.cubreed_fit <- function(x, effects = "fixed", ...) {
+  check_choice(effects, c("fixed", "random", "markers", "variances"))
+  table <- switch(effects,
+    fixed = fixed_effects(x),
+    random = random_effects(x),
+    markers = marker_effects(x),
+    variances = variance_components(x)
+  )
+  usual <- c(
+    marker = "term", effect = "estimate", sd = "std.error", lower = "conf.low", upper = "conf.high"
+  )
+  data.table::setnames(data.table::copy(table), names(usual), usual, skip_absent = TRUE)
+}
+
+#' @rdname fit_methods
+#' @export
+glance.cubreed_fit <- function(x, ...) {
+  stack_traits(Map(function(name, trait) {
+    components <- of_trait(variance_components(x), name)
+    main <- components[components$term %in% c("genetic", "dominance", "residual", "h2"), ]
+    data.frame(
+      method = describe_method(x, trait)$name, nobs = trait$counts[["records"]],
+      individuals = trait$counts[["recorded"]], markers = NROW(x$map),
+      as.list(rlang::set_names(main$estimate, main$term)),
+      iterations = trait$iterations %||% trait$reml$iterations,
+      converged = trait$reml$converged %||% is.null(convergence_problem(trait$diagnostics))
+    )
+  }, names(x$traits), x$traits))
+}
+
+#' @rdname fit_methods
+#' @export
+augment.cubreed_fit <- function(x, data = NULL, ...) {
+  table <- record_table(x)
+  if (is.null(data)) {
+    return(table)
+  }
+  check_class(data, "data.frame", "a data frame")
+  check_same_rows(data, table, x$training$records[[1]])
+  added <- lapply(names(x$traits), function(trait) {
+    own <- of_trait(table, trait)
+    columns <- own[match(seq_len(nrow(data)), own$row), c(".fitted", ".resid", ".gebv")]
+    data.frame(trait = trait, as.data.frame(data), columns, check.names = FALSE, row.names = NULL)
+  })
+  joined <- do.call(rbind, added)
+  names(joined) <- rev(make.unique(rev(names(joined))))
+  joined
+}
+
+check_same_rows <- function(data, table, records, call = caller_env()) {
+  has_ids <- function(column) {
+    is.atomic(column) && identical(rlang::try_fetch(
+      as_ids(column[table$row], "`data`", call),
+      cubreed_error = function(error) NULL
+    ), table$id)
+  }
+  if (nrow(data) != length(records$row) + nrow(records$dropped) || is.null(Find(has_ids, data))) {
+    abort_cubreed("records", c(
+      "{.arg data} does not have the fit's records, in their order.",
+      i = "Give the very table that was fitted, or leave {.arg data} out and join by {.field id}."
+    ), call = call)
+  }
+}
+
+#' @rdname fit_methods
+#' @method as_draws cubreed_fit
+#' @rawNamespace S3method(posterior::as_draws, cubreed_fit)
+as_draws.cubreed_fit <- function(x, ...) { # nolint: object_name.
+  check_bayes_fit(x)
+  traces <- lapply(x$traits, `[[`, "traces")
+  lengths <- vapply(traces, function(own) nrow(own[[1]]), 0)
+  if (any(lengths != lengths[[1]])) {
+    inform_cubreed("argument", "The traits' chains differ in length, so each gives its last
+                                {counted(min(lengths), 'draw')}.")
+  }
+  names <- Map(function(own, trait) {
+    if (length(traces) > 1) paste0(names(own), "[", trait, "]") else names(own)
+  }, traces, names(traces))
+  draws <- lapply(unlist(traces, recursive = FALSE), utils::tail, min(lengths))
+  posterior::as_draws_array(array(
+    unlist(draws, use.names = FALSE), c(min(lengths), x$settings$chains, length(draws)),
+    list(NULL, NULL, unlist(names, use.names = FALSE))
+  ))
+}

@@ -1,0 +1,169 @@
+#' Plot a fit
+#'
+#' Like every plot in cubreed, these are ggplot2 objects: print one to draw it, add layers or a
+#' theme with `+`, and save it with [ggplot2::ggsave()].
+#'
+#' Chromosomes go by number and then by name, and markers with no place on the map come last. With
+#' no map at all, markers are in the order of the genotypes.
+#'
+#' @param x A fit, or a result of [window_variances()] or [cross_validate()].
+#' @param what For a fit: each marker's `"effects"` or `"inclusion"` along the genome, the
+#'   `"traces"` of its chains, or its records against their `"fitted"` values. For windows: their
+#'   `"share"`, `"inclusion"` or `"above_average"`.
+#' @param traits The traits to show. By default, all.
+#' @param ... Must be empty.
+#' @returns A ggplot.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
+#' fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
+#' )
+#' plot(fit, "inclusion")
+#' plot(window_variances(fit, bp = 1e7, threads = 2))
+plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL) {
+  check_no_dots(...)
+  check_fit(x)
+  check_choice(what, c("effects", "inclusion", "traces", "fitted"))
+  if (what %in% c("inclusion", "traces")) check_bayes_fit(x)
+  call <- environment()
+  chosen <- function(table) pick_traits(table, traits, call)
+  switch(what,
+    effects = plot_genome(chosen(marker_effects(x)), "effect", "Effect of one allele"),
+    inclusion = plot_genome(chosen(marker_effects(x)), "inclusion", "Chance of an effect", 1),
+    traces = plot_traces(chosen(trace_table(x))),
+    fitted = plot_agreement(
+      transform_fitted(chosen(record_table(x, call))), "Fitted value", "Record"
+    )
+  )
+}
+
+#' @rdname plot.cubreed_fit
+#' @export
+plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
+  check_no_dots(...)
+  labels <- c(
+    share = "Share of the genetic variance", inclusion = "Chance of an effect",
+    above_average = "Chance of a share above the average"
+  )
+  check_choice(what, names(labels))
+  table <- pick_traits(as.data.frame(x), traits)
+  table$position <- (table$start + table$end) / 2
+  plot_genome(table, what, labels[[what]], if (what != "share") 1, "Window")
+}
+
+#' @rdname plot.cubreed_fit
+#' @export
+plot.cubreed_validation <- function(x, ..., traits = NULL) {
+  check_no_dots(...)
+  table <- pick_traits(x$predictions[x$predictions$round == 1, ], traits)
+  table[c("x", "y")] <- table[c("gebv", "observed")]
+  plot_agreement(table, "Breeding value, from the other folds", "Record less fixed effects")
+}
+
+# The rows of those traits, with `trait` as a factor in the table's own order.
+pick_traits <- function(table, traits, call = caller_env()) {
+  if (nrow(table) == 0 || (!is.null(traits) && length(traits) == 0)) {
+    abort_cubreed("argument", "There is nothing to plot.", call = call)
+  }
+  check_trait_names(traits, unique(table$trait), "traits", call)
+  table$trait <- factor(table$trait, unique(traits %||% table$trait))
+  table[!is.na(table$trait), ]
+}
+
+# Each row's place `x` along the genome, and its `band`, which is a chromosome.
+lay_out_genome <- function(table) {
+  ordered <- map_order(table)
+  table$band <- factor(
+    replace(rep("?", nrow(table)), ordered, table$chromosome[ordered]),
+    c(unique(table$chromosome[ordered]), if (length(ordered) < nrow(table)) "?")
+  )
+  along <- as.numeric(data.table::rowid(table$trait, table$band))
+  if (length(ordered) > 0) {
+    # Markers with no place are spread as densely as the others.
+    span <- sum(tapply(table$position[ordered], table$band[ordered, drop = TRUE], max))
+    along <- along * span * nlevels(table$trait) / length(ordered)
+    along[ordered] <- table$position[ordered]
+  }
+  widths <- c(tapply(along, table$band, max))
+  starts <- cumsum(c(0, utils::head(widths, -1) + sum(widths) / (12 * length(widths) + 100)))
+  table$x <- starts[table$band] + along
+  structure(table, middles = starts + widths / 2, has_map = length(ordered) > 0)
+}
+
+plot_genome <- function(table, column, label, top = NULL, unit = "Marker") {
+  table <- lay_out_genome(table)
+  table$y <- table[[column]]
+  table$shade <- factor(as.integer(table$band) %% 2, 1:0)
+  axis <- if (attr(table, "has_map")) {
+    ggplot2::scale_x_continuous("Chromosome",
+      breaks = attr(table, "middles"), labels = levels(table$band), expand = c(0.01, 0),
+      guide = ggplot2::guide_axis(check.overlap = TRUE)
+    )
+  } else {
+    ggplot2::scale_x_continuous(unit, expand = c(0.01, 0))
+  }
+  ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y, colour = .data$shade)) +
+    ggplot2::geom_linerange(ggplot2::aes(ymin = 0, ymax = .data$y), linewidth = 0.25) +
+    ggplot2::geom_point(size = 0.8) +
+    axis +
+    ggplot2::scale_colour_manual(values = unname(plot_colours[c("main", "pale")]), guide = "none") +
+    ggplot2::expand_limits(y = c(0, top)) +
+    ggplot2::facet_wrap("trait", ncol = 1, scales = "free_y") +
+    ggplot2::labs(y = label) +
+    plot_theme() +
+    ggplot2::theme(panel.grid.major.x = ggplot2::element_blank())
+}
+
+# Up to 1,000 draws of each chain, of the parameters that vary.
+trace_table <- function(fit) {
+  stack_traits(lapply(fit$traits, function(trait) {
+    traces <- Filter(function(x) stats::sd(x) > 1e-10 * abs(x[[1]]), trait$traces)
+    count <- nrow(trait$traces[[1]])
+    shown <- unique(round(seq(1, count, length.out = min(count, 1000))))
+    table <- expand.grid(
+      iteration = fit$settings$burn_in + shown * fit$settings$thin,
+      chain = factor(seq_len(fit$settings$chains)), term = as.character(names(traces))
+    )
+    table$value <- as.numeric(unlist(lapply(traces, function(x) x[shown, ])))
+    table
+  }))
+}
+
+plot_traces <- function(table) {
+  ggplot2::ggplot(table, ggplot2::aes(.data$iteration, .data$value, colour = .data$chain)) +
+    ggplot2::geom_line(linewidth = 0.25, alpha = 0.8) +
+    ggplot2::facet_wrap(c(if (nlevels(table$trait) > 1) "trait", "term"),
+      scales = "free", labeller = function(labels) ggplot2::label_value(labels, FALSE)
+    ) +
+    ggplot2::scale_colour_viridis_d(end = 0.85, guide = if (nlevels(table$chain) > 8) "none" else "legend") +
+    ggplot2::labs(x = "Iteration", y = NULL, colour = "Chain") +
+    plot_theme()
+}
+
+transform_fitted <- function(table) {
+  table$x <- table$.fitted
+  table$y <- table$.fitted + table$.resid
+  table
+}
+
+# `y` against `x`, with their regression, and a dashed line where they are equal.
+plot_agreement <- function(table, x_label, y_label) {
+  lines <- do.call(rbind, lapply(split(table, table$trait), function(own) {
+    line <- stats::lm.fit(cbind(1, own$x), own$y)$coefficients
+    figures <- sprintf("r = %.2f, slope %.2f", suppressWarnings(stats::cor(own$x, own$y)), line[[2]])
+    data.frame(trait = own$trait[[1]], intercept = line[[1]], slope = line[[2]], figures = figures)
+  }))
+  ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
+    ggplot2::geom_point(colour = plot_colours[["main"]], size = 1, alpha = 0.45, stroke = 0.2) +
+    ggplot2::geom_abline(linetype = "dashed", colour = "grey40") +
+    ggplot2::geom_abline(ggplot2::aes(intercept = .data$intercept, slope = .data$slope), lines,
+      colour = plot_colours[["accent"]], na.rm = TRUE
+    ) +
+    ggplot2::geom_text(ggplot2::aes(-Inf, Inf, label = .data$figures), lines,
+      hjust = -0.08, vjust = 1.6, size = 3.3
+    ) +
+    ggplot2::facet_wrap("trait", scales = "free") +
+    ggplot2::labs(x = x_label, y = y_label) +
+    plot_theme()
+}

@@ -1,0 +1,10 @@
+# What all plots share. The colours can be told apart with any common colour blindness.
+plot_colours <- c(main = "#1B5E8C", pale = "#7FB2D4", accent = "#D55E00")
+
+plot_theme <- function() {
+  ggplot2::theme_bw() +
+    ggplot2::theme(
+      panel.grid.minor = ggplot2::element_blank(), strip.background = ggplot2::element_blank(),
+      strip.text = ggplot2::element_text(face = "bold", hjust = 0)
+    )
+}

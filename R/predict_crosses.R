@@ -1,0 +1,84 @@
+#' Predict the progeny of pairs of parents
+#'
+#' Gives the expected genetic value of the progeny of each sire with each dam, heterosis included.
+#' The result is the `pair_merit` that [plan_matings()] takes.
+#'
+#' At each marker, a parent passes on the counted allele with a chance of half its count, or of the
+#' training frequency if its call is missing. That gives the progeny's expected count and its chance
+#' of being heterozygous, which multiply the posterior means of the additive and dominance effects.
+#' Values are on the scale of `gebv + dominance` in [breeding_values()]. Without dominance, a value
+#' is the mean of the parents' breeding values.
+#'
+#' @param fit A fit from [fit_bayes()] or [fit_gblup()].
+#' @param sires,dams The parents' [genotypes], whose markers are matched as in
+#'   [predict()][predict.cubreed_fit]. Without `dams`, all pairs of `sires` are crossed, with selfing
+#'   on the diagonal.
+#' @param what `"value"`, or `"heterosis"`: that less the mean of the two parents' own values.
+#' @param index For a fit of several traits, their weights, as in [selection_index()].
+#' @inheritParams fit_bayes
+#' @returns A matrix named by ID, with a row for each sire and a column for each dam.
+#' @export
+#' @examples
+#' herd <- simulate_population(300, 400, qtl = 40, breeds = 2, crossbreds = 200, dominance = 0.6,
+#'   seed = 1
+#' )
+#' fit <- fit_bayes(y ~ 1, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.9), dominance = bayes_c(0.9), iterations = 2500, seed = 1, threads = 2
+#' )
+#' sires <- subset(herd$phenotypes, breed == "A" & sex == "M")
+#' dams <- subset(herd$phenotypes, breed == "B" & sex == "F")
+#' merit <- predict_crosses(fit, herd$genotypes[sires$id, ], herd$genotypes[dams$id, ], threads = 2)
+#' merit[1:3, 1:4]
+#' plan_matings(rbind(sires, dams), grm(herd$genotypes, threads = 2), 10,
+#'   pair_merit = merit, delta_f = 0.1, seed = 1, threads = 2
+#' )
+predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index = NULL,
+                            device = "auto", threads = NULL, progress = TRUE) {
+  check_no_dots(...)
+  check_fit(fit)
+  check_has_markers(fit)
+  check_choice(what, c("value", "heterosis"))
+  check_device(device)
+  check_flag(progress)
+  threads <- resolve_threads(threads)
+  weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
+  weights <- weights %||% index_weights(index, names(fit$traits), "index")
+  left <- align_to_fit(sires, fit, threads)$genotypes
+  right <- if (is.null(dams)) left else align_to_fit(dams, fit, threads)$genotypes
+  bytes <- 4 * 8 * nrow(left) * as.numeric(nrow(right))
+  need <- tile_need(bytes, fewer_candidates)
+  if (has_dominance(fit)) backend <- choose_backend(device, need)
+  if (!has_dominance(fit)) check_host_memory(bytes, need$remedy)
+
+  merit <- matrix(0, nrow(left), nrow(right), dimnames = list(left$ids, right$ids))
+  for (trait in names(weights)[length(merit) > 0]) {
+    predictor <- fit$traits[[trait]]$predictor
+    part <- function(parents) parent_parts(predictor, parents, what, threads)
+    value <- outer(part(left), part(right), `+`)
+    if (has_dominance(fit)) {
+      job <- job_settings(backend, threads, if (progress) "Crossing")
+      value <- value + pair_parts(predictor, left, right, job)
+    }
+    merit <- merit + weights[[trait]] * value
+  }
+  if (is.null(dams)) (merit + t(merit)) / 2 else merit
+}
+
+# With z a parent's count less twice the training frequency p, the progeny is heterozygous with the
+# chance 2 p (1 - p) + (1 - 2 p) (z1 + z2) / 2 - z1 z2 / 2. The terms in one z give half of each
+# parent's breeding value.
+parent_parts <- function(predictor, parents, what, threads) {
+  effect <- predictor$effect + tilt_at(predictor$mean / 2) * (predictor$dominance$effect %||% 0)
+  own <- if (what == "heterosis") genetic_values(predictor, parents, threads) else 0
+  (marker_sums(parents, predictor$mean, effect, threads) - own) / 2
+}
+
+# The other terms, less the training population's own heterozygosity.
+pair_parts <- function(predictor, left, right, job, call = caller_env()) {
+  dominance <- predictor$dominance
+  known <- !is.na(predictor$mean)
+  mean <- replace(predictor$mean, !known, 0)
+  excess <- sum((dominance$effect * (mean * (1 - mean / 2) - dominance$mean))[known])
+  weight <- -dominance$effect * known / 2
+  excess + with_engine_errors(cpp_weighted_products(left, right, mean, weight, job), call)
+}

@@ -1,0 +1,124 @@
+#' The genetic variance of windows along the genome
+#'
+#' Linked markers share out a QTL's effect, so none need stand out alone. This adds them up by
+#' window, in each of a fit's stored draws.
+#'
+#' A window's variance is that of its markers' part of the breeding values, among the individuals
+#' with records. Its share is that over the same draw's `genetic` variance, as in GenSel. Windows
+#' are not independent, so the shares need not sum to 1.
+#'
+#' Markers with no place on the map (no position, or a chromosome that is missing or `"0"`) are in
+#' no window; a message says so, and [dropped()] lists them.
+#'
+#' @param fit A fit from [fit_bayes()] that has not been stripped.
+#' @param bp The width of the windows, in the units of the map's positions. On each chromosome they
+#'   start at its multiples.
+#' @param markers A number of consecutive markers, to use in place of `bp`. With no map at all, the
+#'   markers are taken in the order of the genotypes.
+#' @inheritParams fit_bayes
+#' @returns A data frame with a [plot][plot.cubreed_windows] method, and for each `trait` a row for
+#'   each window that has markers, in map order:
+#' * `window`: its number.
+#' * `chromosome`, and the positions `start` and `end` of its `first_marker` and `last_marker`.
+#' * `markers`: how many it has.
+#' * `variance`, `share` and `share_sd`: posterior means, and the share's standard deviation.
+#' * `inclusion`: the chance that it holds an effect, additive or dominance. That is 1 under
+#'   [bayes_a()] and [bayes_ridge()], and high anywhere if `prob_zero` is low.
+#' * `above_average`: the chance that its share is above one over the number of windows.
+#' @references Fernando and Garrick (2013). Bayesian methods applied to GWAS. In *Genome-Wide
+#'   Association Studies and Genomic Prediction*, 237-274. Humana Press.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, qtl = 3, chromosomes = 2, seed = 1)
+#' fit <- fit_bayes(y ~ 1, herd$phenotypes, herd$genotypes,
+#'   prior = bayes_c(0.99), iterations = 1500, seed = 1, threads = 2
+#' )
+#' windows <- window_variances(fit, bp = 5e6, threads = 2)
+#' subset(windows, inclusion > 0.9)
+#' herd$qtl
+window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto", threads = NULL) {
+  check_no_dots(...)
+  check_bayes_fit(fit)
+  check_has_training(fit)
+  check_number(bp, "a positive number", function(x) x > 0)
+  if (!is.null(markers)) check_count(markers)
+  if (!is.null(markers) && !missing(bp)) {
+    abort_cubreed("argument", "Give {.arg bp} or {.arg markers}, not both.")
+  }
+  check_device(device)
+  threads <- resolve_threads(threads)
+  map <- fit$map
+  ordered <- markers_in_windows(map, by_count = !is.null(markers))
+  place <- map[ordered, ]
+  chromosome <- data.table::rleid(place$chromosome)
+  part <- if (is.null(markers)) place$position %/% bp else (data.table::rowid(chromosome) - 1) %/% markers
+  window <- data.table::rleid(chromosome, part)
+  request <- list(count = max(window), window = replace(rep(-1L, nrow(map)), ordered, window - 1L))
+
+  genotypes <- fit$training$genotypes
+  call <- environment()
+  backend <- choose_value_backend(device, genotypes, call)
+  tables <- Map(function(trait, records) {
+    predictor <- trait$predictor
+    unit <- predictor$draw_scale^2
+    own <- list(rows = unique(records$individual) - 1L, genetic = predictor$genetic / unit)
+    found <- with_engine_errors(call = call, cpp_summarise_windows(
+      effect_draws(predictor), genotypes, c(request, own), backend, threads
+    ))
+    data.frame(describe_windows(place, window),
+      variance = found$variance * unit, share = found$share,
+      share_sd = sqrt(pmax(0, found$share_squared - found$share^2)),
+      found[c("inclusion", "above_average")]
+    )
+  }, fit$traits, fit$training$records)
+  unplaced <- map$marker[-ordered]
+  structure(stack_traits(tables),
+    class = c("cubreed_windows", "data.frame"),
+    dropped = data.frame(marker = unplaced, reason = rep("not on the map", length(unplaced)))
+  )
+}
+
+# The rows of the markers that have a place, in map order. Chromosomes go by number, then by name.
+map_order <- function(map, with_position = TRUE) {
+  placed <- !map$chromosome %in% c(NA, "0")
+  has_positions <- any(map$position[placed] > 0, na.rm = TRUE)
+  if (with_position || has_positions) {
+    placed <- placed & has_positions & (map$position >= 0) %in% TRUE
+  }
+  number <- suppressWarnings(as.numeric(sub("^[[:alpha:]_]*([0-9]+).*", "\\1", map$chromosome)))
+  rows <- order(number, map$chromosome, map$position, method = "radix")
+  rows[placed[rows]]
+}
+
+markers_in_windows <- function(map, by_count, call = caller_env()) {
+  ordered <- map_order(map, with_position = !by_count)
+  if (length(ordered) == 0 && by_count) {
+    return(seq_len(nrow(map)))
+  }
+  if (length(ordered) == 0) {
+    abort_cubreed("map", c(
+      "Windows need a map, and no marker of the fit has a chromosome and a position.",
+      i = "Give {.fn as_genotypes} a {.arg map}, or count windows in markers, as in
+           {.code markers = 20}."
+    ), call = call)
+  }
+  if (length(ordered) < nrow(map)) {
+    inform_cubreed("map", c(
+      "The windows leave out {counted(nrow(map) - length(ordered), 'marker')} with no place on the
+       map.",
+      i = "Call {.fn dropped} on the result for a list."
+    ))
+  }
+  ordered
+}
+
+# `place` is the map in order, and `window` the number of each of its markers.
+describe_windows <- function(place, window) {
+  first <- place[!duplicated(window), ]
+  last <- place[!duplicated(window, fromLast = TRUE), ]
+  data.frame(
+    window = seq_len(nrow(first)), chromosome = first$chromosome, start = first$position,
+    end = last$position, first_marker = first$marker, last_marker = last$marker,
+    markers = tabulate(window)
+  )
+}

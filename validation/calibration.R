@@ -1,0 +1,112 @@
+# Simulation-based calibration (Talts and others 2018) of every prior and likelihood.
+#   Rscript validation/calibration.R [device] [pattern of the cases to run]
+# Parameters are drawn from the prior and records from the model. If the sampler is right, the true
+# value of anything is equally likely to take each rank among its posterior draws.
+
+library(cubreed)
+source("validation/prior_draws.R")
+source("tests/testthat/helper-data.R")
+`%||%` <- rlang::`%||%`
+arguments <- commandArgs(TRUE)
+device <- c(arguments, "auto")[[1]]
+replicates <- 1500
+draws <- 39
+thin <- 50
+false_alarms <- 0.001
+
+# Convergence figures take most of the time of so small a fit, and are not what is being checked.
+assignInNamespace("diagnose", function(draws) c(rhat = NA_real_, ess = NA_real_), "cubreed")
+
+cases <- list(
+  "BayesC" = list(prior = bayes_c(0.6, 1)),
+  "BayesC, prob_zero estimated" = list(prior = bayes_c(NULL, 1)),
+  "BayesC, fixed variance" = list(prior = bayes_c(NULL, 1, df = Inf)),
+  "ridge" = list(prior = bayes_ridge(1)),
+  "BayesA" = list(prior = bayes_a(1)),
+  "BayesA, scale estimated" = list(prior = bayes_a(1, estimate_scale = TRUE)),
+  "BayesB" = list(prior = bayes_b(0.6, 1)),
+  "BayesB, prob_zero estimated" = list(prior = bayes_b(NULL, 1)),
+  "BayesB, both estimated" = list(prior = bayes_b(NULL, 1, 6, estimate_scale = TRUE)),
+  "BayesR" = list(prior = bayes_r(genetic_variance = 1)),
+  "BayesR, fixed shares" = list(prior = bayes_r(c(0, 1, 20), c(0.5, 0.3, 0.2), 1)),
+  "dominance" = list(prior = bayes_c(NULL, 1), dominance = bayes_b(NULL, 0.6)),
+  "directional dominance" = list(
+    prior = bayes_c(0.5, 1), dominance = bayes_c(NULL, 0.6), directional = TRUE
+  ),
+  "binary" = list(prior = bayes_c(NULL, 1, df = 10), classes = 2),
+  "ordered" = list(prior = bayes_r(c(0, 1, 10), NULL, 1, df = 10), classes = 4)
+)
+cases <- cases[grepl(c(arguments[-1], "")[[1]], names(cases))]
+
+# Few records, so that one degree of freedom shows. Some individuals have two.
+small_trial <- function() {
+  counts <- random_counts(12, 7, missing = 0.05, seed = 8)
+  counts[1:9, 2] <- counts[1:9, 1]
+  rows <- c(1:12, 1:4)
+  list(
+    genotypes = as_genotypes(counts), rows = rows, x = centre_counts(counts),
+    h = centre_counts(1 * (counts == 1)), tilt = 1 - colMeans(counts, na.rm = TRUE),
+    data = data.frame(
+      id = rownames(counts)[rows], age = sin(1:16), pen = rep_len(1:3, 16), w = 2 * 3^cos(3 * 1:16)
+    )
+  )
+}
+
+# What is checked of the effects, for each column of `effects`. The last depends on the records, so
+# it would show a sampler that ignored them.
+describe_effects <- function(effects, trial, y) {
+  a <- effects[seq_len(ncol(trial$x)), , drop = FALSE]
+  list(
+    first_effect = a[1, ], linked_pair = a[1, ] + a[2, ], included = colSums(a != 0),
+    last_effect = effects[nrow(effects), ], fit = c(as.numeric(y) %*% trial$x[trial$rows, ] %*% a)
+  )
+}
+
+rank_among <- function(truth, draws) {
+  tied <- abs(draws - truth) <= 1e-9 * abs(truth)
+  sum(draws < truth & !tied) + sample.int(sum(tied) + 1, 1) - 1
+}
+
+case_ranks <- function(case, trial) {
+  case$residual <- if (is.null(case$classes)) variance_prior(1.5) else variance_prior(1, df = Inf)
+  case$random <- variance_prior(0.5, df = if (is.null(case$classes)) 4 else 10)
+  truths <- replicate(replicates, draw_records(case, trial), simplify = FALSE)
+  traits <- paste0("y", seq_len(replicates))
+  trial$data[traits] <- lapply(truths, `[[`, "y")
+  formula <- stats::reformulate(
+    c(if (is.null(case$classes)) "age", "(1 | pen)"), as.call(lapply(c("cbind", traits), as.name))
+  )
+  fit <- unconverged(fit_bayes(formula, trial$data, trial$genotypes,
+    prior = case$prior, residual = case$residual, random = list(pen = case$random),
+    weights = trial$data$w, dominance = case$dominance, directional = isTRUE(case$directional),
+    iterations = 500 + thin * draws, burn_in = 500, thin = thin, chains = 1, seed = 1,
+    device = device, progress = FALSE
+  ))
+  do.call(rbind, Map(function(truth, trait) {
+    sampled <- c(traces_of(fit, trait), describe_effects(stored_effects(fit, trait), trial, truth$y))
+    true <- c(truth$parameters, describe_effects(cbind(truth$effects), trial, truth$y))
+    checked <- intersect(names(sampled), names(true))
+    unlist(Map(rank_among, true[checked], sampled[checked]))
+  }, truths, traits))
+}
+
+# How far the ranks' mean and spread are from a uniform's, in standard errors.
+departures <- function(ranks) {
+  shapes <- stats::poly(0:draws, 2) * sqrt(draws + 1)
+  z <- apply(ranks, 2, function(rank) colSums(shapes[rank + 1, ]) / sqrt(length(rank)))
+  stats::setNames(c(z), paste(rep(colnames(ranks), each = 2), c("(mean)", "(spread)")))
+}
+
+trial <- small_trial()
+scores <- lapply(names(cases), function(name) {
+  set.seed(sum(utf8ToInt(name)))
+  z <- departures(case_ranks(cases[[name]], trial))
+  worst <- which.max(abs(z))
+  cat(sprintf("%-28s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)))
+  z
+})
+scores <- unlist(scores)
+limit <- stats::qnorm(1 - false_alarms / 2 / length(scores))
+passed <- all(abs(scores) < limit)
+cat(sprintf("%s: %d checks, with a limit of %.2f.\n", if (passed) "Calibrated" else "NOT CALIBRATED", length(scores), limit))
+quit(status = if (passed) 0 else 3)
