@@ -32,9 +32,7 @@ plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL) {
     effects = plot_genome(chosen(marker_effects(x)), "effect", "Effect of one allele"),
     inclusion = plot_genome(chosen(marker_effects(x)), "inclusion", "Chance of an effect", 1),
     traces = plot_traces(chosen(trace_table(x))),
-    fitted = plot_agreement(
-      transform_fitted(chosen(record_table(x, call))), "Fitted value", "Record"
-    )
+    fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record")
   )
 }
 
@@ -57,7 +55,7 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
 plot.cubreed_validation <- function(x, ..., traits = NULL) {
   check_no_dots(...)
   table <- pick_traits(x$predictions[x$predictions$round == 1, ], traits)
-  table[c("x", "y")] <- table[c("gebv", "observed")]
+  table[c("x", "y", "same_scale")] <- list(table$gebv, table$observed, TRUE)
   plot_agreement(table, "Breeding value, from the other folds", "Record less fixed effects")
 }
 
@@ -141,25 +139,39 @@ plot_traces <- function(table) {
     plot_theme()
 }
 
-transform_fitted <- function(table) {
-  table$x <- table$.fitted
-  table$y <- table$.fitted + table$.resid
-  table
+# A class is shown as its number, which is not on the scale of the fitted liability.
+fitted_table <- function(fit, call) {
+  table <- record_table(fit, call)
+  class <- unlist(lapply(fit$training$records, function(records) {
+    as.integer(records$class)[order(records$row)]
+  }))
+  data.frame(
+    trait = table$trait, x = table$.fitted, same_scale = is.na(class),
+    y = ifelse(is.na(class), table$.fitted + table$.resid, class), row.names = NULL
+  )
 }
 
-# `y` against `x`, with their regression, and a dashed line where they are equal.
+# `y` against `x`. Where they are on the `same_scale`, it has their regression, and a dashed line
+# where they are equal.
 plot_agreement <- function(table, x_label, y_label) {
   lines <- do.call(rbind, lapply(split(table, table$trait), function(own) {
     line <- stats::lm.fit(cbind(1, own$x), own$y)$coefficients
-    figures <- sprintf("r = %.2f, slope %.2f", suppressWarnings(stats::cor(own$x, own$y)), line[[2]])
-    data.frame(trait = own$trait[[1]], intercept = line[[1]], slope = line[[2]], figures = figures)
+    correlation <- suppressWarnings(stats::cor(own$x, own$y))
+    data.frame(own[1, c("trait", "same_scale")],
+      intercept = line[[1]], slope = line[[2]],
+      figures = sprintf("r = %.2f, slope %.2f", correlation, line[[2]])
+    )
   }))
+  lines <- lines[lines$same_scale, ]
+  line <- function(table, ...) {
+    mapping <- ggplot2::aes(intercept = .data$intercept, slope = .data$slope)
+    ggplot2::geom_abline(mapping, table, ..., na.rm = TRUE)
+  }
+  equal <- replace(lines, c("intercept", "slope"), lapply(0:1, rep, nrow(lines)))
   ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
     ggplot2::geom_point(colour = plot_colours[["main"]], size = 1, alpha = 0.45, stroke = 0.2) +
-    ggplot2::geom_abline(linetype = "dashed", colour = "grey40") +
-    ggplot2::geom_abline(ggplot2::aes(intercept = .data$intercept, slope = .data$slope), lines,
-      colour = plot_colours[["accent"]], na.rm = TRUE
-    ) +
+    line(equal, linetype = "dashed", colour = "grey40") +
+    line(lines, colour = plot_colours[["accent"]]) +
     ggplot2::geom_text(ggplot2::aes(-Inf, Inf, label = .data$figures), lines,
       hjust = -0.08, vjust = 1.6, size = 3.3
     ) +

@@ -9,6 +9,10 @@
 #' Values are on the scale of `gebv + dominance` in [breeding_values()]. Without dominance, a value
 #' is the mean of the parents' breeding values.
 #'
+#' Heterosis is best estimated from records of both purebreds and crossbreds, with no fixed effect
+#' of breed to absorb it. First crosses alone vary little in heterozygosity; from them it was about
+#' a quarter too low in simulations, though they ranked the parents well.
+#'
 #' @param fit A fit from [fit_bayes()] or [fit_gblup()].
 #' @param sires,dams The parents' [genotypes], whose markers are matched as in
 #'   [predict()][predict.cubreed_fit]. Without `dams`, all pairs of `sires` are crossed, with selfing

@@ -164,16 +164,16 @@ trait_values <- function(values, trait, call) {
 # `weights` is a quosure. What its own environment lacks is sought in the formula's, as lm() does.
 # The result has the weights of each of the `traits`.
 evaluate_weights <- function(weights, data, formula_env, traits, call) {
-  outside <- setdiff(all.vars(weights), names(data))
-  if (!all(vapply(outside, exists, TRUE, rlang::get_env(weights)))) {
-    weights <- rlang::quo_set_env(weights, formula_env)
-  }
-  weight <- withCallingHandlers(rlang::eval_tidy(weights, data), error = function(error) {
-    abort_cubreed("argument", "{.arg weights} cannot be evaluated in {.arg data}.",
-      parent = error, call = call
-    )
+  evaluate <- function(env) rlang::eval_tidy(rlang::quo_set_env(weights, env), data)
+  weight <- tryCatch(rlang::eval_tidy(weights, data), error = function(error) {
+    tryCatch(evaluate(formula_env), error = function(...) {
+      abort_cubreed("argument", "{.arg weights} cannot be evaluated in {.arg data}.",
+        parent = error, call = call
+      )
+    })
   })
-  weight <- weight %||% rep(1, nrow(data))
+  # A misspelt column gives NULL too.
+  if (!rlang::quo_is_call(weights, "$")) weight <- weight %||% rep(1, nrow(data))
   if (!is.numeric(weight) || NROW(weight) != nrow(data) || !NCOL(weight) %in% c(1, length(traits))) {
     expected <- "a column of {.arg data} without quotes, or a number for each of its rows"
     if (length(traits) > 1) expected <- paste(expected, "(or a matrix with a column for each trait)")

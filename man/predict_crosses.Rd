@@ -48,6 +48,10 @@ training frequency if its call is missing. That gives the progeny's expected cou
 of being heterozygous, which multiply the posterior means of the additive and dominance effects.
 Values are on the scale of \code{gebv + dominance} in \code{\link[=breeding_values]{breeding_values()}}. Without dominance, a value
 is the mean of the parents' breeding values.
+
+Heterosis is best estimated from records of both purebreds and crossbreds, with no fixed effect
+of breed to absorb it. First crosses alone vary little in heterozygosity; from them it was about
+a quarter too low in simulations, though they ranked the parents well.
 }
 \examples{
 herd <- simulate_population(300, 400, qtl = 40, breeds = 2, crossbreds = 200, dominance = 0.6,

@@ -9,7 +9,14 @@ on_gpu <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., de
 for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
   fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes, iterations = 2, chains = 3)
   on_gpu(predict, fit, genotypes[1:9, ])
+  on_gpu(window_variances, fit, 3e7)
 }
+records <- transform(records, score = ordered(findInterval(y, -1:1)), fat = replace(y, 1:99, NA))
+fit <- on_gpu(fit_bayes, cbind(score, fat) ~ age + (1 | pen), records, herd$genotypes,
+  prior = bayes_r(), dominance = bayes_b(0.9), iterations = 2, chains = 1
+)
+on_gpu(extend_fit, fit, 3)
+on_gpu(predict_crosses, fit, herd$genotypes[1:9, ], index = c(fat = 1))
 for (tile in c(0, 48)) {
   options(cubreed.tile = tile)
   part <- counts[1:71, 1:401]

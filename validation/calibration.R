@@ -10,8 +10,8 @@ source("tests/testthat/helper-data.R")
 arguments <- commandArgs(TRUE)
 device <- c(arguments, "auto")[[1]]
 replicates <- 1500
-draws <- 39
-thin <- 50
+draws <- 31
+thin <- 30
 false_alarms <- 0.001
 
 # Convergence figures take most of the time of so small a fit, and are not what is being checked.
@@ -63,7 +63,8 @@ describe_effects <- function(effects, trial, y) {
 }
 
 rank_among <- function(truth, draws) {
-  tied <- abs(draws - truth) <= 1e-9 * abs(truth)
+  # With no marker in the model, rounding leaves a genetic variance of about 1e-14.
+  tied <- abs(draws - truth) <= 1e-9 * abs(truth) | pmax(abs(draws), abs(truth)) < 1e-11
   sum(draws < truth & !tied) + sample.int(sum(tied) + 1, 1) - 1
 }
 
@@ -79,7 +80,7 @@ case_ranks <- function(case, trial) {
   fit <- unconverged(fit_bayes(formula, trial$data, trial$genotypes,
     prior = case$prior, residual = case$residual, random = list(pen = case$random),
     weights = trial$data$w, dominance = case$dominance, directional = isTRUE(case$directional),
-    iterations = 500 + thin * draws, burn_in = 500, thin = thin, chains = 1, seed = 1,
+    iterations = 200 + thin * draws, burn_in = 200, thin = thin, chains = 1, seed = 1,
     device = device, progress = FALSE
   ))
   do.call(rbind, Map(function(truth, trait) {

@@ -98,3 +98,11 @@ test_that("a trait that cannot be fitted is refused", {
   expect_cubreed_error(with_trait(replace(records$y, 4, Inf)), "records", "infinite in row 4")
   expect_cubreed_error(with_trait(0.3 * records$age), "records", "explain all")
 })
+
+test_that("weights from another table are used, and a misspelt column is refused", {
+  other <- data.frame(share = rep(1:2, 45))
+  expect_identical(
+    fit_to(records, weights = other$share)$tables, fit_to(records, weights = rep(1:2, 45))$tables
+  )
+  expect_cubreed_error(fit_to(records, weights = other$weight), "argument", "weights.*NULL")
+})

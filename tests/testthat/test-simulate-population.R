@@ -46,3 +46,30 @@ test_that("the smallest population works, and impossible ones are refused", {
   expect_cubreed_error(simulate_population(10, 5, h2 = 50), "argument", "h2")
   expect_cubreed_error(simulate_population(1e8, 1e8), "memory", "host memory")
 })
+
+test_that("breeds diverge as asked, and a crossbred has a haplotype from each", {
+  herd <- simulate_population(900, 2000, breeds = 2, crossbreds = 300, fst = 0.3, seed = 1)
+  expect_identical(rle(herd$phenotypes$breed)$values, c("A", "B", "AxB"))
+  counts <- split.data.frame(as.matrix(herd$genotypes), herd$phenotypes$breed)
+  p <- lapply(counts, function(x) colMeans(x) / 2)
+  between <- p$A * (1 - p$B) + p$B * (1 - p$A)
+  # The 32 founders add drift of their own.
+  expect_equal(mean((p$A - p$B)^2) / mean(between), 1 - (1 - 0.3) * (1 - 1 / 32), tolerance = 0.05)
+  expect_lt(max(abs(colMeans(counts$AxB == 1) - between)), 0.15)
+  three <- simulate_population(9, 10, breeds = 3, crossbreds = 3, seed = 1)$phenotypes$breed
+  expect_identical(three, c("A", "A", "B", "B", "C", "C", "AxB", "AxC", "BxC"))
+  expect_cubreed_error(simulate_population(9, 10, crossbreds = 3), "argument", "two or more")
+})
+
+test_that("true values have the dominance effects, which give heterosis", {
+  herd <- simulate_population(900, 300, breeds = 2, crossbreds = 300, dominance = 0.8, seed = 1)
+  x <- as.matrix(herd$genotypes[, herd$qtl$marker])
+  truth <- herd$phenotypes
+  value <- c(x %*% herd$qtl$effect + (x == 1) %*% herd$qtl$dominance)
+  expect_equal(truth$true_value, value - mean(value))
+  expect_equal(stats::var(value), 0.5)
+  substitution <- herd$qtl$effect + (1 - colMeans(x)) * herd$qtl$dominance
+  expect_gt(stats::cor(truth$true_breeding_value, x %*% substitution), 0.999)
+  expect_equal(mean(herd$qtl$dominance / abs(herd$qtl$effect)), 0.8, tolerance = 0.15)
+  expect_gt(mean(value[truth$breed == "AxB"]), mean(value[truth$breed != "AxB"]) + 0.3)
+})
