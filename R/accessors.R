@@ -124,8 +124,8 @@ check_has_markers <- function(fit, call = caller_env()) {
 
 #' What was left out, and why
 #'
-#' @param x A fit, a result of [predict()][predict.cubreed_fit] or [window_variances()], or a block
-#'   from [grm()] between two sets of genotypes.
+#' @param x A fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
+#'   [window_variances()], or a block from [grm()] between two sets of genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
 #'   used, by their `row` in the data and their `id`. Otherwise it lists each `marker` that could
 #'   not be used in the second set of genotypes, or placed in a window.

@@ -15,7 +15,7 @@ bayes_part <- function(records, model, run, diagnostics, layout, settings) {
     )
     fixed <- fixed_values(records$frame, tables$fixed_effects$estimate)$value + records$offset
     random <- sum(components$estimate[components$term %in% names(records$groups)])
-    predictor$liability <- liability_predictor(model$classes, cuts$estimate, fixed, random)
+    predictor$liability <- liability_predictor(records, cuts$estimate, fixed, random)
     tables$fixed_effects <- rbind(tables$fixed_effects, cuts)
   }
   slot <- match(seq_len(nrow(layout$genotypes)) - 1L, layout$rows)

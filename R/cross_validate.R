@@ -8,8 +8,8 @@
 #' fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
 #'
 #' A held-out record may have a fixed level that the other records lack, as when folds are years
-#' and year is in the formula. That level is then taken as the average one, with a warning. Its true
-#' effect stays in `observed` and lowers the pooled correlation, so read `$folds` too.
+#' and year is in the formula; or, in a threshold model, one that they have in an end class alone.
+#' That level is then taken as the average one, with a warning. Its true effect stays in `observed` and lowers the pooled correlation, so read `$folds` too.
 #'
 #' In a threshold model, `observed` is the expected liability of the record's class less the fixed
 #' effects, scaled so that unbiased predictions have a slope near 1.
@@ -29,7 +29,8 @@
 #'   of `gebv` with `observed`, pooled over folds) and the `slope` of `observed` on `gebv`. These are
 #'   means over the repeats, and `sd` is the predictive ability's spread among them. With dominance,
 #'   `total_ability` is that of `gebv + dominance`.
-#' * `folds`: the same for each fold; and for a Bayesian fit, its worst `rhat` and `ess`.
+#' * `folds`: the same for each fold; and for a Bayesian fit, its worst `rhat` and `ess`. An R-hat
+#'   above 1.1 gives a warning.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -67,6 +68,7 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
     settings = with_provenance(list(seed = job$seed, backend = results[[1]][[1]]$backend))
   ))
   warn_new_levels(validation$predictions)
+  warn_unconverged_folds(validation$folds)
   validation
 }
 

@@ -80,7 +80,8 @@
 #' @param family `"gaussian"` or `"threshold"`, or a vector of those that is named by trait. By
 #'   default logical traits, ordered factors and factors of two levels get a threshold model. Up to
 #'   20 whole numbers, or two words (in alphabetical order), can be classes too.
-#' @param dominance A prior for dominance effects, `TRUE` for [bayes_c()], or `NULL` for none.
+#' @param dominance A prior for dominance effects, `TRUE` for [bayes_c()], or `NULL` for none. All
+#'   the traits of a fit have dominance, or none has.
 #' @param directional Whether dominance effects have a common mean, which gives heterosis.
 #' @param checkpoint The path of a file to save the chains in, and to resume them from.
 #' @param checkpoint_seconds The time between saves.

@@ -6,7 +6,9 @@
 #' @param formula. Changes to the formula, as for [stats::update.formula()].
 #' @param data The data that the fit was made from, to add the columns to.
 #' @param evaluate Whether to fit, or to return the call.
-#' @param ... For `update()`, arguments to change. For `as_draws()`, nothing.
+#' @param conf.int Whether to add 95% intervals, of 1.96 standard errors each way. Variances always
+#'   have their own.
+#' @param ... For `update()`, arguments to change.
 #' @returns
 #' * `coef()`: a named vector of posterior means or estimates.
 #' * `fitted()`: for each record that was used, in the order of the data and named by ID, the sum of
@@ -17,7 +19,7 @@
 #' With several traits, each of those has a column or an element for each, and `NA` where a trait
 #' lacks a record or an effect.
 #'
-#' * `update()`: a new fit, from the fit's call with the changes.
+#' * `update()`: a new fit, from the fit's call with the changes and without its `checkpoint`.
 #' * `tidy()`: a data frame of each `trait` and `term`, with its `estimate` and `std.error`.
 #' * `glance()`: a row for each `trait`, with its `method`, counts, main variances and whether it
 #'   has `converged`.
@@ -38,6 +40,7 @@ NULL
 #' @rdname fit_methods
 #' @export
 coef.cubreed_fit <- function(object, effects = "fixed", ...) {
+  check_no_dots(...)
   check_choice(effects, c("fixed", "random", "markers"))
   table <- tidy.cubreed_fit(object, effects)
   name <- if (effects == "random") paste0(table$term, table$level) else table$term
@@ -57,13 +60,25 @@ by_trait <- function(fit, values, trait, key, name, keys = unique(key)) {
 #' @rdname fit_methods
 #' @export
 fitted.cubreed_fit <- function(object, ...) {
+  check_no_newdata(...)
   by_record(object, ".fitted")
 }
 
 #' @rdname fit_methods
 #' @export
 residuals.cubreed_fit <- function(object, ...) {
+  check_no_newdata(...)
   by_record(object, ".resid")
+}
+
+check_no_newdata <- function(..., call = caller_env()) {
+  if ("newdata" %in% ...names()) {
+    abort_cubreed("argument", c(
+      "There is no argument {.arg newdata}: this describes the records that were fitted.",
+      i = "For other individuals, use {.code predict(fit, genotypes)}."
+    ), call = call)
+  }
+  check_no_dots(..., call = call)
 }
 
 by_record <- function(fit, column, call = caller_env()) {
@@ -115,11 +130,22 @@ update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolin
     abort_cubreed("argument", "Name each argument that {.fn update} should change.")
   }
   if (!missing(formula.)) {
+    check_class(formula., "formula", "a formula, such as {.code . ~ . + age}")
     # As a bare call, the formula takes the environment that the fit is evaluated in.
-    changes$formula <- as.call(as.list(stats::update(object$formula, formula.)))
+    changes$formula <- as.call(as.list(stats::update(without_dot(object), formula.)))
   }
+  # A checkpoint belongs to the model that it was made for.
+  call$checkpoint <- NULL
+  call[[1]] <- if (inherits(object, "cubreed_bayes")) quote(cubreed::fit_bayes) else quote(cubreed::fit_gblup)
   call <- rlang::call_modify(call, !!!changes, .homonyms = "last")
   if (evaluate) eval(call, parent.frame()) else call
+}
+
+# The fit's formula, with any dot written out.
+without_dot <- function(fit) {
+  frame <- fit$training$records[[1]]$frame
+  columns <- all.vars(stats::delete.response(attr(frame, "terms")))
+  stats::formula(stats::terms(fit$formula, data = rlang::rep_named(columns, list(0))))
 }
 
 #' @importFrom generics tidy
@@ -136,7 +162,9 @@ generics::augment
 
 #' @rdname fit_methods
 #' @export
-tidy.cubreed_fit <- function(x, effects = "fixed", ...) {
+tidy.cubreed_fit <- function(x, effects = "fixed", ..., conf.int = FALSE) { # nolint: object_name.
+  check_no_dots(...)
+  check_flag(conf.int)
   check_choice(effects, c("fixed", "random", "markers", "variances"))
   table <- switch(effects,
     fixed = fixed_effects(x),
@@ -147,7 +175,12 @@ tidy.cubreed_fit <- function(x, effects = "fixed", ...) {
   usual <- c(
     marker = "term", effect = "estimate", sd = "std.error", lower = "conf.low", upper = "conf.high"
   )
-  data.table::setnames(data.table::copy(table), names(usual), usual, skip_absent = TRUE)
+  names(table) <- ifelse(names(table) %in% names(usual), usual[names(table)], names(table))
+  if (conf.int && effects != "variances") {
+    reach <- stats::qnorm(0.975) * table$std.error
+    table[c("conf.low", "conf.high")] <- list(table$estimate - reach, table$estimate + reach)
+  }
+  table
 }
 
 #' @rdname fit_methods
@@ -169,6 +202,7 @@ glance.cubreed_fit <- function(x, ...) {
 #' @rdname fit_methods
 #' @export
 augment.cubreed_fit <- function(x, data = NULL, ...) {
+  check_no_newdata(...)
   table <- record_table(x)
   if (is.null(data)) {
     return(table)

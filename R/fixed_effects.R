@@ -35,16 +35,32 @@ fixed_design <- function(records, weight, covariates, call) {
   )
 }
 
-# Text and factors become factors of the levels that occur.
+# Settles the order of levels and their contrasts, which would otherwise follow the locale and the
+# options of whichever R later uses the fit.
+with_fixed_coding <- function(frame) {
+  for (k in seq_along(frame)[-1]) {
+    x <- frame[[k]]
+    if (is.character(x) || (is.logical(x) && is.null(dim(x)))) x <- factor(x)
+    if (is.factor(x) && is.null(attr(x, "contrasts"))) {
+      attr(x, "contrasts") <- getOption("contrasts")[[1 + is.ordered(x)]]
+    }
+    frame[[k]] <- x
+  }
+  frame
+}
+
+# Factors keep only the levels that occur.
 as_model_factors <- function(frame) {
   for (k in seq_along(frame)[-1]) {
     x <- frame[[k]]
-    if (is.character(x) || (is.factor(x) && !all(levels(x) %in% x))) {
-      if (!is.null(attr(x, "contrasts"))) {
+    if (is.factor(x) && !all(levels(x) %in% x)) {
+      contrasts <- attr(x, "contrasts")
+      if (!is.character(contrasts)) {
         warn_cubreed("formula", "The contrasts set on {.field {names(frame)[[k]]}} are not used,
                                  since one of its levels has no records in the fit.")
+        contrasts <- "contr.treatment"
       }
-      x <- factor(x)
+      x <- structure(factor(x), contrasts = contrasts)
     }
     if (nlevels(x) == 1) {
       # model.matrix() has no contrasts for one level. This column is aliased with an intercept.
@@ -74,33 +90,6 @@ split_fixed_terms <- function(frame, call) {
     flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE], terms = terms,
     absorbed = absorbed$variables
   )
-}
-
-# The `value` of the fixed effects for each row of the model frame `new`, given the `estimate`s that
-# were made from `frame`. A level that `frame` lacks counts as the average one, and is `unseen`.
-fixed_values <- function(frame, estimate, new = frame, call = caller_env()) {
-  frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
-  split <- split_fixed_terms(frame, call)
-  for (k in setdiff(which(vapply(frame, is.factor, TRUE)), 1)) {
-    new[[k]] <- structure(factor(new[[k]], levels(frame[[k]]), ordered = is.ordered(frame[[k]])),
-      contrasts = attr(frame[[k]], "contrasts")
-    )
-  }
-  columns <- stats::model.matrix(split$terms, new)
-  columns <- columns[, attr(columns, "assign") > 0, drop = FALSE]
-  key <- function(x) do.call(paste, c(list(character(nrow(x))), lapply(x[split$absorbed], unclass)))
-  level <- as.integer(split$flat)[match(key(new), key(frame))]
-  never <- colSums(split$columns != 0) == 0
-  unseen <- is.na(rowSums(columns)) | rowSums(columns[, never, drop = FALSE] != 0) > 0
-  gaps <- which(is.na(columns), arr.ind = TRUE)
-  columns[gaps] <- colMeans(split$columns)[gaps[, "col"]]
-  estimate[is.na(estimate)] <- 0
-  value <- c(columns %*% estimate[nlevels(split$flat) + seq_len(ncol(columns))])
-  if (!is.null(split$flat)) {
-    value <- value + replace(estimate[level], is.na(level), mean(estimate[split$flat]))
-    unseen <- unseen | is.na(level)
-  }
-  list(value = value, unseen = unname(unseen))
 }
 
 # With an intercept. Parsing the labels again, as drop.terms() does, would lose the L of 2L.

@@ -42,7 +42,8 @@ labelled_folds <- function(labels, used, rows, call) {
     ), call = call)
   }
   if (length(labels) == rows) labels <- labels[used$row]
-  labels <- factor(labels, sort(unique(labels), method = "radix"))
+  distinct <- sort(unique(labels), method = "radix")
+  labels <- factor(match(labels, distinct), seq_along(distinct), as.character(distinct))
   if (nlevels(labels) == 0) {
     abort_cubreed("folds", "Every label in {.arg folds} is missing.", call = call)
   }

@@ -32,7 +32,7 @@ plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL) {
     effects = plot_genome(chosen(marker_effects(x)), "effect", "Effect of one allele"),
     inclusion = plot_genome(chosen(marker_effects(x)), "inclusion", "Chance of an effect", 1),
     traces = plot_traces(chosen(trace_table(x))),
-    fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record")
+    fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record, or its class")
   )
 }
 
@@ -45,6 +45,8 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
     above_average = "Chance of a share above the average"
   )
   check_choice(what, names(labels))
+  lacking <- setdiff(c("trait", "chromosome", "start", "end", what), names(x))
+  if (length(lacking) > 0) abort_cubreed("argument", "{.arg x} has lost {.field {lacking}}.")
   table <- pick_traits(as.data.frame(x), traits)
   table$position <- (table$start + table$end) / 2
   plot_genome(table, what, labels[[what]], if (what != "share") 1, "Window")
@@ -71,6 +73,9 @@ pick_traits <- function(table, traits, call = caller_env()) {
 
 # Each row's place `x` along the genome, and its `band`, which is a chromosome.
 lay_out_genome <- function(table) {
+  if (length(map_order(table)) == 0) {
+    table$position <- data.table::rowid(table$trait, table$chromosome)
+  }
   ordered <- map_order(table)
   table$band <- factor(
     replace(rep("?", nrow(table)), ordered, table$chromosome[ordered]),

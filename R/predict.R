@@ -58,7 +58,8 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, devic
     newdata <- object$training$genotypes
   }
   aligned <- align_to_fit(newdata, object, threads)
-  frequency <- if (!is.null(mates)) mates_frequency(mates, object, threads)
+  if (!is.null(mates)) mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads)
+  frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
   call <- rlang::current_env()
   values <- lapply(rlang::set_names(names(object$traits)), function(trait) {
     predictor <- object$traits[[trait]]$predictor
@@ -67,7 +68,13 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, devic
     pev <- prediction_variances(object, trait, aligned$genotypes, own, job)
     project_values(predictor, aligned$genotypes, pev, threads, own)
   })
-  structure(stack_traits(values), dropped = aligned$dropped)
+  structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
+}
+
+# The markers that two results of align_genotypes() dropped. `arg` names the second, if there is one.
+join_dropped <- function(first, second, arg) {
+  if (!is.null(second)) second$dropped$reason <- sprintf("%s, in `%s`", second$dropped$reason, arg)
+  rbind(first$dropped, second$dropped)
 }
 
 has_dominance <- function(fit) {
@@ -82,7 +89,6 @@ align_to_fit <- function(new, fit, threads, arg = caller_arg(new), call = caller
 
 # By marker of the fit, and NA where the mates have no call.
 mates_frequency <- function(mates, fit, threads, call = caller_env()) {
-  mates <- align_genotypes(mates, fit$map, fit$ploidy, "the fit", threads, "mates", call)$genotypes
   frequency <- summarise_markers(mates, seq_len(nrow(mates)), threads)$frequency
   if (all(is.na(frequency))) {
     abort_cubreed("genotypes", "{.arg mates} has no calls to take allele frequencies from.",

@@ -47,8 +47,10 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   threads <- resolve_threads(threads)
   weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
   weights <- weights %||% index_weights(index, names(fit$traits), "index")
-  left <- align_to_fit(sires, fit, threads)$genotypes
-  right <- if (is.null(dams)) left else align_to_fit(dams, fit, threads)$genotypes
+  sires <- align_to_fit(sires, fit, threads)
+  if (!is.null(dams)) dams <- align_to_fit(dams, fit, threads)
+  left <- sires$genotypes
+  right <- dams$genotypes %||% left
   bytes <- 4 * 8 * nrow(left) * as.numeric(nrow(right))
   need <- tile_need(bytes, fewer_candidates)
   if (has_dominance(fit)) backend <- choose_backend(device, need)
@@ -65,7 +67,9 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
     }
     merit <- merit + weights[[trait]] * value
   }
-  if (is.null(dams)) (merit + t(merit)) / 2 else merit
+  if (is.null(dams)) merit <- (merit + t(merit)) / 2
+  dropped <- join_dropped(sires, dams, "dams")
+  structure(merit, dropped = if (nrow(dropped) > 0) dropped)
 }
 
 # With z a parent's count less twice the training frequency p, the progeny is heterozygous with the

@@ -49,7 +49,8 @@ trait_records <- function(trait, frame, weight, threshold, shared, call) {
   environment(attr(frame, "terms")) <- globalenv()
   gone <- which(!is.na(reason))
   list(
-    trait = trait, frame = frame, groups = lapply(shared$groups, combine_levels, row), row = row,
+    trait = trait, frame = with_fixed_coding(frame),
+    groups = lapply(shared$groups, combine_levels, row), row = row,
     individual = shared$individual[row], offset = offset, weight = weight[row],
     response = if (!threshold) values[row] - offset,
     class = if (threshold) as_classes(values[row], trait, call),
@@ -144,7 +145,7 @@ check_one_column <- function(values, trait, call) {
 }
 
 trait_values <- function(values, trait, call) {
-  if (!is.numeric(values) && !all(is.na(values))) {
+  if (!is.numeric(values) && !is.logical(values) && !all(is.na(values))) {
     text <- as.character(values)
     word <- which(!is.na(text) & is.na(suppressWarnings(as.numeric(text))))[1]
     abort_cubreed("records", c(
@@ -179,7 +180,14 @@ evaluate_weights <- function(weights, data, formula_env, traits, call) {
     if (length(traits) > 1) expected <- paste(expected, "(or a matrix with a column for each trait)")
     abort_argument(weight, expected, "weights", call)
   }
-  if (NCOL(weight) > 1 && setequal(colnames(weight), traits)) weight <- weight[, traits]
+  named <- match(colnames(weight), traits)
+  if (NCOL(weight) > 1 && any(named != seq_along(named), na.rm = TRUE)) {
+    if (anyNA(named) || anyDuplicated(named)) {
+      abort_cubreed("argument", "Name every column of {.arg weights} after its trait, or give them in
+                                 the traits' order.", call = call)
+    }
+    weight <- weight[, traits]
+  }
   weight <- matrix(as.numeric(weight), nrow(data), length(traits))
   lapply(seq_along(traits), function(k) weight[, k])
 }

@@ -61,18 +61,30 @@ check_classes <- function(records, call) {
   }
 }
 
-# A fixed level whose records are all in one end class has a likelihood that rises without limit.
-warn_extreme_levels <- function(records) {
-  frame <- as_model_factors(records$frame)
+# A fixed level whose records are all in one end class has a likelihood that rises without limit, so
+# its effect drifts. For each term of factors, this gives each record's level if it is such a one.
+extreme_levels <- function(records) {
+  terms <- term_variables(attr(records$frame, "terms"), records$frame)
   class <- as.integer(records$class)
-  for (variables in term_variables(attr(frame, "terms"), frame)) {
-    if (!all(vapply(variables, function(x) is.factor(x) || is.logical(x), TRUE))) next
+  lapply(Filter(function(x) all(vapply(x, is.factor, TRUE)), terms), function(variables) {
     level <- combine_levels(variables)
-    mean <- tapply(class, level, mean)
-    extreme <- levels(level)[mean %in% range(class)]
+    replace(level, !stats::ave(as.numeric(class), level) %in% range(class), NA)
+  })
+}
+
+# Whether each record has finite fixed effects. If none has, all count.
+has_finite_effects <- function(records) {
+  finite <- Reduce(`&`, lapply(if (!is.null(records$class)) extreme_levels(records), is.na), TRUE)
+  if (any(finite)) finite else TRUE
+}
+
+warn_extreme_levels <- function(records) {
+  found <- extreme_levels(records)
+  for (term in names(found)) {
+    extreme <- levels(factor(found[[term]]))
     if (length(extreme) == 0) next
     warn_cubreed("records", c(
-      "In {counted(length(extreme), 'level')} of {.field {paste(names(variables), collapse = ':')}},
+      "In {counted(length(extreme), 'level')} of {.field {term}},
        the records of {.field {records$trait}} are all in the lowest class or all in the highest:
        {.val {some(extreme)}}.",
       i = "Such a level has no finite effect, and its records say nothing of the markers. Join it to
@@ -128,10 +140,11 @@ threshold_names <- function(classes) {
 
 # What class_chances() needs of a fit. `fixed` is the fixed part of each record's liability, and up
 # to 200 `baselines` stand for those.
-liability_predictor <- function(classes, cuts, fixed, random_variance) {
+liability_predictor <- function(records, cuts, fixed, random_variance) {
   strata <- split(sort(fixed), cut(seq_along(fixed), min(length(fixed), 200)))
   list(
-    classes = classes, cuts = cuts, variance = 1 + random_variance,
+    classes = levels(records$class), cuts = cuts, variance = 1 + random_variance,
+    mean = mean(fixed[has_finite_effects(records)]),
     baselines = unname(vapply(strata, mean, 0)), shares = unname(lengths(strata)) / length(fixed)
   )
 }
@@ -148,6 +161,5 @@ class_chances <- function(liability, genetic_value, pev) {
   })
   chances <- Map(function(upper, lower) pmax(upper - lower, 0), c(below, 1), c(0, below))
   names(chances) <- paste0("prob_", liability$classes)
-  mean <- sum(liability$shares * liability$baselines)
-  data.frame(liability = mean + genetic_value, chances, check.names = FALSE)
+  data.frame(liability = liability$mean + genetic_value, chances, check.names = FALSE)
 }

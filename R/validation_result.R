@@ -2,7 +2,7 @@
 
 held_out_table <- function(fold, result, ids) {
   test <- fold$test
-  fixed <- fixed_values(fold$train$frame, result$fixed, test$frame)
+  fixed <- fixed_values(fold$train$frame, result$fixed, test$frame, has_finite_effects(fold$train))
   observed <- if (is.null(test$class)) {
     test$response - fixed$value
   } else {
@@ -64,10 +64,22 @@ warn_new_levels <- function(predictions) {
   rows <- unique(predictions$row[predictions$new_level])
   if (length(rows) > 0) {
     warn_cubreed("folds", c(
-      "For {counted(length(rows), 'held-out record')}, a fixed level does not occur outside the fold,
-       and is taken as the average one.",
+      "For {counted(length(rows), 'held-out record')}, a fixed level cannot be estimated outside
+       the fold, and is taken as the average one.",
       i = "{.field new_level} marks them. Compare {.code $folds} with the pooled figures, or fit the
            term as random."
+    ))
+  }
+}
+
+# Averages over records are what is reported, so folds get more room than a fit does.
+warn_unconverged_folds <- function(folds) {
+  poor <- which(folds[["rhat"]] > 1.1)
+  if (length(poor) > 0) {
+    warn_cubreed("convergence", c(
+      "The chains of {counted(length(poor), 'fold')} have not converged: R-hat is up to
+       {sprintf('%.2f', max(folds$rhat[poor]))}.",
+      i = "{.code $folds} has each fold's figures. Give more {.arg iterations}."
     ))
   }
 }

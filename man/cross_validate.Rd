@@ -49,7 +49,8 @@ in a threshold model the \code{class}.
 of \code{gebv} with \code{observed}, pooled over folds) and the \code{slope} of \code{observed} on \code{gebv}. These are
 means over the repeats, and \code{sd} is the predictive ability's spread among them. With dominance,
 \code{total_ability} is that of \code{gebv + dominance}.
-\item \code{folds}: the same for each fold; and for a Bayesian fit, its worst \code{rhat} and \code{ess}.
+\item \code{folds}: the same for each fold; and for a Bayesian fit, its worst \code{rhat} and \code{ess}. An R-hat
+above 1.1 gives a warning.
 }
 }
 \description{
@@ -62,8 +63,8 @@ variances and fixed effects all come from the other records. An individual's rec
 fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
 
 A held-out record may have a fixed level that the other records lack, as when folds are years
-and year is in the formula. That level is then taken as the average one, with a warning. Its true
-effect stays in \code{observed} and lowers the pooled correlation, so read \verb{$folds} too.
+and year is in the formula; or, in a threshold model, one that they have in an end class alone.
+That level is then taken as the average one, with a warning. Its true effect stays in \code{observed} and lowers the pooled correlation, so read \verb{$folds} too.
 
 In a threshold model, \code{observed} is the expected liability of the record's class less the fixed
 effects, scaled so that unbiased predictions have a slope near 1.

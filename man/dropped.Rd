@@ -7,8 +7,8 @@
 dropped(x)
 }
 \arguments{
-\item{x}{A fit, a result of \link[=predict.cubreed_fit]{predict()} or \code{\link[=window_variances]{window_variances()}}, or a block
-from \code{\link[=grm]{grm()}} between two sets of genotypes.}
+\item{x}{A fit, a result of \link[=predict.cubreed_fit]{predict()}, \code{\link[=predict_crosses]{predict_crosses()}} or
+\code{\link[=window_variances]{window_variances()}}, or a block from \code{\link[=grm]{grm()}} between two sets of genotypes.}
 }
 \value{
 A data frame with a \code{reason} in each row. For a fit it lists the records that were not

@@ -55,7 +55,8 @@ For several traits, it may be a matrix with a column for each, such as \code{cbi
 default logical traits, ordered factors and factors of two levels get a threshold model. Up to
 20 whole numbers, or two words (in alphabetical order), can be classes too.}
 
-\item{dominance}{A prior for dominance effects, \code{TRUE} for \code{\link[=bayes_c]{bayes_c()}}, or \code{NULL} for none.}
+\item{dominance}{A prior for dominance effects, \code{TRUE} for \code{\link[=bayes_c]{bayes_c()}}, or \code{NULL} for none. All
+the traits of a fit have dominance, or none has.}
 
 \item{directional}{Whether dominance effects have a common mean, which gives heterosis.}
 

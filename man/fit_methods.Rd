@@ -23,7 +23,7 @@
 
 \method{update}{cubreed_fit}(object, formula., ..., evaluate = TRUE)
 
-\method{tidy}{cubreed_fit}(x, effects = "fixed", ...)
+\method{tidy}{cubreed_fit}(x, effects = "fixed", ..., conf.int = FALSE)
 
 \method{glance}{cubreed_fit}(x, ...)
 
@@ -37,11 +37,14 @@
 \item{effects}{Which to give: \code{"fixed"}, \code{"random"}, \code{"markers"}, or for \code{tidy()} also
 \code{"variances"}.}
 
-\item{...}{For \code{update()}, arguments to change. For \code{as_draws()}, nothing.}
+\item{...}{For \code{update()}, arguments to change.}
 
 \item{formula.}{Changes to the formula, as for \code{\link[stats:update.formula]{stats::update.formula()}}.}
 
 \item{evaluate}{Whether to fit, or to return the call.}
+
+\item{conf.int}{Whether to add 95\% intervals, of 1.96 standard errors each way. Variances always
+have their own.}
 
 \item{data}{The data that the fit was made from, to add the columns to.}
 }
@@ -57,7 +60,7 @@ its offset and its fixed, random and genetic effects. In a threshold model it is
 With several traits, each of those has a column or an element for each, and \code{NA} where a trait
 lacks a record or an effect.
 \itemize{
-\item \code{update()}: a new fit, from the fit's call with the changes.
+\item \code{update()}: a new fit, from the fit's call with the changes and without its \code{checkpoint}.
 \item \code{tidy()}: a data frame of each \code{trait} and \code{term}, with its \code{estimate} and \code{std.error}.
 \item \code{glance()}: a row for each \code{trait}, with its \code{method}, counts, main variances and whether it
 has \code{converged}.

@@ -9,7 +9,7 @@ on_gpu <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., de
 for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
   fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes, iterations = 2, chains = 3)
   on_gpu(predict, fit, genotypes[1:9, ])
-  on_gpu(window_variances, fit, 3e7)
+  on_gpu(window_variances, fit, markers = 300)
 }
 records <- transform(records, score = ordered(findInterval(y, -1:1)), fat = replace(y, 1:99, NA))
 fit <- on_gpu(fit_bayes, cbind(score, fat) ~ age + (1 | pen), records, herd$genotypes,

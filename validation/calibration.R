@@ -11,7 +11,6 @@ arguments <- commandArgs(TRUE)
 device <- c(arguments, "auto")[[1]]
 replicates <- 1500
 draws <- 31
-thin <- 30
 false_alarms <- 0.001
 
 # Convergence figures take most of the time of so small a fit, and are not what is being checked.
@@ -71,6 +70,8 @@ rank_among <- function(truth, draws) {
 case_ranks <- function(case, trial) {
   case$residual <- if (is.null(case$classes)) variance_prior(1.5) else variance_prior(1, df = Inf)
   case$random <- variance_prior(0.5, df = if (is.null(case$classes)) 4 else 10)
+  # Ranks need draws that are nearly independent, and liabilities mix more slowly.
+  thin <- if (is.null(case$classes)) 30 else 100
   truths <- replicate(replicates, draw_records(case, trial), simplify = FALSE)
   traits <- paste0("y", seq_len(replicates))
   trial$data[traits] <- lapply(truths, `[[`, "y")
@@ -80,7 +81,7 @@ case_ranks <- function(case, trial) {
   fit <- unconverged(fit_bayes(formula, trial$data, trial$genotypes,
     prior = case$prior, residual = case$residual, random = list(pen = case$random),
     weights = trial$data$w, dominance = case$dominance, directional = isTRUE(case$directional),
-    iterations = 200 + thin * draws, burn_in = 200, thin = thin, chains = 1, seed = 1,
+    iterations = thin * (8 + draws), burn_in = 8 * thin, thin = thin, chains = 1, seed = 1,
     device = device, progress = FALSE
   ))
   do.call(rbind, Map(function(truth, trait) {

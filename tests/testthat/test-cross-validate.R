@@ -9,7 +9,7 @@ gblup <- function(formula = y ~ sex + age, data = records, ...) {
   suppressMessages(fit_gblup(formula, data, herd$genotypes, ..., device = "cpu"))
 }
 validate <- function(fit, ..., device = "cpu", seed = 1) {
-  cross_validate(fit, ..., device = device, seed = seed, progress = FALSE)
+  unconverged(cross_validate(fit, ..., device = device, seed = seed, progress = FALSE))
 }
 
 for (device in c("cpu", "cuda")) {
@@ -105,6 +105,32 @@ test_that("a fixed level that only a fold has is taken as the average, with a wa
   expect_warning(found <- validate(fit, data$half)$predictions, "1 held-out record")
   expect_identical(which(found$new_level), 1L)
   expect_lt(max(abs(found$observed[-1])), 6)
+})
+
+test_that("so is a cell of an interaction, however it is written", {
+  data <- transform(records, y = y + 100, old = age > 50)
+  labels <- ifelse(data$id %in% data$id[data$old & data$sex == "M"], 1, NA)
+  for (formula in c(y ~ old:sex, y ~ 0 + old:sex, y ~ paste(old, sex))) {
+    fit <- gblup(formula, data)
+    expect_warning(found <- suppressMessages(validate(fit, labels))$predictions, "average")
+    rest <- gblup(formula, data[is.na(labels), ])
+    fixed <- mean(fitted(rest) - augment(rest)$.gebv)
+    expect_equal(found$observed, data$y[found$row] - fixed)
+  }
+})
+
+test_that("so is a level that has one end class outside the fold", {
+  data <- transform(records, group = ifelse(id %in% id[c(which(sick)[1], which(!sick)[1:5])], "few", sex))
+  lone <- ifelse(data$id == data$id[data$sick][[1]], 1, NA)
+  fit <- bayes(sick ~ group, data, iterations = 3000)
+  expect_warning(found <- suppressMessages(validate(fit, lone))$predictions, "average")
+  expect_true(all(found$new_level & found$observed < 5))
+})
+
+test_that("dates can label folds, and short chains give a warning", {
+  dates <- as.Date("2020-01-01") + match(records$family, letters)
+  expect_warning(found <- cross_validate(bayes(), dates, iterations = 20, seed = 1), "not converged")
+  expect_identical(found$predictions$fold, as.character(dates))
 })
 
 test_that("a threshold model's predictions have a slope near one", {

@@ -51,7 +51,10 @@ test_that("the mates' markers are matched by name and allele", {
   map <- transform(mates$map, allele = other_allele, other_allele = allele)
   turned <- as_genotypes(2L - as.matrix(mates), map)[, 60:1]
   expect_equal(predict(fit, mates = turned), predict(fit, herd$genotypes, mates = mates))
-  expect_warning(predict(fit, mates = mates[, -1]), "mates", class = "cubreed_warning_markers")
+  expect_warning(found <- predict(fit, mates = mates[, -1]), class = "cubreed_warning_markers")
+  expect_identical(dropped(found), data.frame(marker = "snp01", reason = "absent, in `mates`"))
+  expect_warning(found <- predict_crosses(fit, mates[, -2], index = c(y = 1)), "sires")
+  expect_identical(dropped(found)$marker, "snp02")
 })
 
 test_that("without dominance, mates change nothing and a cross is its parents' mean", {

@@ -31,6 +31,18 @@ test_that("GBLUP's residuals are orthogonal to every kind of fixed effect", {
   }
 })
 
+test_that("a fit keeps its coding when the locale or the contrasts change", {
+  records$herd <- c("a", "B", "c")[1:140 %% 3 + 1]
+  fit <- function(iterations) {
+    withr::local_options(contrasts = c("contr.sum", "contr.poly"))
+    withr::local_collate("C")
+    short_fit(y ~ herd + sick, records, herd$genotypes, iterations = iterations, burn_in = 2)
+  }
+  expect_same_fit(unconverged(extend_fit(fit(10), 20)), fit(20))
+  expect_named(coef(fit(10)), c("(Intercept)", "herd1", "herd2", "sick1"))
+  expect_identical(fitted(fit(10)), withr::with_options(list(contrasts = c("contr.sum", "")), fitted(fit(10))))
+})
+
 test_that("several traits have a column each", {
   fit <- short_fit(cbind(fat, sick) ~ sex, records, herd$genotypes)
   expect_identical(dimnames(fitted(fit)), list(records$id, c("fat", "sick")))
@@ -72,6 +84,12 @@ test_that("update() changes the formula or the arguments", {
   expect_null(update(fit, weights = NULL, evaluate = FALSE)$weights)
   gblup <- fit_gblup(y ~ 1, records, herd$genotypes, device = "cpu")
   expect_identical(nobs(update(gblup, data = records[1:99, ])), 99L)
+  dotted <- lapply(list(y ~ .), fit_gblup, records[c("id", "y", "sex", "age")], herd$genotypes)[[1]]
+  expect_identical(update(dotted, . ~ . - sex, evaluate = FALSE)$formula, quote(y ~ age))
+  saved <- unconverged(update(fit, checkpoint = withr::local_tempfile()))
+  expect_identical(unconverged(update(saved, chains = 1))$settings$chains, 1)
+  expect_cubreed_error(update(fit, bayes_a()), "argument", "formula")
+  expect_cubreed_error(augment(fit, newdata = records), "argument", "predict")
   expect_cubreed_error(update(strip_fit(fit)), "argument", "stripped")
   expect_cubreed_error(fitted(strip_fit(fit)), "argument", "stripped")
 })

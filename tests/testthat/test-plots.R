@@ -39,7 +39,7 @@ test_that("traces leave out what is fixed", {
 })
 
 test_that("predictions are drawn against records", {
-  validation <- cross_validate(fit, 2, seed = 1)
+  validation <- unconverged(cross_validate(fit, 2, seed = 1))
   points <- drawn(plot(validation))
   expect_equal(points[c("x", "y")], validation$predictions[c("gebv", "observed")], ignore_attr = TRUE)
   expect_equal(drawn(plot(validation), 3)$slope, validation$summary$slope)

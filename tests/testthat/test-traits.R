@@ -87,6 +87,7 @@ test_that("settings for a trait that is not fitted are refused", {
   refused(family = c(milk = "gaussian"))
   refused(random = list(pen = list(milk = variance_prior())))
   expect_cubreed_error(fit_to("cbind(y, fat)", weights = matrix(1, 690, 3)), "argument", "each trait")
+  expect_cubreed_error(fit_to("cbind(y, fat)", weights = cbind(fat = age, 1)), "argument", "order")
   expect_cubreed_error(
     fit_to("cbind(y, fat)", data = transform(records, fat = NA)), "records", "fat.*at least two"
   )

@@ -1,0 +1,43 @@
+# The `value` of the fixed effects for each row of the model frame `new`, given the `estimate`s that
+# were made from `frame`. Where a row has a level of a term that no `usable` row of `frame` has, it
+# is `unseen`, and takes those rows' mean for that term.
+fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = caller_env()) {
+  frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
+  split <- split_fixed_terms(frame, call)
+  new <- with_levels_of(new, frame)
+  usable <- rep_len(usable, nrow(frame))
+  # For each row of `new`, a usable row with the same levels of these variables.
+  find_row <- function(names) {
+    factors <- names[vapply(frame[names], is.factor, TRUE)]
+    key <- function(x) do.call(paste, c(list(character(nrow(x))), lapply(unname(x[factors]), unclass)))
+    which(usable)[match(key(new), key(frame)[usable])]
+  }
+  estimate[is.na(estimate)] <- 0
+  columns <- stats::model.matrix(split$terms, new)
+  term <- attr(columns, "assign")
+  columns <- columns[, term > 0, drop = FALSE]
+  slopes <- estimate[nlevels(split$flat) + seq_len(ncol(columns))]
+  parts <- Map(function(variables, k) {
+    own <- term[term > 0] == k
+    value <- function(x) c(x[, own, drop = FALSE] %*% slopes[own])
+    list(old = value(split$columns), new = replace(value(columns), is.na(find_row(names(variables))), NA))
+  }, term_variables(split$terms, frame), seq_along(labels(split$terms)))
+  if (!is.null(split$flat)) {
+    old <- estimate[split$flat]
+    parts <- c(parts, list(list(old = old, new = old[find_row(as.character(split$absorbed))])))
+  }
+  filled <- lapply(parts, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
+  list(
+    value = Reduce(`+`, filled, numeric(nrow(new))),
+    unseen = Reduce(`|`, lapply(parts, function(x) is.na(x$new)), logical(nrow(new)))
+  )
+}
+
+with_levels_of <- function(new, frame) {
+  for (k in setdiff(which(vapply(frame, is.factor, TRUE)), 1)) {
+    new[[k]] <- structure(factor(new[[k]], levels(frame[[k]]), ordered = is.ordered(frame[[k]])),
+      contrasts = attr(frame[[k]], "contrasts")
+    )
+  }
+  new
+}
