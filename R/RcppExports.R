@@ -57,6 +57,30 @@ cpp_pair_up <- function(cost, sire_uses, dam_uses, most_each) {
     .Call(`_cubreed_cpp_pair_up`, cost, sire_uses, dam_uses, most_each)
 }
 
+cpp_read_head <- function(path, count, length, progress) {
+    .Call(`_cubreed_cpp_read_head`, path, count, length, progress)
+}
+
+cpp_read_cells <- function(path, numbers, separator, most, progress) {
+    .Call(`_cubreed_cpp_read_cells`, path, numbers, separator, most, progress)
+}
+
+cpp_read_rows <- function(path, from, progress) {
+    .Call(`_cubreed_cpp_read_rows`, path, from, progress)
+}
+
+cpp_read_long <- function(path, from, progress) {
+    .Call(`_cubreed_cpp_read_long`, path, from, progress)
+}
+
+cpp_read_bed <- function(path, individuals, rows, markers, progress) {
+    .Call(`_cubreed_cpp_read_bed`, path, individuals, rows, markers, progress)
+}
+
+cpp_write_bed <- function(genotypes, path) {
+    invisible(.Call(`_cubreed_cpp_write_bed`, genotypes, path))
+}
+
 cpp_survey_counts <- function(counts, ploidy) {
     .Call(`_cubreed_cpp_survey_counts`, counts, ploidy)
 }
@@ -77,8 +101,12 @@ cpp_mark_heterozygotes <- function(genotypes, threads) {
     .Call(`_cubreed_cpp_mark_heterozygotes`, genotypes, threads)
 }
 
-cpp_read_bed <- function(path, individuals, markers) {
-    .Call(`_cubreed_cpp_read_bed`, path, individuals, markers)
+cpp_stack_genotypes <- function(parts, individuals, codes_per_allele, threads) {
+    .Call(`_cubreed_cpp_stack_genotypes`, parts, individuals, codes_per_allele, threads)
+}
+
+cpp_hardy_weinberg <- function(individuals, copies, heterozygotes, threads) {
+    .Call(`_cubreed_cpp_hardy_weinberg`, individuals, copies, heterozygotes, threads)
 }
 
 cpp_summarise_markers <- function(genotypes, individuals, threads) {

@@ -124,10 +124,12 @@ check_has_markers <- function(fit, call = caller_env()) {
 
 #' What was left out, and why
 #'
-#' @param x A fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
+#' @param x Genotypes, a fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
 #'   [window_variances()], or a block from [grm()] between two sets of genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
-#'   used, by their `row` in the data and their `id`. Otherwise it lists each `marker` that could
+#'   used, by their `row` in the data and their `id`. For genotypes it lists each `marker` or `id`
+#'   that reading, filtering or joining left out; where only some of a marker's calls were lost or
+#'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that could
 #'   not be used in the second set of genotypes, or placed in a window.
 #' @export
 #' @examples
@@ -137,10 +139,13 @@ check_has_markers <- function(fit, call = caller_env()) {
 #' )
 #' dropped(fit)
 dropped <- function(x) {
+  if (is_packed(x)) {
+    return(x$dropped %||% dropped_table())
+  }
   if (!is.null(attr(x, "dropped"))) {
     return(attr(x, "dropped"))
   }
-  check_class(x, "cubreed_fit", "a fit, or a result of {.fn predict} just as it was returned")
+  check_class(x, "cubreed_fit", "genotypes, a fit, or a result of {.fn predict} just as it was returned")
   fit_table(x, "dropped")
 }
 

@@ -82,7 +82,7 @@ report_strays <- function(x, rows, name, dec, file) {
   check_ungrouped(x, rows, name, dec, file)
   warn_cubreed("file", c(
     "Column {.field {name}} stays text: {.val {x[[rows[[1]]]]}} on line {file$line[[rows[[1]]]]}
-     of {.file {file$path}} is not a number.",
+     of {.file {file$path}} (row {rows[[1]]} of the table) is not a number.",
     x = if (length(rows) > 1) "In all, {length(rows)} cells: {.val {some(unique(x[rows]))}}.",
     i = "Correct the file, or give codes for a missing value as {.arg na}.",
     i = "If the column is meant to be text, name it in {.arg text}."
@@ -90,7 +90,7 @@ report_strays <- function(x, rows, name, dec, file) {
 }
 
 # A code is suspect when it lies below every other value, or is the commonest value of all.
-warn_missing_codes <- function(x, name, file) {
+warn_missing_codes <- function(x, name, file, remedy = "give {.code na = {code}}") {
   codes <- c(-9, -99, -999, -9999)
   for (code in codes[codes %in% x]) {
     rows <- which(x == code)
@@ -99,7 +99,7 @@ warn_missing_codes <- function(x, name, file) {
       warn_cubreed("file", c(
         "Column {.field {name}} of {.file {file$path}} has {code} in {length(rows)} row{?s}, first
          on line {file$line[[rows[[1]]]]}. It is kept as a number.",
-        i = "If it stands for a missing value, give {.code na = {code}}."
+        i = paste0("If it stands for a missing value, ", remedy, ".")
       ))
     }
   }

@@ -20,6 +20,7 @@
 #' | Kind | Cause |
 #' |---|---|
 #' | `argument` | An argument is misspelt or has a wrong value. |
+#' | `usage` | A shell command is misspelt or incomplete. |
 #' | `file` | A file is absent, damaged or ambiguous. |
 #' | `ids` | IDs are absent or repeated, or do not match. |
 #' | `genotypes` | Allele counts are out of range, or no marker varies. |
@@ -28,6 +29,7 @@
 #' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
 #' | `formula` | The formula cannot be fitted. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
+#' | `dropped` | Individuals, markers or calls were left out (a message). |
 #' | `map` | Markers have no chromosome or position. |
 #' | `folds` | The folds of a cross-validation cannot be used. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another fit. |

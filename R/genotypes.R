@@ -20,8 +20,10 @@
 #' @inheritParams fit_bayes
 #' @returns `as.matrix()` gives the counts, as integers for hard calls, with `NA` for a missing
 #'   call. `summary()` gives a list of two data frames: `markers`, which adds the counted allele's
-#'   `frequency`, the minor allele's (`maf`) and the `call_rate` to the map, and `individuals`,
+#'   `frequency`, the minor allele's (`maf`), the `call_rate` and, for diploid calls, the
+#'   `heterozygosity` and the exact Hardy-Weinberg test's `hwe_p` to the map; and `individuals`,
 #'   with `id` and `call_rate`.
+#' @seealso [filter_genotypes()], [rbind()][rbind.cubreed_genotypes] and [write_plink()].
 #' @name genotypes
 #' @examples
 #' genotypes <- simulate_population(20, 50, seed = 1)$genotypes
@@ -47,6 +49,10 @@ new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_a
     position = along(as.numeric(position)), allele = along(as.character(allele)),
     other_allele = along(as.character(other_allele))
   )
+}
+
+map_rows_of <- function(map, rows) {
+  list2DF(lapply(map, `[`, rows))
 }
 
 packed_bytes <- function(individuals, markers, codes_per_allele = 1) {
@@ -101,8 +107,7 @@ dimnames.cubreed_genotypes <- function(x) {
   rows <- if (missing(i)) seq_len(nrow(x)) else locate(i, x$ids, "individual", "ids")
   columns <- if (missing(j)) seq_len(ncol(x)) else locate(j, x$map$marker, "marker", "markers")
   ids <- as_unique_ids(x$ids[rows], "the subset")
-  map <- x$map[columns, ]
-  rownames(map) <- NULL
+  map <- map_rows_of(x$map, columns)
   codes <- cpp_subset_genotypes(x, rows - 1L, columns - 1L, logical(nrow(map)), resolve_threads())
   new_genotypes(codes, ids, map, x$ploidy, x$codes_per_allele)
 }
@@ -117,10 +122,7 @@ refuse_method <- function(what) {
 }
 
 #' @export
-rbind.cubreed_genotypes <- refuse_method("joined")
-
-#' @export
-cbind.cubreed_genotypes <- refuse_method("joined")
+cbind.cubreed_genotypes <- refuse_method("joined side by side")
 
 #' @export
 t.cubreed_genotypes <- function(x) refuse_method("transposed")()
@@ -186,50 +188,5 @@ print.cubreed_genotypes <- function(x, ...) {
   if (all(dim(x) > 0)) {
     print(as.matrix(x[seq_len(min(5, nrow(x))), seq_len(min(5, ncol(x)))]))
   }
-  invisible(x)
-}
-
-#' @rdname genotypes
-#' @export
-summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
-  check_genotypes(object)
-  threads <- resolve_threads(threads)
-  markers <- summarise_markers(object, seq_len(nrow(object)), threads)
-  structure(class = "cubreed_genotypes_summary", list(
-    markers = data.frame(
-      object$map,
-      frequency = markers$frequency, maf = pmin(markers$frequency, 1 - markers$frequency),
-      call_rate = markers$called / nrow(object)
-    ),
-    individuals = data.frame(
-      id = object$ids, call_rate = 1 - cpp_count_missing_calls(object, threads) / ncol(object)
-    )
-  ))
-}
-
-# Each marker's `called`, `mean`, `variance` and `frequency` among the individuals in `rows`.
-summarise_markers <- function(genotypes, rows, threads) {
-  markers <- cpp_summarise_markers(genotypes, rows - 1L, threads)
-  markers$frequency <- replace(markers$mean / genotypes$ploidy, markers$called == 0, NA)
-  markers
-}
-
-#' @export
-print.cubreed_genotypes_summary <- function(x, digits = 3, ...) {
-  writeLines(c(
-    paste(counted(nrow(x$individuals), "individual"), "by", counted(nrow(x$markers), "marker")),
-    sprintf(
-      "Missing calls: %.2f%%. Markers with one allele only: %s. With no calls: %s.",
-      100 * (1 - mean(x$markers$call_rate)), big_number(sum(x$markers$maf %in% 0)),
-      big_number(sum(is.na(x$markers$maf)))
-    )
-  ))
-  figures <- list(
-    "Minor allele frequency" = x$markers$maf, "Call rate of markers" = x$markers$call_rate,
-    "Call rate of individuals" = x$individuals$call_rate
-  )
-  quartiles <- c(min = 0, "25%" = 0.25, median = 0.5, "75%" = 0.75, max = 1)
-  table <- vapply(figures, stats::quantile, quartiles, quartiles, na.rm = TRUE)
-  print(t(table), digits = digits)
   invisible(x)
 }

@@ -54,11 +54,11 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
     inform_cubreed("file", "The files do not record the ploidy: give {.fn read_grm}
                             {.code ploidy = {ploidy}}.")
   }
-  lines <- grm_id_lines(rownames(x), family)
+  lines <- id_lines(rownames(x), family)
   write_together(paths, 2 * triangle_bytes(nrow(x)), list(
     bin = write_cells,
     counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
-    id = function(path) writeLines(lines, path, useBytes = TRUE)
+    id = lines_writer(lines)
   ))
 }
 
@@ -87,21 +87,6 @@ grm_paths <- function(path, call = caller_env()) {
 
 triangle_bytes <- function(size) {
   4 * size * (size + 1) / 2
-}
-
-grm_id_lines <- function(ids, family, call = caller_env()) {
-  family <- as_ids(family %||% ids, "`family`", call)
-  if (!length(family) %in% c(1, length(ids))) {
-    abort_argument(family, "one ID, or one for each individual", "family", call)
-  }
-  unfit <- grep("^\\S+$", c(ids, family), value = TRUE, invert = TRUE)
-  if (length(unfit) > 0 || anyNA(family)) {
-    abort_cubreed("ids", c(
-      "An ID in GCTA's format cannot be empty or hold a space, as {.val {c(unfit, NA)[[1]]}} does.",
-      i = "Rename such individuals or families."
-    ), call = call)
-  }
-  paste(family, enc2utf8(ids), sep = "\t")
 }
 
 read_grm_ids <- function(path, family_sep, encoding, call = caller_env()) {

@@ -1,17 +1,43 @@
 # `new` genotypes, packed or as a matrix, with the markers and alleles of `map`, which `owner` has.
 # The result also has a table of the markers that are `dropped`, which get no calls.
 align_genotypes <- function(new, map, ploidy, owner, threads, arg = caller_arg(new),
-                            call = caller_env()) {
+                            call = caller_env(), strand = "auto") {
   force(arg)
   new <- as_new_genotypes(new, ploidy, owner, threads, arg, call)
-  match <- match_markers(map, new$map)
+  match <- match_markers(map, new$map, strand)
   report_unmatched_markers(match, owner, arg, call)
-  if (any(match$turned) || !identical(match$column, seq_len(ncol(new)))) {
+  report_strands(match, cli::format_inline("{.arg {arg}}"))
+  list(genotypes = take_markers(new, match, map, threads), dropped = match$dropped)
+}
+
+take_markers <- function(genotypes, match, map, threads) {
+  if (any(match$turned) || !identical(match$column, seq_len(ncol(genotypes)))) {
     columns <- replace(match$column - 1L, is.na(match$column), -1L)
-    new$codes <- cpp_subset_genotypes(new, seq_len(nrow(new)) - 1L, columns, match$turned, threads)
+    everyone <- seq_len(nrow(genotypes)) - 1L
+    genotypes$codes <- cpp_subset_genotypes(genotypes, everyone, columns, match$turned, threads)
   }
-  new$map <- map
-  list(genotypes = new, dropped = match$dropped)
+  genotypes$map <- map
+  genotypes
+}
+
+report_strands <- function(match, where) {
+  used <- !is.na(match$column)
+  flipped <- sum(match$flipped & used)
+  doubtful <- sum(match$doubtful & used)
+  if (flipped + doubtful > 0) {
+    inform_cubreed("markers", c(
+      if (flipped > 0) "In {where}, {counted(flipped, 'marker')} on the other strand {cli::qty(flipped)}{?is/are} turned round.",
+      if (doubtful > 0) {
+        "In {where}, {counted(doubtful, 'A/T or C/G marker')} {cli::qty(doubtful)}{?is/are} matched by
+         letter, as no marker shows a change of strand."
+      },
+      i = if (doubtful > 0) "{.code strand = \"unknown\"} leaves out such markers."
+    ))
+  }
+}
+
+check_strand <- function(strand, call = caller_env()) {
+  check_choice(strand, c("auto", "same", "unknown"), call = call)
 }
 
 as_new_genotypes <- function(new, ploidy, owner, threads, arg, call) {
@@ -53,27 +79,63 @@ report_unmatched_markers <- function(match, owner, arg, call) {
   }
 }
 
-# Finds each marker of the map `from` in the map `to`. The result has its `column` there, or NA;
-# whether it is `turned`, counting the other allele; and a table of the markers that are `dropped`.
-match_markers <- function(from, to) {
+# Finds each marker of the map `from` in the map `to`. For each, the result has its `column` there,
+# or NA; whether it is `turned`, counting the other allele; whether it is `flipped`, on the other
+# strand; and whether its strand is `doubtful`. `dropped` is a table of those with no column.
+match_markers <- function(from, to, strand = "auto") {
   same_list <- is_same_list(from, to)
   column <- if (same_list) seq_len(nrow(from)) else match(from$marker, to$marker)
   repeated <- c(from$marker[duplicated(from$marker)], to$marker[duplicated(to$marker)])
-  allele <- to$allele[column]
-  other_allele <- to$other_allele[column]
-  kept <- alleles_fit(from, allele, other_allele)
-  turned <- !kept & alleles_fit(from, other_allele, allele)
+  is_repeated <- !same_list & from$marker %in% repeated
+  match <- match_alleles(from, map_rows_of(to, column), is_known(to))
+  match$flipped <- match$flipped & !is_repeated
 
-  reason <- rep(NA_character_, nrow(from))
-  reason[!kept & !turned] <- "with other alleles"
-  reason[turned & could_be_respelt(from, allele, other_allele)] <- "with unclear alleles"
-  reason[!same_list & from$marker %in% repeated] <- "with a repeated name"
+  # Where both strands have the same letters, only the other markers can show which one is meant.
+  unsure <- strand == "unknown" || (strand == "auto" && any(match$flipped))
+  reason <- match$reason
+  reason[is.na(reason) & match$mirrored & unsure] <- "A/T or C/G on an unknown strand"
+  reason[is_repeated] <- "with a repeated name"
   reason[is.na(column)] <- "absent"
   gone <- !is.na(reason)
   list(
-    column = replace(column, gone, NA), turned = turned,
+    column = replace(column, gone, NA), turned = match$turned & !gone, flipped = match$flipped,
+    doubtful = strand == "auto" & match$mirrored & match$turned,
     dropped = data.frame(marker = from$marker[gone], reason = reason[gone])
   )
+}
+
+is_known <- function(map) {
+  !is.na(map$allele) | !is.na(map$other_allele)
+}
+
+# NA for anything but one base.
+complement <- function(allele) {
+  unname(c(A = "T", C = "G", G = "C", T = "A")[allele])
+}
+
+# `to` has a row for each of `from`. `known` says which rows of its whole map have an allele.
+match_alleles <- function(from, to, known) {
+  is_mirrored <- function(map) (complement(map$allele) == map$other_allele) %in% TRUE
+  is_bases <- function(map) {
+    is_base <- function(allele) is.na(allele) | !is.na(complement(allele))
+    is_base(map$allele) & is_base(map$other_allele)
+  }
+  mirrored <- (is_mirrored(from) | is_mirrored(to)) & is_known(from) & is_known(to)
+  kept <- alleles_fit(from, to$allele, to$other_allele)
+  turned <- !kept & alleles_fit(from, to$other_allele, to$allele)
+  may_flip <- !kept & !turned & !mirrored & is_bases(from) & is_bases(to)
+  flipped_kept <- may_flip & alleles_fit(from, complement(to$allele), complement(to$other_allele))
+  flipped_turned <- may_flip & !flipped_kept &
+    alleles_fit(from, complement(to$other_allele), complement(to$allele))
+  flipped <- flipped_kept | flipped_turned
+
+  reason <- rep(NA_character_, nrow(from))
+  reason[!kept & !turned & !flipped] <- "with other alleles"
+  # A file that names its other alleles has counted an unseen one here, which could be either.
+  unnamed <- (is_known(from) & !is_known(to) & any(known)) |
+    (is_known(to) & !is_known(from) & any(is_known(from)))
+  reason[unnamed | (turned & could_be_respelt(from, to$allele, to$other_allele))] <- "with unclear alleles"
+  list(reason = reason, turned = turned | flipped_turned, flipped = flipped, mirrored = mirrored)
 }
 
 # Markers that share a name are told apart by their places.

@@ -1,5 +1,5 @@
 # The `cells` of one of PLINK's tables as a character matrix, and the `line` of each row. It may
-# have any one of `widths` columns.
+# have any one of `widths` columns, or with NULL as many as its first line.
 read_plink_table <- function(path, encoding, widths, call) {
   lines <- trim_blanks(read_text_lines(path, encoding, call))
   line <- which(nzchar(lines))
@@ -8,12 +8,13 @@ read_plink_table <- function(path, encoding, widths, call) {
   }
   cells <- strsplit(lines[line], "[ \t]+", perl = TRUE)
   file <- list(path = path, call = call, line = line)
+  widths <- widths %||% length(cells[[1]])
   width <- c(intersect(length(cells[[1]]), widths), max(widths))[[1]]
   odd <- which(lengths(cells) != width)[1]
   if (!is.na(odd)) {
     abort_line(file, line[[odd]], "has {length(cells[[odd]])} column{?s}, not {width}.", c(
       x = "It reads {.val {strtrim(lines[[line[[odd]]]], 80)}}.",
-      i = "PLINK separates columns by spaces or tabs, and allows neither inside a name."
+      i = "Columns are separated by spaces or tabs, so neither can be inside a name."
     ))
   }
   cells <- matrix(unlist(cells, use.names = FALSE), ncol = width, byrow = TRUE)
@@ -22,13 +23,26 @@ read_plink_table <- function(path, encoding, widths, call) {
   c(file, list(cells = cells))
 }
 
+family_remedy <- "If they differ by family, {.code family_sep = \"_\"} joins the two IDs."
+
 # The IDs of a table that has one for the family and one for the individual.
 family_ids <- function(family, ids, family_sep, path, call) {
-  remedy <- NULL
-  if (!is.null(family_sep)) {
-    ids <- paste0(family, family_sep, ids)
-  } else if (anyDuplicated(ids) && !anyDuplicated(paste(family, ids))) {
-    remedy <- "They differ by family: {.code family_sep = \"_\"} joins family and individual IDs."
+  if (!is.null(family_sep)) ids <- paste0(family, family_sep, ids)
+  as_unique_ids(ids, basename(path), family_remedy, call)
+}
+
+# The first two columns of such a table.
+id_lines <- function(ids, family, call = caller_env()) {
+  family <- as_ids(family %||% ids, "`family`", call)
+  if (!length(family) %in% c(1, length(ids))) {
+    abort_argument(family, "one ID, or one for each individual", "family", call)
   }
-  as_unique_ids(ids, basename(path), remedy, call)
+  unfit <- grep("^\\S+$", c(ids, family), value = TRUE, invert = TRUE)
+  if (length(unfit) > 0 || anyNA(family)) {
+    abort_cubreed("ids", c(
+      "An ID in PLINK's and GCTA's files cannot be empty or hold a space, as {.val {c(unfit, NA)[[1]]}} does.",
+      i = "Rename such individuals or families."
+    ), call = call)
+  }
+  paste(family, enc2utf8(ids), sep = "\t")
 }

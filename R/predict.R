@@ -12,15 +12,10 @@
 #' The table then has no `dominance`, `liability` or class chances, which describe an individual
 #' itself. [predict_crosses()] gives the progeny's value for particular pairs.
 #'
-#' @section Matching markers:
-#' Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes
-#' count a marker's other allele, the count is turned round. Where either side does not know its
-#' alleles, as with a plain matrix, both are taken to count the same one.
-#'
-#' A marker is left out if it is absent, has other alleles (such as those of the opposite strand),
-#' or has a repeated name, unless both sides list the very same markers at known positions. It then
-#' counts as a missing call, at the training mean; a warning says so, and [dropped()] lists such
-#' markers.
+#' @section Markers:
+#' Markers are matched by name and allele as [rbind()][rbind.cubreed_genotypes] matches them, and
+#' further ones are ignored. One that is absent or cannot be matched counts as a missing call, at the
+#' training mean; a warning says so, and [dropped()] lists such markers.
 #'
 #' @section Accuracy:
 #' `pev` and `reliability` describe the value of the calls that an individual has. They leave out
@@ -33,6 +28,7 @@
 #' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts. By
 #'   default, the individuals of the fit.
 #' @param mates The genotypes of the breed or line that the individuals will be mated to.
+#' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns A data frame as from [breeding_values()], in the order of `newdata`.
 #' @export
@@ -43,10 +39,12 @@
 #' )
 #' candidates <- predict(fit, herd$genotypes[301:400, ], threads = 2)
 #' cor(candidates$gebv, herd$phenotypes$true_value[301:400])
-predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, device = "auto",
+predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, strand = "auto",
+                                device = "auto",
                                 threads = NULL) {
   check_no_dots(...)
   check_fit(object)
+  check_strand(strand)
   check_device(device)
   threads <- resolve_threads(threads)
   if (is.null(newdata) && is.null(mates)) {
@@ -57,8 +55,10 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, devic
     check_has_training(object)
     newdata <- object$training$genotypes
   }
-  aligned <- align_to_fit(newdata, object, threads)
-  if (!is.null(mates)) mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads)
+  aligned <- align_to_fit(newdata, object, strand, threads)
+  if (!is.null(mates)) {
+    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads, strand = strand)
+  }
   frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
   call <- rlang::current_env()
   values <- lapply(rlang::set_names(names(object$traits)), function(trait) {
@@ -81,8 +81,8 @@ has_dominance <- function(fit) {
   !is.null(fit$traits[[1]]$predictor$dominance)
 }
 
-align_to_fit <- function(new, fit, threads, arg = caller_arg(new), call = caller_env()) {
-  aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call)
+align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call = caller_env()) {
+  aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call, strand)
   if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
   aligned
 }

@@ -19,6 +19,7 @@
 #'   on the diagonal.
 #' @param what `"value"`, or `"heterosis"`: that less the mean of the two parents' own values.
 #' @param index For a fit of several traits, their weights, as in [selection_index()].
+#' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns A matrix named by ID, with a row for each sire and a column for each dam.
 #' @export
@@ -37,18 +38,19 @@
 #'   pair_merit = merit, delta_f = 0.1, seed = 1, threads = 2
 #' )
 predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index = NULL,
-                            device = "auto", threads = NULL, progress = TRUE) {
+                            strand = "auto", device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_fit(fit)
   check_has_markers(fit)
   check_choice(what, c("value", "heterosis"))
+  check_strand(strand)
   check_device(device)
   check_flag(progress)
   threads <- resolve_threads(threads)
   weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
   weights <- weights %||% index_weights(index, names(fit$traits), "index")
-  sires <- align_to_fit(sires, fit, threads)
-  if (!is.null(dams)) dams <- align_to_fit(dams, fit, threads)
+  sires <- align_to_fit(sires, fit, strand, threads)
+  if (!is.null(dams)) dams <- align_to_fit(dams, fit, strand, threads)
   left <- sires$genotypes
   right <- dams$genotypes %||% left
   bytes <- 4 * 8 * nrow(left) * as.numeric(nrow(right))

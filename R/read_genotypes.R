@@ -1,141 +1,187 @@
-#' Read genotypes from PLINK files
+#' Read genotypes from a file
 #'
-#' Reads a binary PLINK file set (.bed, .bim and .fam) into [packed genotypes][genotypes], which
-#' take as much memory as the .bed does on disk.
+#' Reads the common formats of SNP data straight into [packed genotypes][genotypes], and records the
+#' allele that each marker counts. Text files may be gzipped, and have any line ending.
 #'
-#' Each marker counts its first allele, the one in column 5 of the .bim. PLINK may choose a
-#' different first allele for each file; [predict()][predict.cubreed_fit] allows for that. An allele
-#' written `0` or `.` is unknown. Parents, sex and phenotypes in the .fam are not read.
+#' @section Formats:
+#' The format is told from the file's first lines, unless `format` names it.
 #'
-#' Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can
-#' still fit its size. The spare bits of each marker usually show this, and it is an error.
+#' | `format` | Files | The counted allele | Further options |
+#' |---|---|---|---|
+#' | `"bed"` | PLINK .bed, .bim and .fam | the first in the .bim | `family_sep`, `trust_fam` |
+#' | `"ped"` | PLINK .ped and .map | the last in the alphabet | `family_sep` |
+#' | `"raw"` | PLINK .raw | the one in the column's name | `family_sep` |
+#' | `"vcf"` | VCF | ALT | `field`, `ploidy`, `ids` |
+#' | `"hapmap"` | HapMap, one letter a call or several | the second in `alleles` | `ids` |
+#' | `"illumina"` | FinalReport, long or matrix | B, or the last in the alphabet | `strand`, `ids` |
+#' | `"dart"` | DArT, one row or two; SilicoDArT; DArTag doses | the SNP allele; presence; REF | `ploidy`, `ids` |
+#' | `"blupf90"` | an ID and a string of digits, with 5 missing | not named | |
+#' | `"alphagenes"` | an ID and counts, with 9 missing | not named | |
+#' | `"gensel"` | a header, and -10, 0 and 10 | not named: the one at 10 | |
+#' | `"table"` | any other table of numbers or letters | see below | `markers_in`, `coding`, `ploidy`, `ids`, `sep`, `skip` |
 #'
-#' @param path The path of the .bed file, with or without its extension.
+#' In a VCF, a marker with no ID is named as in `1:2500`, FILTER is not applied, and a haploid call
+#' among diploids counts as a homozygote, as in PLINK. Where a HapMap
+#' file's `alleles` disagree with its calls, the calls are followed, with a message. DArTag's clone names are taken from the row
+#' above the header. SilicoDArT is read as haploid. Files with no marker names take those of `map`,
+#' in its order, or else `marker_1` and so on.
+#'
+#' @section Tables:
+#' A table has names in its header and first column, and may have a title above them. Its markers are
+#' in rows if it has columns such as `chrom` and `pos`; otherwise its first cell (`marker`, `id`),
+#' its names or `map` may settle that. Numbers are counts or dosages, from 0 to `ploidy` or from -1
+#' to 1. Letters are calls such as `AG`, `A/G`, `AAAG` or IUPAC's `R`. They count `ALT` if there is
+#' such a column, and otherwise B or the allele that is last in the alphabet. `NA`, `.`, `-`, `NN` and
+#' an empty cell are missing. What the file does not settle is an error that names the argument.
+#'
+#' @section What is left out:
+#' A marker with more than two alleles, or in a VCF without the `field`, is left out. A call that is
+#' half missing, or of another ploidy, is missing. A message counts these, and [dropped()] lists them.
+#'
+#' @section Limits:
+#' A line may be up to 256 MB long, and a file may have up to 100 million individuals and as many
+#' markers. Reading takes up to twice the memory of the result, and stops if there is too little.
+#'
+#' Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can still
+#' fit its size. The spare bits of each marker usually show this, and it is an error. Most text
+#' formats cannot show that whole lines are lost from their end.
+#'
+#' @param path The path of the file. A .bed may be given without its extension.
+#' @param format One of those in the table below.
+#' @param individuals,markers,chromosomes Names of those to keep. The file must have them all.
+#' @param map The markers' places: a data frame as for [as_genotypes()], a PLINK .map or .bim, or the
+#'   path of a table with columns such as `marker`, `chrom`, `pos`, `ref` and `alt`. Its alleles are
+#'   used where the file does not say which is counted.
+#' @param ids The IDs of all the file's individuals, in its order, if it has none or repeats them.
+#' @param markers_in `"rows"` or `"columns"`.
+#' @param coding `"0/1/2"` for any counts or dosages; `"-1/0/1"`; `"0/1"` for inbred lines, where 1 is
+#'   a homozygote; or `"letters"`.
+#' @param ploidy By default that of the calls in the first lines, or 2 for a table of numbers.
+#' @param na Further codes for a missing call in a text file, such as 9 or -1.
+#' @param field `"GT"` for calls or `"DS"` for dosages. By default GT, if the first lines have it.
+#' @param strand Which alleles of a long FinalReport to read: `"AB"`, `"Top"`, `"Forward"`, `"Plus"`
+#'   or `"Design"`. By default the first of those that it has.
+#' @param sep,skip As in [read_phenotypes()].
 #' @param family_sep If given, each ID is the family ID, this text and the individual ID. By default
 #'   it is the individual ID alone, which must then be unique.
 #' @param trust_fam Whether to accept the .fam although the spare bits of the .bed speak against it.
-#' @param encoding The encoding of the .bim and the .fam, as named by [iconvlist()].
+#' @param encoding The encoding of the text, as named by [iconvlist()].
 #' @inheritParams fit_bayes
-#' @returns [Packed genotypes][genotypes], in the order of the files.
+#' @returns [Packed genotypes][genotypes], in the order of the file.
 #' @export
 #' @examples
-#' read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"))
-read_genotypes <- function(path, ..., family_sep = NULL, trust_fam = FALSE, encoding = "UTF-8") {
+#' herd <- read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"), chromosomes = 1:2)
+#' herd
+#'
+#' path <- tempfile(fileext = ".csv")
+#' writeLines(c("marker,chrom,pos,007,008", "snp1,1,500,AG,GG", "snp2,1,900,CC,--"), path)
+#' read_genotypes(path)$map
+#' unlink(path)
+read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers = NULL,
+                           chromosomes = NULL, map = NULL, ids = NULL, markers_in = NULL,
+                           coding = NULL, ploidy = NULL, na = NULL, field = NULL, strand = NULL,
+                           sep = NULL, skip = NULL, family_sep = NULL, trust_fam = FALSE,
+                           encoding = "UTF-8", threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_string(path)
-  if (!is.null(family_sep)) check_string(family_sep)
+  if (!is.null(format)) check_choice(format, names(format_options))
   check_flag(trust_fam)
-  paths <- plink_paths(path)
-  check_bed_header(paths$bed)
-  ids <- read_fam(paths$fam, family_sep, encoding)
-  map <- read_bim(paths$bim, encoding)
-  check_bed_size(paths, length(ids), nrow(map))
-  check_host_memory(file.size(paths$bed), "Make a smaller file with PLINK first.")
-  bed <- with_engine_errors(cpp_read_bed(enc2native(paths$bed), length(ids), nrow(map)))
-  if (!trust_fam) check_bed_edge(bed, paths, length(ids), nrow(map))
-  new_genotypes(bed$codes, ids, map)
+  check_flag(progress)
+  options <- list(
+    ids = ids, markers_in = markers_in, coding = coding, ploidy = ploidy, na = na, field = field,
+    strand = strand, sep = sep, skip = skip, family_sep = family_sep, trust_fam = if (trust_fam) TRUE
+  )
+  check_reader_options(options)
+  call <- environment()
+  wanted <- list(individuals = individuals, markers = markers, chromosomes = chromosomes)
+  wanted <- Map(function(x, arg) if (!is.null(x)) as_ids(x, arg, call), wanted, names(wanted))
+  report <- job_settings("", 1, if (progress) "Reading")$progress
+  file <- c(options, wanted, list(
+    path = path, call = call, encoding = encoding, progress = report,
+    map = read_map(map, encoding, call), threads = resolve_threads(threads)
+  ))
+  if (is.null(format) && names_bed(path)) format <- "bed"
+  if (!identical(format, "bed")) file <- open_genotypes(file, call)
+  format <- format %||% detect_format(file)
+  check_options_apply(options, format, file)
+  genotypes <- switch(format,
+    bed = read_bed(file), ped = read_ped(file), raw = read_raw(file), vcf = read_vcf(file),
+    hapmap = read_hapmap(file), illumina = read_illumina(file), dart = read_dart(file),
+    blupf90 = read_blupf90(file), alphagenes = read_alphagenes(file), gensel = read_gensel(file),
+    table = read_table(file)
+  )
+  report_dropped(genotypes$dropped, cli::format_inline("{.file {path}}"))
+  genotypes
 }
 
-plink_paths <- function(path, call = caller_env()) {
-  parts <- c(bed = "bed", bim = "bim", fam = "fam")
-  is_part <- grepl("\\.(bed|bim|fam)$", path, ignore.case = TRUE)
-  if (!is_part && utils::file_test("-f", path) && !file.exists(paste0(path, ".bed"))) {
-    abort_cubreed("file", c(
-      "{.file {path}} is not a PLINK .bed file.",
-      i = "Convert it with {.code plink2 --make-bed}, or read it into a matrix of allele counts and
-           use {.fn as_genotypes}."
-    ), call = call)
+format_options <- list(
+  bed = c("family_sep", "trust_fam"), ped = c("family_sep", "na"), raw = c("family_sep", "na"),
+  vcf = c("field", "ploidy", "ids", "na"), hapmap = c("ids", "na"),
+  illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
+  alphagenes = "na", gensel = "na",
+  table = c("markers_in", "coding", "ploidy", "ids", "sep", "skip", "na")
+)
+
+check_reader_options <- function(options, call = caller_env()) {
+  choices <- list(
+    markers_in = c("rows", "columns"), coding = c("0/1/2", "-1/0/1", "0/1", "letters"),
+    field = c("GT", "DS"), strand = illumina_strands
+  )
+  given <- Filter(Negate(is.null), options)
+  for (name in intersect(names(given), names(choices))) {
+    check_choice(given[[name]], choices[[name]], name, call)
   }
-  prefix <- if (is_part) substr(path, 1, nchar(path) - 4) else path
-  if (grepl("\\.(BED|BIM|FAM)$", path)) parts[] <- toupper(parts)
-  lapply(parts, function(extension) {
-    part <- path.expand(paste0(prefix, ".", extension))
-    check_file(part, call = call)
-    part
-  })
+  if (!is.null(options$ploidy)) check_count(options$ploidy, max = 32, arg = "ploidy", call = call)
+  if (!is.null(options$family_sep)) check_string(options$family_sep, "family_sep", call)
+  if (!is.null(options$ids)) as_ids(options$ids, "`ids`", call)
+  check_table_options(NULL, options$sep, NULL, options$na, NULL, options$skip, NULL, call)
 }
 
-check_bed_header <- function(path, call = caller_env()) {
-  header <- as.integer(readBin(path, "raw", 3))
-  if (identical(header, c(0x6cL, 0x1bL, 1L))) {
-    return(invisible())
+check_options_apply <- function(options, format, file) {
+  unused <- setdiff(names(Filter(Negate(is.null), options)), format_options[[format]])
+  if (length(unused) > 0) {
+    abort_cubreed("argument", c(
+      "{.arg {unused}} {?does/do} not apply to {.file {file$path}}, whose format is {.val {format}}.",
+      i = "Leave {cli::qty(unused)}{?it/them} out, or give another {.arg format}."
+    ), call = file$call)
   }
-  problem <- if (length(header) < 3) {
-    c("{.file {path}} is empty or truncated.", i = "Copy or make it again.")
-  } else if (identical(header, c(0x6cL, 0x1bL, 0L))) {
-    c(
-      "{.file {path}} is in PLINK's old individual-major layout.",
-      i = "Write it again with {.code plink2 --make-bed}."
-    )
-  } else {
-    c(
-      "{.file {path}} does not start as a PLINK .bed file does.",
-      i = "It may be compressed, damaged, or a text file of intervals, which is also called BED."
-    )
-  }
-  abort_cubreed("file", problem, call = call)
 }
 
-read_fam <- function(path, family_sep, encoding, call = caller_env()) {
-  fam <- read_plink_table(path, encoding, 6, call)
-  if (toupper(fam$cells[1, 2]) == "IID" || toupper(fam$cells[1, 5]) %in% c("SEX", "V5")) {
-    abort_line(fam, fam$line[[1]], "is a header, and a .fam has none.", c(i = "Remove the line."))
-  }
-  family_ids(fam$cells[, 1], fam$cells[, 2], family_sep, path, call)
+detect_format <- function(file) {
+  text <- file$head$text
+  begins <- function(pattern) any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
+  signs <- c(
+    vcf = begins("#CHROM\\s+POS\\s") || grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
+    illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
+    hapmap = begins("rs#?\"?\\W+alleles\"?\\W+chrom"),
+    dart = begins("(\\*\"?[,;\\t]|(Allele|Clone)ID\"?[,;\\t]|MarkerID\\W+AvgCountRef)"),
+    raw = begins("#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),
+    ped = grepl("\\.ped(\\.gz)?$", file$path, ignore.case = TRUE)
+  )
+  if (any(signs)) names(which.max(signs)) else detect_plain_format(file)
 }
 
-read_bim <- function(path, encoding, call = caller_env()) {
-  bim <- read_plink_table(path, encoding, 6, call)
-  cells <- bim$cells
-  position <- suppressWarnings(as.numeric(cells[, 4]))
-  odd <- which((!is.finite(position) & cells[, 4] != "NA") | position != round(position))[1]
-  if (!is.na(odd)) {
-    abort_line(bim, bim$line[[odd]], "has {.val {cells[odd, 4]}} as its position.", c(
-      i = "A .bim has no header. Its columns are chromosome, marker, centimorgans, position in
-           whole base pairs, and the two alleles."
-    ))
+# Those that have no mark of their own are told by their values.
+detect_plain_format <- function(file) {
+  if (!all(vapply(file[c("markers_in", "coding", "ploidy", "ids", "sep", "skip")], is.null, TRUE))) {
+    return("table")
   }
-  known <- function(allele) replace(allele, allele %in% c("0", ".", "NA"), NA)
-  new_map(cells[, 2], cells[, 1], position, known(cells[, 5]), known(cells[, 6]))
+  lines <- trim_blanks(file$head$text)
+  words <- lapply(strsplit(lines, "[ \t]+"), utils::head, 500)
+  first <- vapply(words, `[`, "", 1)
+  values <- suppressWarnings(as.numeric(unlist(lapply(words[-1], `[`, -1))))
+  signs <- c(
+    blupf90 = grepl("^[^\\s,;]+\\s+([0-5]{4,}|(\\d\\.\\d+){2}[\\d.]*)$", lines[[1]], perl = TRUE),
+    alphagenes = length(words[[1]]) > 2 && all(words[[1]][-1] %in% c(0:2, 9)) &&
+      !is_name_cell(first[[1]]) && !all(first %in% c(0:2, 9)),
+    gensel = looks_like_gensel(stats::na.omit(values))
+  )
+  c(names(which(signs)), "table")[[1]]
 }
 
-check_bed_size <- function(paths, individuals, markers, call = caller_env()) {
-  found <- file.size(paths$bed) - 3
-  expected <- packed_bytes(individuals, markers)
-  if (found == expected) {
-    return(invisible())
-  }
-  fits <- function(count) found > 0 && found %% count == 0
-  abort_cubreed("file", c(
-    "{.file {paths$bed}} {if (found < expected) 'is truncated, or '}does not match its .bim and
-     .fam.",
-    x = "It has {big_number(found + 3)} bytes, but {counted(individuals, 'individual')} and
-         {counted(markers, 'marker')} take {big_number(expected + 3)}.",
-    i = if (fits(expected / markers)) {
-      "Its size fits the .fam with {counted(found / expected * markers, 'marker')}: check the .bim."
-    },
-    i = if (fits(markers)) {
-      "Its size fits the .bim with {big_number(4 * found / markers - 3)} to
-       {big_number(4 * found / markers)} individuals: check the .fam."
-    },
-    i = "Copy all three files again, or write them together with {.code plink2 --make-bed}."
-  ), call = call)
-}
-
-check_bed_edge <- function(bed, paths, individuals, markers, call = caller_env()) {
-  # Over a handful of markers, a real individual may well be homozygous for every first allele.
-  if (!bed$calls_in_padding && !(bed$last_is_padding && markers >= 20)) {
-    return(invisible())
-  }
-  abort_cubreed("file", c(
-    "{.file {paths$fam}} does not match its .bed.",
-    x = if (bed$calls_in_padding) {
-      "It lists {counted(individuals, 'individual')}, but the .bed has calls for more."
-    } else {
-      "The last of its {counted(individuals, 'individual')} is homozygous for the first allele at
-       every marker, which is how unused space in a .bed reads."
-    },
-    i = "A lost or added line gives genotypes to the wrong IDs. Use the .fam that was written with
-         the .bed, or {.code trust_fam = TRUE} if this is it."
-  ), call = call)
+# Calls of -10, 0 and 10, or dosages that run from one to the other.
+looks_like_gensel <- function(values) {
+  is_calls <- mean(values %in% c(-10, 0, 10)) > 0.9
+  is_spread <- min(mean(values < -2), mean(values > 2)) > 0.05
+  any(abs(values) == 10) && all(abs(values) <= 10) && (is_calls || is_spread)
 }

@@ -1,14 +1,15 @@
 #' Read a table of phenotypes
 #'
-#' Reads delimited text, as saved by a spreadsheet, R or another breeding program, into a data
-#' frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
+#' Reads an Excel sheet, or delimited text as saved by a spreadsheet, R or another breeding
+#' program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
 #' error with the line and the cause.
 #'
 #' @section Layout:
 #' Cells are separated by commas, tabs, semicolons, `|` or runs of spaces, and may be in double
 #' quotes. Any line ending will do. Spaces around a cell, empty rows, and columns with neither a
 #' name nor a value are ignored. Every other row must have as many cells as the header. Lines above
-#' the header, such as a title or TASSEL's `<Phenotype>` lines, are skipped with a message.
+#' the header, such as a title or TASSEL's `<Phenotype>` lines, are skipped with a message, and
+#' so is a row of units below it, which has no ID and no number.
 #'
 #' Column names are kept as written, with two exceptions that give a warning. A column with no
 #' name, such as the row names from [utils::write.csv()], is named by its position, as in
@@ -18,20 +19,22 @@
 #' A column of numbers becomes double and any other column character, never logical, factor or
 #' date. The ID column stays text, as does a column that has a number with leading zeros or an
 #' integer of more than 15 digits. A column of numbers with a few words among them stays text too,
-#' with a warning.
+#' with a warning that gives the row. A date in a sheet becomes text such as `2024-01-31`. The
+#' apostrophe that [write_report()] puts before `=`, `+`, `-` or `@` is taken off again.
 #'
 #' `NA`, an empty cell and `.` are missing in every column, quoted or not, and `NaN` is missing in
 #' a column of numbers. Codes such as -9 and -999 are missing only if given as `na`; otherwise they
 #' give a warning where they lie below all other values or are the commonest value.
 #'
 #' @section Limits:
-#' A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Save an Excel
-#' workbook as CSV, and unpack a compressed file, first.
+#' A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
+#' compressed file first.
 #'
-#' @param path The path of a text file.
+#' @param path The path of a text file, or of an `.xlsx` or `.xls` workbook.
 #' @param id The name of the column of IDs. By default it is the column named `id`, in any letter
 #'   case if only one matches, or else the first.
 #' @param ... Must be empty: give the options by name.
+#' @param sheet The name or number of a workbook's sheet. By default the first.
 #' @param sep The character between cells; `" "` means any run of spaces and tabs. By default it is
 #'   found from the first 100 lines.
 #' @param dec The decimal mark, `"."` or `","`. By default it is found from the numbers, and one
@@ -51,19 +54,17 @@
 #' phenotypes <- read_phenotypes(path, na = -999)
 #' str(phenotypes)
 #' unlink(path)
-read_phenotypes <- function(path, id = NULL, ..., sep = NULL, dec = NULL, na = NULL, text = NULL,
-                            skip = NULL, columns = NULL, encoding = "UTF-8") {
+read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec = NULL, na = NULL,
+                            text = NULL, skip = NULL, columns = NULL, encoding = "UTF-8") {
   check_no_dots(...)
   check_file(path)
   check_table_options(id, sep, dec, na, text, skip, columns)
-  if (grepl("\\.(xls[xmb]?|ods)$", path, ignore.case = TRUE)) {
-    abort_cubreed("file", c(
-      "{.file {path}} is named as a workbook, and only delimited text can be read.",
-      i = "Save the sheet as CSV (\"CSV UTF-8\" in Excel) and read that."
-    ))
-  }
   file <- list(path = path, call = rlang::current_env())
-  rows <- split_rows(read_text_lines(path, encoding, file$call), skip %||% 0, sep, file)
+  rows <- if (is_workbook(path) || !is.null(sheet)) {
+    sheet_rows(file, sheet, skip %||% 0)
+  } else {
+    split_rows(read_text_lines(path, encoding, file$call), skip %||% 0, sep, file)
+  }
   check_has_records(rows, above = if (is.null(columns)) 1 else 0, file)
   header <- if (!is.null(columns)) 0 else if (!is.null(skip)) 1 else find_header(rows, file)
   check_has_records(rows, header, file)
@@ -72,11 +73,29 @@ read_phenotypes <- function(path, id = NULL, ..., sep = NULL, dec = NULL, na = N
   file <- c(file, list(sep = rows$sep, line = rows$line[records]))
   names <- columns %||% row_cells(rows, header)[[1]]
   table <- read_records(rows$text[records], rows$width[records], names, file)
+  names(table) <- unprotect_text(names(table))
   check_columns_exist(c(id, text), names(table), file)
   id <- id %||% default_id(names(table))
+  if (is.null(columns) && starts_with_units(table, id)) {
+    inform_cubreed("file", "Skipped the units on line {file$line[[1]]} of {.file {path}}.")
+    table <- lapply(table, `[`, -1)
+    file$line <- file$line[-1]
+  }
   table <- convert_columns(table, c(id, text), dec, as.character(na), file)
   warn_missing_ids(table[[id]], id, file)
-  list2DF(table)
+  list2DF(lapply(table, function(x) if (is.character(x)) unprotect_text(x) else x))
+}
+
+# Whether the first row has no ID and no number, and has a word above some column of numbers.
+starts_with_units <- function(table, id) {
+  first <- vapply(table, `[[`, "", 1)
+  is_word <- !first %in% c("", "NA", ".")
+  has_numbers <- function(x) {
+    x <- setdiff(x[-1], c("", "NA", "."))
+    length(x) > 0 && is_mostly_numbers(x)
+  }
+  !is_word[names(table) == id] && !any(grepl(number_pattern(".,"), first, perl = TRUE)) &&
+    !is.null(Find(has_numbers, table[is_word]))
 }
 
 check_table_options <- function(id, sep, dec, na, text, skip, columns, call = caller_env()) {

@@ -1,7 +1,7 @@
 # Every line of a text file in UTF-8. Blank lines are kept, so an index is a line number.
 read_text_lines <- function(path, encoding = "UTF-8", call = caller_env()) {
   check_file(path, call = call)
-  check_string(encoding, call = call)
+  check_encoding(encoding, call)
   bytes <- read_as_utf8(path, encoding, call)
   if (identical(bytes[1:3], as.raw(c(0xef, 0xbb, 0xbf)))) {
     bytes <- bytes[-(1:3)]
@@ -27,6 +27,13 @@ read_text_lines <- function(path, encoding = "UTF-8", call = caller_env()) {
 # Stands in for a byte that cannot be decoded, so that its line can be reported.
 not_text <- "\001"
 
+check_encoding <- function(encoding, call) {
+  check_string(encoding, call = call)
+  tryCatch(iconv("", encoding, "UTF-8"), error = function(error) {
+    abort_argument(encoding, "an encoding that {.fn iconvlist} names", "encoding", call)
+  })
+}
+
 read_as_utf8 <- function(path, encoding, call) {
   size <- file.size(path)
   # R's decoder counts bytes in 32 bits, and text can grow as it is decoded.
@@ -36,9 +43,6 @@ read_as_utf8 <- function(path, encoding, call) {
       i = "Check that it is the right file, or split it."
     ), call = call)
   }
-  tryCatch(iconv("", encoding, "UTF-8"), error = function(error) {
-    abort_argument(encoding, "an encoding that {.fn iconvlist} names", "encoding", call)
-  })
   connection <- file(normalizePath(path), "rb", raw = TRUE)
   on.exit(close(connection))
   bytes <- readBin(connection, "raw", size)

@@ -36,3 +36,13 @@ check_writable <- function(paths, bytes, call, arg = "path") {
     abort_cubreed("file", c(problem, i = "Choose another {.arg {arg}}."), call = call)
   }
 }
+
+# A writer of text, with the same line endings on every system.
+lines_writer <- function(lines, encoding = "UTF-8") {
+  function(path) {
+    connection <- file(path, "wb")
+    on.exit(close(connection))
+    text <- paste0(enc2utf8(lines), "\n", collapse = "")
+    writeBin(iconv(text, "UTF-8", encoding, sub = "?", toRaw = TRUE)[[1]], connection)
+  }
+}

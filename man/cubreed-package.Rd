@@ -31,6 +31,7 @@ Every error has the class \code{cubreed_error} and a narrower one, \verb{cubreed
 and messages are named in the same way, as in \code{cubreed_warning_convergence}.\tabular{ll}{
    Kind \tab Cause \cr
    \code{argument} \tab An argument is misspelt or has a wrong value. \cr
+   \code{usage} \tab A shell command is misspelt or incomplete. \cr
    \code{file} \tab A file is absent, damaged or ambiguous. \cr
    \code{ids} \tab IDs are absent or repeated, or do not match. \cr
    \code{genotypes} \tab Allele counts are out of range, or no marker varies. \cr
@@ -39,6 +40,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
    \code{formula} \tab The formula cannot be fitted. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
+   \code{dropped} \tab Individuals, markers or calls were left out (a message). \cr
    \code{map} \tab Markers have no chromosome or position. \cr
    \code{folds} \tab The folds of a cross-validation cannot be used. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another fit. \cr

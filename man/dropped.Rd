@@ -7,12 +7,14 @@
 dropped(x)
 }
 \arguments{
-\item{x}{A fit, a result of \link[=predict.cubreed_fit]{predict()}, \code{\link[=predict_crosses]{predict_crosses()}} or
+\item{x}{Genotypes, a fit, a result of \link[=predict.cubreed_fit]{predict()}, \code{\link[=predict_crosses]{predict_crosses()}} or
 \code{\link[=window_variances]{window_variances()}}, or a block from \code{\link[=grm]{grm()}} between two sets of genotypes.}
 }
 \value{
 A data frame with a \code{reason} in each row. For a fit it lists the records that were not
-used, by their \code{row} in the data and their \code{id}. Otherwise it lists each \code{marker} that could
+used, by their \code{row} in the data and their \code{id}. For genotypes it lists each \code{marker} or \code{id}
+that reading, filtering or joining left out; where only some of a marker's calls were lost or
+changed, \code{calls} counts them. A subset starts a new list. Otherwise it lists each \code{marker} that could
 not be used in the second set of genotypes, or placed in a window.
 }
 \description{

@@ -9,6 +9,7 @@
   newdata = NULL,
   ...,
   mates = NULL,
+  strand = "auto",
   device = "auto",
   threads = NULL
 )
@@ -19,9 +20,12 @@
 \item{newdata}{\link[=genotypes]{Packed genotypes}, or a matrix that \code{\link[=as_genotypes]{as_genotypes()}} accepts. By
 default, the individuals of the fit.}
 
-\item{...}{Must be empty: give the options by name.}
+\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
 
 \item{mates}{The genotypes of the breed or line that the individuals will be mated to.}
+
+\item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
+\code{"unknown"}, never to match them.}
 
 \item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
 
@@ -45,16 +49,11 @@ The table then has no \code{dominance}, \code{liability} or class chances, which
 itself. \code{\link[=predict_crosses]{predict_crosses()}} gives the progeny's value for particular pairs.
 }
 
-\section{Matching markers}{
+\section{Markers}{
 
-Markers are matched by name, in any order, and further ones are ignored. Where the new genotypes
-count a marker's other allele, the count is turned round. Where either side does not know its
-alleles, as with a plain matrix, both are taken to count the same one.
-
-A marker is left out if it is absent, has other alleles (such as those of the opposite strand),
-or has a repeated name, unless both sides list the very same markers at known positions. It then
-counts as a missing call, at the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such
-markers.
+Markers are matched by name and allele as \link[=rbind.cubreed_genotypes]{rbind()} matches them, and
+further ones are ignored. One that is absent or cannot be matched counts as a missing call, at the
+training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such markers.
 }
 
 \section{Accuracy}{

@@ -11,6 +11,7 @@ predict_crosses(
   ...,
   what = "value",
   index = NULL,
+  strand = "auto",
   device = "auto",
   threads = NULL,
   progress = TRUE
@@ -23,11 +24,14 @@ predict_crosses(
 \link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with selfing
 on the diagonal.}
 
-\item{...}{Must be empty: give the options by name.}
+\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
 
 \item{what}{\code{"value"}, or \code{"heterosis"}: that less the mean of the two parents' own values.}
 
 \item{index}{For a fit of several traits, their weights, as in \code{\link[=selection_index]{selection_index()}}.}
+
+\item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
+\code{"unknown"}, never to match them.}
 
 \item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
 

@@ -2,43 +2,138 @@
 % Please edit documentation in R/read_genotypes.R
 \name{read_genotypes}
 \alias{read_genotypes}
-\title{Read genotypes from PLINK files}
+\title{Read genotypes from a file}
 \usage{
 read_genotypes(
   path,
+  format = NULL,
   ...,
+  individuals = NULL,
+  markers = NULL,
+  chromosomes = NULL,
+  map = NULL,
+  ids = NULL,
+  markers_in = NULL,
+  coding = NULL,
+  ploidy = NULL,
+  na = NULL,
+  field = NULL,
+  strand = NULL,
+  sep = NULL,
+  skip = NULL,
   family_sep = NULL,
   trust_fam = FALSE,
-  encoding = "UTF-8"
+  encoding = "UTF-8",
+  threads = NULL,
+  progress = TRUE
 )
 }
 \arguments{
-\item{path}{The path of the .bed file, with or without its extension.}
+\item{path}{The path of the file. A .bed may be given without its extension.}
+
+\item{format}{One of those in the table below.}
 
 \item{...}{Must be empty: give the options by name.}
+
+\item{individuals, markers, chromosomes}{Names of those to keep. The file must have them all.}
+
+\item{map}{The markers' places: a data frame as for \code{\link[=as_genotypes]{as_genotypes()}}, a PLINK .map or .bim, or the
+path of a table with columns such as \code{marker}, \code{chrom}, \code{pos}, \code{ref} and \code{alt}. Its alleles are
+used where the file does not say which is counted.}
+
+\item{ids}{The IDs of all the file's individuals, in its order, if it has none or repeats them.}
+
+\item{markers_in}{\code{"rows"} or \code{"columns"}.}
+
+\item{coding}{\code{"0/1/2"} for any counts or dosages; \code{"-1/0/1"}; \code{"0/1"} for inbred lines, where 1 is
+a homozygote; or \code{"letters"}.}
+
+\item{ploidy}{By default that of the calls in the first lines, or 2 for a table of numbers.}
+
+\item{na}{Further codes for a missing call in a text file, such as 9 or -1.}
+
+\item{field}{\code{"GT"} for calls or \code{"DS"} for dosages. By default GT, if the first lines have it.}
+
+\item{strand}{Which alleles of a long FinalReport to read: \code{"AB"}, \code{"Top"}, \code{"Forward"}, \code{"Plus"}
+or \code{"Design"}. By default the first of those that it has.}
+
+\item{sep, skip}{As in \code{\link[=read_phenotypes]{read_phenotypes()}}.}
 
 \item{family_sep}{If given, each ID is the family ID, this text and the individual ID. By default
 it is the individual ID alone, which must then be unique.}
 
 \item{trust_fam}{Whether to accept the .fam although the spare bits of the .bed speak against it.}
 
-\item{encoding}{The encoding of the .bim and the .fam, as named by \code{\link[=iconvlist]{iconvlist()}}.}
+\item{encoding}{The encoding of the text, as named by \code{\link[=iconvlist]{iconvlist()}}.}
+
+\item{threads}{The number of CPU threads. By default, all the cores that R may use.}
+
+\item{progress}{Whether a run of more than a few seconds shows a progress bar.}
 }
 \value{
-\link[=genotypes]{Packed genotypes}, in the order of the files.
+\link[=genotypes]{Packed genotypes}, in the order of the file.
 }
 \description{
-Reads a binary PLINK file set (.bed, .bim and .fam) into \link[=genotypes]{packed genotypes}, which
-take as much memory as the .bed does on disk.
+Reads the common formats of SNP data straight into \link[=genotypes]{packed genotypes}, and records the
+allele that each marker counts. Text files may be gzipped, and have any line ending.
 }
-\details{
-Each marker counts its first allele, the one in column 5 of the .bim. PLINK may choose a
-different first allele for each file; \link[=predict.cubreed_fit]{predict()} allows for that. An allele
-written \code{0} or \code{.} is unknown. Parents, sex and phenotypes in the .fam are not read.
+\section{Formats}{
 
-Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can
-still fit its size. The spare bits of each marker usually show this, and it is an error.
+The format is told from the file's first lines, unless \code{format} names it.\tabular{llll}{
+   \code{format} \tab Files \tab The counted allele \tab Further options \cr
+   \code{"bed"} \tab PLINK .bed, .bim and .fam \tab the first in the .bim \tab \code{family_sep}, \code{trust_fam} \cr
+   \code{"ped"} \tab PLINK .ped and .map \tab the last in the alphabet \tab \code{family_sep} \cr
+   \code{"raw"} \tab PLINK .raw \tab the one in the column's name \tab \code{family_sep} \cr
+   \code{"vcf"} \tab VCF \tab ALT \tab \code{field}, \code{ploidy}, \code{ids} \cr
+   \code{"hapmap"} \tab HapMap, one letter a call or several \tab the second in \code{alleles} \tab \code{ids} \cr
+   \code{"illumina"} \tab FinalReport, long or matrix \tab B, or the last in the alphabet \tab \code{strand}, \code{ids} \cr
+   \code{"dart"} \tab DArT, one row or two; SilicoDArT; DArTag doses \tab the SNP allele; presence; REF \tab \code{ploidy}, \code{ids} \cr
+   \code{"blupf90"} \tab an ID and a string of digits, with 5 missing \tab not named \tab  \cr
+   \code{"alphagenes"} \tab an ID and counts, with 9 missing \tab not named \tab  \cr
+   \code{"gensel"} \tab a header, and -10, 0 and 10 \tab not named: the one at 10 \tab  \cr
+   \code{"table"} \tab any other table of numbers or letters \tab see below \tab \code{markers_in}, \code{coding}, \code{ploidy}, \code{ids}, \code{sep}, \code{skip} \cr
 }
+
+
+In a VCF, a marker with no ID is named as in \code{1:2500}, FILTER is not applied, and a haploid call
+among diploids counts as a homozygote, as in PLINK. Where a HapMap
+file's \code{alleles} disagree with its calls, the calls are followed, with a message. DArTag's clone names are taken from the row
+above the header. SilicoDArT is read as haploid. Files with no marker names take those of \code{map},
+in its order, or else \code{marker_1} and so on.
+}
+
+\section{Tables}{
+
+A table has names in its header and first column, and may have a title above them. Its markers are
+in rows if it has columns such as \code{chrom} and \code{pos}; otherwise its first cell (\code{marker}, \code{id}),
+its names or \code{map} may settle that. Numbers are counts or dosages, from 0 to \code{ploidy} or from -1
+to 1. Letters are calls such as \code{AG}, \code{A/G}, \code{AAAG} or IUPAC's \code{R}. They count \code{ALT} if there is
+such a column, and otherwise B or the allele that is last in the alphabet. \code{NA}, \code{.}, \code{-}, \code{NN} and
+an empty cell are missing. What the file does not settle is an error that names the argument.
+}
+
+\section{What is left out}{
+
+A marker with more than two alleles, or in a VCF without the \code{field}, is left out. A call that is
+half missing, or of another ploidy, is missing. A message counts these, and \code{\link[=dropped]{dropped()}} lists them.
+}
+
+\section{Limits}{
+
+A line may be up to 256 MB long, and a file may have up to 100 million individuals and as many
+markers. Reading takes up to twice the memory of the result, and stops if there is too little.
+
+Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can still
+fit its size. The spare bits of each marker usually show this, and it is an error. Most text
+formats cannot show that whole lines are lost from their end.
+}
+
 \examples{
-read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"))
+herd <- read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"), chromosomes = 1:2)
+herd
+
+path <- tempfile(fileext = ".csv")
+writeLines(c("marker,chrom,pos,007,008", "snp1,1,500,AG,GG", "snp2,1,900,CC,--"), path)
+read_genotypes(path)$map
+unlink(path)
 }

@@ -8,6 +8,7 @@ read_phenotypes(
   path,
   id = NULL,
   ...,
+  sheet = NULL,
   sep = NULL,
   dec = NULL,
   na = NULL,
@@ -18,12 +19,14 @@ read_phenotypes(
 )
 }
 \arguments{
-\item{path}{The path of a text file.}
+\item{path}{The path of a text file, or of an \code{.xlsx} or \code{.xls} workbook.}
 
 \item{id}{The name of the column of IDs. By default it is the column named \code{id}, in any letter
 case if only one matches, or else the first.}
 
 \item{...}{Must be empty: give the options by name.}
+
+\item{sheet}{The name or number of a workbook's sheet. By default the first.}
 
 \item{sep}{The character between cells; \code{" "} means any run of spaces and tabs. By default it is
 found from the first 100 lines.}
@@ -47,8 +50,8 @@ its mark is decimal. When \code{dec} is given, thousands separators are read as 
 A data frame with a row for each record in the file.
 }
 \description{
-Reads delimited text, as saved by a spreadsheet, R or another breeding program, into a data
-frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
+Reads an Excel sheet, or delimited text as saved by a spreadsheet, R or another breeding
+program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
 error with the line and the cause.
 }
 \section{Layout}{
@@ -56,7 +59,8 @@ error with the line and the cause.
 Cells are separated by commas, tabs, semicolons, \code{|} or runs of spaces, and may be in double
 quotes. Any line ending will do. Spaces around a cell, empty rows, and columns with neither a
 name nor a value are ignored. Every other row must have as many cells as the header. Lines above
-the header, such as a title or TASSEL's \verb{<Phenotype>} lines, are skipped with a message.
+the header, such as a title or TASSEL's \verb{<Phenotype>} lines, are skipped with a message, and
+so is a row of units below it, which has no ID and no number.
 
 Column names are kept as written, with two exceptions that give a warning. A column with no
 name, such as the row names from \code{\link[utils:write.table]{utils::write.csv()}}, is named by its position, as in
@@ -68,7 +72,8 @@ name, such as the row names from \code{\link[utils:write.table]{utils::write.csv
 A column of numbers becomes double and any other column character, never logical, factor or
 date. The ID column stays text, as does a column that has a number with leading zeros or an
 integer of more than 15 digits. A column of numbers with a few words among them stays text too,
-with a warning.
+with a warning that gives the row. A date in a sheet becomes text such as \code{2024-01-31}. The
+apostrophe that \code{\link[=write_report]{write_report()}} puts before \code{=}, \code{+}, \code{-} or \code{@} is taken off again.
 
 \code{NA}, an empty cell and \code{.} are missing in every column, quoted or not, and \code{NaN} is missing in
 a column of numbers. Codes such as -9 and -999 are missing only if given as \code{na}; otherwise they
@@ -77,8 +82,8 @@ give a warning where they lie below all other values or are the commonest value.
 
 \section{Limits}{
 
-A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Save an Excel
-workbook as CSV, and unpack a compressed file, first.
+A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
+compressed file first.
 }
 
 \examples{

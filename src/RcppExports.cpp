@@ -175,6 +175,81 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_read_head
+Rcpp::List cpp_read_head(const std::string& path, int count, int length, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< int >::type count(countSEXP);
+    Rcpp::traits::input_parameter< int >::type length(lengthSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_head(path, count, length, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_read_cells
+Rcpp::List cpp_read_cells(const std::string& path, const std::vector<double>& numbers, const std::string& separator, int most, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_cells(SEXP pathSEXP, SEXP numbersSEXP, SEXP separatorSEXP, SEXP mostSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type numbers(numbersSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type separator(separatorSEXP);
+    Rcpp::traits::input_parameter< int >::type most(mostSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_cells(path, numbers, separator, most, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_read_rows
+Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_rows(SEXP pathSEXP, SEXP fromSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type from(fromSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_rows(path, from, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_read_long
+Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_long(SEXP pathSEXP, SEXP fromSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type from(fromSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_long(path, from, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_read_bed
+Rcpp::List cpp_read_bed(const std::string& path, int individuals, const std::vector<int>& rows, const std::vector<int>& markers, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_bed(SEXP pathSEXP, SEXP individualsSEXP, SEXP rowsSEXP, SEXP markersSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< int >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const std::vector<int>& >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_bed(path, individuals, rows, markers, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_write_bed
+void cpp_write_bed(const Rcpp::List& genotypes, const std::string& path);
+RcppExport SEXP _cubreed_cpp_write_bed(SEXP genotypesSEXP, SEXP pathSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    cpp_write_bed(genotypes, path);
+    return R_NilValue;
+END_RCPP
+}
 // cpp_survey_counts
 Rcpp::List cpp_survey_counts(SEXP counts, int ploidy);
 RcppExport SEXP _cubreed_cpp_survey_counts(SEXP countsSEXP, SEXP ploidySEXP) {
@@ -234,15 +309,29 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_read_bed
-Rcpp::List cpp_read_bed(const std::string& path, int individuals, int markers);
-RcppExport SEXP _cubreed_cpp_read_bed(SEXP pathSEXP, SEXP individualsSEXP, SEXP markersSEXP) {
+// cpp_stack_genotypes
+Rcpp::RawVector cpp_stack_genotypes(const Rcpp::List& parts, int individuals, int codes_per_allele, int threads);
+RcppExport SEXP _cubreed_cpp_stack_genotypes(SEXP partsSEXP, SEXP individualsSEXP, SEXP codes_per_alleleSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type parts(partsSEXP);
     Rcpp::traits::input_parameter< int >::type individuals(individualsSEXP);
-    Rcpp::traits::input_parameter< int >::type markers(markersSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_read_bed(path, individuals, markers));
+    Rcpp::traits::input_parameter< int >::type codes_per_allele(codes_per_alleleSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_stack_genotypes(parts, individuals, codes_per_allele, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_hardy_weinberg
+std::vector<double> cpp_hardy_weinberg(const std::vector<double>& individuals, const std::vector<double>& copies, const std::vector<double>& heterozygotes, int threads);
+RcppExport SEXP _cubreed_cpp_hardy_weinberg(SEXP individualsSEXP, SEXP copiesSEXP, SEXP heterozygotesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type copies(copiesSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type heterozygotes(heterozygotesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_hardy_weinberg(individuals, copies, heterozygotes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -535,12 +624,19 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
+    {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 4},
+    {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
+    {"_cubreed_cpp_read_rows", (DL_FUNC) &_cubreed_cpp_read_rows, 3},
+    {"_cubreed_cpp_read_long", (DL_FUNC) &_cubreed_cpp_read_long, 3},
+    {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 5},
+    {"_cubreed_cpp_write_bed", (DL_FUNC) &_cubreed_cpp_write_bed, 2},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},
     {"_cubreed_cpp_subset_genotypes", (DL_FUNC) &_cubreed_cpp_subset_genotypes, 5},
     {"_cubreed_cpp_mark_heterozygotes", (DL_FUNC) &_cubreed_cpp_mark_heterozygotes, 2},
-    {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 3},
+    {"_cubreed_cpp_stack_genotypes", (DL_FUNC) &_cubreed_cpp_stack_genotypes, 4},
+    {"_cubreed_cpp_hardy_weinberg", (DL_FUNC) &_cubreed_cpp_hardy_weinberg, 4},
     {"_cubreed_cpp_summarise_markers", (DL_FUNC) &_cubreed_cpp_summarise_markers, 3},
     {"_cubreed_cpp_count_missing_calls", (DL_FUNC) &_cubreed_cpp_count_missing_calls, 2},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},

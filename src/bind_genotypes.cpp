@@ -2,8 +2,8 @@
 
 #include "bindings.h"
 #include "core/genotype_summary.h"
+#include "core/hardy_weinberg.h"
 #include "core/packing.h"
-#include "core/plink_bed.h"
 #include "core/simulation.h"
 
 using cubreed::genotype_view;
@@ -84,14 +84,28 @@ Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads)
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_read_bed(const std::string& path, int individuals, int markers) {
-  const GenotypeShape shape{individuals, markers};
+Rcpp::RawVector cpp_stack_genotypes(const Rcpp::List& parts, int individuals, int codes_per_allele,
+                                    int threads) {
+  std::vector<GenotypeView> views;
+  for (const Rcpp::List part : parts) views.push_back(genotype_view(part));
+  const GenotypeShape shape{individuals, views.front().markers, codes_per_allele};
   Rcpp::RawVector packed = packed_storage(shape);
-  const cubreed::BedEdge edge = with_team(
-      1, [&](Team& team) { return cubreed::read_bed(path, shape, team, packed.begin()); });
-  return Rcpp::List::create(Named("codes") = packed,
-                            Named("calls_in_padding") = edge.calls_in_padding,
-                            Named("last_is_padding") = edge.last_is_padding);
+  with_team(threads,
+            [&](Team& team) { cubreed::stack_genotypes(views, shape, team, packed.begin()); });
+  return packed;
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_hardy_weinberg(const std::vector<double>& individuals,
+                                       const std::vector<double>& copies,
+                                       const std::vector<double>& heterozygotes, int threads) {
+  std::vector<double> p(copies.size());
+  with_team(threads, [&](Team& team) {
+    team.for_each(static_cast<cubreed::Index>(p.size()), [&](cubreed::Index j) {
+      p[j] = cubreed::hardy_weinberg_p(individuals[j], copies[j], heterozygotes[j]);
+    });
+  });
+  return p;
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -2,26 +2,11 @@
 #   Rscript tools/make-example-data.R
 library(cubreed)
 
-write_plink <- function(genotypes, sex, prefix) {
-  counts <- as.matrix(genotypes)
-  code <- matrix(c(3L, 2L, 0L)[counts + 1], nrow(counts))
-  code <- rbind(replace(code, is.na(code), 1L), matrix(0L, -nrow(code) %% 4, ncol(code)))
-  writeBin(as.raw(c(0x6c, 0x1b, 1, colSums(matrix(code, 4) * 4^(0:3)))), paste0(prefix, ".bed"))
-  fam <- paste(0, rownames(counts), 0, 0, match(sex, c("M", "F")), -9)
-  writeLines(fam, paste0(prefix, ".fam"))
-  map <- genotypes$map
-  bim <- sprintf(
-    "%s\t%s\t0\t%.0f\t%s\t%s", map$chromosome, map$marker, map$position, map$allele,
-    map$other_allele
-  )
-  writeLines(bim, paste0(prefix, ".bim"))
-}
-
 herd <- simulate_population(600, 1000, qtl = 20, seed = 1, chromosomes = 5, missing_rate = 0.01)
 truth <- herd$phenotypes
 old <- 1:500
-write_plink(herd$genotypes[old, ], truth$sex[old], "inst/extdata/herd")
-write_plink(herd$genotypes[-old, ], truth$sex[-old], "inst/extdata/candidates")
+write_plink(herd$genotypes[old, ], "inst/extdata/herd", sex = truth$sex[old])
+write_plink(herd$genotypes[-old, ], "inst/extdata/candidates", sex = truth$sex[-old])
 
 set.seed(1)
 cage <- sample(50, length(old), replace = TRUE)

@@ -1,5 +1,6 @@
 #include "core/packing.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -86,7 +87,14 @@ void subset_genotypes(const GenotypeView& genotypes, const Selection& selection,
         std::memcpy(to, from, coding.bytes(kept));
         return;
       }
-      for (Index i = 0; i < kept; ++i) {
+      Index first = 0;
+      if (everyone && highest == 2) {
+        // Codes 0 and 2 change places. The loop below does the last byte, whose spare bits stay.
+        first = kept / 4 * 4;
+        std::transform(from, from + kept / 4, to,
+                       [](unsigned codes) { return codes ^ (~codes & 0x55U) << 1; });
+      }
+      for (Index i = first; i < kept; ++i) {
         const unsigned code = coding.get(from, selection.individuals[i]);
         coding.set(to, i, turned && code != coding.kMissing ? highest - code : code);
       }
@@ -100,6 +108,27 @@ template void pack_counts(const int*, int, const GenotypeShape&, Team&, std::uin
 template void pack_counts(const double*, double, const GenotypeShape&, Team&, std::uint8_t*);
 template void unpack_counts(const GenotypeView&, int, Team&, int*);
 template void unpack_counts(const GenotypeView&, double, Team&, double*);
+
+void stack_genotypes(const std::vector<GenotypeView>& parts, const GenotypeShape& shape, Team& team,
+                     std::uint8_t* packed) {
+  team.for_each(shape.markers, [&](Index marker) {
+    std::uint8_t* to = packed + marker * shape.column_bytes();
+    Index row = 0;
+    for (const GenotypeView& part : parts) {
+      const std::uint8_t* from = part.column(marker);
+      const unsigned factor = shape.codes_per_allele / part.codes_per_allele;
+      with_coding(part, [&](auto own) {
+        with_coding(shape, [&](auto joint) {
+          for (Index i = 0; i < part.individuals; ++i) {
+            const unsigned code = own.get(from, i);
+            joint.set(to, row + i, code == own.kMissing ? joint.kMissing : code * factor);
+          }
+        });
+      });
+      row += part.individuals;
+    }
+  });
+}
 
 void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed) {
   team.for_each(calls.markers, [&](Index marker) {

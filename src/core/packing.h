@@ -36,6 +36,11 @@ struct Selection {
 void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
                       std::uint8_t* packed);
 
+/// Puts the individuals of `parts`, which have the same markers, one after another. `shape` has
+/// dosages if any part does.
+void stack_genotypes(const std::vector<GenotypeView>& parts, const GenotypeShape& shape, Team& team,
+                     std::uint8_t* packed);
+
 /// Writes hard calls that are 1 where `calls` are 1, missing where they are missing, and else 0.
 void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed);
 

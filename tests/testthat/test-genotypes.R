@@ -49,7 +49,6 @@ test_that("a bad index is refused", {
 })
 
 test_that("what a matrix can do and packed genotypes cannot is refused", {
-  expect_cubreed_error(rbind(genotypes, genotypes), "argument", "cannot be joined")
   expect_cubreed_error(cbind(genotypes, genotypes), "argument", "cannot be joined")
   expect_cubreed_error(t(genotypes), "argument", "cannot be transposed")
   expect_cubreed_error(genotypes[1, 1] <- 0, "argument", "cannot be edited")

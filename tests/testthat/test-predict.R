@@ -61,14 +61,14 @@ test_that("the count is turned round where the other allele is counted", {
 
 test_that("with the counted alleles alone, a second spelling is not taken for the other allele", {
   fit$map$other_allele <- NA_character_
-  expect_warning(regexp = loosely("2 with unclear alleles"), {
+  expect_warning(regexp = loosely("3 with unclear alleles"), {
     values <- predict_edited(object = fit, {
       map$other_allele <- NA
       map$allele[1:4] <- c("T", "a", "G", "")
       counts[, 3] <- 2L - counts[, 3]
     })
   })
-  expect_same_values(values, predict_edited(counts[, 1:2] <- NA))
+  expect_same_values(values, predict_edited(counts[, c(1, 2, 4)] <- NA))
 })
 
 test_that("a polyploid's count is turned round too", {
@@ -85,7 +85,7 @@ test_that("a polyploid's count is turned round too", {
 test_that("markers that cannot be used are reported, and count as missing", {
   expect_warning(class = "cubreed_warning_markers", regexp = loosely("4 of.*2 absent"), {
     values <- predict_edited({
-      map[3, c("allele", "other_allele")] <- list("T", "C")
+      map[3, c("allele", "other_allele")] <- list("A", "C")
       map$marker[[2]] <- colnames(counts)[[2]] <- "snp0004"
       map <- map[-1, ]
       counts <- counts[, -1]

@@ -97,7 +97,7 @@ test_that("an absent file and another format are named", {
   bed <- local_plink(random_counts(5, 3))
   file.rename(sub("bed$", "bim", bed), sub("bed$", "csv", bed))
   expect_cubreed_error(read_genotypes(bed), "file", "bim.* does not exist")
-  expect_cubreed_error(read_genotypes(sub("bed$", "csv", bed)), "file", "not a PLINK .bed")
+  expect_cubreed_error(read_genotypes(sub("bed$", "csv", bed)), "file", "format")
 })
 
 test_that("the pine files have their published size and share of missing calls", {

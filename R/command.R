@@ -1,0 +1,133 @@
+#' Run cubreed from the shell
+#'
+#' The script `exec/cubreed` passes its arguments to this function. It has five commands, each with its
+#' own `--help`:
+#'
+#' | Command | Does | Writes |
+#' |---|---|---|
+#' | `fit` | [fit_bayes()] or [fit_gblup()] | `OUT.fit.rds`, and a CSV for each table, such as `OUT.breeding_values.csv` |
+#' | `predict` | [predict()][predict.cubreed_fit] | the CSV file `OUT` |
+#' | `grm` | [write_grm()] | `OUT.grm.bin`, `OUT.grm.N.bin` and `OUT.grm.id` |
+#' | `mate` | [plan_matings()] | `OUT.matings.csv` and `OUT.contributions.csv` |
+#' | `gensel` | [run_gensel()] | GenSel's files |
+#'
+#' Only help and the version go to standard output; everything else goes to standard error. Outputs
+#' replace those of the same name, except for `gensel`, and get their names only when all are complete.
+#' CSV files are written as by [write_report()].
+#'
+#' To put the script on the PATH, link to it from a folder that is there:
+#'
+#' ```sh
+#' ln -s "$(Rscript -e 'cat(system.file("exec", "cubreed", package = "cubreed"))')" ~/.local/bin/
+#' ```
+#'
+#' @param arguments The words of the command line.
+#' @returns The exit status, invisibly: 0 for success, 1 for a failure, and 2 for wrong usage.
+#' @export
+#' @examples
+#' run_command(c("predict", "--help"))
+run_command <- function(arguments = commandArgs(TRUE)) {
+  if (!is.character(arguments) || anyNA(arguments)) {
+    abort_argument(arguments, "text", "arguments", environment())
+  }
+  tell <- function(label, condition) message(label, ": ", in_shell_terms(conditionMessage(condition)))
+  fail <- function(status) {
+    function(error) {
+      tell("Error", error)
+      status
+    }
+  }
+  status <- tryCatch(
+    withCallingHandlers(dispatch_command(arguments), warning = function(warning) {
+      tell("Warning", warning)
+      tryInvokeRestart("muffleWarning")
+    }),
+    cubreed_error_usage = fail(2L), error = fail(1L)
+  )
+  invisible(status)
+}
+
+# Advice names R's arguments, and most have an option of the same name.
+in_shell_terms <- function(text) {
+  names <- gsub("-", "_", unique(unlist(lapply(command_table(), function(x) names(x$options)))))
+  for (name in names) {
+    option <- paste0("--", gsub("_", "-", name))
+    text <- gsub(sprintf("`%s\\s+=\\s+\"?([^`\"]*)\"?`", name), sprintf("`%s=\\1`", option), text)
+    text <- gsub(sprintf("`%s`", name), sprintf("`%s`", option), text, fixed = TRUE)
+  }
+  text
+}
+
+dispatch_command <- function(arguments) {
+  commands <- command_table()
+  name <- c(arguments, "")[[1]]
+  if (name %in% c("--help", "-h", "help")) {
+    writeLines(c(
+      "Usage: cubreed COMMAND [options]", "",
+      paste("", format(names(commands)), "", vapply(commands, `[[`, "", "about")), "",
+      "cubreed COMMAND --help lists a command's options."
+    ))
+  } else if (name == "--version") {
+    writeLines(paste("cubreed", utils::packageVersion("cubreed")))
+  } else if (name %in% names(commands)) {
+    options <- parse_command(name, commands[[name]], arguments[-1])
+    if (!is.null(options)) commands[[name]]$run(options)
+  } else {
+    abort_usage("The first word must be {.or {names(commands)}}, not {.val {name}}.")
+  }
+  0L
+}
+
+abort_usage <- function(problem, envir = parent.frame()) {
+  abort_cubreed("usage", c(problem, i = "{.code --help} lists the choices."), call = NULL, envir = envir)
+}
+
+# The options that were given, named as R's arguments are; or NULL, after printing the help.
+parse_command <- function(name, command, arguments) {
+  as_option <- function(name, spec) {
+    flag <- paste0("--", name)
+    if (spec[[1]] == "") {
+      return(optparse::make_option(flag, action = "store_true", help = spec[[2]]))
+    }
+    help <- paste0(spec[[2]], if (name %in% command$needs) " Required.")
+    optparse::make_option(flag, type = "character", metavar = spec[[1]], help = help)
+  }
+  parser <- optparse::OptionParser(
+    usage = paste("cubreed", name, command$operand, "[options]"), description = command$about,
+    option_list = unname(Map(as_option, names(command$options), command$options))
+  )
+  if (any(arguments %in% c("--help", "-h"))) {
+    optparse::print_help(parser)
+    return(NULL)
+  }
+  check_flags(arguments, c(names(command$options)))
+  parsed <- tryCatch(
+    optparse::parse_args(parser, arguments, print_help_and_exit = FALSE, positional_arguments = TRUE),
+    error = function(error) abort_usage("{sub('^Error in .*?: *\n? *', '', conditionMessage(error))}")
+  )
+  options <- parsed$options[names(parsed$options) != "help"]
+  lacking <- setdiff(command$needs, names(options))
+  if (length(lacking) > 0) abort_usage("{.code {name}} needs {.code {paste0('--', lacking)}}.")
+  if (length(parsed$args) != length(command$operand)) {
+    abort_usage("{.code {name}} takes {counted(length(command$operand), 'word')} beside its options,
+                 and has {length(parsed$args)}{if (length(parsed$args) > 0) ': '}{.val {parsed$args}}.")
+  }
+  is_number <- vapply(command$options[names(options)], `[[`, "", 1) == "N"
+  options[is_number] <- Map(option_number, options[is_number], names(options)[is_number])
+  c(rlang::set_names(options, gsub("-", "_", names(options))), list(operand = parsed$args))
+}
+
+# optparse would take part of a name, and the last of a repeated option.
+check_flags <- function(arguments, known) {
+  flags <- sub("=.*", "", sub("^--", "", grep("^--", arguments, value = TRUE)))
+  unknown <- setdiff(flags, known)
+  if (length(unknown) > 0) abort_usage("There is no option {.code {paste0('--', unknown)}}.")
+  repeated <- unique(flags[duplicated(flags)])
+  if (length(repeated) > 0) abort_usage("{.code {paste0('--', repeated)}} can be given only once.")
+}
+
+option_number <- function(text, name) {
+  number <- suppressWarnings(as.numeric(text))
+  if (is.na(number)) abort_usage("{.code --{name}} must be a number, not {.val {text}}.")
+  number
+}

@@ -1,0 +1,115 @@
+# The shell's commands. Each option has a name for its value, which is N for a number and empty for a
+# switch, and its help.
+command_table <- function() {
+  list(
+    fit = list(
+      about = "Estimate marker effects and breeding values.", run = command_fit,
+      needs = c("genotypes", "phenotypes", "formula", "out"),
+      options = c(fit_options, record_options, genotype_options, filter_options, device_options)
+    ),
+    predict = list(
+      about = "Predict the breeding values of other individuals.", run = command_predict,
+      needs = c("fit", "genotypes", "out"),
+      options = c(predict_options, genotype_options, device_options)
+    ),
+    grm = list(
+      about = "Write genomic relationships in GCTA's format.", run = command_grm,
+      needs = c("genotypes", "out"),
+      options = c(grm_options, genotype_options, filter_options, device_options)
+    ),
+    mate = list(
+      about = "Plan matings under a limit on coancestry.", run = command_mate,
+      needs = c("candidates", "matings", "out"),
+      options = c(mate_options, genotype_options, device_options)
+    ),
+    gensel = list(
+      about = "Run a GenSel job.", run = command_gensel, operand = "JOB.inp",
+      options = c(device_options, list(
+        folder = c("PATH", "Where to write. By default, the job's folder."),
+        chains = c("N", "The number of chains. By default 1."), encoding = genotype_options$encoding
+      ))
+    )
+  )
+}
+
+device_options <- list(
+  device = c("NAME", "auto (the default), cpu or cuda."),
+  threads = c("N", "CPU threads. By default, all that are allowed."),
+  quiet = c("", "Show only warnings and errors.")
+)
+
+genotype_options <- list(
+  genotypes = c("FILE", "Genotypes in any format that read_genotypes() knows."),
+  format = c("NAME", "Their format, if it is not told from the file."),
+  map = c("FILE", "The markers' places and alleles."),
+  "markers-in" = c("WHERE", "For a table: rows or columns."),
+  coding = c("CODING", "For a table: 0/1/2, -1/0/1, 0/1 or letters."),
+  ploidy = c("N", "The ploidy, if the file does not show it."),
+  field = c("NAME", "For a VCF: GT or DS."),
+  na = c("CODES", "Further codes for a missing call, with commas between."),
+  "family-sep" = c("TEXT", "Join PLINK's family and individual IDs with this."),
+  encoding = c("NAME", "The encoding of text files. By default UTF-8.")
+)
+
+filter_options <- list(
+  "min-maf" = c("N", "Leave out markers with a rarer minor allele."),
+  "min-call-rate" = c("N", "Leave out markers with a lower call rate."),
+  "min-individual-call-rate" = c("N", "Leave out individuals with a lower call rate."),
+  "min-hwe-p" = c("N", "Leave out markers with a lower Hardy-Weinberg p-value.")
+)
+
+record_options <- list(
+  phenotypes = c("FILE", "Records, as delimited text or an Excel workbook."),
+  id = c("NAME", "Their column of IDs. By default id, or else the first."),
+  sheet = c("NAME", "The workbook's sheet."),
+  missing = c("CODES", "Further codes for a missing record, as in --missing=-9,-999."),
+  weights = c("NAME", "The column of weights.")
+)
+
+fit_options <- list(
+  formula = c("TEXT", "The model, as in 'weight ~ sex + (1 | cage)'."),
+  out = c("PREFIX", "The start of the outputs' paths."),
+  model = c("NAME", "BayesC (the default), BayesA, BayesB, BayesR, ridge or GBLUP."),
+  "prob-zero" = c("N", "In BayesB and BayesC, the chance of no effect. By default it is estimated."),
+  "genetic-variance" = c("N", "The prior mean of the genetic variance."),
+  "residual-variance" = c("N", "The prior mean of the residual variance."),
+  family = c("NAME", "gaussian, or threshold for classes."),
+  dominance = c("", "Fit dominance effects too."),
+  iterations = c("N", "The length of each chain. By default, until they converge."),
+  "burn-in" = c("N", "The iterations to discard."),
+  thin = c("N", "Use every N-th iteration."),
+  chains = c("N", "The number of chains. By default 4."),
+  checkpoint = c("FILE", "Save the chains here, and resume from here."),
+  "checkpoint-seconds" = c("N", "The time between saves. By default 600."),
+  seed = c("N", "The seed.")
+)
+
+predict_options <- list(
+  fit = c("FILE", "The .fit.rds that cubreed fit wrote."),
+  out = c("FILE", "The CSV file to write."),
+  mates = c("FILE", "Genotypes of the breed that they will be crossed with."),
+  strand = c("NAME", "For A/T and C/G markers: auto, same or unknown.")
+)
+
+grm_options <- list(
+  out = c("PREFIX", "The start of the outputs' paths."),
+  method = c("NAME", "vanraden (the default), standardised or dominance.")
+)
+
+mate_options <- list(
+  candidates = c("FILE", "A table of id, merit and any sex, min_matings and max_matings."),
+  matings = c("N", "The number of matings."),
+  out = c("PREFIX", "The start of the outputs' paths."),
+  grm = c("PREFIX", "Relationships in GCTA's format, in place of --genotypes."),
+  details = c("FILE", "A table that gives the candidates' sex or limits, by id."),
+  plants = c("", "The candidates have no sex, and can be either parent."),
+  merit = c("NAME", "The column of merit. By default gebv."),
+  index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
+  "delta-f" = c("N", "The limit on the rate of inbreeding."),
+  "max-coancestry" = c("N", "The limit on coancestry."),
+  "max-sires" = c("N", "The most males to use."),
+  "max-relationship" = c("N", "The most that mates may be related."),
+  banned = c("FILE", "A table whose first two columns are pairs that must not mate."),
+  seconds = c("N", "A time limit for each search."),
+  seed = c("N", "The seed.")
+)

@@ -1,0 +1,67 @@
+# The formats that are one plain layout each.
+
+read_hapmap <- function(file) {
+  separator <- genotype_separator(file$head$text)
+  at <- c(grep("^\\W*rs", file$head$text, ignore.case = TRUE), 1)[[1]]
+  line <- file$head$number[[at]]
+  header <- line_cells(file, line, separator)
+  if (!identical(plain_name(header[2:4]), c("alleles", "chrom", "pos"))) {
+    abort_line(file, line, "is not a HapMap header, which begins rs#, alleles, chrom, pos.")
+  }
+  top <- head_cells(file, separator, file$head$number > line)
+  letters <- letters_in_call(unlist(lapply(top$cells, `[`, -(1:11))))
+  describe <- function(labels) {
+    is_pair <- grepl("^[^N]/[^N]$", labels$alleles)
+    letter <- function(k) ifelse(is_pair, substr(labels$alleles, k, k), NA)
+    c(labels, list(allele = letter(3), other_allele = letter(1)))
+  }
+  read_rows(file, list(
+    first_line = line + 1, separator = separator, markers_in_rows = TRUE, leading = 11,
+    columns = header[-(1:11)], form = "letters", letters = letters, ploidy = max(2, letters),
+    missing_letters = "N-0?", alleles_cell = 1, describe = describe,
+    labels = c(alleles = 1, chromosome = 2, position = 3)
+  ))
+}
+
+# The commonest length of these calls.
+letters_in_call <- function(calls) {
+  calls <- gsub("[/|: _]", "", setdiff_all(calls, table_missing))
+  sizes <- nchar(calls[grepl("[^-N0?.]", calls)])
+  if (length(sizes) == 0) 2 else min(32, which.max(tabulate(sizes)))
+}
+
+setdiff_all <- function(x, values) {
+  x[!x %in% values]
+}
+
+read_blupf90 <- function(file) {
+  first <- head_cells(file, " ", 1)
+  digits <- first$cells[[1]][2]
+  if (first$width != 2) {
+    abort_line(file, first$number, "does not have an ID and one unbroken string of calls.")
+  }
+  # Dosages have a fixed width, and one point each.
+  points <- count_matches(digits, ".")
+  read_rows(file, list(
+    first_line = first$number, separator = " ", form = "digits", missing = "5",
+    columns = unnamed_markers(if (points > 0) points else nchar(digits), file)
+  ))
+}
+
+read_alphagenes <- function(file) {
+  first <- head_cells(file, " ", 1)
+  read_rows(file, list(
+    first_line = first$number, separator = " ", missing = "9",
+    columns = unnamed_markers(first$width - 1, file),
+    ragged = "The file is read as AlphaGenes, which has no header. If it is not, give {.arg format}."
+  ))
+}
+
+read_gensel <- function(file) {
+  line <- file$head$number[[1]]
+  read_rows(file, list(
+    first_line = line + 1, separator = " ", offset = 1, slope = 0.1,
+    columns = new_map(line_cells(file, line, " ")[-1]),
+    bad_call = function(call) "GenSel's calls run from -10 to 10. Give any code for missing as {.arg na}."
+  ))
+}

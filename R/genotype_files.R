@@ -1,0 +1,146 @@
+# What the readers of genotype files share. `file` is the list that read_genotypes() makes of its
+# arguments.
+
+# Adds the `source` that holds the text in UTF-8, which lasts until `envir` ends, and its `head`: the
+# `text` and the `number` of its first lines.
+open_genotypes <- function(file, envir) {
+  check_file(file$path, "path", file$call)
+  check_encoding(file$encoding, file$call)
+  file$source <- enc2native(path.expand(file$path))
+  if (is_workbook(file$path)) {
+    abort_cubreed("file", c(
+      "{.file {file$path}} is named as a workbook, and genotypes are read from text.",
+      i = "Save the sheet as CSV."
+    ), call = file$call)
+  }
+  if (toupper(file$encoding) != "UTF-8") {
+    file$source <- tempfile()
+    do.call(on.exit, list(call("unlink", file$source), add = TRUE), envir = envir)
+    copy_as_utf8(file)
+  }
+  file$head <- parsed(cpp_read_head(file$source, 100, 20000, file$progress), file)
+  if (length(file$head$text) == 0) {
+    abort_cubreed("file", "{.file {file$path}} is empty, or has only comments.", call = file$call)
+  }
+  file$head$text <- iconv(file$head$text, "UTF-8", "UTF-8", sub = "?")
+  file
+}
+
+copy_as_utf8 <- function(file) {
+  from <- gzfile(file$path, "rt", encoding = file$encoding)
+  on.exit(close(from))
+  to <- file(file$source, "wb")
+  on.exit(close(to), add = TRUE)
+  refuse <- function(problem) {
+    abort_cubreed("file", "{.file {file$path}} cannot be read as {file$encoding} text.",
+      parent = problem, call = file$call
+    )
+  }
+  tryCatch(warning = refuse, while (length(lines <- readLines(from, 100, warn = FALSE)) > 0) {
+    writeLines(enc2utf8(lines), to, useBytes = TRUE)
+  })
+}
+
+# The result of a reader in src/bind_formats.cpp, unless it is a problem. `hints(result)` gives advice.
+parsed <- function(code, file, hints = function(result) NULL) {
+  result <- with_engine_errors(code, file$call)
+  if (is.null(result[["problem"]])) {
+    return(result)
+  }
+  binary <- if (grepl("zero byte", result$problem, fixed = TRUE)) {
+    "Unpack an archive, and convert BCF or PGEN with bcftools or plink2. For Excel's
+     \"Unicode Text\", give {.code encoding = \"UTF-16\"}."
+  }
+  abort_line(file, result$line, "{result$problem}", c(i = binary %||% hints(result)))
+}
+
+# `lines` is the line of each of `text`.
+as_utf8 <- function(text, lines, file) {
+  text <- as.character(text)
+  Encoding(text) <- "UTF-8"
+  bad <- which(!validUTF8(text))[1]
+  if (!is.na(bad)) {
+    abort_line(file, rep_len(lines, length(text))[[bad]], "is not UTF-8 text.", c(
+      i = "Give its {.arg encoding}: Excel on Windows writes {.val windows-1252} in western Europe."
+    ))
+  }
+  text
+}
+
+# The first `cells` of those of the first lines that are `kept`, with their `width` and `number`.
+head_cells <- function(file, separator, kept = TRUE) {
+  number <- file$head$number[kept]
+  top <- parsed(cpp_read_cells(file$source, number, separator, 500, file$progress), file)
+  list(cells = Map(as_utf8, top$cells, number, list(file)), width = top$width, number = number)
+}
+
+line_cells <- function(file, line, separator) {
+  all <- .Machine$integer.max
+  found <- parsed(cpp_read_cells(file$source, line, separator, all, file$progress), file)
+  as_utf8(found$cells[[1]], line, file)
+}
+
+# Commas may be decimal marks, so they come last.
+genotype_separator <- function(lines) {
+  marks <- c("\t", ";", ",")
+  lines <- gsub("\"[^\"]*\"", "x", lines)
+  held <- vapply(marks, function(mark) mean(grepl(mark, trim_blanks(lines), fixed = TRUE)), 0)
+  c(marks[held > 0.5 | held == 0.5 & length(lines) == 2], " ")[[1]]
+}
+
+check_all_found <- function(wanted, found, noun, kind, file) {
+  absent <- setdiff(wanted, found)
+  if (length(absent) > 0 || identical(wanted, character())) {
+    abort_cubreed(kind, c(
+      if (length(absent) == 0) "No {noun} is asked for.",
+      if (length(absent) > 0) "{.file {file$path}} has no {noun} {.val {some(absent)}}.",
+      i = if (noun == "chromosome" && all(is.na(found))) "If it has no map, give {.arg map}.",
+      i = "Names are matched as text, among those that the other choices leave."
+    ), call = file$call)
+  }
+}
+
+wanted_individuals <- function(ids, file) {
+  check_all_found(file$individuals, ids, "individual", "ids", file)
+  is.null(file$individuals) | ids %in% file$individuals
+}
+
+wanted_markers <- function(map, file) {
+  wanted <- (is.null(file$markers) | map$marker %in% file$markers) &
+    (is.null(file$chromosomes) | map$chromosome %in% file$chromosomes)
+  check_all_found(file$chromosomes, map$chromosome[wanted], "chromosome", "markers", file)
+  if (is.null(file$chromosomes)) check_all_found(file$markers, map$marker, "marker", "markers", file)
+  wanted
+}
+
+dropped_table <- function(reason = character(), marker = NA, id = NA, calls = NA) {
+  rows <- if (length(marker) * length(id) * length(reason) == 0) 0 else max(length(marker), length(id))
+  data.frame(
+    marker = rep_len(as.character(marker), rows), id = rep_len(as.character(id), rows),
+    reason = rep_len(reason, rows), calls = rep_len(as.integer(calls), rows)
+  )
+}
+
+with_dropped <- function(genotypes, ...) {
+  dropped <- rbind(dropped_table(), ...)
+  genotypes$dropped <- if (nrow(dropped) > 0) data.frame(dropped, row.names = NULL)
+  genotypes
+}
+
+report_dropped <- function(dropped, where) {
+  if (NROW(dropped) == 0) {
+    return(invisible())
+  }
+  noun <- ifelse(is.na(dropped$marker), "individual", ifelse(is.na(dropped$calls), "marker", "call"))
+  kind <- factor(paste(noun, dropped$reason), unique(paste(noun, dropped$reason)))
+  counts <- tapply(as.numeric(replace(dropped$calls, noun != "call", 1)), kind, sum)
+  first <- !duplicated(kind)
+  lines <- paste0(
+    mapply(counted, counts, noun[first]), ifelse(noun[first] == "call", ": ", " left out: "),
+    dropped$reason[first], "."
+  )
+  inform_cubreed("dropped", c(
+    "In {where}:", rlang::set_names(sprintf("{lines[[%d]]}", seq_along(lines)), "*"),
+    i = "{.fn dropped} lists them."
+  ))
+}

@@ -1,0 +1,192 @@
+# Reads the body of a text file whose lines are markers or individuals. A `layout` has the fields of
+# RowLayout in src/formats/genotype_text.h where they differ from these defaults, and:
+#   columns    the IDs of the calls in a row, or else their map
+#   is_marker  for each of those columns, whether it holds calls at all
+#   labels     the leading cell, counted from zero, of each column of a map that the rows have
+#   describe   a function that turns those labels into columns of a map
+#   ragged, repeated, bad_call
+#              advice for a line of the wrong length, a repeated ID, and a function for a bad call
+default_layout <- list(
+  markers_in_rows = FALSE, leading = 1, form = "numbers", ploidy = 2, offset = 0, slope = 1,
+  table = numeric(), letters = 2, ends_at = "", missing_letters = "", missing = "NA",
+  name_cells = 0, joint = "", alleles_cell = -1, is_marker = TRUE, labels = integer(),
+  describe = identity, bad_call = function(call) NULL
+)
+
+call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "GT", "DS")
+
+read_rows <- function(file, layout) {
+  layout <- c(layout, default_layout[setdiff(names(default_layout), names(layout))])
+  if (NROW(layout$columns) == 0) {
+    abort_line(file, max(1, layout$first_line - 1), "has no columns of calls.")
+  }
+  reader <- if (layout$markers_in_rows) read_marker_rows else read_individual_rows
+  reader(file, layout)
+}
+
+read_marker_rows <- function(file, layout) {
+  ids <- with_user_ids(layout$columns, file)
+  wanted <- wanted_individuals(ids, file)
+  remedy <- "To name them yourself, give {.arg ids}."
+  ids <- as_unique_ids(ids[wanted], basename(file$path), remedy, file$call)
+  own_map <- is.null(file$map) && "chromosome" %in% names(layout$labels)
+  named <- length(layout$name_cells) > 0
+  rows <- stream_rows(file, layout, wanted, list(
+    names = if (named) wanted_marker_names(file, own_map), chromosomes = if (own_map) file$chromosomes,
+    chromosome_cell = if (own_map) layout$labels[["chromosome"]] else -1
+  ))
+  map <- if (named) describe_rows(rows, layout, file) else unnamed_markers(length(rows$line), file)
+  map <- with_user_map(map, file)
+  finish_reading(rows, ids, map, layout, file, markers = wanted_markers(map, file))
+}
+
+read_individual_rows <- function(file, layout) {
+  map <- layout$columns
+  wanted <- rep_len(layout$is_marker, nrow(map))
+  map <- with_user_map(map_rows_of(map, wanted), file)
+  wanted[wanted] <- kept <- wanted_markers(map, file)
+  by_name <- is.null(file$ids)
+  rows <- stream_rows(file, layout, wanted, list(
+    names = if (by_name) file$individuals, chromosomes = NULL, chromosome_cell = -1
+  ))
+  ids <- with_user_ids(if (length(layout$name_cells) > 0) rows$names else rows$line * NA, file)
+  individuals <- wanted_individuals(ids, file)
+  as_unique_ids(ids[individuals], basename(file$path), layout$repeated, file$call)
+  finish_reading(rows, ids, map_rows_of(map, kept), layout, file, individuals = individuals)
+}
+
+stream_rows <- function(file, layout, wanted, filter) {
+  protected <- isTRUE(layout$protected)
+  if (protected && !is.null(filter$names)) filter$names <- c(filter$names, protect_text(filter$names))
+  request <- c(filter, utils::modifyList(layout[names(layout) != "columns"], list(
+    wanted_calls = wanted, form = match(layout$form, call_forms) - 1, label_cells = layout$labels,
+    missing = c(layout$missing, as.character(file$na)), most_bytes = most_packed_bytes()
+  )))
+  hints <- function(result) {
+    if (!nzchar(result$call)) {
+      return(if (grepl("cells?, not|characters, not", result$problem)) layout$ragged)
+    }
+    layout$bad_call(result$call) %||% "If it stands for a missing call, give it as {.arg na}."
+  }
+  rows <- parsed(cpp_read_rows(file$source, request, file$progress), file, hints)
+  if (rows$rows_seen == 0) {
+    abort_line(file, layout$first_line - 1, "is a header with no genotypes below it.")
+  }
+  rows$names <- as_utf8(rows$names, rows$line, file)
+  if (protected) rows$names <- unprotect_text(rows$names)
+  for (blank in utils::head(which(!nzchar(rows$names) & length(layout$name_cells) > 0), 1)) {
+    abort_line(file, rows$line[[blank]], "has no name in its first cells.")
+  }
+  if (!is.null(layout$check)) layout$check(rows)
+  rows
+}
+
+# The result is gathered, and then copied once.
+most_packed_bytes <- function() {
+  ps::ps_system_memory()$avail / 2
+}
+
+# The markers to keep while reading, where their chromosomes are only in the user's map.
+wanted_marker_names <- function(file, own_map = FALSE) {
+  if (is.null(file$chromosomes) || own_map || is.null(file$map)) {
+    return(file$markers)
+  }
+  file$map$marker[wanted_markers(file$map, file)]
+}
+
+with_user_ids <- function(ids, file) {
+  if (is.null(file$ids) && anyNA(ids)) {
+    abort_cubreed("ids", c(
+      "{.file {file$path}} does not name its {counted(length(ids), 'individual')}.",
+      i = "Give their IDs, in its order, as {.arg ids}."
+    ), call = file$call)
+  }
+  if (!is.null(file$ids) && length(file$ids) != length(ids)) {
+    abort_cubreed("ids", "{.arg ids} has {counted(length(file$ids), 'ID')}, but {.file {file$path}}
+                          has {counted(length(ids), 'individual')}.", call = file$call)
+  }
+  as_ids(file$ids %||% ids, "`ids`", file$call)
+}
+
+describe_rows <- function(rows, layout, file) {
+  labels <- lapply(rows$labels, as_utf8, rows$line, file)
+  labels <- layout$describe(rlang::set_names(labels, names(layout$labels)))
+  if (!is.null(labels$position)) {
+    text <- labels$position
+    labels$position <- suppressWarnings(as.numeric(sub(",", ".", text, fixed = TRUE)))
+    odd <- !text %in% c("", "NA", ".", "-") & (!is.finite(labels$position) | grepl(",\\d{3}$", text))
+    for (row in utils::head(which(odd), 1)) {
+      abort_line(file, rows$line[[row]], "has {.val {text[[row]]}} as its position.")
+    }
+  }
+  labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", "."), NA)
+  do.call(new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))])))
+}
+
+# Packs what was read, less the markers that are left out. `rows` is from src/bind_formats.cpp.
+finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, markers = TRUE) {
+  turned <- logical(nrow(map))
+  if (layout$form %in% c("letters", "allele cells")) {
+    alleles <- choose_alleles(rows, map, isTRUE(layout$is_ab), file)
+    map[c("allele", "other_allele")] <- alleles[c("allele", "other_allele")]
+    turned <- alleles$turned
+  }
+  usable <- rows$left_out == 0
+  dropped <- reading_findings(rows, map$marker, layout)
+  if (!any(usable & markers)) {
+    abort_cubreed("file", "No marker of {.file {file$path}} can be used: {format_reasons(dropped$reason)}.",
+      call = file$call
+    )
+  }
+  stored <- usable | !layout$markers_in_rows
+  all <- new_genotypes(rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele)
+  kept <- (usable & markers)[stored]
+  if (!all(kept, individuals, !turned)) {
+    all$codes <- cpp_subset_genotypes(
+      all, seq_along(ids)[individuals] - 1L, which(kept) - 1L, turned[stored][kept], file$threads
+    )
+    all$ids <- ids[individuals]
+    all$map <- map_rows_of(all$map, kept)
+  }
+  with_dropped(all, dropped)
+}
+
+reading_findings <- function(rows, marker, layout) {
+  gone <- rows$left_out > 0
+  reasons <- c("more than two alleles", paste("no", layout$form, "field"), "calls of an unlisted allele")
+  of_calls <- function(counts, reason) {
+    some <- counts > 0 & !gone
+    dropped_table(reason, marker[some], calls = counts[some])
+  }
+  rbind(
+    dropped_table(reasons[rows$left_out[gone]], marker[gone]),
+    of_calls(rows$half_missing, "half missing, so taken as missing"),
+    of_calls(rows$other_ploidy, paste0("not of ploidy ", layout$ploidy, ", so taken as missing")),
+    of_calls(rows$haploid, "haploid, so taken as homozygous")
+  )
+}
+
+# The codes count the second allele that was met. The one to count is the map's, or B, or the last
+# in the alphabet; so the order of the individuals does not matter.
+choose_alleles <- function(rows, map, is_ab, file) {
+  known <- function(x) replace(as_utf8(x, 1, file), !nzchar(x), NA)
+  first <- known(rows$first_allele)
+  second <- known(rows$second_allele)
+  seen <- unique(c(first, second))
+  if (all(seen %in% c("A", "B", NA)) && (is_ab || "B" %in% seen)) {
+    map[c("allele", "other_allele")] <- list("B", "A")
+  }
+  in_map <- function(x) is.na(x) | (x == map$allele | x == map$other_allele) %in% TRUE
+  mapped <- !is.na(map$allele) & in_map(first) & in_map(second)
+  overruled <- map$marker[!mapped & !is.na(map$allele) & rows$left_out == 0]
+  if (length(overruled) > 0) {
+    inform_cubreed("markers", "The calls of {counted(length(overruled), 'marker')}, such as
+      {.val {some(overruled, 3)}}, are not of the alleles that are listed. The calls are followed.")
+  }
+  rank <- function(x) match(x, sort(seen, method = "radix"), 0)
+  turned <- ifelse(mapped, (first == map$allele) %in% TRUE, rank(first) > rank(second))
+  list(
+    allele = ifelse(mapped, map$allele, ifelse(turned, first, second)),
+    other_allele = ifelse(mapped, map$other_allele, ifelse(turned, second, first)), turned = turned
+  )
+}

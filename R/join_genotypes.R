@@ -1,0 +1,117 @@
+#' Join batches of genotypes
+#'
+#' Stacks the individuals of several batches or chips, and matches their markers by name and allele.
+#' The result counts the alleles of the first batch that has each marker.
+#'
+#' A batch that counts a marker's other allele is turned round. So is one on the other strand, such
+#' as T/C for A/G. Where either side does not know its alleles at all, as with a plain matrix, both
+#' are taken to count the same one.
+#'
+#' An A/T or C/G marker has the same letters on both strands, so its own alleles cannot show a change
+#' of strand. With `strand = "auto"` such markers are matched by letter if no other marker has changed
+#' strand, with a message if any is turned round; and otherwise they cannot be matched.
+#'
+#' Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the very
+#' same markers at known positions. A message counts all these, and [dropped()] lists them.
+#'
+#' @param ... [Packed genotypes][genotypes] of one ploidy, with no ID in common.
+#' @param markers `"shared"` keeps the markers that every batch has and matches. `"all"` keeps every
+#'   marker, with missing calls in a batch that does not.
+#' @param strand `"auto"`; `"same"`, to match A/T and C/G markers by letter in any case; or
+#'   `"unknown"`, never to match them.
+#' @param deparse.level Ignored.
+#' @inheritParams fit_bayes
+#' @returns Packed genotypes, as dosages if any batch has them.
+#' @export
+#' @examples
+#' genotypes <- simulate_population(10, 50, seed = 1)$genotypes
+#' both <- rbind(genotypes[1:4, ], genotypes[5:10, 50:11])
+#' dim(both)
+#' head(dropped(both))
+rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", threads = NULL,
+                                    deparse.level = 1) { # nolint: object_name.
+  call <- quote(rbind())
+  batches <- Filter(Negate(is.null), list(...))
+  check_choice(markers, c("shared", "all"), call = call)
+  check_strand(strand, call)
+  threads <- resolve_threads(threads, call)
+  check_batches(batches, call)
+  ids <- unlist(lapply(batches, `[[`, "ids"), use.names = FALSE)
+  ids <- as_unique_ids(ids, "the batches together", call = call)
+
+  joined <- list(map = batches[[1]]$map, matches = list())
+  for (k in seq_along(batches)) joined <- add_batch(joined, batches[[k]]$map, k, strand)
+  count <- nrow(joined$map)
+  matches <- lapply(joined$matches, function(match) {
+    lapply(match[c("column", "turned", "reason")], `[`, seq_len(count))
+  })
+  is_shared <- Reduce(`&`, lapply(matches, function(match) !is.na(match$column)))
+  gone <- unmatched_table(joined$map, matches, vapply(batches, nrow, 0L), markers == "all")
+  kept <- is_shared | markers == "all"
+  if (!any(is_shared) && markers == "shared") {
+    abort_cubreed("markers", c(
+      "The batches have no marker in common: {format_reasons(gone$reason)}.",
+      i = "Check that they use the same marker names, and code alleles in the same way."
+    ), call = call)
+  }
+  report_dropped(gone, "the joined genotypes")
+  result <- stack_batches(batches, matches, map_rows_of(joined$map, kept), kept, ids, threads, call)
+  rlang::exec(with_dropped, result, !!!unname(lapply(batches, `[[`, "dropped")), gone)
+}
+
+check_batches <- function(batches, call) {
+  for (k in seq_along(batches)) {
+    name <- rlang::names2(batches)[[k]]
+    check_genotypes(batches[[k]], if (nzchar(name)) name else paste("batch", k), call)
+  }
+  ploidy <- unique(vapply(batches, `[[`, 0L, "ploidy"))
+  if (length(ploidy) > 1) {
+    abort_cubreed("genotypes", "The batches differ in ploidy: {ploidy}.", call = call)
+  }
+}
+
+# Matches one more batch to the `map` so far, which learns its new markers and alleles.
+add_batch <- function(joined, own, k, strand) {
+  map <- joined$map
+  match <- if (k == 1) {
+    list(column = seq_len(nrow(own)), turned = logical(nrow(own)), flipped = FALSE, doubtful = FALSE)
+  } else {
+    match_markers(map, own, strand)
+  }
+  report_strands(match, paste("batch", k))
+  match$reason <- replace(rep(NA, nrow(map)), is.na(match$column), match$dropped$reason)
+  theirs <- map_rows_of(own, match$column)
+  on_strand <- function(allele) ifelse(match$flipped & !is.na(allele), complement(allele), allele)
+  theirs[c("allele", "other_allele")] <- list(
+    on_strand(ifelse(match$turned, theirs$other_allele, theirs$allele)),
+    on_strand(ifelse(match$turned, theirs$allele, theirs$other_allele))
+  )
+  for (name in map_details) map[[name]][is.na(map[[name]])] <- theirs[[name]][is.na(map[[name]])]
+  new <- which(!own$marker %in% map$marker)
+  match$column <- c(match$column, new)
+  list(map = rbind(map, map_rows_of(own, new)), matches = c(joined$matches, list(match)))
+}
+
+# With `keep_all`, an absent marker loses nothing, and one that does not match loses a batch's calls.
+unmatched_table <- function(map, matches, sizes, keep_all) {
+  tables <- Map(function(match, k) {
+    reason <- replace(match$reason, is.na(match$column) & is.na(match$reason), "absent")
+    at <- which(!is.na(reason) & !(keep_all & reason == "absent"))
+    words <- sprintf("%s in batch %d", reason[at], k)
+    cbind(dropped_table(words, map$marker[at], calls = if (keep_all) sizes[[k]] else NA), at = at)
+  }, matches, seq_along(matches))
+  table <- do.call(rbind, tables)
+  table[keep_all | !duplicated(table$at), names(table) != "at"]
+}
+
+stack_batches <- function(batches, matches, map, kept, ids, threads, call) {
+  codes_per_allele <- max(vapply(batches, `[[`, 0L, "codes_per_allele"))
+  bytes <- packed_bytes(length(ids), nrow(map), codes_per_allele)
+  check_host_memory(2 * bytes, "Join fewer individuals or markers.", call)
+  parts <- Map(function(batch, match) {
+    match <- list(column = match$column[kept], turned = match$turned[kept] %in% TRUE)
+    take_markers(batch, match, map, threads)
+  }, batches, matches)
+  codes <- cpp_stack_genotypes(parts, length(ids), codes_per_allele, threads)
+  new_genotypes(codes, ids, map, batches[[1]]$ploidy, codes_per_allele)
+}

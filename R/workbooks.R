@@ -1,0 +1,70 @@
+is_workbook <- function(path) {
+  grepl("\\.xls[xm]?$", path, ignore.case = TRUE)
+}
+
+# One sheet in the form that split_rows() gives, so that it reads as its text would. A line is a row.
+sheet_rows <- function(file, sheet, skip) {
+  columns <- lapply(read_sheet(file, sheet), sheet_text, file)
+  filled <- Reduce(`|`, lapply(columns, function(x) grepl("\\S", x)), FALSE)
+  line <- which(filled & seq_along(filled) > skip)
+  quote <- function(x) {
+    x <- gsub("[\001-\010\034-\037]", " ", x[line])
+    x <- gsub("\r\n?|\n", line_break, gsub("\"", "\"\"", x, fixed = TRUE))
+    sprintf("\"%s\"", x)
+  }
+  text <- do.call(paste, c(unname(lapply(columns, quote)), sep = cell_break))
+  list(text = text, line = line, width = rep(length(columns), length(line)), sep = "\t")
+}
+
+read_sheet <- function(file, sheet) {
+  path <- file$path
+  read <- function(code) {
+    withCallingHandlers(code, error = function(error) {
+      abort_cubreed("file", c(
+        "{.file {path}} cannot be read as an Excel workbook.",
+        i = "If it is text, give it a name that ends in .csv or .txt. Otherwise save it again."
+      ), parent = error, call = file$call)
+    })
+  }
+  sheets <- read(readxl::excel_sheets(path))
+  if (is.null(sheet) && length(sheets) > 1) {
+    inform_cubreed("file", c(
+      "Reading {.val {sheets[[1]]}}, the first of the {length(sheets)} sheets of {.file {path}}.",
+      i = "Give {.arg sheet} to choose."
+    ))
+  }
+  sheet <- sheet %||% 1
+  if (length(sheet) != 1 || !sheet %in% if (is.numeric(sheet)) seq_along(sheets) else sheets) {
+    abort_cubreed("argument", "{.arg sheet} must be one of {.val {sheets}}, or its number.",
+      call = file$call
+    )
+  }
+  read(readxl::read_excel(path, sheet,
+    range = readxl::cell_limits(c(1, 1)), col_names = FALSE, col_types = "list",
+    .name_repair = "minimal", progress = FALSE
+  ))
+}
+
+# A column of cells of any type, as text. Numbers get the fewest digits that keep their value.
+sheet_text <- function(cells, file) {
+  is_date <- vapply(cells, is.object, TRUE)
+  is_number <- vapply(cells, is.double, TRUE) & !is_date
+  text <- character(length(cells))
+  other <- as.character(unlist(lapply(cells[!is_date & !is_number], as.character)))
+  text[!is_date & !is_number] <- replace(other, is.na(other), "")
+  number <- as.numeric(unlist(cells[is_number]))
+  short <- sprintf("%.15g", number)
+  text[is_number] <- ifelse(as.numeric(short) == number, short, sprintf("%.17g", number))
+  long <- which(is_number)[abs(number) >= 1e15]
+  if (length(long) > 0) {
+    text[long] <- sprintf("%.0f", unlist(cells[long]))
+    warn_cubreed("ids", c(
+      "Row {long[[1]]} of {.file {file$path}} has {text[[long[[1]]]]} as a number, and Excel keeps
+       only 15 digits of one.",
+      i = "If it is an ID, format the column as text and enter the IDs again."
+    ))
+  }
+  times <- .POSIXct(as.numeric(unlist(cells[is_date])), "UTC")
+  text[is_date] <- sub(" 00:00:00", "", format(times, "%Y-%m-%d %H:%M:%S"), fixed = TRUE)
+  text
+}

@@ -1,0 +1,48 @@
+#' Write a table as CSV that is safe in a spreadsheet
+#'
+#' Writes a data frame as comma-separated UTF-8 text, under a temporary name until it is complete.
+#'
+#' A spreadsheet takes a cell that begins with `=`, `+`, `-` or `@` for a formula. Any text or column
+#' name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
+#' [read_genotypes()] take off again. Numbers are written as they are, to 15 digits.
+#'
+#' CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
+#' column is imported as text.
+#'
+#' @param x A data frame, such as [breeding_values()] or a plan's `matings`.
+#' @param path The path of the file. One that exists is replaced.
+#' @returns The path, invisibly.
+#' @export
+#' @examples
+#' path <- tempfile(fileext = ".csv")
+#' write_report(data.frame(id = c("007", "=A1"), gebv = c(-1.5, 2)), path)
+#' readLines(path)
+#' read_phenotypes(path)
+#' unlink(path)
+write_report <- function(x, path) {
+  check_class(x, "data.frame", "a data frame")
+  check_string(path)
+  if (ncol(x) == 0 || !all(vapply(x, function(column) is.atomic(column) && is.null(dim(column)), TRUE))) {
+    abort_argument(x, "a data frame of plain columns", "x", environment())
+  }
+  write_together(path.expand(path), 8 * prod(dim(x)), list(report_writer(x)))
+}
+
+# A writer for write_together().
+report_writer <- function(table) {
+  is_text <- function(x) is.character(x) || is.factor(x)
+  columns <- lapply(table, function(x) if (is_text(x)) protect_text(as.character(x)) else x)
+  names(columns) <- protect_text(names(table))
+  function(path) data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n")
+}
+
+# Text that already has apostrophes there gets one more, so that the change can be undone.
+formula_start <- "'*[\\s]*[-=+@]"
+
+protect_text <- function(x) {
+  sub(paste0("^(?=", formula_start, ")"), "'", enc2utf8(x), perl = TRUE)
+}
+
+unprotect_text <- function(x) {
+  sub(paste0("^'(?=", formula_start, ")"), "", x, perl = TRUE)
+}

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "formats/calls.h"
+
+// Reads the body of a text file of genotypes. R has read its header, and says how it is laid out.
+// Both readers throw ParseError and MemoryError.
+namespace cubreed {
+
+/// Names to keep. Without a set, all are kept.
+using Wanted = std::optional<std::unordered_set<std::string>>;
+
+inline bool is_wanted(const Wanted& wanted, const std::string& name) {
+  return !wanted || wanted->count(name) > 0;
+}
+
+/// R/genotype_rows.R lists these in the same order.
+enum class CallForm {
+  kNumbers,
+  kDigits,       // One cell has all of a row's numbers, at an even width.
+  kPresence,     // Two rows of 0 and 1 say whether each allele is present. The second is counted.
+  kLetters,      // A cell for each call.
+  kAlleleCells,  // A cell for each allele of a diploid.
+  kVcfGenotypes,
+  kVcfDosages,
+};
+
+/// Each line is a marker or an individual: some leading cells, and then its calls.
+struct RowLayout {
+  Index first_line = 1;
+  char separator = ' ';
+  bool markers_in_rows = false;
+  int leading = 0;
+  std::vector<int> wanted_calls;  // For each call of a row, whether to keep it.
+  CallForm form = CallForm::kNumbers;
+  int ploidy = 2;
+  NumberCoding numbers;
+  LetterCoding letters;
+  // Positions among the leading cells; a negative one means that there is none.
+  std::vector<int> name_cells;  // These are joined by `joint`.
+  std::string joint;
+  int chromosome_cell = -1;
+  int alleles_cell = -1;
+  std::vector<int> label_cells;  // Further ones to hand back.
+  Wanted names;
+  Wanted chromosomes;
+  double most_bytes = 0;
+};
+
+struct TextGenotypes {
+  CodeStore store;  // A row whose marker is left out is not in it.
+  Index rows_seen = 0;
+  // By row that was wanted.
+  std::vector<std::string> names{};
+  std::vector<double> line{};
+  std::vector<std::vector<std::string>> labels{};  // By label, then by row.
+  // By marker.
+  std::vector<Findings> findings{};
+  std::vector<std::string> first_allele{};
+  std::vector<std::string> second_allele{};
+
+  void name_alleles(const LetterCalls& letters) {
+    for (const Findings& marker : findings) {
+      first_allele.push_back(letters.name(marker.allele[0]));
+      second_allele.push_back(letters.name(marker.allele[1]));
+    }
+  }
+};
+
+TextGenotypes read_rows(Lines& lines, const RowLayout& layout);
+
+/// Each line is one diploid call, in any order. Every individual needs every marker, once.
+struct LongLayout {
+  Index first_line = 1;
+  char separator = '\t';
+  int cells = 0;
+  int individual_cell = 0;
+  int marker_cell = 0;
+  int allele_cells[2] = {};
+  LetterCoding letters;
+  Wanted individuals;
+  Wanted markers;
+  double most_bytes = 0;
+};
+
+/// The rows of the result are the individuals, `rows_seen` counts the calls, and the one label has
+/// the markers' names.
+TextGenotypes read_long(Lines& lines, const LongLayout& layout);
+
+}  // namespace cubreed

@@ -1,0 +1,74 @@
+#include "formats/plink_bed.h"
+
+#include <algorithm>
+#include <fstream>
+#include <string_view>
+#include <vector>
+
+#include "core/errors.h"
+
+namespace cubreed {
+namespace {
+
+constexpr std::string_view kHeader = "\x6c\x1b\x01";
+
+/// PLINK's 00, 01, 10 and 11 are two copies, a missing call, one copy and none.
+std::uint8_t to_counts(unsigned byte) { return (~byte & 0xAAU) | ((byte ^ byte >> 1) & 0x55U); }
+std::uint8_t from_counts(unsigned byte) { return (~byte & 0xAAU) | (~(byte ^ byte >> 1) & 0x55U); }
+
+/// The bits of a column's last byte that hold calls.
+unsigned used_bits(Index individuals) { return (4U << 2 * ((individuals - 1) % 4)) - 1; }
+
+}  // namespace
+
+BedEdge read_bed(const std::string& path, Index individuals, const Selection& selection,
+                 const std::function<void(double)>& progress, std::uint8_t* packed) {
+  std::ifstream file(path, std::ios::binary);
+  const Index bytes = Calls::bytes(individuals);
+  const auto kept = static_cast<Index>(selection.individuals.size());
+  const auto markers = static_cast<Index>(selection.markers.size());
+  const unsigned used = used_bits(individuals);
+  BedEdge edge{false, used > 3};
+  unsigned first_padding = 0;
+  std::vector<std::uint8_t> whole(bytes);
+  for (Index k = 0; k < markers; ++k) {
+    const Index marker = selection.markers[k];
+    std::uint8_t* to = packed + k * Calls::bytes(kept);
+    std::uint8_t* column = kept == individuals ? to : whole.data();
+    if (k == 0 || marker != selection.markers[k - 1] + 1) {
+      file.seekg(static_cast<Index>(kHeader.size()) + marker * bytes);
+    }
+    if (!file.read(reinterpret_cast<char*>(column), bytes)) {
+      throw FileError("Reading " + path + " failed at marker " + std::to_string(marker + 1) + ".");
+    }
+    const unsigned last = column[bytes - 1];
+    if (k == 0) first_padding = last & ~used;
+    edge.calls_in_padding |= (last & ~used) != first_padding;
+    edge.last_is_padding &= (last & ~(used >> 2)) == 0;
+    std::transform(column, column + bytes, column, to_counts);
+    column[bytes - 1] &= used;
+    if (column != to) {
+      std::fill_n(to, Calls::bytes(kept), 0);
+      for (Index i = 0; i < kept; ++i)
+        Calls::set(to, i, Calls::get(column, selection.individuals[i]));
+    }
+    progress(static_cast<double>(k + 1) / static_cast<double>(markers));
+  }
+  return edge;
+}
+
+void write_bed(const std::string& path, const GenotypeView& genotypes) {
+  std::ofstream file(path, std::ios::binary);
+  file << kHeader;
+  std::vector<std::uint8_t> column(genotypes.column_bytes());
+  for (Index marker = 0; file && marker < genotypes.markers; ++marker) {
+    std::transform(genotypes.column(marker), genotypes.column(marker + 1), column.begin(),
+                   from_counts);
+    column.back() &= used_bits(genotypes.individuals);
+    file.write(reinterpret_cast<const char*>(column.data()), genotypes.column_bytes());
+  }
+  file.close();
+  if (!file) throw FileError("The disk may be full.");
+}
+
+}  // namespace cubreed

@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <utility>
+
+#include "formats/genotype_text.h"
+#include "formats/vcf_calls.h"
+
+namespace cubreed {
+namespace {
+
+class RowReader {
+ public:
+  RowReader(Lines& lines, const RowLayout& layout)
+      : lines_(lines),
+        layout_(layout),
+        calls_(static_cast<Index>(layout.wanted_calls.size())),
+        row_(calls_ - std::count(layout.wanted_calls.begin(), layout.wanted_calls.end(), 0)),
+        leading_(layout.leading),
+        numbers_(layout.numbers, layout.ploidy, lines),
+        letters_(layout.letters, layout.ploidy, lines),
+        vcf_(layout, lines),
+        result_{{static_cast<Index>(row_.size()), layout.ploidy, layout.markers_in_rows,
+                 layout.most_bytes}} {
+    result_.labels.resize(layout.label_cells.size());
+    if (!layout.markers_in_rows) result_.findings.resize(row_.size());
+  }
+
+  TextGenotypes read() {
+    for (std::string_view line; lines_.next(line);) {
+      if (lines_.number() >= layout_.first_line && !is_blank(line, layout_.separator)) add(line);
+    }
+    if (is_first_of_pair()) lines_.fail("ends the file, but a marker needs two rows.");
+    result_.name_alleles(letters_);
+    return std::move(result_);
+  }
+
+ private:
+  bool is_vcf() const { return layout_.form >= CallForm::kVcfGenotypes; }
+
+  bool is_first_of_pair() const {
+    return layout_.form == CallForm::kPresence && result_.rows_seen % 2 == 1;
+  }
+
+  void add(std::string_view line) {
+    if (++result_.rows_seen > CodeStore::kMostRows)
+      lines_.fail("is past 100 million rows, the limit.");
+    Cells cells(line, layout_.separator);
+    for (int k = 0; k < layout_.leading; ++k) {
+      if (!cells.next(leading_[k])) refuse_width(k);
+    }
+    std::string name = row_name();
+    if (!is_first_of_pair() && !is_row_wanted(name)) return;
+    Findings own;
+    if (layout_.alleles_cell >= 0) letters_.declare(leading_[layout_.alleles_cell], own);
+    decode(cells, own);
+    if (is_first_of_pair()) {
+      first_of_pair_ = row_;
+      return;
+    }
+    if (layout_.form == CallForm::kPresence) join_pair(own);
+    if (own.left_out == Findings::kKept) result_.store.add(row_);
+    if (layout_.markers_in_rows) result_.findings.push_back(own);
+    result_.names.push_back(std::move(name));
+    result_.line.push_back(static_cast<double>(lines_.number()));
+    for (std::size_t k = 0; k < result_.labels.size(); ++k) {
+      result_.labels[k].push_back(cell_text(leading_[layout_.label_cells[k]]));
+    }
+  }
+
+  std::string row_name() const {
+    std::string name;
+    for (const int cell : layout_.name_cells) {
+      name += (cell == layout_.name_cells[0] ? "" : layout_.joint) + cell_text(leading_[cell]);
+    }
+    if (is_vcf() && name == ".") return std::string(leading_[0]) + ":" + std::string(leading_[1]);
+    return name;
+  }
+
+  bool is_row_wanted(const std::string& name) const {
+    return is_wanted(layout_.names, name) &&
+           (layout_.chromosome_cell < 0 ||
+            is_wanted(layout_.chromosomes, cell_text(leading_[layout_.chromosome_cell])));
+  }
+
+  void decode(Cells& cells, Findings& own) {
+    const auto of = [&](Index kept) -> Findings& {
+      return layout_.markers_in_rows ? own : result_.findings[kept];
+    };
+    if (is_vcf()) {
+      const Index found = vcf_.decode(leading_, cells.rest(), own, row_.data());
+      if (found != calls_) refuse_width(layout_.leading + found);
+    } else if (layout_.form == CallForm::kDigits) {
+      decode_digits(cells);
+    } else if (layout_.form == CallForm::kLetters) {
+      for_calls<1>(cells, [&](auto* cell, Index kept) { return letters_.decode(*cell, of(kept)); });
+    } else if (layout_.form == CallForm::kAlleleCells) {
+      for_calls<2>(cells, [&](auto* cell, Index kept) {
+        return letters_.decode(cell[0], cell[1], of(kept));
+      });
+    } else {
+      for_calls<1>(cells, [&](auto* cell, Index) { return numbers_.decode(*cell); });
+    }
+  }
+
+  template <int Width, class Decode>
+  void for_calls(Cells cells, const Decode& decode_call) {
+    Index kept = 0;
+    for (Index call = 0; call < calls_; ++call) {
+      std::string_view cell[Width];
+      for (int k = 0; k < Width; ++k) {
+        if (!cells.next(cell[k])) refuse_width(layout_.leading + call * Width + k);
+      }
+      if (layout_.wanted_calls[call] == 0) continue;
+      row_[kept] = decode_call(cell, kept);
+      ++kept;
+    }
+    const Index more = cells.count_rest();
+    if (more > 0) refuse_width(layout_.leading + calls_ * Width + more);
+  }
+
+  void decode_digits(Cells& cells) {
+    std::string_view digits;
+    const Index found = cells.next(digits) ? 1 + cells.count_rest() : 0;
+    if (found != 1) lines_.fail("does not have an ID and one unbroken string of calls.");
+    const auto size = static_cast<Index>(digits.size());
+    if (digit_width_ == 0) digit_width_ = std::max<Index>(1, size / std::max<Index>(1, calls_));
+    if (size != calls_ * digit_width_) {
+      lines_.fail("has a string of " + std::to_string(size) + " characters, not " +
+                  std::to_string(calls_ * digit_width_) + ".");
+    }
+    Code* to = row_.data();
+    for (Index call = 0; call < calls_; ++call) {
+      if (layout_.wanted_calls[call] == 0) continue;
+      *to++ = numbers_.decode(digits.substr(call * digit_width_, digit_width_));
+    }
+  }
+
+  void join_pair(Findings& own) {
+    for (std::size_t i = 0; i < row_.size(); ++i) {
+      const Code first = first_of_pair_[i];
+      const Code second = row_[i];
+      const bool is_called = first != kMissingCode && second != kMissingCode && first + second > 0;
+      if (!is_called && (first != kMissingCode || second != kMissingCode)) ++own.half_missing;
+      row_[i] = is_called ? static_cast<Code>(first == 0 ? 2 * second : second) : kMissingCode;
+    }
+  }
+
+  [[noreturn]] void refuse_width(Index found) const {
+    const Index expected =
+        layout_.leading + calls_ * (layout_.form == CallForm::kAlleleCells ? 2 : 1);
+    const bool is_cut = found < expected && lines_.is_open_ended();
+    lines_.fail("has " + std::to_string(found) + (found == 1 ? " cell" : " cells") + ", not " +
+                std::to_string(expected) + (is_cut ? ", so the file is truncated." : "."));
+  }
+
+  Lines& lines_;
+  const RowLayout& layout_;
+  Index calls_;
+  Index digit_width_ = 0;
+  std::vector<Code> row_;
+  std::vector<Code> first_of_pair_;
+  std::vector<std::string_view> leading_;
+  NumberCalls numbers_;
+  LetterCalls letters_;
+  VcfCalls vcf_;
+  TextGenotypes result_;
+};
+
+}  // namespace
+
+TextGenotypes read_rows(Lines& lines, const RowLayout& layout) {
+  return RowReader(lines, layout).read();
+}
+
+}  // namespace cubreed

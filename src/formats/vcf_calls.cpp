@@ -1,0 +1,120 @@
+#include "formats/vcf_calls.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+namespace cubreed {
+namespace {
+
+constexpr int kAlternativeCell = 4;
+constexpr int kFormatCell = 8;
+constexpr std::size_t kNowhere = std::string_view::npos;
+
+/// Part number `which` of a cell whose parts are separated by colons. A sample may leave out its
+/// last parts, which are then missing.
+std::string_view part(std::string_view cell, int which) {
+  for (; which > 0; --which) {
+    const std::size_t colon = cell.find(':');
+    if (colon == kNowhere) return ".";
+    cell.remove_prefix(colon + 1);
+  }
+  return cell.substr(0, cell.find(':'));
+}
+
+int find_field(std::string_view format, std::string_view name) {
+  Cells fields(format, ':');
+  std::string_view field;
+  for (int at = 0; fields.next(field); ++at) {
+    if (field == name) return at;
+  }
+  return -1;
+}
+
+std::uint32_t four_bytes(const char* text) {
+  std::uint32_t bytes = 0;
+  std::memcpy(&bytes, text, sizeof bytes);
+  return bytes;
+}
+
+}  // namespace
+
+VcfCalls::VcfCalls(const RowLayout& layout, const Lines& lines)
+    : layout_(layout), lines_(lines), dosages_(layout.numbers, layout.ploidy, lines) {}
+
+Index VcfCalls::decode(const std::vector<std::string_view>& leading, std::string_view samples,
+                       Findings& marker, Code* row) {
+  samples = samples.substr(0, samples.find_last_not_of(" \t") + 1);
+  const std::string_view alternative = leading[kAlternativeCell];
+  const int field =
+      find_field(leading[kFormatCell], layout_.form == CallForm::kVcfGenotypes ? "GT" : "DS");
+  if (field < 0) marker.left_out = Findings::kNoField;
+  if (alternative.find(',') != kNowhere) marker.left_out = Findings::kManyAlleles;
+  if (samples.empty()) return 0;
+  if (marker.left_out != Findings::kKept)
+    return 1 + std::count(samples.begin(), samples.end(), '\t');
+  has_alternative_ = alternative != ".";
+  return decode_samples(samples, field, marker, row);
+}
+
+Index VcfCalls::decode_samples(std::string_view samples, int field, Findings& marker, Code* row) {
+  const bool is_genotypes = layout_.form == CallForm::kVcfGenotypes;
+  const bool is_usual = is_genotypes && field == 0 && layout_.ploidy == 2 && has_alternative_;
+  const std::uint32_t any_allele = four_bytes("\xFE\xFF\xFE\xFF");
+  const std::uint32_t unphased = four_bytes("0/0\t");
+  const std::uint32_t phased = four_bytes("0|0\t");
+  const auto calls = static_cast<Index>(layout_.wanted_calls.size());
+  const int* wanted = layout_.wanted_calls.data();
+  const char* at = samples.data();
+  const char* const end = at + samples.size();
+  for (Index sample = 0; sample < calls; ++sample) {
+    if (is_usual && end - at > 4) {
+      const std::uint32_t shape = four_bytes(at) & any_allele;
+      if (shape == unphased || shape == phased) {
+        if (wanted[sample] != 0)
+          *row++ = static_cast<Code>(((at[0] & 1) + (at[2] & 1)) * code_unit(2));
+        at += 4;
+        continue;
+      }
+    }
+    const auto* tab = static_cast<const char*>(std::memchr(at, '\t', end - at));
+    const std::string_view cell(at, (tab ? tab : end) - at);
+    if (wanted[sample] != 0) {
+      const std::string_view text = part(cell, field);
+      *row++ = is_genotypes ? decode_genotype(text, tab == nullptr, marker) : dosages_.decode(text);
+    }
+    if (tab == nullptr) return sample + 1;
+    at = tab + 1;
+  }
+  return calls + 1 + std::count(at, end, '\t');
+}
+
+Code VcfCalls::decode_genotype(std::string_view text, bool is_last, Findings& marker) const {
+  const auto is_joint = [](char mark) { return mark == '/' || mark == '|'; };
+  const std::string_view call = text.substr(!text.empty() && is_joint(text[0]) ? 1 : 0);
+  bool valid = call.size() % 2 == 1;
+  int counted = 0;
+  int missing = 0;
+  for (std::size_t at = 0; valid && at < call.size(); at += 2) {
+    const char allele = call[at];
+    valid = (allele == '.' || allele == '0' || allele == '1') &&
+            (at == 0 || is_joint(call[at - 1]));
+    counted += allele == '1';
+    missing += allele == '.';
+  }
+  if (!valid) lines_.fail("has " + excerpt(text) + ", which is not a call of its alleles.", text);
+  if (counted > 0 && !has_alternative_) marker.left_out = Findings::kUnlistedAllele;
+  const auto size = static_cast<int>(call.size() + 1) / 2;
+  if (missing == size) return kMissingCode;
+  if (size < layout_.ploidy && is_last && lines_.is_open_ended()) {
+    lines_.fail("stops within a call, so the file is truncated.");
+  }
+  if (missing > 0 || (size != 1 && size != layout_.ploidy)) {
+    ++(missing > 0 ? marker.half_missing : marker.other_ploidy);
+    return kMissingCode;
+  }
+  if (size < layout_.ploidy) ++marker.haploid;
+  return static_cast<Code>(counted * layout_.ploidy / size * code_unit(layout_.ploidy));
+}
+
+}  // namespace cubreed
