@@ -129,8 +129,8 @@ check_has_markers <- function(fit, call = caller_env()) {
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
 #'   used, by their `row` in the data and their `id`. For genotypes it lists each `marker` or `id`
 #'   that reading, filtering or joining left out; where only some of a marker's calls were lost or
-#'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that could
-#'   not be used in the second set of genotypes, or placed in a window.
+#'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that
+#'   could not be used in the second set of genotypes, or placed in a window.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -145,7 +145,9 @@ dropped <- function(x) {
   if (!is.null(attr(x, "dropped"))) {
     return(attr(x, "dropped"))
   }
-  check_class(x, "cubreed_fit", "genotypes, a fit, or a result of {.fn predict} just as it was returned")
+  check_class(
+    x, "cubreed_fit", "genotypes, a fit, or a result of {.fn predict} just as it was returned"
+  )
   fit_table(x, "dropped")
 }
 

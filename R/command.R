@@ -1,19 +1,19 @@
 #' Run cubreed from the shell
 #'
-#' The script `exec/cubreed` passes its arguments to this function. It has five commands, each with its
-#' own `--help`:
+#' The script `exec/cubreed` passes its arguments to this function. It has five commands, each with
+#' its own `--help`:
 #'
 #' | Command | Does | Writes |
 #' |---|---|---|
-#' | `fit` | [fit_bayes()] or [fit_gblup()] | `OUT.fit.rds`, and a CSV for each table, such as `OUT.breeding_values.csv` |
+#' | `fit` | [fit_bayes()] or [fit_gblup()] | `OUT.fit.rds`, `OUT.breeding_values.csv` and so on |
 #' | `predict` | [predict()][predict.cubreed_fit] | the CSV file `OUT` |
 #' | `grm` | [write_grm()] | `OUT.grm.bin`, `OUT.grm.N.bin` and `OUT.grm.id` |
 #' | `mate` | [plan_matings()] | `OUT.matings.csv` and `OUT.contributions.csv` |
 #' | `gensel` | [run_gensel()] | GenSel's files |
 #'
 #' Only help and the version go to standard output; everything else goes to standard error. Outputs
-#' replace those of the same name, except for `gensel`, and get their names only when all are complete.
-#' CSV files are written as by [write_report()].
+#' replace those of the same name, except for `gensel`, and get their names only when all are
+#' complete. CSV files are written as by [write_report()].
 #'
 #' To put the script on the PATH, link to it from a folder that is there:
 #'
@@ -30,7 +30,9 @@ run_command <- function(arguments = commandArgs(TRUE)) {
   if (!is.character(arguments) || anyNA(arguments)) {
     abort_argument(arguments, "text", "arguments", environment())
   }
-  tell <- function(label, condition) message(label, ": ", in_shell_terms(conditionMessage(condition)))
+  tell <- function(label, condition) {
+    message(label, ": ", in_shell_terms(conditionMessage(condition)))
+  }
   fail <- function(status) {
     function(error) {
       tell("Error", error)
@@ -79,7 +81,9 @@ dispatch_command <- function(arguments) {
 }
 
 abort_usage <- function(problem, envir = parent.frame()) {
-  abort_cubreed("usage", c(problem, i = "{.code --help} lists the choices."), call = NULL, envir = envir)
+  abort_cubreed(
+    "usage", c(problem, i = "{.code --help} lists the choices."), call = NULL, envir = envir
+  )
 }
 
 # The options that were given, named as R's arguments are; or NULL, after printing the help.
@@ -102,15 +106,20 @@ parse_command <- function(name, command, arguments) {
   }
   check_flags(arguments, c(names(command$options)))
   parsed <- tryCatch(
-    optparse::parse_args(parser, arguments, print_help_and_exit = FALSE, positional_arguments = TRUE),
-    error = function(error) abort_usage("{sub('^Error in .*?: *\n? *', '', conditionMessage(error))}")
+    optparse::parse_args(
+      parser, arguments, print_help_and_exit = FALSE, positional_arguments = TRUE
+    ),
+    error = function(error) {
+      abort_usage("{sub('^Error in .*?: *\n? *', '', conditionMessage(error))}")
+    }
   )
   options <- parsed$options[names(parsed$options) != "help"]
   lacking <- setdiff(command$needs, names(options))
   if (length(lacking) > 0) abort_usage("{.code {name}} needs {.code {paste0('--', lacking)}}.")
   if (length(parsed$args) != length(command$operand)) {
     abort_usage("{.code {name}} takes {counted(length(command$operand), 'word')} beside its options,
-                 and has {length(parsed$args)}{if (length(parsed$args) > 0) ': '}{.val {parsed$args}}.")
+                 and has {length(parsed$args)}{if (length(parsed$args) > 0) ': '}{.val
+                 {parsed$args}}.")
   }
   is_number <- vapply(command$options[names(options)], `[[`, "", 1) == "N"
   options[is_number] <- Map(option_number, options[is_number], names(options)[is_number])

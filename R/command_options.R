@@ -1,5 +1,5 @@
-# The shell's commands. Each option has a name for its value, which is N for a number and empty for a
-# switch, and its help.
+# The shell's commands. Each option has a name for its value, which is N for a number and empty for
+# a switch, and its help.
 command_table <- function() {
   list(
     fit = list(
@@ -70,7 +70,9 @@ fit_options <- list(
   formula = c("TEXT", "The model, as in 'weight ~ sex + (1 | cage)'."),
   out = c("PREFIX", "The start of the outputs' paths."),
   model = c("NAME", "BayesC (the default), BayesA, BayesB, BayesR, ridge or GBLUP."),
-  "prob-zero" = c("N", "In BayesB and BayesC, the chance of no effect. By default it is estimated."),
+  "prob-zero" = c(
+    "N", "In BayesB and BayesC, the chance of no effect. By default it is estimated."
+  ),
   "genetic-variance" = c("N", "The prior mean of the genetic variance."),
   "residual-variance" = c("N", "The prior mean of the residual variance."),
   family = c("NAME", "gaussian, or threshold for classes."),

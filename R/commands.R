@@ -24,19 +24,29 @@ show_result <- function(x, options) {
 
 genotypes_from <- function(options, path = options[["genotypes"]]) {
   known <- c("format", "map", "markers_in", "coding", "ploidy", "field", "family_sep", "encoding")
-  genotypes <- with_options(read_genotypes, options, c(known, "threads"), path, na = split_commas(options[["na"]]))
+  genotypes <- with_options(
+    read_genotypes, options, c(known, "threads"), path, na = split_commas(options[["na"]])
+  )
   filters <- intersect(gsub("-", "_", names(filter_options)), names(options))
-  if (length(filters) == 0) genotypes else with_options(filter_genotypes, options, c(filters, "threads"), genotypes)
+  if (length(filters) == 0) {
+    genotypes
+  } else {
+    with_options(filter_genotypes, options, c(filters, "threads"), genotypes)
+  }
 }
 
 table_from <- function(options, path, ...) {
   # Here, the option for read_phenotypes()'s `na` is --missing.
   reword <- function(warning) {
-    text <- gsub("`na(\\s+=\\s+(?=\\S)|(?=`))", "`--missing=", conditionMessage(warning), perl = TRUE)
+    text <- gsub(
+      "`na(\\s+=\\s+(?=\\S)|(?=`))", "`--missing=", conditionMessage(warning), perl = TRUE
+    )
     rlang::warn(text)
     tryInvokeRestart("muffleWarning")
   }
-  withCallingHandlers(with_options(read_phenotypes, options, "encoding", path, ...), cubreed_warning_file = reword)
+  withCallingHandlers(
+    with_options(read_phenotypes, options, "encoding", path, ...), cubreed_warning_file = reword
+  )
 }
 
 write_outputs <- function(prefix, tables, others = list()) {
@@ -61,20 +71,25 @@ command_fit <- function(options) {
   weights <- options[["weights"]]
   if (!is.null(weights)) check_column(weights, records, "phenotypes", call = NULL)
   genotypes <- genotypes_from(options)
-  fit <- rlang::inject(with_options(model$f, options, c(model$options, on_device), formula, records, genotypes,
+  fit <- rlang::exec(with_options, model$f, options, c(model$options, on_device),
+    formula, records, genotypes,
     id = options[["id"]] %||% default_id(names(records)),
     weights = if (!is.null(weights)) records[[weights]], !!!model$priors
-  ))
+  )
   show_result(fit, options)
   tables <- fit$tables
   names(tables)[names(tables) == "dropped"] <- "dropped_records"
   tables$dropped_genotypes <- dropped(genotypes)
-  write_outputs(options$out, tables, list(fit.rds = function(path) saveRDS(fit, path, compress = FALSE)))
+  write_outputs(
+    options$out, tables, list(fit.rds = function(path) saveRDS(fit, path, compress = FALSE))
+  )
 }
 
 # The function `f` that fits the model, its `priors`, and the `options` that it takes as they are.
 command_model <- function(options) {
-  priors <- list(bayesc = bayes_c, bayesb = bayes_b, bayesa = bayes_a, bayesr = bayes_r, ridge = bayes_ridge)
+  priors <- list(
+    bayesc = bayes_c, bayesb = bayes_b, bayesa = bayes_a, bayesr = bayes_r, ridge = bayes_ridge
+  )
   name <- tolower(options[["model"]] %||% "BayesC")
   if (!name %in% c(names(priors), "gblup")) abort_usage("There is no model {.val {options$model}}.")
   of_chains <- c(
@@ -82,9 +97,15 @@ command_model <- function(options) {
     "checkpoint_seconds", "seed"
   )
   of_priors <- c("prob_zero", "genetic_variance")
-  unused <- if (name == "gblup") c(of_chains, of_priors, "residual_variance") else setdiff(of_priors, names(formals(priors[[name]])))
+  unused <- if (name == "gblup") {
+    c(of_chains, of_priors, "residual_variance")
+  } else {
+    setdiff(of_priors, names(formals(priors[[name]])))
+  }
   unused <- gsub("_", "-", intersect(unused, names(options)))
-  if (length(unused) > 0) abort_usage("{options$model} has no use for {.code {paste0('--', unused)}}.")
+  if (length(unused) > 0) {
+    abort_usage("{options$model} has no use for {.code {paste0('--', unused)}}.")
+  }
   if (name == "gblup") {
     return(list(f = fit_gblup))
   }
@@ -97,12 +118,17 @@ command_model <- function(options) {
 command_predict <- function(options) {
   check_output(options$out)
   check_file(options$fit, call = NULL)
-  fit <- tryCatch(readRDS(options$fit), error = function(error) NULL, warning = function(warning) NULL)
+  fit <- tryCatch(
+    readRDS(options$fit), error = function(error) NULL, warning = function(warning) NULL
+  )
   if (!inherits(fit, "cubreed_fit")) {
     abort_cubreed("file", "{.file {options$fit}} is damaged, or is not a saved fit.", call = NULL)
   }
   mates <- if (!is.null(options[["mates"]])) genotypes_from(options, options$mates)
-  values <- with_options(predict.cubreed_fit, options, c("strand", on_device), fit, genotypes_from(options), mates = mates)
+  values <- with_options(
+    predict.cubreed_fit, options, c("strand", on_device), fit, genotypes_from(options),
+    mates = mates
+  )
   write_report(values, options$out)
 }
 
@@ -123,20 +149,31 @@ command_mate <- function(options) {
     with_options(read_grm, options, c("family_sep", "ploidy", "encoding", "threads"), options$grm)
   }
   banned <- if (!is.null(options[["banned"]])) {
-    table_from(options, options$banned, text = names(suppressWarnings(table_from(options, options$banned))))
+    table_from(
+      options, options$banned, text = names(suppressWarnings(table_from(options, options$banned)))
+    )
   }
-  rules <- c("merit", "delta_f", "max_coancestry", "max_sires", "max_relationship", "seconds", "seed")
-  plan <- with_options(plan_matings, options, c(rules, on_device), candidates, relationship, options$matings, banned = banned)
+  rules <- c(
+    "merit", "delta_f", "max_coancestry", "max_sires", "max_relationship", "seconds", "seed"
+  )
+  plan <- with_options(
+    plan_matings, options, c(rules, on_device), candidates, relationship, options$matings,
+    banned = banned
+  )
   show_result(plan, options)
   write_outputs(options$out, plan[c("matings", "contributions")])
 }
 
 command_candidates <- function(options) {
-  with_id <- function(table) rlang::set_names(table, replace(names(table), names(table) == default_id(names(table)), "id"))
+  with_id <- function(table) {
+    rlang::set_names(table, replace(names(table), names(table) == default_id(names(table)), "id"))
+  }
   candidates <- with_id(table_from(options, options$candidates))
   if (!is.null(options[["index"]])) {
     terms <- split_commas(options$index)
-    weights <- rlang::set_names(suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms))
+    weights <- rlang::set_names(
+      suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms)
+    )
     candidates <- selection_index(candidates, weights)
   }
   if (!is.null(options[["details"]])) {
@@ -144,7 +181,10 @@ command_candidates <- function(options) {
     details <- unique(details[names(details) %in% c("id", "sex", "min_matings", "max_matings")])
     row <- match(candidates$id, as_unique_ids(details$id, basename(options$details), call = NULL))
     if (anyNA(row)) {
-      abort_cubreed("ids", "{.file {options$details}} lacks {.val {some(candidates$id[is.na(row)])}}.", call = NULL)
+      abort_cubreed(
+        "ids", "{.file {options$details}} lacks {.val {some(candidates$id[is.na(row)])}}.",
+        call = NULL
+      )
     }
     candidates[names(details)] <- details[row, ]
   }
@@ -152,7 +192,10 @@ command_candidates <- function(options) {
     return(candidates[names(candidates) != "sex"])
   }
   if (!"sex" %in% names(candidates)) {
-    abort_usage("The candidates have no {.field sex}: give it with {.code --details}, or give {.code --plants}.")
+    abort_usage(
+      "The candidates have no {.field sex}: give it with {.code --details}, or give {.code
+       --plants}."
+    )
   }
   candidates
 }

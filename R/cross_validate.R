@@ -9,7 +9,8 @@
 #'
 #' A held-out record may have a fixed level that the other records lack, as when folds are years
 #' and year is in the formula; or, in a threshold model, one that they have in an end class alone.
-#' That level is then taken as the average one, with a warning. Its true effect stays in `observed` and lowers the pooled correlation, so read `$folds` too.
+#' That level is then taken as the average one, with a warning. Its true effect stays in `observed`
+#' and lowers the pooled correlation, so read `$folds` too.
 #'
 #' In a threshold model, `observed` is the expected liability of the record's class less the fixed
 #' effects, scaled so that unbiased predictions have a slope near 1.
@@ -26,9 +27,9 @@
 #'   `gebv`; and whether it has a `new_level`. With dominance it has the `dominance` deviation, and
 #'   in a threshold model the `class`.
 #' * `summary`: for each `trait`, the number of `records`, the `predictive_ability` (the correlation
-#'   of `gebv` with `observed`, pooled over folds) and the `slope` of `observed` on `gebv`. These are
-#'   means over the repeats, and `sd` is the predictive ability's spread among them. With dominance,
-#'   `total_ability` is that of `gebv + dominance`.
+#'   of `gebv` with `observed`, pooled over folds) and the `slope` of `observed` on `gebv`. These
+#'   are means over the repeats, and `sd` is the predictive ability's spread among them. With
+#'   dominance, `total_ability` is that of `gebv + dominance`.
 #' * `folds`: the same for each fold; and for a Bayesian fit, its worst `rhat` and `ess`. An R-hat
 #'   above 1.1 gives a warning.
 #' @export
@@ -59,7 +60,7 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
   results <- lapply(folds, function(own) fit_folds(fit, own, job))
   predictions <- Map(function(own, parts) {
     table <- data.table::rbindlist(Map(held_out_table, own, parts, MoreArgs = list(ids = ids)))
-    table[order(table$round, table$row), ]
+    as.data.frame(table)[order(table$round, table$row), ]
   }, folds, results)
   validation <- structure(class = "cubreed_validation", list(
     predictions = stack_traits(predictions),
@@ -130,7 +131,9 @@ fold_result <- function(part, fold, backend) {
   components <- part$tables$variance_components
   unexplained <- c("genetic", "dominance", names(fold$train$groups))
   list(
-    values = values[fold$test$individual, intersect(c("gebv", "dominance"), names(values)), drop = FALSE],
+    values = values[fold$test$individual, intersect(
+      c("gebv", "dominance"), names(values)
+    ), drop = FALSE],
     fixed = part$tables$fixed_effects$estimate, cuts = part$predictor$liability$cuts,
     variance = sum(components$estimate[components$term %in% unexplained]),
     diagnostics = part$diagnostics, backend = backend

@@ -10,8 +10,8 @@
 #' @param min_maf The least minor allele frequency.
 #' @param min_call_rate The least share of the individuals that a marker is called in.
 #' @param min_individual_call_rate The least share of the markers that an individual is called at.
-#' @param min_hwe_p The least p-value in the exact test of Hardy-Weinberg proportions, for hard calls
-#'   of diploids.
+#' @param min_hwe_p The least p-value in the exact test of Hardy-Weinberg proportions, for hard
+#'   calls of diploids.
 #' @inheritParams fit_bayes
 #' @returns Packed genotypes. A message counts what went, and [dropped()] lists each with the first
 #'   reason that applies, after anything that was left out before.
@@ -44,7 +44,9 @@ filter_genotypes <- function(genotypes, min_maf = 0, min_call_rate = 0, ...,
     kept <- genotypes[is.na(poor), ]
     figures <- summary(kept, threads = threads)
   }
-  failed <- first_failure(figures$markers, c(call_rate = min_call_rate, maf = min_maf, hwe_p = min_hwe_p))
+  failed <- first_failure(
+    figures$markers, c(call_rate = min_call_rate, maf = min_maf, hwe_p = min_hwe_p)
+  )
   check_some_pass(failed, "marker")
   if (!all(is.na(failed))) kept <- kept[, is.na(failed)]
   gone <- rbind(

@@ -64,7 +64,9 @@ project_values <- function(predictor, genotypes, pev, threads, mates = NULL) {
   }
   if (!is.null(dominance)) values$dominance <- genetic_values(predictor, genotypes, threads) - gebv
   if (!is.null(predictor$liability)) {
-    values <- cbind(values, class_chances(predictor$liability, gebv + (values$dominance %||% 0), pev))
+    values <- cbind(
+      values, class_chances(predictor$liability, gebv + (values$dominance %||% 0), pev)
+    )
   }
   values
 }

@@ -54,7 +54,11 @@ by_trait <- function(fit, values, trait, key, name, keys = unique(key)) {
   wide <- matrix(NA_real_, length(keys), length(traits))
   wide[cbind(match(key, keys), match(trait, traits))] <- values
   names <- name[match(keys, key)]
-  if (length(traits) == 1) rlang::set_names(c(wide), names) else `dimnames<-`(wide, list(names, traits))
+  if (length(traits) == 1) {
+    rlang::set_names(c(wide), names)
+  } else {
+    `dimnames<-`(wide, list(names, traits))
+  }
 }
 
 #' @rdname fit_methods
@@ -136,7 +140,11 @@ update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolin
   }
   # A checkpoint belongs to the model that it was made for.
   call$checkpoint <- NULL
-  call[[1]] <- if (inherits(object, "cubreed_bayes")) quote(cubreed::fit_bayes) else quote(cubreed::fit_gblup)
+  call[[1]] <- if (inherits(object, "cubreed_bayes")) {
+    quote(cubreed::fit_bayes)
+  } else {
+    quote(cubreed::fit_gblup)
+  }
   call <- rlang::call_modify(call, !!!changes, .homonyms = "last")
   if (evaluate) eval(call, parent.frame()) else call
 }

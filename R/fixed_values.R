@@ -9,7 +9,9 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   # For each row of `new`, a usable row with the same levels of these variables.
   find_row <- function(names) {
     factors <- names[vapply(frame[names], is.factor, TRUE)]
-    key <- function(x) do.call(paste, c(list(character(nrow(x))), lapply(unname(x[factors]), unclass)))
+    key <- function(x) {
+      do.call(paste, c(list(character(nrow(x))), lapply(unname(x[factors]), unclass)))
+    }
     which(usable)[match(key(new), key(frame)[usable])]
   }
   estimate[is.na(estimate)] <- 0
@@ -20,7 +22,10 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   parts <- Map(function(variables, k) {
     own <- term[term > 0] == k
     value <- function(x) c(x[, own, drop = FALSE] %*% slopes[own])
-    list(old = value(split$columns), new = replace(value(columns), is.na(find_row(names(variables))), NA))
+    list(
+      old = value(split$columns),
+      new = replace(value(columns), is.na(find_row(names(variables))), NA)
+    )
   }, term_variables(split$terms, frame), seq_along(labels(split$terms)))
   if (!is.null(split$flat)) {
     old <- estimate[split$flat]

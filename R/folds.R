@@ -59,7 +59,9 @@ labelled_folds <- function(labels, used, rows, call) {
     ), call = call)
   }
   if (anyNA(labels)) {
-    inform_cubreed("folds", "With no label, {counted(sum(is.na(labels)), 'record')} will only train.")
+    inform_cubreed(
+      "folds", "With no label, {counted(sum(is.na(labels)), 'record')} will only train."
+    )
   }
   labels[match(seq_len(rows), used$row)]
 }

@@ -4,14 +4,18 @@ read_dart <- function(file) {
   top <- head_cells(file, separator)
   at <- which(vapply(top$cells, `[`, "", 1) %in% c("AlleleID", "CloneID", "MarkerID"))[1]
   if (is.na(at)) {
-    abort_line(file, top$number[[1]], "is not followed by a header of AlleleID, CloneID or MarkerID.")
+    abort_line(
+      file, top$number[[1]], "is not followed by a header of AlleleID, CloneID or MarkerID."
+    )
   }
   header <- line_cells(file, top$number[[at]], separator)
   starred <- at > 1 && "*" %in% top$cells[[at - 1]]
   last_details <- which(header %in% c("RepAvg", "Reproducibility", "ChromPos"))
   leading <- max(0, if (starred) which(top$cells[[at - 1]] == "*") else last_details)
   if (leading == 0 || leading >= length(header)) {
-    abort_line(file, top$number[[at]], "has no row of stars above it to show where the samples start.")
+    abort_line(
+      file, top$number[[at]], "has no row of stars above it to show where the samples start."
+    )
   }
   details <- header[seq_len(leading)]
   cell <- function(pattern) grep(pattern, details)[1] - 1
@@ -27,7 +31,9 @@ read_dart <- function(file) {
     return(read_dart_doses(file, layout, body))
   }
   if (!is.null(file$ploidy)) {
-    abort_cubreed("argument", "Of DArT's reports, only doses take a {.arg ploidy}.", call = file$call)
+    abort_cubreed(
+      "argument", "Of DArT's reports, only doses take a {.arg ploidy}.", call = file$call
+    )
   }
   read_rows(file, c(layout, dart_coding(labels[["snp"]] + 1, body, file)))
 }
@@ -35,7 +41,9 @@ read_dart <- function(file) {
 clone_names <- function(file, line, layout) {
   names <- line_cells(file, line, layout$separator)[-seq_len(layout$leading)]
   if (length(names) != length(layout$columns)) {
-    abort_line(file, line, "names {length(names)} of the {counted(length(layout$columns), 'sample')}.")
+    abort_line(
+      file, line, "names {length(names)} of the {counted(length(layout$columns), 'sample')}."
+    )
   }
   names
 }

@@ -11,10 +11,13 @@ read_illumina <- function(file) {
   header <- line_cells(file, line, separator)
   stated <- stated_counts(text[seq_len(at - 1)])
   if (any(startsWith(header, "Allele1"))) {
-    return(read_illumina_long(file, header, list(first_line = line + 1, separator = separator), stated))
+    return(read_illumina_long(
+      file, header, list(first_line = line + 1, separator = separator), stated
+    ))
   }
   if (!is.null(file$strand)) {
-    abort_cubreed("argument", "{.file {file$path}} is a matrix, so it has no choice of {.arg strand}.",
+    abort_cubreed("argument",
+      "{.file {file$path}} is a matrix, so it has no choice of {.arg strand}.",
       call = file$call
     )
   }
@@ -30,7 +33,9 @@ read_illumina <- function(file) {
 # The numbers of markers and samples that a [Header] gives. One of several files has fewer samples.
 stated_counts <- function(header) {
   count <- function(name) {
-    as.numeric(sub("\\D*(\\d+).*", "\\1", grep(paste0("^\\W*", name, "\\W+\\d"), header, value = TRUE)))[1]
+    as.numeric(sub(
+      "\\D*(\\d+).*", "\\1", grep(paste0("^\\W*", name, "\\W+\\d"), header, value = TRUE)
+    ))[1]
   }
   is_part <- any(grepl("^File\\W+\\d+ of ([2-9]|\\d\\d)", header))
   c(marker = count("Num SNPs"), sample = if (is_part) NA else count("Num Samples"))
@@ -57,8 +62,9 @@ read_illumina_long <- function(file, header, layout, stated) {
     if (is.na(find("Sample ID"))) "Sample Name" else "Sample ID", "SNP Name",
     paste0("Allele", 1:2, " - ", strand)
   )
-  if (anyNA(find(wanted))) {
-    abort_line(file, layout$first_line - 1, "has no column {.field {wanted[is.na(find(wanted))]}}.", c(
+  lacking <- wanted[is.na(find(wanted))]
+  if (length(lacking) > 0) {
+    abort_line(file, layout$first_line - 1, "has no column {.field {lacking}}.", c(
       i = if (length(strands) > 0) "For {.arg strand}, it has {.val {strands}}."
     ))
   }
@@ -67,11 +73,15 @@ read_illumina_long <- function(file, header, layout, stated) {
     missing_letters = "-", missing = c("NA", as.character(file$na)), individuals = file$individuals,
     markers = wanted_marker_names(file), most_bytes = most_packed_bytes()
   ))))
-  if (rows$rows_seen == 0) abort_line(file, layout$first_line - 1, "is a header with no calls below it.")
+  if (rows$rows_seen == 0) {
+    abort_line(file, layout$first_line - 1, "is a header with no calls below it.")
+  }
   check_stated(rows$rows_seen, c(call = prod(stated)), rows$line, file)
   ids <- as_utf8(rows$names, rows$line, file)
   wanted_individuals(ids, file)
-  map <- with_user_map(new_map(as_marker_names(as_utf8(rows$labels[[1]], 1, file), file$call)), file)
+  map <- with_user_map(
+    new_map(as_marker_names(as_utf8(rows$labels[[1]], 1, file), file$call)), file
+  )
   wanted_markers(map, file)
   if (!any(nzchar(rows$first_allele))) {
     abort_cubreed("file", c(

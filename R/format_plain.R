@@ -53,7 +53,7 @@ read_alphagenes <- function(file) {
   read_rows(file, list(
     first_line = first$number, separator = " ", missing = "9",
     columns = unnamed_markers(first$width - 1, file),
-    ragged = "The file is read as AlphaGenes, which has no header. If it is not, give {.arg format}."
+    ragged = "It is read as AlphaGenes, which has no header. If it is not, give {.arg format}."
   ))
 }
 
@@ -62,6 +62,8 @@ read_gensel <- function(file) {
   read_rows(file, list(
     first_line = line + 1, separator = " ", offset = 1, slope = 0.1,
     columns = new_map(line_cells(file, line, " ")[-1]),
-    bad_call = function(call) "GenSel's calls run from -10 to 10. Give any code for missing as {.arg na}."
+    bad_call = function(call) {
+      "GenSel's calls run from -10 to 10. Give any code for missing as {.arg na}."
+    }
   ))
 }

@@ -78,7 +78,9 @@ read_raw <- function(file) {
   }
   is_count <- parts$allele != "HET"
   if (!all(is_count)) {
-    inform_cubreed("file", "Passed over {counted(sum(!is_count), '_HET column')}: the counts give them.")
+    inform_cubreed(
+      "file", "Passed over {counted(sum(!is_count), '_HET column')}: the counts give them."
+    )
   }
   read_rows(file, c(pedigree_cells(file, first - 1), list(
     first_line = line + 1, separator = " ", leading = leading, is_marker = is_count,

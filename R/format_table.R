@@ -15,7 +15,8 @@ read_table <- function(file) {
   shape <- table_shape(file)
   layout <- c(table_names(shape, file), list(
     first_line = shape$first_line, separator = shape$separator, missing = table_missing,
-    protected = TRUE, ragged = "If the layout is misread, give {.arg format}, {.arg sep} or {.arg skip}."
+    protected = TRUE,
+    ragged = "If the layout is misread, give {.arg format}, {.arg sep} or {.arg skip}."
   ))
   calls <- unlist(lapply(shape$body, function(cells) cells[seq_along(cells) > layout$leading]))
   calls <- setdiff_all(calls, c(table_missing, file$na))
@@ -51,7 +52,8 @@ table_shape <- function(file) {
   has_header <- is_header(top$cells[[at]], body, file)
   list(
     separator = separator, header = if (has_header) line_cells(file, top$number[[at]], separator),
-    first_line = top$number[[at]] + has_header, width = if (has_header) ceiling(width) else top$width[[at]],
+    first_line = top$number[[at]] + has_header,
+    width = if (has_header) ceiling(width) else top$width[[at]],
     body = if (has_header) body else c(top$cells[at], body)
   )
 }
@@ -69,7 +71,9 @@ looks_like_call <- function(cells, others, file) {
 
 is_header <- function(cells, body, file) {
   last <- function(x) utils::tail(x, max(1, length(x) %/% 2))
-  is_name_cell(cells[[1]]) || mean(looks_like_call(cells[-1], unlist(lapply(body, last)), file)) < 0.8 ||
+  is_name_cell(cells[[1]]) || mean(looks_like_call(
+    cells[-1], unlist(lapply(body, last)), file
+  )) < 0.8 ||
     length(cells) == 1
 }
 
@@ -80,7 +84,8 @@ table_names <- function(shape, file) {
   if (!is.null(header) && length(header) == shape$width - 1) header <- c("", header)
   first <- vapply(shape$body, `[`, "", 1)
   others <- unlist(lapply(shape$body, utils::tail, 20))
-  has_names <- (!is.null(header) && is_name_cell(header[[1]])) || !all(looks_like_call(first, others, file))
+  has_names <- (!is.null(header) && is_name_cell(header[[1]])) ||
+    !all(looks_like_call(first, others, file))
   roles <- roles_of(header)
   if (has_names && length(roles) > 0 && is.na(roles[[1]])) roles[[1]] <- "name"
   roles <- roles[cumsum(is.na(roles)) == 0]
@@ -124,7 +129,8 @@ markers_are_in_rows <- function(file, names, roles, first) {
     length(x) > 0 && mean(grepl("^(rs|snp|marker|mrk|m)[._-]?\\d+$", x, ignore.case = TRUE)) > 0.8
   }
   by_counts <- c(rows = length(file$ids) == calls, columns = NROW(file$map) == calls)
-  # Each is a pair of signs, of markers in rows and in columns. The first that tells them apart wins.
+  # Each is a pair of signs, of markers in rows and in columns. The first that tells them apart
+  # wins.
   signs <- list(
     c("rows", "columns") %in% file$markers_in,
     c(any(c("chromosome", "position") %in% roles), FALSE),
@@ -148,8 +154,10 @@ markers_are_in_rows <- function(file, names, roles, first) {
 letter_coding <- function(calls, file, line) {
   plain <- gsub("[/|: _]", "", calls)
   if (is.null(file$coding) && mean(grepl("^[-+A-Z0-4?.]+$", plain) & nchar(plain) <= 32) < 0.8) {
-    abort_line(file, line, "and those after it hold no genotypes, but {.val {some(unique(calls), 3)}}.", c(
-      i = "Check {.arg path} and {.arg format}. If those are calls, give {.code coding = \"letters\"}."
+    abort_line(file, line, "and those after it hold no genotypes.", c(
+      x = "They have {.val {some(unique(calls), 3)}}.",
+      i = "Check {.arg path} and {.arg format}. If those are calls, give {.code coding =
+           \"letters\"}."
     ))
   }
   letters <- letters_in_call(calls)
@@ -162,11 +170,14 @@ letter_coding <- function(calls, file, line) {
   )
 }
 
-# `seen` are the numbers in the first lines. Any further on can still show that the coding is -1/0/1.
+# `seen` are the numbers in the first lines. Any further on can still show that the coding is
+# -1/0/1.
 read_table_numbers <- function(file, layout, seen) {
   ploidy <- file$ploidy %||% 2
   read <- function(coding, ...) {
-    scale <- list("0/1/2" = c(0, 1), "-1/0/1" = c(1, 1) * ploidy / 2, "0/1" = c(0, ploidy))[[coding]]
+    scale <- list(
+      "0/1/2" = c(0, 1), "-1/0/1" = c(1, 1) * ploidy / 2, "0/1" = c(0, ploidy)
+    )[[coding]]
     read_rows(file, c(layout, list(ploidy = ploidy, offset = scale[[1]], slope = scale[[2]], ...)))
   }
   advise <- function(call) advise_on_number(as_decimal(call))

@@ -82,7 +82,9 @@ reml_remarks <- function(reml) {
 
 report_reml <- function(reml, trait = NULL) {
   remarks <- reml_remarks(reml)
-  if (!is.null(trait)) remarks <- lapply(remarks, function(x) if (!is.null(x)) paste0(trait, ": ", x))
+  if (!is.null(trait)) {
+    remarks <- lapply(remarks, function(x) if (!is.null(x)) paste0(trait, ": ", x))
+  }
   if (!reml$converged) {
     warn_cubreed("convergence", c(
       "{remarks$unconverged}",

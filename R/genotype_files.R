@@ -1,8 +1,8 @@
 # What the readers of genotype files share. `file` is the list that read_genotypes() makes of its
 # arguments.
 
-# Adds the `source` that holds the text in UTF-8, which lasts until `envir` ends, and its `head`: the
-# `text` and the `number` of its first lines.
+# Adds the `source` that holds the text in UTF-8, which lasts until `envir` ends, and its `head`:
+# the `text` and the `number` of its first lines.
 open_genotypes <- function(file, envir) {
   check_file(file$path, "path", file$call)
   check_encoding(file$encoding, file$call)
@@ -41,7 +41,8 @@ copy_as_utf8 <- function(file) {
   })
 }
 
-# The result of a reader in src/bind_formats.cpp, unless it is a problem. `hints(result)` gives advice.
+# The result of a reader in src/bind_formats.cpp, unless it is a problem. `hints(result)` gives
+# advice.
 parsed <- function(code, file, hints = function(result) NULL) {
   result <- with_engine_errors(code, file$call)
   if (is.null(result[["problem"]])) {
@@ -109,12 +110,18 @@ wanted_markers <- function(map, file) {
   wanted <- (is.null(file$markers) | map$marker %in% file$markers) &
     (is.null(file$chromosomes) | map$chromosome %in% file$chromosomes)
   check_all_found(file$chromosomes, map$chromosome[wanted], "chromosome", "markers", file)
-  if (is.null(file$chromosomes)) check_all_found(file$markers, map$marker, "marker", "markers", file)
+  if (is.null(file$chromosomes)) {
+    check_all_found(file$markers, map$marker, "marker", "markers", file)
+  }
   wanted
 }
 
 dropped_table <- function(reason = character(), marker = NA, id = NA, calls = NA) {
-  rows <- if (length(marker) * length(id) * length(reason) == 0) 0 else max(length(marker), length(id))
+  rows <- if (length(marker) * length(id) * length(reason) == 0) {
+    0
+  } else {
+    max(length(marker), length(id))
+  }
   data.frame(
     marker = rep_len(as.character(marker), rows), id = rep_len(as.character(id), rows),
     reason = rep_len(reason, rows), calls = rep_len(as.integer(calls), rows)
@@ -131,7 +138,9 @@ report_dropped <- function(dropped, where) {
   if (NROW(dropped) == 0) {
     return(invisible())
   }
-  noun <- ifelse(is.na(dropped$marker), "individual", ifelse(is.na(dropped$calls), "marker", "call"))
+  noun <- ifelse(
+    is.na(dropped$marker), "individual", ifelse(is.na(dropped$calls), "marker", "call")
+  )
   kind <- factor(paste(noun, dropped$reason), unique(paste(noun, dropped$reason)))
   counts <- tapply(as.numeric(replace(dropped$calls, noun != "call", 1)), kind, sum)
   first <- !duplicated(kind)

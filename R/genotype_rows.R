@@ -32,7 +32,8 @@ read_marker_rows <- function(file, layout) {
   own_map <- is.null(file$map) && "chromosome" %in% names(layout$labels)
   named <- length(layout$name_cells) > 0
   rows <- stream_rows(file, layout, wanted, list(
-    names = if (named) wanted_marker_names(file, own_map), chromosomes = if (own_map) file$chromosomes,
+    names = if (named) wanted_marker_names(file, own_map),
+    chromosomes = if (own_map) file$chromosomes,
     chromosome_cell = if (own_map) layout$labels[["chromosome"]] else -1
   ))
   map <- if (named) describe_rows(rows, layout, file) else unnamed_markers(length(rows$line), file)
@@ -57,7 +58,9 @@ read_individual_rows <- function(file, layout) {
 
 stream_rows <- function(file, layout, wanted, filter) {
   protected <- isTRUE(layout$protected)
-  if (protected && !is.null(filter$names)) filter$names <- c(filter$names, protect_text(filter$names))
+  if (protected && !is.null(filter$names)) {
+    filter$names <- c(filter$names, protect_text(filter$names))
+  }
   request <- c(filter, utils::modifyList(layout[names(layout) != "columns"], list(
     wanted_calls = wanted, form = match(layout$form, call_forms) - 1, label_cells = layout$labels,
     missing = c(layout$missing, as.character(file$na)), most_bytes = most_packed_bytes()
@@ -114,13 +117,16 @@ describe_rows <- function(rows, layout, file) {
   if (!is.null(labels$position)) {
     text <- labels$position
     labels$position <- suppressWarnings(as.numeric(sub(",", ".", text, fixed = TRUE)))
-    odd <- !text %in% c("", "NA", ".", "-") & (!is.finite(labels$position) | grepl(",\\d{3}$", text))
+    odd <- !text %in% c("", "NA", ".", "-") &
+      (!is.finite(labels$position) | grepl(",\\d{3}$", text))
     for (row in utils::head(which(odd), 1)) {
       abort_line(file, rows$line[[row]], "has {.val {text[[row]]}} as its position.")
     }
   }
   labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", "."), NA)
-  do.call(new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))])))
+  do.call(
+    new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))]))
+  )
 }
 
 # Packs what was read, less the markers that are left out. `rows` is from src/bind_formats.cpp.
@@ -134,12 +140,15 @@ finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, mar
   usable <- rows$left_out == 0
   dropped <- reading_findings(rows, map$marker, layout)
   if (!any(usable & markers)) {
-    abort_cubreed("file", "No marker of {.file {file$path}} can be used: {format_reasons(dropped$reason)}.",
+    abort_cubreed("file",
+      "No marker of {.file {file$path}} can be used: {format_reasons(dropped$reason)}.",
       call = file$call
     )
   }
   stored <- usable | !layout$markers_in_rows
-  all <- new_genotypes(rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele)
+  all <- new_genotypes(
+    rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele
+  )
   kept <- (usable & markers)[stored]
   if (!all(kept, individuals, !turned)) {
     all$codes <- cpp_subset_genotypes(
@@ -153,7 +162,9 @@ finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, mar
 
 reading_findings <- function(rows, marker, layout) {
   gone <- rows$left_out > 0
-  reasons <- c("more than two alleles", paste("no", layout$form, "field"), "calls of an unlisted allele")
+  reasons <- c(
+    "more than two alleles", paste("no", layout$form, "field"), "calls of an unlisted allele"
+  )
   of_calls <- function(counts, reason) {
     some <- counts > 0 & !gone
     dropped_table(reason, marker[some], calls = counts[some])

@@ -27,7 +27,8 @@ read_gensel_job <- function(path, encoding, call) {
   if (anyNA(keyword)) {
     unknown <- given[is.na(keyword)]
     abort_line(file, line[is.na(keyword)][[1]], "has a keyword that is not supported.", c(
-      x = "{cli::qty(unknown)}The keyword{?s} {.field {some(unknown, 10)}} could change the results.",
+      x = "{cli::qty(unknown)}The keyword{?s} {.field {some(unknown, 10)}} could change the
+           results.",
       i = "{.code ?run_gensel} lists those that are."
     ))
   }
@@ -77,7 +78,9 @@ check_gensel_job <- function(job, file) {
     "positive" = list(c("varGenotypic", "varResidual"), function(x) x > 0),
     "above 2" = list(c("degreesFreedomEffectVar", "nuRes"), function(x) x > 2),
     "a positive whole number" = list(c("chainLength", "windowWidth"), count),
-    "a whole number below chainLength" = list("burnin", function(x) count(x + 1) & x < job$chainLength)
+    "a whole number below chainLength" = list(
+      "burnin", function(x) count(x + 1) & x < job$chainLength
+    )
   )
   for (rule in names(rules)) {
     values <- unlist(job[rules[[rule]][[1]]])
@@ -101,7 +104,9 @@ idle_keywords <- function(job) {
     },
     linkageMap = if (is.null(job$mapOrderFileName)) "there is no mapOrderFileName",
     windowWidth = if (job$windowBV) "windowBV makes windows of 1 Mb",
-    findScale = if (job$findScale && !own_variances) "this model estimates its variance in any case",
+    findScale = if (job$findScale && !own_variances) {
+      "this model estimates its variance in any case"
+    },
     probFixed = switch(job$bayesType,
       BayesA = if (isTRUE(job$probFixed > 0)) "BayesA has every marker in the model",
       BayesCPi = "BayesCPi estimates it, from a start of its own"

@@ -5,7 +5,8 @@ gensel_extensions <- c("out", "mrkRes", "ghatREL", "cgrRes", "winQTL", "posterio
 write_gensel_results <- function(run, stem, encoding, call) {
   tables <- list(
     mrkRes = gensel_marker_table(run), ghatREL = gensel_animal_table(run),
-    cgrRes = gensel_fixed_table(run$fit), winQTL = if (!is.null(run$windows)) gensel_window_table(run$windows)
+    cgrRes = gensel_fixed_table(run$fit),
+    winQTL = if (!is.null(run$windows)) gensel_window_table(run$windows)
   )
   texts <- c(list(out = gensel_summary(run)), lapply(Filter(Negate(is.null), tables), spaced_lines))
   writers <- lapply(texts, lines_writer, encoding)
@@ -15,7 +16,9 @@ write_gensel_results <- function(run, stem, encoding, call) {
     }
   }
   paths_of <- function(number) {
-    paths <- paste0(stem, ".", gensel_extensions, number, ifelse(gensel_extensions == "posteriors", ".pdf", ""))
+    paths <- paste0(
+      stem, ".", gensel_extensions, number, ifelse(gensel_extensions == "posteriors", ".pdf", "")
+    )
     rlang::set_names(paths, gensel_extensions)
   }
   # A folder can be made only once, so it holds the number against a job that ends at the same time.
@@ -28,7 +31,9 @@ write_gensel_results <- function(run, stem, encoding, call) {
     unlink(lock, recursive = TRUE, expand = FALSE)
   }
   on.exit(unlink(lock, recursive = TRUE, expand = FALSE))
-  write_together(paths_of(number)[names(writers)], sum(nchar(unlist(texts), "bytes")), writers, call)
+  write_together(
+    paths_of(number)[names(writers)], sum(nchar(unlist(texts), "bytes")), writers, call
+  )
 }
 
 spaced_lines <- function(table) {
@@ -55,7 +60,8 @@ gensel_marker_table <- function(run) {
   list(
     marker = markers$marker, Effect = markers$effect, EffectVar = NA, ModelFreq = markers$inclusion,
     WindowFreq = NA, GeneFreq = markers$frequency,
-    GenVar = 2 * markers$frequency * (1 - markers$frequency) * markers$effect^2, EffectDelta1 = mean,
+    GenVar = 2 * markers$frequency * (1 - markers$frequency) * markers$effect^2,
+    EffectDelta1 = mean,
     SDDelta1 = sd, "t-like" = abs(mean) / sd, shrink = NA,
     "map-posn" = place_text(markers$chromosome, markers$position), Window = window
   )
@@ -71,24 +77,29 @@ gensel_animal_table <- function(run) {
   values <- breeding_values(run$fit)
   values <- values[match(cells[[1]], values$id), ]
   c(list(Animal = cells[[1]], gHat = values$gebv), as.list(cells)[-1], list(
-    "meanBias#" = NA, "PEV=Var(g/y)#" = values$pev, "R^2#" = 1 - values$pev / glance(run$fit)$genetic
+    "meanBias#" = NA, "PEV=Var(g/y)#" = values$pev,
+    "R^2#" = 1 - values$pev / glance(run$fit)$genetic
   ))
 }
 
 gensel_fixed_table <- function(fit) {
   effects <- fixed_effects(fit)
-  list(Effect = chartr(" ", "_", gsub("`", "", effects$term)), Mean = effects$estimate, SD = effects$sd)
+  list(
+    Effect = chartr(" ", "_", gsub("`", "", effects$term)), Mean = effects$estimate, SD = effects$sd
+  )
 }
 
 gensel_window_table <- function(windows) {
   windows <- windows[order(-windows$share), ]
   list(
     Window = windows$window, start = windows$first_marker, end = windows$last_marker,
-    "#SNPs" = windows$markers, "%Var" = 100 * windows$share, "Cum%Var" = 100 * cumsum(windows$share),
+    "#SNPs" = windows$markers, "%Var" = 100 * windows$share,
+    "Cum%Var" = 100 * cumsum(windows$share),
     "p>0" = windows$inclusion, "p>Average" = windows$above_average,
     map_pos0 = place_text(windows$chromosome, windows$start),
     map_posn = place_text(windows$chromosome, windows$end),
-    chr_Mb = place_text(windows$chromosome, windows$start %/% 1e6), "var(ghat)" = NA, corr = NA, regr = NA
+    chr_Mb = place_text(windows$chromosome, windows$start %/% 1e6), "var(ghat)" = NA, corr = NA,
+    regr = NA
   )
 }
 
@@ -97,8 +108,11 @@ gensel_summary <- function(run) {
   c(
     sprintf("A GenSel job, run by cubreed %s in %.1f s", run$fit$settings$version, run$seconds), "",
     "Options", paste("", format(names(run$job)), vapply(run$job, shown, "")),
-    if (length(run$idle) > 0) c("", "Keywords with no effect", paste0(" ", names(run$idle), ": ", run$idle)),
-    "", utils::capture.output(print(run$fit)), if (!is.null(run$test)) c("", gensel_test_lines(run)), "",
+    if (length(run$idle) > 0) {
+      c("", "Keywords with no effect", paste0(" ", names(run$idle), ": ", run$idle))
+    },
+    "", utils::capture.output(print(run$fit)),
+    if (!is.null(run$test)) c("", gensel_test_lines(run)), "",
     "These columns are NA, as their definition in GenSel is not known:",
     " EffectVar, WindowFreq, shrink, meanBias#, var(ghat), corr and regr."
   )
@@ -110,7 +124,9 @@ gensel_test_lines <- function(run) {
   pairs <- data.frame(gebv = values$gebv[match(test[[1]], values$id)], observed = test[[2]])
   figures <- accuracy_of(stats::na.omit(pairs))
   c(
-    sprintf("Test records: %d, of which %d have genotypes and a trait", nrow(test), figures$records),
+    sprintf(
+      "Test records: %d, of which %d have genotypes and a trait", nrow(test), figures$records
+    ),
     sprintf(
       "Their trait against gHat, with no fixed effects: correlation %.4f, slope %.4f",
       figures$predictive_ability, figures$slope

@@ -7,12 +7,12 @@
 #' as T/C for A/G. Where either side does not know its alleles at all, as with a plain matrix, both
 #' are taken to count the same one.
 #'
-#' An A/T or C/G marker has the same letters on both strands, so its own alleles cannot show a change
-#' of strand. With `strand = "auto"` such markers are matched by letter if no other marker has changed
-#' strand, with a message if any is turned round; and otherwise they cannot be matched.
+#' An A/T or C/G marker has the same letters on both strands, so its own alleles cannot show a
+#' change of strand. With `strand = "auto"` such markers are matched by letter if no other marker
+#' has changed strand, with a message if any is turned round; and otherwise they cannot be matched.
 #'
-#' Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the very
-#' same markers at known positions. A message counts all these, and [dropped()] lists them.
+#' Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the
+#' very same markers at known positions. A message counts all these, and [dropped()] lists them.
 #'
 #' @param ... [Packed genotypes][genotypes] of one ploidy, with no ID in common.
 #' @param markers `"shared"` keeps the markers that every batch has and matches. `"all"` keeps every
@@ -74,7 +74,9 @@ check_batches <- function(batches, call) {
 add_batch <- function(joined, own, k, strand) {
   map <- joined$map
   match <- if (k == 1) {
-    list(column = seq_len(nrow(own)), turned = logical(nrow(own)), flipped = FALSE, doubtful = FALSE)
+    list(
+      column = seq_len(nrow(own)), turned = logical(nrow(own)), flipped = FALSE, doubtful = FALSE
+    )
   } else {
     match_markers(map, own, strand)
   }
@@ -92,7 +94,8 @@ add_batch <- function(joined, own, k, strand) {
   list(map = rbind(map, map_rows_of(own, new)), matches = c(joined$matches, list(match)))
 }
 
-# With `keep_all`, an absent marker loses nothing, and one that does not match loses a batch's calls.
+# With `keep_all`, an absent marker loses nothing, and one that does not match loses a batch's
+# calls.
 unmatched_table <- function(map, matches, sizes, keep_all) {
   tables <- Map(function(match, k) {
     reason <- replace(match$reason, is.na(match$column) & is.na(match$reason), "absent")

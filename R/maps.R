@@ -12,11 +12,14 @@ plain_name <- function(x) {
   gsub("[^a-z0-9]", "", tolower(x))
 }
 
-# Each name's role, or NA. Beside a column of counted alleles, as in PLINK's .traw, ALT is the other.
+# Each name's role, or NA. Beside a column of counted alleles, as in PLINK's .traw, ALT is the
+# other.
 roles_of <- function(names) {
   plain <- plain_name(names)
   role <- rep(NA_character_, length(names))
-  for (name in names(column_roles)) role[grepl(sprintf("^(%s)$", column_roles[[name]]), plain)] <- name
+  for (name in names(column_roles)) role[grepl(
+    sprintf("^(%s)$", column_roles[[name]]), plain
+  )] <- name
   if ("counted" %in% plain) role[plain == "alt"] <- "other_allele"
   role
 }
@@ -49,11 +52,12 @@ read_map_table <- function(path, encoding, call) {
   # Illumina's have a Name, and a column SNP of alleles.
   at[["marker"]] <- c(which(plain_name(names) == "name"), stats::na.omit(at[["marker"]]), 1)[[1]]
   at <- at[!is.na(at)]
-  if (length(at) == 1 || anyDuplicated(stats::na.omit(role[role %in% c("chromosome", "position")]))) {
+  if (length(at) == 1 || anyDuplicated(role[role %in% c("chromosome", "position")])) {
     abort_cubreed("file", c(
       "{.file {path}} must have one column of chromosomes and one of positions.",
       x = "Its columns are {.field {some(names, 10)}}.",
-      i = "Name them {.field marker}, {.field chromosome} and {.field position}, or give a data frame."
+      i = "Name them {.field marker}, {.field chromosome} and {.field position}, or give a data
+           frame."
     ), call = call)
   }
   table <- read_phenotypes(path, names[[at[["marker"]]]],
@@ -85,7 +89,9 @@ with_user_map <- function(map, file) {
     row <- match(map$marker, given$marker, incomparables = given$marker[duplicated(given$marker)])
     report_unmapped(map$marker[is.na(row)], nrow(map), file)
   }
-  fill <- function(name, where) ifelse(where & !is.na(given[[name]][row]), given[[name]][row], map[[name]])
+  fill <- function(name, where) {
+    ifelse(where & !is.na(given[[name]][row]), given[[name]][row], map[[name]])
+  }
   unknown <- !is_known(map)
   new_map(
     map$marker, fill("chromosome", TRUE), fill("position", TRUE), fill("allele", unknown),

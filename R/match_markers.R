@@ -26,10 +26,13 @@ report_strands <- function(match, where) {
   doubtful <- sum(match$doubtful & used)
   if (flipped + doubtful > 0) {
     inform_cubreed("markers", c(
-      if (flipped > 0) "In {where}, {counted(flipped, 'marker')} on the other strand {cli::qty(flipped)}{?is/are} turned round.",
+      if (flipped > 0) {
+        "In {where}, {counted(flipped, 'marker')} on the other strand {cli::qty(flipped)}{?is/are}
+         turned round."
+      },
       if (doubtful > 0) {
-        "In {where}, {counted(doubtful, 'A/T or C/G marker')} {cli::qty(doubtful)}{?is/are} matched by
-         letter, as no marker shows a change of strand."
+        "In {where}, {counted(doubtful, 'A/T or C/G marker')} {cli::qty(doubtful)}{?is/are} matched
+         by letter, as no marker shows a change of strand."
       },
       i = if (doubtful > 0) "{.code strand = \"unknown\"} leaves out such markers."
     ))
@@ -134,7 +137,9 @@ match_alleles <- function(from, to, known) {
   # A file that names its other alleles has counted an unseen one here, which could be either.
   unnamed <- (is_known(from) & !is_known(to) & any(known)) |
     (is_known(to) & !is_known(from) & any(is_known(from)))
-  reason[unnamed | (turned & could_be_respelt(from, to$allele, to$other_allele))] <- "with unclear alleles"
+  reason[unnamed | (turned & could_be_respelt(
+    from, to$allele, to$other_allele
+  ))] <- "with unclear alleles"
   list(reason = reason, turned = turned | flipped_turned, flipped = flipped, mirrored = mirrored)
 }
 

@@ -7,9 +7,9 @@
 #' @param points See `limits`.
 #' @param ... Further options of [plan_matings()].
 #' @inheritParams plan_matings
-#' @returns A data frame with a [plot][plot.cubreed_frontier] method, and a row for each limit: `max_coancestry`, and the
-#'   plan's `coancestry`, `merit`, `bound`, `inbreeding` and number of `parents`. Those are `NA` for
-#'   a limit that cannot be met. The attribute `plans` has the plans.
+#' @returns A data frame with a [plot][plot.cubreed_frontier] method, and a row for each limit:
+#'   `max_coancestry`, and the plan's `coancestry`, `merit`, `bound`, `inbreeding` and number of
+#'   `parents`. Those are `NA` for a limit that cannot be met. The attribute `plans` has the plans.
 #' @export
 #' @examples
 #' herd <- simulate_population(100, 1000, seed = 1)

@@ -40,7 +40,8 @@ id_lines <- function(ids, family, call = caller_env()) {
   unfit <- grep("^\\S+$", c(ids, family), value = TRUE, invert = TRUE)
   if (length(unfit) > 0 || anyNA(family)) {
     abort_cubreed("ids", c(
-      "An ID in PLINK's and GCTA's files cannot be empty or hold a space, as {.val {c(unfit, NA)[[1]]}} does.",
+      "An ID in PLINK's and GCTA's files cannot be empty or hold a space, as {.val {c(unfit,
+       NA)[[1]]}} does.",
       i = "Rename such individuals or families."
     ), call = call)
   }

@@ -139,7 +139,9 @@ plot_traces <- function(table) {
     ggplot2::facet_wrap(c(if (nlevels(table$trait) > 1) "trait", "term"),
       scales = "free", labeller = function(labels) ggplot2::label_value(labels, FALSE)
     ) +
-    ggplot2::scale_colour_viridis_d(end = 0.85, guide = if (nlevels(table$chain) > 8) "none" else "legend") +
+    ggplot2::scale_colour_viridis_d(
+      end = 0.85, guide = if (nlevels(table$chain) > 8) "none" else "legend"
+    ) +
     ggplot2::labs(x = "Iteration", y = NULL, colour = "Chain") +
     plot_theme()
 }

@@ -44,7 +44,8 @@ plot_matings <- function(plan) {
     id_axis(ggplot2::scale_y_discrete, names[[1]], levels(matings$sire)) +
     ggplot2::scale_colour_viridis_c("Inbreeding", end = 0.9) +
     ggplot2::scale_size_area("Matings",
-      max_size = min(6, 2.5 * sqrt(max(matings$times))), breaks = unique(round(pretty(matings$times))),
+      max_size = min(6, 2.5 * sqrt(max(matings$times))),
+      breaks = unique(round(pretty(matings$times))),
       guide = if (max(matings$times) == 1) "none" else "legend"
     )
 }
@@ -56,7 +57,9 @@ plot_contributions <- function(parents) {
   } else {
     list(
       ggplot2::geom_col(ggplot2::aes(fill = .data$sex)),
-      ggplot2::scale_fill_manual("Sex", values = c(F = plot_colours[["accent"]], M = plot_colours[["main"]]))
+      ggplot2::scale_fill_manual(
+        "Sex", values = c(F = plot_colours[["accent"]], M = plot_colours[["main"]])
+      )
     )
   }
   ggplot2::ggplot(parents, ggplot2::aes(.data$id, .data$contribution)) +
@@ -83,7 +86,9 @@ plot.cubreed_frontier <- function(x, ...) {
 plot.cubreed_evolution <- function(x, ...) {
   check_no_dots(...)
   plot_pair(x$history$generation, list(Best = x$history$best, Mean = x$history$mean)) +
-    ggplot2::geom_point(data = function(table) table[table$x == max(table$x), ], show.legend = FALSE) +
+    ggplot2::geom_point(
+      data = function(table) table[table$x == max(table$x), ], show.legend = FALSE
+    ) +
     ggplot2::labs(x = "Generation", y = "Fitness")
 }
 

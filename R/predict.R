@@ -14,8 +14,8 @@
 #'
 #' @section Markers:
 #' Markers are matched by name and allele as [rbind()][rbind.cubreed_genotypes] matches them, and
-#' further ones are ignored. One that is absent or cannot be matched counts as a missing call, at the
-#' training mean; a warning says so, and [dropped()] lists such markers.
+#' further ones are ignored. One that is absent or cannot be matched counts as a missing call, at
+#' the training mean; a warning says so, and [dropped()] lists such markers.
 #'
 #' @section Accuracy:
 #' `pev` and `reliability` describe the value of the calls that an individual has. They leave out
@@ -71,7 +71,8 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
 }
 
-# The markers that two results of align_genotypes() dropped. `arg` names the second, if there is one.
+# The markers that two results of align_genotypes() dropped. `arg` names the second, if there is
+# one.
 join_dropped <- function(first, second, arg) {
   if (!is.null(second)) second$dropped$reason <- sprintf("%s, in `%s`", second$dropped$reason, arg)
   rbind(first$dropped, second$dropped)

@@ -15,8 +15,8 @@
 #'
 #' @param fit A fit from [fit_bayes()] or [fit_gblup()].
 #' @param sires,dams The parents' [genotypes], whose markers are matched as in
-#'   [predict()][predict.cubreed_fit]. Without `dams`, all pairs of `sires` are crossed, with selfing
-#'   on the diagonal.
+#'   [predict()][predict.cubreed_fit]. Without `dams`, all pairs of `sires` are crossed, with
+#'   selfing on the diagonal.
 #' @param what `"value"`, or `"heterosis"`: that less the mean of the two parents' own values.
 #' @param index For a fit of several traits, their weights, as in [selection_index()].
 #' @inheritParams rbind.cubreed_genotypes

@@ -26,7 +26,9 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
   }
   priors <- lapply(object$traits, function(trait) {
     own <- trait$priors
-    vapply(c(own[intersect(c("markers", "dominance", "residual"), names(own))], own$random), format, "")
+    vapply(
+      c(own[intersect(c("markers", "dominance", "residual"), names(own))], own$random), format, ""
+    )
   })
   structure(class = "cubreed_fit_summary", list(
     description = describe_fit(object),

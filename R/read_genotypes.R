@@ -6,37 +6,43 @@
 #' @section Formats:
 #' The format is told from the file's first lines, unless `format` names it.
 #'
-#' | `format` | Files | The counted allele | Further options |
-#' |---|---|---|---|
-#' | `"bed"` | PLINK .bed, .bim and .fam | the first in the .bim | `family_sep`, `trust_fam` |
-#' | `"ped"` | PLINK .ped and .map | the last in the alphabet | `family_sep` |
-#' | `"raw"` | PLINK .raw | the one in the column's name | `family_sep` |
-#' | `"vcf"` | VCF | ALT | `field`, `ploidy`, `ids` |
-#' | `"hapmap"` | HapMap, one letter a call or several | the second in `alleles` | `ids` |
-#' | `"illumina"` | FinalReport, long or matrix | B, or the last in the alphabet | `strand`, `ids` |
-#' | `"dart"` | DArT, one row or two; SilicoDArT; DArTag doses | the SNP allele; presence; REF | `ploidy`, `ids` |
-#' | `"blupf90"` | an ID and a string of digits, with 5 missing | not named | |
-#' | `"alphagenes"` | an ID and counts, with 9 missing | not named | |
-#' | `"gensel"` | a header, and -10, 0 and 10 | not named: the one at 10 | |
-#' | `"table"` | any other table of numbers or letters | see below | `markers_in`, `coding`, `ploidy`, `ids`, `sep`, `skip` |
+#' | `format` | Files | The counted allele |
+#' |---|---|---|
+#' | `"bed"` | PLINK .bed, .bim and .fam | the first in the .bim |
+#' | `"ped"` | PLINK .ped and .map | the last in the alphabet |
+#' | `"raw"` | PLINK .raw | the one in the column's name |
+#' | `"vcf"` | VCF, of any ploidy | ALT |
+#' | `"hapmap"` | HapMap, with one letter a call or several | the second in `alleles` |
+#' | `"illumina"` | FinalReport, long or matrix | B, or the last in the alphabet |
+#' | `"dart"` | DArT SNPs, in one row or two | the SNP allele |
+#' | | SilicoDArT | presence |
+#' | | DArTag doses | REF |
+#' | `"blupf90"` | an ID and a string of digits, with 5 missing | not named |
+#' | `"alphagenes"` | an ID and counts, with 9 missing | not named |
+#' | `"gensel"` | a header, and -10, 0 and 10 | not named: the one at 10 |
+#' | `"table"` | any other table of numbers or letters | see below |
+#'
+#' An option that does not apply to the format is an error.
 #'
 #' In a VCF, a marker with no ID is named as in `1:2500`, FILTER is not applied, and a haploid call
 #' among diploids counts as a homozygote, as in PLINK. Where a HapMap
-#' file's `alleles` disagree with its calls, the calls are followed, with a message. DArTag's clone names are taken from the row
-#' above the header. SilicoDArT is read as haploid. Files with no marker names take those of `map`,
-#' in its order, or else `marker_1` and so on.
+#' file's `alleles` disagree with its calls, the calls are followed, with a message. DArTag's clone
+#' names are taken from the row above the header. SilicoDArT is read as haploid. Files with no
+#' marker names take those of `map`, in its order, or else `marker_1` and so on.
 #'
 #' @section Tables:
-#' A table has names in its header and first column, and may have a title above them. Its markers are
-#' in rows if it has columns such as `chrom` and `pos`; otherwise its first cell (`marker`, `id`),
-#' its names or `map` may settle that. Numbers are counts or dosages, from 0 to `ploidy` or from -1
-#' to 1. Letters are calls such as `AG`, `A/G`, `AAAG` or IUPAC's `R`. They count `ALT` if there is
-#' such a column, and otherwise B or the allele that is last in the alphabet. `NA`, `.`, `-`, `NN` and
-#' an empty cell are missing. What the file does not settle is an error that names the argument.
+#' A table has names in its header and first column, and may have a title above them. Its markers
+#' are in rows if it has columns such as `chrom` and `pos`; otherwise its first cell (`marker`,
+#' `id`), its names or `map` may settle that. Numbers are counts or dosages, from 0 to `ploidy` or
+#' from -1 to 1. Letters are calls such as `AG`, `A/G`, `AAAG` or IUPAC's `R`. They count `ALT` if
+#' there is such a column, and otherwise B or the allele that is last in the alphabet. `NA`, `.`,
+#' `-`, `NN` and an empty cell are missing. What the file does not settle is an error that names the
+#' argument.
 #'
 #' @section What is left out:
 #' A marker with more than two alleles, or in a VCF without the `field`, is left out. A call that is
-#' half missing, or of another ploidy, is missing. A message counts these, and [dropped()] lists them.
+#' half missing, or of another ploidy, is missing. A message counts these, and [dropped()] lists
+#' them.
 #'
 #' @section Limits:
 #' A line may be up to 256 MB long, and a file may have up to 100 million individuals and as many
@@ -49,13 +55,13 @@
 #' @param path The path of the file. A .bed may be given without its extension.
 #' @param format One of those in the table below.
 #' @param individuals,markers,chromosomes Names of those to keep. The file must have them all.
-#' @param map The markers' places: a data frame as for [as_genotypes()], a PLINK .map or .bim, or the
-#'   path of a table with columns such as `marker`, `chrom`, `pos`, `ref` and `alt`. Its alleles are
-#'   used where the file does not say which is counted.
+#' @param map The markers' places: a data frame as for [as_genotypes()], a PLINK .map or .bim, or
+#'   the path of a table with columns such as `marker`, `chrom`, `pos`, `ref` and `alt`. Its alleles
+#'   are used where the file does not say which is counted.
 #' @param ids The IDs of all the file's individuals, in its order, if it has none or repeats them.
 #' @param markers_in `"rows"` or `"columns"`.
-#' @param coding `"0/1/2"` for any counts or dosages; `"-1/0/1"`; `"0/1"` for inbred lines, where 1 is
-#'   a homozygote; or `"letters"`.
+#' @param coding `"0/1/2"` for any counts or dosages; `"-1/0/1"`; `"0/1"` for inbred lines, where 1
+#'   is a homozygote; or `"letters"`.
 #' @param ploidy By default that of the calls in the first lines, or 2 for a table of numbers.
 #' @param na Further codes for a missing call in a text file, such as 9 or -1.
 #' @param field `"GT"` for calls or `"DS"` for dosages. By default GT, if the first lines have it.
@@ -70,8 +76,8 @@
 #' @returns [Packed genotypes][genotypes], in the order of the file.
 #' @export
 #' @examples
-#' herd <- read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"), chromosomes = 1:2)
-#' herd
+#' bed <- system.file("extdata", "herd.bed", package = "cubreed")
+#' read_genotypes(bed, chromosomes = 1:2)
 #'
 #' path <- tempfile(fileext = ".csv")
 #' writeLines(c("marker,chrom,pos,007,008", "snp1,1,500,AG,GG", "snp2,1,900,CC,--"), path)
@@ -89,7 +95,8 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
   check_flag(progress)
   options <- list(
     ids = ids, markers_in = markers_in, coding = coding, ploidy = ploidy, na = na, field = field,
-    strand = strand, sep = sep, skip = skip, family_sep = family_sep, trust_fam = if (trust_fam) TRUE
+    strand = strand, sep = sep, skip = skip, family_sep = family_sep,
+    trust_fam = if (trust_fam) TRUE
   )
   check_reader_options(options)
   call <- environment()
@@ -141,7 +148,8 @@ check_options_apply <- function(options, format, file) {
   unused <- setdiff(names(Filter(Negate(is.null), options)), format_options[[format]])
   if (length(unused) > 0) {
     abort_cubreed("argument", c(
-      "{.arg {unused}} {?does/do} not apply to {.file {file$path}}, whose format is {.val {format}}.",
+      "{.arg {unused}} {?does/do} not apply to {.file {file$path}}, whose format is {.val
+       {format}}.",
       i = "Leave {cli::qty(unused)}{?it/them} out, or give another {.arg format}."
     ), call = file$call)
   }
@@ -149,7 +157,9 @@ check_options_apply <- function(options, format, file) {
 
 detect_format <- function(file) {
   text <- file$head$text
-  begins <- function(pattern) any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
+  begins <- function(pattern) {
+    any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
+  }
   signs <- c(
     vcf = begins("#CHROM\\s+POS\\s") || grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
     illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
@@ -163,7 +173,7 @@ detect_format <- function(file) {
 
 # Those that have no mark of their own are told by their values.
 detect_plain_format <- function(file) {
-  if (!all(vapply(file[c("markers_in", "coding", "ploidy", "ids", "sep", "skip")], is.null, TRUE))) {
+  if (length(unlist(file[setdiff(format_options$table, "na")])) > 0) {
     return("table")
   }
   lines <- trim_blanks(file$head$text)

@@ -1,8 +1,8 @@
 #' Read a table of phenotypes
 #'
 #' Reads an Excel sheet, or delimited text as saved by a spreadsheet, R or another breeding
-#' program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
-#' error with the line and the cause.
+#' program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be
+#' read whole gives an error with the line and the cause.
 #'
 #' @section Layout:
 #' Cells are separated by commas, tabs, semicolons, `|` or runs of spaces, and may be in double

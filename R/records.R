@@ -175,16 +175,19 @@ evaluate_weights <- function(weights, data, formula_env, traits, call) {
   })
   # A misspelt column gives NULL too.
   if (!rlang::quo_is_call(weights, "$")) weight <- weight %||% rep(1, nrow(data))
-  if (!is.numeric(weight) || NROW(weight) != nrow(data) || !NCOL(weight) %in% c(1, length(traits))) {
+  fits <- NROW(weight) == nrow(data) && NCOL(weight) %in% c(1, length(traits))
+  if (!is.numeric(weight) || !fits) {
     expected <- "a column of {.arg data} without quotes, or a number for each of its rows"
-    if (length(traits) > 1) expected <- paste(expected, "(or a matrix with a column for each trait)")
+    if (length(traits) > 1) {
+      expected <- paste(expected, "(or a matrix with a column for each trait)")
+    }
     abort_argument(weight, expected, "weights", call)
   }
   named <- match(colnames(weight), traits)
   if (NCOL(weight) > 1 && any(named != seq_along(named), na.rm = TRUE)) {
     if (anyNA(named) || anyDuplicated(named)) {
-      abort_cubreed("argument", "Name every column of {.arg weights} after its trait, or give them in
-                                 the traits' order.", call = call)
+      abort_cubreed("argument", "Name every column of {.arg weights} after its trait, or give them
+                                 in the traits' order.", call = call)
     }
     weight <- weight[, traits]
   }

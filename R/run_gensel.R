@@ -5,26 +5,29 @@
 #' version 4.58R and from users' job scripts.
 #'
 #' @section Keywords:
-#' Each line has a keyword, in any letter case, and its value; `//` and `#` start a comment. Relative
-#' paths start from the job's folder.
+#' Each line has a keyword, in any letter case, and its value; `//` and `#` start a comment.
+#' Relative paths start from the job's folder.
 #'
-#' | Group | Keywords |
-#' |---|---|
-#' | Files | `markerFileName`; `phenotypeFileName` or `trainPhenotypeFileName`; `testPhenotypeFileName`; `mapOrderFileName`; `includeFileName` and `excludeFileName`, which list markers |
-#' | Model | `analysisType Bayes`; `bayesType` (BayesA, BayesB, BayesC or BayesCPi); `probFixed`; `varGenotypic`; `varResidual`; `degreesFreedomEffectVar` (4); `nuRes` (10); `findScale`; `isCategorical` |
-#' | Chain | `chainLength`, which includes `burnin`; `seed` (1234); `plotPosteriors` |
-#' | Map | `linkageMap`; `addMapInfoToMarkers`; `windowBV`, for windows of 1 Mb; or else `windowWidth`, in markers |
+#' * Files: `markerFileName`; `phenotypeFileName` or `trainPhenotypeFileName`;
+#'   `testPhenotypeFileName`; `mapOrderFileName`; and `includeFileName` and `excludeFileName`, which
+#'   list markers.
+#' * Model: `analysisType Bayes`; `bayesType` (BayesA, BayesB, BayesC or BayesCPi); `probFixed`;
+#'   `varGenotypic`; `varResidual`; `degreesFreedomEffectVar` (4); `nuRes` (10); `findScale`;
+#'   `isCategorical`.
+#' * Chain: `chainLength`, which includes `burnin`; `seed` (1234); `plotPosteriors`.
+#' * Map: `linkageMap`; `addMapInfoToMarkers`; and `windowBV`, for windows of 1 Mb, or else
+#'   `windowWidth`, in markers.
 #'
 #' `outputFreq`, `numMHIter`, `mcmcSamples`, `modelSequence` and `outputMarkerHeaderName` change no
-#' estimate here. A warning names any keyword that has no effect. Any other keyword or model, such as
-#' `includeRange` or BayesCCSub, is an error that names it.
+#' estimate here. A warning names any keyword that has no effect. Any other keyword or model, such
+#' as `includeRange` or BayesCCSub, is an error that names it.
 #'
 #' As in GenSel, the markers' prior variance is `varGenotypic / ((1 - probFixed) * sum(2pq))`. In
 #' BayesCPi that holds at each value of `probFixed`: see [bayes_c()].
 #'
-#' In a file of records, the first column is the ID and the second the trait. Of the others, one whose
-#' name ends in `$` is a factor, one that ends in `#` is passed over, `rinverse` holds weights, and any
-#' other is a covariate. `.` and `NA` are missing.
+#' In a file of records, the first column is the ID and the second the trait. Of the others, one
+#' whose name ends in `$` is a factor, one that ends in `#` is passed over, `rinverse` holds
+#' weights, and any other is a covariate. `.` and `NA` are missing.
 #'
 #' @section Results:
 #' Each file is named after the job, with the lowest run number that overwrites nothing, as in
@@ -35,7 +38,7 @@
 #' |---|---|---|
 #' | `.out` | counts, options, variances and the time | |
 #' | `.mrkRes` | markers | `EffectVar`, `WindowFreq`, `shrink` |
-#' | `.ghatREL` | animals with training or test records; `gHat` averages 0 over the first | `meanBias#` |
+#' | `.ghatREL` | training and test animals; `gHat` averages 0 in training | `meanBias#` |
 #' | `.cgrRes` | fixed effects, as contrasts with each factor's first level | |
 #' | `.winQTL` | any windows, by their share of the variance | `var(ghat)`, `corr`, `regr` |
 #' | `.posteriors.pdf` | with `plotPosteriors`, the traces | |
@@ -51,7 +54,9 @@
 #' herd <- simulate_population(200, 100, seed = 1)
 #' folder <- tempfile()
 #' dir.create(folder)
-#' save <- function(x, name) write.table(x, file.path(folder, name), quote = FALSE, row.names = FALSE)
+#' save <- function(x, name) {
+#'   write.table(x, file.path(folder, name), quote = FALSE, row.names = FALSE)
+#' }
 #' save(data.frame(id = herd$phenotypes$id, 10 * as.matrix(herd$genotypes) - 10), "markers.txt")
 #' save(setNames(herd$phenotypes[c("id", "y", "sex")], c("id", "y", "sex$")), "records.txt")
 #' writeLines(con = file.path(folder, "job.inp"), c(
@@ -74,9 +79,14 @@ run_gensel <- function(path, ..., folder = dirname(path), chains = 1, encoding =
   idle <- idle_keywords(job)
   if (length(idle) > 0) {
     details <- sprintf("{.field %s}: %s.", names(idle), idle)
-    warn_cubreed("argument", c("These keywords of {.file {path}} have no effect:", rlang::set_names(details, "*")))
+    warn_cubreed(
+      "argument",
+      c("These keywords of {.file {path}} have no effect:", rlang::set_names(details, "*"))
+    )
   }
-  train <- read_gensel_records(job$phenotypeFileName %||% job$trainPhenotypeFileName, encoding, call)
+  train <- read_gensel_records(
+    job$phenotypeFileName %||% job$trainPhenotypeFileName, encoding, call
+  )
   test <- if (!is.null(job$testPhenotypeFileName)) {
     read_gensel_records(job$testPhenotypeFileName, encoding, call)
   }
@@ -86,13 +96,19 @@ run_gensel <- function(path, ..., folder = dirname(path), chains = 1, encoding =
   data <- train$data
   fit <- fit_bayes(train$formula, data, genotypes, names(data)[[1]],
     prior = gensel_prior(job, genotypes, data, resolve_threads(threads)),
-    residual = if (job$isCategorical) variance_prior() else variance_prior(job$varResidual, job$nuRes),
+    residual = if (job$isCategorical) {
+      variance_prior()
+    } else {
+      variance_prior(job$varResidual, job$nuRes)
+    },
     weights = data[["rinverse"]], family = if (job$isCategorical) "threshold" else "gaussian",
     iterations = job$chainLength, burn_in = job$burnin, chains = chains, seed = job$seed,
     device = device, threads = threads, progress = progress
   )
   windows <- if (job$windowBV || !is.null(job$windowWidth)) {
-    window_variances(fit, markers = if (!job$windowBV) job$windowWidth, device = device, threads = threads)
+    window_variances(
+      fit, markers = if (!job$windowBV) job$windowWidth, device = device, threads = threads
+    )
   }
   run <- list(job = job, idle = idle, fit = fit, windows = windows, train = train, test = test)
   run$seconds <- proc.time()[["elapsed"]] - started
@@ -105,8 +121,10 @@ run_gensel <- function(path, ..., folder = dirname(path), chains = 1, encoding =
 read_gensel_records <- function(path, encoding, call) {
   table <- read_plink_table(path, encoding, NULL, call)
   names <- table$cells[1, ]
-  if (length(names) < 2 || nrow(table$cells) < 2 || anyDuplicated(names) || !is.na(as_decimal(names[2]))) {
-    abort_line(table, table$line[[1]], "must name an ID, a trait and any effects, once each, above records.")
+  if (min(dim(table$cells)) < 2 || anyDuplicated(names) || !is.na(as_decimal(names[2]))) {
+    abort_line(
+      table, table$line[[1]], "must name an ID, a trait and any effects, once each, above records."
+    )
   }
   cells <- rlang::set_names(as.data.frame(table$cells[-1, , drop = FALSE]), names)
   used <- seq_along(names) <= 2 | !endsWith(names, "#")
@@ -116,22 +134,31 @@ read_gensel_records <- function(path, encoding, call) {
     is_factor <- endsWith(name, "$") && name != names[[2]]
     data[[name]] <- if (is_factor) text else suppressWarnings(as.numeric(text))
     for (row in utils::head(which(is.na(data[[name]]) & !is.na(text)), 1)) {
-      abort_line(table, table$line[[row + 1]], "has {.val {text[[row]]}} in column {.field {name}}.", c(
+      line <- table$line[[row + 1]]
+      abort_line(table, line, "has {.val {text[[row]]}} in column {.field {name}}.", c(
         i = "It must be a number. The name of a factor ends in $, and a missing value is a dot."
       ))
     }
-    if (!is_factor) warn_missing_codes(data[[name]], name, list(path = path, line = table$line[-1]), "write a dot")
+    if (!is_factor) {
+      warn_missing_codes(
+        data[[name]], name, list(path = path, line = table$line[-1]), "write a dot"
+      )
+    }
   }
   effects <- lapply(setdiff(names(data)[-(1:2)], "rinverse"), as.name)
   right <- Reduce(function(a, b) call("+", a, b), effects) %||% 1
-  list(cells = cells, data = data, formula = rlang::new_formula(as.name(names[[2]]), right, baseenv()))
+  list(
+    cells = cells, data = data, formula = rlang::new_formula(as.name(names[[2]]), right, baseenv())
+  )
 }
 
 gensel_genotypes <- function(job, encoding, threads, progress, call) {
   listed <- function(path) {
     if (!is.null(path)) read_plink_table(path, encoding, NULL, call)$cells[, 1]
   }
-  lists <- list(includeFileName = listed(job$includeFileName), excludeFileName = listed(job$excludeFileName))
+  lists <- list(
+    includeFileName = listed(job$includeFileName), excludeFileName = listed(job$excludeFileName)
+  )
   genotypes <- read_genotypes(job$markerFileName, "gensel",
     map = if (!is.null(job$mapOrderFileName)) read_gensel_map(job, encoding, call),
     encoding = encoding, threads = threads, progress = progress
@@ -140,8 +167,10 @@ gensel_genotypes <- function(job, encoding, threads, progress, call) {
   for (keyword in names(Filter(length, lists))) {
     unknown <- setdiff(lists[[keyword]], markers)
     # The first line may be a header.
-    if (length(unknown) > 1 || any(unknown != lists[[keyword]][1]) || identical(unknown, lists[[keyword]])) {
-      warn_cubreed("markers", "{.field {keyword}} lists {.val {some(unknown)}}, not among the markers.")
+    if (any(unknown != lists[[keyword]][[1]]) || identical(unknown, lists[[keyword]])) {
+      warn_cubreed(
+        "markers", "{.field {keyword}} lists {.val {some(unknown)}}, not among the markers."
+      )
     }
   }
   kept <- markers %in% (lists$includeFileName %||% markers) & !markers %in% lists$excludeFileName

@@ -20,8 +20,8 @@
 #' @param breeds The number of breeds, up to 26. They share the purebreds equally.
 #' @param fst How far the breeds' allele frequencies have drifted from their ancestors'.
 #' @param crossbreds The number of first crosses. The pairs of breeds share them equally.
-#' @param dominance,dominance_sd The mean and the standard deviation of the degree of dominance. 1 is
-#'   complete dominance, and a positive mean gives heterosis.
+#' @param dominance,dominance_sd The mean and the standard deviation of the degree of dominance. 1
+#'   is complete dominance, and a positive mean gives heterosis.
 #' @param missing_rate The chance that a call is missing. True values come from the complete calls.
 #' @inheritParams fit_bayes
 #' @returns A list:
@@ -42,7 +42,8 @@
 simulate_population <- function(n = 1000, markers = 5000, qtl = min(100, markers), h2 = 0.5,
                                 seed = NULL, ..., chromosomes = min(10, markers), breeds = 1,
                                 fst = 0.15, crossbreds = 0, dominance = 0,
-                                dominance_sd = abs(dominance) / 2, missing_rate = 0, threads = NULL) {
+                                dominance_sd = abs(dominance) / 2, missing_rate = 0,
+                                threads = NULL) {
   check_no_dots(...)
   check_count(n)
   check_count(markers)

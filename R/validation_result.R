@@ -44,14 +44,14 @@ accuracy_of <- function(table) {
 }
 
 summarise_rounds <- function(predictions) {
-  rounds <- lapply(split(as.data.frame(predictions), predictions$round), accuracy_of)
+  rounds <- lapply(split(predictions, predictions$round), accuracy_of)
   rounds <- data.table::rbindlist(rounds)
   data.frame(lapply(rounds, mean), sd = stats::sd(rounds$predictive_ability))
 }
 
 summarise_folds <- function(predictions, folds, results) {
   data.table::rbindlist(fill = TRUE, Map(function(fold, result) {
-    own <- as.data.frame(predictions)[predictions$round == fold$round & predictions$fold == fold$label, ]
+    own <- predictions[predictions$round == fold$round & predictions$fold == fold$label, ]
     figures <- data.frame(round = fold$round, fold = fold$label, accuracy_of(own))
     if (NROW(result$diagnostics) > 0) {
       figures[c("rhat", "ess")] <- list(max(result$diagnostics$rhat), min(result$diagnostics$ess))

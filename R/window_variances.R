@@ -51,7 +51,11 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   ordered <- markers_in_windows(map, by_count = !is.null(markers))
   place <- map[ordered, ]
   chromosome <- data.table::rleid(place$chromosome)
-  part <- if (is.null(markers)) place$position %/% bp else (data.table::rowid(chromosome) - 1) %/% markers
+  part <- if (is.null(markers)) {
+    place$position %/% bp
+  } else {
+    (data.table::rowid(chromosome) - 1) %/% markers
+  }
   window <- data.table::rleid(chromosome, part)
   request <- list(count = max(window), window = replace(rep(-1L, nrow(map)), ordered, window - 1L))
 

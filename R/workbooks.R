@@ -2,7 +2,8 @@ is_workbook <- function(path) {
   grepl("\\.xls[xm]?$", path, ignore.case = TRUE)
 }
 
-# One sheet in the form that split_rows() gives, so that it reads as its text would. A line is a row.
+# One sheet in the form that split_rows() gives, so that it reads as its text would. A line is a
+# row.
 sheet_rows <- function(file, sheet, skip) {
   columns <- lapply(read_sheet(file, sheet), sheet_text, file)
   filled <- Reduce(`|`, lapply(columns, function(x) grepl("\\S", x)), FALSE)

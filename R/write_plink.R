@@ -45,7 +45,10 @@ fam_lines <- function(ids, family, sex, call = caller_env()) {
   if ("0" %in% ids) {
     abort_cubreed("ids", "PLINK takes the ID {.val 0} for a missing one: rename it.", call = call)
   }
-  code <- replace(numeric(length(sex)), !is.na(sex), match(as_sex(sex[!is.na(sex)], "{.arg sex}", call), c("M", "F")))
+  code <- replace(
+    numeric(length(sex)), !is.na(sex),
+    match(as_sex(sex[!is.na(sex)], "{.arg sex}", call), c("M", "F"))
+  )
   paste(id_lines(ids, family, call), 0, 0, code, -9, sep = "\t")
 }
 
@@ -65,5 +68,8 @@ bim_lines <- function(map, call = caller_env()) {
       i = "Change {.code genotypes$map$position} first."
     ), call = call)
   }
-  sprintf("%s\t%s\t0\t%.0f\t%s\t%s", map$chromosome, map$marker, map$position, map$allele, map$other_allele)
+  sprintf(
+    "%s\t%s\t0\t%.0f\t%s\t%s", map$chromosome, map$marker, map$position, map$allele,
+    map$other_allele
+  )
 }

@@ -2,8 +2,8 @@
 #'
 #' Writes a data frame as comma-separated UTF-8 text, under a temporary name until it is complete.
 #'
-#' A spreadsheet takes a cell that begins with `=`, `+`, `-` or `@` for a formula. Any text or column
-#' name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
+#' A spreadsheet takes a cell that begins with `=`, `+`, `-` or `@` for a formula. Any text or
+#' column name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
 #' [read_genotypes()] take off again. Numbers are written as they are, to 15 digits.
 #'
 #' CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
@@ -22,7 +22,8 @@
 write_report <- function(x, path) {
   check_class(x, "data.frame", "a data frame")
   check_string(path)
-  if (ncol(x) == 0 || !all(vapply(x, function(column) is.atomic(column) && is.null(dim(column)), TRUE))) {
+  is_plain <- function(column) is.atomic(column) && is.null(dim(column))
+  if (ncol(x) == 0 || !all(vapply(x, is_plain, TRUE))) {
     abort_argument(x, "a data frame of plain columns", "x", environment())
   }
   write_together(path.expand(path), 8 * prod(dim(x)), list(report_writer(x)))

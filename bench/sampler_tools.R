@@ -21,7 +21,9 @@ simulate <- function(model) {
   herd <- cubreed::simulate_population(size[[1]], size[[2]],
     qtl = min(1000, size[[2]]), h2 = 0.5, seed = 1, missing_rate = 0.01
   )
-  if (!is.null(model$cuts)) herd$phenotypes$y <- ordered(findInterval(herd$phenotypes$y, model$cuts))
+  if (!is.null(model$cuts)) {
+    herd$phenotypes$y <- ordered(findInterval(herd$phenotypes$y, model$cuts))
+  }
   herd
 }
 

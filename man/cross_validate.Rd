@@ -46,9 +46,9 @@ the data and \code{id}; \code{observed}, the record less any offset and its fold
 \code{gebv}; and whether it has a \code{new_level}. With dominance it has the \code{dominance} deviation, and
 in a threshold model the \code{class}.
 \item \code{summary}: for each \code{trait}, the number of \code{records}, the \code{predictive_ability} (the correlation
-of \code{gebv} with \code{observed}, pooled over folds) and the \code{slope} of \code{observed} on \code{gebv}. These are
-means over the repeats, and \code{sd} is the predictive ability's spread among them. With dominance,
-\code{total_ability} is that of \code{gebv + dominance}.
+of \code{gebv} with \code{observed}, pooled over folds) and the \code{slope} of \code{observed} on \code{gebv}. These
+are means over the repeats, and \code{sd} is the predictive ability's spread among them. With
+dominance, \code{total_ability} is that of \code{gebv + dominance}.
 \item \code{folds}: the same for each fold; and for a Bayesian fit, its worst \code{rhat} and \code{ess}. An R-hat
 above 1.1 gives a warning.
 }
@@ -64,7 +64,8 @@ fold. The folds of a Bayesian fit share each pass over the genotypes, as far as 
 
 A held-out record may have a fixed level that the other records lack, as when folds are years
 and year is in the formula; or, in a threshold model, one that they have in an end class alone.
-That level is then taken as the average one, with a warning. Its true effect stays in \code{observed} and lowers the pooled correlation, so read \verb{$folds} too.
+That level is then taken as the average one, with a warning. Its true effect stays in \code{observed}
+and lowers the pooled correlation, so read \verb{$folds} too.
 
 In a threshold model, \code{observed} is the expected liability of the record's class less the fixed
 effects, scaled so that unbiased predictions have a slope near 1.

@@ -25,8 +25,8 @@ filter_genotypes(
 
 \item{min_individual_call_rate}{The least share of the markers that an individual is called at.}
 
-\item{min_hwe_p}{The least p-value in the exact test of Hardy-Weinberg proportions, for hard calls
-of diploids.}
+\item{min_hwe_p}{The least p-value in the exact test of Hardy-Weinberg proportions, for hard
+calls of diploids.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 }

@@ -35,9 +35,9 @@ that can be reached to that of the plan with no limit, closer together at the lo
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 }
 \value{
-A data frame with a \link[=plot.cubreed_frontier]{plot} method, and a row for each limit: \code{max_coancestry}, and the
-plan's \code{coancestry}, \code{merit}, \code{bound}, \code{inbreeding} and number of \code{parents}. Those are \code{NA} for
-a limit that cannot be met. The attribute \code{plans} has the plans.
+A data frame with a \link[=plot.cubreed_frontier]{plot} method, and a row for each limit:
+\code{max_coancestry}, and the plan's \code{coancestry}, \code{merit}, \code{bound}, \code{inbreeding} and number of
+\code{parents}. Those are \code{NA} for a limit that cannot be met. The attribute \code{plans} has the plans.
 }
 \description{
 Plans matings at a range of limits on coancestry, to show what each costs in merit.

@@ -52,8 +52,8 @@ itself. \code{\link[=predict_crosses]{predict_crosses()}} gives the progeny's va
 \section{Markers}{
 
 Markers are matched by name and allele as \link[=rbind.cubreed_genotypes]{rbind()} matches them, and
-further ones are ignored. One that is absent or cannot be matched counts as a missing call, at the
-training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such markers.
+further ones are ignored. One that is absent or cannot be matched counts as a missing call, at
+the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such markers.
 }
 
 \section{Accuracy}{

@@ -21,8 +21,8 @@ predict_crosses(
 \item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
 \item{sires, dams}{The parents' \link{genotypes}, whose markers are matched as in
-\link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with selfing
-on the diagonal.}
+\link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with
+selfing on the diagonal.}
 
 \item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
 

@@ -37,12 +37,12 @@ A batch that counts a marker's other allele is turned round. So is one on the ot
 as T/C for A/G. Where either side does not know its alleles at all, as with a plain matrix, both
 are taken to count the same one.
 
-An A/T or C/G marker has the same letters on both strands, so its own alleles cannot show a change
-of strand. With \code{strand = "auto"} such markers are matched by letter if no other marker has changed
-strand, with a message if any is turned round; and otherwise they cannot be matched.
+An A/T or C/G marker has the same letters on both strands, so its own alleles cannot show a
+change of strand. With \code{strand = "auto"} such markers are matched by letter if no other marker
+has changed strand, with a message if any is turned round; and otherwise they cannot be matched.
 
-Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the very
-same markers at known positions. A message counts all these, and \code{\link[=dropped]{dropped()}} lists them.
+Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the
+very same markers at known positions. A message counts all these, and \code{\link[=dropped]{dropped()}} lists them.
 }
 \examples{
 genotypes <- simulate_population(10, 50, seed = 1)$genotypes

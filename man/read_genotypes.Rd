@@ -37,16 +37,16 @@ read_genotypes(
 
 \item{individuals, markers, chromosomes}{Names of those to keep. The file must have them all.}
 
-\item{map}{The markers' places: a data frame as for \code{\link[=as_genotypes]{as_genotypes()}}, a PLINK .map or .bim, or the
-path of a table with columns such as \code{marker}, \code{chrom}, \code{pos}, \code{ref} and \code{alt}. Its alleles are
-used where the file does not say which is counted.}
+\item{map}{The markers' places: a data frame as for \code{\link[=as_genotypes]{as_genotypes()}}, a PLINK .map or .bim, or
+the path of a table with columns such as \code{marker}, \code{chrom}, \code{pos}, \code{ref} and \code{alt}. Its alleles
+are used where the file does not say which is counted.}
 
 \item{ids}{The IDs of all the file's individuals, in its order, if it has none or repeats them.}
 
 \item{markers_in}{\code{"rows"} or \code{"columns"}.}
 
-\item{coding}{\code{"0/1/2"} for any counts or dosages; \code{"-1/0/1"}; \code{"0/1"} for inbred lines, where 1 is
-a homozygote; or \code{"letters"}.}
+\item{coding}{\code{"0/1/2"} for any counts or dosages; \code{"-1/0/1"}; \code{"0/1"} for inbred lines, where 1
+is a homozygote; or \code{"letters"}.}
 
 \item{ploidy}{By default that of the calls in the first lines, or 2 for a table of numbers.}
 
@@ -79,43 +79,49 @@ allele that each marker counts. Text files may be gzipped, and have any line end
 }
 \section{Formats}{
 
-The format is told from the file's first lines, unless \code{format} names it.\tabular{llll}{
-   \code{format} \tab Files \tab The counted allele \tab Further options \cr
-   \code{"bed"} \tab PLINK .bed, .bim and .fam \tab the first in the .bim \tab \code{family_sep}, \code{trust_fam} \cr
-   \code{"ped"} \tab PLINK .ped and .map \tab the last in the alphabet \tab \code{family_sep} \cr
-   \code{"raw"} \tab PLINK .raw \tab the one in the column's name \tab \code{family_sep} \cr
-   \code{"vcf"} \tab VCF \tab ALT \tab \code{field}, \code{ploidy}, \code{ids} \cr
-   \code{"hapmap"} \tab HapMap, one letter a call or several \tab the second in \code{alleles} \tab \code{ids} \cr
-   \code{"illumina"} \tab FinalReport, long or matrix \tab B, or the last in the alphabet \tab \code{strand}, \code{ids} \cr
-   \code{"dart"} \tab DArT, one row or two; SilicoDArT; DArTag doses \tab the SNP allele; presence; REF \tab \code{ploidy}, \code{ids} \cr
-   \code{"blupf90"} \tab an ID and a string of digits, with 5 missing \tab not named \tab  \cr
-   \code{"alphagenes"} \tab an ID and counts, with 9 missing \tab not named \tab  \cr
-   \code{"gensel"} \tab a header, and -10, 0 and 10 \tab not named: the one at 10 \tab  \cr
-   \code{"table"} \tab any other table of numbers or letters \tab see below \tab \code{markers_in}, \code{coding}, \code{ploidy}, \code{ids}, \code{sep}, \code{skip} \cr
+The format is told from the file's first lines, unless \code{format} names it.\tabular{lll}{
+   \code{format} \tab Files \tab The counted allele \cr
+   \code{"bed"} \tab PLINK .bed, .bim and .fam \tab the first in the .bim \cr
+   \code{"ped"} \tab PLINK .ped and .map \tab the last in the alphabet \cr
+   \code{"raw"} \tab PLINK .raw \tab the one in the column's name \cr
+   \code{"vcf"} \tab VCF, of any ploidy \tab ALT \cr
+   \code{"hapmap"} \tab HapMap, with one letter a call or several \tab the second in \code{alleles} \cr
+   \code{"illumina"} \tab FinalReport, long or matrix \tab B, or the last in the alphabet \cr
+   \code{"dart"} \tab DArT SNPs, in one row or two \tab the SNP allele \cr
+    \tab SilicoDArT \tab presence \cr
+    \tab DArTag doses \tab REF \cr
+   \code{"blupf90"} \tab an ID and a string of digits, with 5 missing \tab not named \cr
+   \code{"alphagenes"} \tab an ID and counts, with 9 missing \tab not named \cr
+   \code{"gensel"} \tab a header, and -10, 0 and 10 \tab not named: the one at 10 \cr
+   \code{"table"} \tab any other table of numbers or letters \tab see below \cr
 }
 
 
+An option that does not apply to the format is an error.
+
 In a VCF, a marker with no ID is named as in \code{1:2500}, FILTER is not applied, and a haploid call
 among diploids counts as a homozygote, as in PLINK. Where a HapMap
-file's \code{alleles} disagree with its calls, the calls are followed, with a message. DArTag's clone names are taken from the row
-above the header. SilicoDArT is read as haploid. Files with no marker names take those of \code{map},
-in its order, or else \code{marker_1} and so on.
+file's \code{alleles} disagree with its calls, the calls are followed, with a message. DArTag's clone
+names are taken from the row above the header. SilicoDArT is read as haploid. Files with no
+marker names take those of \code{map}, in its order, or else \code{marker_1} and so on.
 }
 
 \section{Tables}{
 
-A table has names in its header and first column, and may have a title above them. Its markers are
-in rows if it has columns such as \code{chrom} and \code{pos}; otherwise its first cell (\code{marker}, \code{id}),
-its names or \code{map} may settle that. Numbers are counts or dosages, from 0 to \code{ploidy} or from -1
-to 1. Letters are calls such as \code{AG}, \code{A/G}, \code{AAAG} or IUPAC's \code{R}. They count \code{ALT} if there is
-such a column, and otherwise B or the allele that is last in the alphabet. \code{NA}, \code{.}, \code{-}, \code{NN} and
-an empty cell are missing. What the file does not settle is an error that names the argument.
+A table has names in its header and first column, and may have a title above them. Its markers
+are in rows if it has columns such as \code{chrom} and \code{pos}; otherwise its first cell (\code{marker},
+\code{id}), its names or \code{map} may settle that. Numbers are counts or dosages, from 0 to \code{ploidy} or
+from -1 to 1. Letters are calls such as \code{AG}, \code{A/G}, \code{AAAG} or IUPAC's \code{R}. They count \code{ALT} if
+there is such a column, and otherwise B or the allele that is last in the alphabet. \code{NA}, \code{.},
+\code{-}, \code{NN} and an empty cell are missing. What the file does not settle is an error that names the
+argument.
 }
 
 \section{What is left out}{
 
 A marker with more than two alleles, or in a VCF without the \code{field}, is left out. A call that is
-half missing, or of another ploidy, is missing. A message counts these, and \code{\link[=dropped]{dropped()}} lists them.
+half missing, or of another ploidy, is missing. A message counts these, and \code{\link[=dropped]{dropped()}} lists
+them.
 }
 
 \section{Limits}{
@@ -129,8 +135,8 @@ formats cannot show that whole lines are lost from their end.
 }
 
 \examples{
-herd <- read_genotypes(system.file("extdata", "herd.bed", package = "cubreed"), chromosomes = 1:2)
-herd
+bed <- system.file("extdata", "herd.bed", package = "cubreed")
+read_genotypes(bed, chromosomes = 1:2)
 
 path <- tempfile(fileext = ".csv")
 writeLines(c("marker,chrom,pos,007,008", "snp1,1,500,AG,GG", "snp2,1,900,CC,--"), path)

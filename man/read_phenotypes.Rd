@@ -51,8 +51,8 @@ A data frame with a row for each record in the file.
 }
 \description{
 Reads an Excel sheet, or delimited text as saved by a spreadsheet, R or another breeding
-program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be read whole gives an
-error with the line and the cause.
+program, into a data frame. IDs keep their spelling and rows their order. A file that cannot be
+read whole gives an error with the line and the cause.
 }
 \section{Layout}{
 

@@ -13,13 +13,13 @@ run_command(arguments = commandArgs(TRUE))
 The exit status, invisibly: 0 for success, 1 for a failure, and 2 for wrong usage.
 }
 \description{
-The script \code{exec/cubreed} passes its arguments to this function. It has five commands, each with its
-own \code{--help}:
+The script \code{exec/cubreed} passes its arguments to this function. It has five commands, each with
+its own \code{--help}:
 }
 \details{
 \tabular{lll}{
    Command \tab Does \tab Writes \cr
-   \code{fit} \tab \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}} \tab \code{OUT.fit.rds}, and a CSV for each table, such as \code{OUT.breeding_values.csv} \cr
+   \code{fit} \tab \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}} \tab \code{OUT.fit.rds}, \code{OUT.breeding_values.csv} and so on \cr
    \code{predict} \tab \link[=predict.cubreed_fit]{predict()} \tab the CSV file \code{OUT} \cr
    \code{grm} \tab \code{\link[=write_grm]{write_grm()}} \tab \code{OUT.grm.bin}, \code{OUT.grm.N.bin} and \code{OUT.grm.id} \cr
    \code{mate} \tab \code{\link[=plan_matings]{plan_matings()}} \tab \code{OUT.matings.csv} and \code{OUT.contributions.csv} \cr
@@ -28,8 +28,8 @@ own \code{--help}:
 
 
 Only help and the version go to standard output; everything else goes to standard error. Outputs
-replace those of the same name, except for \code{gensel}, and get their names only when all are complete.
-CSV files are written as by \code{\link[=write_report]{write_report()}}.
+replace those of the same name, except for \code{gensel}, and get their names only when all are
+complete. CSV files are written as by \code{\link[=write_report]{write_report()}}.
 
 To put the script on the PATH, link to it from a folder that is there:
 

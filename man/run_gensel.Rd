@@ -42,26 +42,30 @@ version 4.58R and from users' job scripts.
 }
 \section{Keywords}{
 
-Each line has a keyword, in any letter case, and its value; \verb{//} and \verb{#} start a comment. Relative
-paths start from the job's folder.\tabular{ll}{
-   Group \tab Keywords \cr
-   Files \tab \code{markerFileName}; \code{phenotypeFileName} or \code{trainPhenotypeFileName}; \code{testPhenotypeFileName}; \code{mapOrderFileName}; \code{includeFileName} and \code{excludeFileName}, which list markers \cr
-   Model \tab \verb{analysisType Bayes}; \code{bayesType} (BayesA, BayesB, BayesC or BayesCPi); \code{probFixed}; \code{varGenotypic}; \code{varResidual}; \code{degreesFreedomEffectVar} (4); \code{nuRes} (10); \code{findScale}; \code{isCategorical} \cr
-   Chain \tab \code{chainLength}, which includes \code{burnin}; \code{seed} (1234); \code{plotPosteriors} \cr
-   Map \tab \code{linkageMap}; \code{addMapInfoToMarkers}; \code{windowBV}, for windows of 1 Mb; or else \code{windowWidth}, in markers \cr
+Each line has a keyword, in any letter case, and its value; \verb{//} and \verb{#} start a comment.
+Relative paths start from the job's folder.
+\itemize{
+\item Files: \code{markerFileName}; \code{phenotypeFileName} or \code{trainPhenotypeFileName};
+\code{testPhenotypeFileName}; \code{mapOrderFileName}; and \code{includeFileName} and \code{excludeFileName}, which
+list markers.
+\item Model: \verb{analysisType Bayes}; \code{bayesType} (BayesA, BayesB, BayesC or BayesCPi); \code{probFixed};
+\code{varGenotypic}; \code{varResidual}; \code{degreesFreedomEffectVar} (4); \code{nuRes} (10); \code{findScale};
+\code{isCategorical}.
+\item Chain: \code{chainLength}, which includes \code{burnin}; \code{seed} (1234); \code{plotPosteriors}.
+\item Map: \code{linkageMap}; \code{addMapInfoToMarkers}; and \code{windowBV}, for windows of 1 Mb, or else
+\code{windowWidth}, in markers.
 }
 
-
 \code{outputFreq}, \code{numMHIter}, \code{mcmcSamples}, \code{modelSequence} and \code{outputMarkerHeaderName} change no
-estimate here. A warning names any keyword that has no effect. Any other keyword or model, such as
-\code{includeRange} or BayesCCSub, is an error that names it.
+estimate here. A warning names any keyword that has no effect. Any other keyword or model, such
+as \code{includeRange} or BayesCCSub, is an error that names it.
 
 As in GenSel, the markers' prior variance is \verb{varGenotypic / ((1 - probFixed) * sum(2pq))}. In
 BayesCPi that holds at each value of \code{probFixed}: see \code{\link[=bayes_c]{bayes_c()}}.
 
-In a file of records, the first column is the ID and the second the trait. Of the others, one whose
-name ends in \code{$} is a factor, one that ends in \verb{#} is passed over, \code{rinverse} holds weights, and any
-other is a covariate. \code{.} and \code{NA} are missing.
+In a file of records, the first column is the ID and the second the trait. Of the others, one
+whose name ends in \code{$} is a factor, one that ends in \verb{#} is passed over, \code{rinverse} holds
+weights, and any other is a covariate. \code{.} and \code{NA} are missing.
 }
 
 \section{Results}{
@@ -72,7 +76,7 @@ byte.\tabular{lll}{
    File \tab Contents \tab Written as \code{NA}, as their definition is not known \cr
    \code{.out} \tab counts, options, variances and the time \tab  \cr
    \code{.mrkRes} \tab markers \tab \code{EffectVar}, \code{WindowFreq}, \code{shrink} \cr
-   \code{.ghatREL} \tab animals with training or test records; \code{gHat} averages 0 over the first \tab \code{meanBias#} \cr
+   \code{.ghatREL} \tab training and test animals; \code{gHat} averages 0 in training \tab \code{meanBias#} \cr
    \code{.cgrRes} \tab fixed effects, as contrasts with each factor's first level \tab  \cr
    \code{.winQTL} \tab any windows, by their share of the variance \tab \code{var(ghat)}, \code{corr}, \code{regr} \cr
    \code{.posteriors.pdf} \tab with \code{plotPosteriors}, the traces \tab  \cr
@@ -83,7 +87,9 @@ byte.\tabular{lll}{
 herd <- simulate_population(200, 100, seed = 1)
 folder <- tempfile()
 dir.create(folder)
-save <- function(x, name) write.table(x, file.path(folder, name), quote = FALSE, row.names = FALSE)
+save <- function(x, name) {
+  write.table(x, file.path(folder, name), quote = FALSE, row.names = FALSE)
+}
 save(data.frame(id = herd$phenotypes$id, 10 * as.matrix(herd$genotypes) - 10), "markers.txt")
 save(setNames(herd$phenotypes[c("id", "y", "sex")], c("id", "y", "sex$")), "records.txt")
 writeLines(con = file.path(folder, "job.inp"), c(

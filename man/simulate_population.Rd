@@ -42,8 +42,8 @@ simulate_population(
 
 \item{crossbreds}{The number of first crosses. The pairs of breeds share them equally.}
 
-\item{dominance, dominance_sd}{The mean and the standard deviation of the degree of dominance. 1 is
-complete dominance, and a positive mean gives heterosis.}
+\item{dominance, dominance_sd}{The mean and the standard deviation of the degree of dominance. 1
+is complete dominance, and a positive mean gives heterosis.}
 
 \item{missing_rate}{The chance that a call is missing. True values come from the complete calls.}
 

@@ -18,8 +18,8 @@ The path, invisibly.
 Writes a data frame as comma-separated UTF-8 text, under a temporary name until it is complete.
 }
 \details{
-A spreadsheet takes a cell that begins with \code{=}, \code{+}, \code{-} or \code{@} for a formula. Any text or column
-name that begins so is written with an apostrophe before it, which \code{\link[=read_phenotypes]{read_phenotypes()}} and
+A spreadsheet takes a cell that begins with \code{=}, \code{+}, \code{-} or \code{@} for a formula. Any text or
+column name that begins so is written with an apostrophe before it, which \code{\link[=read_phenotypes]{read_phenotypes()}} and
 \code{\link[=read_genotypes]{read_genotypes()}} take off again. Numbers are written as they are, to 15 digits.
 
 CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that

@@ -74,7 +74,8 @@ compare <- function(case) {
   case$residual <- c(case$residual, 0.5)[[1]]
   records <- case$data$records[match(case$data$genotypes$ids, case$data$records$id), ]
   continuous <- is.numeric(records[[case$trait]])
-  ours <- fit_bayes(stats::reformulate(c("1", case$fixed), case$trait), records, case$data$genotypes,
+  ours <- fit_bayes(stats::reformulate(c("1", case$fixed), case$trait), records,
+    case$data$genotypes,
     prior = case$prior, dominance = case$dominance, iterations = iterations, burn_in = burn_in,
     residual = variance_prior(if (continuous) case$residual), chains = 2, seed = 1, device = device,
     progress = FALSE
@@ -93,7 +94,10 @@ compare <- function(case) {
 }
 
 results <- do.call(rbind, lapply(cases, compare))
-cat("The correlation of GEBVs, and cubreed's figures over those of BGLR", format(packageVersion("BGLR")), "\n")
+cat(
+  "The correlation of GEBVs, and cubreed's figures over those of BGLR",
+  format(packageVersion("BGLR")), "\n"
+)
 print(results, digits = 4)
 agrees <- all(results$correlation >= lowest_correlation, abs(results[-1] - 1) <= widest_gap)
 cat(if (agrees) "They agree.\n" else "THEY DO NOT AGREE.\n")

@@ -85,7 +85,9 @@ case_ranks <- function(case, trial) {
     device = device, progress = FALSE
   ))
   do.call(rbind, Map(function(truth, trait) {
-    sampled <- c(traces_of(fit, trait), describe_effects(stored_effects(fit, trait), trial, truth$y))
+    sampled <- c(
+      traces_of(fit, trait), describe_effects(stored_effects(fit, trait), trial, truth$y)
+    )
     true <- c(truth$parameters, describe_effects(cbind(truth$effects), trial, truth$y))
     checked <- intersect(names(sampled), names(true))
     unlist(Map(rank_among, true[checked], sampled[checked]))
@@ -104,11 +106,16 @@ scores <- lapply(names(cases), function(name) {
   set.seed(sum(utf8ToInt(name)))
   z <- departures(case_ranks(cases[[name]], trial))
   worst <- which.max(abs(z))
-  cat(sprintf("%-28s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)))
+  cat(sprintf(
+    "%-28s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)
+  ))
   z
 })
 scores <- unlist(scores)
 limit <- stats::qnorm(1 - false_alarms / 2 / length(scores))
 passed <- all(abs(scores) < limit)
-cat(sprintf("%s: %d checks, with a limit of %.2f.\n", if (passed) "Calibrated" else "NOT CALIBRATED", length(scores), limit))
+cat(sprintf(
+  "%s: %d checks, with a limit of %.2f.\n", if (passed) "Calibrated" else "NOT CALIBRATED",
+  length(scores), limit
+))
 quit(status = if (passed) 0 else 3)

@@ -68,7 +68,8 @@ mixed_herd <- function(n = 150, markers = 60, seed = 1) {
   y <- herd$phenotypes$y
   herd$phenotypes <- data.frame(herd$phenotypes,
     age = stats::rnorm(n, 50, 5), pen = sample(letters[1:6], n, replace = TRUE),
-    fat = replace(10 + y + stats::rnorm(n), sample(n, n %/% 4), NA), sick = y + stats::rnorm(n) > 0.4,
+    fat = replace(10 + y + stats::rnorm(n), sample(n, n %/% 4), NA),
+    sick = y + stats::rnorm(n) > 0.4,
     score = cut(y + stats::rnorm(n), c(-Inf, -1, 0, 1, Inf), letters[1:4], ordered_result = TRUE)
   )
   herd
@@ -87,7 +88,11 @@ stored_effects <- function(fit, trait = 1) {
     replace(numeric(loci), present, values)
   }
   draws <- matrix(vapply(predictor$draws, decode, numeric(loci)), loci) * predictor$draw_scale
-  if (loci == markers) draws else draws + outer(seq_len(loci) > markers, predictor$dominance$direction)
+  if (loci == markers) {
+    draws
+  } else {
+    draws + outer(seq_len(loci) > markers, predictor$dominance$direction)
+  }
 }
 
 traces_of <- function(fit, trait = 1) {

@@ -1,12 +1,15 @@
 # Writers of every text format, from the formats' own descriptions. Each takes a panel and gives
-# the file's lines. `arguments` are what reading it needs, and `knows` the map's columns that it keeps.
+# the file's lines. `arguments` are what reading it needs, and `knows` the map's columns that it
+# keeps.
 
 # Counts, with a `map` of alleles that are never A/T or C/G.
 random_panel <- function(seed, ploidy = 2) {
   withr::local_seed(seed)
   counts <- random_counts(sample(4:70, 1), sample(8:70, 1), 0.1, ploidy, seed)
   counts[1:2, ] <- c(0, ploidy)
-  rownames(counts) <- sample(c("007", "1E5", "123456789012345678", "é-1", paste0("x", 1:70)), nrow(counts))
+  rownames(counts) <- sample(
+    c("007", "1E5", "123456789012345678", "é-1", paste0("x", 1:70)), nrow(counts)
+  )
   colnames(counts) <- paste0("BTA_", seq_len(ncol(counts)), ".1")
   pairs <- matrix(c("A", "C", "G", "A", "T", "C", "G", "T"), 2)[, sample(4, ncol(counts), TRUE)]
   list(counts = counts, ploidy = ploidy, map = new_map(
@@ -16,9 +19,11 @@ random_panel <- function(seed, ploidy = 2) {
 }
 
 # A matrix of text, with markers in rows.
-spell_calls <- function(panel, missing, joint = "", alleles = panel$map[c("allele", "other_allele")]) {
+spell_calls <- function(panel, missing, joint = "", alleles = panel$map[4:5]) {
   counts <- t(panel$counts)
-  letters <- lapply(seq_len(panel$ploidy), function(k) ifelse(counts >= k, alleles[[1]], alleles[[2]]))
+  letters <- lapply(
+    seq_len(panel$ploidy), function(k) ifelse(counts >= k, alleles[[1]], alleles[[2]])
+  )
   calls <- matrix(do.call(paste, c(letters, sep = joint)), nrow(counts))
   replace(calls, is.na(counts), missing)
 }
@@ -35,17 +40,24 @@ place_cells <- function(map) {
   cbind(map$chromosome, sprintf("%.0f", map$position))
 }
 
-vcf_lines <- function(panel, format = "GT", calls = spell_calls(panel, "./.", "/", list("1", "0"))) {
+vcf_lines <- function(panel, format = "GT",
+                      calls = spell_calls(panel, "./.", "/", list("1", "0"))) {
   fixed <- c("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
   map <- panel$map
   c(
     "##fileformat=VCFv4.2", paste(c(fixed, rownames(panel$counts)), collapse = "\t"),
-    join_cells("\t", place_cells(map), map$marker, map$other_allele, map$allele, ".", "PASS", ".", format, calls)
+    join_cells(
+      "\t", place_cells(map), map$marker, map$other_allele, map$allele, ".", "PASS", ".", format,
+      calls
+    )
   )
 }
 
 hapmap_lines <- function(panel, calls = spell_calls(panel, "NN")) {
-  fixed <- c("rs#", "alleles", "chrom", "pos", "strand", "assembly#", "center", "protLSID", "assayLSID", "panel", "QCcode")
+  fixed <- c(
+    "rs#", "alleles", "chrom", "pos", "strand", "assembly#", "center", "protLSID", "assayLSID",
+    "panel", "QCcode"
+  )
   map <- panel$map
   c(
     paste(c(fixed, rownames(panel$counts)), collapse = "\t"),
@@ -64,7 +76,10 @@ long_report_lines <- function(panel) {
   calls <- c(spell_calls(panel, "-,-", ","))
   c(
     illumina_header(panel, ","), "SNP Name,Sample ID,Allele1 - Top,Allele2 - Top,GC Score",
-    paste(colnames(panel$counts), rep(rownames(panel$counts), each = ncol(panel$counts)), calls, 0.9, sep = ",")
+    paste(
+      colnames(panel$counts), rep(rownames(panel$counts), each = ncol(panel$counts)), calls, 0.9,
+      sep = ","
+    )
   )
 }
 
@@ -94,7 +109,9 @@ text_formats <- list(
     vcf_lines(panel, "GT:DP", matrix(paste0(calls, ":12"), nrow(calls)))
   }),
   "VCF of dosages" = list(lines = function(panel) {
-    vcf_lines(panel, "DP:DS", matrix(paste0("7:", spell_numbers(t(panel$counts), ".")), ncol(panel$counts)))
+    vcf_lines(
+      panel, "DP:DS", matrix(paste0("7:", spell_numbers(t(panel$counts), ".")), ncol(panel$counts))
+    )
   }),
   hapmap = list(lines = hapmap_lines),
   "one-letter HapMap" = list(lines = function(panel) {
@@ -106,7 +123,10 @@ text_formats <- list(
     join_cells("\t", "fam", rownames(panel$counts), "0 0 1 -9", t(spell_calls(panel, "0 0", " ")))
   }),
   raw = list(knows = "allele", lines = function(panel) {
-    names <- list(paste("fam", rownames(panel$counts), "0 0 1 -9"), paste0(panel$map$marker, "_", panel$map$allele))
+    names <- list(
+      paste("fam", rownames(panel$counts), "0 0 1 -9"),
+      paste0(panel$map$marker, "_", panel$map$allele)
+    )
     table_lines("FID IID PAT MAT SEX PHENOTYPE", spell_numbers(panel$counts), names, " ")
   }),
   "long FinalReport" = list(needs_map = TRUE, lines = long_report_lines),
@@ -114,10 +134,16 @@ text_formats <- list(
     calls <- matrix(paste0(spell_calls(panel, "--"), "|0.87"), ncol(panel$counts))
     c(illumina_header(panel), table_lines("", calls, rev(dimnames(panel$counts)), "\t"))
   }),
-  "two-row DArT" = list(knows = c("allele", "other_allele"), lines = function(panel) dart_lines(panel, TRUE)),
-  "one-row DArT" = list(knows = c("allele", "other_allele"), lines = function(panel) dart_lines(panel, FALSE)),
+  "two-row DArT" = list(
+    knows = c("allele", "other_allele"), lines = function(panel) dart_lines(panel, TRUE)
+  ),
+  "one-row DArT" = list(
+    knows = c("allele", "other_allele"), lines = function(panel) dart_lines(panel, FALSE)
+  ),
   blupf90 = list(needs_map = TRUE, lines = function(panel) {
-    paste0(" ", format(rownames(panel$counts)), " ", join_cells("", spell_numbers(panel$counts, "5")))
+    paste0(
+      " ", format(rownames(panel$counts)), " ", join_cells("", spell_numbers(panel$counts, "5"))
+    )
   }),
   alphagenes = list(needs_map = TRUE, lines = function(panel) {
     join_cells(" ", rownames(panel$counts), spell_numbers(panel$counts, "9"), "")
@@ -132,7 +158,10 @@ text_formats <- list(
     table_lines("SNP", spell_numbers(t(panel$counts) - 1), rev(dimnames(panel$counts)), "\t")
   }),
   "table of letters" = list(lines = function(panel) {
-    cells <- cbind(place_cells(panel$map), panel$map$other_allele, panel$map$allele, spell_calls(panel, "NA", "/"))
+    cells <- cbind(
+      place_cells(panel$map), panel$map$other_allele, panel$map$allele,
+      spell_calls(panel, "NA", "/")
+    )
     table_lines("Marker,Chrom,Position,REF,ALT", cells, rev(dimnames(panel$counts)))
   })
 )

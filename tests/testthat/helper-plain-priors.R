@@ -1,8 +1,8 @@
 # The marker priors for the plain sampler (helper-plain-sampler.R), from their densities.
 #
 # A `set` of effects has its `prior`, its centred columns `x`, their `sum_of_variances`, and the
-# positions of its `first_locus` and `first_parameter` in the random streams. Its state `own` has the
-# effects `a`, the `scale` and the `shares`.
+# positions of its `first_locus` and `first_parameter` in the random streams. Its state `own` has
+# the effects `a`, the `scale` and the `shares`.
 
 plain_ratios <- function(set) {
   set$prior$classes / max(set$prior$classes)
@@ -57,7 +57,11 @@ plain_set_parameters <- function(own, set, stream) {
   prior <- set$prior
   a <- own$a[own$a != 0]
   variance <- plain_locus_variances(own, set, which(own$a != 0), stream, "locus_total")
-  class <- if (prior$own_variances) rep(2, length(a)) else match(variance, own$scale * plain_ratios(set))
+  class <- if (prior$own_variances) {
+    rep(2, length(a))
+  } else {
+    match(variance, own$scale * plain_ratios(set))
+  }
   counts <- tabulate(class, length(own$shares))
   counts[[1]] <- sum(colSums(set$x^2) > 0) - length(a)
   standard <- a / sqrt(plain_ratios(set)[class])

@@ -2,8 +2,8 @@
 # on dense matrices with a row for each record. It shares only its random numbers with the package.
 #
 # `case` has `y` (numbers, or an ordered factor), its `offset`, weights `w`, `covariates` (the model
-# matrix less its intercept), `groups` (factors), the `sets` of helper-plain-priors.R, and the priors
-# `residual` and `random`. The result has a list for each iteration.
+# matrix less its intercept), `groups` (factors), the `sets` of helper-plain-priors.R, and the
+# priors `residual` and `random`. The result has a list for each iteration.
 plain_chain <- function(case, key, chain, iterations) {
   stream <- function(purpose, index) random_stream(key, chain, iteration, purpose, index)
   iteration <- 0
@@ -11,7 +11,9 @@ plain_chain <- function(case, key, chain, iterations) {
   now <- plain_start(case, stream)
   draws <- vector("list", iterations)
   for (iteration in seq_len(iterations) - 1) {
-    if (is.factor(case$y)) now <- plain_liabilities(plain_thresholds(now, case, stream), case, stream)
+    if (is.factor(case$y)) {
+      now <- plain_liabilities(plain_thresholds(now, case, stream), case, stream)
+    }
     now <- plain_fixed_effects(now, case, stream)
     for (k in seq_along(case$groups)) now <- plain_random_term(now, case, stream, k)
     for (k in seq_along(case$sets)) now <- plain_markers(now, case, stream, k)
@@ -39,7 +41,11 @@ plain_start <- function(case, stream) {
     residual = near(case$residual, 0),
     random = unlist(Map(near, case$random, case$first_random + seq_along(case$random) - 1))
   )
-  if (is.factor(case$y)) plain_liability_start(now, case) else c(now, list(e = case$y - case$offset))
+  if (is.factor(case$y)) {
+    plain_liability_start(now, case)
+  } else {
+    c(now, list(e = case$y - case$offset))
+  }
 }
 
 # Least squares on the classes' normal scores, which are spread as at a heritability of a half.
@@ -78,7 +84,9 @@ plain_thresholds <- function(now, case, stream) {
 plain_liabilities <- function(now, case, stream) {
   u <- stream("liability", case$place - 1)$uniform()
   mean <- now$liability - now$e
-  now$e <- with(plain_limits(now, case, now$cuts), stats::qnorm(low + u * (high - low))) / sqrt(case$w)
+  now$e <- with(
+    plain_limits(now, case, now$cuts), stats::qnorm(low + u * (high - low))
+  ) / sqrt(case$w)
   now$liability <- mean + now$e
   now
 }

@@ -15,24 +15,35 @@ run <- function(...) {
 test_that("fit, predict, grm and mate make a pipeline", {
   fitted <- run(
     "fit", inputs, "--formula", "cbind(y, fat) ~ sex", "--out", at("a"), "--model", "bayesb",
-    "--prob-zero=0.9", "--iterations", "30", "--chains", "2", "--seed", "1", "--weights", "age", "--min-maf", "0.1"
+    "--prob-zero=0.9", "--iterations", "30", "--chains", "2", "--seed", "1", "--weights", "age",
+    "--min-maf", "0.1"
   )
   expect_identical(fitted$status, 0L)
   expect_match(fitted$said, "left out.*Warning.*not converged.*<BayesB fit>")
   kept <- quietly(filter_genotypes(herd$genotypes, 0.1))
   records <- read_phenotypes(at("records.csv"))
-  expected <- short_fit(cbind(y, fat) ~ sex, records, kept, prior = bayes_b(0.9), iterations = 30, weights = age)
+  expected <- short_fit(
+    cbind(y, fat) ~ sex, records, kept, prior = bayes_b(0.9), iterations = 30, weights = age
+  )
   expect_identical(readRDS(at("a.fit.rds"))$tables, expected$tables)
   expect_equal(read_phenotypes(at("a.breeding_values.csv")), breeding_values(expected))
-  expect_identical(read_phenotypes(at("a.dropped_genotypes.csv"))$marker, dropped(kept)$marker)
+  expect_identical(
+    read_phenotypes(at("a.dropped_genotypes.csv"), "marker")$marker, dropped(kept)$marker
+  )
 
-  expect_identical(run("predict", "--fit", at("a.fit.rds"), inputs[-(3:4)], "--out", at("p.csv")), list(status = 0L, said = ""))
+  expect_identical(
+    run("predict", "--fit", at("a.fit.rds"), inputs[-(3:4)], "--out", at("p.csv")),
+    list(status = 0L, said = "")
+  )
   expect_equal(read_phenotypes(at("p.csv"))$gebv, breeding_values(expected)$gebv)
   expect_identical(run("grm", inputs[-(3:4)], "--out", at("g"))$status, 0L)
   expect_equal(c(read_grm(at("g"))), c(grm(herd$genotypes)), tolerance = 1e-6)
 
   mate <- function(...) {
-    run("mate", "--candidates", at("p.csv"), "--index", "y=2,fat=-1", "--grm", at("g"), "--matings", "10", "--delta-f", "0.05", "--seed", "1", "--device", "cpu", "--out", at("m"), ...)
+    run(
+      "mate", "--candidates", at("p.csv"), "--index", "y=2,fat=-1", "--grm", at("g"), "--matings",
+      "10", "--delta-f", "0.05", "--seed", "1", "--device", "cpu", "--out", at("m"), ...
+    )
   }
   expect_match(mate()$said, "--details.*--plants")
   expect_identical(mate("--details", at("records.csv"), "--quiet"), list(status = 0L, said = ""))
@@ -58,7 +69,9 @@ test_that("wrong usage gives status 2, and a failure 1, with the cause and no ou
   fails(2L, "no use for.*--seed", fit, "y ~ 1", "--model", "GBLUP", "--seed", "1")
   fails(1L, "milk", fit, "milk ~ 1")
   fails(1L, "`--burn-in`", fit, "y ~ 1", "--iterations", "5", "--burn-in", "9")
-  fails(1L, "not a saved fit", "predict", "--fit", at("records.csv"), inputs[1:2], "--out", at("none"))
+  fails(
+    1L, "not a saved fit", "predict", "--fit", at("records.csv"), inputs[1:2], "--out", at("none")
+  )
   fails(1L, "does not exist", "grm", inputs[1:2], "--out", at("no/folder"))
   fails(1L, "job.inp", "gensel", at("job.inp"))
   expect_length(list.files(folder, "^none|part$"), 0)
@@ -75,8 +88,13 @@ test_that("the script keeps standard output for help, and exits with the status"
   help <- shell("mate", "--help")
   expect_identical(help[-2], list(status = 0L, err = character()))
   expect_match(help$out, "--delta-f", all = FALSE)
-  done <- shell("fit", inputs, "--formula", "y ~ sex", "--model", "gblup", "--encoding=latin1", "--out", at("s"))
+  done <- shell(
+    "fit", inputs, "--formula", "y ~ sex", "--model", "gblup", "--encoding=latin1", "--out", at("s")
+  )
   expect_identical(done[-3], list(status = 0L, out = character()))
   expect_match(done$err, "GBLUP", all = FALSE)
-  expect_identical(shell("grm", "--genotypes", at("absent"), "--out", at("s"))[-3], list(status = 1L, out = character()))
+  expect_identical(
+    shell("grm", "--genotypes", at("absent"), "--out", at("s"))[-3],
+    list(status = 1L, out = character())
+  )
 })

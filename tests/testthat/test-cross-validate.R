@@ -21,7 +21,9 @@ for (device in c("cpu", "cuda")) {
     values <- breeding_values(alone)
     expect_identical(found$id, records$id)
     expect_equal(found$observed[found$fold == "y"], held$y - fixed, tolerance = 1e-6)
-    expect_equal(found$gebv[found$fold == "y"], values$gebv[match(held$id, values$id)], tolerance = 1e-6)
+    expect_equal(
+      found$gebv[found$fold == "y"], values$gebv[match(held$id, values$id)], tolerance = 1e-6
+    )
   })
 
   test_that(paste("nothing from a held-out record reaches its Bayesian fold on", device), {
@@ -43,7 +45,9 @@ for (device in c("cpu", "cuda")) {
   })
 
   test_that(paste("batches of folds do not change a bit on", device), {
-    run <- function() validate(bayes(y ~ sex + (1 | pen)), 3, repeats = 2, device = local_device(device))
+    run <- function() {
+      validate(bayes(y ~ sex + (1 | pen)), 3, repeats = 2, device = local_device(device))
+    }
     expect_identical(withr::with_options(list(cubreed.batch = 2), run()), run())
   })
 }
@@ -54,7 +58,9 @@ test_that("a Bayesian fold agrees with the fit to the other records", {
   alone <- bayes(data = records[records$family != "y", ], iterations = 4000)
   values <- breeding_values(alone)
   fixed <- c(stats::model.matrix(~ sex + age, held) %*% coef(alone))
-  expect_equal(found$gebv[found$fold == "y"], values$gebv[match(held$id, values$id)], tolerance = 0.06)
+  expect_equal(
+    found$gebv[found$fold == "y"], values$gebv[match(held$id, values$id)], tolerance = 0.06
+  )
   expect_equal(found$observed[found$fold == "y"], held$y - fixed, tolerance = 0.02)
 })
 
@@ -120,7 +126,9 @@ test_that("so is a cell of an interaction, however it is written", {
 })
 
 test_that("so is a level that has one end class outside the fold", {
-  data <- transform(records, group = ifelse(id %in% id[c(which(sick)[1], which(!sick)[1:5])], "few", sex))
+  data <- transform(
+    records, group = ifelse(id %in% id[c(which(sick)[1], which(!sick)[1:5])], "few", sex)
+  )
   lone <- ifelse(data$id == data$id[data$sick][[1]], 1, NA)
   fit <- bayes(sick ~ group, data, iterations = 3000)
   expect_warning(found <- suppressMessages(validate(fit, lone))$predictions, "average")
@@ -129,7 +137,9 @@ test_that("so is a level that has one end class outside the fold", {
 
 test_that("dates can label folds, and short chains give a warning", {
   dates <- as.Date("2020-01-01") + match(records$family, letters)
-  expect_warning(found <- cross_validate(bayes(), dates, iterations = 20, seed = 1), "not converged")
+  expect_warning(
+    found <- cross_validate(bayes(), dates, iterations = 20, seed = 1), "not converged"
+  )
   expect_identical(found$predictions$fold, as.character(dates))
 })
 
@@ -150,7 +160,9 @@ test_that("on wheat's own folds, both kinds of fit reach the published level", {
   by_reml <- fit_gblup(formula, data$records, data$genotypes, device = "cpu")
   expect_lt(max(abs(ability(by_reml) - published)), 0.002)
   by_chains <- short_fit(formula, data$records, data$genotypes)
-  expect_lt(max(abs(ability(by_chains, iterations = 1500, chains = 1, device = "auto") - published)), 0.03)
+  expect_lt(
+    max(abs(ability(by_chains, iterations = 1500, chains = 1, device = "auto") - published)), 0.03
+  )
 })
 
 test_that("folds that cannot be used are refused", {

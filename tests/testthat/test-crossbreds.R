@@ -20,10 +20,13 @@ for (device in c("cpu", "cuda")) {
     found <- predict(fit, of_breed(herd, "A"), mates = mates, device = local_device(device))
     draws <- stored_effects(fit, "y")
     tilt <- 1 - colMeans(as.matrix(mates), na.rm = TRUE)
-    values <- centre_counts(counts)[records$breed == "A", ] %*% (draws[1:60, ] + tilt * draws[-(1:60), ])
+    values <- centre_counts(counts)[records$breed == "A", ] %*%
+      (draws[1:60, ] + tilt * draws[-(1:60), ])
     expect_named(found, c("trait", "id", "gebv", "pev", "reliability"))
     expect_equal(found$gebv[found$trait == "y"], unname(rowMeans(values)), tolerance = 1e-6)
-    expect_equal(found$pev[found$trait == "y"], unname(apply(values, 1, stats::var)), tolerance = 1e-5)
+    expect_equal(
+      found$pev[found$trait == "y"], unname(apply(values, 1, stats::var)), tolerance = 1e-5
+    )
     own <- predict(fit, herd$genotypes, device = device)
     expect_equal(own, breeding_values(fit), tolerance = 1e-5, ignore_attr = "dropped")
   })
@@ -132,13 +135,17 @@ test_that("the common mean of the dominance effects can be left out, or be alias
   expect_named(coef(plain), "(Intercept)")
   expect_true(all(traces_of(plain)$mean_dominance == 0))
   records$mixed <- rowMeans(centre_counts(1 * (counts == 1)))
-  expect_warning(aliased <- short_fit(y ~ mixed, records, herd$genotypes, dominance = TRUE), "Inbreeding")
+  expect_warning(
+    aliased <- short_fit(y ~ mixed, records, herd$genotypes, dominance = TRUE), "Inbreeding"
+  )
   expect_identical(coef(aliased)[["(Inbreeding)"]], NA_real_)
 })
 
 test_that("dominance is refused where it cannot be fitted or predicted", {
   refused <- function(genotypes, pattern) {
-    expect_cubreed_error(short_fit(y ~ 1, records, genotypes, dominance = TRUE), "genotypes", pattern)
+    expect_cubreed_error(
+      short_fit(y ~ 1, records, genotypes, dominance = TRUE), "genotypes", pattern
+    )
   }
   refused(as_genotypes(0.9 * counts), "dosages")
   refused(as_genotypes(2 * counts, ploidy = 4), "ploidy 4")
@@ -146,5 +153,7 @@ test_that("dominance is refused where it cannot be fitted or predicted", {
   expect_cubreed_error(predict(fit, 0.9 * counts), "genotypes", "dosages")
   expect_cubreed_error(predict(fit, mates = counts * NA), "genotypes", "no calls")
   expect_cubreed_error(predict_crosses(fit, herd$genotypes), "argument", "index")
-  expect_cubreed_error(short_fit(y ~ 1, records, herd$genotypes, dominance = 1), "argument", "bayes_c")
+  expect_cubreed_error(
+    short_fit(y ~ 1, records, herd$genotypes, dominance = 1), "argument", "bayes_c"
+  )
 })

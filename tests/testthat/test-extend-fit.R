@@ -11,7 +11,10 @@ for (device in c("cpu", "cuda")) {
     local_device(device)
     for (dominance in list(NULL, bayes_b())) {
       run <- function(iterations) {
-        fit_to(iterations, prior = bayes_r(), dominance = dominance, thin = 2, chains = 9, device = device)
+        fit_to(
+          iterations, prior = bayes_r(), dominance = dominance, thin = 2, chains = 9,
+          device = device
+        )
       }
       path <- withr::local_tempfile()
       saveRDS(run(45), path)
@@ -76,7 +79,9 @@ test_that("a checkpoint of other data or another model is refused, and left alon
   }
   counts <- as.matrix(herd$genotypes)
   refused("other genotypes", genotypes = as_genotypes(replace(counts, 1, (counts[[1]] + 1) %% 3)))
-  refused("other records", data = transform(records, fat = fat + 1e-6 * (fat == max(fat, na.rm = TRUE))))
+  refused(
+    "other records", data = transform(records, fat = fat + 1e-6 * (fat == max(fat, na.rm = TRUE)))
+  )
   refused("other records", data = transform(records, age = rev(age)))
   refused("other records", weights = rep(1:2, 150))
   refused("another formula", formula = cbind(fat, score) ~ age)

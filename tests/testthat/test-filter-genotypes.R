@@ -10,7 +10,9 @@ plain_hardy_weinberg <- function(x) {
   x <- x[!is.na(x)]
   copies <- sum(x)
   h <- seq(copies %% 2, min(copies, 2 * length(x) - copies), 2)
-  log_chance <- h * log(2) - lfactorial(h) - lfactorial((copies - h) / 2) - lfactorial(length(x) - (copies + h) / 2)
+  log_chance <- h * log(2) - lfactorial(h) - lfactorial((copies - h) / 2) - lfactorial(
+    length(x) - (copies + h) / 2
+  )
   chance <- prop.table(exp(log_chance - max(log_chance)))
   if (length(x) > 0) sum(chance[chance <= chance[h == sum(x == 1)] * (1 + 1e-9)]) else NA
 }
@@ -25,7 +27,9 @@ test_that("summary() gives heterozygosity and the exact test", {
 
 test_that("individuals go first, then markers by their figures among the rest", {
   expect_message(
-    found <- filter_genotypes(genotypes, 0.15, 0.95, min_individual_call_rate = 0.8, min_hwe_p = 1e-4),
+    found <- filter_genotypes(
+      genotypes, 0.15, 0.95, min_individual_call_rate = 0.8, min_hwe_p = 1e-4
+    ),
     "3 individuals left out"
   )
   rest <- counts[-(1:3), ]
@@ -36,14 +40,20 @@ test_that("individuals go first, then markers by their figures among the rest", 
   gone <- dropped(found)
   expect_identical(gone$id[1:3], c("i1", "i2", "i3"))
   expect_identical(gone$marker[-(1:3)], names(which(!kept)))
-  expect_setequal(sub(" below.*", "", gone$reason), c("call rate", "minor allele frequency", "Hardy-Weinberg p"))
+  expect_setequal(
+    sub(" below.*", "", gone$reason), c("call rate", "minor allele frequency", "Hardy-Weinberg p")
+  )
   again <- quietly(filter_genotypes(found, 0.3))
   expect_identical(nrow(dropped(again)), 3L + 300L - ncol(again))
 })
 
 test_that("it agrees with plink2", {
-  stem <- run_plink2(local_plink(counts), "--mind 0.2 --geno 0.05 --maf 0.15 --hwe 1e-4 --write-snplist")
-  found <- quietly(filter_genotypes(genotypes, 0.15, 0.95, min_individual_call_rate = 0.8, min_hwe_p = 1e-4))
+  stem <- run_plink2(
+    local_plink(counts), "--mind 0.2 --geno 0.05 --maf 0.15 --hwe 1e-4 --write-snplist"
+  )
+  found <- quietly(filter_genotypes(
+    genotypes, 0.15, 0.95, min_individual_call_rate = 0.8, min_hwe_p = 1e-4
+  ))
   expect_identical(colnames(found), readLines(paste0(stem, ".snplist")))
 })
 
@@ -56,5 +66,7 @@ test_that("a value at the limit is kept, and no limit keeps all", {
 test_that("limits that cannot be applied are refused", {
   expect_cubreed_error(filter_genotypes(genotypes, 5), "argument", "0 to 0.5")
   expect_cubreed_error(filter_genotypes(genotypes[, 21:22], 0.1), "genotypes", "No marker passes")
-  expect_cubreed_error(filter_genotypes(as_genotypes(counts / 2), min_hwe_p = 0.1), "genotypes", "hard calls")
+  expect_cubreed_error(
+    filter_genotypes(as_genotypes(counts / 2), min_hwe_p = 0.1), "genotypes", "hard calls"
+  )
 })

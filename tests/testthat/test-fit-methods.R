@@ -3,7 +3,9 @@ records <- transform(herd$phenotypes[150:11, ], known = age / 10)
 counts <- as.matrix(herd$genotypes)
 
 test_that("fitted values are the sum of a record's effects, in the order of the data", {
-  fit <- short_fit(fat ~ sex * age + offset(known) + (1 | pen), records, herd$genotypes, dominance = TRUE)
+  fit <- short_fit(
+    fat ~ sex * age + offset(known) + (1 | pen), records, herd$genotypes, dominance = TRUE
+  )
   used <- records[!is.na(records$fat), ]
   rows <- match(used$id, rownames(counts))
   markers <- marker_effects(fit)
@@ -20,7 +22,8 @@ test_that("fitted values are the sum of a record's effects, in the order of the 
 test_that("GBLUP's residuals are orthogonal to every kind of fixed effect", {
   big <- simulate_population(400, 50, seed = 1)
   data <- transform(big$phenotypes,
-    herd = paste0("h", 1:400 %% 110), age = sin(1:400), stage = ordered(1:400 %% 3), old = 1:400 > 90
+    herd = paste0("h", 1:400 %% 110), age = sin(1:400), stage = ordered(1:400 %% 3),
+    old = 1:400 > 90
   )
   formulas <- c(y ~ herd + poly(age, 2), y ~ 0 + sex:age + stage, y ~ old * sex + I(2 * old), y ~ 0)
   for (formula in formulas) {
@@ -40,7 +43,9 @@ test_that("a fit keeps its coding when the locale or the contrasts change", {
   }
   expect_same_fit(unconverged(extend_fit(fit(10), 20)), fit(20))
   expect_named(coef(fit(10)), c("(Intercept)", "herd1", "herd2", "sick1"))
-  expect_identical(fitted(fit(10)), withr::with_options(list(contrasts = c("contr.sum", "")), fitted(fit(10))))
+  expect_identical(
+    fitted(fit(10)), withr::with_options(list(contrasts = c("contr.sum", "")), fitted(fit(10)))
+  )
 })
 
 test_that("several traits have a column each", {
@@ -49,7 +54,9 @@ test_that("several traits have a column each", {
   expect_identical(unname(is.na(residuals(fit))), cbind(is.na(records$fat), FALSE))
   expect_identical(unname(residuals(fit)[, "sick"] > 0), records$sick)
   expect_identical(dim(coef(fit, "markers")), c(60L, 2L))
-  expect_identical(posterior::variables(posterior::as_draws(fit))[1:2], c("genetic[fat]", "residual[fat]"))
+  expect_identical(
+    posterior::variables(posterior::as_draws(fit))[1:2], c("genetic[fat]", "residual[fat]")
+  )
 
   added <- augment(fit, records)
   expect_identical(names(added), c("trait", names(records), ".fitted", ".resid", ".gebv"))
@@ -64,7 +71,9 @@ test_that("tidy(), glance() and as_draws() agree with the accessors", {
   expect_identical(tidy(fit, "markers")$term, colnames(counts))
   components <- variance_components(fit)
   expect_identical(tidy(fit, "variances")$conf.high, components$upper)
-  expect_identical(glance(fit)[c("nobs", "h2")], data.frame(nobs = 140L, h2 = components$estimate[[4]]))
+  expect_identical(
+    glance(fit)[c("nobs", "h2")], data.frame(nobs = 140L, h2 = components$estimate[[4]])
+  )
   draws <- posterior::as_draws(fit)
   expect_identical(dim(draws), c(40L, 2L, 6L))
   summary <- posterior::summarise_draws(posterior::as_draws_df(fit), "mean", "rhat")
@@ -79,8 +88,12 @@ test_that("update() changes the formula or the arguments", {
   fit <- unconverged(fit_bayes(y ~ sex + shift + (1 | pen), records, herd$genotypes,
     weights = weight, iterations = 10, chains = 2, seed = 1, device = "cpu"
   ))
-  expected <- short_fit(fat ~ shift + (1 | pen), records, herd$genotypes, prior = bayes_a(), weights = weight)
-  expect_identical(unconverged(update(fit, fat ~ . - sex, prior = bayes_a()))$tables, expected$tables)
+  expected <- short_fit(
+    fat ~ shift + (1 | pen), records, herd$genotypes, prior = bayes_a(), weights = weight
+  )
+  expect_identical(
+    unconverged(update(fit, fat ~ . - sex, prior = bayes_a()))$tables, expected$tables
+  )
   expect_null(update(fit, weights = NULL, evaluate = FALSE)$weights)
   gblup <- fit_gblup(y ~ 1, records, herd$genotypes, device = "cpu")
   expect_identical(nobs(update(gblup, data = records[1:99, ])), 99L)

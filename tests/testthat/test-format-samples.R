@@ -10,7 +10,8 @@ test_that("every sample reads, at its known size", {
   sizes <- list(
     "alphagenes/simple_genotype.txt" = c(3, 5), "blupf90/snp4.txt" = c(8, 100),
     "blupf90/snp6.txt" = c(15, 100), "blupf90/snpqc1.txt" = c(9, 100),
-    "dart/DArTag_Allele_Dose_Report.csv.gz" = c(85, 2503), "dart/testset_SNPs_2Row.csv.gz" = c(250, 255),
+    "dart/DArTag_Allele_Dose_Report.csv.gz" = c(85, 2503),
+    "dart/testset_SNPs_2Row.csv.gz" = c(250, 255),
     "gensel/DERIVED_geno.txt" = c(176, 300), "hapmap/mdp_genotype.hmp.txt.gz" = c(281, 3093),
     "illumina/50kv3_mFWD_14June2019.txt" = c(10, 21), "../potato/TableS1.csv.gz" = c(221, 3522),
     "../wheat/genotypes.csv" = c(599, 1279)
@@ -35,7 +36,8 @@ test_that("the panel that comes in four formats gives the same genotypes", {
   expect_identical(read("mvp.hmp.txt"), vcf)
   expect_identical(counted_as(read("mvp.bed"), vcf), as.matrix(vcf))
   numbers <- read("mvp.num",
-    map = sample_path("same_data_rmvp/mvp.map"), ids = read_phenotypes(sample_path("same_data_rmvp/mvp.phe"))[[1]]
+    map = sample_path("same_data_rmvp/mvp.map"),
+    ids = read_phenotypes(sample_path("same_data_rmvp/mvp.phe"))[[1]]
   )
   expect_identical(numbers$map, vcf$map)
   expect_identical(as.matrix(numbers), replace(as.matrix(vcf), is.na(as.matrix(vcf)), 0L))
@@ -53,32 +55,45 @@ test_that("text files agree with what PLINK made of them", {
   }
   map <- sample_path("plink/smarter/plinktest.map")
   expect_identical(read_sample("plink/smarter/plinktest_ab.ped", map = map)$map$allele, rep("B", 4))
-  expect_identical(sum(dropped(read_sample("plink/smarter/plinktest_half-missing.ped", map = map))$calls), 3L)
+  expect_identical(
+    sum(dropped(read_sample("plink/smarter/plinktest_half-missing.ped", map = map))$calls), 3L
+  )
 })
 
 test_that("VCFs agree with plink2", {
   skip_if_not(nzchar(Sys.which("plink2")), "No plink2")
   stem <- withr::local_tempfile()
-  for (name in c("complexfile_passed_000.vcf", "maize_chr9.vcf.gz", "simple.vcf", "passed_body_id.vcf")) {
+  plink2 <- function(...) {
+    arguments <- c(..., "--allow-extra-chr --memory 700 --out", stem)
+    expect_identical(system2("plink2", arguments, stdout = FALSE, stderr = FALSE), 0L)
+  }
+  names <- c("complexfile_passed_000.vcf", "maize_chr9.vcf.gz", "simple.vcf", "passed_body_id.vcf")
+  for (name in names) {
     path <- sample_path("vcf", name)
-    status <- system2("plink2", stdout = FALSE, stderr = FALSE, c(
-      "--vcf", path, "--const-fid --allow-extra-chr --max-alleles 2 --vcf-half-call missing",
-      "--export Av --memory 700 --out", stem
-    ))
-    expect_identical(status, 0L)
+    plink2(
+      "--vcf", path, "--const-fid --max-alleles 2 --vcf-half-call missing --sort-vars --make-pgen"
+    )
+    plink2("--pfile", stem, "--export Av")
+    theirs <- utils::read.delim(paste0(stem, ".traw"), colClasses = c(COUNTED = "character"))
     ours <- read_sample(file.path("vcf", name))
-    theirs <- utils::read.delim(paste0(stem, ".traw"))
+    expect_identical(ncol(ours), nrow(theirs))
+    ours <- ours[, match(theirs$POS, ours$map$position)]
     expect_identical(unname(as.matrix(ours)), unname(2L - t(as.matrix(theirs[-(1:6)]))))
     expect_identical(ours$map$other_allele, theirs$COUNTED)
   }
   dosages <- read_sample("vcf/complexfile_passed_000.vcf", field = "DS")
-  expect_gt(stats::cor(c(as.matrix(dosages)), c(as.matrix(read_sample("vcf/complexfile_passed_000.vcf")))), 0.9)
+  expect_gt(
+    stats::cor(c(as.matrix(dosages)), c(as.matrix(read_sample("vcf/complexfile_passed_000.vcf")))),
+    0.9
+  )
 })
 
 test_that("Illumina's long report agrees with its matrices, on each strand", {
   matrices <- c(AB = "mAB", Top = "mTOP", Forward = "mFWD")
   read <- function(name, ...) read_sample(sprintf("illumina/50kv3_%s_14June2019.txt", name), ...)
-  for (strand in names(matrices)) expect_identical(read("Long", strand = strand), read(matrices[[strand]]))
+  for (strand in names(matrices)) expect_identical(
+    read("Long", strand = strand), read(matrices[[strand]])
+  )
   expect_cubreed_error(read("Long", strand = "Plus"), "file", "no calls")
   forward <- read("mFWD")
   rownames(forward) <- paste0("again", 1:10)
@@ -95,6 +110,7 @@ test_that("every sample of records reads", {
   expect_identical(sheet$FLOSD[1:4], c(63, 61, 62, 56.5))
   expect_identical(dim(sheet), c(422L, 25L))
   expect_identical(dim(read("mdp_traits.txt", na = -999)), c(301L, 4L))
-  expect_identical(nrow(read("pheno1a.csv")), 1685L)
+  lines <- length(readLines(sample_path("phenotypes/pheno1a.csv"), warn = FALSE)) - 1L
+  expect_identical(nrow(read("pheno1a.csv")), lines)
   expect_type(read("mdp_phenotype.txt")$EarDia, "double")
 })

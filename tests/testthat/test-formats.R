@@ -1,5 +1,7 @@
 read_panel <- function(panel, format, ..., gzip = "", ending = "\n", change = identity) {
-  path <- local_lines(change(format$lines(panel)), paste0(format$extension %||% ".txt", gzip), ending)
+  path <- local_lines(
+    change(format$lines(panel)), paste0(format$extension %||% ".txt", gzip), ending
+  )
   quietly(read_genotypes(path, map = if (isTRUE(format$needs_map)) panel$map, ...))
 }
 
@@ -12,7 +14,9 @@ for (name in names(text_formats)) {
       expected <- as_genotypes(panel$counts, panel$map[c("marker", format$knows %||% map_details)])
       found <- read_panel(panel, format,
         gzip = c("", ".gz")[[seed %% 2 + 1]], ending = c("\n", "\r\n", "\r")[[seed %% 3 + 1]],
-        change = function(lines) if (seed > 3) c(paste0("\ufeff", lines[[1]]), lines[-1], "", " ") else lines
+        change = function(lines) {
+          if (seed > 3) c(paste0("\ufeff", lines[[1]]), lines[-1], "", " ") else lines
+        }
       )
       expect_identical(found, expected)
     }
@@ -38,10 +42,14 @@ for (name in names(text_formats)) {
     last <- length(format$lines(panel))
     refused <- function(line, damage) {
       change <- function(lines) replace(lines, line, damage(lines[[line]]))
-      expect_cubreed_error(read_panel(panel, format, change = change), "file", paste("Line", line, "of"))
+      expect_cubreed_error(
+        read_panel(panel, format, change = change), "file", paste("Line", line, "of")
+      )
     }
     refused(last, function(line) substr(line, 1, nchar(line) * 0.6))
-    refused(last - 1, function(line) paste(line, line, sep = substr(gsub("[^\t,;]", "", line), 1, 1)))
+    refused(
+      last - 1, function(line) paste(line, line, sep = substr(gsub("[^\t,;]", "", line), 1, 1))
+    )
   })
 }
 
@@ -50,7 +58,9 @@ test_that("polyploids and dosages come back", {
     panel <- random_panel(ploidy, ploidy)
     expected <- as_genotypes(panel$counts, panel$map, ploidy)
     expect_identical(read_lines(vcf_lines(panel)), expected)
-    expect_identical(read_lines(text_formats[["table of letters"]]$lines(panel), ploidy = ploidy), expected)
+    expect_identical(
+      read_lines(text_formats[["table of letters"]]$lines(panel), ploidy = ploidy), expected
+    )
   }
   panel <- random_panel(1)
   # The first rows are hard calls, so storage changes on the way.
@@ -60,8 +70,12 @@ test_that("polyploids and dosages come back", {
     expect_identical(as.matrix(read_panel(panel, text_formats[[name]])), expected)
   }
   commas <- function(lines) c(lines[[1]], chartr(".", ",", lines[-1]))
-  expect_identical(as.matrix(read_panel(panel, text_formats[["table of counts"]], change = commas)), expected)
-  expect_identical(c(as.matrix(read_lines(c("a 0.501.002.00", "b 1.250.000.10")))), c(0.5, 1.25, 1, 0, 2, 0.1))
+  expect_identical(
+    as.matrix(read_panel(panel, text_formats[["table of counts"]], change = commas)), expected
+  )
+  expect_identical(
+    c(as.matrix(read_lines(c("a 0.501.002.00", "b 1.250.000.10")))), c(0.5, 1.25, 1, 0, 2, 0.1)
+  )
 })
 
 test_that("lines longer than the buffer, and many rows, read in both directions", {
@@ -81,10 +95,14 @@ test_that("what a VCF cannot give is counted, reported and listed", {
     "1 60 three A G . . . GT 0/1/1 1|1 0/0"
   )
   expect_message(
-    found <- read_lines(chartr(" ", "\t", lines)), loosely("1 marker left out: more than two alleles"),
+    found <- read_lines(chartr(" ", "\t", lines)),
+    loosely("1 marker left out: more than two alleles"),
     class = "cubreed_message_dropped"
   )
-  expect_identical(as.matrix(found), cbind("1:10" = c(a = 1L, b = 2L, c = NA), fixed = c(0L, NA, 0L), three = c(NA, 2L, 0L)))
+  expect_identical(
+    as.matrix(found),
+    cbind("1:10" = c(a = 1L, b = 2L, c = NA), fixed = c(0L, NA, 0L), three = c(NA, 2L, 0L))
+  )
   expect_identical(dropped(found)$marker, c("many", "none", "odd", "1:10", "three", "1:10"))
   expect_identical(dropped(found)$calls, c(NA, NA, NA, 1L, 1L, 1L))
   expect_identical(nrow(dropped(found[1:2, ])), 0L)
@@ -96,7 +114,9 @@ test_that("letters count the same allele in any order, and a third one is report
     found <- quietly(read_lines(lines[order]))
     expect_identical(as.matrix(found)["a", ], c(s1 = 2L, s3 = 2L, s4 = NA))
     expect_identical(found$map$allele, c("T", "G", "T"))
-    expect_identical(dropped(found)[c("marker", "calls")], data.frame(marker = c("s2", "s4"), calls = c(NA, 1L)))
+    expect_identical(
+      dropped(found)[c("marker", "calls")], data.frame(marker = c("s2", "s4"), calls = c(NA, 1L))
+    )
   }
   crosses <- read_lines(c("line,s1,s2", "a,A,A", "b,H,A", "c,B,-"))
   expect_identical(c(as.matrix(crosses)), c(0L, 1L, 2L, 0L, 0L, NA))
@@ -106,8 +126,12 @@ test_that("letters count the same allele in any order, and a third one is report
 test_that("a table's ambiguities name the argument that settles them", {
   lines <- c(",a,b,c", "d,0,1,2", "e,2,1,0")
   expect_cubreed_error(read_lines(lines), "file", "markers_in")
-  expect_identical(dimnames(read_lines(lines, markers_in = "rows")), list(c("a", "b", "c"), c("d", "e")))
-  expect_identical(colnames(read_lines(lines, map = data.frame(marker = letters[1:3]))), letters[1:3])
+  expect_identical(
+    dimnames(read_lines(lines, markers_in = "rows")), list(c("a", "b", "c"), c("d", "e"))
+  )
+  expect_identical(
+    colnames(read_lines(lines, map = data.frame(marker = letters[1:3]))), letters[1:3]
+  )
   binary <- c("id,a,b", "x,0,1", "y,1,1")
   expect_cubreed_error(read_lines(binary), "file", "coding")
   expect_identical(c(as.matrix(read_lines(binary, coding = "0/1"))), c(0L, 2L, 2L, 2L))
@@ -134,7 +158,9 @@ test_that("tables from R, spreadsheets and PLINK read alike", {
   utils::write.table(t(counts), path, qmethod = "double")
   expect_identical(read_genotypes(path), expected)
   write_report(data.frame(Animal = rownames(counts), sex = "F", counts), path)
-  expect_message(found <- read_lines(c("Herd 7, 2024", "", paste0(readLines(path), ",,"), ",,,")), "Skipped") |>
+  expect_message(
+    found <- read_lines(c("Herd 7, 2024", "", paste0(readLines(path), ",,"), ",,,")), "Skipped"
+  ) |>
     expect_message("sex")
   expect_identical(found, expected)
   traw <- read_lines(c("CHR\tSNP\t(C)M\tPOS\tCOUNTED\tALT\t0_a\t0_b", "1\ts\t0\t5\tG\tA\t2\tNA"))
@@ -161,7 +187,9 @@ test_that("files that are cut short, empty or of another kind are refused", {
   refused(read_genotypes(cut_short(local_lines(vcf_lines(panel), ".vcf.gz"), 30)), "truncated")
   panel$counts[nrow(panel$counts), ncol(panel$counts)] <- 1
   refused(read_genotypes(cut_short(local_lines(vcf_lines(panel)), 3)), "truncated")
-  expect_identical(read_genotypes(cut_short(local_lines(vcf_lines(panel)), 1)), read_lines(vcf_lines(panel)))
+  expect_identical(
+    read_genotypes(cut_short(local_lines(vcf_lines(panel)), 1)), read_lines(vcf_lines(panel))
+  )
   refused(read_lines(vcf_lines(panel)[1:2]), "no genotypes below")
   refused(read_lines("##fileformat=VCFv4.2"), "empty")
   refused(read_genotypes(cut_short(local_lines(""), 1)), "empty")
@@ -177,7 +205,9 @@ test_that("files that are cut short, empty or of another kind are refused", {
   refused(read_lines(c("a 0120", "b 0130")), "Line 2.*\"3\"")
   refused(read_genotypes(system.file("Meta", "package.rds", package = "base")), "not text")
   expect_cubreed_error(read_lines(c("a 0120", "a 0120")), "ids", "duplicated")
-  expect_cubreed_error(read_lines(c("a 0120", "b 0120"), field = "DS"), "argument", "field.*blupf90")
+  expect_cubreed_error(
+    read_lines(c("a 0120", "b 0120"), field = "DS"), "argument", "field.*blupf90"
+  )
 })
 
 test_that("a line past the limit, or a result past the memory, is refused", {

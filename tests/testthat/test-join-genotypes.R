@@ -14,7 +14,9 @@ later <- function(turned = integer(), flipped = integer(), rows = -(1:3)) {
 }
 
 test_that("batches are joined by name, with swapped alleles repaired", {
-  expect_identical(expect_silent(rbind(first, later(3:6, rows = 4), NULL, later(5:8, rows = -(1:4)))), whole)
+  expect_identical(
+    expect_silent(rbind(first, later(3:6, rows = 4), NULL, later(5:8, rows = -(1:4)))), whole
+  )
   expect_message(found <- rbind(first, later(1:4)), "2 A/T or C/G markers")
   expect_identical(found, whole)
 })
@@ -30,7 +32,9 @@ test_that("strand flips are repaired, and then A/T and C/G markers are not trust
 })
 
 test_that("predict() matches markers in the same way", {
-  records <- data.frame(id = rownames(whole), y = centre_counts(panel$counts)[, 5] + sin(seq_len(nrow(whole))))
+  records <- data.frame(
+    id = rownames(whole), y = centre_counts(panel$counts)[, 5] + sin(seq_len(nrow(whole)))
+  )
   fit <- short_fit(y ~ 1, records, whole)
   flipped <- later(turned = 4:5, flipped = 5:6)
   expect_identical(quietly(predict(fit, flipped, strand = "same")), predict(fit, later()))
@@ -49,7 +53,10 @@ test_that("chips keep their shared markers, or all of them", {
   expected[1:3, 7:8] <- expected[-(1:3), 1:4] <- NA
   expect_identical(as.matrix(all), expected)
   expect_identical(all$map, whole[, 1:8]$map)
-  expect_identical(dropped(all)[c("marker", "calls")], data.frame(marker = colnames(whole)[[4]], calls = nrow(other)))
+  expect_identical(
+    dropped(all)[c("marker", "calls")],
+    data.frame(marker = colnames(whole)[[4]], calls = nrow(other))
+  )
 })
 
 test_that("an allele that one batch has not seen is learnt from the next", {

@@ -15,7 +15,9 @@ test_that("markers and windows are laid along the genome, a panel for each trait
   expect_false(is.unsorted(points$x[1:60], strictly = TRUE))
   expect_identical(rle(points$colour[1:60])$lengths, rep(20L, 3))
   expect_identical(c(table(points$PANEL)), c("1" = 60L, "2" = 60L))
-  expect_identical(drawn(plot(fit, "inclusion", traits = "sick"), 2)$y, marker_effects(fit)$inclusion[61:120])
+  expect_identical(
+    drawn(plot(fit, "inclusion", traits = "sick"), 2)$y, marker_effects(fit)$inclusion[61:120]
+  )
   windows <- window_variances(fit, 2e7)
   expect_identical(drawn(plot(windows), 2)$y, windows$share)
   expect_identical(drawn(plot(windows, "inclusion"), 2)$y, windows$inclusion)
@@ -41,7 +43,9 @@ test_that("traces leave out what is fixed", {
 test_that("predictions are drawn against records", {
   validation <- unconverged(cross_validate(fit, 2, seed = 1))
   points <- drawn(plot(validation))
-  expect_equal(points[c("x", "y")], validation$predictions[c("gebv", "observed")], ignore_attr = TRUE)
+  expect_equal(
+    points[c("x", "y")], validation$predictions[c("gebv", "observed")], ignore_attr = TRUE
+  )
   expect_equal(drawn(plot(validation), 3)$slope, validation$summary$slope)
   expect_equal(drawn(plot(fit, "fitted", traits = "y"))$y, records$y)
   expect_equal(drawn(plot(fit, "fitted", traits = "sick"))$y, 1 + records$sick)
@@ -73,5 +77,7 @@ test_that("plans, frontiers and searches are drawn", {
 test_that("a plot that cannot be made is refused", {
   expect_cubreed_error(plot(fit, "manhattan"), "argument", "effects")
   expect_cubreed_error(plot(fit, traits = "milk"), "argument", "milk")
-  expect_cubreed_error(plot(fit_gblup(y ~ 1, records, herd$genotypes), "traces"), "argument", "no chains")
+  expect_cubreed_error(
+    plot(fit_gblup(y ~ 1, records, herd$genotypes), "traces"), "argument", "no chains"
+  )
 })

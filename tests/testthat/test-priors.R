@@ -1,5 +1,7 @@
 herd <- small_herd()
-fit_to <- function(prior, ...) short_fit(y ~ sex, herd$phenotypes, herd$genotypes, prior = prior, ...)
+fit_to <- function(prior, ...) {
+  short_fit(y ~ sex, herd$phenotypes, herd$genotypes, prior = prior, ...)
+}
 
 test_that("priors that are special cases of others give the same chains", {
   same <- function(a, b) expect_identical(fit_to(a)$tables[1:3], fit_to(b)$tables[1:3])

@@ -6,7 +6,8 @@ records <- data.frame(
   "note#" = "x", rinverse = c(1, 2), check.names = FALSE
 )
 settings <- c(
-  "markerFileName geno.txt", "phenotypeFileName pheno.txt", "analysisType Bayes", "bayesType BayesC",
+  "markerFileName geno.txt", "phenotypeFileName pheno.txt", "analysisType Bayes",
+  "bayesType BayesC",
   "probFixed 0.9", "varGenotypic 0.4", "varResidual 0.6", "chainLength 60", "burnin 10"
 )
 
@@ -16,7 +17,13 @@ local_job <- function(lines = settings, envir = parent.frame()) {
   save(data.frame(SNP = ids, 10 * counts - 10), "geno.txt")
   save(records[1:100, ], "pheno.txt")
   save(records[101:120, 1:2], "test.txt")
-  save(rlang::set_names(data.frame(herd$genotypes$map[1:3], 9, 9), c("SNP", "UMD_chr", "UMD_pos", "old_chr", "old_pos")), "map.txt")
+  save(
+    rlang::set_names(
+      data.frame(herd$genotypes$map[1:3], 9, 9),
+      c("SNP", "UMD_chr", "UMD_pos", "old_chr", "old_pos")
+    ),
+    "map.txt"
+  )
   writeLines(colnames(counts)[1:30], file.path(folder, "first.txt"))
   writeLines(c("SNP", colnames(counts)[1:2]), file.path(folder, "bad.txt"))
   writeLines(lines, file.path(folder, "job.inp"))
@@ -32,27 +39,37 @@ result <- function(fit, name) {
 }
 
 test_that("a job is the fit that its keywords describe", {
-  fit <- run(local_job(c("// A comment", toupper(settings[3:4]), paste(settings[-(3:4)], " # and one more"))))
+  fit <- run(local_job(c(
+    "// A comment", toupper(settings[3:4]), paste(settings[-(3:4)], " # and one more")
+  )))
   x <- centre_counts(counts[1:100, ])
   p <- colMeans(counts[1:100, ]) / 2
   expected <- short_fit(`gain/day` ~ `pen$` + age, records[1:100, ], as_genotypes(counts), "SNP",
-    prior = bayes_c(0.9, 0.4 * sum(colMeans(x^2)) / sum(2 * p * (1 - p))), residual = variance_prior(0.6, 10),
+    prior = bayes_c(0.9, 0.4 * sum(colMeans(x^2)) / sum(2 * p * (1 - p))),
+    residual = variance_prior(0.6, 10),
     weights = rinverse, iterations = 60, burn_in = 10, chains = 1, seed = 1234
   )
-  expect_equal(fit$tables, expected$tables, tolerance = 1e-5)
+  expect_equal(fit$traits[[1]]$traces, traces_of(expected), tolerance = 1e-5)
 
   animals <- result(fit, "ghatREL")
-  expect_named(animals, c("Animal", "gHat", names(records)[-1], "meanBias#", "PEV=Var(g/y)#", "R^2#"))
+  expect_named(
+    animals, c("Animal", "gHat", names(records)[-1], "meanBias#", "PEV=Var(g/y)#", "R^2#")
+  )
   expect_identical(animals$Animal, ids[1:100])
   expect_equal(animals$gHat, breeding_values(fit)$gebv[1:100], tolerance = 1e-7)
   expect_equal(animals$`R^2#`, 1 - animals$`PEV=Var(g/y)#` / glance(fit)$genetic, tolerance = 1e-6)
   markers <- result(fit, "mrkRes")
   present <- apply(stored_effects(fit), 1, function(draws) draws[draws != 0], simplify = FALSE)
-  expect_equal(markers$EffectDelta1, replace(vapply(present, mean, 0), lengths(present) == 0, NA), tolerance = 1e-6)
+  expect_equal(
+    markers$EffectDelta1, replace(vapply(present, mean, 0), lengths(present) == 0, NA),
+    tolerance = 1e-6
+  )
   expect_equal(markers$SDDelta1, vapply(present, stats::sd, 0), tolerance = 1e-5)
   expect_equal(markers$GenVar, unname(2 * p * (1 - p)) * markers$Effect^2, tolerance = 1e-6)
   expect_identical(result(fit, "cgrRes")$Effect, c("(Intercept)", "pen$1", "pen$2", "age"))
-  expect_match(paste(readLines(fit$files[["out"]]), collapse = " "), "nuRes +10.*100 of 100.*NA.*shrink")
+  expect_match(
+    paste(readLines(fit$files[["out"]]), collapse = " "), "nuRes +10.*100 of 100.*NA.*shrink"
+  )
 })
 
 test_that("each run takes a new number, and overwrites nothing", {
@@ -68,7 +85,8 @@ test_that("each run takes a new number, and overwrites nothing", {
 
 test_that("maps, windows, lists of markers, test records and plots work", {
   fit <- run(local_job(c(
-    sub("^pheno", "trainPheno", settings), "testPhenotypeFileName test.txt", "mapOrderFileName map.txt",
+    sub("^pheno", "trainPheno", settings), "testPhenotypeFileName test.txt",
+    "mapOrderFileName map.txt",
     "linkageMap UMD", "addMapInfoToMarkers yes", "windowWidth 4", "includeFileName first.txt",
     "excludeFileName bad.txt", "plotPosteriors yes"
   )))
@@ -77,16 +95,23 @@ test_that("maps, windows, lists of markers, test records and plots work", {
   expect_identical(markers$Window, rep(1:7, each = 4))
   expect_identical(markers$`map-posn`[[1]], "1_8333334")
   windows <- result(fit, "winQTL")
-  expect_equal(windows$`%Var`, 100 * sort(window_variances(fit, markers = 4)$share, TRUE), tolerance = 1e-7)
+  expect_equal(
+    windows$`%Var`, 100 * sort(window_variances(fit, markers = 4)$share, TRUE), tolerance = 1e-7
+  )
   expect_identical(result(fit, "ghatREL")$Animal, ids)
   expect_match(readLines(fit$files[["out"]]), "Test records: 20", all = FALSE)
   expect_identical(readChar(fit$files[["posteriors"]], 4), "%PDF")
 })
 
 test_that("every model can be asked for", {
-  method <- function(...) format(run(local_job(c(settings[-(4:5)], ...)))$traits[[1]]$priors$markers)
+  method <- function(...) {
+    format(run(local_job(c(settings[-(4:5)], ...)))$traits[[1]]$priors$markers)
+  }
   expect_match(method("bayesType BayesA", "findScale yes"), "^BayesA, scale estimated")
-  expect_match(method("bayesType BayesB", "probFixed .5", "degreesFreedomEffectVar 6"), "^BayesB, prob_zero 0.5.*df 6")
+  expect_match(
+    method("bayesType BayesB", "probFixed .5", "degreesFreedomEffectVar 6"),
+    "^BayesB, prob_zero 0.5.*df 6"
+  )
   expect_match(method("bayesType BayesCPi"), "^BayesC, prob_zero estimated")
   path <- local_job(c(settings[-7], "isCategorical yes"))
   writeLines(c("SNP y", paste(ids, 1:3)), file.path(dirname(path), "pheno.txt"), useBytes = TRUE)
@@ -94,7 +119,9 @@ test_that("every model can be asked for", {
 })
 
 test_that("a keyword that has no effect, or is not supported, is named", {
-  expect_warning(run(local_job(c(settings, "outputFreq 100", "numMHIter 10"))), "outputFreq.*numMHIter")
+  expect_warning(
+    run(local_job(c(settings, "outputFreq 100", "numMHIter 10"))), "outputFreq.*numMHIter"
+  )
   refused <- function(lines, pattern) {
     path <- local_job(lines)
     expect_cubreed_error(run(path), "file", pattern)
@@ -114,7 +141,9 @@ test_that("a keyword that has no effect, or is not supported, is named", {
 
 test_that("the sample job runs", {
   files <- real_data("formats", "gensel", paste0("DERIVED_", c("geno", "pheno", "map"), ".txt"))
-  keywords <- paste(c("markerFileName", "phenotypeFileName", "mapOrderFileName"), normalizePath(files))
+  keywords <- paste(
+    c("markerFileName", "phenotypeFileName", "mapOrderFileName"), normalizePath(files)
+  )
   fit <- run(local_job(c(keywords, settings[-(1:2)], "linkageMap MSU", "windowBV yes")))
   expect_identical(nrow(result(fit, "ghatREL")), 176L)
   expect_identical(sum(result(fit, "winQTL")$`#SNPs`), 300L)

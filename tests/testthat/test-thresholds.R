@@ -24,7 +24,9 @@ test_that("with no genetic variance, a threshold model is the probit model", {
 test_that("liabilities and the chances of the classes predict new individuals", {
   big <- simulate_population(3000, 200, qtl = 10, h2 = 0.5, seed = 2)
   data <- big$phenotypes
-  data$score <- cut(data$y + (data$sex == "M"), c(-Inf, -0.5, 0.5, 1.8, Inf), 1:4, ordered_result = TRUE)
+  data$score <- cut(
+    data$y + (data$sex == "M"), c(-Inf, -0.5, 0.5, 1.8, Inf), 1:4, ordered_result = TRUE
+  )
   fit <- short_fit(score ~ sex, data[1:1500, ], big$genotypes[1:1500, ], iterations = 600)
   # In the fit's units the residual variance is 1, where it was a half.
   expect_equal(unname(coef(fit)[-1]), sqrt(2) * c(1, 0, 1, 2.3), tolerance = 0.08)
@@ -48,7 +50,9 @@ test_that("classes can be logical, factors, whole numbers or two words", {
   expect_identical(gebv(1 * records$sick, family = "threshold"), binary)
   expect_identical(gebv(ifelse(records$sick, "yes", "no"), family = "threshold"), binary)
   expect_identical(gebv(2 * as.integer(records$score), family = "threshold"), gebv(records$score))
-  expect_named(breeding_values(fit_to(1 * records$sick)), c("trait", "id", "gebv", "pev", "reliability"))
+  expect_named(
+    breeding_values(fit_to(1 * records$sick)), c("trait", "id", "gebv", "pev", "reliability")
+  )
   expect_identical(
     fixed_effects(fit_to(records$score))$term[3:5], paste("threshold", c("a|b", "b|c", "c|d"))
   )

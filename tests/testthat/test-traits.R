@@ -18,7 +18,8 @@ for (device in c("cpu", "cuda")) {
       alone <- fit_to(trait, dominance = TRUE, device = device)
       # On the GPU, the order of the individuals changes the rounding of X'WX.
       for (name in names(alone$tables)) {
-        expect_equal(one_trait(together$tables[[name]], trait), one_trait(alone$tables[[name]], trait),
+        expect_equal(one_trait(together$tables[[name]], trait),
+          one_trait(alone$tables[[name]], trait),
           tolerance = if (device == "cpu") 0 else 2e-5
         )
       }
@@ -29,7 +30,9 @@ for (device in c("cpu", "cuda")) {
     priors <- list(y = bayes_r(), sick = bayes_b(0.5))
     fit <- function() fit_to(all_traits, prior = priors, chains = 3, device = local_device(device))
     together <- fit()
-    for (batch in 1:2) expect_same_fit(withr::with_options(list(cubreed.batch = batch), fit()), together)
+    for (batch in 1:2) expect_same_fit(
+      withr::with_options(list(cubreed.batch = batch), fit()), together
+    )
   })
 }
 
@@ -86,7 +89,9 @@ test_that("settings for a trait that is not fitted are refused", {
   refused(prior = list(milk = bayes_c()))
   refused(family = c(milk = "gaussian"))
   refused(random = list(pen = list(milk = variance_prior())))
-  expect_cubreed_error(fit_to("cbind(y, fat)", weights = matrix(1, 690, 3)), "argument", "each trait")
+  expect_cubreed_error(
+    fit_to("cbind(y, fat)", weights = matrix(1, 690, 3)), "argument", "each trait"
+  )
   expect_cubreed_error(fit_to("cbind(y, fat)", weights = cbind(fat = age, 1)), "argument", "order")
   expect_cubreed_error(
     fit_to("cbind(y, fat)", data = transform(records, fat = NA)), "records", "fat.*at least two"

@@ -34,7 +34,9 @@ for (backend in backends) {
     dosages <- as_genotypes(0.9 * as.matrix(shuffled), shuffled$map)
     window <- with(shuffled$map, as.integer(chromosome) * 100 + position %/% 7e6)
     for (case in list(list(shuffled, NULL), list(shuffled, bayes_c(0.9)), list(dosages, NULL))) {
-      fit <- short_fit(y ~ 1, records, case[[1]], prior = bayes_c(0.9), dominance = case[[2]], iterations = 30)
+      fit <- short_fit(
+        y ~ 1, records, case[[1]], prior = bayes_c(0.9), dominance = case[[2]], iterations = 30
+      )
       expected <- plain_windows(fit, case[[1]], window)
       found <- window_variances(fit, 7e6, device = device)
       expect_equal(as.list(found)[names(expected)], as.list(expected), tolerance = 1e-5)
@@ -58,7 +60,8 @@ test_that("windows find planted QTL", {
   share <- apply(x, 2, stats::var) * big$qtl$effect^2 / 0.5
   place <- big$genotypes$map[match(big$qtl$marker, big$genotypes$map$marker), ]
   at <- match(
-    paste(place$chromosome, place$position %/% 1e6), paste(windows$chromosome, windows$start %/% 1e6)
+    paste(place$chromosome, place$position %/% 1e6),
+    paste(windows$chromosome, windows$start %/% 1e6)
   )
   expect_gte(sum(share > 0.03), 3)
   expect_gt(min(windows$inclusion[at[share > 0.03]]), 0.95)
@@ -75,7 +78,10 @@ test_that("albino coat is placed on chromosome 7 of the mice", {
   best <- windows[which.max(windows$share), ]
   expect_identical(best$chromosome, "7")
   expect_gt(best$inclusion, 0.95)
-  expect_gt(sum(windows$share[windows$chromosome == "7"]), 10 * sum(windows$share[windows$chromosome != "7"]))
+  expect_gt(
+    sum(windows$share[windows$chromosome == "7"]),
+    10 * sum(windows$share[windows$chromosome != "7"])
+  )
 })
 
 test_that("windows can count markers, and say which have no place", {

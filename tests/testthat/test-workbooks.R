@@ -15,18 +15,26 @@ test_that("a sheet gives the data frame that its text does", {
   write_report(table, text)
   expect_equal(read_phenotypes(text), table, tolerance = 1e-14)
   expect_identical(read_phenotypes(local_workbook(table)), read_phenotypes(text))
-  expect_identical(read_phenotypes(local_workbook(table, startRow = 3, startCol = 2)), read_phenotypes(text))
+  expect_identical(
+    read_phenotypes(local_workbook(table, startRow = 3, startCol = 2)), read_phenotypes(text)
+  )
 })
 
 test_that("titles, units, empty rows, dates and numeric IDs are read as people mean them", {
-  cells <- data.frame(a = c("Trial 7", NA, "id", NA, "12", NA, "13"), b = c(NA, NA, "y", "kg", "1.5", NA, "."))
+  cells <- data.frame(
+    a = c("Trial 7", NA, "id", NA, "12", NA, "13"), b = c(NA, NA, "y", "kg", "1.5", NA, ".")
+  )
   path <- local_workbook(list(notes = data.frame(x = 1), trial = cells), colNames = FALSE)
-  expect_message(found <- read_phenotypes(path, sheet = "trial"), "above the header") |> expect_message("units")
+  expect_message(found <- read_phenotypes(path, sheet = "trial"), "above the header") |>
+    expect_message("units")
   expect_identical(found, data.frame(id = c("12", "13"), y = c(1.5, NA)))
   expect_cubreed_error(read_phenotypes(path, sheet = 3), "argument", "notes.*trial")
 
   dated <- data.frame(id = c(100000, 2), born = as.Date(c("2024-01-31", NA)))
-  expect_identical(read_phenotypes(local_workbook(dated)), data.frame(id = c("100000", "2"), born = c("2024-01-31", NA)))
+  expect_identical(
+    read_phenotypes(local_workbook(dated)),
+    data.frame(id = c("100000", "2"), born = c("2024-01-31", NA))
+  )
   expect_warning(read_phenotypes(local_workbook(data.frame(id = 2^60, y = 1))), "15 digits")
 })
 
