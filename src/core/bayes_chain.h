@@ -85,6 +85,10 @@ struct TaskView {
   CUBREED_SHARED int levels_of(int term) const { return term_start[term + 1] - term_start[term]; }
   CUBREED_SHARED int variance_of(int term) const { return first_random + term - flat_terms; }
   CUBREED_SHARED bool has_dominance() const { return sets > 1; }
+  CUBREED_SHARED int set_of(Index locus) const { return locus < markers ? 0 : 1; }
+  CUBREED_SHARED Index loci_or_individuals() const {
+    return loci > individuals ? loci : individuals;
+  }
   CUBREED_SHARED int trace_width() const { return parameters + traced; }
 };
 
@@ -96,6 +100,15 @@ struct Tally {
   Moments value;         // By slot: the breeding value.
   Moments location;      // The model matrix's columns, then all levels.
   double* trace;         // kRecentDraws rows, used in turn: the parameters, then the traced values.
+};
+
+/// A plain pass goes forward. The other two also record each locus's Turn.
+enum class Pass { kPlain, kForward, kBackward };
+
+/// What a locus met at its turn: the arguments of its LocusSampler.
+struct Turn {
+  float rhs;
+  float xx;
 };
 
 /// One chain of one task. It lives in the back end's memory, where the steps read it.
@@ -116,6 +129,13 @@ struct Chain : TaskView {
   double* target;     // By slot: the sweep's residual is target - the slot's weight * value.
   double* total;      // By parameter: the sum that its update needs, or a proposed threshold.
   double* shift;
+  double* rescaling;
+  // Of a leap (core/leap_steps.h).
+  double* odds_factor;  // By set of effects. It is 1 at other times.
+  double* held_effect;
+  double* held_value;
+  double* leap_refused;
+  const Turn* turn;
   // With dominance: the substitution effects less the direction's part, and the values they give.
   float* substitution;
   double* substituted_value;
@@ -124,11 +144,18 @@ struct Chain : TaskView {
     return {key, number, *iteration, purpose, index};
   }
 
+  /// The parameters of one set's MarkerPrior.
+  CUBREED_SHARED double* prior_now(int set) const { return parameter + first_of_prior[set]; }
+
+  /// For the coming sweep.
   CUBREED_SHARED LocusSampler locus_sampler(Index locus) const {
-    const int set = locus < markers ? 0 : 1;
-    const double* now = parameter + first_of_prior[set];
-    const double variance = marker_prior[set].locus_variance(
-        now, effect[locus], stream(Purpose::kLocusVariance, locus));
+    return locus_sampler_at(locus, effect[locus]).after_leap(odds_factor[set_of(locus)]);
+  }
+
+  CUBREED_SHARED LocusSampler locus_sampler_at(Index locus, double its_effect) const {
+    const double* now = prior_now(set_of(locus));
+    const double variance = marker_prior[set_of(locus)].locus_variance(
+        now, its_effect, stream(Purpose::kLocusVariance, locus));
     return {stream(Purpose::kInclusion, locus), stream(Purpose::kEffect, locus),
             parameter[kResidual], parameter[kResidual] / variance, now[MarkerPrior::kShares]};
   }
@@ -158,6 +185,7 @@ struct SweepState {
   Effects genetics;
   PerChain<const double> slot_weight;  // Summed over an individual's records.
   PerChain<double> target;
+  PerChain<Turn> turn;  // By locus, padded.
 };
 
 }  // namespace cubreed

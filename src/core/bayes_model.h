@@ -59,6 +59,11 @@ struct BayesBatch {
   std::vector<BayesTask> tasks;
 
   int all_chains() const { return chains * static_cast<int>(tasks.size()); }
+  /// Either every task leaps, or none does (core/leap_steps.h).
+  bool leaps() const {
+    const std::vector<MarkerPrior>& priors = tasks.front().marker_priors;
+    return priors.front().estimate_shares || priors.back().estimate_shares;
+  }
   bool has_dominance() const { return tasks.front().marker_priors.size() > 1; }
 };
 

@@ -26,6 +26,17 @@ struct VariancePrior {
   }
 };
 
+/// What becomes of the shares when the odds of being in the model are multiplied by `factor`.
+struct LeapedShares {
+  double prob_zero;
+  double growth;  // Of every other share. The scale shrinks by as much.
+
+  CUBREED_SHARED static LeapedShares from(double prob_zero, double factor) {
+    const double total = prob_zero + (1 - prob_zero) * factor;
+    return {prob_zero / total, factor / total};
+  }
+};
+
 /// Every marker prior. A locus is in class 0, with no effect, or in a class c whose variance is
 /// ratio[c] times the `scale`. With `own_variances` there is one such class, and each locus has a
 /// variance of its own, whose mean is the scale.
@@ -48,6 +59,9 @@ struct MarkerPrior {
   double shape = HUGE_VAL;
 
   CUBREED_SHARED int parameters() const { return kShares + classes; }
+  CUBREED_SHARED bool is_fixed() const {
+    return own_variances ? shape == HUGE_VAL : average.is_fixed();
+  }
 
   /// `stream(k)` gives the random numbers for parameter k.
   template <class Streams>
@@ -62,8 +76,7 @@ struct MarkerPrior {
       for (int c = 1; c < classes; ++c) shares[c] = included / ratio[c] / total;
       shares[0] = 1 - included;
     }
-    const bool is_fixed = own_variances && shape == HUGE_VAL;
-    now[kScale] = (is_fixed ? average.mean : average.start(stream(kScale))) / mean_ratio(shares);
+    now[kScale] = (is_fixed() ? average.mean : average.start(stream(kScale))) / mean_ratio(shares);
   }
 
   /// Draws the class of a locus given its effect. For one that is out, it is the class that the
@@ -104,6 +117,28 @@ struct MarkerPrior {
       draw_share(now + kShares, c, total[kShares + c], totals, stream(kShares + c));
     }
     now[kScale] = draw_scale(mean_ratio(now + kShares), totals, stream(kScale));
+  }
+
+  /// The log of what a leap does to the prior density of the log odds.
+  CUBREED_SHARED double log_leap_ratio(const double* now, double factor) const {
+    if (factor == 1) return 0;
+    const LeapedShares after = LeapedShares::from(now[kShares], factor);
+    return (classes - 1) * log(after.growth) + log(after.prob_zero / now[kShares]);
+  }
+
+  CUBREED_SHARED void leap(double* now, double factor) const {
+    if (factor == 1) return;
+    const LeapedShares after = LeapedShares::from(now[kShares], factor);
+    now[kScale] /= after.growth;
+    now[kShares] = after.prob_zero;
+    for (int c = 1; c < classes; ++c) now[kShares + c] *= after.growth;
+  }
+
+  /// The log of what multiplying the scale by `factor` does to the prior density of its logarithm.
+  CUBREED_SHARED double log_rescaling_ratio(const double* now, double factor) const {
+    const double relative = now[kScale] * mean_ratio(now + kShares) / average.mean;
+    if (own_variances) return shape * (log(factor) - relative * (factor - 1));
+    return -(average.df * log(factor) + (average.df - 2) / relative * (1 / factor - 1)) / 2;
   }
 
  private:
@@ -200,6 +235,20 @@ struct LocusSampler {
 
   CUBREED_SHARED float noise(double xx) const {
     return static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)));
+  }
+
+  /// Under the parameters that a leap proposes (core/leap_steps.h).
+  CUBREED_SHARED LocusSampler after_leap(double odds_factor) const {
+    if (odds_factor == 1) return *this;
+    const LeapedShares after = LeapedShares::from(prob_zero, odds_factor);
+    return {inclusion, effect, residual, ridge * after.growth, after.prob_zero};
+  }
+
+  /// The log likelihood with the locus integrated out, less that with no effect.
+  CUBREED_SHARED double log_evidence(double rhs, double xx) const {
+    const double lhs = xx + ridge;
+    const double fit = rhs * rhs / (2 * residual * lhs);
+    return fit + log(prob_zero * exp(-fit) + (1 - prob_zero) * sqrt(ridge / lhs));
   }
 };
 

@@ -108,6 +108,9 @@ class BayesState {
     }
     sweep_.slot_weight = upload_for_chains(weights);
     sweep_.target = executor_.template allocate<double>(chains, sweep_.swept);
+    if (batch.leaps()) {
+      sweep_.turn = executor_.template allocate<Turn>(chains, batch.panel.padded_markers());
+    }
     iteration_ = executor_.template allocate<int>(chains, 1).data;
   }
 
@@ -243,6 +246,11 @@ class BayesState {
     give(std::mem_fn(&Chain::residual), view.records);
     give(std::mem_fn(&Chain::total), view.parameters);
     give(std::mem_fn(&Chain::shift), 1);
+    give(std::mem_fn(&Chain::rescaling), 1);
+    give(std::mem_fn(&Chain::odds_factor), view.sets);
+    give(std::mem_fn(&Chain::held_effect), batch.leaps() ? view.loci : 0);
+    give(std::mem_fn(&Chain::held_value), batch.leaps() ? view.individuals : 0);
+    give(std::mem_fn(&Chain::leap_refused), 1);
     const auto response =
         executor_.template allocate<double>(view.categories > 0 ? per_task_ : 1, view.records);
     executor_.overwrite(response.data, task.response);
@@ -261,6 +269,7 @@ class BayesState {
     chain.effect = sweep_.genetics.effect[index];
     chain.value = sweep_.genetics.value[index];
     chain.target = sweep_.target[index];
+    chain.turn = sweep_.turn[index];
     chain.substitution = substitution_.effect[index];
     chain.substituted_value = substitution_.value[index];
   }

@@ -15,7 +15,8 @@ struct StartChain {
     c.parameter[kResidual] = c.residual_prior.start(stream(kResidual));
     for (int set = 0; set < c.sets; ++set) {
       const int first = c.first_of_prior[set];
-      c.marker_prior[set].start(c.parameter + first, [&](int k) { return stream(first + k); });
+      c.marker_prior[set].start(c.prior_now(set), [&](int k) { return stream(first + k); });
+      c.odds_factor[set] = 1;
     }
     for (int k = c.first_random; k < c.first_threshold; ++k) {
       c.parameter[k] = c.random_prior[k - c.first_random].start(stream(k));
@@ -149,6 +150,9 @@ struct CollapseRecords {
   }
 };
 
+/// The totals of a rescaling. They have the places of two parameters that need none.
+enum RescalingTotal : int { kValueSquares = kGenetic, kValueProducts = kDominance };
+
 /// A segment for each parameter: the sum of squares behind a variance, or a MarkerPrior's total.
 struct SumForParameters {
   CUBREED_SHARED static SumShape shape(const Chain& c) {
@@ -156,6 +160,7 @@ struct SumForParameters {
   }
 
   CUBREED_SHARED static Index length(const Chain& c, Index parameter) {
+    if (parameter == kValueSquares || parameter == kValueProducts) return c.recorded;
     if (parameter < kFirstOfPriors) return parameter == kResidual ? c.records : 0;
     if (parameter >= c.first_random) return c.levels_of(term_of(c, parameter));
     return parameter == c.first_of_prior[set_of(c, parameter)] + MarkerPrior::kShares ? 0
@@ -164,6 +169,11 @@ struct SumForParameters {
 
   CUBREED_SHARED static double term(const Chain& c, Index parameter, Index i) {
     if (parameter == kResidual) return c.weight[i] * square(c.residual_of(i));
+    if (parameter < kFirstOfPriors) {
+      const int slot = c.recorded_slot[i];
+      const double value = c.value[slot];
+      return value * (parameter == kValueSquares ? c.by_slot.weight[slot] * value : c.target[slot]);
+    }
     if (parameter >= c.first_random)
       return square(c.level[c.term_start[term_of(c, parameter)] + i]);
     const int set = set_of(c, parameter);
@@ -171,7 +181,7 @@ struct SumForParameters {
     const double effect = c.effect[locus];
     if (effect == 0) return 0;
     const MarkerPrior& prior = c.marker_prior[set];
-    const double* now = c.parameter + c.first_of_prior[set];
+    const double* now = c.prior_now(set);
     const Index position = parameter - c.first_of_prior[set];
     // Every segment makes the same draw for a locus.
     const RandomStream random = c.stream(Purpose::kLocusTotal, locus);
@@ -192,7 +202,26 @@ struct SumForParameters {
   }
 };
 
-/// Ends the iteration.
+/// Multiplying every effect by a factor, and the scales by its square, moves the genetic variance
+/// far more than many small effects let a scale move alone. The factor is proposed from the
+/// likelihood, and accepted by the scales' priors.
+CUBREED_SHARED inline double draw_rescaling(const Chain& c) {
+  const double squares = c.total[kValueSquares];
+  if (squares == 0 || c.marker_prior[0].is_fixed() || c.marker_prior[c.sets - 1].is_fixed()) {
+    return 1;
+  }
+  RandomStream random = c.stream(Purpose::kRescaling, 0);
+  const double factor =
+      c.total[kValueProducts] / squares + random.normal() * sqrt(c.parameter[kResidual] / squares);
+  if (!(factor > 0)) return 1;
+  double log_ratio = -log(factor);
+  for (int set = 0; set < c.sets; ++set) {
+    log_ratio += c.marker_prior[set].log_rescaling_ratio(c.prior_now(set), square(factor));
+  }
+  return log(random.uniform()) < log_ratio ? factor : 1;
+}
+
+/// Counts the iteration as done.
 struct DrawParameters {
   CUBREED_SHARED static Index count(const Chain&) { return 1; }
 
@@ -204,7 +233,7 @@ struct DrawParameters {
     };
     for (int set = 0; set < c.sets; ++set) {
       const int first = c.first_of_prior[set];
-      c.marker_prior[set].draw(c.parameter + first, c.total + first,
+      c.marker_prior[set].draw(c.prior_now(set), c.total + first,
                                [&](int k) { return stream(first + k); });
     }
     draw(kResidual, c.residual_prior, c.records);
@@ -216,7 +245,20 @@ struct DrawParameters {
       for (int k = 0; k < c.coefficients; ++k) direction += c.direction_slope[k] * c.coefficient[k];
       c.parameter[kDirection] = direction;
     }
+    *c.rescaling = draw_rescaling(c);
+    for (int set = 0; set < c.sets; ++set) {
+      c.prior_now(set)[MarkerPrior::kScale] *= square(*c.rescaling);
+    }
     ++*c.iteration;
+  }
+};
+
+struct ApplyRescaling {
+  CUBREED_SHARED static Index count(const Chain& c) { return c.loci_or_individuals(); }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index i) const {
+    if (i < c.loci) c.effect[i] = static_cast<float>(c.effect[i] * *c.rescaling);
+    if (i < c.individuals) c.value[i] *= *c.rescaling;
   }
 };
 

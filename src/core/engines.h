@@ -11,7 +11,7 @@
 //   Executor  owns memory and runs the shared steps (core/steps.h);
 //   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
 //             ends are multiples of kSlotMultiple, to X a;
-//   Sweep     run() visits every locus once, and keeps the values of the swept slots current.
+//   Sweep     run(pass) visits every locus once, and keeps the values of the swept slots current.
 namespace cubreed {
 
 /// Adds `count` draws of the values, which come after `before` others, to their moments.

@@ -7,6 +7,7 @@
 #include "core/bayes_state.h"
 #include "core/bayes_steps.h"
 #include "core/bayes_tally.h"
+#include "core/leap_steps.h"
 #include "core/liability_steps.h"
 
 namespace cubreed {
@@ -40,6 +41,7 @@ class GibbsEngine final : public BayesEngine {
   GibbsEngine(const Device& device, const BayesBatch& batch, Team& team)
       : chains_(batch.all_chains()),
         per_task_(batch.chains),
+        leaps_(batch.leaps()),
         slots_(batch.panel.slots()),
         executor_(device, team),
         state_(executor_, batch),
@@ -52,18 +54,21 @@ class GibbsEngine final : public BayesEngine {
   void restore(const std::vector<SavedChains>& tasks, int done) override {
     for (int task = 0; task < chains_ / per_task_; ++task) state_.restore(task, tasks[task]);
     state_.set_iteration(done);
+    done_ = done;
     each(ApplyCoefficients{});
   }
 
   void iterate() override {
-    executor_.repeat([this] {
+    const Pass pass = leaps_ ? pass_with_leaps(state_.outlines().front().key, done_) : Pass::kPlain;
+    executor_.repeat(static_cast<int>(pass), [this, pass] {
       draw_liabilities();
       draw_locations();
-      each(CollapseRecords{});
-      sweep_.run();
+      draw_loci(pass);
       sum(SumForParameters{});
       each(DrawParameters{});
+      each(ApplyRescaling{});
     });
+    ++done_;
   }
 
   void rebuild_values() override {
@@ -136,6 +141,15 @@ class GibbsEngine final : public BayesEngine {
     }
   }
 
+  void draw_loci(Pass pass) {
+    each(CollapseRecords{});
+    if (pass == Pass::kPlain) return sweep_.run(pass);
+    each(ProposeLeap{});
+    sweep_.run(pass);
+    sum(JudgeLeap{});
+    each(UndoRefusedLeap{});
+  }
+
   void find_breeding_values() {
     const SweepState& swept = state_.sweep();
     if (state_.outlines().front().has_dominance()) {
@@ -148,6 +162,8 @@ class GibbsEngine final : public BayesEngine {
 
   int chains_;
   int per_task_;
+  bool leaps_;
+  int done_ = 0;
   int most_terms_ = 0;
   Index slots_;
   typename Parts::Executor executor_;

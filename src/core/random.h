@@ -34,6 +34,9 @@ enum class Purpose : std::uint32_t {
   kAcceptance = 21,
   kUniform = 22,
   kDrift = 23,
+  kDirection = 24,
+  kLeap = 25,
+  kRescaling = 26,
 };
 
 struct RandomKey {

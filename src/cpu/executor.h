@@ -71,9 +71,9 @@ class Executor {
   /// Nothing is ever queued, so this only checks for an interrupt.
   void wait() { team_.poll(); }
 
-  /// Runs work that is the same at every call.
+  /// Runs work that is the same at every call with its number.
   template <class Work>
-  void repeat(const Work& work) {
+  void repeat(int, const Work& work) {
     work();
   }
 

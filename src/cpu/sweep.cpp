@@ -108,12 +108,14 @@ void Sweep::compute_gram(int chain, Index block) {
     float* row = grams_[chain].rows + marker * kBlock;
     for (int k = j; k < kBlock; ++k) {
       row[k] = static_cast<float>(centred_sum(sums[j], k, centre[block * kBlock + k]) * unit);
+      row[(k - j) * kBlock + j] = row[k];
     }
     grams_[chain].diagonal[marker] = row[j];
   }
 }
 
-void Sweep::run() {
+void Sweep::run(Pass pass) {
+  pass_ = pass;
   draw_thresholds();
   for (BlockMoves& moved : moved_) moved.count = 0;
   if (parts_ == 1) {
@@ -143,7 +145,8 @@ void Sweep::run_by_chains() {
     team.run(threads, [&](int thread) {
       const ChainRange own{chains_ * thread / threads, chains_ * (thread + 1) / threads};
       if (first == 0) update(0, 0, own);
-      for (Index block = first; block < std::min(first + step, panel_.blocks()); ++block) {
+      for (Index at = first; at < std::min(first + step, panel_.blocks()); ++at) {
+        const Index block = in_turn(at, panel_.blocks());
         multiply(block, 0, own);
         for (int chain = own.first; chain < own.last; ++chain) scan(block, chain);
         update(block, 0, own);
@@ -158,7 +161,8 @@ void Sweep::run_by_strips() {
   const ChainRange all{0, chains_};
   const int scanners = std::min(team.size(), chains_);
   team.run(parts_, [&](int part) { update(0, part, all); });
-  for (Index block = 0; block < panel_.blocks(); ++block) {
+  for (Index at = 0; at < panel_.blocks(); ++at) {
+    const Index block = in_turn(at, panel_.blocks());
     team.run(parts_, [&](int part) { multiply(block, part, all); });
     team.run(scanners, [&](int part) {
       for (int chain = part; chain < chains_; chain += scanners) scan(block, chain);
@@ -228,7 +232,9 @@ void Sweep::scan(Index block, int chain) {
 
   BlockMoves& moved = moved_[chain];
   int count = 0;
-  for (int k = 0; k < kBlock; ++k) {
+  for (int at = 0; at < kBlock; ++at) {
+    const auto k = static_cast<int>(in_turn(at, kBlock));
+    if (pass_ != Pass::kPlain) state_.turn[chain][first + k] = {rhs[k], xx[k]};
     const bool included = rhs[k] * rhs[k] > threshold[k];
     if (!included && effect[k] == 0) continue;
     float fresh = 0;
@@ -238,7 +244,7 @@ void Sweep::scan(Index block, int chain) {
     }
     const float change = fresh - effect[k];
     effect[k] = fresh;
-    correct(rhs, gram + Index{k} * kBlock, k, change);
+    correct(rhs, gram + Index{k} * kBlock, pass_ == Pass::kBackward ? 0 : k, change);
     moved.moves[count++] = panel_.move(first + k, change, centre);
   }
   moved.count = count;

@@ -18,7 +18,7 @@ class Sweep {
   /// What a sweep takes beyond the panel's codes, for a padded shape.
   static double bytes(const SweepSize& size);
 
-  void run();
+  void run(Pass pass);
 
  private:
   struct alignas(64) BlockMoves {
@@ -46,6 +46,7 @@ class Sweep {
   Index first_strip(int part) const { return strips_ * part / parts_; }
   Share& share(int part, int chain) { return shares_[part * chains_ + chain]; }
 
+  Index in_turn(Index k, Index count) const { return pass_ == Pass::kBackward ? count - 1 - k : k; }
   void compute_gram(int chain, Index block);
   void draw_thresholds();
   void run_by_chains();
@@ -58,6 +59,7 @@ class Sweep {
   Executor& executor_;
   const Panel& panel_;
   SweepState state_;
+  Pass pass_ = Pass::kPlain;
   int chains_;
   Index strips_;
   int parts_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "core/panel.h"
@@ -14,6 +15,7 @@ constexpr int kStepThreads = 128;
 
 template <class Step>
 __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
+  await_previous();
   const Index i = Index{blockIdx.x} * kStepThreads + threadIdx.x;
   if (i < count) step(blockIdx.y, i);
 }
@@ -39,6 +41,7 @@ __device__ inline Index warp_in_grid() {
 
 template <class Step>
 __global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  await_previous();
   const Index warp = warp_in_grid();
   const int chain = blockIdx.y;
   const int lane = threadIdx.x % kWarp;
@@ -62,6 +65,7 @@ __global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step
 
 template <class Step>
 __global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  await_previous();
   const Index segment = warp_in_grid();
   const SumShape own = step.shape(blockIdx.y);
   if (segment >= own.segments) return;
@@ -130,6 +134,21 @@ class Executor {
     team_.poll();
   }
 
+  int attribute(cudaDeviceAttr which) const {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, device_), "describing the GPU");
+    return value;
+  }
+
+  /// How many thread blocks of a kernel the whole card runs at once.
+  template <class Kernel>
+  int resident_blocks(Kernel kernel, int threads) const {
+    int each = 0;
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, threads, 0),
+          "loading a kernel");
+    return each * attribute(cudaDevAttrMultiProcessorCount);
+  }
+
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
     if (rehearsing_) return;
@@ -137,9 +156,21 @@ class Executor {
     check(cudaGetLastError(), "launching a kernel");
   }
 
+  /// Where the card can, the kernel starts while the one before it still runs: see await_previous().
+  template <class... Parameters, class... Arguments>
+  void launch_early(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
+    if (rehearsing_) return;
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t launch{shape.grid,    shape.block, shape.shared_bytes,
+                                    stream_.get(), &early,      starts_early(kernel) ? 1U : 0U};
+    check(cudaLaunchKernelEx(&launch, kernel, arguments...), "launching a kernel");
+  }
+
   template <class Step>
   void each(int chains, Index count, const Step& step) {
-    if (count > 0) launch(each_kernel<Step>, threads(count, chains), count, step);
+    if (count > 0) launch_early(each_kernel<Step>, threads(count, chains), count, step);
   }
 
   template <class Step>
@@ -148,25 +179,39 @@ class Executor {
     const Index partials = parts > 1 ? shape.segments * parts : 0;
     if (chains * partials > partial_.stride) partial_ = allocate<double>(1, chains * partials);
     const SumPlan plan{shape.segments, parts, partial_.data};
-    launch(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan, step);
+    launch_early(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan, step);
     if (parts == 1) return;
-    launch(sum_finish_kernel<Step>, threads(shape.segments * kWarp, chains), plan, step);
+    launch_early(sum_finish_kernel<Step>, threads(shape.segments * kWarp, chains), plan, step);
   }
 
-  /// Runs work that is the same at every call, as a graph that is recorded once.
+  /// Runs work that is the same at every call with its `number`, as a graph that is recorded once.
   template <class Work>
-  void repeat(const Work& work) {
-    if (!graph_) record(work);
-    check(cudaGraphLaunch(graph_.get(), stream_.get()), "launching an iteration");
+  void repeat(int number, const Work& work) {
+    Graph& graph = graphs_[number];
+    if (!graph) graph = record(work);
+    check(cudaGraphLaunch(graph.get(), stream_.get()), "launching an iteration");
   }
 
  private:
+  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  /// It takes code that was compiled for Hopper or later, and CUDA 12.3 to record it in a graph.
+  template <class Kernel>
+  bool starts_early(Kernel kernel) {
+    if (code_version_ == 0) {
+      cudaFuncAttributes attributes{};
+      check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+      code_version_ = attributes.ptxVersion;
+    }
+    return CUDART_VERSION >= 12030 && code_version_ >= 90 && !getenv("NO_PDL");
+  }
+
   static LaunchShape threads(Index count, int chains) {
     return {dim3(ceil_div(count, kStepThreads), chains), dim3(kStepThreads)};
   }
 
   template <class Work>
-  void record(const Work& work) {
+  Graph record(const Work& work) {
     // Nothing may be allocated while recording, so a run without launches sizes `partial_` first.
     rehearsing_ = true;
     work();
@@ -184,14 +229,15 @@ class Executor {
     const Owned<cudaGraph_t, cudaGraphDestroy> owner(recorded);
     cudaGraphExec_t graph = nullptr;
     check(cudaGraphInstantiate(&graph, recorded, 0), "preparing an iteration");
-    graph_.reset(graph);
+    return Graph(graph);
   }
 
   int device_;
   Team& team_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   std::vector<DeviceMemory> owned_;
-  Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
+  std::map<int, Graph> graphs_;
+  int code_version_ = 0;
   PerChain<double> partial_;
   bool rehearsing_ = false;
 };

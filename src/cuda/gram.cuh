@@ -2,7 +2,7 @@
 
 #include "cuda/panel.cuh"
 
-// X'WX for each block of markers. Only the upper triangle's tiles are computed.
+// X'WX for each block of markers. The upper triangle's tiles are computed, and mirrored.
 namespace cubreed::cuda {
 
 constexpr int kGramTile = 64;      // Markers on each side.
@@ -69,10 +69,13 @@ __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
     __syncthreads();
   }
   const double unit = 1.0 / job.codes.codes_per_allele;
-  float* out = job.gram + (first + blockIdx.y * kGramTile + row) * kBlock + blockIdx.x * kGramTile;
+  float* out = job.gram + first * kBlock;
 #pragma unroll
   for (int cell = 0; cell < 16; ++cell) {
-    out[cell / 4 * kBlock + column + cell % 4] = static_cast<float>(total[cell] * unit * unit);
+    const int i = blockIdx.y * kGramTile + row + cell / 4;
+    const int j = blockIdx.x * kGramTile + column + cell % 4;
+    if (i > j) continue;
+    out[i * kBlock + j] = out[j * kBlock + i] = static_cast<float>(total[cell] * unit * unit);
   }
 }
 

@@ -1,13 +1,13 @@
 #include <algorithm>
 
+#include "cuda/moves.cuh"
 #include "cuda/panel.cuh"
 
 namespace cubreed::cuda {
 namespace {
 
 constexpr int kPackThreads = 128;
-constexpr int kTile = 4 * kWarp;  // The slots whose values one thread block updates.
-constexpr int kMoveWarps = 16;    // These share out the moves.
+constexpr int kSquareWarps = 16;
 
 struct PackJob {
   const std::uint8_t* from;
@@ -40,6 +40,7 @@ __global__ void pack_kernel(PackJob job) {
       gather_word(Coding{}, job.from + marker * job.from_bytes, job.rows, word);
 }
 
+/// Lists every effect that is not zero as a move.
 __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lists) {
   const int chain = blockIdx.y;
   const int first = blockIdx.x * kBlock;
@@ -53,59 +54,17 @@ __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lis
   if (threadIdx.x == 0) lists.count[chain][blockIdx.x] = rank.total;
 }
 
-/// The change that one block's moves make to a tile. The first kTile threads each get a slot's.
 template <class Coding>
-__device__ float tile_change(const Codes& codes, const MoveLists& lists, int block, Index tile) {
-  __shared__ float4 by_warp[kMoveWarps][kWarp];
+__global__ void __launch_bounds__(kTile) apply_kernel(Codes codes, MoveLists lists, int block,
+                                                      PerChain<double> values,
+                                                      ResidualOutput output) {
+  await_previous();
   const int chain = blockIdx.y;
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  const Move* moves = lists.moves[chain] + Index{block} * kBlock;
-  const int count = lists.count[chain][block];
-  float4 change{};
-  // Moves go eight at a time, so that their loads are all in flight together. A place past the end
-  // of the list holds some earlier move, or zeros, and is given no step.
-  constexpr int kAtOnce = 8;
-  int first = warp;
-  do {
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      const int at = first + k * kMoveWarps;
-      const Move move = moves[at];
-      const float step = at < count ? move.step : 0.0F;
-      const float4 x = codes.centred<Coding>(move.marker, tile * kWarp + lane, move.centre);
-      change = {change.x + x.x * step, change.y + x.y * step, change.z + x.z * step,
-                change.w + x.w * step};
-    }
-    first += kAtOnce * kMoveWarps;
-  } while (first < count);
-  by_warp[warp][lane] = change;
-  __syncthreads();
-  float total = 0;
-  if (threadIdx.x < kTile) {
-    for (const auto& part : by_warp) total += reinterpret_cast<const float*>(part)[threadIdx.x];
-  }
-  __syncthreads();
-  return total;
-}
-
-template <class Coding>
-__global__ void __launch_bounds__(kMoveWarps* kWarp)
-    apply_kernel(Codes codes, MoveLists lists, int block, PerChain<double> values,
-                 ResidualOutput output) {
-  const int chain = blockIdx.y;
-  const Index slot = Index{blockIdx.x} * kTile + threadIdx.x % kTile;
-  const bool owns_slot = threadIdx.x < kTile;
-  double value = 0;
-  double target = 0;
-  double weight = 0;
-  if (owns_slot) {
-    value = values[chain][slot];
-    target = output.target[chain][slot];
-    weight = output.weight[chain][slot];
-  }
+  const Index slot = Index{blockIdx.x} * kTile + threadIdx.x;
+  double value = values[chain][slot];
+  const double target = output.target[chain][slot];
+  const double weight = output.weight[chain][slot];
   if (block >= 0) value += tile_change<Coding>(codes, lists, block, blockIdx.x);
-  if (!owns_slot) return;
   const auto residual = static_cast<float>(target - weight * value);
   values[chain][slot] = value;
   output.residual[chain][slot] = residual;
@@ -114,11 +73,11 @@ __global__ void __launch_bounds__(kMoveWarps* kWarp)
     peak = fmaxf(peak, __shfl_xor_sync(kAllLanes, peak, step));
   }
   // Floats without a sign sort as integers do.
-  if (threadIdx.x % kWarp == 0) atomicMax(output.peak[chain], __float_as_uint(peak));
+  if (threadIdx.x % kWarp == 0) atomicMax(&output.sums[chain]->peak, __float_as_uint(peak));
 }
 
 template <class Coding>
-__global__ void __launch_bounds__(kMoveWarps* kWarp)
+__global__ void __launch_bounds__(kTile)
     score_kernel(Codes codes, MoveLists lists, int blocks, Index first_tile,
                  PerChain<double> values) {
   const Index tile = first_tile + blockIdx.x;
@@ -126,16 +85,16 @@ __global__ void __launch_bounds__(kMoveWarps* kWarp)
   for (int block = 0; block < blocks; ++block) {
     value += tile_change<Coding>(codes, lists, block, tile);
   }
-  if (threadIdx.x < kTile) values[blockIdx.y][tile * kTile + threadIdx.x] = value;
+  values[blockIdx.y][tile * kTile + threadIdx.x] = value;
 }
 
 /// A thread block for each list of moves.
 template <class Coding>
-__global__ void __launch_bounds__(kMoveWarps* kWarp)
+__global__ void __launch_bounds__(kSquareWarps* kWarp)
     squares_kernel(Codes codes, const Move* moves, const int* start, Index slots, double* sums) {
-  __shared__ double by_warp[kMoveWarps];
+  __shared__ double by_warp[kSquareWarps];
   double total = 0;
-  for (Index quad = threadIdx.x; 4 * quad < slots; quad += kMoveWarps * kWarp) {
+  for (Index quad = threadIdx.x; 4 * quad < slots; quad += kSquareWarps * kWarp) {
     double value[4] = {};
     for (int at = start[blockIdx.x]; at < start[blockIdx.x + 1]; ++at) {
       const Move move = moves[at];
@@ -148,12 +107,12 @@ __global__ void __launch_bounds__(kMoveWarps* kWarp)
   total = warp_sum(total);
   if (threadIdx.x % kWarp == 0) by_warp[threadIdx.x / kWarp] = total;
   __syncthreads();
-  total = warp_sum(threadIdx.x < kMoveWarps ? by_warp[threadIdx.x] : 0.0);
+  total = warp_sum(threadIdx.x < kSquareWarps ? by_warp[threadIdx.x] : 0.0);
   if (threadIdx.x == 0) sums[blockIdx.x] = total;
 }
 
 LaunchShape tiles(Index slots, int chains) {
-  return {dim3(slots / kTile, chains), dim3(kMoveWarps * kWarp)};
+  return {dim3(slots / kTile, chains), dim3(kTile)};
 }
 
 }  // namespace
@@ -194,21 +153,17 @@ void Panel::pack(const PanelSource& source, std::uint32_t* words) {
   executor_.wait();
 }
 
-void Panel::list_effects(const Effects& effects) {
-  executor_.launch(list_kernel, {dim3(blocks_, effects.chains), dim3(kBlock)}, effects,
-                   codes_.codes_per_allele, lists_);
-}
-
 void Panel::apply_moves(const Effects& effects, int block, Index slots,
                         const ResidualOutput& output) {
   with_coding(shape_, [&](auto coding) {
-    executor_.launch(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_, lists_,
+    executor_.launch_early(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_, lists_,
                      block, effects.value, output);
   });
 }
 
 void Panel::score(const Effects& effects, Range slots) {
-  list_effects(effects);
+  executor_.launch(list_kernel, {dim3(blocks_, effects.chains), dim3(kBlock)}, effects,
+                   codes_.codes_per_allele, lists_);
   with_coding(shape_, [&](auto coding) {
     executor_.launch(score_kernel<decltype(coding)>,
                      tiles(slots.last - slots.first, effects.chains), codes_, lists_, blocks_,
@@ -224,7 +179,7 @@ std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots
   double* sums = passing.allocate<double>(1, groups.size()).data;
   with_coding(shape_, [&](auto coding) {
     passing.launch(squares_kernel<decltype(coding)>,
-                   {dim3(groups.size()), dim3(kMoveWarps * kWarp)}, codes_, moves, start, slots,
+                   {dim3(groups.size()), dim3(kSquareWarps * kWarp)}, codes_, moves, start, slots,
                    sums);
   });
   return passing.download(sums, groups.size());

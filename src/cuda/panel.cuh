@@ -46,10 +46,16 @@ struct Codes {
   }
 };
 
-/// A list of moves for each chain and block, in marker order.
+/// A list of moves for each chain and block.
 struct MoveLists {
   PerChain<Move> moves;  // kBlock places for each block.
   PerChain<int> count;   // By block.
+};
+
+/// Of the residuals that a block is multiplied by.
+struct ResidualSums {
+  unsigned long long all;  // The third sum of centred_product().
+  unsigned peak;           // The largest in size, as the bits of a float.
 };
 
 /// Where to put the residuals that follow from new values, and the largest of them in size.
@@ -57,7 +63,7 @@ struct ResidualOutput {
   PerChain<const double> target;
   PerChain<const double> weight;
   PerChain<float> residual;
-  PerChain<unsigned> peak;  // The bits of a float; zero beforehand.
+  PerChain<ResidualSums> sums;  // Zero beforehand.
 };
 
 class Panel {
@@ -68,9 +74,6 @@ class Panel {
   const GenotypeShape& shape() const { return shape_; }
   int blocks() const { return blocks_; }
   const MoveLists& lists() const { return lists_; }
-
-  /// Lists every effect that is not zero as a move.
-  void list_effects(const Effects& effects);
 
   /// Adds the listed moves of one block, or none if it is negative, to the values of the first
   /// `slots`, and writes their residuals.

@@ -13,6 +13,13 @@ constexpr int kProductTile = 512;  // Slots.
 constexpr int kWarpMarkers = 16;   // Of calls; a warp takes one marker of dosages.
 static_assert(kSlotMultiple % kProductTile == 0);
 
+/// The first two sums of centred_product() for one marker: signed, in codes times the scale. That
+/// of dosages is centred already.
+struct alignas(16) MarkerSums {
+  unsigned long long by_code;
+  unsigned long long missing;
+};
+
 struct ProductJob {
   Codes codes;
   int first_marker;
@@ -20,8 +27,8 @@ struct ProductJob {
   int chains;
   PerChain<const double> centre;
   PerChain<float> residual;
-  PerChain<unsigned> peak;
-  PerChain<unsigned long long> sum;  // By marker: signed, in codes times the scale.
+  PerChain<ResidualSums> of_residuals;
+  PerChain<MarkerSums> sums;  // By marker.
 };
 
 /// Takes the largest residual to a size that four signed 8-bit digits hold. Dosages, whose codes
@@ -49,17 +56,19 @@ __device__ inline void multiply_bytes(const unsigned (&a)[4], unsigned b0, unsig
 }
 
 /// A tile's digits as the lanes want them. The product's 8 columns are 4 digits of 2 chains. A lane
-/// reads 8 words of each of its markers; for each it has one uint4, with a digit of 4 quads.
-using DigitStage = uint4[8][kWarp];
+/// reads 8 words of each of its markers; for each it has one uint4, with a digit of 4 quads. The
+/// spare places keep the threads that write them in different banks.
+using DigitStage = uint4[8][kWarp + 2];
+constexpr int kTileQuads = kProductTile / 4;
 
-__device__ inline void stage_digits(float4 residual, float scale, DigitStage& stage) {
-  const auto digits = [scale](float value) {
-    return (static_cast<unsigned>(__float2int_rn(value * scale)) + 0x80808080U) ^ 0x80808080U;
-  };
-  const unsigned slot[4] = {digits(residual.x), digits(residual.y), digits(residual.z),
-                            digits(residual.w)};
-  const int pair_member = threadIdx.x / (kProductTile / 4);
-  const int quad = threadIdx.x % (kProductTile / 4);
+/// Returns the sum of the quad, as it was rounded.
+__device__ inline long long stage_digits(float4 residual, float scale, DigitStage& stage) {
+  const int whole[4] = {__float2int_rn(residual.x * scale), __float2int_rn(residual.y * scale),
+                        __float2int_rn(residual.z * scale), __float2int_rn(residual.w * scale)};
+  unsigned slot[4];
+  for (int k = 0; k < 4; ++k) slot[k] = (whole[k] + 0x80808080U) ^ 0x80808080U;
+  const int pair_member = threadIdx.x / kTileQuads;
+  const int quad = threadIdx.x % kTileQuads;
   const int word = quad / 4;
 #pragma unroll
   for (int digit = 0; digit < 4; ++digit) {
@@ -69,86 +78,137 @@ __device__ inline void stage_digits(float4 residual, float scale, DigitStage& st
     uint4& place = stage[word / 16 * 4 + word % 4][(pair_member * 4 + digit) * 4 + word % 16 / 4];
     reinterpret_cast<unsigned*>(&place)[quad % 4] = bytes;
   }
+  return static_cast<long long>(whole[0]) + whole[1] + whole[2] + whole[3];
 }
 
-/// The three sums of centred_product(), as fragments: two digits of two markers, 8 apart.
-struct CallSums {
-  int by_code[4];
-  int missing[4];
-  int all[4];
+/// One lane's part of a tile: 8 words of each of two markers, which are 8 apart.
+struct TileCodes {
+  uint4 half[2][2];
 
-  __device__ void add(unsigned low_word, unsigned high_word, uint4 digits) {
+  __device__ static TileCodes load(const Codes& codes, int marker, Index tile) {
+    const auto at = [&](int which, int part) {
+      const auto* column = reinterpret_cast<const uint4*>(codes.column(marker + 8 * which));
+      return __ldg(column + tile * 8 + part * 4 + threadIdx.x % 4);
+    };
+    return {{{at(0, 0), at(1, 0)}, {at(0, 1), at(1, 1)}}};
+  }
+};
+
+/// MarkerSums as fragments, for each pair of chains: two digits of two markers.
+template <int Pairs>
+struct CallSums {
+  int by_code[Pairs][4];
+  int missing[Pairs][4];
+
+  __device__ void add(const TileCodes& codes, const DigitStage (&stage)[Pairs]) {
+#pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      const uint4 low = codes.half[part][0];
+      const uint4 high = codes.half[part][1];
+      add_words({low.x, high.x}, stage, part * 4);
+      add_words({low.y, high.y}, stage, part * 4 + 1);
+      add_words({low.z, high.z}, stage, part * 4 + 2);
+      add_words({low.w, high.w}, stage, part * 4 + 3);
+    }
+  }
+
+  __device__ void add_words(const unsigned (&word)[2], const DigitStage (&stage)[Pairs], int row) {
     constexpr unsigned kOnes = 0x01010101U;
-    const unsigned b[4] = {digits.x, digits.y, digits.z, digits.w};
-    const unsigned word[2] = {low_word, high_word};
+    unsigned code[2][4];
+    unsigned is_missing[2][4];
 #pragma unroll
-    for (int field = 0; field < 4; field += 2) {
-      unsigned code[4];
-      unsigned is_missing[4];
+    for (int k = 0; k < 8; ++k) {
+      const unsigned shifted = word[k % 2] >> k / 2 * 2;
+      code[k / 4][k % 4] = shifted & 3 * kOnes;
+      is_missing[k / 4][k % 4] = shifted & shifted >> 1 & kOnes;
+    }
 #pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const unsigned shifted = word[k % 2] >> 2 * (field + k / 2);
-        code[k] = shifted & 3 * kOnes;
-        is_missing[k] = shifted & shifted >> 1 & kOnes;
-      }
-      multiply_bytes(code, b[field], b[field + 1], by_code);
-      multiply_bytes(is_missing, b[field], b[field + 1], missing);
-      multiply_bytes({kOnes, kOnes, kOnes, kOnes}, b[field], b[field + 1], all);
+    for (int pair = 0; pair < Pairs; ++pair) {
+      const uint4 digits = stage[pair][row][threadIdx.x % kWarp];
+      multiply_bytes(code[0], digits.x, digits.y, by_code[pair]);
+      multiply_bytes(is_missing[0], digits.x, digits.y, missing[pair]);
+      multiply_bytes(code[1], digits.z, digits.w, by_code[pair]);
+      multiply_bytes(is_missing[1], digits.z, digits.w, missing[pair]);
     }
   }
 
   /// Joins the digits of two neighbouring lanes: the even lane gets the first marker's sum, and
   /// the odd lane the second's.
-  __device__ static double joined(const int (&digit)[4]) {
+  __device__ static long long joined(const int (&digit)[4]) {
     const bool odd = threadIdx.x % 2 != 0;
     const long long place = odd ? 65536 : 1;
     const long long first = (digit[0] + 256LL * digit[1]) * place;
     const long long second = (digit[2] + 256LL * digit[3]) * place;
-    const long long other = __shfl_xor_sync(kAllLanes, odd ? first : second, 1);
-    return static_cast<double>((odd ? second : first) + other);
+    return (odd ? second : first) + __shfl_xor_sync(kAllLanes, odd ? first : second, 1);
+  }
+
+  /// `marker` is this lane's first, and `first_chain` the thread block's.
+  __device__ void hand_in(const ProductJob& job, int marker, int first_chain) const {
+#pragma unroll
+    for (int pair = 0; pair < Pairs; ++pair) {
+      const long long totals[2] = {joined(by_code[pair]), joined(missing[pair])};
+      const int chain = first_chain + 2 * pair + threadIdx.x % 4 / 2;
+      if (chain >= job.chains) continue;
+      MarkerSums& sums = job.sums[chain][marker + threadIdx.x % 2 * 8];
+      atomicAdd(&sums.by_code, totals[0]);
+      if (totals[1] != 0) atomicAdd(&sums.missing, totals[1]);
+    }
   }
 };
 
-/// On int8 tensor cores. The grid is marker groups by shares of the tiles by pairs of chains.
-__global__ void __launch_bounds__(kProductThreads) multiply_calls_kernel(ProductJob job) {
-  __shared__ DigitStage stage;
-  const int lane = threadIdx.x % kWarp;
+/// On int8 tensor cores. The grid is marker groups by shares of the tiles by groups of chains.
+template <int Pairs>
+__global__ void __launch_bounds__(kProductThreads)
+    multiply_calls_kernel(const __grid_constant__ ProductJob job) {
+  __shared__ DigitStage stage[2][Pairs];  // Used in turn, so that one barrier a tile is enough.
   const int warp = (blockIdx.x * kProductThreads + threadIdx.x) / kWarp;
-  const int marker = job.first_marker + warp * kWarpMarkers + lane / 4;
-  const auto* low = reinterpret_cast<const uint4*>(job.codes.column(marker)) + lane % 4;
-  const auto* high = reinterpret_cast<const uint4*>(job.codes.column(marker + 8)) + lane % 4;
-  // With an odd number of chains, the last pair has the same chain twice.
-  const int staged_chain = min(blockIdx.z * 2 + threadIdx.x / (kProductTile / 4), job.chains - 1);
-  const auto* residual = reinterpret_cast<const float4*>(job.residual[staged_chain]);
-  const float scale = residual_scale(*job.peak[staged_chain], 1);
-  const int chain = blockIdx.z * 2 + lane % 4 / 2;
-  const int own_marker = marker + lane % 2 * 8;
-  const double centre = job.centre[min(chain, job.chains - 1)][own_marker];
+  const int marker = job.first_marker + warp * kWarpMarkers + threadIdx.x % kWarp / 4;
+  const int first_chain = blockIdx.z * 2 * Pairs;
+  const auto staged_chain = [&](int pair) {
+    return first_chain + 2 * pair + static_cast<int>(threadIdx.x) / kTileQuads;
+  };
+  float4 residual[Pairs];
+  const auto load_residuals = [&](Index tile) {
+    for (int pair = 0; pair < Pairs; ++pair) {
+      // Places past the last chain repeat it.
+      const float* own = job.residual[min(staged_chain(pair), job.chains - 1)];
+      residual[pair] =
+          reinterpret_cast<const float4*>(own)[tile * kTileQuads + threadIdx.x % kTileQuads];
+    }
+  };
 
-  CallSums sums{};
-  for (Index tile = blockIdx.y; tile < job.tiles; tile += gridDim.y) {
-    const uint4 codes[2][2] = {{low[tile * 8], high[tile * 8]},
-                               {low[tile * 8 + 4], high[tile * 8 + 4]}};
-    stage_digits(residual[tile * (kProductTile / 4) + threadIdx.x % (kProductTile / 4)], scale,
-                 stage);
-    __syncthreads();
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      sums.add(codes[half][0].x, codes[half][1].x, stage[half * 4][lane]);
-      sums.add(codes[half][0].y, codes[half][1].y, stage[half * 4 + 1][lane]);
-      sums.add(codes[half][0].z, codes[half][1].z, stage[half * 4 + 2][lane]);
-      sums.add(codes[half][0].w, codes[half][1].w, stage[half * 4 + 3][lane]);
+  TileCodes codes = TileCodes::load(job.codes, marker, blockIdx.y);
+  await_previous();
+  load_residuals(blockIdx.y);
+  float scale[Pairs];
+  for (int pair = 0; pair < Pairs; ++pair) {
+    scale[pair] = residual_scale(job.of_residuals[min(staged_chain(pair), job.chains - 1)]->peak, 1);
+  }
+  CallSums<Pairs> sums{};
+  long long all[Pairs] = {};
+  for (int tile = blockIdx.y, turn = 0; tile < job.tiles; tile += gridDim.y, turn ^= 1) {
+    for (int pair = 0; pair < Pairs; ++pair) {
+      all[pair] += stage_digits(residual[pair], scale[pair], stage[turn][pair]);
+    }
+    const TileCodes now = codes;
+    if (const int next = tile + gridDim.y; next < job.tiles) {
+      codes = TileCodes::load(job.codes, marker, next);
+      load_residuals(next);
     }
     __syncthreads();
+    sums.add(now, stage[turn]);
   }
-  const double product =
-      centred_product(CallSums::joined(sums.by_code), CallSums::joined(sums.missing),
-                      CallSums::joined(sums.all), centre);
-  if (chain < job.chains) atomicAdd(job.sum[chain] + own_marker, __double2ll_rn(product));
+  sums.hand_in(job, marker, first_chain);
+  for (int pair = 0; pair < Pairs && blockIdx.x == 0; ++pair) {
+    const long long total = warp_sum(all[pair]);
+    if (threadIdx.x % kWarp != 0 || staged_chain(pair) >= job.chains) continue;
+    atomicAdd(&job.of_residuals[staged_chain(pair)]->all, total);
+  }
 }
 
 /// The grid is marker groups by shares of the tiles by chains.
 __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(ProductJob job) {
+  await_previous();
   const int lane = threadIdx.x % kWarp;
   const int marker = job.first_marker + (blockIdx.x * kProductThreads + threadIdx.x) / kWarp;
   const int chain = blockIdx.z;
@@ -166,21 +226,29 @@ __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(Produ
     }
     total += part;
   }
-  total = warp_sum(total) * residual_scale(*job.peak[chain], job.codes.codes_per_allele);
-  if (lane == 0) atomicAdd(job.sum[chain] + marker, __double2ll_rn(total));
+  total = warp_sum(total) *
+          residual_scale(job.of_residuals[chain]->peak, job.codes.codes_per_allele);
+  if (lane == 0) atomicAdd(&job.sums[chain][marker].by_code, __double2ll_rn(total));
 }
 
-/// The tiles are shared out by their number alone, so rounding does not depend on the chains.
 inline void multiply(Executor& executor, const ProductJob& job) {
   constexpr int kWarps = kProductThreads / kWarp;
-  if (job.codes.codes_per_allele == 1) {
-    const dim3 grid(kBlock / (kWarps * kWarpMarkers), std::min(job.tiles, 128),
-                    (job.chains + 1) / 2);
-    executor.launch(multiply_calls_kernel, {grid, dim3(kProductThreads)}, job);
-  } else {
+  if (job.codes.codes_per_allele != 1) {
+    // The tiles are shared out by their number alone, so rounding does not depend on the chains.
     const dim3 grid(kBlock / kWarps, std::min(job.tiles, 8), job.chains);
-    executor.launch(multiply_dosages_kernel, {grid, dim3(kProductThreads)}, job);
+    return executor.launch_early(multiply_dosages_kernel, {grid, dim3(kProductThreads)}, job);
   }
+  constexpr int kMarkerGroups = kBlock / (kWarps * kWarpMarkers);
+  constexpr Index kMostTiles = 8192;  // Of a share, so that a digit's sum fits 32 bits.
+  const int pairs = job.chains <= 2 ? 1 : job.chains <= 4 ? 2 : 4;
+  const auto kernel = pairs == 1   ? multiply_calls_kernel<1>
+                      : pairs == 2 ? multiply_calls_kernel<2>
+                                   : multiply_calls_kernel<4>;
+  const Index groups = ceil_div(job.chains, 2 * pairs);
+  const Index room = executor.resident_blocks(kernel, kProductThreads) / (kMarkerGroups * groups);
+  const Index share = std::min(ceil_div(job.tiles, std::max<Index>(room, 1)), kMostTiles);
+  const dim3 grid(kMarkerGroups, ceil_div(job.tiles, share), groups);
+  executor.launch_early(kernel, {grid, dim3(kProductThreads)}, job);
 }
 
 }  // namespace cubreed::cuda

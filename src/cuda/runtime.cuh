@@ -71,6 +71,25 @@ struct LaunchShape {
   std::size_t shared_bytes = 0;
 };
 
+#ifdef SCAN_CLOCKS
+__device__ long long timeline[4096];
+__device__ unsigned timeline_at;
+#endif
+/// Every kernel that Executor::launch_early() starts calls this once, in all its threads. Until then
+/// the kernel before it may still be running, but no earlier one; from then on the next may start.
+__device__ inline void await_previous() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+#ifdef SCAN_CLOCKS
+  if (threadIdx.x + blockIdx.x + blockIdx.y + blockIdx.z == 0) {
+    long long t;
+    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
+    timeline[atomicAdd(&timeline_at, 1) % 4096] = t;
+  }
+#endif
+}
+
 template <class T>
 __device__ T warp_sum(T value) {
   for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);

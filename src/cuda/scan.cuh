@@ -2,256 +2,300 @@
 
 #include <cuda_pipeline.h>
 
-#include "core/bayes_chain.h"
-#include "cuda/panel.cuh"
-#include "cuda/product.cuh"
+#include <cuda/barrier>
 
-// The serial part of the sweep. With G the block's X'WX, locus j's right-hand side at its turn is
-//   x_j'residual + sum over k <= j of G_kj old_k - sum over k < j of G_kj new_k.
-// The middle term is known before the sweep starts, so only loci that end up in the model cost a
-// serial step.
+#include "cuda/loci.cuh"
+
+// The serial part of the sweep. Each thread has a quad of four loci, and each warp decides its 128
+// alone, from a tile of X'WX in shared memory. It hands their entries to the later warps in
+// batches. Loci are numbered in the order of the pass.
 namespace cubreed::cuda {
 
-constexpr int kOwnLoci = 4;
-constexpr int kScanThreads = kBlock / kOwnLoci;
+constexpr int kScanThreads = kBlock / 4;
 constexpr int kScanWarps = kScanThreads / kWarp;
-constexpr int kRowBytes = kBlock * sizeof(float);
+constexpr int kWarpLoci = 4 * kWarp;
+constexpr int kBatchQuads = kWarp / 4;
+constexpr int kWarpBatches = kWarp / kBatchQuads;
 
-/// What can be known of a locus before the sweep.
-struct alignas(32) Locus {
-  float threshold;
-  float gain;
-  float noise;
-  float carried;  // The middle term above.
-  float own;      // Its last part, G_jj old_j.
-  float slack;    // How far the other loci's moves commonly shift the right-hand side.
-  float effect;
-  float centre;
-};
-
-struct ScanJob {
-  SweepState state;
-  const float* const* gram;  // By chain.
-  PerChain<Locus> loci;
-  PerChain<unsigned long long> sum;
-  PerChain<unsigned> peak;  // By block, and one more.
-  MoveLists lists;
-  int codes_per_allele;
-  int round_shift;  // The row cache has two rounds of 2^round_shift rows.
-};
-
-/// Fills in every Locus, and clears the sums and peaks. `lists` holds the effects now in the model.
-__global__ void __launch_bounds__(kScanThreads)
-    prepare_kernel(const __grid_constant__ ScanJob job) {
-  const int chain = blockIdx.y;
-  const int marker = blockIdx.x * kScanThreads + threadIdx.x;
-  const int block = marker / kBlock;
-  const float* column = job.gram[chain] + marker % kBlock;
-  const Move* moves = job.lists.moves[chain] + Index{block} * kBlock;
-  const int count = job.lists.count[chain][block];
-  const float* effect = job.state.genetics.effect[chain];
-  double carried = 0;
-#pragma unroll 8
-  for (int at = 0; at < count; ++at) {
-    const int row = moves[at].marker;
-    if (row <= marker) carried += static_cast<double>(column[Index{row} * kBlock]) * effect[row];
-  }
-  const float xx = column[Index{marker} * kBlock];
-  Locus locus{HUGE_VALF};
-  const Chain& own = job.state.chains[chain];
-  if (own.locus_varies[marker] != 0) {
-    const LocusSampler sampler = own.locus_sampler(marker);
-    locus = {sampler.threshold(xx), sampler.gain(xx),
-             sampler.noise(xx),     static_cast<float>(carried),
-             xx * effect[marker],   0.5F * sqrtf(xx * static_cast<float>(sampler.residual)),
-             effect[marker],        static_cast<float>(job.state.genetics.centre[chain][marker])};
-  }
-  job.loci[chain][marker] = locus;
-  job.sum[chain][marker] = 0;
-  if (marker < job.peak.stride) job.peak[chain][marker] = 0;
+/// The lowest lane that passes true, or kWarp.
+__device__ inline int first_lane(bool is_candidate) {
+#if __CUDA_ARCH__ >= 800 && !defined(NO_REDUX)
+  return __reduce_min_sync(kAllLanes, is_candidate ? threadIdx.x % kWarp : kWarp);
+#else
+  return __clz(__brev(__ballot_sync(kAllLanes, is_candidate)));
+#endif
 }
 
-/// Fetches the rows of the loci that look likely to enter into shared memory, a round ahead of
-/// need. A wrong guess costs time and changes nothing else. Each thread copies and reads its own
-/// four columns alone, so the cache needs no barrier.
-class RowCache {
- public:
-  static constexpr int kUnlisted = kBlock;
+/// One block's X'WX. A backward pass reads it from its end.
+template <bool Backward>
+struct BlockGram {
+  const float4* cells;
 
-  /// `likely` lists `count` loci; a locus's rank is its place there.
-  __device__ RowCache(const float* gram, const short* likely, int count, int round_shift)
-      : gram_(reinterpret_cast<const float4*>(gram) + threadIdx.x),
-        likely_(likely),
-        count_(count),
-        round_shift_(round_shift) {
-    fetch(0);
-    fetch(1);
-    __pipeline_wait_prior(1);
+  __device__ const float4* place(int locus, int quad) const {
+    const int at = locus * kScanThreads + quad;
+    return cells + (Backward ? kBlock * kScanThreads - 1 - at : at);
   }
 
-  __device__ ~RowCache() { __pipeline_wait_prior(0); }
+  __device__ static float4 in_order(float4 x) { return Backward ? float4{x.w, x.z, x.y, x.x} : x; }
+  __device__ float4 load(int locus) const { return in_order(__ldg(place(locus, threadIdx.x))); }
 
-  /// This thread's columns of a row, for a thread that has a locus past `locus`. Ranks must rise.
-  __device__ float4 row(int locus, int rank) {
-    if (rank == kUnlisted) return gram_[locus * kScanThreads];
-    while (round_ < rank >> round_shift_) {
-      fetch(++round_ + 1);
-      __pipeline_wait_prior(1);
-    }
-    return *place(rank);
+  /// Brings one row's cells for one warp into the L2 cache.
+  __device__ void prefetch(int locus, int warp) const {
+#if __CUDA_ARCH__ >= 900
+    const float4* first = place(locus, warp * kWarp + (Backward ? kWarp - 1 : 0));
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 512;" ::"l"(first));
+#endif
+  }
+};
+
+/// The cells between each of a warp's quads and its later ones. That triangle is folded in half.
+/// A lane that is not later finds some other cells of the tile.
+struct DiagonalTile {
+  float4 cells[kWarp / 2 * kWarpLoci];
+
+  /// This lane's cells in the first row of the quad of an earlier lane. Rows are kWarp apart.
+  __device__ float4* rows_of(int source) {
+    constexpr int kFold = (kWarp - 1) * (kWarpLoci + 1);
+    return cells + ((source * kWarpLoci + threadIdx.x % kWarp) ^ (source < kWarp / 2 ? 0 : kFold));
   }
 
-  __device__ static bool needs(int locus) { return locus < threadIdx.x * kOwnLoci + kOwnLoci - 1; }
-
- private:
-  __device__ float4* place(int rank) const {
-    extern __shared__ float4 rows[];
-    return rows + (rank & ((2 << round_shift_) - 1)) * kScanThreads + threadIdx.x;
-  }
-
-  __device__ void fetch(int round) const {
-    const int last = min((round + 1) << round_shift_, count_);
-#pragma unroll 4
-    for (int rank = round << round_shift_; rank < last; ++rank) {
-      const int locus = likely_[rank];
-      if (needs(locus)) __pipeline_memcpy_async(place(rank), gram_ + locus * kScanThreads, 16);
+  template <class Gram>
+  __device__ void fetch(const Gram& gram) {
+    const int first = threadIdx.x / kWarp * kWarpLoci;
+    const int lane = threadIdx.x % kWarp;
+    // The cells of the first quads with themselves fill the fold's crease.
+    for (int source = 0; source < lane + (lane < kWarp / 2); ++source) {
+      for (int k = 0; k < 4; ++k) {
+        __pipeline_memcpy_async(rows_of(source) + k * kWarp,
+                                gram.place(first + 4 * source + k, threadIdx.x), sizeof(float4));
+      }
     }
     __pipeline_commit();
   }
-
-  const float4* gram_;
-  const short* likely_;
-  int count_;
-  int round_shift_;
-  int round_ = 0;
 };
 
-/// A locus that passes its test. The key orders by locus, and carries the rank in the row cache.
-struct Entry {
-  static constexpr unsigned kNone = 0xFFFFFFFFU;
-  unsigned key;
-  float effect;
-
-  __device__ int locus() const { return key >> 16; }
-  __device__ int rank() const { return key & 0xFFFFU; }
+/// The entries of up to kBatchQuads quads.
+struct alignas(16) Batch {
+  Entry entries[4 * kBatchQuads];
+  int count;
+  int is_last;  // Of its warp.
+  ::cuda::barrier<::cuda::thread_scope_block> ready;
 };
 
-/// The lowest of all threads' entries. Successive calls alternate `turn`, so one barrier is enough.
-__device__ inline Entry first_entry(Entry own, int turn) {
-  __shared__ __align__(16) unsigned keys[2][kScanWarps];
-  __shared__ float effects[2][kScanWarps];
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  const bool has_entry = own.key != Entry::kNone;
-  const unsigned lower = __ballot_sync(kAllLanes, has_entry) & ((1U << lane) - 1);
-  if (lower == 0 && (has_entry || lane == kWarp - 1)) {
-    keys[turn][warp] = own.key;
-    effects[turn][warp] = own.effect;
-  }
-  __syncthreads();
-  static_assert(kScanWarps == 8);
-  const uint4 a = reinterpret_cast<const uint4*>(keys[turn])[0];
-  const uint4 b = reinterpret_cast<const uint4*>(keys[turn])[1];
-  Entry first{min(min(min(a.x, a.y), min(a.z, a.w)), min(min(b.x, b.y), min(b.z, b.w)))};
-  first.effect = effects[turn][first.locus() / (kOwnLoci * kWarp) % kScanWarps];
-  return first;
-}
-
-/// One thread's loci during a scan.
-struct OwnLoci {
-  Locus locus[kOwnLoci];
-  float rhs[kOwnLoci];
-  float fresh[kOwnLoci];
-  unsigned key[kOwnLoci];
-
-  __device__ static int index(int k) { return threadIdx.x * kOwnLoci + k; }
-
-  /// Reads the loci, and lists those that are likely to enter. Returns how many the block has.
-  __device__ int load(const ScanJob& job, int chain, int block, short* likely) {
-    const double unit =
-        1.0 / job.codes_per_allele / residual_scale(job.peak[chain][block], job.codes_per_allele);
-    bool is_likely[kOwnLoci];
-    int count = 0;
+/// One thread's loci.
+template <bool Backward>
+class Quad {
+ public:
+  /// Reads what no kernel of this block's turn writes.
+  __device__ Quad(const ScanJob& job, int block)
+      : job_(job),
+        block_(block),
+        gram_{reinterpret_cast<const float4*>(job.gram[chain()] + Index{block} * kBlock * kBlock)} {
 #pragma unroll
-    for (int k = 0; k < kOwnLoci; ++k) {
-      const int marker = block * kBlock + index(k);
-      locus[k] = job.loci[chain][marker];
-      const auto product =
-          static_cast<float>(static_cast<long long>(job.sum[chain][marker]) * unit);
-      const float reach = fabsf(product + locus[k].own) + locus[k].slack;
-      rhs[k] = product + locus[k].carried;
-      fresh[k] = 0;
-      is_likely[k] = reach * reach > locus[k].threshold;
-      count += is_likely[k];
+    for (int k = 0; k < 4; ++k) {
+      locus_[k] = job.loci[chain()][marker(k)];
+      old_[k] = job.state.genetics.effect[chain()][marker(k)];
+      centre_[k] = job.state.genetics.centre[chain()][marker(k)];
+      if (k < 3) own_rows_[k] = gram_.load(4 * threadIdx.x + k);
     }
-    Ranking rank = rank_in_block<kScanWarps>(count);
-#pragma unroll
-    for (int k = 0; k < kOwnLoci; ++k) {
-      key[k] = index(k) << 16 | (is_likely[k] ? rank.before : RowCache::kUnlisted);
-      if (is_likely[k]) likely[rank.before++] = static_cast<short>(index(k));
-    }
-    __syncthreads();
-    return rank.total;
   }
 
-  __device__ Entry first_passing(int after) const {
-    Entry entry{Entry::kNone, 0};
+  __device__ const BlockGram<Backward>& gram() const { return gram_; }
+
+  __device__ void take_products(int stage) {
+    const auto real = [](unsigned long long x) { return __ll2double_rn(x); };
+    const ResidualSums residuals = job_.of_residuals[chain()][stage];
+    const double unit = 1.0 / (static_cast<double>(job_.codes_per_allele) *
+                               residual_scale(residuals.peak, job_.codes_per_allele));
 #pragma unroll
-    for (int k = kOwnLoci - 1; k >= 0; --k) {
-      if (index(k) > after && rhs[k] * rhs[k] > locus[k].threshold) {
-        entry = {key[k], rhs[k] * locus[k].gain + locus[k].noise};
+    for (int k = 0; k < 4; ++k) {
+      const MarkerSums sums = job_.sums[chain()][marker(k)];
+      const double product =
+          centred_product(real(sums.by_code), real(sums.missing), real(residuals.all), centre_[k]);
+      rhs_[k] = static_cast<float>(product * unit) + locus_[k].carried;
+    }
+  }
+
+  /// Takes in all the entries of an earlier warp.
+  __device__ void follow(const Batch* batch) {
+    for (bool is_last = false; !is_last; ++batch) {
+      batch->ready.wait_parity(false);
+      is_last = batch->is_last != 0;
+      if (batch->count <= 8) {
+        take_entries<8>(*batch);
+      } else if (batch->count <= 16) {
+        take_entries<16>(*batch);
+      } else {
+        take_entries<32>(*batch);
       }
     }
-    return entry;
   }
 
-  __device__ void commit(Entry entry, RowCache& cache) {
+  /// Every lane decides its loci as if it were next. The first that has an entry is right, and the
+  /// later ones correct for it.
+  __device__ void lead(DiagonalTile& tile, Batch* batch) {
+    const int lane = threadIdx.x % kWarp;
+    int source = -1;  // The next lane with an entry, or kWarp.
+    float4 rows[4];
+    float effects[4];
+    const auto look_ahead = [&] {
+      decide();
+      source = first_lane(has_entry() & (lane > source));
+      const float4* cells = tile.rows_of(source % kWarp);
 #pragma unroll
-    for (int k = 0; k < kOwnLoci; ++k) {
-      if (entry.key == key[k]) fresh[k] = entry.effect;
-    }
-    if (!RowCache::needs(entry.locus())) return;
-    const float4 row = cache.row(entry.locus(), entry.rank());
-    rhs[0] -= row.x * entry.effect;
-    rhs[1] -= row.y * entry.effect;
-    rhs[2] -= row.z * entry.effect;
-    rhs[3] -= row.w * entry.effect;
+      for (int k = 0; k < 4; ++k) {
+        rows[k] = gram_.in_order(cells[k * kWarp]);
+        effects[k] = __shfl_sync(kAllLanes, fresh_[k], source);
+      }
+    };
+    look_ahead();
+    do {
+      const int first = source;
+#pragma unroll 1
+      for (int step = 0; step < kBatchQuads && source < kWarp; ++step) {
+#pragma unroll
+        for (int k = 0; k < 4; ++k) correct(rows[k], lane > source ? effects[k] : 0.0F);
+        look_ahead();
+      }
+      hand_on(*batch++, lane >= first && lane < source, source == kWarp);
+    } while (source < kWarp);
   }
 
   /// Writes the new effects, and lists their changes as moves.
-  __device__ void store(const ScanJob& job, int chain, int block) const {
+  __device__ void store() const {
     int count = 0;
 #pragma unroll
-    for (int k = 0; k < kOwnLoci; ++k) count += fresh[k] != locus[k].effect;
+    for (int k = 0; k < 4; ++k) count += fresh_[k] != old_[k];
     Ranking rank = rank_in_block<kScanWarps>(count);
 #pragma unroll
-    for (int k = 0; k < kOwnLoci; ++k) {
-      if (fresh[k] == locus[k].effect) continue;
-      const int marker = block * kBlock + index(k);
-      job.state.genetics.effect[chain][marker] = fresh[k];
-      job.lists.moves[chain][block * kBlock + rank.before++] = {
-          marker, (fresh[k] - locus[k].effect) / job.codes_per_allele, locus[k].centre};
+    for (int k = 0; k < 4; ++k) {
+      if (job_.state.turn.data) job_.state.turn[chain()][marker(k)].rhs = at_turn_[k];
+      if (fresh_[k] == old_[k]) continue;
+      job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] == 0 ? 0.0F : fresh_[k];
+      job_.lists.moves[chain()][block_ * kBlock + rank.before++] = {
+          marker(k), (fresh_[k] - old_[k]) / job_.codes_per_allele, static_cast<float>(centre_[k])};
     }
-    if (threadIdx.x == 0) job.lists.count[chain][block] = rank.total;
+    if (threadIdx.x == 0) job_.lists.count[chain()][block_] = rank.total;
   }
+
+ private:
+  __device__ static int chain() { return blockIdx.x; }
+
+  __device__ int marker(int k) const {
+    const int locus = 4 * threadIdx.x + k;
+    return block_ * kBlock + (Backward ? kBlock - 1 - locus : locus);
+  }
+
+  __device__ bool has_entry() const {
+    const auto margin = [this](int k) { return fabsf(rhs_[k]) - locus_[k].bound; };
+    return fmaxf(fmaxf(margin(0), margin(1)), fmaxf(margin(2), margin(3))) > 0;
+  }
+
+  __device__ void decide() {
+    const auto turn = [this](int k, float rhs) {
+      at_turn_[k] = rhs;
+      return fresh_[k] = locus_[k].effect(rhs);
+    };
+    const float4(&row)[3] = own_rows_;
+    const float a = turn(0, rhs_[0]);
+    const float b = turn(1, rhs_[1] - row[0].y * a);
+    const float c = turn(2, rhs_[2] - row[0].z * a - row[1].z * b);
+    turn(3, rhs_[3] - row[0].w * a - row[1].w * b - row[2].w * c);
+  }
+
+  __device__ void correct(float4 row, float effect) {
+    rhs_[0] -= row.x * effect;
+    rhs_[1] -= row.y * effect;
+    rhs_[2] -= row.z * effect;
+    rhs_[3] -= row.w * effect;
+  }
+
+  template <int Most>
+  __device__ void take_entries(const Batch& batch) {
+    float4 rows[Most];
+#pragma unroll
+    for (int at = 0; at < Most; ++at) rows[at] = gram_.load(batch.entries[at].locus);
+#pragma unroll
+    for (int at = 0; at < Most; ++at) correct(rows[at], batch.entries[at].effect);
+  }
+
+  /// Places past the batch's count get no effect.
+  __device__ void hand_on(Batch& batch, bool is_member, bool is_last) const {
+    const int lane = threadIdx.x % kWarp;
+    int at = 0;
+    int count = 0;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      const unsigned lanes = __ballot_sync(kAllLanes, is_member && fresh_[k] != 0);
+      at += __popc(lanes & ((1U << lane) - 1));
+      count += __popc(lanes);
+    }
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      if (is_member && fresh_[k] != 0) batch.entries[at++] = {4 * int(threadIdx.x) + k, fresh_[k]};
+    }
+    if (lane >= count) batch.entries[lane] = {int(threadIdx.x) / kWarp * kWarpLoci, 0.0F};
+    if (lane == 0) {
+      batch.count = count;
+      batch.is_last = is_last;
+    }
+    (void)batch.ready.arrive();
+  }
+
+  const ScanJob& job_;
+  int block_;
+  BlockGram<Backward> gram_;
+  Locus locus_[4];
+  double centre_[4];
+  float4 own_rows_[3];
+  float old_[4];
+  float rhs_[4];  // Corrected for the earlier quads alone.
+  float at_turn_[4];
+  float fresh_[4];
 };
 
-/// A thread block for each chain. All loci test at once, and the first that passes commits.
+#ifdef SCAN_CLOCKS
+__device__ long long scan_clocks[64][8][8];
+#define TICK(k) if (threadIdx.x % kWarp == 0 && blockIdx.x == 0 && stage < 64) scan_clocks[stage][warp][k] = clock64()
+#else
+#define TICK(k)
+#endif
+
+/// A thread block for each chain. Where there is no room for every warp's tile, a later warp takes
+/// the place of one that has finished.
+template <bool Backward>
 __global__ void __launch_bounds__(kScanThreads, 1)
-    scan_kernel(const __grid_constant__ ScanJob job, int block) {
-  __shared__ short likely[kBlock];
-  const int chain = blockIdx.x;
-  const float* gram = job.gram[chain] + Index{block} * kBlock * kBlock;
-  OwnLoci own;
-  const int count = own.load(job, chain, block, likely);
-  RowCache cache(gram, likely, count, job.round_shift);
-  for (int after = -1, turn = 0;; turn ^= 1) {
-    const Entry entry = first_entry(own.first_passing(after), turn);
-    if (entry.key == Entry::kNone) break;
-    own.commit(entry, cache);
-    after = entry.locus();
+    scan_kernel(const __grid_constant__ ScanJob job, int block, int stage) {
+  extern __shared__ DiagonalTile tiles[];
+#pragma nv_diag_suppress static_var_with_dynamic_init
+  __shared__ Batch batches[kScanWarps * kWarpBatches];
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);  // So that it is seen as uniform.
+  TICK(0);
+  if (threadIdx.x < kScanWarps * kWarpBatches) init(&batches[threadIdx.x].ready, kWarp);
+  Quad<Backward> quad(job, block);
+  DiagonalTile& tile = tiles[warp % job.tiles_held];
+  if (warp < job.tiles_held) tile.fetch(quad.gram());
+  // The next warp waits for these rows.
+  for (int locus = threadIdx.x; locus < kBlock - kWarpLoci; locus += kScanThreads) {
+    quad.gram().prefetch(locus, locus / kWarpLoci + 1);
   }
-  own.store(job, chain, block);
+  __syncthreads();
+  TICK(1);
+  await_previous();
+  TICK(2);
+  quad.take_products(stage);
+  for (int earlier = 0; earlier < warp; ++earlier) {
+    quad.follow(batches + earlier * kWarpBatches);
+    if (earlier + job.tiles_held == warp) tile.fetch(quad.gram());
+  }
+  TICK(3);
+  __pipeline_wait_prior(0);
+  __syncwarp();
+  TICK(4);
+  quad.lead(tile, batches + warp * kWarpBatches);
+  TICK(5);
+  quad.store();
+  TICK(6);
 }
 
 }  // namespace cubreed::cuda

@@ -8,21 +8,19 @@
 namespace cubreed::cuda {
 namespace {
 
-std::size_t cache_bytes(int round_shift) { return std::size_t{2} * kRowBytes << round_shift; }
-
-/// Gives the scan's row cache as much shared memory as helps, within what the card has.
-int size_row_cache(int device) {
-  int available = 0;
-  check(cudaDeviceGetAttribute(&available, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-        "asking for the size of shared memory");
-  cudaFuncAttributes kernel{};
-  check(cudaFuncGetAttributes(&kernel, scan_kernel), "loading the scan");
-  int shift = 4;
-  while (shift > 0 && cache_bytes(shift) + kernel.sharedSizeBytes > std::size_t(available)) --shift;
-  check(cudaFuncSetAttribute(scan_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             static_cast<int>(cache_bytes(shift))),
-        "reserving shared memory");
-  return shift;
+/// Lets the scan hold as many diagonal tiles as the card's shared memory has room for.
+int reserve_tiles(const Executor& executor) {
+  cudaFuncAttributes scan{};
+  check(cudaFuncGetAttributes(&scan, scan_kernel<false>), "loading the scan");
+  const std::size_t room =
+      executor.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - scan.sharedSizeBytes;
+  const int tiles = std::min<int>(kScanWarps, room / sizeof(DiagonalTile));
+  for (const auto kernel : {scan_kernel<false>, scan_kernel<true>}) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               tiles * sizeof(DiagonalTile)),
+          "reserving shared memory");
+  }
+  return getenv("TILES") ? atoi(getenv("TILES")) : tiles;
 }
 
 }  // namespace
@@ -33,10 +31,10 @@ Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state,
       panel_(panel),
       state_(state),
       chains_(state.genetics.chains),
-      round_shift_(size_row_cache(executor.device())),
+      tiles_held_(reserve_tiles(executor)),
       loci_(executor.allocate<Locus>(chains_, panel.shape().markers)),
-      sum_(executor.allocate<unsigned long long>(chains_, panel.shape().markers)),
-      peak_(executor.allocate<unsigned>(chains_, panel.blocks() + 1)),
+      sums_(executor.allocate<MarkerSums>(chains_, panel.shape().markers)),
+      of_residuals_(executor.allocate<ResidualSums>(chains_, panel.blocks() + 1)),
       residual_(executor.allocate<float>(chains_, state.swept)) {
   std::vector<const float*> grams;
   for (const int owner : gram_owners) {
@@ -46,8 +44,8 @@ Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state,
 }
 
 double Sweep::bytes(const SweepSize& size) {
-  const Index by_marker = Index{size.grams} * kRowBytes +
-                          size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(long long));
+  const Index by_marker = Index{size.grams} * kBlock * sizeof(float) +
+                          size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(MarkerSums));
   return static_cast<double>(size.shape.markers * by_marker +
                              size.chains * size.shape.individuals * sizeof(float));
 }
@@ -74,30 +72,32 @@ const float* Sweep::compute_gram(int chain) {
   return gram;
 }
 
-void Sweep::run() {
+void Sweep::run(Pass pass) {
   const Effects& genetics = state_.genetics;
   const Codes& codes = panel_.codes();
-  const ScanJob scan{state_,      gram_, loci_, sum_, peak_, panel_.lists(), codes.codes_per_allele,
-                     round_shift_};
-  const auto peak_before = [this](int block) {
-    return PerChain<unsigned>{peak_.data + block, peak_.stride};
+  const bool backward = pass == Pass::kBackward;
+  ScanJob job{state_, gram_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
+              tiles_held_};
+  if (pass == Pass::kPlain) job.state.turn = {};
+  const auto residuals_at = [this](int stage) {
+    return PerChain<ResidualSums>{of_residuals_.data + stage, of_residuals_.stride};
   };
-  const auto update_after = [&](int block) {
+  const auto update = [&](int moved_block, int next_stage) {
     const PerChain<const double> target{state_.target.data, state_.target.stride};
-    panel_.apply_moves(genetics, block, state_.swept,
-                       {target, state_.slot_weight, residual_, peak_before(block + 1)});
+    panel_.apply_moves(genetics, moved_block, state_.swept,
+                       {target, state_.slot_weight, residual_, residuals_at(next_stage)});
   };
-  panel_.list_effects(genetics);
-  executor_.launch(prepare_kernel,
-                   {dim3(panel_.shape().markers / kScanThreads, chains_), dim3(kScanThreads)},
-                   scan);
-  update_after(-1);
-  for (int block = 0; block < panel_.blocks(); ++block) {
+  executor_.launch_early(prepare_kernel, {dim3(panel_.blocks(), chains_), dim3(kBlock)}, job,
+                         backward);
+  update(-1, 0);
+  for (int stage = 0; stage < panel_.blocks(); ++stage) {
+    const int block = backward ? panel_.blocks() - 1 - stage : stage;
     multiply(executor_, {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile),
-                         chains_, genetics.centre, residual_, peak_before(block), sum_});
-    executor_.launch(scan_kernel, {dim3(chains_), dim3(kScanThreads), cache_bytes(round_shift_)},
-                     scan, block);
-    update_after(block);
+                         chains_, genetics.centre, residual_, residuals_at(stage), sums_});
+    executor_.launch_early(backward ? scan_kernel<true> : scan_kernel<false>,
+                           {dim3(chains_), dim3(kScanThreads), tiles_held_ * sizeof(DiagonalTile)},
+                           job, block, stage);
+    update(block, stage + 1);
   }
 }
 

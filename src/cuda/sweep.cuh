@@ -9,6 +9,7 @@
 namespace cubreed::cuda {
 
 struct Locus;
+struct MarkerSums;
 
 /// The blocked single-site sweep (docs/methods.md): three kernels for each block of markers.
 class Sweep {
@@ -19,7 +20,7 @@ class Sweep {
   /// What a sweep takes beyond the panel's codes, for a padded shape.
   static double bytes(const SweepSize& size);
 
-  void run();
+  void run(Pass pass);
 
  private:
   const float* compute_gram(int chain);
@@ -28,11 +29,11 @@ class Sweep {
   Panel& panel_;
   SweepState state_;
   int chains_;
-  int round_shift_;
+  int tiles_held_;
   const float* const* gram_;  // By chain.
   PerChain<Locus> loci_;
-  PerChain<unsigned long long> sum_;
-  PerChain<unsigned> peak_;
+  PerChain<MarkerSums> sums_;
+  PerChain<ResidualSums> of_residuals_;
   PerChain<float> residual_;
 };
 

@@ -13,6 +13,21 @@ plain_scale_mean <- function(set, shares) {
   set$prior$genetic_variance / set$sum_of_variances / sum(shares * plain_ratios(set))
 }
 
+plain_scale_is_fixed <- function(set) {
+  set$prior$df == Inf || (set$prior$own_variances && !set$prior$estimate_scale)
+}
+
+# The log prior density of the scale's logarithm, given the shares.
+plain_log_scale_density <- function(own, set) {
+  mean <- plain_scale_mean(set, own$shares)
+  df <- set$prior$df
+  if (set$prior$own_variances) {
+    stats::dgamma(own$scale, 1.1, 1.1 / mean, log = TRUE) + log(own$scale)
+  } else {
+    stats::dgamma(1 / own$scale, df / 2, mean * (df - 2) / 2, log = TRUE) - log(own$scale)
+  }
+}
+
 plain_near <- function(mean, is_fixed, random) {
   mean * if (is_fixed) 1 else 4^(random$uniform() - 0.5)
 }
@@ -24,8 +39,8 @@ plain_set_start <- function(set, stream) {
     included <- 0.5 * 0.1^stream("start", set$first_parameter + 1)$uniform()
     shares <- c(1 - included, included * prop.table(1 / prior$classes[-1]))
   }
-  is_fixed <- prior$df == Inf || (prior$own_variances && !prior$estimate_scale)
-  scale <- plain_near(plain_scale_mean(set, shares), is_fixed, stream("start", set$first_parameter))
+  random <- stream("start", set$first_parameter)
+  scale <- plain_near(plain_scale_mean(set, shares), plain_scale_is_fixed(set), random)
   list(a = numeric(ncol(set$x)), scale = scale, shares = shares)
 }
 

@@ -9,6 +9,7 @@ plain_chain <- function(case, key, chain, iterations) {
   iteration <- 0
   case <- with_stream_positions(case)
   now <- plain_start(case, stream)
+  estimates_shares <- any(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))
   draws <- vector("list", iterations)
   for (iteration in seq_len(iterations) - 1) {
     if (is.factor(case$y)) {
@@ -16,8 +17,13 @@ plain_chain <- function(case, key, chain, iterations) {
     }
     now <- plain_fixed_effects(now, case, stream)
     for (k in seq_along(case$groups)) now <- plain_random_term(now, case, stream, k)
-    for (k in seq_along(case$sets)) now <- plain_markers(now, case, stream, k)
-    now <- plain_variances(now, case, stream)
+    now <- if (estimates_shares && iteration %% 3 == 2) {
+      backward <- random_stream(c(key[[1]], 0), 0, iteration, "direction", 0)$uniform() >= 0.5
+      plain_leap(now, case, stream, backward)
+    } else {
+      plain_sweep(now, now, case, stream)
+    }
+    now <- plain_rescaling(plain_variances(now, case, stream), case, stream)
     draws[[iteration + 1]] <- now
   }
   draws
@@ -69,7 +75,10 @@ plain_limits <- function(now, case, cuts) {
 }
 
 plain_thresholds <- function(now, case, stream) {
-  log_likelihood <- function(cuts) with(plain_limits(now, case, cuts), sum(log(high - low)))
+  log_likelihood <- function(cuts) {
+    limits <- plain_limits(now, case, cuts)
+    sum(log(limits$high - limits$low))
+  }
   drawn <- seq_len(nlevels(case$y) - 2) - 1
   for (k in drawn[order(drawn %% 2)]) {
     proposal <- now$cuts
@@ -84,9 +93,8 @@ plain_thresholds <- function(now, case, stream) {
 plain_liabilities <- function(now, case, stream) {
   u <- stream("liability", case$place - 1)$uniform()
   mean <- now$liability - now$e
-  now$e <- with(
-    plain_limits(now, case, now$cuts), stats::qnorm(low + u * (high - low))
-  ) / sqrt(case$w)
+  limits <- plain_limits(now, case, now$cuts)
+  now$e <- stats::qnorm(limits$low + u * (limits$high - limits$low)) / sqrt(case$w)
   now$liability <- mean + now$e
   now
 }
@@ -117,28 +125,82 @@ plain_random_term <- function(now, case, stream, k) {
   now
 }
 
-plain_markers <- function(now, case, stream, k) {
+# Visits every locus under the scales and shares of `now`, where its variance is drawn under those
+# of `before`. `log_ratio` sums how much likelier the first make the data at each locus's turn.
+plain_sweep <- function(now, before, case, stream, backward = FALSE) {
+  in_order <- if (backward) rev else identity
+  now$log_ratio <- 0
+  for (k in in_order(seq_along(case$sets))) {
+    now <- plain_markers(now, before$sets[[k]], case, stream, k, in_order)
+  }
+  now
+}
+
+plain_markers <- function(now, before, case, stream, k, in_order) {
   set <- case$sets[[k]]
   own <- now$sets[[k]]
   a <- own$a
   e <- now$e
   u <- stream("inclusion", set$first_locus + seq_along(a) - 1)$uniform()
   z <- stream("effect", set$first_locus + seq_along(a) - 1)$normal()
-  variance <- plain_locus_variances(own, set, seq_along(a), stream, "locus_variance")
+  drawn <- plain_locus_variances(before, set, seq_along(a), stream, "locus_variance")
+  prob_zero <- c(own$shares[[1]], before$shares[[1]])
   xx <- colSums(case$w * set$x^2)
-  for (j in which(xx > 0)) {
+  for (j in in_order(which(xx > 0))) {
     x <- set$x[, j]
     rhs <- sum(x * case$w * e) + xx[[j]] * a[[j]]
-    lhs <- xx[[j]] + now$residual / variance[[j]]
-    log_bayes_factor <- (rhs^2 / (now$residual * lhs) - log(variance[[j]] * lhs / now$residual)) / 2
-    included <- u[[j]] < stats::plogis(log_bayes_factor - stats::qlogis(own$shares[[1]]))
-    fresh <- if (included) rhs / lhs + z[[j]] * sqrt(now$residual / lhs) else 0
+    variance <- drawn[[j]] * c(own$scale / before$scale, 1)
+    lhs <- xx[[j]] + now$residual / variance
+    log_bayes_factor <- (rhs^2 / (now$residual * lhs) - log(variance * lhs / now$residual)) / 2
+    log_odds <- log_bayes_factor - stats::qlogis(prob_zero)
+    log_evidence <- log_bayes_factor + log1p(-prob_zero) - stats::plogis(log_odds, log.p = TRUE)
+    now$log_ratio <- now$log_ratio - diff(log_evidence)
+    included <- u[[j]] < stats::plogis(log_odds[[1]])
+    fresh <- if (included) rhs / lhs[[1]] + z[[j]] * sqrt(now$residual / lhs[[1]]) else 0
     if (fresh != a[[j]]) e <- e - x * (fresh - a[[j]])
     a[[j]] <- fresh
   }
   now$sets[[k]]$a <- a
   now$e <- e
   now
+}
+
+plain_leap <- function(now, case, stream, backward) {
+  proposal <- now
+  log_prior_ratio <- 0
+  for (k in which(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))) {
+    shares <- now$sets[[k]]$shares
+    side <- 2 * stream("leap", k - 1)$uniform() - 1
+    prob_zero <- stats::plogis(stats::qlogis(shares[[1]]) - 2 * side * abs(side))
+    proposal$sets[[k]]$shares <- c(prob_zero, (1 - prob_zero) * prop.table(shares[-1]))
+    proposal$sets[[k]]$scale <- now$sets[[k]]$scale * (1 - shares[[1]]) / (1 - prob_zero)
+    # Under a flat Dirichlet prior prob_zero is beta, and the step is in its log odds.
+    log_prior <- function(p) stats::dbeta(p, 1, length(shares) - 1, log = TRUE) + log(p * (1 - p))
+    log_prior_ratio <- log_prior_ratio + log_prior(prob_zero) - log_prior(shares[[1]])
+  }
+  proposal <- plain_sweep(proposal, now, case, stream, backward)
+  u <- stream("leap", length(case$sets))$uniform()
+  if (log(u) < proposal$log_ratio + log_prior_ratio) proposal else now
+}
+
+plain_rescaling <- function(now, case, stream) {
+  values <- c(Reduce(`+`, Map(function(set, own) set$x %*% own$a, case$sets, now$sets)))
+  if (all(values == 0) || any(vapply(case$sets, plain_scale_is_fixed, TRUE))) {
+    return(now)
+  }
+  random <- stream("rescaling", 0)
+  squares <- sum(case$w * values^2)
+  factor <- 1 + sum(case$w * values * now$e) / squares +
+    random$normal() * sqrt(now$residual / squares)
+  proposal <- now
+  proposal$e <- now$e - (factor - 1) * values
+  proposal$sets <- lapply(now$sets, function(own) {
+    list(a = own$a * factor, scale = own$scale * factor^2, shares = own$shares)
+  })
+  log_prior <- function(x) sum(unlist(Map(plain_log_scale_density, x$sets, case$sets)))
+  # The priors are densities in the log of the factor, and the proposal is one in the factor.
+  log_ratio <- if (factor > 0) log_prior(proposal) - log_prior(now) - log(factor) else -Inf
+  if (log(random$uniform()) < log_ratio) proposal else now
 }
 
 plain_variances <- function(now, case, stream) {

@@ -160,6 +160,9 @@ replay_cases <- list(
   "an estimated prob_zero, past a rebuild of the values" = function() {
     replay_case(awkward_counts(203, 131), bayes_c(NULL, 4, df = 6), iterations = 70, chains = 2)
   },
+  "leaps over several blocks" = function() {
+    replay_case(awkward_counts(97, 2077), bayes_c(NULL, 4), fixed = "1", iterations = 18)
+  },
   "every marker in the model" = function() {
     replay_case(awkward_counts(97, 1031), bayes_ridge(4), fixed = "1", random = character())
   },
