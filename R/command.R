@@ -104,7 +104,8 @@ parse_command <- function(name, command, arguments) {
     optparse::print_help(parser)
     return(NULL)
   }
-  check_flags(arguments, c(names(command$options)))
+  arguments <- join_values(arguments, command$options)
+  check_flags(arguments, names(command$options))
   parsed <- tryCatch(
     optparse::parse_args(
       parser, arguments, print_help_and_exit = FALSE, positional_arguments = TRUE
@@ -124,6 +125,16 @@ parse_command <- function(name, command, arguments) {
   is_number <- vapply(command$options[names(options)], `[[`, "", 1) == "N"
   options[is_number] <- Map(option_number, options[is_number], names(options)[is_number])
   c(rlang::set_names(options, gsub("-", "_", names(options))), list(operand = parsed$args))
+}
+
+# optparse would take a value such as -1 for an option, unless it is written as in --na=-1.
+join_values <- function(arguments, options) {
+  valued <- paste0("--", names(options)[vapply(options, `[[`, "", 1) != ""])
+  is_value <- grepl("^-(?!-[a-z])", arguments, perl = TRUE) &
+    c(FALSE, utils::head(arguments, -1) %in% valued)
+  flags <- which(is_value) - 1
+  arguments[flags] <- paste0(arguments[flags], "=", arguments[is_value])
+  arguments[!is_value]
 }
 
 # optparse would take part of a name, and the last of a repeated option.

@@ -43,7 +43,10 @@ genotype_options <- list(
   format = c("NAME", "Their format, if it is not told from the file."),
   map = c("FILE", "The markers' places and alleles."),
   "markers-in" = c("WHERE", "For a table: rows or columns."),
-  coding = c("CODING", "For a table: 0/1/2, -1/0/1, 0/1 or letters."),
+  coding = c("CODING", "For a table: 0/1/2, -1/0/1, 0/1, -10/0/10, letters, GT or alleles."),
+  header = c("WHETHER", "For a table: TRUE if it has a header, or else FALSE."),
+  annotation = c("COLUMNS", "For a table: the columns that hold no calls, as in 1:3,7."),
+  dec = c("MARK", "The decimal mark of text files, if they do not show it."),
   ploidy = c("N", "The ploidy, if the file does not show it."),
   field = c("NAME", "For a VCF: GT or DS."),
   na = c("CODES", "Further codes for a missing call, with commas between."),
@@ -62,7 +65,7 @@ record_options <- list(
   phenotypes = c("FILE", "Records, as delimited text or an Excel workbook."),
   id = c("NAME", "Their column of IDs. By default id, or else the first."),
   sheet = c("NAME", "The workbook's sheet."),
-  missing = c("CODES", "Further codes for a missing record, as in --missing=-9,-999."),
+  missing = c("CODES", "Further codes for a missing record, as in -9,-999."),
   weights = c("NAME", "The column of weights.")
 )
 

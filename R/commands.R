@@ -18,14 +18,23 @@ split_commas <- function(text) {
   if (!is.null(text)) trimws(strsplit(text, ",", fixed = TRUE)[[1]])
 }
 
+column_numbers <- function(text) {
+  ranges <- split_commas(text)
+  if (!all(grepl("^\\d{1,6}(:\\d{1,6})?$", ranges))) {
+    abort_usage("{.code --annotation} must be as in 1:3,7, not {.val {text}}.")
+  }
+  unlist(Map(seq, as.numeric(sub(":.*", "", ranges)), as.numeric(sub(".*:", "", ranges))))
+}
+
 show_result <- function(x, options) {
   if (is.null(options[["quiet"]])) message(paste(utils::capture.output(print(x)), collapse = "\n"))
 }
 
 genotypes_from <- function(options, path = options[["genotypes"]]) {
   known <- c("format", "map", "markers_in", "coding", "ploidy", "field", "family_sep", "encoding")
-  genotypes <- with_options(
-    read_genotypes, options, c(known, "threads"), path, na = split_commas(options[["na"]])
+  genotypes <- with_options(read_genotypes, options, c(known, "dec", "threads"), path,
+    na = split_commas(options[["na"]]), annotation = column_numbers(options[["annotation"]]),
+    header = if (!is.null(options[["header"]])) as.logical(options[["header"]])
   )
   filters <- intersect(gsub("-", "_", names(filter_options)), names(options))
   if (length(filters) == 0) {
@@ -45,7 +54,8 @@ table_from <- function(options, path, ...) {
     tryInvokeRestart("muffleWarning")
   }
   withCallingHandlers(
-    with_options(read_phenotypes, options, "encoding", path, ...), cubreed_warning_file = reword
+    with_options(read_phenotypes, options, c("dec", "encoding"), path, ...),
+    cubreed_warning_file = reword
   )
 }
 
@@ -55,12 +65,16 @@ write_outputs <- function(prefix, tables, others = list()) {
   write_together(paths, 0, writers, call = NULL)
 }
 
-check_output <- function(path) {
-  check_writable(path.expand(path), 0, NULL, "out")
+check_output <- function(out, ending = "") {
+  if (grepl("(^|[/\\\\])(\\.{0,2}|~)$", out)) {
+    abort_usage("{.code --out} must end in a name, as in {.file results/herd}, and {.val {out}} is
+                 only a folder.")
+  }
+  check_writable(path.expand(paste0(out, ending)), 0, NULL, "out")
 }
 
 command_fit <- function(options) {
-  check_output(paste0(options$out, ".fit.rds"))
+  check_output(options$out, ".fit.rds")
   formula <- tryCatch(str2lang(options$formula), error = function(error) NULL)
   if (!rlang::is_call(formula, "~", 2)) abort_usage("{.code --formula} must be as in 'y ~ sex'.")
   formula <- eval(formula, globalenv())
@@ -133,12 +147,12 @@ command_predict <- function(options) {
 }
 
 command_grm <- function(options) {
-  check_output(paste0(options$out, ".grm.bin"))
+  check_output(options$out, ".grm.bin")
   with_options(write_grm, options, c("method", on_device), genotypes_from(options), options$out)
 }
 
 command_mate <- function(options) {
-  check_output(paste0(options$out, ".matings.csv"))
+  check_output(options$out, ".matings.csv")
   if (is.null(options[["grm"]]) == is.null(options[["genotypes"]])) {
     abort_usage("{.code mate} needs one of {.code --genotypes} and {.code --grm}.")
   }

@@ -19,7 +19,9 @@ read_dart <- function(file) {
   }
   details <- header[seq_len(leading)]
   cell <- function(pattern) grep(pattern, details)[1] - 1
-  labels <- c(chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPos"), snp = cell("^SNP$"))
+  labels <- c(
+    id = 0, chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPos"), snp = cell("^SNP$")
+  )
   layout <- list(
     first_line = top$number[[at]] + 1, separator = separator, markers_in_rows = TRUE,
     leading = leading, columns = header[-seq_len(leading)], labels = labels[!is.na(labels)],
@@ -35,7 +37,7 @@ read_dart <- function(file) {
       "argument", "Of DArT's reports, only doses take a {.arg ploidy}.", call = file$call
     )
   }
-  read_rows(file, c(layout, dart_coding(labels[["snp"]] + 1, body, file)))
+  read_rows(file, c(layout, dart_coding(cell_matrix(body, length(header)), layout, file)))
 }
 
 clone_names <- function(file, line, layout) {
@@ -64,22 +66,47 @@ read_dart_doses <- function(file, layout, body) {
   genotypes
 }
 
-# `snp` is the column that has a change such as 19:C>T. In two rows, the first has none.
-dart_coding <- function(snp, body, file) {
-  if (is.na(snp)) {
-    return(list(ploidy = 1, table = 0:1))
-  }
+dart_kinds <- c(
+  two = "SNPs in two rows each", one = "SNPs in one row each, where 2 is the heterozygote",
+  silico = "SilicoDArT's presence and absence"
+)
+
+# `first` are the cells of the first rows. A SNP's change, such as 19:C>T, is in its column SNP and
+# at the end of its AlleleID.
+dart_coding <- function(first, layout, file) {
+  snp <- if ("snp" %in% names(layout$labels)) first[, layout$labels[["snp"]] + 1]
+  kind <- dart_kind(first[, 1], snp, first[, -seq_len(layout$leading)])
+  inform_cubreed("file", "{.file {file$path}} is read as {dart_kinds[[kind]]}.")
   describe <- function(labels) {
-    base <- function(k) ifelse(grepl(":.>.$", labels$snp), sub(".*:(.)>(.)$", k, labels$snp), NA)
+    change <- labels$snp %||% labels$id
+    base <- function(k) ifelse(grepl(":.>.$", change), sub(".*:(.)>(.)$", k, change), NA)
     c(labels, list(allele = base("\\2"), other_allele = base("\\1")))
   }
-  if (length(body) == 0 || nzchar(body[[1]][snp])) {
-    return(list(describe = describe, table = c(0, 2, 1)))
-  }
   check <- function(rows) {
-    for (odd in utils::head(which(!nzchar(rows$labels[[length(rows$labels)]])), 1)) {
+    labels <- rlang::set_names(rows$labels, names(layout$labels))
+    for (odd in utils::head(which(is_reference_row(labels$id, labels$snp)), 1)) {
       abort_line(file, rows$line[[odd]], "should be a marker's second row, but names no SNP.")
     }
   }
-  list(describe = describe, form = "presence", table = 0:1, check = check)
+  switch(kind,
+    silico = list(ploidy = 1, table = 0:1),
+    one = list(describe = describe, table = c(0, 2, 1)),
+    two = list(describe = describe, form = "presence", table = 0:1, check = check)
+  )
+}
+
+is_reference_row <- function(id, snp) {
+  grepl("--", id, fixed = TRUE) | !nzchar(snp %||% "any")
+}
+
+dart_kind <- function(id, snp, calls) {
+  has_twos <- "2" %in% calls
+  is_snp <- any(!is.null(snp), has_twos, grepl(":.>.$", id))
+  reference <- is_reference_row(id, snp)
+  second <- 2 * seq_len(length(id) %/% 2)
+  twins <- length(second) > 0 && all(id[second] == id[second - 1], snp[second] == snp[second - 1])
+  if (!has_twos && (twins || length(unique(reference)) == 2)) {
+    return("two")
+  }
+  if (is_snp) "one" else "silico"
 }

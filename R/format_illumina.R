@@ -71,7 +71,8 @@ read_illumina_long <- function(file, header, layout, stated) {
   rows <- parsed(file = file, cpp_read_long(file$source, progress = file$progress, c(layout, list(
     cells = length(header), positions = find(wanted) - 1, letters = 2, ends_at = "",
     missing_letters = "-", missing = c("NA", as.character(file$na)), individuals = file$individuals,
-    markers = wanted_marker_names(file), most_bytes = most_packed_bytes()
+    markers = wanted_marker_names(file), most_bytes = most_packed_bytes(), ignores_case = TRUE,
+    numbered = FALSE
   ))))
   if (rows$rows_seen == 0) {
     abort_line(file, layout$first_line - 1, "is a header with no calls below it.")

@@ -9,25 +9,30 @@ read_hapmap <- function(file) {
     abort_line(file, line, "is not a HapMap header, which begins rs#, alleles, chrom, pos.")
   }
   top <- head_cells(file, separator, file$head$number > line)
-  letters <- letters_in_call(unlist(lapply(top$cells, `[`, -(1:11))))
-  describe <- function(labels) {
-    is_pair <- grepl("^[^N]/[^N]$", labels$alleles)
-    letter <- function(k) ifelse(is_pair, substr(labels$alleles, k, k), NA)
-    c(labels, list(allele = letter(3), other_allele = letter(1)))
-  }
-  read_rows(file, list(
+  calls <- unlist(lapply(top$cells, `[`, -(1:11)))
+  calls <- setdiff_all(calls, c(missing_codes(file), "N", "NN"))
+  layout <- list(
     first_line = line + 1, separator = separator, markers_in_rows = TRUE, leading = 11,
-    columns = header[-(1:11)], form = "letters", letters = letters, ploidy = max(2, letters),
-    missing_letters = "N-0?", alleles_cell = 1, describe = describe,
-    labels = c(alleles = 1, chromosome = 2, position = 3)
-  ))
+    columns = header[-(1:11)], labels = c(alleles = 1, chromosome = 2, position = 3),
+    summaries = summary_names(file)
+  )
+  if (length(c(calls, file$coding)) > 0 && are_counts(calls, file)) {
+    inform_cubreed("file", c(
+      "{.file {file$path}} has numbers for calls, and does not say which allele they count.",
+      i = "To name it, give {.arg map}."
+    ))
+    layout$missing <- c(table_missing, "N", "NN")
+    return(read_table_numbers(file, layout, as_decimal(calls)))
+  }
+  read_rows(file, c(layout, letter_coding(bare_calls(calls), file, line + 1), list(
+    missing = setdiff(table_missing, c("-", "--")), alleles_cell = 1, describe = hapmap_alleles
+  )))
 }
 
-# The commonest length of these calls.
-letters_in_call <- function(calls) {
-  calls <- gsub("[/|: _]", "", setdiff_all(calls, table_missing))
-  sizes <- nchar(calls[grepl("[^-N0?.]", calls)])
-  if (length(sizes) == 0) 2 else min(32, which.max(tabulate(sizes)))
+hapmap_alleles <- function(labels) {
+  is_pair <- grepl("^[^Nn]/[^Nn]$", labels$alleles)
+  letter <- function(k) ifelse(is_pair, substr(labels$alleles, k, k), NA)
+  c(labels, list(allele = letter(3), other_allele = letter(1)))
 }
 
 setdiff_all <- function(x, values) {
@@ -59,9 +64,11 @@ read_alphagenes <- function(file) {
 
 read_gensel <- function(file) {
   line <- file$head$number[[1]]
+  # Its header has no decimal commas.
+  separator <- sub("\t", " ", genotype_separator(file$head$text[[1]]))
   read_rows(file, list(
-    first_line = line + 1, separator = " ", offset = 1, slope = 0.1,
-    columns = new_map(line_cells(file, line, " ")[-1]),
+    first_line = line + 1, separator = separator, offset = 1, slope = 0.1,
+    columns = new_map(line_cells(file, line, separator)[-1]),
     bad_call = function(call) {
       "GenSel's calls run from -10 to 10. Give any code for missing as {.arg na}."
     }

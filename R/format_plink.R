@@ -56,6 +56,7 @@ read_ped <- function(file) {
   read_rows(file, c(pedigree_cells(file, 1), list(
     first_line = top$number[[1]], separator = " ", leading = 6, columns = map,
     form = if (compound) "letters" else "allele cells", missing_letters = "0",
+    ignores_case = FALSE,
     ragged = "A line has six columns of pedigree, and two alleles for each marker of the map."
   )))
 }
@@ -83,7 +84,7 @@ read_raw <- function(file) {
     )
   }
   read_rows(file, c(pedigree_cells(file, first - 1), list(
-    first_line = line + 1, separator = " ", leading = leading, is_marker = is_count,
+    first_line = line + 1, separator = " ", leading = leading, is_call = is_count,
     columns = new_map(parts$marker, NA, NA, known_allele(parts$allele), known_allele(parts$other))
   )))
 }

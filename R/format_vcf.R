@@ -17,7 +17,6 @@ read_vcf <- function(file) {
     columns = header[-(1:9)], name_cells = 2, missing = ".",
     ploidy = file$ploidy %||% usual_ploidy(unlist(lapply(top[has_calls], `[`, -(1:9)))),
     labels = c(chromosome = 0, position = 1, other_allele = 3, allele = 4),
-    describe = function(labels) replace(labels, "allele", list(known_allele(labels$allele))),
     bad_call = function(call) {
       if (field == "GT") "A call is 0, 1 or a dot for each chromosome." else "Check {.arg ploidy}."
     }

@@ -68,11 +68,22 @@ as_utf8 <- function(text, lines, file) {
   text
 }
 
+most_head_cells <- 500
+
 # The first `cells` of those of the first lines that are `kept`, with their `width` and `number`.
 head_cells <- function(file, separator, kept = TRUE) {
   number <- file$head$number[kept]
-  top <- parsed(cpp_read_cells(file$source, number, separator, 500, file$progress), file)
+  top <- parsed(
+    cpp_read_cells(file$source, number, separator, most_head_cells, file$progress), file
+  )
   list(cells = Map(as_utf8, top$cells, number, list(file)), width = top$width, number = number)
+}
+
+# Such `cells` as a matrix, of up to `width` columns.
+cell_matrix <- function(cells, width) {
+  columns <- seq_len(min(width, most_head_cells))
+  cells <- as.character(unlist(lapply(cells, `[`, columns)))
+  matrix(replace(cells, is.na(cells), ""), ncol = length(columns), byrow = TRUE)
 }
 
 line_cells <- function(file, line, separator) {

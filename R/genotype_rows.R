@@ -1,16 +1,18 @@
 # Reads the body of a text file whose lines are markers or individuals. A `layout` has the fields of
 # RowLayout in src/formats/genotype_text.h where they differ from these defaults, and:
 #   columns    the IDs of the calls in a row, or else their map
-#   is_marker  for each of those columns, whether it holds calls at all
+#   is_call    for each of those columns, whether it holds calls at all
 #   labels     the leading cell, counted from zero, of each column of a map that the rows have
 #   describe   a function that turns those labels into columns of a map
-#   ragged, repeated, bad_call
-#              advice for a line of the wrong length, a repeated ID, and a function for a bad call
+#   ragged, repeated, stray, bad_call
+#              advice for a line of the wrong length, a repeated ID and any bad call, and a function
+#              that gives more for that call
 default_layout <- list(
   markers_in_rows = FALSE, leading = 1, form = "numbers", ploidy = 2, offset = 0, slope = 1,
   table = numeric(), letters = 2, ends_at = "", missing_letters = "", missing = "NA",
-  name_cells = 0, joint = "", alleles_cell = -1, is_marker = TRUE, labels = integer(),
-  describe = identity, bad_call = function(call) NULL
+  name_cells = 0, joint = "", alleles_cell = -1, is_call = TRUE, labels = integer(),
+  ignores_case = TRUE, numbered = FALSE, summaries = character(), describe = identity,
+  bad_call = function(call) NULL
 )
 
 call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "GT", "DS")
@@ -25,25 +27,26 @@ read_rows <- function(file, layout) {
 }
 
 read_marker_rows <- function(file, layout) {
-  ids <- with_user_ids(layout$columns, file)
-  wanted <- wanted_individuals(ids, file)
+  wanted <- rep_len(layout$is_call, length(layout$columns))
+  ids <- with_user_ids(layout$columns[wanted], file)
+  wanted[wanted] <- kept <- wanted_individuals(ids, file)
   remedy <- "To name them yourself, give {.arg ids}."
-  ids <- as_unique_ids(ids[wanted], basename(file$path), remedy, file$call)
-  own_map <- is.null(file$map) && "chromosome" %in% names(layout$labels)
+  ids <- as_unique_ids(ids[kept], basename(file$path), remedy, file$call)
   named <- length(layout$name_cells) > 0
+  own_map <- named && is.null(file$map) && "chromosome" %in% names(layout$labels)
   rows <- stream_rows(file, layout, wanted, list(
     names = if (named) wanted_marker_names(file, own_map),
     chromosomes = if (own_map) file$chromosomes,
     chromosome_cell = if (own_map) layout$labels[["chromosome"]] else -1
   ))
-  map <- if (named) describe_rows(rows, layout, file) else unnamed_markers(length(rows$line), file)
-  map <- with_user_map(map, file)
+  if (!named) rows$names <- unnamed_markers(length(rows$line), file)$marker
+  map <- with_user_map(describe_rows(rows, layout, file), file)
   finish_reading(rows, ids, map, layout, file, markers = wanted_markers(map, file))
 }
 
 read_individual_rows <- function(file, layout) {
   map <- layout$columns
-  wanted <- rep_len(layout$is_marker, nrow(map))
+  wanted <- rep_len(layout$is_call, nrow(map))
   map <- with_user_map(map_rows_of(map, wanted), file)
   wanted[wanted] <- kept <- wanted_markers(map, file)
   by_name <- is.null(file$ids)
@@ -59,7 +62,7 @@ read_individual_rows <- function(file, layout) {
 stream_rows <- function(file, layout, wanted, filter) {
   protected <- isTRUE(layout$protected)
   if (protected && !is.null(filter$names)) {
-    filter$names <- c(filter$names, protect_text(filter$names))
+    filter$names <- c(filter$names, protect_text(filter$names), ".")
   }
   request <- c(filter, utils::modifyList(layout[names(layout) != "columns"], list(
     wanted_calls = wanted, form = match(layout$form, call_forms) - 1, label_cells = layout$labels,
@@ -69,7 +72,8 @@ stream_rows <- function(file, layout, wanted, filter) {
     if (!nzchar(result$call)) {
       return(if (grepl("cells?, not|characters, not", result$problem)) layout$ragged)
     }
-    layout$bad_call(result$call) %||% "If it stands for a missing call, give it as {.arg na}."
+    advice <- layout$bad_call(result$call)
+    paste(advice %||% "If it stands for a missing call, give it as {.arg na}.", layout$stray)
   }
   rows <- parsed(cpp_read_rows(file$source, request, file$progress), file, hints)
   if (rows$rows_seen == 0) {
@@ -80,8 +84,39 @@ stream_rows <- function(file, layout, wanted, filter) {
   for (blank in utils::head(which(!nzchar(rows$names) & length(layout$name_cells) > 0), 1)) {
     abort_line(file, rows$line[[blank]], "has no name in its first cells.")
   }
+  check_last_call(rows, layout, length(wanted), file)
   if (!is.null(layout$check)) layout$check(rows)
+  if (length(rows$summary_lines) > 0) {
+    inform_cubreed("file", "Passed over a total or other summary on line {rows$summary_lines} of
+                            {.file {file$path}}.")
+  }
   rows
+}
+
+# With no line ending after it, the last call may have been cut. That shows if the first lines spell
+# their calls in a few ways, and it is none of those but the start of one. `count` are in a line.
+check_last_call <- function(rows, layout, count, file) {
+  if (length(rows$open_call) == 0 || layout$form %in% c("digits", "GT")) {
+    return(invisible())
+  }
+  line <- max(rows$line)
+  call <- as_utf8(rows$open_call, line, file)
+  above <- file$head$number >= layout$first_line & file$head$number < line
+  cells <- cell_matrix(head_cells(file, layout$separator, above)$cells, layout$leading + count)
+  cells <- cells[, seq_len(ncol(cells)) > layout$leading]
+  spelling <- function(x) gsub("[1-9]|(?<=[0-9.,])0", "9", gsub("[A-Za-z]", "A", x), perl = TRUE)
+  usual <- unique(spelling(unique(c(cells))))
+  is_start <- !spelling(call) %in% usual && any(startsWith(usual, spelling(call)))
+  if (!is_start || length(usual) > 20) {
+    return(invisible())
+  }
+  problem <- c(
+    "Line {line} of {.file {file$path}} stops at {.val {call}}, unlike the calls above it, so the
+     file {if (length(cells) < 100) 'may be' else 'is'} truncated.",
+    i = "Copy or make it again. If it is whole, end its last line."
+  )
+  if (length(cells) >= 100) abort_cubreed("file", problem, call = file$call)
+  warn_cubreed("file", problem)
 }
 
 # The result is gathered, and then copied once.
@@ -115,14 +150,15 @@ describe_rows <- function(rows, layout, file) {
   labels <- lapply(rows$labels, as_utf8, rows$line, file)
   labels <- layout$describe(rlang::set_names(labels, names(layout$labels)))
   if (!is.null(labels$position)) {
-    text <- labels$position
-    labels$position <- suppressWarnings(as.numeric(sub(",", ".", text, fixed = TRUE)))
-    odd <- !text %in% c("", "NA", ".", "-") &
-      (!is.finite(labels$position) | grepl(",\\d{3}$", text))
-    for (row in utils::head(which(odd), 1)) {
-      abort_line(file, rows$line[[row]], "has {.val {text[[row]]}} as its position.")
-    }
+    where <- list(path = file$path, call = file$call, sep = layout$separator, line = rows$line)
+    labels$position <- as_positions(labels$position, file$dec, where)
   }
+  for (name in intersect(c("allele", "other_allele"), names(labels))) {
+    allele <- known_allele(replace(labels[[name]], labels[[name]] %in% c("N", "n"), NA))
+    labels[[name]] <- if (layout$ignores_case) toupper(allele) else allele
+  }
+  unnamed <- which(rows$names == "." & all(c("chromosome", "position") %in% names(labels)))
+  rows$names[unnamed] <- place_names(labels$chromosome[unnamed], labels$position[unnamed])
   labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", "."), NA)
   do.call(
     new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))]))
@@ -132,7 +168,7 @@ describe_rows <- function(rows, layout, file) {
 # Packs what was read, less the markers that are left out. `rows` is from src/bind_formats.cpp.
 finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, markers = TRUE) {
   turned <- logical(nrow(map))
-  if (layout$form %in% c("letters", "allele cells")) {
+  if (layout$form %in% c("letters", "allele cells") && !isTRUE(layout$numbered)) {
     alleles <- choose_alleles(rows, map, isTRUE(layout$is_ab), file)
     map[c("allele", "other_allele")] <- alleles[c("allele", "other_allele")]
     turned <- alleles$turned

@@ -25,10 +25,8 @@ read_gensel_job <- function(path, encoding, call) {
   given <- sub("\\s.*", "", lines[line])
   keyword <- names(gensel_keywords)[match(tolower(given), tolower(names(gensel_keywords)))]
   if (anyNA(keyword)) {
-    unknown <- given[is.na(keyword)]
     abort_line(file, line[is.na(keyword)][[1]], "has a keyword that is not supported.", c(
-      x = "{cli::qty(unknown)}The keyword{?s} {.field {some(unknown, 10)}} could change the
-           results.",
+      x = "{.field {some(given[is.na(keyword)], 10)}} could change the results.",
       i = "{.code ?run_gensel} lists those that are."
     ))
   }
@@ -54,7 +52,7 @@ gensel_value <- function(keyword, text, line, file) {
     words <- c(file = "a path", number = "a number", flag = "yes or no", text = "a name")
     expected <- if (kind[[1]] %in% names(words)) words[[kind]] else paste(kind, collapse = " or ")
     abort_line(file, line, "gives {.field {keyword}} as {.val {text}}, which is not supported.", c(
-      i = "It must be {expected}."
+      i = paste0("It must be ", expected, ".")
     ))
   }
   value

@@ -24,7 +24,7 @@ roles_of <- function(names) {
   role
 }
 
-read_map <- function(map, encoding, call) {
+read_map <- function(map, dec, encoding, call) {
   if (is.null(map)) {
     return(NULL)
   }
@@ -40,30 +40,62 @@ read_map <- function(map, encoding, call) {
   if (grepl("\\.(map|bim)$", map, ignore.case = TRUE) && any(grepl("\\s-?\\d+(\\s|$)", first))) {
     return(read_bim(map, encoding, call, c(3, 4, 6)))
   }
-  read_map_table(map, encoding, call)
+  read_map_table(map, dec, encoding, call)
 }
 
-read_map_table <- function(path, encoding, call) {
-  names <- names(suppressMessages(suppressWarnings(read_phenotypes(path, encoding = encoding))))
+read_map_table <- function(path, dec, encoding, call) {
+  read <- function(...) read_phenotypes(path, ..., encoding = encoding)
+  names <- names(suppressMessages(suppressWarnings(read(dec = "."))))
   # GenSel's have a prefix, as in UMD_chr.
   role <- roles_of(sub("^.+_(chr|pos)$", "\\1", names))
-  at <- match(c("marker", map_details), role)
-  names(at) <- c("marker", map_details)
-  # Illumina's have a Name, and a column SNP of alleles.
-  at[["marker"]] <- c(which(plain_name(names) == "name"), stats::na.omit(at[["marker"]]), 1)[[1]]
-  at <- at[!is.na(at)]
-  if (length(at) == 1 || anyDuplicated(role[role %in% c("chromosome", "position")])) {
+  at <- rlang::set_names(match(map_details, role), map_details)
+  at <- c(marker = marker_columns(names, role)[1], at)
+  places <- role[role %in% c("chromosome", "position")]
+  has_names <- !is.na(at[["marker"]]) || length(places) == 2
+  if (all(is.na(at[-1])) || anyDuplicated(places) || !has_names) {
     abort_cubreed("file", c(
-      "{.file {path}} must have one column of chromosomes and one of positions.",
+      "{.file {path}} must have one column each of markers, chromosomes and positions.",
       x = "Its columns are {.field {some(names, 10)}}.",
       i = "Name them {.field marker}, {.field chromosome} and {.field position}, or give a data
            frame."
     ), call = call)
   }
-  table <- read_phenotypes(path, names[[at[["marker"]]]],
-    text = names[at[names(at) != "position"]], encoding = encoding
+  at <- at[!is.na(at)]
+  table <- read(names[[at[[1]]]], text = setdiff(names, names[at["position"]]), dec = dec)
+  map <- rlang::set_names(table[at], names(at))
+  map$marker <- map$marker %||% place_names(map$chromosome, map$position)
+  read_map(map, dec, encoding, call)
+}
+
+# The columns that may name the markers, best first. Illumina's maps have a Name, and a column SNP
+# of alleles.
+marker_columns <- function(names, roles) {
+  c(
+    which(has_word(names, "name")), which(roles %in% "marker"), which(has_word(names, "id")),
+    which(seq_along(names) == 1 & is.na(roles))
   )
-  read_map(rlang::set_names(table[at], names(at)), encoding, call)
+}
+
+place_names <- function(chromosome, position) {
+  sprintf("%s:%s", chromosome, as_ids(position, "the positions"))
+}
+
+# `file` is as for convert_columns().
+as_positions <- function(text, dec, file) {
+  text[text %in% table_missing] <- NA
+  if (all(grepl("^[0-9]+$", text, perl = TRUE) | is.na(text))) {
+    return(as.numeric(text))
+  }
+  if (!is.null(dec)) text <- ungroup_digits(text, dec)
+  dec <- dec %||% find_decimal_mark(list(position = text), file)
+  position <- as_decimal(text)
+  is_number <- is.finite(position) & grepl(number_pattern(dec), text, perl = TRUE)
+  odd <- which(!is.na(text) & !is_number)
+  for (mark in c(".", ",")) check_ungrouped(text, odd, "position", mark, file)
+  for (row in utils::head(odd, 1)) {
+    abort_line(file, file$line[[row]], "has {.val {text[[row]]}} as its position.")
+  }
+  position
 }
 
 # `count` markers of a file that does not name them.

@@ -46,7 +46,10 @@
 #'   merit = "true_value", delta_f = 0.02, seed = 1, threads = 2
 #' )
 #' plan
-#' write.csv(head(plan$matings), row.names = FALSE)
+#' path <- tempfile(fileext = ".csv")
+#' write_report(plan$matings, path)
+#' readLines(path, 3)
+#' unlink(path)
 plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv",
                          max_coancestry = NULL, delta_f = NULL, max_sires = NULL, banned = NULL,
                          max_relationship = Inf, repeats = FALSE, selfing = FALSE,

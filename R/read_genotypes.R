@@ -24,20 +24,38 @@
 #'
 #' An option that does not apply to the format is an error.
 #'
-#' In a VCF, a marker with no ID is named as in `1:2500`, FILTER is not applied, and a haploid call
-#' among diploids counts as a homozygote, as in PLINK. Where a HapMap
-#' file's `alleles` disagree with its calls, the calls are followed, with a message. DArTag's clone
-#' names are taken from the row above the header. SilicoDArT is read as haploid. Files with no
-#' marker names take those of `map`, in its order, or else `marker_1` and so on.
+#' In a VCF, a marker with no ID is named as in `1:2500`, an allele `N` is unknown, FILTER is not
+#' applied, and a haploid call among diploids counts as a homozygote, as in PLINK. Where a HapMap
+#' file's `alleles` disagree with its calls, the calls are followed, with a message; if its calls
+#' are numbers, they count no named allele. A message says which of DArT's reports was read.
+#' DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
+#' Files with no marker names take those of `map`, in its order, or else are named by their places
+#' or as `marker_1` and so on.
 #'
 #' @section Tables:
-#' A table has names in its header and first column, and may have a title above them. Its markers
-#' are in rows if it has columns such as `chrom` and `pos`; otherwise its first cell (`marker`,
-#' `id`), its names or `map` may settle that. Numbers are counts or dosages, from 0 to `ploidy` or
-#' from -1 to 1. Letters are calls such as `AG`, `A/G`, `AAAG` or IUPAC's `R`. They count `ALT` if
-#' there is such a column, and otherwise B or the allele that is last in the alphabet. `NA`, `.`,
-#' `-`, `NN` and an empty cell are missing. What the file does not settle is an error that names the
-#' argument.
+#' A table has names in its header and first columns, and may have a title above them. What the file
+#' does not settle is an error that names the argument.
+#'
+#' **Direction.** Columns such as `chrom` and `pos`, the first cell (`marker`, `animal`), names such
+#' as `rs123`, `map` and the alleles show whether the markers are in rows. Signs that conflict are
+#' an error. A guess from weak ones alone, such as a first cell `id`, comes with a message.
+#'
+#' **Annotation.** Columns before the calls are annotation if their names (`maf`, `sex`) or their
+#' values show it, and those after the calls if their names do. A message lists them, and any row
+#' such as `Total` that is passed over. Give `annotation` where a column with another name has
+#' values that could be calls.
+#'
+#' | `coding` | Calls | The counted allele |
+#' |---|---|---|
+#' | `"0/1/2"` | counts or dosages, from 0 to `ploidy` | `ALT`, if there is such a column |
+#' | `"-1/0/1"`, `"-10/0/10"` | the same, centred | the same |
+#' | `"0/1"` | inbred lines, where 1 is a homozygote | the same |
+#' | `"GT"` | `0/0`, `0/1` and `1/1`, as in a VCF | the same |
+#' | `"letters"` | `AG`, `A/G`, `AAAG`, `12` or IUPAC's `R` | `ALT`, B or the last in the alphabet |
+#' | `"alleles"` | two columns for each call, such as `snp_1` and `snp_2` | the same |
+#'
+#' Letters may be in either case, unless the case tells the alleles apart, as in `Aa`. `NA`, `.`,
+#' `-`, `NN`, `XX` and an empty cell are missing, and so is `0` among letters.
 #'
 #' @section What is left out:
 #' A marker with more than two alleles, or in a VCF without the `field`, is left out. A call that is
@@ -50,7 +68,10 @@
 #'
 #' Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can still
 #' fit its size. The spare bits of each marker usually show this, and it is an error. Most text
-#' formats cannot show that whole lines are lost from their end.
+#' formats cannot show that whole lines are lost from their end. A file that was cut within its last
+#' call is refused if what is left is spelled unlike the calls above it, or in a file of under 100
+#' calls gives a warning. One that could be whole, such as `0.7` from `0.75` among dosages of varied
+#' length, is not noticed.
 #'
 #' @param path The path of the file. A .bed may be given without its extension.
 #' @param format One of those in the table below.
@@ -60,14 +81,17 @@
 #'   are used where the file does not say which is counted.
 #' @param ids The IDs of all the file's individuals, in its order, if it has none or repeats them.
 #' @param markers_in `"rows"` or `"columns"`.
-#' @param coding `"0/1/2"` for any counts or dosages; `"-1/0/1"`; `"0/1"` for inbred lines, where 1
-#'   is a homozygote; or `"letters"`.
+#' @param coding How the calls of a table or a HapMap file are written: see Tables, below.
 #' @param ploidy By default that of the calls in the first lines, or 2 for a table of numbers.
 #' @param na Further codes for a missing call in a text file, such as 9 or -1.
 #' @param field `"GT"` for calls or `"DS"` for dosages. By default GT, if the first lines have it.
 #' @param strand Which alleles of a long FinalReport to read: `"AB"`, `"Top"`, `"Forward"`, `"Plus"`
 #'   or `"Design"`. By default the first of those that it has.
+#' @param header Whether a table has a header.
+#' @param annotation The numbers of all the columns of a table that hold no calls, with that of the
+#'   names; 0 if there is none.
 #' @param sep,skip As in [read_phenotypes()].
+#' @param dec The decimal mark of positions, as in [read_phenotypes()].
 #' @param family_sep If given, each ID is the family ID, this text and the individual ID. By default
 #'   it is the individual ID alone, which must then be unique.
 #' @param trust_fam Whether to accept the .fam although the spare bits of the .bed speak against it.
@@ -86,17 +110,19 @@
 read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers = NULL,
                            chromosomes = NULL, map = NULL, ids = NULL, markers_in = NULL,
                            coding = NULL, ploidy = NULL, na = NULL, field = NULL, strand = NULL,
-                           sep = NULL, skip = NULL, family_sep = NULL, trust_fam = FALSE,
-                           encoding = "UTF-8", threads = NULL, progress = TRUE) {
+                           header = NULL, annotation = NULL, sep = NULL, dec = NULL, skip = NULL,
+                           family_sep = NULL, trust_fam = FALSE, encoding = "UTF-8",
+                           threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_string(path)
   if (!is.null(format)) check_choice(format, names(format_options))
+  if (!is.null(dec)) check_choice(dec, c(".", ","))
   check_flag(trust_fam)
   check_flag(progress)
   options <- list(
     ids = ids, markers_in = markers_in, coding = coding, ploidy = ploidy, na = na, field = field,
-    strand = strand, sep = sep, skip = skip, family_sep = family_sep,
-    trust_fam = if (trust_fam) TRUE
+    strand = strand, header = header, annotation = annotation, sep = sep, skip = skip,
+    family_sep = family_sep, trust_fam = if (trust_fam) TRUE
   )
   check_reader_options(options)
   call <- environment()
@@ -104,8 +130,8 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
   wanted <- Map(function(x, arg) if (!is.null(x)) as_ids(x, arg, call), wanted, names(wanted))
   report <- job_settings("", 1, if (progress) "Reading")$progress
   file <- c(options, wanted, list(
-    path = path, call = call, encoding = encoding, progress = report,
-    map = read_map(map, encoding, call), threads = resolve_threads(threads)
+    path = path, call = call, dec = dec, encoding = encoding, progress = report,
+    map = read_map(map, dec, encoding, call), threads = resolve_threads(threads)
   ))
   if (is.null(format) && names_bed(path)) format <- "bed"
   if (!identical(format, "bed")) file <- open_genotypes(file, call)
@@ -123,15 +149,15 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
 
 format_options <- list(
   bed = c("family_sep", "trust_fam"), ped = c("family_sep", "na"), raw = c("family_sep", "na"),
-  vcf = c("field", "ploidy", "ids", "na"), hapmap = c("ids", "na"),
+  vcf = c("field", "ploidy", "ids", "na"), hapmap = c("coding", "ploidy", "ids", "na"),
   illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
   alphagenes = "na", gensel = "na",
-  table = c("markers_in", "coding", "ploidy", "ids", "sep", "skip", "na")
+  table = c("markers_in", "coding", "ploidy", "ids", "header", "annotation", "sep", "skip", "na")
 )
 
 check_reader_options <- function(options, call = caller_env()) {
   choices <- list(
-    markers_in = c("rows", "columns"), coding = c("0/1/2", "-1/0/1", "0/1", "letters"),
+    markers_in = c("rows", "columns"), coding = c(names(number_codings), "letters", "GT", "alleles"),
     field = c("GT", "DS"), strand = illumina_strands
   )
   given <- Filter(Negate(is.null), options)
@@ -140,6 +166,8 @@ check_reader_options <- function(options, call = caller_env()) {
   }
   if (!is.null(options$ploidy)) check_count(options$ploidy, max = 32, arg = "ploidy", call = call)
   if (!is.null(options$family_sep)) check_string(options$family_sep, "family_sep", call)
+  if (!is.null(options$header)) check_flag(options$header, "header", call)
+  for (column in options$annotation) check_count(column, min = 0, arg = "annotation", call = call)
   if (!is.null(options$ids)) as_ids(options$ids, "`ids`", call)
   check_table_options(NULL, options$sep, NULL, options$na, NULL, options$skip, NULL, call)
 }
@@ -161,10 +189,12 @@ detect_format <- function(file) {
     any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
   }
   signs <- c(
-    vcf = begins("#CHROM\\s+POS\\s") || grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
+    vcf = begins("#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") ||
+      grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
     illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
     hapmap = begins("rs#?\"?\\W+alleles\"?\\W+chrom"),
-    dart = begins("(\\*\"?[,;\\t]|(Allele|Clone)ID\"?[,;\\t]|MarkerID\\W+AvgCountRef)"),
+    dart = begins("(\\*\"?[,;\\t]|AlleleID\"?[,;\\t]|MarkerID\\W+AvgCountRef)") ||
+      begins("CloneID\\W(.*\\W)?(AlleleID|AlleleSequence|SNP|RepAvg|Reproducibility)\"?[,;\\t]"),
     raw = begins("#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),
     ped = grepl("\\.ped(\\.gz)?$", file$path, ignore.case = TRUE)
   )
@@ -183,14 +213,17 @@ detect_plain_format <- function(file) {
   signs <- c(
     blupf90 = grepl("^[^\\s,;]+\\s+([0-5]{4,}|(\\d\\.\\d+){2}[\\d.]*)$", lines[[1]], perl = TRUE),
     alphagenes = length(words[[1]]) > 2 && all(words[[1]][-1] %in% c(0:2, 9)) &&
-      !is_name_cell(first[[1]]) && !all(first %in% c(0:2, 9)),
-    gensel = looks_like_gensel(stats::na.omit(values))
+      !is_name_cell(first[[1]]) && !all(first %in% c(0:2, 9)) &&
+      !identical(words[[1]][-1], c("1", "2")),
+    gensel = looks_like_gensel(values) && genotype_separator(lines[[1]]) %in% c(" ", "\t") &&
+      !has_word(first[[1]], "markers?") && !isTRUE(are_like(first[-1], marker_pattern))
   )
   c(names(which(signs)), "table")[[1]]
 }
 
 # Calls of -10, 0 and 10, or dosages that run from one to the other.
 looks_like_gensel <- function(values) {
+  values <- values[!is.na(values)]
   is_calls <- mean(values %in% c(-10, 0, 10)) > 0.9
   is_spread <- min(mean(values < -2), mean(values > 2)) > 0.05
   any(abs(values) == 10) && all(abs(values) <= 10) && (is_calls || is_spread)

@@ -20,7 +20,7 @@
 #' date. The ID column stays text, as does a column that has a number with leading zeros or an
 #' integer of more than 15 digits. A column of numbers with a few words among them stays text too,
 #' with a warning that gives the row. A date in a sheet becomes text such as `2024-01-31`. The
-#' apostrophe that [write_report()] puts before `=`, `+`, `-` or `@` is taken off again.
+#' apostrophes with which [write_report()] guards text are taken off again.
 #'
 #' `NA`, an empty cell and `.` are missing in every column, quoted or not, and `NaN` is missing in
 #' a column of numbers. Codes such as -9 and -999 are missing only if given as `na`; otherwise they
@@ -28,7 +28,8 @@
 #'
 #' @section Limits:
 #' A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
-#' compressed file first.
+#' compressed file first. A file that was cut between rows, or within its last cell, cannot be told
+#' from a whole one.
 #'
 #' @param path The path of a text file, or of an `.xlsx` or `.xls` workbook.
 #' @param id The name of the column of IDs. By default it is the column named `id`, in any letter

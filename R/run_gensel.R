@@ -10,7 +10,7 @@
 #'
 #' * Files: `markerFileName`; `phenotypeFileName` or `trainPhenotypeFileName`;
 #'   `testPhenotypeFileName`; `mapOrderFileName`; and `includeFileName` and `excludeFileName`, which
-#'   list markers.
+#'   list markers, with any number to a line.
 #' * Model: `analysisType Bayes`; `bayesType` (BayesA, BayesB, BayesC or BayesCPi); `probFixed`;
 #'   `varGenotypic`; `varResidual`; `degreesFreedomEffectVar` (4); `nuRes` (10); `findScale`;
 #'   `isCategorical`.
@@ -26,8 +26,8 @@
 #' BayesCPi that holds at each value of `probFixed`: see [bayes_c()].
 #'
 #' In a file of records, the first column is the ID and the second the trait. Of the others, one
-#' whose name ends in `$` is a factor, one that ends in `#` is passed over, `rinverse` holds
-#' weights, and any other is a covariate. `.` and `NA` are missing.
+#' whose name ends in `$` is a factor, one that ends in `#` is passed over, `rinverse`, in any
+#' letter case, holds weights, and any other is a covariate. `.` and `NA` are missing.
 #'
 #' @section Results:
 #' Each file is named after the job, with the lowest run number that overwrites nothing, as in
@@ -121,6 +121,7 @@ run_gensel <- function(path, ..., folder = dirname(path), chains = 1, encoding =
 read_gensel_records <- function(path, encoding, call) {
   table <- read_plink_table(path, encoding, NULL, call)
   names <- table$cells[1, ]
+  names[tolower(names) == "rinverse"] <- "rinverse"
   if (min(dim(table$cells)) < 2 || anyDuplicated(names) || !is.na(as_decimal(names[2]))) {
     abort_line(
       table, table$line[[1]], "must name an ID, a trait and any effects, once each, above records."
@@ -154,7 +155,7 @@ read_gensel_records <- function(path, encoding, call) {
 
 gensel_genotypes <- function(job, encoding, threads, progress, call) {
   listed <- function(path) {
-    if (!is.null(path)) read_plink_table(path, encoding, NULL, call)$cells[, 1]
+    if (!is.null(path)) read_marker_list(path, encoding, call)
   }
   lists <- list(
     includeFileName = listed(job$includeFileName), excludeFileName = listed(job$excludeFileName)
@@ -175,6 +176,14 @@ gensel_genotypes <- function(job, encoding, threads, progress, call) {
   }
   kept <- markers %in% (lists$includeFileName %||% markers) & !markers %in% lists$excludeFileName
   if (all(kept)) genotypes else genotypes[, kept]
+}
+
+# Any number of names to a line.
+read_marker_list <- function(path, encoding, call) {
+  words <- unlist(strsplit(read_text_lines(path, encoding, call), "[\\h,;]+", perl = TRUE))
+  words <- sub("^\"(.*)\"$", "\\1", words[nzchar(words)])
+  if (length(words) == 0) abort_cubreed("file", "{.file {path}} lists no markers.", call = call)
+  words
 }
 
 # A map may have several pairs of columns, and linkageMap names the one to use.

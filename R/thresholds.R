@@ -8,7 +8,7 @@ resolve_family <- function(family, traits, call = caller_env()) {
     return(rlang::rep_named(traits, NA))
   }
   is_named <- rlang::is_dictionaryish(family)
-  if (!is.character(family) || !(is_named || length(family) == 1) || length(family) == 0) {
+  if (!all(is.character(family), length(family) > 0, is_named | length(family) == 1)) {
     expected <- "\"gaussian\" or \"threshold\", or a vector of those that is named by trait"
     abort_argument(family, expected, "family", call)
   }

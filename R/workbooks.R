@@ -23,7 +23,7 @@ read_sheet <- function(file, sheet) {
     withCallingHandlers(code, error = function(error) {
       abort_cubreed("file", c(
         "{.file {path}} cannot be read as an Excel workbook.",
-        i = "If it is text, give it a name that ends in .csv or .txt. Otherwise save it again."
+        i = "If it is CSV or other text, end its name in .csv or .txt. Otherwise save it again."
       ), parent = error, call = file$call)
     })
   }

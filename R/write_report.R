@@ -4,7 +4,9 @@
 #'
 #' A spreadsheet takes a cell that begins with `=`, `+`, `-` or `@` for a formula. Any text or
 #' column name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
-#' [read_genotypes()] take off again. Numbers are written as they are, to 15 digits.
+#' [read_genotypes()] take off again. An apostrophe likewise keeps the texts `NA` and `.` from
+#' being read as missing, and spaces at either end from being trimmed. Empty text is read as
+#' missing. Numbers are written as they are, to 15 digits.
 #'
 #' CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 #' column is imported as text.
@@ -37,13 +39,17 @@ report_writer <- function(table) {
   function(path) data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n")
 }
 
+# Where an apostrophe goes: before a formula, a word for missing or a space, and after a last space.
 # Text that already has apostrophes there gets one more, so that the change can be undone.
-formula_start <- "'*[\\s]*[-=+@]"
+guarded_start <- "(?='*(?:[-=+@\\s\\h]|(?:NA|\\.)$))"
+guarded_end <- "([\\s\\h]'*)"
 
 protect_text <- function(x) {
-  sub(paste0("^(?=", formula_start, ")"), "'", enc2utf8(x), perl = TRUE)
+  x <- sub(paste0("^", guarded_start), "'", enc2utf8(x), perl = TRUE)
+  sub(paste0(guarded_end, "\\z"), "\\1'", x, perl = TRUE)
 }
 
 unprotect_text <- function(x) {
-  sub(paste0("^'(?=", formula_start, ")"), "", x, perl = TRUE)
+  x <- sub(paste0(guarded_end, "'\\z"), "\\1", x, perl = TRUE)
+  sub(paste0("^'", guarded_start), "", x, perl = TRUE)
 }

@@ -51,8 +51,12 @@ cubreed::Wanted to_wanted(SEXP names) {
 char to_char(SEXP text) { return as<std::string>(text)[0]; }
 
 cubreed::LetterCoding to_letters(const List& from) {
-  return {as<int>(from["letters"]), to_char(from["ends_at"]),
-          as<std::string>(from["missing_letters"]), as<Strings>(from["missing"])};
+  return {as<int>(from["letters"]),
+          to_char(from["ends_at"]),
+          as<std::string>(from["missing_letters"]),
+          as<Strings>(from["missing"]),
+          as<bool>(from["ignores_case"]),
+          as<bool>(from["numbered"])};
 }
 
 Rcpp::RawVector unset_storage(const cubreed::GenotypeShape& shape) {
@@ -78,7 +82,8 @@ List from_text(cubreed::TextGenotypes text) {
       Named("half_missing") = of_markers(&Findings::half_missing),
       Named("other_ploidy") = of_markers(&Findings::other_ploidy),
       Named("haploid") = of_markers(&Findings::haploid), Named("first_allele") = text.first_allele,
-      Named("second_allele") = text.second_allele);
+      Named("second_allele") = text.second_allele, Named("summary_lines") = text.summary_lines,
+      Named("open_call") = text.open_call ? Strings{*text.open_call} : Strings{});
 }
 
 }  // namespace
@@ -150,6 +155,7 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                                   as<Integers>(from["label_cells"]),
                                   to_wanted(from["names"]),
                                   to_wanted(from["chromosomes"]),
+                                  as<Strings>(from["summaries"]),
                                   as<double>(from["most_bytes"])};
   return with_lines(path, progress,
                     [&](Lines& lines) { return from_text(read_rows(lines, layout)); });

@@ -18,7 +18,12 @@ constexpr std::size_t kChoices = 6;
 constexpr double kMostBytes = 1e5;
 
 cubreed::LetterCoding letter_coding(const std::uint8_t* choice, int ploidy) {
-  return {choice[5] % 2 == 0 ? ploidy : 1, choice[5] % 4 < 2 ? '\0' : '|', "N-0", {"NA", ""}};
+  return {choice[5] % 2 == 0 ? ploidy : 1,
+          choice[5] % 4 < 2 ? '\0' : '|',
+          "N-0",
+          {"NA", ""},
+          choice[5] % 8 < 4,
+          choice[5] % 16 >= 8};
 }
 
 /// Any layout that R could ask for.
@@ -41,6 +46,7 @@ cubreed::RowLayout row_layout(const std::uint8_t* choice) {
   layout.label_cells = {0};
   layout.alleles_cell = layout.markers_in_rows ? 0 : -1;
   if (choice[3] % 8 == 1) layout.names = {{"a", "b"}};
+  layout.summaries = {"Sum"};
   layout.most_bytes = kMostBytes;
   return layout;
 }

@@ -59,7 +59,7 @@ LetterCalls::LetterCalls(LetterCoding coding, int ploidy, const Lines& lines)
 bool LetterCalls::is_missing(std::string_view cell) const { return holds(coding_.missing, cell); }
 
 int LetterCalls::symbol_of(std::string_view allele) {
-  if (allele.size() == 1) return static_cast<unsigned char>(allele[0]);
+  if (allele.size() == 1) return symbol_of(allele[0]);
   if (allele.empty() || is_missing(allele)) return kUnknown;
   auto found = long_symbols_.find(allele);
   if (found == long_symbols_.end()) {
@@ -82,6 +82,7 @@ void LetterCalls::declare(std::string_view alleles, Findings& marker) {
 }
 
 Code LetterCalls::count(const int* symbols, int size, Findings& marker) const {
+  if (coding_.numbered) marker.allele = {'0', '1'};
   int counted = 0;
   int missing = 0;
   for (int k = 0; k < size; ++k) {
@@ -124,11 +125,16 @@ Code LetterCalls::decode(std::string_view cell, Findings& marker) {
   int symbols[kMostLetters];
   int size = 0;
   bool all_missing = true;
+  unsigned char previous = 0;
   for (const unsigned char letter : cell) {
     if (letter == '/' || letter == '|' || letter == ':' || letter == ' ' || letter == '_') continue;
-    if (size == kMostLetters || letter > '~') refuse(lines_, cell);
-    symbols[size++] = letter;
-    all_missing &= missing_letter_[letter];
+    const int symbol = symbol_of(letter);
+    // Aa is a heterozygote, which ignoring the case would hide.
+    const bool needs_case = letter != previous && symbol == symbol_of(previous);
+    if (size == kMostLetters || letter > '~' || letter == '"' || needs_case) refuse(lines_, cell);
+    previous = letter;
+    symbols[size++] = symbol;
+    all_missing &= missing_letter_[symbol];
   }
   if (size != coding_.letters) {
     if (!all_missing) refuse(lines_, cell);

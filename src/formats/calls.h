@@ -70,6 +70,8 @@ struct LetterCoding {
   char ends_at = '\0';  // A cell may go on after this, with a score.
   std::string missing_letters;
   std::vector<std::string> missing;
+  bool ignores_case = false;
+  bool numbered = false;  // Whether the alleles are 0 and 1, as in a VCF.
 };
 
 /// An allele is a symbol: its byte, or a higher number if it is longer.
@@ -89,6 +91,9 @@ class LetterCalls {
   static constexpr int kMostLetters = 32;
   static constexpr int kUnknown = -1;
 
+  int symbol_of(unsigned char letter) const {
+    return coding_.ignores_case && letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+  }
   int symbol_of(std::string_view allele);
   bool is_missing(std::string_view cell) const;
   Code count(const int* symbols, int size, Findings& marker) const;

@@ -48,12 +48,16 @@ struct RowLayout {
   std::vector<int> label_cells;  // Further ones to hand back.
   Wanted names;
   Wanted chromosomes;
+  std::vector<std::string> summaries;  // A row whose first cell is one of these is passed over.
   double most_bytes = 0;
 };
 
 struct TextGenotypes {
   CodeStore store;  // A row whose marker is left out is not in it.
   Index rows_seen = 0;
+  std::vector<double> summary_lines{};
+  /// The last call's text, if the file ends with it and has no line ending after it.
+  std::optional<std::string> open_call{};
   // By row that was wanted.
   std::vector<std::string> names{};
   std::vector<double> line{};

@@ -41,6 +41,10 @@ class RowReader {
   }
 
   void add(std::string_view line) {
+    if (is_summary(line)) {
+      result_.summary_lines.push_back(static_cast<double>(lines_.number()));
+      return;
+    }
     if (++result_.rows_seen > CodeStore::kMostRows)
       lines_.fail("is past 100 million rows, the limit.");
     Cells cells(line, layout_.separator);
@@ -51,6 +55,7 @@ class RowReader {
     if (!is_first_of_pair() && !is_row_wanted(name)) return;
     Findings own;
     if (layout_.alleles_cell >= 0) letters_.declare(leading_[layout_.alleles_cell], own);
+    if (lines_.is_open_ended()) note_open_call(cells, line);
     decode(cells, own);
     if (is_first_of_pair()) {
       first_of_pair_ = row_;
@@ -65,6 +70,23 @@ class RowReader {
       result_.labels[k].push_back(cell_text(leading_[layout_.label_cells[k]]));
     }
   }
+
+  bool is_summary(std::string_view line) const {
+    const std::vector<std::string>& words = layout_.summaries;
+    std::string_view first;
+    return Cells(line, layout_.separator).next(first) &&
+           std::find(words.begin(), words.end(), first) != words.end();
+  }
+
+  void note_open_call(Cells cells, std::string_view line) {
+    std::string_view cell;
+    for (Index k = 0; k < call_cells(); ++k) {
+      if (!cells.next(cell)) return;
+    }
+    if (cell.data() + cell.size() == line.data() + line.size()) result_.open_call = cell;
+  }
+
+  Index call_cells() const { return calls_ * (layout_.form == CallForm::kAlleleCells ? 2 : 1); }
 
   std::string row_name() const {
     std::string name;
@@ -145,8 +167,7 @@ class RowReader {
   }
 
   [[noreturn]] void refuse_width(Index found) const {
-    const Index expected =
-        layout_.leading + calls_ * (layout_.form == CallForm::kAlleleCells ? 2 : 1);
+    const Index expected = layout_.leading + call_cells();
     const bool is_cut = found < expected && lines_.is_open_ended();
     lines_.fail("has " + std::to_string(found) + (found == 1 ? " cell" : " cells") + ", not " +
                 std::to_string(expected) + (is_cut ? ", so the file is truncated." : "."));

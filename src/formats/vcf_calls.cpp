@@ -97,8 +97,8 @@ Code VcfCalls::decode_genotype(std::string_view text, bool is_last, Findings& ma
   int missing = 0;
   for (std::size_t at = 0; valid && at < call.size(); at += 2) {
     const char allele = call[at];
-    valid = (allele == '.' || allele == '0' || allele == '1') &&
-            (at == 0 || is_joint(call[at - 1]));
+    valid =
+        (allele == '.' || allele == '0' || allele == '1') && (at == 0 || is_joint(call[at - 1]));
     counted += allele == '1';
     missing += allele == '.';
   }

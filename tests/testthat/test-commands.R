@@ -52,6 +52,19 @@ test_that("fit, predict, grm and mate make a pipeline", {
   expect_equal(read_phenotypes(at("m.matings.csv")), plan$matings)
 })
 
+test_that("a table's options reach its reader, and a value may begin with a minus", {
+  writeLines(c("cow,pen,lot,1,2", "x,1,1,0,2", "y,2,1,-1,1", "z,1,2,2,--"), at("table.csv"))
+  expected <- grm(as_genotypes(cbind(a = c(x = 0, y = NA, z = 2), b = c(2, 1, NA))), device = "cpu")
+  for (na in c("-1", "--,-1")) {
+    found <- run(
+      "grm", "--genotypes", at("table.csv"), "--na", na, "--header", "TRUE", "--annotation",
+      "1:2,3", "--markers-in", "columns", "--device", "cpu", "--out", at("t")
+    )
+    expect_identical(found$status, 0L)
+    expect_equal(c(read_grm(at("t"))), c(expected), tolerance = 1e-6)
+  }
+})
+
 test_that("wrong usage gives status 2, and a failure 1, with the cause and no output", {
   fails <- function(status, pattern, ...) {
     found <- run(...)
@@ -73,6 +86,10 @@ test_that("wrong usage gives status 2, and a failure 1, with the cause and no ou
     1L, "not a saved fit", "predict", "--fit", at("records.csv"), inputs[1:2], "--out", at("none")
   )
   fails(1L, "does not exist", "grm", inputs[1:2], "--out", at("no/folder"))
+  for (out in c("./", ".", paste0(folder, "/"))) {
+    fails(2L, "must end in a name", "grm", inputs[1:2], "--out", out)
+  }
+  fails(2L, "--annotation", "grm", inputs[1:2], "--out", at("none"), "--annotation", "maf")
   fails(1L, "job.inp", "gensel", at("job.inp"))
   expect_length(list.files(folder, "^none|part$"), 0)
 })

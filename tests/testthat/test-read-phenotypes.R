@@ -152,6 +152,14 @@ test_that("a file without records is an error", {
   expect_error(read_phenotypes(workbook), "CSV", class = "cubreed_error_file")
 })
 
+test_that("text comes back from a report as it was", {
+  text <- c("NA", " b", "b ", ".", "'NA", "' b '", " ", "=1", "'=1 ", "a'", "NAB", NA)
+  table <- data.frame(id = c(text[-12], "z"), " note" = text, check.names = FALSE)
+  path <- withr::local_tempfile()
+  write_report(table, path)
+  expect_identical(read_phenotypes(path), table)
+})
+
 test_that("bad options are named", {
   options <- list(
     id = "animal", sep = "ab", dec = ";", na = list(), text = "dam", skip = -1, columns = 1,

@@ -103,6 +103,18 @@ test_that("maps, windows, lists of markers, test records and plots work", {
   expect_identical(readChar(fit$files[["posteriors"]], 4), "%PDF")
 })
 
+test_that("a list may have several markers to a line, and weights a name in any case", {
+  path <- local_job(c(settings, "includeFileName first.txt", "excludeFileName bad.txt"))
+  at <- function(name) file.path(dirname(path), name)
+  expected <- run(path)
+  markers <- colnames(counts)
+  writeLines(c(paste(markers[1:20], collapse = " "), toString(markers[21:30])), at("first.txt"))
+  writeLines(paste(markers[1:2], collapse = "\t"), at("bad.txt"))
+  lines <- readLines(at("pheno.txt"))
+  writeLines(c(sub("rinverse", "Rinverse", lines[[1]]), lines[-1]), at("pheno.txt"))
+  expect_identical(run(path)$tables, expected$tables)
+})
+
 test_that("every model can be asked for", {
   method <- function(...) {
     format(run(local_job(c(settings[-(4:5)], ...)))$traits[[1]]$priors$markers)
