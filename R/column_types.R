@@ -6,8 +6,8 @@ convert_columns <- function(columns, as_text, dec, na, file) {
   mark <- dec %||% find_decimal_mark(numbers, file)
   for (name in names(numbers)) {
     x <- numbers[[name]]
-    if (!is.null(dec)) {
-      x <- ungroup_digits(x, dec)
+    if (!is.null(dec) || any(shows_grouping(x, mark))) {
+      x <- ungroup_digits(x, mark)
     }
     stray <- which(!is.na(x) & !grepl(number_pattern(mark), x, perl = TRUE))
     if (length(stray) > 0) {
@@ -32,6 +32,11 @@ grouped_pattern <- function(dec) {
   sprintf("^[+-]?[1-9]\\d{0,2}([%s'\\h])\\d{3}(\\1\\d{3})*([%s]\\d*)?$", group, dec)
 }
 
+# Those that no other decimal mark would fit: 1,234.5 and 1,234,567, but not 1,234.
+shows_grouping <- function(x, dec) {
+  grepl("[.,]\\d{3}[.,]", x, perl = TRUE) & grepl(grouped_pattern(dec), x, perl = TRUE)
+}
+
 ungroup_digits <- function(x, dec) {
   grouped <- grepl(grouped_pattern(dec), x, perl = TRUE)
   x[grouped] <- gsub(sprintf("[^-\\d%s]", dec), "", x[grouped], perl = TRUE)
@@ -52,7 +57,8 @@ is_mostly_numbers <- function(x) {
 find_decimal_mark <- function(columns, file) {
   evidence <- function(dec) {
     pattern <- sprintf("^[+-]?(?![1-9]\\d{0,2}[%1$s]\\d{3}$)\\d*[%1$s]\\d+([eE][+-]?\\d+)?$", dec)
-    sum(vapply(columns, function(x) sum(grepl(pattern, x, perl = TRUE)), 0))
+    count <- function(x) sum(grepl(pattern, x, perl = TRUE), shows_grouping(x, dec))
+    sum(vapply(columns, count, 0))
   }
   commas <- evidence(",")
   if (commas == 0 && file$sep != ";") {

@@ -2,11 +2,14 @@
 
 read_hapmap <- function(file) {
   separator <- genotype_separator(file$head$text)
-  at <- c(grep("^\\W*rs", file$head$text, ignore.case = TRUE), 1)[[1]]
+  at <- c(grep("alleles\\W+chrom", file$head$text, ignore.case = TRUE), 1)[[1]]
   line <- file$head$number[[at]]
   header <- line_cells(file, line, separator)
-  if (!identical(plain_name(header[2:4]), c("alleles", "chrom", "pos"))) {
-    abort_line(file, line, "is not a HapMap header, which begins rs#, alleles, chrom, pos.")
+  is_whole <- any(plain_name(header[c(6, 11)]) == c("assembly", "qccode"), na.rm = TRUE)
+  if (!identical(plain_name(header[2:4]), c("alleles", "chrom", "pos")) || !is_whole) {
+    abort_line(file, line, "is not a HapMap header, which has 11 columns from rs# to QCcode.", c(
+      i = "If it has fewer, give {.code format = \"table\"}."
+    ))
   }
   top <- head_cells(file, separator, file$head$number > line)
   calls <- unlist(lapply(top$cells, `[`, -(1:11)))

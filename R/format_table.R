@@ -1,8 +1,5 @@
 # Any other delimited table. What its first lines do not settle, the user must.
 
-# Spreadsheets add such rows below the data.
-summary_words <- c("Total", "Totals", "Grand Total", "Sum", "Mean", "Average", "Count")
-
 not_table_hint <- "If it is not a table of genotypes, check {.arg path}, or give its {.arg format}."
 
 read_table <- function(file) {
@@ -30,8 +27,7 @@ read_table <- function(file) {
 }
 
 summary_names <- function(file) {
-  words <- c(summary_words, toupper(summary_words), tolower(summary_words))
-  setdiff(c(words, paste0(words, ":")), c(file$individuals, file$markers))
+  setdiff(summary_words, c(file$individuals, file$markers))
 }
 
 column_map <- function(layout, file) {

@@ -6,7 +6,10 @@ individual_words <- paste0(
   "(animal|sample|individual|line|genotype|accession|clone|entry|variety|plant|taxon)s?(id|name)?"
 )
 
-summary_notes <- "totals?|sum|mean|average|callrate|n?missing(rate)?|het(erozygosity)?|notes?"
+summary_notes <- paste0(
+  "totals?|sum|mean|average|callrate|n?missing(rate)?|het(erozygosity)?|",
+  "(note|remark|comment)s?"
+)
 
 individual_notes <- paste0(
   individual_words, "|", summary_notes, "|fid|family|sex|gender|breed|(sub)?pop(ulation)?|group|",
@@ -75,15 +78,22 @@ annotation_columns <- function(shape, in_rows, file) {
   unsettled <- c(
     if (run > leading) run, which(kind == "named" & columns > run & columns < min(last, run + 10))
   )
-  for (column in utils::head(unsettled, 1)) {
-    abort_cubreed("file", c(
-      "{.file {file$path}} does not show whether {.field {column_labels(shape)[[column]]}}, or any
-       column before it, holds calls.",
-      i = "Give the numbers of all the columns that hold none: {.code annotation =
-           {up_to(leading)}} or {.code annotation = {up_to(column)}}, say."
-    ), call = file$call)
+  if (length(unsettled) > 0) abort_annotation(unsettled[[1]], leading, shape, file)
+  if (leading == 0 && any(is_name_cell(shape$names[-seq_len(last)]))) {
+    abort_line(file, shape$first_line - 1, "has its column of names after the calls.", c(
+      i = "Move it to the front, with any chromosomes and positions."
+    ))
   }
   columns <= leading | columns > last
+}
+
+abort_annotation <- function(column, leading, shape, file) {
+  abort_cubreed("file", c(
+    "{.file {file$path}} does not show whether {.field {column_labels(shape)[[column]]}}, or any
+     column before it, holds calls.",
+    i = "Give the numbers of all the columns that hold none: {.code annotation = {up_to(leading)}}
+         or {.code annotation = {up_to(column)}}, say."
+  ), call = file$call)
 }
 
 column_labels <- function(shape) {

@@ -86,10 +86,7 @@ stream_rows <- function(file, layout, wanted, filter) {
   }
   check_last_call(rows, layout, length(wanted), file)
   if (!is.null(layout$check)) layout$check(rows)
-  if (length(rows$summary_lines) > 0) {
-    inform_cubreed("file", "Passed over a total or other summary on line {rows$summary_lines} of
-                            {.file {file$path}}.")
-  }
+  report_summaries(rows$summary_lines, file)
   rows
 }
 

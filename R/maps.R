@@ -44,7 +44,7 @@ read_map <- function(map, dec, encoding, call) {
 }
 
 read_map_table <- function(path, dec, encoding, call) {
-  read <- function(...) read_phenotypes(path, ..., encoding = encoding)
+  read <- function(...) read_phenotypes(path, ..., na = c("n/a", "N/A"), encoding = encoding)
   names <- names(suppressMessages(suppressWarnings(read(dec = "."))))
   # GenSel's have a prefix, as in UMD_chr.
   role <- roles_of(sub("^.+_(chr|pos)$", "\\1", names))
@@ -86,8 +86,9 @@ as_positions <- function(text, dec, file) {
   if (all(grepl("^[0-9]+$", text, perl = TRUE) | is.na(text))) {
     return(as.numeric(text))
   }
-  if (!is.null(dec)) text <- ungroup_digits(text, dec)
+  is_given <- !is.null(dec)
   dec <- dec %||% find_decimal_mark(list(position = text), file)
+  if (is_given || any(shows_grouping(text, dec))) text <- ungroup_digits(text, dec)
   position <- as_decimal(text)
   is_number <- is.finite(position) & grepl(number_pattern(dec), text, perl = TRUE)
   odd <- which(!is.na(text) & !is_number)

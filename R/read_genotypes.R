@@ -192,7 +192,7 @@ detect_format <- function(file) {
     vcf = begins("#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") ||
       grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
     illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
-    hapmap = begins("rs#?\"?\\W+alleles\"?\\W+chrom"),
+    hapmap = begins(".*\\Walleles\\W+chrom\\W+pos\\W.*\\W(assembly|QCcode)\\W"),
     dart = begins("(\\*\"?[,;\\t]|AlleleID\"?[,;\\t]|MarkerID\\W+AvgCountRef)") ||
       begins("CloneID\\W(.*\\W)?(AlleleID|AlleleSequence|SNP|RepAvg|Reproducibility)\"?[,;\\t]"),
     raw = begins("#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),

@@ -9,7 +9,8 @@
 #' quotes. Any line ending will do. Spaces around a cell, empty rows, and columns with neither a
 #' name nor a value are ignored. Every other row must have as many cells as the header. Lines above
 #' the header, such as a title or TASSEL's `<Phenotype>` lines, are skipped with a message, and
-#' so is a row of units below it, which has no ID and no number.
+#' so are a row of units below it, which has no ID and no number, and last rows that begin with a
+#' word such as `Total` or `Mean`.
 #'
 #' Column names are kept as written, with two exceptions that give a warning. A column with no
 #' name, such as the row names from [utils::write.csv()], is named by its position, as in
@@ -39,8 +40,8 @@
 #' @param sep The character between cells; `" "` means any run of spaces and tabs. By default it is
 #'   found from the first 100 lines.
 #' @param dec The decimal mark, `"."` or `","`. By default it is found from the numbers, and one
-#'   that may have a thousands separator, such as `1,234`, is an error unless the others show that
-#'   its mark is decimal. When `dec` is given, thousands separators are read as such.
+#'   that may have a thousands separator, such as `1,234`, is an error unless the others show what
+#'   its mark is. When `dec` is given, thousands separators are read as such.
 #' @param na Further codes for a missing value, as text or numbers. They apply to every column.
 #' @param text The names of further columns to keep as text, such as the IDs of parents.
 #' @param skip The number of lines above the header. By default the header is searched for.
@@ -77,14 +78,24 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
   names(table) <- unprotect_text(names(table))
   check_columns_exist(c(id, text), names(table), file)
   id <- id %||% default_id(names(table))
-  if (is.null(columns) && starts_with_units(table, id)) {
-    inform_cubreed("file", "Skipped the units on line {file$line[[1]]} of {.file {path}}.")
-    table <- lapply(table, `[`, -1)
-    file$line <- file$line[-1]
-  }
+  kept <- are_records(table, id, is.null(columns), file)
+  table <- lapply(table, `[`, kept)
+  file$line <- file$line[kept]
   table <- convert_columns(table, c(id, text), dec, as.character(na), file)
   warn_missing_ids(table[[id]], id, file)
   list2DF(lapply(table, function(x) if (is.character(x)) unprotect_text(x) else x))
+}
+
+# Which rows are neither units below the header, nor totals at the end.
+are_records <- function(table, id, has_header, file) {
+  rows <- seq_along(file$line)
+  last <- max(1, which(!table[[1]] %in% summary_words | !table[[id]] %in% c(summary_words, "")))
+  report_summaries(file$line[rows > last], file)
+  has_units <- has_header && starts_with_units(table, id)
+  if (has_units) {
+    inform_cubreed("file", "Skipped the units on line {file$line[[1]]} of {.file {file$path}}.")
+  }
+  rows > has_units & rows <= last
 }
 
 # Whether the first row has no ID and no number, and has a word above some column of numbers.

@@ -123,9 +123,9 @@ read_gensel_records <- function(path, encoding, call) {
   names <- table$cells[1, ]
   names[tolower(names) == "rinverse"] <- "rinverse"
   if (min(dim(table$cells)) < 2 || anyDuplicated(names) || !is.na(as_decimal(names[2]))) {
-    abort_line(
-      table, table$line[[1]], "must name an ID, a trait and any effects, once each, above records."
-    )
+    abort_line(table, table$line[[1]], "must name an ID, a trait and any effects, once each.", c(
+      i = "The records follow it, and columns are separated by spaces or tabs."
+    ))
   }
   cells <- rlang::set_names(as.data.frame(table$cells[-1, , drop = FALSE]), names)
   used <- seq_along(names) <= 2 | !endsWith(names, "#")

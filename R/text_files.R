@@ -139,6 +139,19 @@ unquote_cells <- function(x) {
   x
 }
 
+# The first cells of the rows that people add below a spreadsheet's data.
+summary_words <- local({
+  words <- c("Total", "Totals", "Grand Total", "Sum", "Mean", "Average", "Count")
+  c(outer(c(words, toupper(words), tolower(words)), c("", ":"), paste0))
+})
+
+report_summaries <- function(lines, file) {
+  if (length(lines) > 0) {
+    inform_cubreed("file", "Passed over a total or other summary on line {lines} of {.file
+                            {file$path}}.")
+  }
+}
+
 trim_blanks <- function(x) {
   gsub("^\\h+|\\h+$", "", x, perl = TRUE)
 }

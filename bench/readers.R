@@ -1,9 +1,10 @@
 # Times read_genotypes() beside plink2, and measures its peak memory, at two sizes ten times apart.
-#   Rscript bench/readers.R [individuals] [markers]
+#   Rscript bench/readers.R [individuals] [markers] [formats, such as bed vcf]
 # It needs Linux, plink2, and 5 bytes of temporary disk for each genotype.
 
 source("bench/tools.R")
-size <- as.numeric(c(commandArgs(TRUE), NA, NA)[1:2])
+arguments <- commandArgs(TRUE)
+size <- as.numeric(c(arguments, NA, NA)[1:2])
 size[is.na(size)] <- c(10000, 50000)[is.na(size)]
 folder <- tempfile()
 dir.create(folder)
@@ -30,21 +31,27 @@ formats <- list(
   raw = list(file = "herd.raw", write = "A"),
   ped = list(file = "herd.ped", write = "ped")
 )
+formats <- formats[if (length(arguments) > 2) arguments[-(1:2)] else names(formats)]
 
-measure <- function(individuals) {
+rows <- NULL
+for (individuals in size[[1]] / c(10, 1)) {
   herd <- cubreed::simulate_population(individuals, size[[2]], seed = 1, missing_rate = 0.01)
   cubreed::write_plink(herd$genotypes, at("herd"))
-  do.call(rbind, Map(function(name, format) {
+  # in_fresh_process() would copy it to the process that is measured.
+  rm(herd)
+  for (name in names(formats)) {
+    format <- formats[[name]]
     path <- at(format$file)
     if (!is.null(format$write)) {
       plink2("--bfile", at("herd"), "--export", format$write, "--out", at("herd"))
-      on.exit(unlink(path))
     }
     peer <- if (is.null(format$read)) NA else plink2(format$read, "--make-pgen --out", at("copy"))
-    row <- in_fresh_process(time_reading, path)
-    data.frame(individuals, format = name, file_gb = file.size(path) / 1e9, row, plink2_s = peer)
-  }, names(formats), formats))
+    rows <- rbind(rows, data.frame(
+      individuals, format = name, file_gb = file.size(path) / 1e9,
+      in_fresh_process(time_reading, path), plink2_s = peer
+    ))
+    if (!is.null(format$write)) unlink(path)
+  }
 }
-
 cat(sprintf("%.0f markers\n", size[[2]]))
-report(rbind(measure(size[[1]] / 10), measure(size[[1]])))
+report(rows)

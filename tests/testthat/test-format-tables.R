@@ -96,6 +96,7 @@ test_that("a column that may be annotation or calls is never lost", {
   expect_identical(counts_of(rows_of("s1,0", "s2,2", "marker,REF"))["REF", ], c(s1 = 0L, s2 = 2L))
   refused(rows_of("s1,0.31", "s2,0.12", "marker,score"), "score.*annotation")
   refused(rows_of("s1,2,1,5", "s2,2,1,9", "marker,count,chr,pos"), "annotation")
+  refused(c("x,y,chr,marker", "0,2,1,s1", "0,2,1,s2"), "names after the calls")
   expect_cubreed_error(read_lines(lines, annotation = 9), "argument", "annotation")
 })
 
@@ -140,6 +141,11 @@ test_that("tables that resemble other formats are read as tables", {
     expect_identical(found$map, new_map(c("s1", "2:7"), 1:2, c(5, 7), c("G", "T"), c("A", NA)))
     expect_identical(unname(as.matrix(found)), unname(expected))
   }
+  short <- rows_of("s1,A/G,1,5", "s2,C/T,1,7", "rs#,alleles,chrom,pos")
+  expect_identical(counts_of(short), expected)
+  refused(short, "11 columns", format = "hapmap")
+  hapmap <- hapmap_lines(random_panel(1))
+  expect_identical(read_lines(sub("^rs#", "SNP", hapmap)), read_lines(hapmap))
   for (corner in c("ID", "SNP")) {
     gensel <- c(paste0(corner, ",s1,s2"), "x,-10,10", "y,0,NA", "z,10,-10")
     expect_identical(counts_of(gensel), expected)
@@ -161,6 +167,7 @@ test_that("positions and maps are not misread", {
   refused(lines, "Line 2.*1.500.*dec")
   position <- function(...) quietly(read_lines(...))$map$position
   expect_identical(position(lines, dec = ","), c(1500, 900))
+  expect_identical(position(c(lines, "s3;1;2.000.000;1")), c(1500, 900, 2e6))
   expect_identical(position(c(lines, "s3;1;2.25;1")), c(1.5, 900, 2.25))
   map <- local_lines(sub(";[^;]*$", "", lines))
   refused(rows_of("s1", "s2"), "dec", map = map)

@@ -59,7 +59,7 @@ test_that("polyploids and dosages come back", {
     expected <- as_genotypes(panel$counts, panel$map, ploidy)
     expect_identical(read_lines(vcf_lines(panel)), expected)
     expect_identical(
-      read_lines(text_formats[["table of letters"]]$lines(panel), ploidy = ploidy), expected
+      read_panel(panel, text_formats[["table of letters"]], ploidy = ploidy), expected
     )
   }
   panel <- random_panel(1)
@@ -132,7 +132,7 @@ test_that("a table's ambiguities name the argument that settles them", {
   expect_identical(
     colnames(read_lines(lines, map = data.frame(marker = letters[1:3]))), letters[1:3]
   )
-  binary <- c("id,a,b", "x,0,1", "y,1,1")
+  binary <- c("animal,a,b", "x,0,1", "y,1,1")
   expect_cubreed_error(read_lines(binary), "file", "coding")
   expect_identical(c(as.matrix(read_lines(binary, coding = "0/1"))), c(0L, 2L, 2L, 2L))
   expect_cubreed_error(read_lines(c(binary, "z,2,-1")), "file", "Line 4.*na = -1")
@@ -144,8 +144,8 @@ test_that("a table's ambiguities name the argument that settles them", {
   expect_cubreed_error(read_lines(c(late, "w,2,0")), "file", "na = -1")
   bare <- c("0 1 2", "2 2 0")
   expect_cubreed_error(read_lines(bare, markers_in = "columns"), "ids", "ids")
-  expect_identical(dim(read_lines(bare, ids = c("x", "y"))), 2:3)
-  expect_identical(dim(read_lines(bare, ids = c("x", "y", "z"))), 3:2)
+  expect_identical(dim(quietly(read_lines(bare, ids = c("x", "y")))), 2:3)
+  expect_identical(dim(quietly(read_lines(bare, ids = c("x", "y", "z")))), 3:2)
 })
 
 test_that("tables from R, spreadsheets and PLINK read alike", {
@@ -154,21 +154,21 @@ test_that("tables from R, spreadsheets and PLINK read alike", {
   expected <- as_genotypes(counts)
   path <- withr::local_tempfile()
   utils::write.csv(counts, path)
-  expect_identical(read_genotypes(path), expected)
+  expect_identical(quietly(read_genotypes(path)), expected)
   utils::write.table(t(counts), path, qmethod = "double")
-  expect_identical(read_genotypes(path), expected)
+  expect_identical(quietly(read_genotypes(path)), expected)
   write_report(data.frame(Animal = rownames(counts), sex = "F", counts), path)
   expect_message(
     found <- read_lines(c("Herd 7, 2024", "", paste0(readLines(path), ",,"), ",,,")), "Skipped"
   ) |>
     expect_message("sex")
   expect_identical(found, expected)
-  traw <- read_lines(c("CHR\tSNP\t(C)M\tPOS\tCOUNTED\tALT\t0_a\t0_b", "1\ts\t0\t5\tG\tA\t2\tNA"))
-  expect_identical(traw$map, new_map("s", "1", 5, "G", "A"))
+  traw <- c("CHR\tSNP\t(C)M\tPOS\tCOUNTED\tALT\t0_a\t0_b", "1\ts\t0\t5\tG\tA\t2\tNA")
+  expect_identical(quietly(read_lines(traw))$map, new_map("s", "1", 5, "G", "A"))
 })
 
 test_that("another encoding is named, never guessed", {
-  text <- "id\ts1\ts2\r\nZoë\t0\t2\r\n"
+  text <- "line\ts1\ts2\r\nZoë\t0\t2\r\n"
   path <- withr::local_tempfile()
   for (encoding in c("windows-1252", "UTF-16")) {
     writeBin(iconv(text, "UTF-8", encoding, toRaw = TRUE)[[1]], path)
@@ -179,7 +179,7 @@ test_that("another encoding is named, never guessed", {
 
 test_that("files that are cut short, empty or of another kind are refused", {
   panel <- random_panel(2)
-  refused <- function(code, pattern) expect_cubreed_error(code, "file", pattern)
+  refused <- function(code, pattern) expect_cubreed_error(quietly(code), "file", pattern)
   cut_short <- function(path, bytes) {
     writeBin(readBin(path, "raw", file.size(path) - bytes), path)
     path

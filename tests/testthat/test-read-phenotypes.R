@@ -152,6 +152,18 @@ test_that("a file without records is an error", {
   expect_error(read_phenotypes(workbook), "CSV", class = "cubreed_error_file")
 })
 
+test_that("thousands are read where no other decimal mark would fit", {
+  expect_identical(read_lines(c("id;y", "a;1,234.5", "b;1,500"))$y, c(1234.5, 1500))
+  expect_identical(read_lines(c("id;y", "a;1.234.567", "b;1.500"))$y, c(1234567, 1500))
+})
+
+test_that("totals below the records are passed over with a message", {
+  lines <- c(trial_csv, "Total,,-1229.25,6", "MEAN,,#DIV/0!,2")
+  expect_message(table <- read_lines(lines), "summary on line 5 and 6")
+  expect_identical(table, trial)
+  expect_identical(read_lines(c("id,y", "Sum,1", "b,2"))$id, c("Sum", "b"))
+})
+
 test_that("text comes back from a report as it was", {
   text <- c("NA", " b", "b ", ".", "'NA", "' b '", " ", "=1", "'=1 ", "a'", "NAB", NA)
   table <- data.frame(id = c(text[-12], "z"), " note" = text, check.names = FALSE)
