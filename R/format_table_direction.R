@@ -5,6 +5,11 @@ markers_are_in_rows <- function(shape, file) {
   if (!is.null(file$markers_in)) {
     return(file$markers_in == "rows")
   }
+  # Beside a column of names, the first may only number the rows, as write.csv() has it.
+  if (identical(shape$names[[1]], "") && isTRUE(is_name_cell(shape$names[2]))) {
+    shape$names <- shape$names[-1]
+    shape$body[, 1] <- shape$body[, 2]
+  }
   named <- has_row_labels(shape, file)
   labels <- list(rows = if (named) shape$body[, 1], columns = shape$names[-1])
   given <- function(signs) signs[!is.na(signs)]

@@ -157,8 +157,8 @@ format_options <- list(
 
 check_reader_options <- function(options, call = caller_env()) {
   choices <- list(
-    markers_in = c("rows", "columns"), coding = c(names(number_codings), "letters", "GT", "alleles"),
-    field = c("GT", "DS"), strand = illumina_strands
+    markers_in = c("rows", "columns"), field = c("GT", "DS"), strand = illumina_strands,
+    coding = c(names(number_codings), "letters", "GT", "alleles")
   )
   given <- Filter(Negate(is.null), options)
   for (name in intersect(names(given), names(choices))) {
@@ -212,13 +212,21 @@ detect_plain_format <- function(file) {
   values <- suppressWarnings(as.numeric(unlist(lapply(words[-1], `[`, -1))))
   signs <- c(
     blupf90 = grepl("^[^\\s,;]+\\s+([0-5]{4,}|(\\d\\.\\d+){2}[\\d.]*)$", lines[[1]], perl = TRUE),
-    alphagenes = length(words[[1]]) > 2 && all(words[[1]][-1] %in% c(0:2, 9)) &&
-      !is_name_cell(first[[1]]) && !all(first %in% c(0:2, 9)) &&
-      !identical(words[[1]][-1], c("1", "2")),
-    gensel = looks_like_gensel(values) && genotype_separator(lines[[1]]) %in% c(" ", "\t") &&
-      !has_word(first[[1]], "markers?") && !isTRUE(are_like(first[-1], marker_pattern))
+    alphagenes = looks_like_alphagenes(first, words[[1]][-1]),
+    gensel = all(
+      looks_like_gensel(values), genotype_separator(lines[[1]]) %in% c(" ", "\t"),
+      !has_word(first[[1]], "markers?"), !isTRUE(are_like(first[-1], marker_pattern))
+    )
   )
   c(names(which(signs)), "table")[[1]]
+}
+
+# `calls` are those of the first line, where 1 and 2 alone may be the names of markers.
+looks_like_alphagenes <- function(ids, calls) {
+  all(
+    length(calls) > 1, calls %in% c(0:2, 9), !identical(calls, c("1", "2")),
+    !is_name_cell(ids[[1]]), !all(ids %in% c(0:2, 9))
+  )
 }
 
 # Calls of -10, 0 and 10, or dosages that run from one to the other.

@@ -118,7 +118,10 @@ plan <- plan_matings(candidates, grm(herd$genotypes, threads = 2), 40,
   merit = "true_value", delta_f = 0.02, seed = 1, threads = 2
 )
 plan
-write.csv(head(plan$matings), row.names = FALSE)
+path <- tempfile(fileext = ".csv")
+write_report(plan$matings, path)
+readLines(path, 3)
+unlink(path)
 }
 \seealso{
 \code{\link[=mating_frontier]{mating_frontier()}}, to choose the limit.

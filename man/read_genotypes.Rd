@@ -19,7 +19,10 @@ read_genotypes(
   na = NULL,
   field = NULL,
   strand = NULL,
+  header = NULL,
+  annotation = NULL,
   sep = NULL,
+  dec = NULL,
   skip = NULL,
   family_sep = NULL,
   trust_fam = FALSE,
@@ -45,8 +48,7 @@ are used where the file does not say which is counted.}
 
 \item{markers_in}{\code{"rows"} or \code{"columns"}.}
 
-\item{coding}{\code{"0/1/2"} for any counts or dosages; \code{"-1/0/1"}; \code{"0/1"} for inbred lines, where 1
-is a homozygote; or \code{"letters"}.}
+\item{coding}{How the calls of a table or a HapMap file are written: see Tables, below.}
 
 \item{ploidy}{By default that of the calls in the first lines, or 2 for a table of numbers.}
 
@@ -57,7 +59,14 @@ is a homozygote; or \code{"letters"}.}
 \item{strand}{Which alleles of a long FinalReport to read: \code{"AB"}, \code{"Top"}, \code{"Forward"}, \code{"Plus"}
 or \code{"Design"}. By default the first of those that it has.}
 
+\item{header}{Whether a table has a header.}
+
+\item{annotation}{The numbers of all the columns of a table that hold no calls, with that of the
+names; 0 if there is none.}
+
 \item{sep, skip}{As in \code{\link[=read_phenotypes]{read_phenotypes()}}.}
+
+\item{dec}{The decimal mark of positions, as in \code{\link[=read_phenotypes]{read_phenotypes()}}.}
 
 \item{family_sep}{If given, each ID is the family ID, this text and the individual ID. By default
 it is the individual ID alone, which must then be unique.}
@@ -99,22 +108,40 @@ The format is told from the file's first lines, unless \code{format} names it.\t
 
 An option that does not apply to the format is an error.
 
-In a VCF, a marker with no ID is named as in \code{1:2500}, FILTER is not applied, and a haploid call
-among diploids counts as a homozygote, as in PLINK. Where a HapMap
-file's \code{alleles} disagree with its calls, the calls are followed, with a message. DArTag's clone
-names are taken from the row above the header. SilicoDArT is read as haploid. Files with no
-marker names take those of \code{map}, in its order, or else \code{marker_1} and so on.
+In a VCF, a marker with no ID is named as in \code{1:2500}, an allele \code{N} is unknown, FILTER is not
+applied, and a haploid call among diploids counts as a homozygote, as in PLINK. Where a HapMap
+file's \code{alleles} disagree with its calls, the calls are followed, with a message; if its calls
+are numbers, they count no named allele. A message says which of DArT's reports was read.
+DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
+Files with no marker names take those of \code{map}, in its order, or else are named by their places
+or as \code{marker_1} and so on.
 }
 
 \section{Tables}{
 
-A table has names in its header and first column, and may have a title above them. Its markers
-are in rows if it has columns such as \code{chrom} and \code{pos}; otherwise its first cell (\code{marker},
-\code{id}), its names or \code{map} may settle that. Numbers are counts or dosages, from 0 to \code{ploidy} or
-from -1 to 1. Letters are calls such as \code{AG}, \code{A/G}, \code{AAAG} or IUPAC's \code{R}. They count \code{ALT} if
-there is such a column, and otherwise B or the allele that is last in the alphabet. \code{NA}, \code{.},
-\code{-}, \code{NN} and an empty cell are missing. What the file does not settle is an error that names the
-argument.
+A table has names in its header and first columns, and may have a title above them. What the file
+does not settle is an error that names the argument.
+
+\strong{Direction.} Columns such as \code{chrom} and \code{pos}, the first cell (\code{marker}, \code{animal}), names such
+as \code{rs123}, \code{map} and the alleles show whether the markers are in rows. Signs that conflict are
+an error. A guess from weak ones alone, such as a first cell \code{id}, comes with a message.
+
+\strong{Annotation.} Columns before the calls are annotation if their names (\code{maf}, \code{sex}) or their
+values show it, and those after the calls if their names do. A message lists them, and any row
+such as \code{Total} that is passed over. Give \code{annotation} where a column with another name has
+values that could be calls.\tabular{lll}{
+   \code{coding} \tab Calls \tab The counted allele \cr
+   \code{"0/1/2"} \tab counts or dosages, from 0 to \code{ploidy} \tab \code{ALT}, if there is such a column \cr
+   \code{"-1/0/1"}, \code{"-10/0/10"} \tab the same, centred \tab the same \cr
+   \code{"0/1"} \tab inbred lines, where 1 is a homozygote \tab the same \cr
+   \code{"GT"} \tab \code{0/0}, \code{0/1} and \code{1/1}, as in a VCF \tab the same \cr
+   \code{"letters"} \tab \code{AG}, \code{A/G}, \code{AAAG}, \code{12} or IUPAC's \code{R} \tab \code{ALT}, B or the last in the alphabet \cr
+   \code{"alleles"} \tab two columns for each call, such as \code{snp_1} and \code{snp_2} \tab the same \cr
+}
+
+
+Letters may be in either case, unless the case tells the alleles apart, as in \code{Aa}. \code{NA}, \code{.},
+\code{-}, \code{NN}, \code{XX} and an empty cell are missing, and so is \code{0} among letters.
 }
 
 \section{What is left out}{
@@ -131,7 +158,10 @@ markers. Reading takes up to twice the memory of the result, and stops if there 
 
 Four individuals share each byte of a .bed, so a .fam that is a few lines short or long can still
 fit its size. The spare bits of each marker usually show this, and it is an error. Most text
-formats cannot show that whole lines are lost from their end.
+formats cannot show that whole lines are lost from their end. A file that was cut within its last
+call is refused if what is left is spelled unlike the calls above it, or in a file of under 100
+calls gives a warning. One that could be whole, such as \code{0.7} from \code{0.75} among dosages of varied
+length, is not noticed.
 }
 
 \examples{

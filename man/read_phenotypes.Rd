@@ -32,8 +32,8 @@ case if only one matches, or else the first.}
 found from the first 100 lines.}
 
 \item{dec}{The decimal mark, \code{"."} or \code{","}. By default it is found from the numbers, and one
-that may have a thousands separator, such as \verb{1,234}, is an error unless the others show that
-its mark is decimal. When \code{dec} is given, thousands separators are read as such.}
+that may have a thousands separator, such as \verb{1,234}, is an error unless the others show what
+its mark is. When \code{dec} is given, thousands separators are read as such.}
 
 \item{na}{Further codes for a missing value, as text or numbers. They apply to every column.}
 
@@ -60,7 +60,8 @@ Cells are separated by commas, tabs, semicolons, \code{|} or runs of spaces, and
 quotes. Any line ending will do. Spaces around a cell, empty rows, and columns with neither a
 name nor a value are ignored. Every other row must have as many cells as the header. Lines above
 the header, such as a title or TASSEL's \verb{<Phenotype>} lines, are skipped with a message, and
-so is a row of units below it, which has no ID and no number.
+so are a row of units below it, which has no ID and no number, and last rows that begin with a
+word such as \code{Total} or \code{Mean}.
 
 Column names are kept as written, with two exceptions that give a warning. A column with no
 name, such as the row names from \code{\link[utils:write.table]{utils::write.csv()}}, is named by its position, as in
@@ -73,7 +74,7 @@ A column of numbers becomes double and any other column character, never logical
 date. The ID column stays text, as does a column that has a number with leading zeros or an
 integer of more than 15 digits. A column of numbers with a few words among them stays text too,
 with a warning that gives the row. A date in a sheet becomes text such as \code{2024-01-31}. The
-apostrophe that \code{\link[=write_report]{write_report()}} puts before \code{=}, \code{+}, \code{-} or \code{@} is taken off again.
+apostrophes with which \code{\link[=write_report]{write_report()}} guards text are taken off again.
 
 \code{NA}, an empty cell and \code{.} are missing in every column, quoted or not, and \code{NaN} is missing in
 a column of numbers. Codes such as -9 and -999 are missing only if given as \code{na}; otherwise they
@@ -83,7 +84,8 @@ give a warning where they lie below all other values or are the commonest value.
 \section{Limits}{
 
 A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
-compressed file first.
+compressed file first. A file that was cut between rows, or within its last cell, cannot be told
+from a whole one.
 }
 
 \examples{

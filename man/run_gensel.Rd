@@ -47,7 +47,7 @@ Relative paths start from the job's folder.
 \itemize{
 \item Files: \code{markerFileName}; \code{phenotypeFileName} or \code{trainPhenotypeFileName};
 \code{testPhenotypeFileName}; \code{mapOrderFileName}; and \code{includeFileName} and \code{excludeFileName}, which
-list markers.
+list markers, with any number to a line.
 \item Model: \verb{analysisType Bayes}; \code{bayesType} (BayesA, BayesB, BayesC or BayesCPi); \code{probFixed};
 \code{varGenotypic}; \code{varResidual}; \code{degreesFreedomEffectVar} (4); \code{nuRes} (10); \code{findScale};
 \code{isCategorical}.
@@ -64,8 +64,8 @@ As in GenSel, the markers' prior variance is \verb{varGenotypic / ((1 - probFixe
 BayesCPi that holds at each value of \code{probFixed}: see \code{\link[=bayes_c]{bayes_c()}}.
 
 In a file of records, the first column is the ID and the second the trait. Of the others, one
-whose name ends in \code{$} is a factor, one that ends in \verb{#} is passed over, \code{rinverse} holds
-weights, and any other is a covariate. \code{.} and \code{NA} are missing.
+whose name ends in \code{$} is a factor, one that ends in \verb{#} is passed over, \code{rinverse}, in any
+letter case, holds weights, and any other is a covariate. \code{.} and \code{NA} are missing.
 }
 
 \section{Results}{

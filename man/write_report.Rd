@@ -20,7 +20,9 @@ Writes a data frame as comma-separated UTF-8 text, under a temporary name until 
 \details{
 A spreadsheet takes a cell that begins with \code{=}, \code{+}, \code{-} or \code{@} for a formula. Any text or
 column name that begins so is written with an apostrophe before it, which \code{\link[=read_phenotypes]{read_phenotypes()}} and
-\code{\link[=read_genotypes]{read_genotypes()}} take off again. Numbers are written as they are, to 15 digits.
+\code{\link[=read_genotypes]{read_genotypes()}} take off again. An apostrophe likewise keeps the texts \code{NA} and \code{.} from
+being read as missing, and spaces at either end from being trimmed. Empty text is read as
+missing. Numbers are written as they are, to 15 digits.
 
 CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 column is imported as text.

@@ -84,8 +84,8 @@ test_that("annotation is told from calls, and reported", {
   }
   expect_identical(counts_of(paste0(rows_of("s1", "s2"), c(",MAF", ",0.5", ",0.5"))), expected)
   lines <- c(",animal,generation,s1,s2,Total", "1,x,1,0,2,2", "2,y,1,1,,1", "3,z,2,2,0,2")
-  expect_identical(counts_of(lines, markers_in = "columns"), expected)
-  expect_said(lines, "over column 1, generation,? and Total", markers_in = "columns")
+  expect_identical(counts_of(lines), expected)
+  expect_said(lines, "over column 1, generation,? and Total")
 })
 
 test_that("a column that may be annotation or calls is never lost", {

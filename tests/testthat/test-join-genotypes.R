@@ -60,7 +60,7 @@ test_that("chips keep their shared markers, or all of them", {
 })
 
 test_that("an allele that one batch has not seen is learnt from the next", {
-  batch <- function(id, call) read_lines(c("id,s1,s2", paste0(id, ",", call, ",AC")))
+  batch <- function(id, call) read_lines(c("line,s1,s2", paste0(id, ",", call, ",AC")))
   found <- rbind(batch("a", "AA"), batch("b", "GG"), batch("c", "AG"))
   expect_identical(unname(as.matrix(found)[, 1]), c(2L, 0L, 1L))
   expect_identical(unlist(found$map[1, 4:5], use.names = FALSE), c("A", "G"))
