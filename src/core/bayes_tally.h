@@ -88,4 +88,22 @@ struct KeepTraces {
   }
 };
 
+/// The four steps above as one, which a GPU launches once.
+struct KeepDraw {
+  int draw;
+  double share = 1.0 / draw;
+
+  CUBREED_SHARED static Index count(const Chain& c) {
+    const Index few = KeepLocations::count(c) + KeepTraces::count(c);
+    return few > c.loci_or_individuals() ? few : c.loci_or_individuals();
+  }
+
+  CUBREED_SHARED void operator()(const Chain& c, Index i) const {
+    if (i < KeepEffects::count(c)) KeepEffects{share}(c, i);
+    if (i < KeepValues::count(c)) KeepValues{share}(c, i);
+    if (i < KeepLocations::count(c)) KeepLocations{share}(c, i);
+    if (i < KeepTraces::count(c)) KeepTraces{draw}(c, i);
+  }
+};
+
 }  // namespace cubreed

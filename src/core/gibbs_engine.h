@@ -76,13 +76,9 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void keep(int draw) override {
-    const double share = 1.0 / draw;
     find_breeding_values();
     sum(MeasureGeneticVariances{});
-    each(KeepEffects{share});
-    each(KeepValues{share});
-    each(KeepLocations{share});
-    each(KeepTraces{draw});
+    each(KeepDraw{draw});
   }
 
   std::vector<double> parameters(int task) override {

@@ -22,7 +22,7 @@ __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
 
 /// Into how many parts each segment of a sum is cut. A warp takes each.
 __host__ __device__ inline int parts_of(SumShape shape) {
-  constexpr Index kPartLength = 128;
+  constexpr Index kPartLength = 64;
   constexpr Index kMostParts = 1024;
   const Index parts = shape.typical_length / kPartLength;
   return static_cast<int>(parts < 1 ? 1 : parts > kMostParts ? kMostParts : parts);

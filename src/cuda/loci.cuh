@@ -25,8 +25,8 @@ struct alignas(16) Locus {
 };
 
 struct ScanJob {
-  SweepState state;          // It has no turns in a plain pass.
-  const float* const* gram;  // By chain.
+  SweepState state;  // It has no turns in a plain pass.
+  Grams grams;
   PerChain<Locus> loci;
   PerChain<MarkerSums> sums;
   PerChain<ResidualSums> of_residuals;  // For each block in turn, and one more.
@@ -49,7 +49,8 @@ __global__ void __launch_bounds__(kBlock)
   const int chain = blockIdx.y;
   const int own = backward ? kBlock - 1 - threadIdx.x : threadIdx.x;
   const int marker = blockIdx.x * kBlock + own;
-  const float* column = job.gram[chain] + Index{blockIdx.x} * kBlock * kBlock + own;
+  const float* column =
+      job.grams.cells[job.grams.of_chain[chain]] + Index{blockIdx.x} * kBlock * kBlock + own;
   const float xx = column[own * kBlock];
   const float effect = job.state.genetics.effect[chain][marker];
   const int before = rank_in_block<kBlock / kWarp>(effect != 0).before;

@@ -58,6 +58,8 @@ template <class Coding>
 __global__ void __launch_bounds__(kTile) apply_kernel(Codes codes, MoveLists lists, int block,
                                                       PerChain<double> values,
                                                       ResidualOutput output) {
+  // The next block's kernels can then get ready during this one's scan.
+  if (block >= 0) let_next_start();
   await_previous();
   const int chain = blockIdx.y;
   const Index slot = Index{blockIdx.x} * kTile + threadIdx.x;

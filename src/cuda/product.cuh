@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/gram_reading.cuh"
 #include "cuda/panel.cuh"
 
 // X' residual for one block of markers. Thread blocks add whole numbers to the sums, so the order
@@ -29,12 +30,22 @@ struct ProductJob {
   PerChain<float> residual;
   PerChain<ResidualSums> of_residuals;
   PerChain<MarkerSums> sums;  // By marker.
+  // For the scan that follows.
+  Grams grams;
+  bool backward;
 };
 
-/// Takes the largest residual to a size that four signed 8-bit digits hold. Dosages, whose codes
-/// are large, give up some of those bits so that their sums fit 64.
+/// The power of two that takes the largest residual to a size that four signed 8-bit digits hold.
+/// Dosages, whose codes are large, give up some of those bits so that their sums fit 64.
+__device__ inline int residual_exponent(unsigned peak, int codes_per_allele) {
+  const int biased = max(peak, __float_as_uint(kLeastPeak)) >> 23;
+  return (codes_per_allele == 1 ? 30 : 20) - (biased - 126);
+}
+
+__device__ inline float power_of_two(int exponent) { return __int_as_float((exponent + 127) << 23); }
+
 __device__ inline float residual_scale(unsigned peak, int codes_per_allele) {
-  return (codes_per_allele == 1 ? 0x1p30F : 0x1p20F) / fmaxf(__uint_as_float(peak), kLeastPeak);
+  return power_of_two(residual_exponent(peak, codes_per_allele));
 }
 
 /// sums (16 by 8) += a (16 by 32) * b (32 by 8), in signed bytes, in PTX's fragment layout.
@@ -177,7 +188,9 @@ __global__ void __launch_bounds__(kProductThreads)
     }
   };
 
+  let_next_start();
   TileCodes codes = TileCodes::load(job.codes, marker, blockIdx.y);
+  prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
   await_previous();
   load_residuals(blockIdx.y);
   float scale[Pairs];
@@ -208,6 +221,8 @@ __global__ void __launch_bounds__(kProductThreads)
 
 /// The grid is marker groups by shares of the tiles by chains.
 __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(ProductJob job) {
+  let_next_start();
+  prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
   await_previous();
   const int lane = threadIdx.x % kWarp;
   const int marker = job.first_marker + (blockIdx.x * kProductThreads + threadIdx.x) / kWarp;
@@ -245,8 +260,10 @@ inline void multiply(Executor& executor, const ProductJob& job) {
                       : pairs == 2 ? multiply_calls_kernel<2>
                                    : multiply_calls_kernel<4>;
   const Index groups = ceil_div(job.chains, 2 * pairs);
+  // A small job takes two tiles at a time, to leave multiprocessors free for the next scan.
   const Index room = executor.resident_blocks(kernel, kProductThreads) / (kMarkerGroups * groups);
-  const Index share = std::min(ceil_div(job.tiles, std::max<Index>(room, 1)), kMostTiles);
+  const Index share = std::clamp<Index>(ceil_div(job.tiles, std::max<Index>(room, 1)),
+                                        job.chains > 1 && job.tiles > 12 ? 2 : 1, kMostTiles);
   const dim3 grid(kMarkerGroups, ceil_div(job.tiles, share), groups);
   executor.launch_early(kernel, {grid, dim3(kProductThreads)}, job);
 }

@@ -75,12 +75,20 @@ struct LaunchShape {
 __device__ long long timeline[4096];
 __device__ unsigned timeline_at;
 #endif
-/// Every kernel that Executor::launch_early() starts calls this once, in all its threads. Until then
-/// the kernel before it may still be running, but no earlier one; from then on the next may start.
+/// Lets the next kernel start, if Executor::launch_early() launched it.
+__device__ inline void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Every kernel that Executor::launch_early() launches calls this, in all its threads. Until then
+/// it may read only what was complete when the kernel before it let it start.
 __device__ inline void await_previous() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+  let_next_start();
 #ifdef SCAN_CLOCKS
   if (threadIdx.x + blockIdx.x + blockIdx.y + blockIdx.z == 0) {
     long long t;

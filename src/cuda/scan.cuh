@@ -1,112 +1,89 @@
 #pragma once
 
-#include <cuda_pipeline.h>
+#include <climits>
 
-#include <cuda/barrier>
-
+#include "cuda/gram_reading.cuh"
 #include "cuda/loci.cuh"
+#include "cuda/signal.cuh"
 
-// The serial part of the sweep. Each thread has a quad of four loci, and each warp decides its 128
-// alone, from a tile of X'WX in shared memory. It hands their entries to the later warps in
-// batches. Loci are numbered in the order of the pass.
+// The serial part of the sweep. The warps lead in turn: one decides its 128 loci alone, from a tile
+// of X'WX in shared memory, while the later ones follow its steps. Loci are numbered in the order
+// of the pass.
 namespace cubreed::cuda {
+#ifndef LU
+#define LU 3
+#endif
+constexpr int LEAD_UNROLL = LU;
 
-constexpr int kScanThreads = kBlock / 4;
-constexpr int kScanWarps = kScanThreads / kWarp;
-constexpr int kWarpLoci = 4 * kWarp;
-constexpr int kBatchQuads = kWarp / 4;
-constexpr int kWarpBatches = kWarp / kBatchQuads;
+/// A quad of the leading warp that has a locus in the model, or the end of that warp's turn.
+struct alignas(16) Step {
+  struct Content {
+    float4 effects;
+    int key;  // See Quad::key_.
+  };
 
-/// The lowest lane that passes true, or kWarp.
-__device__ inline int first_lane(bool is_candidate) {
-#if __CUDA_ARCH__ >= 800 && !defined(NO_REDUX)
-  return __reduce_min_sync(kAllLanes, is_candidate ? threadIdx.x % kWarp : kWarp);
+  float4 effects;
+  int key;
+  Signal ready;
+
+  __device__ static bool is_end(int key) { return key >= 0; }
+
+  /// Both loads are made at once, where the compiler would put one behind a test of the other.
+  __device__ Content await() const {
+    ready.wait();
+    Content read;
+    asm volatile("ld.volatile.shared.v4.f32 {%0,%1,%2,%3}, [%5]; ld.volatile.shared.b32 %4, [%5+16];"
+                 : "=f"(read.effects.x), "=f"(read.effects.y), "=f"(read.effects.z),
+                   "=f"(read.effects.w), "=r"(read.key)
+                 : "r"(shared_address(this)));
+    return read;
+  }
+};
+
+/// What a warp shares.
+struct WarpBoard {
+  Step steps[kWarp + 1];
+  Signal has_tile;
+  Signal has_count;
+  int count;  // Of the moves, up to and including this warp's.
+};
+
+__device__ inline int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(kAllLanes, value);
 #else
-  return __clz(__brev(__ballot_sync(kAllLanes, is_candidate)));
+  for (int step = kWarp / 2; step > 0; step /= 2) {
+    value = min(value, __shfl_xor_sync(kAllLanes, value, step));
+  }
+  return value;
 #endif
 }
-
-/// One block's X'WX. A backward pass reads it from its end.
-template <bool Backward>
-struct BlockGram {
-  const float4* cells;
-
-  __device__ const float4* place(int locus, int quad) const {
-    const int at = locus * kScanThreads + quad;
-    return cells + (Backward ? kBlock * kScanThreads - 1 - at : at);
-  }
-
-  __device__ static float4 in_order(float4 x) { return Backward ? float4{x.w, x.z, x.y, x.x} : x; }
-  __device__ float4 load(int locus) const { return in_order(__ldg(place(locus, threadIdx.x))); }
-
-  /// Brings one row's cells for one warp into the L2 cache.
-  __device__ void prefetch(int locus, int warp) const {
-#if __CUDA_ARCH__ >= 900
-    const float4* first = place(locus, warp * kWarp + (Backward ? kWarp - 1 : 0));
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], 512;" ::"l"(first));
-#endif
-  }
-};
-
-/// The cells between each of a warp's quads and its later ones. That triangle is folded in half.
-/// A lane that is not later finds some other cells of the tile.
-struct DiagonalTile {
-  float4 cells[kWarp / 2 * kWarpLoci];
-
-  /// This lane's cells in the first row of the quad of an earlier lane. Rows are kWarp apart.
-  __device__ float4* rows_of(int source) {
-    constexpr int kFold = (kWarp - 1) * (kWarpLoci + 1);
-    return cells + ((source * kWarpLoci + threadIdx.x % kWarp) ^ (source < kWarp / 2 ? 0 : kFold));
-  }
-
-  template <class Gram>
-  __device__ void fetch(const Gram& gram) {
-    const int first = threadIdx.x / kWarp * kWarpLoci;
-    const int lane = threadIdx.x % kWarp;
-    // The cells of the first quads with themselves fill the fold's crease.
-    for (int source = 0; source < lane + (lane < kWarp / 2); ++source) {
-      for (int k = 0; k < 4; ++k) {
-        __pipeline_memcpy_async(rows_of(source) + k * kWarp,
-                                gram.place(first + 4 * source + k, threadIdx.x), sizeof(float4));
-      }
-    }
-    __pipeline_commit();
-  }
-};
-
-/// The entries of up to kBatchQuads quads.
-struct alignas(16) Batch {
-  Entry entries[4 * kBatchQuads];
-  int count;
-  int is_last;  // Of its warp.
-  ::cuda::barrier<::cuda::thread_scope_block> ready;
-};
 
 /// One thread's loci.
 template <bool Backward>
 class Quad {
  public:
-  /// Reads what no kernel of this block's turn writes.
+  /// Reads only what the block's product does not write.
   __device__ Quad(const ScanJob& job, int block)
       : job_(job),
         block_(block),
-        gram_{reinterpret_cast<const float4*>(job.gram[chain()] + Index{block} * kBlock * kBlock)} {
+        key_(DiagonalTile::start(lane()) * int{sizeof(float4)} * kWarp + lane()),
+        gram_(job.grams.cells[job.grams.of_chain[chain()]], block),
+        per_code_(1.0 / job.codes_per_allele) {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       locus_[k] = job.loci[chain()][marker(k)];
       old_[k] = job.state.genetics.effect[chain()][marker(k)];
       centre_[k] = job.state.genetics.centre[chain()][marker(k)];
-      if (k < 3) own_rows_[k] = gram_.load(4 * threadIdx.x + k);
+      if (k < 3) own_rows_[k] = gram_.load(gram_.place(4 * threadIdx.x + k, threadIdx.x));
     }
   }
 
-  __device__ const BlockGram<Backward>& gram() const { return gram_; }
-
   __device__ void take_products(int stage) {
-    const auto real = [](unsigned long long x) { return __ll2double_rn(x); };
+    const auto real = [](long long x) { return static_cast<double>(x); };
     const ResidualSums residuals = job_.of_residuals[chain()][stage];
-    const double unit = 1.0 / (static_cast<double>(job_.codes_per_allele) *
-                               residual_scale(residuals.peak, job_.codes_per_allele));
+    const double unit =
+        per_code_ * power_of_two(-residual_exponent(residuals.peak, job_.codes_per_allele));
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       const MarkerSums sums = job_.sums[chain()][marker(k)];
@@ -116,79 +93,100 @@ class Quad {
     }
   }
 
-  /// Takes in all the entries of an earlier warp.
-  __device__ void follow(const Batch* batch) {
-    for (bool is_last = false; !is_last; ++batch) {
-      batch->ready.wait_parity(false);
-      is_last = batch->is_last != 0;
-      if (batch->count <= 8) {
-        take_entries<8>(*batch);
-      } else if (batch->count <= 16) {
-        take_entries<16>(*batch);
-      } else {
-        take_entries<32>(*batch);
+  /// Corrects for all the steps of an earlier warp.
+  __device__ void follow(int warp, const Step* steps) {
+    const float4* rows = gram_.place(warp * kWarpLoci, threadIdx.x);
+    while (follow_from<0>(rows, steps)) steps += kPending;
+  }
+
+  /// Every lane decides its loci as if it were next. The first that has one in the model is right,
+  /// and the later ones correct for it.
+  __device__ void lead(const DiagonalTile& tile, Step* step) {
+    const auto* cells = reinterpret_cast<const char*>(tile.row[0] + lane());
+    bool is_later = true;
+#pragma unroll LEAD_UNROLL
+    for (int done = 0; done <= kWarp; ++done, ++step) {
+      decide();
+      const int key = warp_min((least_margin() & (is_later ? INT_MIN : 0)) | key_);
+      const auto* first = reinterpret_cast<const float4*>(cells + (key & INT_MAX) / kWarp);
+      constexpr int kRow = sizeof tile.row[0] / sizeof(float4);
+      const float4 rows[4] = {first[0], first[kRow], first[2 * kRow], first[3 * kRow]};
+      const auto from_first = [&](int k) { return __shfl_sync(kAllLanes, fresh_[k], key); };
+      const float4 effects{from_first(0), from_first(1), from_first(2), from_first(3)};
+      if (lane() == 0) {
+        step->effects = effects;
+        step->key = key;
+        step->ready.raise();
       }
+      is_later = (key_ | INT_MIN) > key;
+      correct(rows, is_later ? effects : float4{});
+      if (Step::is_end(key)) return;
     }
   }
 
-  /// Every lane decides its loci as if it were next. The first that has an entry is right, and the
-  /// later ones correct for it.
-  __device__ void lead(DiagonalTile& tile, Batch* batch) {
-    const int lane = threadIdx.x % kWarp;
-    int source = -1;  // The next lane with an entry, or kWarp.
-    float4 rows[4];
-    float effects[4];
-    const auto look_ahead = [&] {
-      decide();
-      source = first_lane(has_entry() & (lane > source));
-      const float4* cells = tile.rows_of(source % kWarp);
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        rows[k] = gram_.in_order(cells[k * kWarp]);
-        effects[k] = __shfl_sync(kAllLanes, fresh_[k], source);
-      }
-    };
-    look_ahead();
-    do {
-      const int first = source;
-#pragma unroll 1
-      for (int step = 0; step < kBatchQuads && source < kWarp; ++step) {
-#pragma unroll
-        for (int k = 0; k < 4; ++k) correct(rows[k], lane > source ? effects[k] : 0.0F);
-        look_ahead();
-      }
-      hand_on(*batch++, lane >= first && lane < source, source == kWarp);
-    } while (source < kWarp);
-  }
-
-  /// Writes the new effects, and lists their changes as moves.
-  __device__ void store() const {
+  /// Lists the changes as moves, after those of the earlier warps, and writes the new effects.
+  __device__ void store(WarpBoard* boards, int warp) const {
+    unsigned movers[4];
+    for (int k = 0; k < 4; ++k) movers[k] = __ballot_sync(kAllLanes, fresh_[k] != old_[k]);
     int count = 0;
-#pragma unroll
-    for (int k = 0; k < 4; ++k) count += fresh_[k] != old_[k];
-    Ranking rank = rank_in_block<kScanWarps>(count);
+    if (warp > 0) {
+      boards[warp - 1].has_count.wait();
+      count = boards[warp - 1].count;
+    }
+    Move* moves = job_.lists.moves[chain()] + block_ * kBlock;
+    const auto per_code = static_cast<float>(per_code_);
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      if (job_.state.turn.data) job_.state.turn[chain()][marker(k)].rhs = at_turn_[k];
-      if (fresh_[k] == old_[k]) continue;
-      job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] == 0 ? 0.0F : fresh_[k];
-      job_.lists.moves[chain()][block_ * kBlock + rank.before++] = {
-          marker(k), (fresh_[k] - old_[k]) / job_.codes_per_allele, static_cast<float>(centre_[k])};
+      // The other loci fill the list from its end, which spares the warp a branch.
+      const int before = count + __popc(movers[k] & ((1U << lane()) - 1));
+      const int others_before = warp * kWarpLoci + k * kWarp + lane() - before;
+      moves[fresh_[k] != old_[k] ? before : kBlock - 1 - others_before] = {
+          marker(k), (fresh_[k] - old_[k]) * per_code, static_cast<float>(centre_[k])};
+      count += __popc(movers[k]);
     }
-    if (threadIdx.x == 0) job_.lists.count[chain()][block_] = rank.total;
+    if (lane() == 0) {
+      boards[warp].count = count;
+      boards[warp].has_count.raise();
+      if (warp == kScanWarps - 1) job_.lists.count[chain()][block_] = count;
+    }
+    for (int k = 0; k < 4; ++k) job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] + 0.0F;
+    if (!job_.state.turn.data) return;
+    for (int k = 0; k < 4; ++k) job_.state.turn[chain()][marker(k)].rhs = at_turn_[k];
   }
 
  private:
+  static constexpr int kPending = 8;
+
   __device__ static int chain() { return blockIdx.x; }
+  __device__ static int lane() { return threadIdx.x % kWarp; }
+
+  /// Asks for each step's rows as soon as it is known, and waits for them only at the warp's end
+  /// or after kPending steps. Returns whether there are more.
+  template <int At>
+  __device__ bool follow_from(const float4* warp_rows, const Step* steps) {
+    const Step::Content step = steps[At].await();
+    if (Step::is_end(step.key)) return false;
+    const float4* rows = gram_.further(warp_rows, 4 * (step.key & (kWarp - 1)));
+    const float effects[4] = {step.effects.x, step.effects.y, step.effects.z, step.effects.w};
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      if (effects[k] != 0) pending_[At][k] = gram_.load(gram_.further(rows, k));
+    }
+    bool has_more = true;
+    if constexpr (At + 1 < kPending) has_more = follow_from<At + 1>(warp_rows, steps);
+    correct(pending_[At], step.effects);
+    return has_more;
+  }
 
   __device__ int marker(int k) const {
     const int locus = 4 * threadIdx.x + k;
     return block_ * kBlock + (Backward ? kBlock - 1 - locus : locus);
   }
 
-  __device__ bool has_entry() const {
-    const auto margin = [this](int k) { return fabsf(rhs_[k]) - locus_[k].bound; };
-    return fmaxf(fmaxf(margin(0), margin(1)), fmaxf(margin(2), margin(3))) > 0;
+  /// Its sign bit is set if any locus passes its bound.
+  __device__ int least_margin() const {
+    const auto margin = [this](int k) { return __float_as_int(locus_[k].bound - fabsf(rhs_[k])); };
+    return margin(0) | margin(1) | margin(2) | margin(3);
   }
 
   __device__ void decide() {
@@ -203,51 +201,28 @@ class Quad {
     turn(3, rhs_[3] - row[0].w * a - row[1].w * b - row[2].w * c);
   }
 
-  __device__ void correct(float4 row, float effect) {
-    rhs_[0] -= row.x * effect;
-    rhs_[1] -= row.y * effect;
-    rhs_[2] -= row.z * effect;
-    rhs_[3] -= row.w * effect;
-  }
-
-  template <int Most>
-  __device__ void take_entries(const Batch& batch) {
-    float4 rows[Most];
-#pragma unroll
-    for (int at = 0; at < Most; ++at) rows[at] = gram_.load(batch.entries[at].locus);
-#pragma unroll
-    for (int at = 0; at < Most; ++at) correct(rows[at], batch.entries[at].effect);
-  }
-
-  /// Places past the batch's count get no effect.
-  __device__ void hand_on(Batch& batch, bool is_member, bool is_last) const {
-    const int lane = threadIdx.x % kWarp;
-    int at = 0;
-    int count = 0;
+  __device__ void correct(const float4 (&rows)[4], float4 effects) {
+    const float effect[4] = {effects.x, effects.y, effects.z, effects.w};
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      const unsigned lanes = __ballot_sync(kAllLanes, is_member && fresh_[k] != 0);
-      at += __popc(lanes & ((1U << lane) - 1));
-      count += __popc(lanes);
+      rhs_[0] -= rows[k].x * effect[k];
+      rhs_[1] -= rows[k].y * effect[k];
+      rhs_[2] -= rows[k].z * effect[k];
+      rhs_[3] -= rows[k].w * effect[k];
     }
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      if (is_member && fresh_[k] != 0) batch.entries[at++] = {4 * int(threadIdx.x) + k, fresh_[k]};
-    }
-    if (lane >= count) batch.entries[lane] = {int(threadIdx.x) / kWarp * kWarpLoci, 0.0F};
-    if (lane == 0) {
-      batch.count = count;
-      batch.is_last = is_last;
-    }
-    (void)batch.ready.arrive();
   }
 
   const ScanJob& job_;
   int block_;
+  /// The lane in its low bits, and above them the byte where its rows of the tile start. A lane
+  /// that bids for a step sets the sign bit too, so the least key says all that the others need.
+  int key_;
   BlockGram<Backward> gram_;
+  double per_code_;
   Locus locus_[4];
   double centre_[4];
   float4 own_rows_[3];
+  float4 pending_[kPending][4] = {};  // Where an effect is zero, any earlier row will do.
   float old_[4];
   float rhs_[4];  // Corrected for the earlier quads alone.
   float at_turn_[4];
@@ -256,7 +231,7 @@ class Quad {
 
 #ifdef SCAN_CLOCKS
 __device__ long long scan_clocks[64][8][8];
-#define TICK(k) if (threadIdx.x % kWarp == 0 && blockIdx.x == 0 && stage < 64) scan_clocks[stage][warp][k] = clock64()
+#define TICK(k) tick[k] = clock()
 #else
 #define TICK(k)
 #endif
@@ -267,35 +242,54 @@ template <bool Backward>
 __global__ void __launch_bounds__(kScanThreads, 1)
     scan_kernel(const __grid_constant__ ScanJob job, int block, int stage) {
   extern __shared__ DiagonalTile tiles[];
-#pragma nv_diag_suppress static_var_with_dynamic_init
-  __shared__ Batch batches[kScanWarps * kWarpBatches];
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);  // So that it is seen as uniform.
+  __shared__ WarpBoard boards[kScanWarps];
+#ifdef SCAN_CLOCKS
+  unsigned tick[7];
+#endif
   TICK(0);
-  if (threadIdx.x < kScanWarps * kWarpBatches) init(&batches[threadIdx.x].ready, kWarp);
+  const int lane = threadIdx.x % kWarp;
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);  // Thus known to be uniform.
+  WarpBoard& board = boards[warp];
+  board.steps[lane].ready.clear();
+  if (lane == 0) {
+    board.steps[kWarp].ready.clear();
+    board.has_tile.clear();
+    board.has_count.clear();
+  }
   Quad<Backward> quad(job, block);
   DiagonalTile& tile = tiles[warp % job.tiles_held];
-  if (warp < job.tiles_held) tile.fetch(quad.gram());
-  // The next warp waits for these rows.
-  for (int locus = threadIdx.x; locus < kBlock - kWarpLoci; locus += kScanThreads) {
-    quad.gram().prefetch(locus, locus / kWarpLoci + 1);
-  }
+  const DiagonalTile& source =
+      job.grams.tiles[Backward][job.grams.of_chain[blockIdx.x]][block * kScanWarps + warp];
+  if (warp < job.tiles_held) board.has_tile.raise_after_copy(tile, source);
   __syncthreads();
   TICK(1);
+  if (warp == 0) board.has_tile.wait();
   await_previous();
   TICK(2);
   quad.take_products(stage);
+  const auto take_over_tile = [&] {
+    boards[warp - job.tiles_held].has_count.wait();
+    board.has_tile.raise_after_copy(tile, source);
+  };
+#pragma unroll 1
   for (int earlier = 0; earlier < warp; ++earlier) {
-    quad.follow(batches + earlier * kWarpBatches);
-    if (earlier + job.tiles_held == warp) tile.fetch(quad.gram());
+    if (earlier > 0 && earlier - 1 + job.tiles_held == warp) take_over_tile();
+    if (earlier == warp - 1 && job.tiles_held > 1) board.has_tile.wait();
+    quad.follow(earlier, boards[earlier].steps);
+  }
+  if (warp > 0 && job.tiles_held == 1) {
+    take_over_tile();
+    board.has_tile.wait();
   }
   TICK(3);
-  __pipeline_wait_prior(0);
-  __syncwarp();
   TICK(4);
-  quad.lead(tile, batches + warp * kWarpBatches);
+  quad.lead(tile, board.steps);
   TICK(5);
-  quad.store();
+  quad.store(boards, warp);
   TICK(6);
+#ifdef SCAN_CLOCKS
+  if (lane == 0 && blockIdx.x == 0 && stage < 64) for (int k = 0; k < 7; ++k) scan_clocks[stage][warp][k] = tick[k];
+#endif
 }
 
 }  // namespace cubreed::cuda

@@ -15,12 +15,17 @@ int reserve_tiles(const Executor& executor) {
   const std::size_t room =
       executor.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - scan.sharedSizeBytes;
   const int tiles = std::min<int>(kScanWarps, room / sizeof(DiagonalTile));
+  if (getenv("CARVE")) for (const void* k : {
+#ifdef SCAN_CLOCKS
+(const void*)apply_kernel<Calls>,
+#endif
+(const void*)multiply_calls_kernel<1>, (const void*)multiply_calls_kernel<2>}) cudaFuncSetAttribute(k, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
   for (const auto kernel : {scan_kernel<false>, scan_kernel<true>}) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                tiles * sizeof(DiagonalTile)),
           "reserving shared memory");
   }
-  return getenv("TILES") ? atoi(getenv("TILES")) : tiles;
+  return getenv("TILES") ? atoi(getenv("TILES")) : 4;
 }
 
 }  // namespace
@@ -36,22 +41,36 @@ Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state,
       sums_(executor.allocate<MarkerSums>(chains_, panel.shape().markers)),
       of_residuals_(executor.allocate<ResidualSums>(chains_, panel.blocks() + 1)),
       residual_(executor.allocate<float>(chains_, state.swept)) {
-  std::vector<const float*> grams;
-  for (const int owner : gram_owners) {
-    grams.push_back(owner == static_cast<int>(grams.size()) ? compute_gram(owner) : grams[owner]);
-  }
-  gram_ = executor.upload(grams);
+  make_grams(gram_owners);
 }
 
 double Sweep::bytes(const SweepSize& size) {
-  const Index by_marker = Index{size.grams} * kBlock * sizeof(float) +
+  const Index by_marker = size.grams * (kBlock * sizeof(float) + 2 * sizeof(DiagonalTile) / kWarpLoci) +
                           size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(MarkerSums));
   return static_cast<double>(size.shape.markers * by_marker +
                              size.chains * size.shape.individuals * sizeof(float));
 }
 
-const float* Sweep::compute_gram(int chain) {
-  float* gram = executor_.allocate<float>(1, panel_.shape().markers * kBlock).data;
+void Sweep::make_grams(const std::vector<int>& gram_owners) {
+  std::vector<int> owners;
+  std::vector<int> of_chain;
+  for (const int owner : gram_owners) {
+    if (owner == static_cast<int>(of_chain.size())) owners.push_back(owner);
+    of_chain.push_back(std::find(owners.begin(), owners.end(), owner) - owners.begin());
+  }
+  grams_.count = static_cast<int>(owners.size());
+  grams_.of_chain = executor_.upload(of_chain);
+  grams_.cells = executor_.allocate<float>(grams_.count, panel_.shape().markers * kBlock);
+  for (int k = 0; k < grams_.count; ++k) compute_gram(owners[k], grams_.cells[k]);
+  for (int backward = 0; backward < (state_.turn.data ? 2 : 1); ++backward) {
+    grams_.tiles[backward] =
+        executor_.allocate<DiagonalTile>(grams_.count, panel_.blocks() * kScanWarps);
+    executor_.launch(backward ? copy_tiles_kernel<true> : copy_tiles_kernel<false>,
+                     {dim3(panel_.blocks(), grams_.count), dim3(kScanThreads)}, grams_);
+  }
+}
+
+void Sweep::compute_gram(int chain, float* gram) {
   // A few blocks at a time, so that an interrupt never waits long.
   constexpr Index kSlotsAtOnce = Index{1} << 17;
   const auto step = static_cast<int>(std::max<Index>(1, kSlotsAtOnce / state_.swept));
@@ -69,14 +88,13 @@ const float* Sweep::compute_gram(int chain) {
     });
     executor_.wait();
   }
-  return gram;
 }
 
 void Sweep::run(Pass pass) {
   const Effects& genetics = state_.genetics;
   const Codes& codes = panel_.codes();
   const bool backward = pass == Pass::kBackward;
-  ScanJob job{state_, gram_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
+  ScanJob job{state_, grams_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
               tiles_held_};
   if (pass == Pass::kPlain) job.state.turn = {};
   const auto residuals_at = [this](int stage) {
@@ -93,7 +111,7 @@ void Sweep::run(Pass pass) {
   for (int stage = 0; stage < panel_.blocks(); ++stage) {
     const int block = backward ? panel_.blocks() - 1 - stage : stage;
     multiply(executor_, {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile),
-                         chains_, genetics.centre, residual_, residuals_at(stage), sums_});
+                         chains_, genetics.centre, residual_, residuals_at(stage), sums_, grams_, backward});
     executor_.launch_early(backward ? scan_kernel<true> : scan_kernel<false>,
                            {dim3(chains_), dim3(kScanThreads), tiles_held_ * sizeof(DiagonalTile)},
                            job, block, stage);

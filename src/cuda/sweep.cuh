@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "cuda/executor.cuh"
+#include "cuda/gram_reading.cuh"
 #include "cuda/panel.cuh"
 
 namespace cubreed::cuda {
@@ -23,14 +24,15 @@ class Sweep {
   void run(Pass pass);
 
  private:
-  const float* compute_gram(int chain);
+  void make_grams(const std::vector<int>& gram_owners);
+  void compute_gram(int chain, float* gram);
 
   Executor& executor_;
   Panel& panel_;
   SweepState state_;
   int chains_;
   int tiles_held_;
-  const float* const* gram_;  // By chain.
+  Grams grams_{};
   PerChain<Locus> loci_;
   PerChain<MarkerSums> sums_;
   PerChain<ResidualSums> of_residuals_;
