@@ -21,8 +21,16 @@ cpp_instruction_sets <- function() {
     .Call(`_cubreed_cpp_instruction_sets`)
 }
 
-cpp_cuda_report <- function() {
-    .Call(`_cubreed_cpp_cuda_report`)
+cpp_cuda_report <- function(device) {
+    .Call(`_cubreed_cpp_cuda_report`, device)
+}
+
+cpp_cuda_device_count <- function() {
+    .Call(`_cubreed_cpp_cuda_device_count`)
+}
+
+cpp_cuda_select <- function(device) {
+    invisible(.Call(`_cubreed_cpp_cuda_select`, device))
 }
 
 cpp_cuda_load_library <- function(name) {
@@ -189,8 +197,8 @@ cpp_weighted_products <- function(rows, columns, mean, weight, settings) {
     .Call(`_cubreed_cpp_weighted_products`, rows, columns, mean, weight, settings)
 }
 
-cpp_stream_grm <- function(genotypes, recipe, path, settings) {
-    invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, path, settings))
+cpp_stream_grm <- function(genotypes, recipe, strips, finished, settings) {
+    invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, strips, finished, settings))
 }
 
 cpp_reml <- function(model, relationship, settings) {

@@ -5,11 +5,18 @@ panel_layout <- function(genotypes, records, dominance, directional, threads, ca
   recorded <- sort(unique(unlist(lapply(records, `[[`, "individual"), use.names = FALSE)))
   rows <- c(recorded, setdiff(seq_len(nrow(genotypes)), recorded))
   traced <- round(seq(1, length(rows), length.out = min(100, length(rows))))
-  layout <- list(
-    genotypes = genotypes, loci = genotypes, rows = rows - 1L, swept = length(recorded),
-    traced_slots = match(traced, rows) - 1L, directional = dominance && directional
-  )
-  if (dominance) {
+  with_loci(threads = threads, call = call, list(
+    genotypes = genotypes, rows = rows - 1L, swept = length(recorded),
+    traced_slots = match(traced, rows) - 1L, has_dominance = dominance,
+    directional = dominance && directional
+  ))
+}
+
+# Adds the `loci`, which are the genotypes and then, with dominance, their `heterozygotes`.
+with_loci <- function(layout, threads, call) {
+  genotypes <- layout$genotypes
+  layout$loci <- genotypes
+  if (layout$has_dominance) {
     check_diploid_calls(genotypes, call = call)
     check_host_memory(3 * length(genotypes$codes), "Use fewer markers, or no dominance.", call)
     layout$heterozygotes <- heterozygotes(genotypes, threads)
@@ -71,7 +78,10 @@ engine_marker_prior <- function(prior, markers, scale) {
   )
 }
 
+smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
+
 # The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
+# `device` is from settle_device(). Workers leave each other a fair part of the memory.
 choose_bayes_backend <- function(device, models, layout, settings, call = caller_env()) {
   chains <- settings$chains
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
@@ -82,14 +92,15 @@ choose_bayes_backend <- function(device, models, layout, settings, call = caller
     cpp_sweep_bytes(backend, layout$loci, missing_calls, tasks * chains, tasks) + tasks * state
   }
   host <- 2 * state + sum(needs["results", ])
-  remedy <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
-  backend <- choose_backend(device, list(engine = engine_bytes, host = host, remedy = remedy), call)
+  need <- list(engine = engine_bytes, host = host, remedy = smaller_fit)
+  backend <- choose_backend(device, need, call)
 
   fitting <- function(free, each) 1 + max(0, 0.8 * free %/% each)
   each <- engine_bytes(backend, 2) - engine_bytes(backend)
-  free <- ps::ps_system_memory()$avail - host
+  free <- ps::ps_system_memory()$avail / process$seat$on_host - host
   most <- if (backend == "cuda") {
-    min(fitting(cpp_cuda_free_bytes() - engine_bytes(backend), each), fitting(free, 2 * state))
+    on_card <- cpp_cuda_free_bytes() / process$seat$on_card
+    min(fitting(on_card - engine_bytes(backend), each), fitting(free, 2 * state))
   } else {
     fitting(free - engine_bytes(backend), each + 2 * state)
   }

@@ -34,23 +34,31 @@ chain_settings <- function(iterations, burn_in, thin, chains, call = caller_env(
   )
 }
 
-# One task's chains, as plain data. They have run `done` of their `iterations`, and `chains`,
-# `parameters`, `values` and `draws` are the TaskOutput of src/core/bayes_driver.h so far.
-new_run <- function() {
+# One task's chains, or those of them with the consecutive `numbers`, as plain data. They have run
+# `done` of their `iterations`, lately on the `backend`, and `chains`, `parameters`, `values` and
+# `draws` are the TaskOutput of src/core/bayes_driver.h so far.
+new_run <- function(chains) {
   list(
-    done = 0, iterations = 0, draw_stride = 1, trace_stride = 1, chains = list(),
-    parameters = numeric(), values = numeric(), draws = list()
+    numbers = seq_len(chains), done = 0, iterations = 0, backend = NA_character_, draw_stride = 1,
+    trace_stride = 1, chains = list(), parameters = numeric(), values = numeric(), draws = list()
   )
+}
+
+is_whole <- function(run, settings) {
+  length(run$numbers) == settings$chains
+}
+
+kept_draws <- function(iteration, settings) {
+  max(0, iteration - settings$burn_in) %/% settings$thin
 }
 
 # Gives a run a greater length. A store holds every stride-th kept draw, at the least stride that is
 # a power of two and lets them fit, so what it ends with depends on the length alone.
 lengthen_run <- function(run, iterations, settings) {
-  kept_by <- function(iteration) max(0, iteration - settings$burn_in) %/% settings$thin
   thinned <- function(store, from, capacity) {
     stride <- from
-    while (kept_by(iterations) %/% stride > capacity) stride <- 2 * stride
-    wanted <- (from * seq_len(kept_by(run$done) %/% from)) %% stride == 0
+    while (kept_draws(iterations, settings) %/% stride > capacity) stride <- 2 * stride
+    wanted <- (from * seq_len(kept_draws(run$done, settings) %/% from)) %% stride == 0
     each <- length(store) / max(1, length(wanted))
     list(store[rep(wanted, each = each)], stride)
   }
@@ -61,67 +69,66 @@ lengthen_run <- function(run, iterations, settings) {
   run
 }
 
-# Takes every task's run to its end. The result has the `runs`, their `diagnostics`, and the
-# `timing`. `save(runs)`, if given, is called about every `settings$seconds`.
-run_chains <- function(models, runs, layout, settings, progress, save = NULL, call = caller_env()) {
-  runs <- Map(function(run, iterations) {
-    lengthen_run(run, max(run$iterations, iterations), settings)
-  }, runs, settings$iterations)
+# Takes every run to its end, in this process. The result has the `runs`, the `diagnostics` of those
+# that are whole, and the `timing`. `job` has the `call`, `report(share)` for progress, and
+# `save(k, run)`, which is called about every `settings$seconds`.
+run_chains <- function(models, runs, layout, settings, job) {
   of_runs <- function(name) vapply(runs, `[[`, 0, name)
-  if (progress) {
-    total <- sum(of_runs("iterations"))
-    bar <- cli::cli_progress_bar("Sampling", total = total, auto_terminate = FALSE)
-  }
   diagnostics <- vector("list", length(runs))
+  whole <- vapply(runs, is_whole, TRUE, settings)
   timing <- c(setup = 0, burn_in = 0, sampling = 0)
   repeat {
-    for (k in which(of_runs("done") == of_runs("iterations") & lengths(diagnostics) == 0)) {
-      found <- diagnose_run(runs[[k]], models[[k]], layout, settings)
-      longer <- further_length(runs[[k]], found, settings)
-      if (is.null(longer)) diagnostics[[k]] <- found
-      if (!is.null(longer)) runs[[k]] <- lengthen_run(runs[[k]], longer, settings)
+    for (k in which(whole & of_runs("done") == of_runs("iterations") & lengths(diagnostics) == 0)) {
+      review <- review_run(runs[[k]], models[[k]], layout, settings)
+      runs[[k]] <- review$run
+      diagnostics[k] <- list(review$diagnostics)
     }
-    batch <- next_batch(of_runs("done"), of_runs("iterations"), settings$batch)
+    batch <- next_batch(runs, settings$batch)
     if (length(batch) == 0) break
     elsewhere <- sum(of_runs("done")[-batch])
-    report <- function(done) {
-      total <- sum(of_runs("iterations"))
-      if (progress) {
-        cli::cli_progress_update(set = elsewhere + length(batch) * done, total = total, id = bar)
-      }
-    }
-    stretch <- run_batch(models[batch], runs[batch], layout, settings, report, call)
+    total <- sum(of_runs("iterations"))
+    report <- function(done) job$report((elsewhere + length(batch) * done) / total)
+    stretch <- run_batch(models[batch], runs[batch], layout, settings, report, job$call)
     runs[batch] <- stretch$runs
     timing <- timing + stretch$timing
-    if (!is.null(save)) save(runs)
+    for (k in batch) job$save(k, runs[[k]])
   }
   list(runs = runs, diagnostics = diagnostics, timing = timing)
 }
 
-# NULL, unless the chains have not converged and may go on.
-further_length <- function(run, diagnostics, settings) {
-  if (run$iterations < settings$longest && !is.null(convergence_problem(diagnostics$monitored))) {
-    min(2 * run$iterations - settings$burn_in, settings$longest)
+# A whole `run` that has ended, with its `diagnostics`. If its chains have not converged and may go
+# on, it is lengthened instead.
+review_run <- function(run, model, layout, settings) {
+  diagnostics <- diagnose_run(run, model, layout, settings)
+  if (run$iterations >= settings$longest || is.null(convergence_problem(diagnostics$monitored))) {
+    return(list(run = run, diagnostics = diagnostics))
   }
+  longer <- min(2 * run$iterations - settings$burn_in, settings$longest)
+  list(run = lengthen_run(run, longer, settings))
 }
 
-# The first unfinished task, and others that are in step with it. Batches are of even size.
-next_batch <- function(done, iterations, most) {
-  first <- which(done < iterations)[1]
-  alike <- which(done == done[first] & iterations == iterations[first])
+# The first unfinished run, and others that are in step with it. Batches are of even size.
+next_batch <- function(runs, most) {
+  steps <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
+  first <- which(steps[1, ] < steps[2, ])[1]
+  alike <- which(colSums(steps != steps[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))
 }
 
 run_batch <- function(models, runs, layout, settings, report, call) {
-  stretch <- runs[[1]][c("done", "iterations", "draw_stride", "trace_stride")]
-  plan <- utils::modifyList(c(settings, seconds = Inf), stretch)
+  numbers <- runs[[1]]$numbers
+  plan <- utils::modifyList(settings, c(
+    runs[[1]][c("done", "iterations", "draw_stride", "trace_stride")],
+    list(chains = length(numbers), first_chain = numbers[[1]] - 1L)
+  ))
   result <- with_engine_errors(call = call, cpp_run_chains(
     layout, lapply(models, `[[`, "engine"), lapply(runs, `[[`, "chains"), plan, report
   ))
   append <- function(run, output) {
     grown <- c("parameters", "values", "draws")
     run[grown] <- Map(c, run[grown], output[grown])
-    replace(run, c("done", "chains"), list(as.numeric(result$done), output$chains))
+    latest <- list(done = as.numeric(result$done), backend = plan$backend, chains = output$chains)
+    replace(run, names(latest), latest)
   }
   list(runs = Map(append, runs, result$tasks), timing = result$timing)
 }

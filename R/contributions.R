@@ -17,7 +17,9 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   gain <- max(0, relaxed$bound - mean(pool$merit - space$centre) / space$spread)
   goal <- max(relaxed$bound, 0)
   search_among <- function(rows, scramble) {
-    backend <- choose_backend(search$device, search_need(length(rows), 1024), call)
+    need <- search_need(length(rows), 1024)
+    need$seconds <- search_seconds(length(rows), search$rules, NULL, search$threads)
+    backend <- choose_backend(search$device, need, call)
     narrow <- replace(narrow_space(space, rows, pool$group), "scramble", scramble)
     target <- goal - near_enough * gain - 1e-12
     run <- run_search(cpp_evolve_quadratic, narrow, target, backend, search, call)
@@ -92,7 +94,8 @@ indefiniteness <- function(relationship, search, call = caller_env()) {
   check_factorisable(size, "individual", fewer_candidates, call)
   need <- list(
     engine = function(backend) 8 * size^2, host = 0, library = "cusolver",
-    remedy = fewer_candidates
+    remedy = fewer_candidates,
+    seconds = work_seconds(search$threads, double_products = size^3 / 6, bytes = 8 * size^2)
   )
   # For a small matrix, starting cuSOLVER takes longer than the whole job on the CPU.
   backend <- choose_backend(if (size < 4000) "cpu" else search$device, need, call)

@@ -86,7 +86,11 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   }
   remedy <- "Take the columns in groups, as {.arg x} and {.arg y}. For relationships between
              individuals, {.fn write_grm} writes a matrix of any size to disk."
-  backend <- choose_backend(device, tile_need(8 * left$columns * right$columns, remedy), call)
+  cells <- product_cells(left$columns, right$columns, is.null(other))
+  bytes <- 8 * left$rows * sum(left$columns, other$columns)
+  seconds <- product_seconds(cells, left$rows, bytes, threads)
+  need <- tile_need(8 * left$columns * right$columns, remedy, seconds)
+  backend <- choose_backend(device, need, call)
   job <- job_settings(backend, threads, if (progress) "Multiplying", call = call)
   with_engine_errors(cpp_covariance(left, other, request, job), call)
 }

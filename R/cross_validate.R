@@ -6,6 +6,8 @@
 #' Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 #' variances and fixed effects all come from the other records. An individual's records stay in one
 #' fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
+#' Folds go to the workers of a [future::plan()], if one is set: see [cubreed]. With `checkpoint`,
+#' finished folds and unfinished chains are saved, and the same call again does only what is left.
 #'
 #' A held-out record may have a fixed level that the other records lack, as when folds are years
 #' and year is in the formula; or, in a threshold model, one that they have in an end class alone.
@@ -38,26 +40,22 @@
 #' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
 #' cross_validate(fit, folds = 5, seed = 1, threads = 2)
 cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, burn_in = NULL,
-                           chains = NULL, seed = NULL, device = "auto", threads = NULL,
-                           progress = TRUE) {
+                           chains = NULL, checkpoint = NULL, checkpoint_seconds = 600, seed = NULL,
+                           device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_fit(fit)
   check_has_training(fit)
   check_count(repeats, max = 1000)
-  check_device(device)
-  check_flag(progress)
+  job <- new_job(device, threads, progress, checkpoint, checkpoint_seconds)
   lengths <- list(iterations = iterations, burn_in = burn_in, chains = chains)
   if (!all(vapply(lengths, is.null, TRUE))) check_bayes_fit(fit)
-  call <- environment()
-  job <- list(
-    device = device, threads = resolve_threads(threads), seed = resolve_seed(seed),
-    progress = progress, lengths = lengths, call = call
-  )
+  job$seed <- resolve_seed(seed %||% job$checkpoint$subject$settings$seed)
   assignments <- assign_folds(folds, repeats, fit$training$records, job$seed)
-  folds <- lapply(fit$training$records, split_folds, assignments, call)
+  folds <- lapply(fit$training$records, split_folds, assignments, job$call)
 
   ids <- of_trait(breeding_values(fit), names(folds)[[1]])$id
-  results <- lapply(folds, function(own) fit_folds(fit, own, job))
+  results <- validate_folds(fit, folds, lengths, job)
+  backend <- common_backend(unlist(lapply(results, lapply, `[[`, "backend")))
   predictions <- Map(function(own, parts) {
     table <- data.table::rbindlist(Map(held_out_table, own, parts, MoreArgs = list(ids = ids)))
     as.data.frame(table)[order(table$round, table$row), ]
@@ -66,76 +64,9 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
     predictions = stack_traits(predictions),
     summary = stack_traits(lapply(predictions, summarise_rounds)),
     folds = stack_traits(Map(summarise_folds, predictions, folds, results)),
-    settings = with_provenance(list(seed = job$seed, backend = results[[1]][[1]]$backend))
+    settings = with_provenance(list(seed = job$seed, backend = backend))
   ))
   warn_new_levels(validation$predictions)
   warn_unconverged_folds(validation$folds)
   validation
-}
-
-# For each of one trait's `folds`, what fold_result() gives.
-fit_folds <- function(fit, folds, job) {
-  UseMethod("fit_folds")
-}
-
-#' @export
-fit_folds.cubreed_bayes <- function(fit, folds, job) {
-  trait <- folds[[1]]$train$trait
-  given <- job$lengths
-  settings <- chain_settings(
-    given$iterations %||% fit$traits[[trait]]$iterations,
-    given$burn_in %||% if (is.null(given$iterations)) fit$settings$burn_in,
-    fit$settings$thin, given$chains %||% fit$settings$chains, job$call
-  )
-  settings$store <- FALSE
-  training <- fit$training
-  training$records <- training$records[trait]
-  layout <- recorded_only(training_layout(training, job$threads, job$call))
-  models <- lapply(folds, function(fold) {
-    label <- enc2utf8(paste(trait, fold$round, fold$label, sep = "\n"))
-    in_fold(fold, call = job$call, bayes_model(
-      fold$train, training$priors[[trait]], layout, job$threads, label, job$call
-    ))
-  })
-  plan <- c(
-    settings, job[c("seed", "threads")],
-    choose_bayes_backend(job$device, models, layout, settings, job$call)
-  )
-  runs <- lapply(folds, function(fold) new_run())
-  sampled <- run_chains(models, runs, layout, plan, job$progress, call = job$call)
-  Map(function(fold, model, run, diagnostics) {
-    part <- bayes_part(fold$train, model, run, diagnostics, layout, plan)
-    fold_result(part, fold, plan$backend)
-  }, folds, models, sampled$runs, sampled$diagnostics)
-}
-
-#' @export
-fit_folds.cubreed_gblup <- function(fit, folds, job) {
-  source <- fit$training[intersect(c("genotypes", "relationship"), names(fit$training))]
-  source$ids <- source$genotypes$ids %||% rownames(source$relationship)
-  if (job$progress) bar <- cli::cli_progress_bar("Folds", total = length(folds))
-  lapply(folds, function(fold) {
-    model <- in_fold(fold, gblup_model(fold$train, source, job$call), job$call)
-    backend <- choose_gblup_backend(job$device, model$engine, length(model$related), job$call)
-    own <- list(backend = backend, threads = job$threads, progress = FALSE, call = job$call)
-    part <- in_fold(fold, gblup_part(fold$train, model, source, own), job$call)
-    if (!part$reml$converged) report_reml(part$reml["converged"], paste("Fold", fold$label))
-    if (job$progress) cli::cli_progress_update(id = bar)
-    fold_result(part, fold, backend)
-  })
-}
-
-# What validation needs of a fold's part of a fit.
-fold_result <- function(part, fold, backend) {
-  values <- part$tables$breeding_values
-  components <- part$tables$variance_components
-  unexplained <- c("genetic", "dominance", names(fold$train$groups))
-  list(
-    values = values[fold$test$individual, intersect(
-      c("gebv", "dominance"), names(values)
-    ), drop = FALSE],
-    fixed = part$tables$fixed_effects$estimate, cuts = part$predictor$liability$cuts,
-    variance = sum(components$estimate[components$term %in% unexplained]),
-    diagnostics = part$diagnostics, backend = backend
-  )
 }

@@ -1,7 +1,8 @@
 #' What CUDA can be used
 #'
 #' Says whether this build of cubreed has its CUDA back end, which GPUs it finds, and why it cannot
-#' use one if it cannot. Calling it starts CUDA, which a process forked afterwards cannot use.
+#' use one if it cannot. Calling it starts CUDA on the first GPU. The GPUs are numbered from 1, as
+#' in `device = "cuda:2"`.
 #'
 #' @returns A list with a print method:
 #' * `available`: whether `device = "cuda"` will work.
@@ -13,7 +14,19 @@
 #' @examples
 #' cuda_info()
 cuda_info <- function() {
-  report <- cpp_cuda_report()
+  card_info(1)
+}
+
+# What this process has `started`, as named in `start_seconds`. On a worker it also has its `seat`,
+# from host_seat(), and any data that are `held` for a further round.
+process <- rlang::env(emptyenv(),
+  started = character(), seat = list(card = 1, on_host = 1, on_card = 1)
+)
+
+# Starts that GPU.
+card_info <- function(card) {
+  report <- cpp_cuda_report(card - 1)
+  if (!nzchar(report$problem)) process$started <- union(process$started, "cuda")
   or_na <- function(x) if (nzchar(x)) x else NA_character_
   structure(class = "cubreed_cuda_info", list(
     available = !nzchar(report$problem),
@@ -53,15 +66,31 @@ resolve_seed <- function(seed, call = caller_env()) {
   as.integer(seed)
 }
 
+check_device_name <- function(device, call = caller_env()) {
+  if (!rlang::is_string(device) || !grepl("^(auto|cpu|cuda(:[1-9][0-9]{0,3})?)$", device)) {
+    expected <- 'one of "auto", "cpu", "cuda", or a GPU numbered from 1 as in "cuda:2"'
+    abort_argument(device, expected, "device", call)
+  }
+}
+
+names_gpu <- function(device) {
+  startsWith(device, "cuda")
+}
+
+card_of <- function(device) {
+  if (startsWith(device, "cuda:")) as.integer(substring(device, 6)) else process$seat$card
+}
+
 check_device <- function(device, call = caller_env()) {
-  check_choice(device, c("auto", "cpu", "cuda"), call = call)
-  if (device != "cuda") {
+  check_device_name(device, call)
+  if (!names_gpu(device)) {
     return(invisible())
   }
-  info <- cuda_info()
+  info <- card_info(card_of(device))
   if (!info$available) {
+    which <- if (device == "cuda") "none can" else "that one cannot"
     abort_cubreed("device", c(
-      "{.code device = \"cuda\"} needs a GPU, and none can be used.",
+      "{.code device = \"{device}\"} needs a GPU, and {which} be used.",
       x = "{info$reason}",
       i = if (!info$built) build_advice,
       i = "To run on the CPU, use {.code device = \"cpu\"} or {.code \"auto\"}."
@@ -69,19 +98,29 @@ check_device <- function(device, call = caller_env()) {
   }
 }
 
-# The name of the back end to run on: "cuda" or an instruction set. `need` has
+# Turns "auto" into "cpu" if that is the faster, by the `seconds` that R/device_rates.R gives.
+settle_device <- function(device, seconds, library = NULL) {
+  is_open <- device == "auto" && !is.null(seconds)
+  if (is_open && !is_gpu_faster(seconds, library, process$started)) "cpu" else device
+}
+
+# The name of the back end to run on: "cuda", which is then the chosen GPU, or an instruction set.
+# `need` has
 #   engine   a function that gives the bytes needed in a named back end's own memory
 #   host     the bytes that the host needs besides
 #   remedy   what to do if there are too few
 #   library  optionally, "cublas" or "cusolver"
+#   seconds  from work_seconds(), unless settle_device() has been asked already
 choose_backend <- function(device, need, call = caller_env()) {
-  if (device == "cuda") check_gpu(need, call)
+  device <- settle_device(device, need$seconds, need$library)
+  card <- card_of(device)
+  if (names_gpu(device)) check_gpu(card, need, call)
   check_host_memory(need$host, need$remedy, call)
-  if (device == "cuda") {
+  if (names_gpu(device)) {
     return("cuda")
   }
-  if (device == "auto" && cuda_info()$available) {
-    refusal <- rlang::catch_cnd(check_gpu(need, call), "cubreed_error")
+  if (device == "auto" && card_info(card)$available) {
+    refusal <- rlang::catch_cnd(check_gpu(card, need, call), "cubreed_error")
     if (is.null(refusal)) {
       return("cuda")
     }
@@ -92,8 +131,12 @@ choose_backend <- function(device, need, call = caller_env()) {
   backend
 }
 
-check_gpu <- function(need, call) {
-  if (!is.null(need$library)) with_engine_errors(cpp_cuda_load_library(need$library), call)
+check_gpu <- function(card, need, call) {
+  with_engine_errors(cpp_cuda_select(card - 1), call)
+  if (!is.null(need$library)) {
+    with_engine_errors(cpp_cuda_load_library(need$library), call)
+    process$started <- union(process$started, c("cublas", need$library))
+  }
   free <- with_engine_errors(cpp_cuda_free_bytes(), call)
   if (need$engine("cuda") > free) {
     remedy <- c(need$remedy, "Or use {.code device = \"cpu\"}.")
@@ -102,23 +145,37 @@ check_gpu <- function(need, call) {
 }
 
 # What a tiled job needs beyond its result.
-tile_need <- function(result_bytes, remedy) {
-  list(engine = function(backend) 3e8, host = result_bytes, remedy = remedy, library = "cublas")
+tile_need <- function(result_bytes, remedy, seconds = NULL) {
+  list(
+    engine = function(backend) 3e8, host = result_bytes, remedy = remedy, library = "cublas",
+    seconds = seconds
+  )
 }
 
 # For the Job of src/bindings.h. With a `label`, a long job shows a progress bar until `envir` ends.
 job_settings <- function(backend, threads, label = NULL, total = 1, envir = parent.frame(),
                          call = caller_env()) {
+  list(
+    backend = backend, threads = threads, tile = forced_tile(call),
+    progress = progress_bar(label, total, envir)
+  )
+}
+
+forced_tile <- function(call) {
   tile <- getOption("cubreed.tile", 0)
   check_number(tile, "a multiple of 16, up to 16,384", function(x) x %in% seq(0, 2^14, 16),
     arg = "options(cubreed.tile)", call = call
   )
-  progress <- function(done) NULL
-  if (!is.null(label)) {
-    bar <- cli::cli_progress_bar(label, total = total, auto_terminate = FALSE, .envir = envir)
-    progress <- function(done) cli::cli_progress_update(set = done, id = bar)
+  tile
+}
+
+# A function that takes how much of the `total` is done. Without a `label` it shows nothing.
+progress_bar <- function(label, total = 1, envir = parent.frame()) {
+  if (is.null(label)) {
+    return(function(done) NULL)
   }
-  list(backend = backend, threads = threads, tile = tile, progress = progress)
+  bar <- cli::cli_progress_bar(label, total = total, auto_terminate = FALSE, .envir = envir)
+  function(done) cli::cli_progress_update(set = done, id = bar)
 }
 
 # Settings with a `backend`, and what else a result records of where it was made.

@@ -58,7 +58,7 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
   check_flag(progress)
   threads <- resolve_threads(threads)
   is_custom <- problem$type != "quadratic"
-  if (is_custom && identical(device, "cuda")) {
+  if (is_custom && rlang::is_string(device) && names_gpu(device)) {
     abort_cubreed("device", c(
       "A custom problem cannot run on the GPU, since its fitness is an R function.",
       i = "Use {.code device = \"cpu\"}."
@@ -72,6 +72,8 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
   if (!is.null(islands)) check_count(islands, max = 1e5)
   usual <- if (is_custom) 32 else 8
   need <- search_need(problem$n, population_size %||% (usual * (islands %||% 128)))
+  members <- population_size %||% if (!is.null(islands)) usual * islands
+  need$seconds <- search_seconds(problem$n, plan, members, threads)
   backend <- choose_backend(if (is_custom) "cpu" else device, need)
   plan <- c(plan, lay_out(population_size, islands, usual, backend))
   plan$seed <- resolve_seed(seed)

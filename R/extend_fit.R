@@ -27,15 +27,15 @@ extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoin
   if (!is.null(iterations)) check_longer(iterations, max(done))
   settings$iterations <- iterations[[1]] %||% (2 * done - settings$burn_in)
   settings$longest <- iterations[[1]] %||% (settings$burn_in + longest_sampling)
-  device <- device %||% if (fit$settings$device == "cpu") "cpu" else "auto"
-  job <- bayes_job(checkpoint, checkpoint_seconds, device, threads, progress)
+  as_before <- if (fit$settings$device == "cpu") "cpu" else "auto"
+  job <- new_job(device %||% as_before, threads, progress, checkpoint, checkpoint_seconds)
+  if (is.null(device)) job$is_settled <- TRUE
 
   training <- fit$training
   with_draws <- function(run, trait) c(run, trait$predictor["draws"])
   training$runs <- Map(with_draws, training$runs, fit$traits)
   training$call[c("iterations", "burn_in")] <- list(max(settings$iterations), settings$burn_in)
-  saved <- read_checkpoint(checkpoint)
-  longer <- sample_traits(fit$formula, training, settings, job, saved, is_new = FALSE)
+  longer <- sample_traits(fit$formula, training, settings, job, is_new = FALSE)
   longer$timing <- longer$timing + fit$timing
   longer
 }

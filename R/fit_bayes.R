@@ -50,10 +50,14 @@
 #' among any other mates. Dominance needs hard calls of diploids that are not wholly inbred.
 #'
 #' @section Checkpoints:
-#' With `checkpoint`, the chains are saved every `checkpoint_seconds` and when they end. Running the
-#' same call again goes on from there, to the very fit that an unbroken run gives. `seed = NULL`
-#' then takes the saved seed, and `iterations` may be raised if `burn_in` stays the same. A file
+#' With `checkpoint`, each trait's chains are saved in that folder every `checkpoint_seconds` and
+#' when they end. Running the same call again, on any number of workers, goes on from there to the
+#' very fit that an unbroken run gives. `seed = NULL` then takes the saved seed, `device = "auto"`
+#' keeps its first choice, and `iterations` may be raised if `burn_in` stays the same. A checkpoint
 #' that is damaged, or was made for other data or another model, is refused and left as it is.
+#'
+#' @section Several machines:
+#' Traits and chains go to the workers of a [future::plan()], if one is set: see [cubreed].
 #'
 #' @section Convergence:
 #' Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
@@ -83,7 +87,7 @@
 #' @param dominance A prior for dominance effects, `TRUE` for [bayes_c()], or `NULL` for none. All
 #'   the traits of a fit have dominance, or none has.
 #' @param directional Whether dominance effects have a common mean, which gives heterosis.
-#' @param checkpoint The path of a file to save the chains in, and to resume them from.
+#' @param checkpoint A folder to save the work in, and to resume it from. It is made if need be.
 #' @param checkpoint_seconds The time between saves.
 #' @param iterations The length of each chain, including the burn-in. By default the chains run
 #'   until they have converged: see below.
@@ -92,7 +96,7 @@
 #' @param thin Every `thin`-th iteration after the burn-in is used.
 #' @param chains The number of chains, up to 4,096. They share each pass over the genotypes.
 #' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] works.
-#' @param device `"auto"`, `"cpu"` or `"cuda"`: see [cubreed].
+#' @param device `"auto"`, `"cpu"`, `"cuda"`, or a GPU by number as in `"cuda:2"`: see [cubreed].
 #' @param threads The number of CPU threads. By default, all the cores that R may use.
 #' @param progress Whether a run of more than a few seconds shows a progress bar.
 #' @returns A fit, which is plain R data. Read it with [breeding_values()], [marker_effects()],
@@ -101,9 +105,9 @@
 #'   [window_variances()], [cross_validate()] and [R's usual methods][fit_methods].
 #'
 #'   `fit$settings` records the chains, seed, device and package version, and `fit$timing` the
-#'   seconds spent on set-up, burn-in and sampling. `fit$traits` has, for each trait, the `priors`
-#'   with their defaults filled in, the `traces` with a column for each chain, and the `diagnostics`
-#'   that convergence is judged by.
+#'   seconds spent on set-up, burn-in and sampling, summed over any workers. `fit$traits` has, for
+#'   each trait, the `priors` with their defaults filled in, the `traces` with a column for each
+#'   chain, and the `diagnostics` that convergence is judged by.
 #' @inherit bayes_c references
 #' @export
 #' @examples
@@ -123,7 +127,7 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
   check_genotypes(genotypes)
   check_flag(directional)
   settings <- chain_settings(iterations, burn_in, thin, chains)
-  job <- bayes_job(checkpoint, checkpoint_seconds, device, threads, progress)
+  job <- new_job(device, threads, progress, checkpoint, checkpoint_seconds)
   parsed <- parse_formula(formula)
   traits <- names(parsed$traits)
   given <- list(markers = prior, dominance = dominance, residual = residual, random = random)
@@ -135,24 +139,8 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
     call = match.call(), genotypes = genotypes, records = records, priors = priors,
     directional = directional
   )
-  saved <- read_checkpoint(job$checkpoint)
-  settings$seed <- resolve_seed(seed %||% saved$settings$seed)
-  sample_traits(formula, training, settings, job, saved, is_new = TRUE)
-}
-
-bayes_job <- function(checkpoint, checkpoint_seconds, device, threads, progress,
-                      call = caller_env()) {
-  check_flag(progress, call = call)
-  check_device(device, call)
-  check_number(checkpoint_seconds, "zero or more", function(x) x >= 0, call = call)
-  if (!is.null(checkpoint)) {
-    check_string(checkpoint, call = call)
-    check_writable(checkpoint, 0, call, "checkpoint")
-  }
-  list(
-    checkpoint = checkpoint, seconds = if (is.null(checkpoint)) Inf else checkpoint_seconds,
-    device = device, threads = resolve_threads(threads, call), progress = progress
-  )
+  settings$seed <- resolve_seed(seed %||% job$checkpoint$subject$settings$seed)
+  sample_traits(formula, training, settings, job, is_new = TRUE)
 }
 
 check_residual_priors <- function(priors, records, call = caller_env()) {
@@ -172,37 +160,45 @@ training_layout <- function(training, threads, call) {
   panel_layout(training$genotypes, training$records, dominance, training$directional, threads, call)
 }
 
-# Runs the chains of every trait, from `training$runs` or the `saved` checkpoint if there are any.
-sample_traits <- function(formula, training, settings, job, saved, is_new, call = caller_env()) {
+# Runs the chains of every trait, from `training$runs` or the job's checkpoint if there are any. A
+# job that `is_settled` needs no choice of device.
+sample_traits <- function(formula, training, settings, job, is_new) {
+  call <- job$call
   layout <- training_layout(training, job$threads, call)
   models <- Map(bayes_model, training$records, training$priors,
     MoreArgs = list(layout = layout, threads = job$threads, call = call)
   )
-  plan <- c(
-    settings, job[c("threads", "seconds")],
-    choose_bayes_backend(job$device, models, layout, settings, call)
-  )
-  runs <- training$runs %||% lapply(models, function(model) new_run())
-  save <- NULL
-  if (!is.null(job$checkpoint)) {
-    subject <- checkpoint_subject(training, settings)
-    runs <- resume_runs(runs, saved, subject, settings, job$checkpoint, call)
-    save <- function(runs) write_checkpoint(job$checkpoint, c(subject, list(runs = runs)), call)
-  }
+  runs <- training$runs %||% lapply(models, function(model) new_run(settings$chains))
+  left <- settings$iterations - vapply(runs, `[[`, 0, "done")
+  seconds <- sampler_seconds(c(layout$swept, ncol(layout$loci)), left, settings$chains, job$threads)
+  if (is.null(job$is_settled)) job$device <- settle_job_device(job, seconds)
+  job$checkpoint <- claim_checkpoint(job$checkpoint, fit_subject(training, settings), job)
+  chain_parts <- Map(function(run, task, iterations) {
+    saved <- saved_runs(job$checkpoint, task, settings, call)
+    furthest_parts(c(list(run), saved), iterations, settings)
+  }, runs, seq_along(runs), settings$iterations)
   if (is_new) {
     report_dropped_records(training$records)
     for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
   }
 
-  sampled <- run_chains(models, runs, layout, plan, job$progress, save, call)
+  sampled <- sample_tasks(models, chain_parts, layout, settings, job)
+  settings$threads <- job$threads
+  settings$backend <- common_backend(vapply(sampled$runs, `[[`, "", "backend"))
   parts <- Map(bayes_part, training$records, models, sampled$runs, sampled$diagnostics,
-    MoreArgs = list(layout = layout, settings = plan)
+    MoreArgs = list(layout = layout, settings = settings)
   )
   # The predictors hold the draws.
   training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])
-  plan$iterations <- max(vapply(parts, `[[`, 0, "iterations"))
+  settings$iterations <- max(vapply(parts, `[[`, 0, "iterations"))
   kept <- c("iterations", "burn_in", "thin", "chains", "threads", "backend", "seed")
-  fit <- new_fit("cubreed_bayes", formula, parts, plan[kept], training, sampled$timing)
+  fit <- new_fit("cubreed_bayes", formula, parts, settings[kept], training, sampled$timing)
   warn_unconverged(fit)
   fit
+}
+
+fit_subject <- function(training, settings) {
+  c(training_subject(training), list(
+    kind = "a fit", settings = settings[c("burn_in", "thin", "chains", "seed")]
+  ))
 }

@@ -64,8 +64,9 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   models <- lapply(records, gblup_model, source, call)
   largest <- models[[which.max(vapply(records, function(x) length(x$row), 0))]]
   related <- max(vapply(models, function(model) length(model$related), 0))
+  seconds <- gblup_seconds(lengths(lapply(records, `[[`, "row")), source$genotypes, threads)
   job <- list(
-    backend = choose_gblup_backend(device, largest$engine, related), threads = threads,
+    backend = choose_gblup_backend(device, largest$engine, related, seconds), threads = threads,
     progress = progress, call = call
   )
   report_dropped_records(records)
@@ -128,7 +129,7 @@ gblup_source <- function(genotypes, relationship, threads, call = caller_env()) 
   list(ids = rownames(relationship), relationship = relationship)
 }
 
-choose_gblup_backend <- function(device, engine, individuals, call = caller_env()) {
+choose_gblup_backend <- function(device, engine, individuals, seconds = NULL, call = caller_env()) {
   records <- as.numeric(length(engine$response))
   fixed <- ncol(engine$basis) + if (engine$has_flat_term) engine$terms[[1]]$levels else 0
   matrices <- function(backend) {
@@ -138,6 +139,7 @@ choose_gblup_backend <- function(device, engine, individuals, call = caller_env(
   }
   choose_backend(device, call = call, list(
     engine = matrices, host = 8 * individuals * (individuals + 4096), library = "cusolver",
+    seconds = seconds,
     remedy = "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
   ))
 }

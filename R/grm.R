@@ -66,7 +66,8 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
     if (identical(rows, columns)) left else pick_individuals(genotypes, columns)
   remedy <- "{.fn write_grm} writes a matrix of any size to disk. Or ask for a block, with
              {.arg rows} and {.arg columns}."
-  backend <- choose_backend(device, tile_need(8 * nrow(left) * nrow(right), remedy))
+  seconds <- relationship_seconds(left, right, method, weights, threads)
+  backend <- choose_backend(device, tile_need(8 * nrow(left) * nrow(right), remedy, seconds))
   recipe <- relationship_recipe(genotypes, method, frequencies, weights, threads)
   if (!is.null(others) && recipe$name == "dominance") check_dominance(right)
   attributes <- relationship_attributes(left$ids, right$ids, genotypes$ploidy, recipe$name,

@@ -7,6 +7,9 @@
 #' only the disk limits its size: the files take 4 bytes times the square of the individuals. They
 #' are written under temporary names, and replace any earlier ones only when all are complete.
 #'
+#' Under a [future::plan()], strips of 4,096 rows go to the workers (see [cubreed]), who must all
+#' see the folder of `checkpoint`, or else that of `path`.
+#'
 #' Every pair is written with the same number of markers: the number in use, or 1 for a matrix that
 #' does not record it. `read_grm()` does not read those numbers.
 #'
@@ -15,6 +18,8 @@
 #' @param method,frequencies,weights For genotypes: as in [grm()].
 #' @param family The family IDs, one for all or one for each individual. By default they repeat the
 #'   individuals' IDs. Neither kind of ID can hold a space.
+#' @param checkpoint A folder to keep finished strips in, so that the same call again makes only the
+#'   rest. They take as much room as the `.grm.bin`, and are deleted once it is complete.
 #' @param ploidy The ploidy to record in the result, since the files do not.
 #' @param encoding The encoding of the IDs, as named by [iconvlist()].
 #' @inheritParams read_genotypes
@@ -27,27 +32,22 @@
 #' read_grm(paths[[1]], threads = 2)[1:3, 1:3]
 #' unlink(paths)
 write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, weights = NULL,
-                      family = NULL, device = "auto", threads = NULL, progress = TRUE) {
+                      family = NULL, checkpoint = NULL, device = "auto", threads = NULL,
+                      progress = TRUE) {
   check_no_dots(...)
-  check_flag(progress)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  job <- new_job(device, threads, progress, checkpoint)
   paths <- grm_paths(path)
   if (is_packed(x)) {
     check_genotypes(x)
-    recipe <- relationship_recipe(x, method, frequencies, weights, threads)
+    recipe <- relationship_recipe(x, method, frequencies, weights, job$threads)
     markers <- recipe$markers
-    backend <- choose_backend(device, tile_need(1e8, "Free some memory."))
-    job <- job_settings(backend, threads, if (progress) "Relating")
-    write_cells <- function(path) cpp_stream_grm(x, recipe, path, job)
   } else {
-    if (!missing(method) || !is.null(frequencies) || !is.null(weights)) {
-      abort_cubreed("argument", "{.arg method}, {.arg frequencies} and {.arg weights} apply to
-                                 genotypes, and {.arg x} is a matrix.")
+    if (!missing(method) || !is.null(c(frequencies, weights, checkpoint))) {
+      abort_cubreed("argument", "{.arg method}, {.arg frequencies}, {.arg weights} and
+                                 {.arg checkpoint} apply to genotypes, and {.arg x} is a matrix.")
     }
     markers <- attr(x, "markers") %||% 1
-    x <- as_relationship(x, threads)
-    write_cells <- function(path) cpp_write_triangle(x, path)
+    x <- as_relationship(x, job$threads)
   }
   ploidy <- if (is_packed(x)) x$ploidy else recorded_ploidy(x)
   if (ploidy != 2) {
@@ -55,11 +55,18 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
                             {.code ploidy = {ploidy}}.")
   }
   lines <- id_lines(rownames(x), family)
-  write_together(paths, 2 * triangle_bytes(nrow(x)), list(
-    bin = write_cells,
-    counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
-    id = lines_writer(lines)
-  ))
+  write <- function(cells) {
+    write_together(paths, 2 * triangle_bytes(nrow(x)), call = job$call, list(
+      bin = cells, counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
+      id = lines_writer(lines)
+    ))
+  }
+  if (!is_packed(x)) {
+    return(write(function(path) cpp_write_triangle(x, path)))
+  }
+  seconds <- relationship_seconds(x, x, method, weights, job$threads)
+  job$device <- settle_job_device(job, seconds, "cublas")
+  with_grm_writer(x, recipe, paths, job, write)
 }
 
 #' @rdname write_grm

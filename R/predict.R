@@ -115,12 +115,16 @@ effect_draws <- function(predictor, mates = NULL) {
   )
 }
 
-# For a ValueEngine on these genotypes.
-choose_value_backend <- function(device, genotypes, call) {
+# For a ValueEngine on these genotypes, and the stored draws of a fit's `traits`.
+choose_value_backend <- function(device, genotypes, traits, threads, call) {
   rows <- nrow(genotypes)
+  draws <- sum(vapply(traits, function(trait) length(trait$predictor$draws), 0))
   choose_backend(device, call = call, list(
     engine = function(backend) cpp_sweep_bytes(backend, genotypes, 0, 16, 0) + 200 * rows + 5e7,
-    host = 64 * sum(dim(genotypes)) + 5e7, remedy = "Use fewer individuals at a time."
+    host = 64 * sum(dim(genotypes)) + 5e7, remedy = "Use fewer individuals at a time.",
+    seconds = work_seconds(threads,
+      genotypes = draws * prod(dim(genotypes)), bytes = length(genotypes$codes)
+    )
   ))
 }
 
@@ -135,7 +139,7 @@ prediction_variances <- function(fit, trait, newdata, mates, job) {
 
 #' @export
 prediction_variances.cubreed_bayes <- function(fit, trait, newdata, mates, job) {
-  backend <- choose_value_backend(job$device, newdata, job$call)
+  backend <- choose_value_backend(job$device, newdata, fit$traits[trait], job$threads, job$call)
   predictor <- fit$traits[[trait]]$predictor
   variance <- with_engine_errors(
     cpp_value_variances(effect_draws(predictor, mates), newdata, backend, job$threads), job$call
@@ -155,7 +159,9 @@ prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, job) 
   call <- job$call
   system <- fit$training$systems[[trait]]
   recorded <- fit$training$genotypes[system$recorded, ]
-  backend <- choose_gblup_backend(job$device, system$engine, nrow(recorded), call)
+  records <- length(system$engine$response)
+  seconds <- gblup_seconds(records, recorded, job$threads, others = nrow(newdata))
+  backend <- choose_gblup_backend(job$device, system$engine, nrow(recorded), seconds, call)
   job <- job_settings(backend, job$threads, call = call)
   relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
   request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))

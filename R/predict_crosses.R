@@ -54,7 +54,9 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   left <- sires$genotypes
   right <- dams$genotypes %||% left
   bytes <- 4 * 8 * nrow(left) * as.numeric(nrow(right))
-  need <- tile_need(bytes, fewer_candidates)
+  cells <- length(weights) * product_cells(nrow(left), nrow(right), FALSE)
+  seconds <- product_seconds(cells, ncol(left), length(left$codes) + length(right$codes), threads)
+  need <- tile_need(bytes, fewer_candidates, seconds)
   if (has_dominance(fit)) backend <- choose_backend(device, need)
   if (!has_dominance(fit)) check_host_memory(bytes, need$remedy)
 

@@ -56,7 +56,8 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
   check_factorisable(size, "individual", remedy)
   backend <- choose_backend(device, list(
     engine = function(backend) 8 * size * (if (backend == "cuda") 4 * size else size + n),
-    host = 32 * size * n, remedy = remedy, library = "cusolver"
+    host = 32 * size * n, remedy = remedy, library = "cusolver",
+    seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
   ))
   job <- job_settings(backend, threads)
   found <- with_engine_errors(cpp_principal_components(relationship, n, job))

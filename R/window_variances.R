@@ -61,7 +61,7 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
 
   genotypes <- fit$training$genotypes
   call <- environment()
-  backend <- choose_value_backend(device, genotypes, call)
+  backend <- choose_value_backend(device, genotypes, fit$traits, threads, call)
   tables <- Map(function(trait, records) {
     predictor <- trait$predictor
     unit <- predictor$draw_scale^2

@@ -12,6 +12,8 @@ cross_validate(
   iterations = NULL,
   burn_in = NULL,
   chains = NULL,
+  checkpoint = NULL,
+  checkpoint_seconds = 600,
   seed = NULL,
   device = "auto",
   threads = NULL,
@@ -30,9 +32,13 @@ fit's data. A record whose label is \code{NA} is never held out, which gives for
 
 \item{iterations, burn_in, chains}{For a Bayesian fit, as in \code{\link[=fit_bayes]{fit_bayes()}}. By default, the fit's.}
 
+\item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
+
+\item{checkpoint_seconds}{The time between saves.}
+
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
@@ -61,6 +67,8 @@ out.
 Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 variances and fixed effects all come from the other records. An individual's records stay in one
 fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
+Folds go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint},
+finished folds and unfinished chains are saved, and the same call again does only what is left.
 
 A held-out record may have a fixed level that the other records lack, as when folds are years
 and year is in the formula; or, in a threshold model, one that they have in an end class alone.

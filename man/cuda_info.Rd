@@ -18,7 +18,8 @@ A list with a print method:
 }
 \description{
 Says whether this build of cubreed has its CUDA back end, which GPUs it finds, and why it cannot
-use one if it cannot. Calling it starts CUDA, which a process forked afterwards cannot use.
+use one if it cannot. Calling it starts CUDA on the first GPU. The GPUs are numbered from 1, as
+in \code{device = "cuda:2"}.
 }
 \examples{
 cuda_info()

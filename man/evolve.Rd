@@ -60,7 +60,7 @@ changed at random.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 

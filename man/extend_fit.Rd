@@ -24,7 +24,7 @@ in \code{\link[=fit_bayes]{fit_bayes()}}.}
 
 \item{...}{Must be empty: give the options by name.}
 
-\item{checkpoint}{The path of a file to save the chains in, and to resume them from.}
+\item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
 
 \item{checkpoint_seconds}{The time between saves.}
 

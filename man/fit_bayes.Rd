@@ -70,13 +70,13 @@ fifth of \code{iterations}, or 1,000 if that is not given.}
 
 \item{chains}{The number of chains, up to 4,096. They share each pass over the genotypes.}
 
-\item{checkpoint}{The path of a file to save the chains in, and to resume them from.}
+\item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
 
 \item{checkpoint_seconds}{The time between saves.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
@@ -89,9 +89,9 @@ other genotypes with \link[=predict.cubreed_fit]{predict()}. See also \code{\lin
 \code{\link[=window_variances]{window_variances()}}, \code{\link[=cross_validate]{cross_validate()}} and \link[=fit_methods]{R's usual methods}.
 
 \code{fit$settings} records the chains, seed, device and package version, and \code{fit$timing} the
-seconds spent on set-up, burn-in and sampling. \code{fit$traits} has, for each trait, the \code{priors}
-with their defaults filled in, the \code{traces} with a column for each chain, and the \code{diagnostics}
-that convergence is judged by.
+seconds spent on set-up, burn-in and sampling, summed over any workers. \code{fit$traits} has, for
+each trait, the \code{priors} with their defaults filled in, the \code{traces} with a column for each
+chain, and the \code{diagnostics} that convergence is judged by.
 }
 \description{
 Fits a Bayesian regression of each trait on all markers, by Gibbs sampling on the GPU or the CPU.
@@ -155,10 +155,16 @@ among any other mates. Dominance needs hard calls of diploids that are not wholl
 
 \section{Checkpoints}{
 
-With \code{checkpoint}, the chains are saved every \code{checkpoint_seconds} and when they end. Running the
-same call again goes on from there, to the very fit that an unbroken run gives. \code{seed = NULL}
-then takes the saved seed, and \code{iterations} may be raised if \code{burn_in} stays the same. A file
+With \code{checkpoint}, each trait's chains are saved in that folder every \code{checkpoint_seconds} and
+when they end. Running the same call again, on any number of workers, goes on from there to the
+very fit that an unbroken run gives. \code{seed = NULL} then takes the saved seed, \code{device = "auto"}
+keeps its first choice, and \code{iterations} may be raised if \code{burn_in} stays the same. A checkpoint
 that is damaged, or was made for other data or another model, is refused and left as it is.
+}
+
+\section{Several machines}{
+
+Traits and chains go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}.
 }
 
 \section{Convergence}{

@@ -38,7 +38,7 @@ eigenvalues, as PLINK's matrices have when calls are missing, are taken as zero,
 message. They are an error if one is below -5\% of the diagonal's mean and together they pass
 0.2\% of its sum.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 

@@ -35,7 +35,7 @@ as \code{summary(base)$markers}, which is matched by allele too.}
 as a logical vector. \code{columns} may instead be the genotypes of other individuals, whose markers
 are matched as by \link[=predict.cubreed_fit]{predict()}. Neither changes the frequencies.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 

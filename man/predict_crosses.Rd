@@ -33,7 +33,7 @@ selfing on the diagonal.}
 \item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
 \code{"unknown"}, never to match them.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 

@@ -26,7 +26,7 @@ run_gensel(
 
 \item{encoding}{The encoding of all the job's files, as named by \code{\link[=iconvlist]{iconvlist()}}.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 

@@ -24,7 +24,7 @@ markers are taken in the order of the genotypes.}
 
 \item{...}{Must be empty: give the options by name.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 }

@@ -13,6 +13,7 @@ write_grm(
   frequencies = NULL,
   weights = NULL,
   family = NULL,
+  checkpoint = NULL,
   device = "auto",
   threads = NULL,
   progress = TRUE
@@ -39,7 +40,10 @@ read_grm(
 \item{family}{The family IDs, one for all or one for each individual. By default they repeat the
 individuals' IDs. Neither kind of ID can hold a space.}
 
-\item{device}{\code{"auto"}, \code{"cpu"} or \code{"cuda"}: see \link{cubreed}.}
+\item{checkpoint}{A folder to keep finished strips in, so that the same call again makes only the
+rest. They take as much room as the \code{.grm.bin}, and are deleted once it is complete.}
+
+\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
@@ -63,6 +67,9 @@ precision in \code{.grm.bin}, the IDs in \code{.grm.id}, and each pair's number 
 Given genotypes, \code{write_grm()} computes the matrix a tile at a time and never holds it whole, so
 only the disk limits its size: the files take 4 bytes times the square of the individuals. They
 are written under temporary names, and replace any earlier ones only when all are complete.
+
+Under a \code{\link[future:plan]{future::plan()}}, strips of 4,096 rows go to the workers (see \link{cubreed}), who must all
+see the folder of \code{checkpoint}, or else that of \code{path}.
 
 Every pair is written with the same number of markers: the number in use, or 1 for a matrix that
 does not record it. \code{read_grm()} does not read those numbers.

@@ -74,12 +74,31 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_cuda_report
-Rcpp::List cpp_cuda_report();
-RcppExport SEXP _cubreed_cpp_cuda_report() {
+Rcpp::List cpp_cuda_report(int device);
+RcppExport SEXP _cubreed_cpp_cuda_report(SEXP deviceSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    rcpp_result_gen = Rcpp::wrap(cpp_cuda_report());
+    Rcpp::traits::input_parameter< int >::type device(deviceSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_cuda_report(device));
     return rcpp_result_gen;
+END_RCPP
+}
+// cpp_cuda_device_count
+int cpp_cuda_device_count();
+RcppExport SEXP _cubreed_cpp_cuda_device_count() {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    rcpp_result_gen = Rcpp::wrap(cpp_cuda_device_count());
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_cuda_select
+void cpp_cuda_select(int device);
+RcppExport SEXP _cubreed_cpp_cuda_select(SEXP deviceSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< int >::type device(deviceSEXP);
+    cpp_cuda_select(device);
+    return R_NilValue;
 END_RCPP
 }
 // cpp_cuda_load_library
@@ -572,14 +591,15 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_stream_grm
-void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const std::string& path, const Rcpp::List& settings);
-RcppExport SEXP _cubreed_cpp_stream_grm(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP pathSEXP, SEXP settingsSEXP) {
+void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const Rcpp::List& strips, const Rcpp::Function& finished, const Rcpp::List& settings);
+RcppExport SEXP _cubreed_cpp_stream_grm(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP stripsSEXP, SEXP finishedSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
-    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type strips(stripsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type finished(finishedSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
-    cpp_stream_grm(genotypes, recipe, path, settings);
+    cpp_stream_grm(genotypes, recipe, strips, finished, settings);
     return R_NilValue;
 END_RCPP
 }
@@ -615,7 +635,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 4},
     {"_cubreed_cpp_summarise_windows", (DL_FUNC) &_cubreed_cpp_summarise_windows, 5},
     {"_cubreed_cpp_instruction_sets", (DL_FUNC) &_cubreed_cpp_instruction_sets, 0},
-    {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 0},
+    {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 1},
+    {"_cubreed_cpp_cuda_device_count", (DL_FUNC) &_cubreed_cpp_cuda_device_count, 0},
+    {"_cubreed_cpp_cuda_select", (DL_FUNC) &_cubreed_cpp_cuda_select, 1},
     {"_cubreed_cpp_cuda_load_library", (DL_FUNC) &_cubreed_cpp_cuda_load_library, 1},
     {"_cubreed_cpp_cuda_free_bytes", (DL_FUNC) &_cubreed_cpp_cuda_free_bytes, 0},
     {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 5},
@@ -657,7 +679,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
-    {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 4},
+    {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
     {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 3},
     {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 4},
     {NULL, NULL, 0}

@@ -104,7 +104,8 @@ Rcpp::List cpp_run_chains(const Rcpp::List& layout, const Rcpp::List& tasks,
                             as<int>(layout["swept"]),
                             as<Integers>(layout["traced_slots"]),
                             integer("chains"),
-                            {}};
+                            {},
+                            integer("first_chain")};
   for (const List task : tasks) batch.tasks.push_back(to_task(task, integer("seed")));
   std::vector<cubreed::SavedChains> chains;
   for (const List task : saved) chains.push_back(to_saved(task));

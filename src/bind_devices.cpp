@@ -8,8 +8,8 @@ using Rcpp::Named;
 std::vector<std::string> cpp_instruction_sets() { return cubreed::cpu_instruction_sets(); }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_cuda_report() {
-  const cubreed::CudaReport report = cubreed::cuda_report();
+Rcpp::List cpp_cuda_report(int device) {
+  const cubreed::CudaReport report = cubreed::cuda_report(device);
   std::vector<std::string> name;
   std::vector<std::string> capability;
   std::vector<double> memory;
@@ -24,6 +24,12 @@ Rcpp::List cpp_cuda_report() {
                             Named("capability") = capability, Named("memory") = memory,
                             Named("problem") = report.problem);
 }
+
+// [[Rcpp::export(rng = false)]]
+int cpp_cuda_device_count() { return cubreed::cuda_device_count(); }
+
+// [[Rcpp::export(rng = false)]]
+void cpp_cuda_select(int device) { cubreed::cuda_select(device); }
 
 // [[Rcpp::export(rng = false)]]
 void cpp_cuda_load_library(const std::string& name) { cubreed::cuda_load_library(name); }

@@ -84,17 +84,20 @@ SEXP cpp_weighted_products(const Rcpp::List& rows, const Rcpp::List& columns,
   });
 }
 
+// `strips` is from stream_strips() in R/grm_strips.R.
 // [[Rcpp::export(rng = false)]]
-void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const std::string& path,
-                    const Rcpp::List& settings) {
+void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const Rcpp::List& strips,
+                    const Rcpp::Function& finished, const Rcpp::List& settings) {
   const Job job(settings);
   const GenotypeView view = genotype_view(genotypes);
   const cubreed::RelationshipRule rule = to_rule(recipe);
+  cubreed::StripJob wanted{{}, job.progress, [&](int strip) { finished(strip + 1); }};
+  for (const List strip : strips) {
+    wanted.strips.push_back(
+        {{as<int>(strip["first"]), as<int>(strip["last"])}, as<std::string>(strip["path"])});
+  }
   with_team(job.threads, [&](Team& team) {
-    cubreed::GrmFileSink sink(path);
-    const auto engine = job.backend->product_engine(job.tile, team);
-    Multiplier multiplier(*engine, sink, job.progress);
-    cubreed::compute_relationships(view, view, rule, multiplier, team);
+    cubreed::write_strips(view, rule, wanted, *job.backend->product_engine(job.tile, team), team);
   });
 }
 

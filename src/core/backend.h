@@ -86,7 +86,7 @@ struct CudaReport {
   std::string runtime_version;
   std::string driver_version;
   std::vector<CudaDevice> devices;
-  std::string problem;  // Why the first device cannot be used; empty if it can.
+  std::string problem;  // Why the device that was asked about cannot be used; empty if it can.
 };
 
 // Defined in src/cpu.
@@ -94,9 +94,14 @@ struct CudaReport {
 std::vector<std::string> cpu_instruction_sets();
 std::unique_ptr<Backend> cpu_backend(const std::string& instruction_set);
 
-// Defined in src/cuda, by absent.cpp in a build without CUDA. All but the first throw DeviceError
-// where there is no usable device.
-CudaReport cuda_report();
+// Defined in src/cuda, by absent.cpp in a build without CUDA. Devices are numbered from zero. All
+// but the first two throw DeviceError where there is no usable device, as in a forked process.
+/// Starts that device.
+CudaReport cuda_report(int device);
+/// Starts none of them.
+int cuda_device_count();
+/// Starts the device, and makes it that of the functions below.
+void cuda_select(int device);
 /// Loads "cublas" or "cusolver".
 void cuda_load_library(const std::string& name);
 double cuda_free_bytes();

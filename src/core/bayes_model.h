@@ -57,6 +57,7 @@ struct BayesBatch {
   std::vector<int> traced_slots;  // Individuals whose draws are kept for diagnostics.
   int chains = 1;                 // Of each task.
   std::vector<BayesTask> tasks;
+  int first_chain = 0;  // Its number. The tasks' earlier chains run elsewhere.
 
   int all_chains() const { return chains * static_cast<int>(tasks.size()); }
   bool has_dominance() const { return tasks.front().marker_priors.size() > 1; }

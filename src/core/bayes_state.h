@@ -249,7 +249,7 @@ class BayesState {
     for (int k = 0; k < per_task_; ++k) {
       Chain& chain = chains[first + k];
       static_cast<TaskView&>(chain) = view;
-      chain.number = k;
+      chain.number = batch.first_chain + k;
       chain.response = response[view.categories > 0 ? k : 0];
       share_sweep_state(first + k, chain);
     }

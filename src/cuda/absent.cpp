@@ -9,11 +9,15 @@ constexpr const char* kProblem = "cubreed was built without CUDA.";
 
 }  // namespace
 
-CudaReport cuda_report() {
+CudaReport cuda_report(int /*device*/) {
   CudaReport report;
   report.problem = kProblem;
   return report;
 }
+
+int cuda_device_count() { return 0; }
+
+void cuda_select(int /*device*/) { throw DeviceError(kProblem); }
 
 void cuda_load_library(const std::string& /*name*/) { throw DeviceError(kProblem); }
 

@@ -182,3 +182,33 @@ test_that("folds that cannot be used are refused", {
   expect_cubreed_error(validate(strip_fit(fit)), "argument", "stripped")
   expect_cubreed_error(validate(gblup(), chains = 2), "argument", "no chains")
 })
+
+test_that("folds go on from a checkpoint, which must be of the same validation", {
+  own <- small_herd()
+  fit <- short_fit(y ~ 1, own$phenotypes, own$genotypes, iterations = 20)
+  folder <- withr::local_tempfile()
+  run <- function(..., of = fit, checkpoint = folder) {
+    unconverged(cross_validate(of, ..., checkpoint = checkpoint, device = "cpu"))
+  }
+  local({
+    save <- save_task
+    local_replacement("save_task", function(checkpoint, task, content, ...) {
+      if (content$run$done > 7) stop("Killed") else save(checkpoint, task, content, ...)
+    })
+    expect_error(run(3, seed = 5, checkpoint_seconds = 0), "Killed")
+  })
+  expect_cubreed_error(run(4), "checkpoint", "other folds")
+  expect_cubreed_error(run(3, seed = 6), "checkpoint", "seed = 5")
+  expect_cubreed_error(run(3, iterations = 30), "checkpoint", "other numbers of iterations")
+  batches <- arguments_of("run_batch", resumed <- run(3))
+  expect_identical(vapply(batches[[1]][[2]], `[[`, 0, "done"), rep(7, 3))
+  expect_identical(resumed, run(3, seed = 5, checkpoint = NULL))
+  expect_length(arguments_of("run_batch", expect_identical(run(3), resumed)), 0)
+
+  related <- function(scale) {
+    fit_gblup(y ~ 1, own$phenotypes, relationship = scale * grm(own$genotypes), device = "cpu")
+  }
+  folder <- withr::local_tempfile()
+  expect_identical(run(3, of = related(1)), run(3, of = related(1)))
+  expect_cubreed_error(run(3, of = related(1.1)), "checkpoint", "other relationships")
+})

@@ -13,7 +13,106 @@ test_that("cuda_info() names a GPU or a reason, and the devices follow it", {
     expect_cubreed_error(fit_on("cuda"), "device", "needs a GPU.*device = \"cpu\"")
     expect_cubreed_error(predict(fit_on("cpu"), device = "cuda"), "device", "needs a GPU")
   }
-  expect_identical(fit_on("auto")$settings$device, if (info$available) "cuda" else "cpu")
+  need <- tile_need(0, "", seconds = c(cuda = 1, cpu = 100))
+  expect_identical(choose_backend("auto", need) == "cuda", info$available)
+  need$seconds <- c(cuda = 1, cpu = 0.5)
+  expect_identical(choose_backend("auto", need), instruction_set())
+})
+
+test_that("the GPU is chosen once it saves more time than it takes to start", {
+  chosen <- function(seconds, library = NULL, started = character()) {
+    if (is_gpu_faster(seconds, library, started)) "cuda" else "cpu"
+  }
+  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5)), "cpu")
+  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), started = "cuda"), "cuda")
+  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), "cusolver", "cuda"), "cpu")
+  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), "cusolver", c("cuda", "cusolver")), "cuda")
+
+  expect_identical(chosen(sampler_seconds(c(300, 500), 5000, 4, threads = 2)), "cpu")
+  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), 5000, 1, threads = 16)), "cuda")
+  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), 10, 1, threads = 2)), "cpu")
+  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), rep(10, 32), 4, threads = 2)), "cuda")
+  square <- function(side, depth, threads) {
+    product_seconds(product_cells(side, side, TRUE), depth, 8 * side * depth, threads)
+  }
+  expect_identical(chosen(square(7000, 7000, threads = 2), "cublas"), "cuda")
+  expect_identical(chosen(square(7000, 7000, threads = 64), "cublas"), "cpu")
+  expect_identical(chosen(square(2, 1e9, threads = 2), started = "cuda"), "cpu")
+  expect_identical(chosen(gblup_seconds(500, herd$genotypes, 2), "cusolver"), "cpu")
+  expect_identical(chosen(gblup_seconds(1e4, NULL, 2), "cusolver"), "cuda")
+  search <- function(items, seconds = NULL) {
+    search_seconds(items, stop_rules(NULL, NULL, seconds, NULL), NULL, 2)
+  }
+  expect_identical(chosen(search(500)), "cpu")
+  expect_identical(chosen(search(2e4)), "cuda")
+  expect_identical(chosen(search(2e4, seconds = 0.5)), "cpu")
+  expect_identical(chosen(search(500, seconds = 60)), "cuda")
+})
+
+test_that("small jobs of every kind leave CUDA alone", {
+  rlang::local_bindings(started = character(), .env = process)
+  local_replacement("cpp_cuda_report", function(...) stop("CUDA was started."))
+  fit <- fit_on("auto", dominance = TRUE)
+  gblup <- fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes)
+  relationship <- grm(herd$genotypes)
+  predict(fit, herd$genotypes)
+  predict(gblup, herd$genotypes)
+  predict_crosses(fit, herd$genotypes)
+  window_variances(fit, markers = 10)
+  principal_components(relationship)
+  covariance(relationship)
+  write_grm(herd$genotypes, file.path(withr::local_tempdir(), "herd"))
+  select_parents(breeding_values(gblup), relationship, 5, delta_f = 0.2)
+  results <- list(
+    fit, gblup, unconverged(cross_validate(fit, 2)), cross_validate(gblup, 2),
+    evolve(quadratic_problem(relationship, 5))
+  )
+  expect_identical(vapply(results, function(x) x$settings$device, ""), rep("cpu", 5))
+})
+
+test_that("a GPU is named by its number in cuda_info()", {
+  for (device in list("cuda:0", "cuda:", "cuda:1.5", "gpu", 1, NA_character_)) {
+    expect_cubreed_error(fit_on(device), "argument", "numbered from 1")
+  }
+  beyond <- paste0("cuda:", nrow(cuda_info()$devices) + 1)
+  expect_cubreed_error(fit_on(beyond), "device", "that one cannot be used")
+  expect_cubreed_error(grm(herd$genotypes, device = beyond), "device", "that one cannot be used")
+})
+
+test_that("every GPU can be chosen, with its libraries", {
+  skip_without_cuda()
+  withr::defer(cpp_cuda_select(0))
+  run <- function(device) {
+    gblup <- fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes, device = device)
+    expect_identical(gblup$settings$device, "cuda")
+    list(fit_on(device)$tables, gblup$tables)
+  }
+  expected <- run("cuda")
+  for (card in seq_len(nrow(cuda_info()$devices))) {
+    expect_equal(run(paste0("cuda:", card)), expected, tolerance = 1e-6)
+  }
+})
+
+test_that("by default a small fit that ran on the GPU is extended there", {
+  skip_without_cuda()
+  longer <- unconverged(extend_fit(fit_on("cuda", burn_in = 2), 12))
+  expect_same_fit(longer, fit_on("cuda", burn_in = 2, iterations = 12))
+})
+
+test_that("running out of GPU memory part-way gives the need, and leaves the GPU usable", {
+  skip_without_cuda()
+  before <- fit_on("cuda")
+  free <- cpp_cuda_free_bytes()
+  # The effects' running moments alone, at 16 bytes a marker and chain, are more than is free.
+  wide <- simulate_population(4, ceiling(free / 16 / most_chains) + 1000, seed = 1)
+  # As when another process takes the memory after it has been checked.
+  local_replacement("choose_bayes_backend", function(...) list(backend = "cuda", batch = 1))
+  expect_cubreed_error(
+    short_fit(y ~ 1, wide$phenotypes, wide$genotypes, chains = most_chains, device = "cuda"),
+    "memory", "allocating [0-9]+ bytes: out of memory"
+  )
+  expect_identical(cpp_cuda_free_bytes(), free)
+  expect_identical(fit_on("cuda")$tables, before$tables)
 })
 
 test_that("the fastest instruction set is the default, and an unknown one is refused", {
@@ -59,11 +158,20 @@ test_that("only device = \"auto\" falls back when the GPU is too small", {
 })
 
 test_that("a forked child is told not to use CUDA, and can use the CPU", {
-  skip_without_cuda()
-  child <- parallel::mcparallel(list(try(fit_on("cuda"), silent = TRUE), fit_on("auto")$settings))
-  result <- parallel::mccollect(child)[[1]]
-  expect_match(result[[1]], "multisession")
-  expect_identical(result[[2]]$device, "cpu")
+  skip_if_not(cuda_info()$built, "No CUDA in this build")
+  refusal <- function(code) tryCatch(code, cubreed_error_device = conditionMessage)
+  child <- parallel::mcparallel(list(
+    refusals = c(
+      cuda_info()$reason, refusal(fit_on("cuda")), refusal(grm(herd$genotypes, device = "cuda:1")),
+      refusal(with_engine_errors(cpp_cuda_free_bytes())),
+      refusal(with_engine_errors(cpp_cuda_load_library("cublas")))
+    ),
+    gpus = cpp_cuda_device_count(), backend = choose_backend("auto", tile_need(0, "")),
+    device = fit_on("cpu")$settings$device
+  ))
+  result <- parallel::mccollect(child, wait = FALSE, timeout = 60)[[1]]
+  expect_identical(grepl("multisession", result$refusals), rep(TRUE, 5))
+  expect_identical(result[-1], list(gpus = 0L, backend = instruction_set(), device = "cpu"))
 })
 
 test_that("a long fit shows a progress bar with the time left", {

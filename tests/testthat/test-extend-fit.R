@@ -5,6 +5,7 @@ fit_to <- function(iterations, ..., formula = cbind(fat, score) ~ age + (1 | pen
   short_fit(formula, data, genotypes, ..., iterations = iterations, burn_in = burn_in)
 }
 extend <- function(...) unconverged(extend_fit(..., progress = FALSE))
+saved_iterations <- function(path) read_checkpoint_file(file.path(path, "task-1.rds"))$run$done
 
 for (device in c("cpu", "cuda")) {
   test_that(paste("an extended fit is the longer fit on", device), {
@@ -26,21 +27,20 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("a job that dies resumes from its checkpoint to the same fit on", device), {
     path <- withr::local_tempfile()
     run <- function(...) fit_to(150, dominance = TRUE, device = local_device(device), ...)
-    write <- write_checkpoint
+    write <- save_task
     saves <- 0
     die_at_times <- function(...) {
       write(...)
-      if ((saves <<- saves + 1) %% 40 == 7) stop("Killed")
+      if ((saves <<- saves + 1) %% 80 == 13) stop("Killed")
     }
     with_mocked <- function(code) {
-      utils::assignInNamespace("write_checkpoint", die_at_times, "cubreed")
-      withr::defer(utils::assignInNamespace("write_checkpoint", write, "cubreed"))
+      local_replacement("save_task", die_at_times)
       code
     }
     expect_error(with_mocked(run(checkpoint = path, checkpoint_seconds = 0)), "Killed")
-    expect_lt(read_checkpoint(path)$runs$fat$done, 20)
+    expect_lt(saved_iterations(path), 20)
     expect_error(with_mocked(run(checkpoint = path, checkpoint_seconds = 0, seed = NULL)), "Killed")
-    expect_gt(read_checkpoint(path)$runs$fat$done, 20)
+    expect_gt(saved_iterations(path), 20)
     expect_same_fit(run(checkpoint = path, seed = NULL), run())
     finished <- run(checkpoint = path)
     expect_identical(sum(finished$timing), 0)
@@ -61,19 +61,19 @@ test_that("by default the chains double until they converge", {
 })
 
 test_that("a checkpoint can be taken further, by a new fit or an extension", {
-  folder <- withr::local_tempdir()
-  path <- file.path(folder, "chains.rds")
+  path <- withr::local_tempdir()
   short <- fit_to(30, checkpoint = path)
   expect_same_fit(fit_to(40, checkpoint = path, data = records[300:1, ])$traits, fit_to(40)$traits)
   expect_same_fit(extend(short, 50, checkpoint = path), fit_to(50))
-  expect_identical(read_checkpoint(path)$runs$fat$done, 50)
-  expect_identical(list.files(folder), "chains.rds")
+  expect_identical(saved_iterations(path), 50)
+  expect_identical(list.files(path), c("checkpoint.rds", "task-1.rds", "task-2.rds"))
 })
 
 test_that("a checkpoint of other data or another model is refused, and left alone", {
   path <- withr::local_tempfile()
   fit_to(30, checkpoint = path)
-  before <- tools::md5sum(path)
+  contents <- function() tools::md5sum(list.files(path, full.names = TRUE))
+  before <- contents()
   refused <- function(pattern, ..., iterations = 30) {
     expect_cubreed_error(fit_to(iterations, checkpoint = path, ...), "checkpoint", pattern)
   }
@@ -91,26 +91,38 @@ test_that("a checkpoint of other data or another model is refused, and left alon
   refused("chains = 2", chains = 3)
   refused("burn_in = 20", burn_in = 10)
   refused("longer chains", iterations = 25)
-  expect_identical(tools::md5sum(path), before)
+  expect_cubreed_error(cross_validate(fit_to(30), checkpoint = path), "checkpoint", "for a fit")
+  expect_cubreed_error(
+    write_grm(herd$genotypes, withr::local_tempfile(), checkpoint = path), "checkpoint", "for a fit"
+  )
+  expect_identical(contents(), before)
 })
 
 test_that("a damaged checkpoint is refused", {
-  path <- withr::local_tempfile()
-  fit_to(30, checkpoint = path)
-  bytes <- readBin(path, "raw", file.size(path))
-  stored <- readRDS(path)
-  refused <- function(pattern = "damaged") {
-    expect_cubreed_error(fit_to(30, checkpoint = path), "checkpoint", pattern)
+  folder <- withr::local_tempfile()
+  fit <- fit_to(30, checkpoint = folder)
+  refused <- function(pattern, checkpoint = folder) {
+    expect_cubreed_error(fit_to(30, checkpoint = checkpoint), "checkpoint", pattern)
   }
-  middle <- length(bytes) %/% 2
-  for (content in list(raw(), bytes[1:middle], replace(bytes, middle, !bytes[[middle]]))) {
-    writeBin(content, path)
-    refused()
+  for (path in file.path(folder, c("checkpoint.rds", "task-2.rds"))) {
+    bytes <- readBin(path, "raw", file.size(path))
+    stored <- readRDS(path)
+    middle <- length(bytes) %/% 2
+    for (content in list(raw(), bytes[1:middle], replace(bytes, middle, !bytes[[middle]]))) {
+      writeBin(content, path)
+      refused(paste0(basename(path), ". is damaged"))
+    }
+    saveRDS(records, path)
+    refused("not a checkpoint")
+    saveRDS(replace(stored, "format", checkpoint_format + 1L), path)
+    refused("later version")
+    writeBin(bytes, path)
   }
-  saveRDS(records, path)
-  refused("not a checkpoint")
-  saveRDS(replace(stored, "format", 2L), path)
-  refused("later version")
+  refused("is a file", path)
+  file.copy(file.path(folder, "task-1.rds"), path, overwrite = TRUE)
+  refused("another task")
+  unlink(path)
+  expect_same_fit(fit_to(30, checkpoint = folder), fit)
   expect_cubreed_error(fit_to(30, checkpoint = file.path(path, "x")), "file", "does not exist")
 })
 

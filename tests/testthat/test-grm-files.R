@@ -99,3 +99,29 @@ test_that("what cannot be written is refused before anything is", {
   expect_cubreed_error(write_grm(relationship, file.path(prefix, "x")), "file", "does not exist")
   expect_length(list.files(dirname(prefix)), 0)
 })
+
+test_that("finished strips are kept in a checkpoint, until the matrix is complete", {
+  withr::local_options(cubreed.tile = 64)
+  folder <- withr::local_tempdir()
+  writeLines("The user's own.", file.path(folder, "notes.txt"))
+  prefix <- local_prefix()
+  write <- function(...) write_grm(genotypes, prefix, ..., checkpoint = folder, device = "cpu")
+  local({
+    save <- save_task
+    local_replacement("save_task", function(checkpoint, task, ...) {
+      if (task == 4) stop("Killed") else save(checkpoint, task, ...)
+    })
+    expect_error(write(), "Killed")
+  })
+  expect_length(list.files(dirname(prefix)), 0)
+  expect_cubreed_error(write("dominance"), "checkpoint", "another method")
+  damaged <- file.path(folder, "strip-2.bin")
+  writeBin(rev(file_bytes(damaged)[[1]]), damaged)
+  expect_cubreed_error(write(), "checkpoint", "strip-2.bin. is damaged")
+  unlink(damaged)
+  strips <- arguments_of("stream_strips", paths <- write())[[1]][[3]]
+  expect_identical(vapply(strips, `[[`, 0, "first"), 64 * c(1, 3, 4))
+  unbroken <- write_grm(genotypes, local_prefix(), device = "cpu")
+  expect_identical(file_bytes(paths), file_bytes(unbroken))
+  expect_identical(list.files(folder), "notes.txt")
+})

@@ -1,0 +1,216 @@
+# Shares tasks out among the workers of the user's future plan, or runs them here if there is none.
+#
+# A share is all the tasks that go to one worker: a list with their `names`, and whatever else they
+# need. `work(share, shared, job)` is a function of this package, so that no environment travels
+# with it. `shared` is what every share needs, such as the genotypes. Its `job` has the `device`,
+# `threads` and `call`, and `report(share)` for the share of the work that is done.
+
+# What a heavy function's options say about where it runs. Workers choose their own threads, unless
+# there are `given_threads`. Chains are saved every so many `seconds`.
+new_job <- function(device, threads, progress, checkpoint = NULL, checkpoint_seconds = Inf,
+                    call = caller_env()) {
+  check_flag(progress, call = call)
+  check_number(checkpoint_seconds, "zero or more", function(x) x >= 0, call = call)
+  is_local <- !has_workers(call)
+  if (is_local) check_device(device, call) else check_device_name(device, call)
+  list(
+    device = device, threads = resolve_threads(threads, call),
+    given_threads = threads %||% getOption("cubreed.threads"), progress = progress,
+    checkpoint = open_checkpoint(checkpoint, call), resumes = !is.null(checkpoint),
+    seconds = checkpoint_seconds, is_local = is_local, call = call
+  )
+}
+
+most_workers <- function(call) {
+  most <- getOption("cubreed.workers", Inf)
+  if (!identical(most, Inf)) check_count(most, 0, arg = "options(cubreed.workers)", call = call)
+  most
+}
+
+has_workers <- function(call) {
+  # The environment can name a plan, which future then sets as it loads.
+  may_have_plan <- isNamespaceLoaded("future") || !is.null(getOption("future.plan")) ||
+    nzchar(Sys.getenv("R_FUTURE_PLAN"))
+  most_workers(call) > 0 && may_have_plan && requireNamespace("future", quietly = TRUE) &&
+    !inherits(future::plan(), "sequential")
+}
+
+# The `size` workers that a job can use, up to `most`. Those of a cluster last from one round of
+# shares to the next, and are asked for their `ids`, `hosts` and whether any `has_gpu`. Others are
+# new each time: a scheduler gives each its own cores and GPUs, and the rest run on this host.
+open_pool <- function(job, shared, most) {
+  pool <- rlang::env(emptyenv(), job = job, shared = shared, size = 1, holders = 0, has_gpu = TRUE)
+  if (job$is_local) {
+    return(pool)
+  }
+  pool$size <- min(future::nbrOfWorkers(), most_workers(job$call), most)
+  pool$key <- basename(tempfile(worker_id()))
+  plan <- future::plan()
+  if (inherits(plan, "cluster")) {
+    found <- unique(visit_workers(pool$size, describe_worker, job$device, job$call))
+    pool$size <- length(found)
+    pool$ids <- vapply(found, `[[`, "", "id")
+    pool$hosts <- vapply(found, `[[`, "", "host")
+    pool$has_gpu <- any(vapply(found, `[[`, 0L, "gpus") > 0)
+  } else {
+    on_this_host <- c("multicore", "callr", "batchtools_multicore", "mirai_multisession")
+    pool$hosts <- if (inherits(plan, on_this_host)) rep(1, pool$size) else seq_len(pool$size)
+  }
+  pool
+}
+
+# Has the workers drop what they hold for a further round.
+close_pool <- function(pool) {
+  if (pool$holders > 0) visit_workers(pool$holders, hold_shared, NULL, pool$job$call)
+  pool$holders <- 0
+}
+
+# The positions of the tasks in each share. Neighbours stay together, and shares cost much the same.
+deal_tasks <- function(costs, workers) {
+  worker <- ceiling((cumsum(costs) - costs / 2) / sum(costs) * workers)
+  unname(split(seq_along(costs), worker))
+}
+
+# What `work` gives for each share. `keep(share, value)` gets each as it arrives, even if another
+# fails. With `again`, workers that last hold on to what is shared until close_pool().
+work_shares <- function(pool, work, shares, label, keep = function(...) NULL, again = FALSE) {
+  job <- pool$job
+  if (job$is_local) {
+    job$report <- progress_bar(if (job$progress) label)
+    return(lapply(shares, work, pool$shared, job))
+  }
+  order <- new_order(pool, work, length(shares), again)
+  if (job$progress && requireNamespace("progressr", quietly = TRUE)) {
+    order$progressor <- progressr::progressor(100 * length(shares),
+      message = label, auto_finish = FALSE
+    )
+  }
+  send <- function(k, is_held = k <= holders) {
+    own <- list(number = k, share = shares[[k]], shared = if (!is_held) pool$shared)
+    start_future(serve_order, c(order, own))
+  }
+  receive <- function(k, reply) {
+    if (!is.null(reply$value)) keep(shares[[k]], reply$value)
+    if (isTRUE(reply$lacks_shared)) send(k, is_held = FALSE)
+  }
+  holders <- pool$holders
+  pool$holders <- 0 # After a failure or an interrupt, the workers are left alone.
+  replies <- await_futures(lapply(seq_along(shares), send), receive)
+  values <- Map(open_reply, replies, lapply(shares, `[[`, "names"), MoreArgs = list(job = job))
+  pool$holders <- if (order$hold) max(holders, length(shares)) else 0
+  values
+}
+
+# What every worker is told.
+new_order <- function(pool, work, count, again) {
+  job <- pool$job
+  # A frame would bring all its variables along, and a call from do.call() its arguments' values.
+  call <- rlang::error_call(job$call)
+  list(
+    work = work, key = pool$key, hold = again && !is.null(pool$ids),
+    ids = pool$ids[seq_len(count)], hosts = pool$hosts[seq_len(count)], device = job$device,
+    threads = job$given_threads, call = if (is.call(call)) call[1],
+    version = getNamespaceVersion("cubreed"),
+    options = sapply(paste0("cubreed.", c("instruction_set", "tile", "batch")), getOption,
+      simplify = FALSE
+    )
+  )
+}
+
+# A future of `fun(argument)`, or the error that stopped it from starting. Our random numbers are
+# not R's, so future need not watch those.
+start_future <- function(fun, argument) {
+  rlang::local_options(future.globals.maxSize = Inf)
+  tryCatch(error = identity, future::future(
+    quote(cubreed_fun(cubreed_argument)),
+    envir = globalenv(), substitute = FALSE, seed = NULL, packages = "cubreed",
+    globals = list(cubreed_fun = fun, cubreed_argument = argument)
+  ))
+}
+
+# Each future's value, or the error that took its place. All are polled, so that every worker's
+# progress shows. `receive(k, value)` may return a future to wait for instead.
+await_futures <- function(futures, receive = function(...) NULL) {
+  values <- vector("list", length(futures))
+  pending <- seq_along(futures)
+  pause <- 0.01
+  told <- FALSE
+  while (length(pending) > 0) {
+    for (k in pending) {
+      values[k] <- list(poll_future(futures[[k]]))
+      if (is.null(values[[k]])) next
+      instead <- if (!inherits(values[[k]], "error")) receive(k, values[[k]])
+      if (is.null(instead)) pending <- setdiff(pending, k) else futures[[k]] <- instead
+    }
+    if (length(pending) == 0) break
+    if (pause == 1) told <- told || tell_of_failure(values)
+    Sys.sleep(pause <- min(1.1 * pause, 1))
+  }
+  values
+}
+
+# NULL while it runs.
+poll_future <- function(future) {
+  if (inherits(future, "error")) {
+    return(future)
+  }
+  tryCatch(if (future::resolved(future)) future::value(future), error = identity)
+}
+
+# Whether there is one to tell of. A future cannot be stopped, and its tasks may be worth keeping.
+tell_of_failure <- function(replies) {
+  failures <- lapply(replies, function(reply) if (inherits(reply, "error")) reply else reply$error)
+  failure <- Find(Negate(is.null), failures)
+  if (!is.null(failure)) {
+    inform_cubreed("worker", c(
+      "A worker has failed. Waiting for the others to finish.",
+      x = "{conditionMessage(failure)}"
+    ))
+  }
+  !is.null(failure)
+}
+
+# Runs `fun(argument)` on each of a cluster's first `count` workers.
+visit_workers <- function(count, fun, argument, call) {
+  values <- await_futures(lapply(seq_len(count), function(k) start_future(fun, argument)))
+  for (failure in Filter(function(x) inherits(x, "error"), values)) {
+    abort_cubreed("worker", c(
+      "A worker of the {.pkg future} plan cannot be used.",
+      i = "Each needs cubreed installed. {restart_advice}",
+      i = "To stay in this process, set {.code options(cubreed.workers = 0)}."
+    ), parent = failure, call = call)
+  }
+  values
+}
+
+restart_advice <- "If one has died, call plan(sequential) and then set the plan again."
+
+# Signals what the worker would have, had it been this process.
+open_reply <- function(reply, tasks, job) {
+  if (inherits(reply, "error")) {
+    abort_cubreed("worker", c(
+      "A worker stopped before it had finished {.val {some(tasks)}}.",
+      i = "It may have run out of memory or time. {restart_advice}",
+      i = if (job$resumes) "Run the same call again to do what is left.",
+      i = if (!job$resumes) "With {.arg checkpoint}, finished tasks would be kept."
+    ), tasks = tasks, parent = reply, call = job$call)
+  }
+  for (condition in reply$conditions) rlang::cnd_signal(condition)
+  if (!is.null(reply$error)) {
+    if (inherits(reply$error, "cubreed_error")) reply$error$call <- rlang::error_call(job$call)
+    stop(reply$error)
+  }
+  reply$value
+}
+
+# The back end to record for tasks that ran on these.
+common_backend <- function(backends) {
+  backends <- unique(backends)
+  if (length(backends) > 1) {
+    inform_cubreed("device", c(
+      "Tasks ran on different back ends: {.val {backends}}. The first is recorded.",
+      i = "One machine would give other last digits, or other draws."
+    ))
+  }
+  backends[[1]]
+}

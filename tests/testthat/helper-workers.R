@@ -1,0 +1,62 @@
+# Replaces one of the package's functions, in this process, until the calling test ends.
+local_replacement <- function(name, replacement, envir = parent.frame()) {
+  original <- utils::getFromNamespace(name, "cubreed")
+  utils::assignInNamespace(name, replacement, "cubreed")
+  withr::defer(utils::assignInNamespace(name, original, "cubreed"), envir)
+}
+
+local_plan <- function(..., envir = parent.frame()) {
+  future::plan(..., substitute = FALSE)
+  withr::defer(future::plan("sequential"), envir)
+}
+
+# Workers on this machine, which become the plan until the calling test ends.
+local_cluster <- function(size, envir = parent.frame()) {
+  testthat::skip_if_not_installed("future")
+  cluster <- parallelly::makeClusterPSOCK(size, rscript_libs = .libPaths())
+  withr::defer(envir = envir, for (k in seq_len(size)) try(parallel::stopCluster(cluster[k]), TRUE))
+  local_plan(future::cluster, workers = cluster, envir = envir)
+  cluster
+}
+
+on_one_machine <- function(code) {
+  withr::with_options(list(cubreed.workers = 0), code)
+}
+
+# Has each of the `workers` evaluate `code` on entering one of the package's functions.
+on_entering <- function(workers, name, code) {
+  parallel::clusterCall(workers, eval, bquote({
+    suppressMessages(trace(.(name), quote(.(code)), where = asNamespace("cubreed"), print = FALSE))
+    NULL
+  }))
+}
+
+stop_entering <- function(workers, name) {
+  parallel::clusterCall(workers, eval, bquote(
+    suppressMessages(untrace(.(name), where = asNamespace("cubreed")))
+  ))
+}
+
+# Code for on_entering() that ends its process the `time`-th time that it runs.
+dying <- function(time) {
+  bquote({
+    options(calls = getOption("calls", 0) + 1)
+    if (getOption("calls") == .(time)) tools::pskill(Sys.getpid(), tools::SIGKILL)
+  })
+}
+
+# The arguments that one of the package's functions gets in this process while `code` runs.
+arguments_of <- function(name, code) {
+  original <- utils::getFromNamespace(name, "cubreed")
+  seen <- list()
+  local_replacement(name, function(...) {
+    seen[[length(seen) + 1]] <<- list(...)
+    original(...)
+  })
+  force(code)
+  seen
+}
+
+file_bytes <- function(paths) {
+  lapply(unname(paths), function(path) readBin(path, "raw", file.size(path)))
+}
