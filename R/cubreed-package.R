@@ -1,7 +1,12 @@
 #' @section Devices and threads:
-#' `device` is `"auto"`, `"cpu"` or `"cuda"`. `"auto"` takes the GPU if [cuda_info()] finds one with
-#' enough free memory, and otherwise the CPU; `"cuda"` never falls back. The first visible GPU is
-#' used: choose it with the environment variable `CUDA_VISIBLE_DEVICES`.
+#' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in
+#' [cuda_info()], as in `"cuda:2"`. Only `"auto"` ever falls back to the CPU.
+#'
+#' `"auto"` estimates the job's time on each device from its size and `threads`. It takes the first
+#' GPU if that is the faster and has enough free memory. The estimate counts a second to start CUDA,
+#' and up to another for its libraries, unless this process has started them already. So the same
+#' small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
+#' name the device as well as the seed.
 #'
 #' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()].
 #' Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
@@ -12,6 +17,22 @@
 #' `"portable"` or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that
 #' matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
 #' `cubreed.batch` caps the traits or folds that are sampled together.
+#'
+#' @section Several machines:
+#' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
+#' [fit_bayes()] and [extend_fit()], the folds of [cross_validate()], and the tiles of
+#' [write_grm()]. Each worker gets the genotypes once, with an even share of the tasks. With the
+#' same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
+#' BLAS is used, give `threads` too. The option `cubreed.workers` caps the number of workers, and 0
+#' keeps all work in this process.
+#'
+#' A trait's chains are split only if there are at least two workers for each trait, and for GPUs
+#' only into groups of 16 or more. Workers on one host share out its GPUs and cores; a `threads`
+#' that is given is for each worker. This process needs no GPU. Progress is signalled through the
+#' progressr package. CUDA cannot be used in forked workers (`multicore`): use `multisession`.
+#'
+#' For Slurm, give future.batchtools the template
+#' `system.file("templates", "slurm.tmpl", package = "cubreed")`.
 #'
 #' @section Conditions:
 #' Every error has the class `cubreed_error` and a narrower one, `cubreed_error_<kind>`. Warnings
@@ -32,7 +53,8 @@
 #' | `dropped` | Individuals, markers or calls were left out (a message). |
 #' | `map` | Markers have no chromosome or position. |
 #' | `folds` | The folds of a cross-validation cannot be used. |
-#' | `checkpoint` | A checkpoint is damaged, or is of another fit. |
+#' | `checkpoint` | A checkpoint is damaged, or is of another job. |
+#' | `worker` | A worker has died, or cannot run cubreed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |
 #' | `infeasible` | No choice of parents meets the constraints. |

@@ -195,12 +195,21 @@ open_reply <- function(reply, tasks, job) {
       i = if (!job$resumes) "With {.arg checkpoint}, finished tasks would be kept."
     ), tasks = tasks, parent = reply, call = job$call)
   }
-  for (condition in reply$conditions) rlang::cnd_signal(condition)
+  for (condition in reply$conditions) relay(condition)
   if (!is.null(reply$error)) {
     if (inherits(reply$error, "cubreed_error")) reply$error$call <- rlang::error_call(job$call)
     stop(reply$error)
   }
   reply$value
+}
+
+relay <- function(condition) {
+  if (!inherits(condition, "rlang_message")) {
+    return(rlang::cnd_signal(condition))
+  }
+  # message() would not end its line.
+  own <- setdiff(class(condition), c("rlang_message", "message", "condition"))
+  rlang::inform(conditionMessage(condition), own)
 }
 
 # The back end to record for tasks that ran on these.

@@ -10,9 +10,14 @@ Estimates marker effects and genomic breeding values from genotypes and records,
 }
 \section{Devices and threads}{
 
-\code{device} is \code{"auto"}, \code{"cpu"} or \code{"cuda"}. \code{"auto"} takes the GPU if \code{\link[=cuda_info]{cuda_info()}} finds one with
-enough free memory, and otherwise the CPU; \code{"cuda"} never falls back. The first visible GPU is
-used: choose it with the environment variable \code{CUDA_VISIBLE_DEVICES}.
+\code{device} is \code{"auto"}, \code{"cpu"}, \code{"cuda"} for the first GPU, or a GPU by its number in
+\code{\link[=cuda_info]{cuda_info()}}, as in \code{"cuda:2"}. Only \code{"auto"} ever falls back to the CPU.
+
+\code{"auto"} estimates the job's time on each device from its size and \code{threads}. It takes the first
+GPU if that is the faster and has enough free memory. The estimate counts a second to start CUDA,
+and up to another for its libraries, unless this process has started them already. So the same
+small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
+name the device as well as the seed.
 
 \code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}}.
 Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
@@ -23,6 +28,24 @@ Three options are meant for testing. \code{cubreed.instruction_set} names the CP
 \code{"portable"} or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that
 matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
 \code{cubreed.batch} caps the traits or folds that are sampled together.
+}
+
+\section{Several machines}{
+
+Once a \code{\link[future:plan]{future::plan()}} other than \code{sequential} is set, its workers run the traits and chains of
+\code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the folds of \code{\link[=cross_validate]{cross_validate()}}, and the tiles of
+\code{\link[=write_grm]{write_grm()}}. Each worker gets the genotypes once, with an even share of the tasks. With the
+same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
+BLAS is used, give \code{threads} too. The option \code{cubreed.workers} caps the number of workers, and 0
+keeps all work in this process.
+
+A trait's chains are split only if there are at least two workers for each trait, and for GPUs
+only into groups of 16 or more. Workers on one host share out its GPUs and cores; a \code{threads}
+that is given is for each worker. This process needs no GPU. Progress is signalled through the
+progressr package. CUDA cannot be used in forked workers (\code{multicore}): use \code{multisession}.
+
+For Slurm, give future.batchtools the template
+\code{system.file("templates", "slurm.tmpl", package = "cubreed")}.
 }
 
 \section{Conditions}{
@@ -43,7 +66,8 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{dropped} \tab Individuals, markers or calls were left out (a message). \cr
    \code{map} \tab Markers have no chromosome or position. \cr
    \code{folds} \tab The folds of a cross-validation cannot be used. \cr
-   \code{checkpoint} \tab A checkpoint is damaged, or is of another fit. \cr
+   \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
+   \code{worker} \tab A worker has died, or cannot run cubreed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
    \code{infeasible} \tab No choice of parents meets the constraints. \cr

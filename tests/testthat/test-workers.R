@@ -79,7 +79,7 @@ local({
     withr::defer(future::plan(future::cluster, workers = cluster))
     future::plan(future::cluster, workers = watched)
     withr::local_options(future.globals.maxSize = 1000)
-    bystander <- charToRaw("in the formula's environment")
+    bystander <- charToRaw(toupper("in the formula's environment"))
     expect_sent_once <- function(code) {
       sent <<- list()
       force(code)
@@ -151,6 +151,7 @@ local({
   test_that("progress comes back through progressr, and R's generator is left alone", {
     skip_if_not_installed("progressr")
     withr::local_seed(1)
+    withr::local_options(progressr.enable = TRUE)
     fit <- fit_of(y ~ 1)
     before <- .Random.seed
     amounts <- function(code) {
