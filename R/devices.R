@@ -88,9 +88,9 @@ check_device <- function(device, call = caller_env()) {
   }
   info <- card_info(card_of(device))
   if (!info$available) {
-    which <- if (device == "cuda") "none can" else "that one cannot"
     abort_cubreed("device", c(
-      "{.code device = \"{device}\"} needs a GPU, and {which} be used.",
+      "{.code device = \"{device}\"} needs a GPU, and
+       {if (device == 'cuda') 'none can' else 'that one cannot'} be used.",
       x = "{info$reason}",
       i = if (!info$built) build_advice,
       i = "To run on the CPU, use {.code device = \"cpu\"} or {.code \"auto\"}."

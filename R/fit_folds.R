@@ -57,7 +57,8 @@ folds_subject <- function(refit, folds, seed) {
 }
 
 name_fold <- function(fold) {
-  paste0(fold$train$trait, ", fold ", fold$label, if (fold$round > 1) paste(" of round", fold$round))
+  round <- if (fold$round > 1) paste(" of round", fold$round)
+  paste0(fold$train$trait, ", fold ", fold$label, round)
 }
 
 share_folds <- function(refit, folds, job) {

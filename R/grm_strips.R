@@ -84,7 +84,9 @@ write_share_of_strips <- function(share, shared, job) {
     ))
     save_task(checkpoint, share$tasks[[k]], list(checksum = sum), job$call)
   }
-  with_engine_errors(stream_strips(shared$genotypes, shared$recipe, strips, finished, job), job$call)
+  with_engine_errors(call = job$call, {
+    stream_strips(shared$genotypes, shared$recipe, strips, finished, job)
+  })
   list()
 }
 

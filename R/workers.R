@@ -31,8 +31,11 @@ has_workers <- function(call) {
   # The environment can name a plan, which future then sets as it loads.
   may_have_plan <- isNamespaceLoaded("future") || !is.null(getOption("future.plan")) ||
     nzchar(Sys.getenv("R_FUTURE_PLAN"))
-  most_workers(call) > 0 && may_have_plan && requireNamespace("future", quietly = TRUE) &&
-    !inherits(future::plan(), "sequential")
+  # A forked child would talk over its parent's connections to the workers.
+  if (most_workers(call) == 0 || !may_have_plan || parallelly::isForkedChild()) {
+    return(FALSE)
+  }
+  requireNamespace("future", quietly = TRUE) && !inherits(future::plan(), "sequential")
 }
 
 # The `size` workers that a job can use, up to `most`. Those of a cluster last from one round of

@@ -14,7 +14,8 @@ local_plan <- function(..., envir = parent.frame()) {
 local_cluster <- function(size, envir = parent.frame()) {
   testthat::skip_if_not_installed("future")
   cluster <- parallelly::makeClusterPSOCK(size, rscript_libs = .libPaths())
-  withr::defer(envir = envir, for (k in seq_len(size)) try(parallel::stopCluster(cluster[k]), TRUE))
+  # A worker ends when its connection closes, and this works for a dead one too.
+  withr::defer(for (worker in cluster) close(worker$con), envir)
   local_plan(future::cluster, workers = cluster, envir = envir)
   cluster
 }

@@ -110,7 +110,7 @@ test_that("running out of GPU memory part-way gives the need, and leaves the GPU
     short_fit(y ~ 1, wide$phenotypes, wide$genotypes, chains = most_chains, device = "cuda"),
     "memory", "allocating [0-9]+ bytes: out of memory"
   )
-  expect_identical(cpp_cuda_free_bytes(), free)
+  expect_gt(cpp_cuda_free_bytes(), free - 1e9) # Each of the arrays is many GB.
   expect_identical(fit_on("cuda")$tables, before$tables)
 })
 

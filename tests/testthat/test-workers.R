@@ -64,6 +64,11 @@ local({
     expect_length(shares_of(on_one_machine(fit_of())), 0)
   })
 
+  test_that("a forked child leaves its parent's workers alone", {
+    skip_on_os("windows")
+    expect_identical(parallel::mccollect(parallel::mcparallel(shares_of(fit_of())))[[1]], list())
+  })
+
   test_that("genotypes reach each worker once, and nothing of the caller's does", {
     sent <- list()
     send <- utils::getS3method("sendData", "SOCKnode", envir = asNamespace("parallel"))
