@@ -82,6 +82,9 @@ work_shares <- function(pool, work, shares, label, keep = function(...) NULL, ag
     job$report <- progress_bar(if (job$progress) label)
     return(lapply(shares, work, pool$shared, job))
   }
+  # future.batchtools draws from R's generator, which would change the user's next `seed = NULL`.
+  state <- globalenv()$.Random.seed
+  if (!is.null(state)) on.exit(rlang::env_poke(globalenv(), ".Random.seed", state), add = TRUE)
   order <- new_order(pool, work, length(shares), again)
   if (job$progress && requireNamespace("progressr", quietly = TRUE)) {
     order$progressor <- progressr::progressor(100 * length(shares),

@@ -231,9 +231,12 @@ test_that("batch jobs give the results of one machine", {
   withr::local_envvar(R_LIBS = paste(.libPaths(), collapse = .Platform$path.sep))
   withr::local_options(future.cache.path = withr::local_tempdir(), future.wait.interval = 0.05)
   local_plan(future.batchtools::batchtools_local)
+  withr::local_seed(1)
+  before <- .Random.seed
   expect_identical(shares_of(fit <- fit_of()), list(c("y", "fat", "score")))
   expect_same_fit(fit, on_one_machine(fit_of()))
   expect_as_on_one_machine(grm_bytes())
+  expect_identical(.Random.seed, before)
 })
 
 test_that("the Slurm template asks for the resources that are given", {
