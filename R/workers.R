@@ -127,11 +127,15 @@ new_order <- function(pool, work, count, again) {
 # not R's, so future need not watch those.
 start_future <- function(fun, argument) {
   rlang::local_options(future.globals.maxSize = Inf)
-  tryCatch(error = identity, future::future(
-    quote(cubreed_fun(cubreed_argument)),
-    envir = globalenv(), substitute = FALSE, seed = NULL, packages = "cubreed",
-    globals = list(cubreed_fun = fun, cubreed_argument = argument)
-  ))
+  tryCatch(error = identity, {
+    future <- future::future(quote(cubreed_fun(cubreed_argument)),
+      envir = globalenv(), substitute = FALSE, lazy = TRUE, seed = NULL, packages = "cubreed",
+      globals = list(cubreed_fun = fun, cubreed_argument = argument)
+    )
+    # Recent versions of future send the globals again with each request to collect garbage.
+    future$gc <- FALSE
+    future::run(future)
+  })
 }
 
 # Each future's value, or the error that took its place. All are polled, so that every worker's

@@ -13,6 +13,7 @@ local_plan <- function(..., envir = parent.frame()) {
 # Workers on this machine, which become the plan until the calling test ends.
 local_cluster <- function(size, envir = parent.frame()) {
   testthat::skip_if_not_installed("future")
+  withr::local_options(parallelly.maxWorkers.localhost = c(Inf, Inf))
   cluster <- parallelly::makeClusterPSOCK(size, rscript_libs = .libPaths())
   # A worker ends when its connection closes, and this works for a dead one too.
   withr::defer(for (worker in cluster) close(worker$con), envir)

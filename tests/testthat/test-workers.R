@@ -83,7 +83,7 @@ local({
     }
     withr::defer(future::plan(future::cluster, workers = cluster))
     future::plan(future::cluster, workers = watched)
-    withr::local_options(future.globals.maxSize = 1000)
+    withr::local_options(future.globals.maxSize = 4000) # Less than the genotypes alone.
     bystander <- charToRaw(toupper("in the formula's environment"))
     expect_sent_once <- function(code) {
       sent <<- list()
