@@ -13,10 +13,10 @@ Rcpp::List cpp_cuda_report(int device) {
   std::vector<std::string> name;
   std::vector<std::string> capability;
   std::vector<double> memory;
-  for (const cubreed::CudaDevice& device : report.devices) {
-    name.push_back(device.name);
-    capability.push_back(device.capability);
-    memory.push_back(device.memory);
+  for (const cubreed::CudaDevice& card : report.devices) {
+    name.push_back(card.name);
+    capability.push_back(card.capability);
+    memory.push_back(card.memory);
   }
   return Rcpp::List::create(Named("built") = report.built,
                             Named("runtime") = report.runtime_version,

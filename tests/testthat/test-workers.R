@@ -213,6 +213,14 @@ test_that("the folds that were finished when a worker died are not fitted again"
   expect_identical(validation, validate(gblup))
 })
 
+test_that("the strips that were finished when a worker died are not made again", {
+  lost <- lose_worker(function(folder) grm_bytes(checkpoint = folder), "save_task", 2)
+  expect_identical(lost$tasks[[1]], "rows 129 to 160")
+  strips <- arguments_of("stream_strips", bytes <- lost$rerun())[[1]][[3]]
+  expect_identical(vapply(strips, `[[`, 0, "first"), c(160, 192))
+  expect_identical(bytes, grm_bytes())
+})
+
 test_that("multisession gives the results of one machine", {
   local_plan(future::multisession, workers = 2)
   expect_as_on_one_machine(fit_of(), expect_same_fit)
