@@ -33,7 +33,7 @@ command_table <- function() {
 }
 
 device_options <- list(
-  device = c("NAME", "auto (the default), cpu or cuda."),
+  device = c("NAME", "auto (the default), cpu, cuda, or a GPU by number as in cuda:2."),
   threads = c("N", "CPU threads. By default, all that are allowed."),
   quiet = c("", "Show only warnings and errors.")
 )
@@ -84,7 +84,7 @@ fit_options <- list(
   "burn-in" = c("N", "The iterations to discard."),
   thin = c("N", "Use every N-th iteration."),
   chains = c("N", "The number of chains. By default 4."),
-  checkpoint = c("FILE", "Save the chains here, and resume from here."),
+  checkpoint = c("FOLDER", "Save the chains here, and resume from here."),
   "checkpoint-seconds" = c("N", "The time between saves. By default 600."),
   seed = c("N", "The seed.")
 )

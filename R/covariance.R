@@ -69,7 +69,7 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   left <- as_table(x, vector = !is.null(y), call = call)
   other <- if (!is.null(y)) as_table(y, vector = TRUE, call = call)
   right <- other %||% left
-  check_same_rows(left, right, call)
+  check_equal_rows(left, right, call)
   labels <- list(left$names, right$names)
   request <- list(
     correlation = correlation, pairwise = use == "pairwise.complete.obs",
@@ -140,7 +140,7 @@ check_numeric_columns <- function(x, arg, call) {
   }
 }
 
-check_same_rows <- function(left, right, call) {
+check_equal_rows <- function(left, right, call) {
   if (left$rows != right$rows) {
     abort_cubreed("data", "{.arg x} has {counted(left$rows, 'row')}, and {.arg y} has
                            {big_number(right$rows)}: they must have the same.", call = call)

@@ -20,8 +20,9 @@
 #'
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
-#' [fit_bayes()] and [extend_fit()], the folds of [cross_validate()], and the tiles of
-#' [write_grm()]. Each worker gets the genotypes once, with an even share of the tasks. With the
+#' [fit_bayes()] and [extend_fit()], the traits of [fit_gblup()], the folds of [cross_validate()],
+#' and the tiles of [write_grm()].
+#' Each worker gets the genotypes once, with an even share of the tasks. With the
 #' same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 #' BLAS is used, give `threads` too. The option `cubreed.workers` caps the number of workers, and 0
 #' keeps all work in this process.

@@ -54,27 +54,18 @@
 fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights = NULL,
                       relationship = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
-  check_flag(progress)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  job <- new_job(device, threads, progress)
   started <- proc.time()[["elapsed"]]
-  source <- gblup_source(genotypes, relationship, threads)
+  source <- gblup_source(genotypes, relationship, job$threads)
   records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), source$ids)
-  call <- rlang::current_env()
-  models <- lapply(records, gblup_model, source, call)
-  largest <- models[[which.max(vapply(records, function(x) length(x$row), 0))]]
-  related <- max(vapply(models, function(model) length(model$related), 0))
-  seconds <- gblup_seconds(lengths(lapply(records, `[[`, "row")), source$genotypes, threads)
-  job <- list(
-    backend = choose_gblup_backend(device, largest$engine, related, seconds), threads = threads,
-    progress = progress, call = call
-  )
+  models <- lapply(records, gblup_model, source, job$call)
+  seconds <- gblup_seconds(lengths(lapply(records, `[[`, "row")), source$genotypes, job$threads)
+  job$device <- settle_device(device, seconds, "cusolver")
   report_dropped_records(records)
-  if (is.null(source$genotypes)) {
-    source$relationship <- without_negative_part(source$relationship, gblup_job(job), call)
-  }
-
-  parts <- Map(gblup_part, records, models, MoreArgs = list(source = source, job = job))
+  done <- share_gblup_traits(records, models, source, job)
+  parts <- unlist(lapply(done, `[[`, "parts"), recursive = FALSE)
+  job$backend <- common_backend(vapply(done, `[[`, "", "backend"))
+  source$relationship <- done[[1]]$corrected %||% source$relationship
   training <- c(source[names(source) != "ids"], list(
     call = match.call(), records = records, systems = lapply(parts, `[[`, "system")
   ))
@@ -83,6 +74,38 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   fit <- new_fit("cubreed_gblup", formula, parts, job[c("threads", "backend")], training, timing)
   for (trait in names(parts)) report_reml(parts[[trait]]$reml, if (length(parts) > 1) trait)
   fit
+}
+
+# Each trait is a task (R/workers.R).
+share_gblup_traits <- function(records, models, source, job) {
+  pool <- open_pool(job, source, length(records))
+  shares <- lapply(deal_tasks(rep(1, length(records)), pool$size), function(own) {
+    list(
+      names = names(records)[own], records = records[own], models = models[own],
+      is_first = own[[1]] == 1
+    )
+  })
+  work_shares(pool, fit_gblup_share, shares, if (!job$is_local) "Traits")
+}
+
+# The `parts` and their `backend`. The first share also has the relationships, if they had to be
+# `corrected`.
+fit_gblup_share <- function(share, source, job) {
+  models <- share$models
+  largest <- models[[which.max(vapply(share$records, function(x) length(x$row), 0))]]
+  related <- max(vapply(models, function(model) length(model$related), 0))
+  job$backend <- choose_gblup_backend(job$device, largest$engine, related, call = job$call)
+  job$progress <- isTRUE(job$progress)
+  given <- source$relationship
+  if (is.null(source$genotypes)) {
+    tell_once <- if (share$is_first) identity else suppressMessages
+    source$relationship <- tell_once(without_negative_part(given, gblup_job(job), job$call))
+  }
+  list(
+    parts = Map(gblup_part, share$records, models, MoreArgs = list(source = source, job = job)),
+    backend = job$backend,
+    corrected = if (share$is_first && !identical(given, source$relationship)) source$relationship
+  )
 }
 
 # A record_model() whose engine knows each record's row among the `related` individuals.

@@ -33,8 +33,9 @@ matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU
 \section{Several machines}{
 
 Once a \code{\link[future:plan]{future::plan()}} other than \code{sequential} is set, its workers run the traits and chains of
-\code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the folds of \code{\link[=cross_validate]{cross_validate()}}, and the tiles of
-\code{\link[=write_grm]{write_grm()}}. Each worker gets the genotypes once, with an even share of the tasks. With the
+\code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the traits of \code{\link[=fit_gblup]{fit_gblup()}}, the folds of \code{\link[=cross_validate]{cross_validate()}},
+and the tiles of \code{\link[=write_grm]{write_grm()}}.
+Each worker gets the genotypes once, with an even share of the tasks. With the
 same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 BLAS is used, give \code{threads} too. The option \code{cubreed.workers} caps the number of workers, and 0
 keeps all work in this process.

@@ -35,13 +35,11 @@ class StripSink final : public Sink {
     }
   }
 
-  /// Whether the tile that is being made is in a strip.
-  bool is_wanted() const {
-    return strip_ < job_.strips.size() && column_ >= job_.strips[strip_].columns.first;
+  bool wants(const Tile& tile) const override {
+    return strip_ < job_.strips.size() && tile.columns.first >= job_.strips[strip_].columns.first;
   }
 
   void begin(const Tile& tile) override {
-    if (!is_wanted()) return;
     tile_ = tile;
     cells_.resize(tile.rows.size() * tile.columns.size());
     if (file_.is_open()) return;
@@ -59,12 +57,7 @@ class StripSink final : public Sink {
   }
 
   void end(const Tile& tile) override {
-    if (is_wanted()) store(tile, job_.strips[strip_].columns);
-    if (tile.is_diagonal()) column_ = tile.columns.last;
-  }
-
- private:
-  void store(const Tile& tile, Range strip) {
+    const Range strip = job_.strips[strip_].columns;
     for (Index k = 0; k < tile.columns.size(); ++k) {
       const Index column = tile.columns.first + k;
       const Index count = std::min(tile.rows.last, column + 1) - tile.rows.first;
@@ -80,70 +73,14 @@ class StripSink final : public Sink {
     job_.progress(static_cast<double>(done_) / static_cast<double>(total_));
   }
 
+ private:
   const StripJob& job_;
   std::size_t strip_ = 0;  // The first that is not finished.
-  Index column_ = 0;       // The first of the tile that is being made.
   Index done_ = 0;         // Cells.
   Index total_ = 0;
   std::ofstream file_;
   Tile tile_;
   std::vector<float> cells_;  // Of the tile.
-};
-
-/// Passes work on to an engine and its algebra, but for that on tiles which the sink does not want.
-class StripEngine final : public ProductEngine, private Algebra {
- public:
-  StripEngine(ProductEngine& engine, const StripSink& sink)
-      : engine_(engine), algebra_(engine.algebra()), sink_(sink) {}
-
-  Algebra& algebra() override { return *this; }
-  Tiling tiling() const override { return engine_.tiling(); }
-  std::vector<SegmentSums> sum_segments(const Table& table,
-                                        const std::vector<double>& pivot) override {
-    return engine_.sum_segments(table, pivot);
-  }
-  void stage(const CentredTable& from, Form form, Range items, Range depth, Matrix to) override {
-    if (sink_.is_wanted()) engine_.stage(from, form, items, depth, to);
-  }
-  void stage(const CodedGenotypes& from, Range items, Range depth, Matrix to) override {
-    if (sink_.is_wanted()) engine_.stage(from, items, depth, to);
-  }
-  void multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix to) override {
-    if (sink_.is_wanted()) engine_.multiply_calls(calls, tile, to);
-  }
-  void deliver(const std::vector<Block>& blocks, int planes, const BlockConsumer& to) override {
-    if (sink_.is_wanted()) engine_.deliver(blocks, planes, to);
-  }
-
- private:
-  void multiply(Operand left, Operand right, Blend blend, Matrix to) override {
-    if (sink_.is_wanted()) algebra_.multiply(left, right, blend, to);
-  }
-  void multiply_self(Operand left, Blend blend, Matrix to) override {
-    if (sink_.is_wanted()) algebra_.multiply_self(left, blend, to);
-  }
-  void run(const Mirror& step) override {
-    if (sink_.is_wanted()) algebra_.run(step);
-  }
-  void run(const FillCovariance& step) override { algebra_.run(step); }
-  void run(const TraceColumns& step) override { algebra_.run(step); }
-  void run(const SquareColumns& step) override { algebra_.run(step); }
-  Matrix allocate(Index rows, Index columns) override { return algebra_.allocate(rows, columns); }
-  const int* upload(const std::vector<int>& values) override { return algebra_.upload(values); }
-  Matrix adopt(Matrix host) override { return algebra_.adopt(host); }
-  void fill(Matrix to, const ColumnReader& read) override { algebra_.fill(to, read); }
-  std::vector<double> download(Matrix from) override { return algebra_.download(from); }
-  bool factorise(Matrix symmetric) override { return algebra_.factorise(symmetric); }
-  void invert(Matrix factor) override { algebra_.invert(factor); }
-  void solve_left(Operand triangle, Matrix b) override { algebra_.solve_left(triangle, b); }
-  void solve_right(Matrix triangle, Matrix b) override { algebra_.solve_right(triangle, b); }
-  std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override {
-    return algebra_.largest_eigenvalues(symmetric, count);
-  }
-
-  ProductEngine& engine_;
-  Algebra& algebra_;
-  const StripSink& sink_;
 };
 
 }  // namespace
@@ -155,8 +92,7 @@ void write_strips(const GenotypeView& genotypes, const RelationshipRule& rule, c
       throw std::logic_error("A strip of the matrix starts inside a tile.");
   }
   StripSink sink(job);
-  StripEngine sparing(engine, sink);
-  Multiplier multiplier(sparing, sink, [](double) {});
+  Multiplier multiplier(engine, sink, [](double) {});
   compute_relationships(genotypes, genotypes, rule, multiplier, team);
 }
 

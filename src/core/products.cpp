@@ -127,6 +127,7 @@ void Multiplier::run(const Layout& layout, const PlaneMaker& make, const BlockCo
   const std::vector<Tile> tiles = cut(layout.whole, layout.side);
   double done = 0;
   for (const Tile& tile : tiles) {
+    if (!sink_.wants(tile)) continue;
     const Block whole{tile, sums, plane_stride};
     for (int plane = 0; plane < layout.planes; ++plane) make(tile, plane, whole.plane(plane));
     std::vector<Block> blocks;

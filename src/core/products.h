@@ -15,6 +15,8 @@ class Sink {
   virtual ~Sink() = default;
   /// Takes the first plane. Any thread may call it. A diagonal block is whole.
   virtual void write(const Block& block) = 0;
+  /// A tile that is not wanted is not made.
+  virtual bool wants(const Tile& /*tile*/) const { return true; }
   virtual void begin(const Tile& /*tile*/) {}
   virtual void end(const Tile& /*tile*/) {}
 };

@@ -60,6 +60,7 @@ test_that("small jobs of every kind leave CUDA alone", {
   predict_crosses(fit, herd$genotypes)
   window_variances(fit, markers = 10)
   principal_components(relationship)
+  covariance(relationship)
   write_grm(herd$genotypes, file.path(withr::local_tempdir(), "herd"))
   select_parents(breeding_values(gblup), relationship, 5, delta_f = 0.2)
   results <- list(

@@ -116,6 +116,8 @@ local({
     fit <- fit_of(cbind(fat, sick) ~ age)
     expect_as_on_one_machine(validate(fit, repeats = 2))
     expect_as_on_one_machine(validate(gblup))
+    expect_identical(shares_of(again <- update(gblup)), list("y", "fat"))
+    expect_same_fit(again, gblup)
     related <- fit_gblup(y ~ 1, herd$phenotypes, relationship = grm(herd$genotypes), device = "cpu")
     expect_as_on_one_machine(validate(related))
     expect_as_on_one_machine(grm_bytes())
