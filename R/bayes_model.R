@@ -69,6 +69,11 @@ bayes_model <- function(records, priors, layout, threads, label = records$trait,
   c(model, list(priors = priors, sets = sets, classes = levels(records$class)))
 }
 
+# See src/core/leap_steps.h.
+makes_leaps <- function(model) {
+  any(vapply(model$engine$marker_priors, function(prior) length(prior$shares) == 0, TRUE))
+}
+
 engine_marker_prior <- function(prior, markers, scale) {
   list(
     variance = prior$genetic_variance / sum(markers$variance) / scale^2, df = prior$df,
@@ -116,7 +121,7 @@ task_bytes <- function(model, layout, settings) {
   records <- length(engine$response)
   kept <- (settings$longest - settings$burn_in) %/% settings$thin
   levels <- sum(vapply(engine$terms, `[[`, 0, "levels"))
-  tallies <- 40 * chains * (sum(dim(layout$loci)) + levels)
+  tallies <- (40 + 16 * makes_leaps(model)) * chains * (sum(dim(layout$loci)) + levels)
   traces <- 8 * chains * (kept * (8 + length(engine$terms)) + 100 * min(kept, stored_draws))
   included <- 1 - mean(vapply(engine$marker_priors, function(x) c(x$shares, 0)[[1]], 0))
   draws <- if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0

@@ -83,7 +83,7 @@ run_chains <- function(models, runs, layout, settings, job) {
       runs[[k]] <- review$run
       diagnostics[k] <- list(review$diagnostics)
     }
-    batch <- next_batch(runs, settings$batch)
+    batch <- next_batch(runs, models, settings$batch)
     if (length(batch) == 0) break
     elsewhere <- sum(of_runs("done")[-batch])
     total <- sum(of_runs("iterations"))
@@ -107,9 +107,11 @@ review_run <- function(run, model, layout, settings) {
   list(run = lengthen_run(run, longer, settings))
 }
 
-# The first unfinished run, and others that are in step with it. Batches are of even size.
-next_batch <- function(runs, most) {
+# The first unfinished run, and others that are in step with it and make the same passes. Batches
+# are of even size.
+next_batch <- function(runs, models, most) {
   steps <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
+  steps <- rbind(steps, vapply(models, makes_leaps, TRUE))
   first <- which(steps[1, ] < steps[2, ])[1]
   alike <- which(colSums(steps != steps[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))

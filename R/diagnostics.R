@@ -61,17 +61,19 @@ warn_unconverged <- function(fit) {
   if (length(problems) == 0) {
     return(invisible())
   }
-  enough <- max(vapply(fit$traits[names(problems)], suggest_iterations, 0))
   warn_cubreed("convergence", c(
     if (length(fit$traits) > 1) "{.field {some(names(problems))}} need{?s/} longer chains.",
     "{problems[[1]]}",
     i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: go on with
-         {.code extend_fit(fit, iterations = {format(enough, scientific = FALSE)})} or more."
+         {.code extend_fit(fit, iterations = {suggest_iterations(fit$traits[names(problems)])})} or
+         more."
   ))
 }
 
 # Enough for twice the least effective sample size, if that grows in step with the iterations.
-suggest_iterations <- function(trait) {
-  ess <- min(trait$diagnostics$ess, lowest_ess)
-  max(1000, signif(trait$iterations * 2 * lowest_ess / ess, 1))
+suggest_iterations <- function(traits) {
+  wanted <- vapply(traits, function(trait) {
+    trait$iterations * 2 * lowest_ess / min(trait$diagnostics$ess, lowest_ess)
+  }, 0)
+  format(max(1000, signif(wanted, 1)), scientific = FALSE)
 }

@@ -57,28 +57,32 @@ class Recorder {
 
   void keep() {
     engine_.keep(++kept_);
-    if (kept_ % plan_.draw_stride == 0) store_draws();
+    for (int task = 0; task < tasks_ && kept_ % plan_.draw_stride == 0; ++task) {
+      unstored_.push_back(engine_.effects(task));
+    }
     if (kept_ % kRecentDraws == 0) fetch_traces();
   }
 
+  /// It is apart from keep(), so that a GPU can be given its next iteration first.
+  void store_draws() {
+    const PanelSource& panel = batch_.panel;
+    for (std::size_t task = 0; task < unstored_.size(); ++task) {
+      for (int chain = 0; chain < batch_.chains; ++chain) {
+        outputs_[task].draws.push_back(compress_draw(
+            &unstored_[task][chain * panel.padded_markers()], panel.genotypes.markers));
+      }
+    }
+    unstored_.clear();
+  }
+
   std::vector<TaskOutput> finish() {
+    store_draws();
     fetch_traces();
     for (int task = 0; task < tasks_; ++task) outputs_[task].chains = engine_.save(task);
     return std::move(outputs_);
   }
 
  private:
-  void store_draws() {
-    const PanelSource& panel = batch_.panel;
-    for (int task = 0; task < tasks_; ++task) {
-      const std::vector<float> effects = engine_.effects(task);
-      for (int chain = 0; chain < batch_.chains; ++chain) {
-        outputs_[task].draws.push_back(
-            compress_draw(&effects[chain * panel.padded_markers()], panel.genotypes.markers));
-      }
-    }
-  }
-
   void fetch_traces() {
     const auto traced = static_cast<Index>(batch_.traced_slots.size());
     for (int task = 0; task < tasks_; ++task) {
@@ -103,6 +107,7 @@ class Recorder {
   int tasks_;
   int kept_;
   int fetched_;
+  std::vector<std::vector<float>> unstored_;  // The effects of each task, or of none.
   std::vector<TaskOutput> outputs_;
 };
 
@@ -124,6 +129,7 @@ BayesResult run_chains(const Backend& backend, const BayesBatch& batch,
   int done = plan.done;
   while (done < plan.iterations) {
     engine->iterate();
+    recorder.store_draws();
     if (++done % kRebuildInterval == 0) engine->rebuild_values();
     if (plan.kept_by(done) > plan.kept_by(done - 1)) recorder.keep();
     if (!pacer.is_due() && done != plan.burn_in && done != plan.iterations) continue;

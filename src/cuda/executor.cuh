@@ -156,7 +156,8 @@ class Executor {
     check(cudaGetLastError(), "launching a kernel");
   }
 
-  /// Where the card can, the kernel starts while the one before it still runs: see await_previous().
+  /// Where the card can, the kernel starts while the one before it still runs: see
+  /// await_previous().
   template <class... Parameters, class... Arguments>
   void launch_early(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
     if (rehearsing_) return;
@@ -179,7 +180,8 @@ class Executor {
     const Index partials = parts > 1 ? shape.segments * parts : 0;
     if (chains * partials > partial_.stride) partial_ = allocate<double>(1, chains * partials);
     const SumPlan plan{shape.segments, parts, partial_.data};
-    launch_early(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan, step);
+    launch_early(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan,
+                 step);
     if (parts == 1) return;
     launch_early(sum_finish_kernel<Step>, threads(shape.segments * kWarp, chains), plan, step);
   }
@@ -203,7 +205,7 @@ class Executor {
       check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
       code_version_ = attributes.ptxVersion;
     }
-    return CUDART_VERSION >= 12030 && code_version_ >= 90 && !getenv("NO_PDL");
+    return CUDART_VERSION >= 12030 && code_version_ >= 90;
   }
 
   static LaunchShape threads(Index count, int chains) {

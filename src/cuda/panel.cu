@@ -55,10 +55,11 @@ __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lis
 }
 
 template <class Coding>
-__global__ void __launch_bounds__(kTile) apply_kernel(Codes codes, MoveLists lists, int block,
-                                                      PerChain<double> values,
-                                                      ResidualOutput output) {
-  // The next block's kernels can then get ready during this one's scan.
+__global__ void __launch_bounds__(kTile)
+    apply_kernel(Codes codes, MoveLists lists, int block, PerChain<double> values,
+                 ResidualOutput output) {
+  // The next block's kernels can then get ready during this one's scan. The first block's must
+  // wait for the loci.
   if (block >= 0) let_next_start();
   await_previous();
   const int chain = blockIdx.y;
@@ -79,9 +80,8 @@ __global__ void __launch_bounds__(kTile) apply_kernel(Codes codes, MoveLists lis
 }
 
 template <class Coding>
-__global__ void __launch_bounds__(kTile)
-    score_kernel(Codes codes, MoveLists lists, int blocks, Index first_tile,
-                 PerChain<double> values) {
+__global__ void __launch_bounds__(kTile) score_kernel(Codes codes, MoveLists lists, int blocks,
+                                                      Index first_tile, PerChain<double> values) {
   const Index tile = first_tile + blockIdx.x;
   double value = 0;
   for (int block = 0; block < blocks; ++block) {
@@ -113,9 +113,7 @@ __global__ void __launch_bounds__(kSquareWarps* kWarp)
   if (threadIdx.x == 0) sums[blockIdx.x] = total;
 }
 
-LaunchShape tiles(Index slots, int chains) {
-  return {dim3(slots / kTile, chains), dim3(kTile)};
-}
+LaunchShape tiles(Index slots, int chains) { return {dim3(slots / kTile, chains), dim3(kTile)}; }
 
 }  // namespace
 
@@ -158,8 +156,8 @@ void Panel::pack(const PanelSource& source, std::uint32_t* words) {
 void Panel::apply_moves(const Effects& effects, int block, Index slots,
                         const ResidualOutput& output) {
   with_coding(shape_, [&](auto coding) {
-    executor_.launch_early(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_, lists_,
-                     block, effects.value, output);
+    executor_.launch_early(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_,
+                           lists_, block, effects.value, output);
   });
 }
 

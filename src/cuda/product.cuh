@@ -42,7 +42,9 @@ __device__ inline int residual_exponent(unsigned peak, int codes_per_allele) {
   return (codes_per_allele == 1 ? 30 : 20) - (biased - 126);
 }
 
-__device__ inline float power_of_two(int exponent) { return __int_as_float((exponent + 127) << 23); }
+__device__ inline float power_of_two(int exponent) {
+  return __int_as_float((exponent + 127) << 23);
+}
 
 __device__ inline float residual_scale(unsigned peak, int codes_per_allele) {
   return power_of_two(residual_exponent(peak, codes_per_allele));
@@ -195,7 +197,8 @@ __global__ void __launch_bounds__(kProductThreads)
   load_residuals(blockIdx.y);
   float scale[Pairs];
   for (int pair = 0; pair < Pairs; ++pair) {
-    scale[pair] = residual_scale(job.of_residuals[min(staged_chain(pair), job.chains - 1)]->peak, 1);
+    scale[pair] =
+        residual_scale(job.of_residuals[min(staged_chain(pair), job.chains - 1)]->peak, 1);
   }
   CallSums<Pairs> sums{};
   long long all[Pairs] = {};
@@ -241,8 +244,8 @@ __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(Produ
     }
     total += part;
   }
-  total = warp_sum(total) *
-          residual_scale(job.of_residuals[chain]->peak, job.codes.codes_per_allele);
+  total =
+      warp_sum(total) * residual_scale(job.of_residuals[chain]->peak, job.codes.codes_per_allele);
   if (lane == 0) atomicAdd(&job.sums[chain][marker].by_code, __double2ll_rn(total));
 }
 

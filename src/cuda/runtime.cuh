@@ -71,10 +71,6 @@ struct LaunchShape {
   std::size_t shared_bytes = 0;
 };
 
-#ifdef SCAN_CLOCKS
-__device__ long long timeline[4096];
-__device__ unsigned timeline_at;
-#endif
 /// Lets the next kernel start, if Executor::launch_early() launched it.
 __device__ inline void let_next_start() {
 #if __CUDA_ARCH__ >= 900
@@ -89,13 +85,6 @@ __device__ inline void await_previous() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   let_next_start();
-#ifdef SCAN_CLOCKS
-  if (threadIdx.x + blockIdx.x + blockIdx.y + blockIdx.z == 0) {
-    long long t;
-    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
-    timeline[atomicAdd(&timeline_at, 1) % 4096] = t;
-  }
-#endif
 }
 
 template <class T>

@@ -10,10 +10,6 @@
 // of X'WX in shared memory, while the later ones follow its steps. Loci are numbered in the order
 // of the pass.
 namespace cubreed::cuda {
-#ifndef LU
-#define LU 3
-#endif
-constexpr int LEAD_UNROLL = LU;
 
 /// A quad of the leading warp that has a locus in the model, or the end of that warp's turn.
 struct alignas(16) Step {
@@ -32,10 +28,11 @@ struct alignas(16) Step {
   __device__ Content await() const {
     ready.wait();
     Content read;
-    asm volatile("ld.volatile.shared.v4.f32 {%0,%1,%2,%3}, [%5]; ld.volatile.shared.b32 %4, [%5+16];"
-                 : "=f"(read.effects.x), "=f"(read.effects.y), "=f"(read.effects.z),
-                   "=f"(read.effects.w), "=r"(read.key)
-                 : "r"(shared_address(this)));
+    asm volatile(
+        "ld.volatile.shared.v4.f32 {%0,%1,%2,%3}, [%5]; ld.volatile.shared.b32 %4, [%5+16];"
+        : "=f"(read.effects.x), "=f"(read.effects.y), "=f"(read.effects.z), "=f"(read.effects.w),
+          "=r"(read.key)
+        : "r"(shared_address(this)));
     return read;
   }
 };
@@ -104,7 +101,7 @@ class Quad {
   __device__ void lead(const DiagonalTile& tile, Step* step) {
     const auto* cells = reinterpret_cast<const char*>(tile.row[0] + lane());
     bool is_later = true;
-#pragma unroll LEAD_UNROLL
+#pragma unroll 3
     for (int done = 0; done <= kWarp; ++done, ++step) {
       decide();
       const int key = warp_min((least_margin() & (is_later ? INT_MIN : 0)) | key_);
@@ -149,6 +146,7 @@ class Quad {
       boards[warp].has_count.raise();
       if (warp == kScanWarps - 1) job_.lists.count[chain()][block_] = count;
     }
+    // Adding zero turns a negative zero into a plain one.
     for (int k = 0; k < 4; ++k) job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] + 0.0F;
     if (!job_.state.turn.data) return;
     for (int k = 0; k < 4; ++k) job_.state.turn[chain()][marker(k)].rhs = at_turn_[k];
@@ -229,13 +227,6 @@ class Quad {
   float fresh_[4];
 };
 
-#ifdef SCAN_CLOCKS
-__device__ long long scan_clocks[64][8][8];
-#define TICK(k) tick[k] = clock()
-#else
-#define TICK(k)
-#endif
-
 /// A thread block for each chain. Where there is no room for every warp's tile, a later warp takes
 /// the place of one that has finished.
 template <bool Backward>
@@ -243,10 +234,6 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     scan_kernel(const __grid_constant__ ScanJob job, int block, int stage) {
   extern __shared__ DiagonalTile tiles[];
   __shared__ WarpBoard boards[kScanWarps];
-#ifdef SCAN_CLOCKS
-  unsigned tick[7];
-#endif
-  TICK(0);
   const int lane = threadIdx.x % kWarp;
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);  // Thus known to be uniform.
   WarpBoard& board = boards[warp];
@@ -262,10 +249,8 @@ __global__ void __launch_bounds__(kScanThreads, 1)
       job.grams.tiles[Backward][job.grams.of_chain[blockIdx.x]][block * kScanWarps + warp];
   if (warp < job.tiles_held) board.has_tile.raise_after_copy(tile, source);
   __syncthreads();
-  TICK(1);
   if (warp == 0) board.has_tile.wait();
   await_previous();
-  TICK(2);
   quad.take_products(stage);
   const auto take_over_tile = [&] {
     boards[warp - job.tiles_held].has_count.wait();
@@ -281,15 +266,8 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     take_over_tile();
     board.has_tile.wait();
   }
-  TICK(3);
-  TICK(4);
   quad.lead(tile, board.steps);
-  TICK(5);
   quad.store(boards, warp);
-  TICK(6);
-#ifdef SCAN_CLOCKS
-  if (lane == 0 && blockIdx.x == 0 && stage < 64) for (int k = 0; k < 7; ++k) scan_clocks[stage][warp][k] = tick[k];
-#endif
 }
 
 }  // namespace cubreed::cuda

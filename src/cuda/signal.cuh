@@ -42,7 +42,6 @@ class Signal {
         : "memory");
   }
 
-
  private:
 #else
   __device__ void clear() { state_ = 0; }

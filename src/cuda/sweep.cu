@@ -8,24 +8,20 @@
 namespace cubreed::cuda {
 namespace {
 
-/// Lets the scan hold as many diagonal tiles as the card's shared memory has room for.
+/// Lets the scan hold several diagonal tiles, within the card's shared memory.
 int reserve_tiles(const Executor& executor) {
   cudaFuncAttributes scan{};
   check(cudaFuncGetAttributes(&scan, scan_kernel<false>), "loading the scan");
   const std::size_t room =
       executor.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - scan.sharedSizeBytes;
-  const int tiles = std::min<int>(kScanWarps, room / sizeof(DiagonalTile));
-  if (getenv("CARVE")) for (const void* k : {
-#ifdef SCAN_CLOCKS
-(const void*)apply_kernel<Calls>,
-#endif
-(const void*)multiply_calls_kernel<1>, (const void*)multiply_calls_kernel<2>}) cudaFuncSetAttribute(k, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
+  constexpr int kEnough = 4;  // More would only delay a scan that could not start early.
+  const int tiles = std::min<int>(kEnough, room / sizeof(DiagonalTile));
   for (const auto kernel : {scan_kernel<false>, scan_kernel<true>}) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                tiles * sizeof(DiagonalTile)),
           "reserving shared memory");
   }
-  return getenv("TILES") ? atoi(getenv("TILES")) : 4;
+  return tiles;
 }
 
 }  // namespace
@@ -45,8 +41,9 @@ Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state,
 }
 
 double Sweep::bytes(const SweepSize& size) {
-  const Index by_marker = size.grams * (kBlock * sizeof(float) + 2 * sizeof(DiagonalTile) / kWarpLoci) +
-                          size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(MarkerSums));
+  const Index by_marker =
+      size.grams * (kBlock * sizeof(float) + 2 * sizeof(DiagonalTile) / kWarpLoci) +
+      size.chains * (sizeof(Locus) + sizeof(Move) + sizeof(MarkerSums));
   return static_cast<double>(size.shape.markers * by_marker +
                              size.chains * size.shape.individuals * sizeof(float));
 }
@@ -94,8 +91,9 @@ void Sweep::run(Pass pass) {
   const Effects& genetics = state_.genetics;
   const Codes& codes = panel_.codes();
   const bool backward = pass == Pass::kBackward;
-  ScanJob job{state_, grams_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
-              tiles_held_};
+  ScanJob job{
+      state_,     grams_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
+      tiles_held_};
   if (pass == Pass::kPlain) job.state.turn = {};
   const auto residuals_at = [this](int stage) {
     return PerChain<ResidualSums>{of_residuals_.data + stage, of_residuals_.stride};
@@ -110,8 +108,9 @@ void Sweep::run(Pass pass) {
   update(-1, 0);
   for (int stage = 0; stage < panel_.blocks(); ++stage) {
     const int block = backward ? panel_.blocks() - 1 - stage : stage;
-    multiply(executor_, {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile),
-                         chains_, genetics.centre, residual_, residuals_at(stage), sums_, grams_, backward});
+    multiply(executor_,
+             {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile), chains_,
+              genetics.centre, residual_, residuals_at(stage), sums_, grams_, backward});
     executor_.launch_early(backward ? scan_kernel<true> : scan_kernel<false>,
                            {dim3(chains_), dim3(kScanThreads), tiles_held_ * sizeof(DiagonalTile)},
                            job, block, stage);
