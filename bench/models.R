@@ -1,17 +1,18 @@
-# Times every model beside BayesC, and beside BGLR where that has it. It needs 20 GB for BGLR.
-#   Rscript bench/models.R [individuals] [markers]
+# Times every model beside BayesC, and beside BGLR where that has it. BGLR needs 22 GB, and twice
+# that with dominance.
+#   Rscript bench/models.R [pattern of the cases to run]
 
 source("bench/sampler_tools.R")
 
-rows <- do.call(rbind, lapply(names(models), function(name) {
-  rbind(
-    if (has_gpu) in_fresh_process(time_cubreed, name, 300, "cuda", cores),
-    in_fresh_process(time_cubreed, name, 60, "cpu", 2),
-    if (!is.null(models[[name]]$bglr)) in_fresh_process(time_bglr, name, 10, burn_in = 10)
-  )
-}))
-plain <- rows[rows$model == "BayesC", ]
+cases <- list()
+for (model in names(models)) {
+  cases[[paste(model, "on the GPU")]] <- sampler_case("cuda", 1000, model = model)
+  cases[[paste(model, "on the CPU")]] <- sampler_case("cpu", 100, model = model, threads = 2)
+  if (!is.null(models[[model]]$bglr)) {
+    cases[[paste(model, "in BGLR")]] <- sampler_case("bglr", 10, model = model, warm_up = 10)
+  }
+}
+rows <- time_cases(cases)
+plain <- rows[startsWith(rows$case, "BayesC"), ]
 rows$over_bayes_c <- rows$ms / plain$ms[match(rows$sampler, plain$sampler)]
-
-cat(sprintf("%.0f individuals by %.0f markers\n", size[[1]], size[[2]]))
-report(rows[names(rows) != "accuracy"])
+report(rows)

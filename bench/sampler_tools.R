@@ -1,9 +1,6 @@
 # Times whole iterations of one model, in cubreed or in BGLR. docs/performance.md has the method.
 
 source("bench/tools.R")
-size <- as.numeric(c(commandArgs(TRUE), NA, NA)[1:2])
-size[is.na(size)] <- c(10000, 50000)[is.na(size)]
-warm_up <- 200
 
 # `bglr` is that program's name for the prior. All but the dense ones have a twentieth of loci in.
 models <- list(
@@ -16,37 +13,75 @@ models <- list(
   "ridge" = list(prior = cubreed::bayes_ridge(), bglr = "BRR")
 )
 
+# `device` may be "bglr". The `timed` iterations follow those that `warm_up`.
+sampler_case <- function(device, timed, ...) {
+  utils::modifyList(list(
+    device = device, timed = timed, warm_up = 200, model = "BayesC", individuals = 10000,
+    markers = 50000, threads = if (device == "bglr") 1 else cores, chains = 1, traits = 1, folds = 0
+  ), list(...))
+}
+
 # Each contender simulates the same data for itself.
-simulate <- function(model) {
-  herd <- cubreed::simulate_population(size[[1]], size[[2]],
-    qtl = min(1000, size[[2]]), h2 = 0.5, seed = 1, missing_rate = 0.01
+simulate <- function(case) {
+  herd <- cubreed::simulate_population(case$individuals, case$markers,
+    qtl = 1000, h2 = 0.5, seed = 1, missing_rate = 0.01
   )
-  if (!is.null(model$cuts)) {
-    herd$phenotypes$y <- ordered(findInterval(herd$phenotypes$y, model$cuts))
-  }
+  cuts <- models[[case$model]]$cuts
+  if (!is.null(cuts)) herd$phenotypes$y <- ordered(findInterval(herd$phenotypes$y, cuts))
   herd
 }
 
-time_cubreed <- function(name, timed, device, threads, chains = 1) {
-  model <- models[[name]]
-  herd <- simulate(model)
-  whole <- system.time(fit <- suppressWarnings(cubreed::fit_bayes(
-    y ~ 1, herd$phenotypes, herd$genotypes,
-    prior = model$prior, dominance = if (isTRUE(model$dominance)) model$prior,
-    iterations = warm_up + timed, burn_in = warm_up, chains = chains, seed = 1, device = device,
-    threads = threads, progress = FALSE
-  )))
+# Each further trait lacks its own tenth of the records, so that it needs an X'WX of its own.
+with_traits <- function(data, traits) {
+  set.seed(1)
+  for (trait in traits[-1]) {
+    y <- data$true_value + stats::rnorm(nrow(data), sd = sqrt(0.5))
+    data[[trait]] <- replace(y, sample(nrow(data), nrow(data) / 10), NA)
+  }
+  data
+}
+
+# The `result` of a fit or a cross-validation, with the seconds of its `whole` and of its stages.
+with_timing <- function(code) {
+  stages <- 0
+  add <- function() stages <<- stages + returnValue()$timing
+  package <- asNamespace("cubreed")
+  suppressMessages(trace("run_batch", exit = as.call(list(add)), where = package, print = FALSE))
+  on.exit(suppressMessages(untrace("run_batch", where = package)))
+  whole <- system.time(result <- suppressWarnings(suppressMessages(code)))[["elapsed"]]
+  c(list(result = result, whole = whole), stages)
+}
+
+time_cubreed <- function(case) {
+  model <- models[[case$model]]
+  herd <- simulate(case)
+  traits <- make.unique(rep("y", case$traits))
+  data <- with_traits(herd$phenotypes, traits)
+  run <- function(f, ..., timed = case$timed, warm_up = case$warm_up) {
+    with_timing(f(...,
+      iterations = warm_up + timed, burn_in = warm_up, chains = case$chains, seed = 1,
+      device = case$device, threads = case$threads, progress = FALSE
+    ))
+  }
+  fit_for <- function(...) {
+    run(cubreed::fit_bayes, stats::reformulate("1", sprintf("cbind(%s)", toString(traits))), data,
+      herd$genotypes,
+      prior = model$prior, dominance = if (isTRUE(model$dominance)) model$prior, ...
+    )
+  }
+  timed <- if (case$folds == 0) fit_for() else fit_for(timed = 100, warm_up = 100)
+  fit <- timed$result
+  if (case$folds > 0) timed <- run(cubreed::cross_validate, fit, case$folds)
   list(
-    model = name, sampler = paste("cubreed", fit$settings$backend), threads = threads,
-    chains = chains, loci_in = sum(cubreed::marker_effects(fit)$inclusion),
-    ms = 1000 * fit$timing[["sampling"]] / timed,
-    other_s = whole[["elapsed"]] - sum(fit$timing[c("burn_in", "sampling")]),
-    accuracy = cor(cubreed::breeding_values(fit)$gebv, herd$phenotypes$true_value)
+    sampler = fit$settings$backend, ms = 1000 * timed$sampling / case$timed,
+    rest_s = timed$whole - timed$burn_in - timed$sampling,
+    loci_in = sum(cubreed::marker_effects(fit)$inclusion) / case$traits,
+    accuracy = cor(cubreed::breeding_values(fit)$gebv[seq_len(nrow(data))], data$true_value)
   )
 }
 
 # The centred `code` of each call, with a missing one at the mean.
-dense_matrix <- function(genotypes, code) {
+dense_matrix <- function(genotypes, code = identity) {
   x <- matrix(0, nrow(genotypes), ncol(genotypes))
   for (columns in split(seq_len(ncol(x)), seq_len(ncol(x)) %/% 1000)) {
     centred <- scale(code(as.matrix(genotypes[, columns])), scale = FALSE)
@@ -55,24 +90,62 @@ dense_matrix <- function(genotypes, code) {
   x
 }
 
-time_bglr <- function(name, timed, burn_in = warm_up) {
-  model <- models[[name]]
-  herd <- simulate(model)
+# BGLR's `fit`, with the seconds of its `whole` and those that it reports for `each` iteration.
+run_bglr <- function(y, ..., warm_up, timed) {
+  whole <- system.time(log <- capture.output(type = "message", fit <- BGLR::BGLR(
+    y, ..., nIter = warm_up + timed, burnIn = warm_up, thin = 1
+  )))
+  each <- as.numeric(sub(".*Time/Iter= *", "", grep("Time/Iter", log, value = TRUE)))
+  stopifnot(length(each) == warm_up + timed)
+  list(fit = fit, whole = whole[["elapsed"]], each = each)
+}
+
+time_bglr <- function(case) {
+  model <- models[[case$model]]
+  herd <- simulate(case)
   codes <- c(identity, if (isTRUE(model$dominance)) function(x) 1 * (x == 1))
   # A huge `counts` fixes probIn.
   terms <- lapply(codes, function(code) {
     list(X = dense_matrix(herd$genotypes, code), model = model$bglr, probIn = 0.05, counts = 1e8)
   })
-  whole <- system.time(log <- capture.output(type = "message", fit <- BGLR::BGLR(
-    as.numeric(herd$phenotypes$y), if (is.null(model$cuts)) "gaussian" else "ordinal",
-    ETA = terms, nIter = burn_in + timed, burnIn = burn_in, thin = 1, saveAt = tempfile()
-  )))
-  seconds <- as.numeric(sub(".*Time/Iter= *", "", grep("Time/Iter", log, value = TRUE)))
-  stopifnot(length(seconds) == burn_in + timed)
-  list(
-    model = name, sampler = paste("BGLR", packageVersion("BGLR")), threads = 1, chains = 1,
-    loci_in = if (is.null(fit$ETA[[1]]$d)) size[[2]] else sum(fit$ETA[[1]]$d),
-    ms = 1000 * mean(tail(seconds, timed)), other_s = whole[["elapsed"]] - sum(seconds),
-    accuracy = cor(fit$yHat, herd$phenotypes$true_value)
+  run <- run_bglr(as.numeric(herd$phenotypes$y), if (is.null(model$cuts)) "gaussian" else "ordinal",
+    ETA = terms, saveAt = tempfile(), warm_up = case$warm_up, timed = case$timed
   )
+  included <- run$fit$ETA[[1]]$d
+  list(
+    sampler = paste("BGLR", packageVersion("BGLR")), ms = 1000 * mean(tail(run$each, case$timed)),
+    rest_s = run$whole - sum(run$each),
+    loci_in = if (is.null(included)) case$markers else sum(included),
+    accuracy = cor(run$fit$yHat, herd$phenotypes$true_value)
+  )
+}
+
+# The row that `code` gives, with the most memory that was in use on the GPU meanwhile.
+with_gpu_peak <- function(code) {
+  log <- tempfile()
+  query <- "nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits -i 0 -lms 200"
+  watcher <- system(paste(query, ">", log, "& echo $!"), intern = TRUE)
+  row <- tryCatch(code, finally = tools::pskill(as.integer(watcher)))
+  data.frame(row, gpu_gb = max(scan(log, quiet = TRUE)) * 2^20 / 1e9)
+}
+
+# A row for each of the named `cases` that matches the command's argument, and that can run here.
+# With cores to spare, BGLR runs while the GPU's cases do.
+time_cases <- function(cases, measure = list(bglr = time_bglr, cubreed = time_cubreed)) {
+  device <- vapply(cases, `[[`, "", "device")
+  threads <- vapply(cases, `[[`, 0, "threads")
+  wanted <- grepl(c(commandArgs(TRUE), "")[[1]], names(cases)) & threads <= cores
+  time_all <- function(kind) {
+    rows <- lapply(names(cases)[wanted & device == kind], function(name) {
+      one <- function() in_fresh_process(measure[[1 + (kind != "bglr")]], cases[[name]])
+      row <- if (kind == "cuda") with_gpu_peak(one()) else data.frame(one(), gpu_gb = NA)
+      message(name, ": ", paste(format(row[1, ], digits = 3), collapse = " "))
+      data.frame(case = name, row)
+    })
+    do.call(rbind, rows)
+  }
+  peer <- if (cores > 4) parallel::mcparallel(time_all("bglr"))
+  on_gpu <- if (has_gpu) time_all("cuda")
+  peer <- if (cores > 4) parallel::mccollect(peer)[[1]] else time_all("bglr")
+  rbind(on_gpu, time_all("cpu"), peer)
 }

@@ -6,8 +6,12 @@ records <- transform(herd$phenotypes, pen = seq_along(y) %% 7, age = sin(seq_alo
 counts <- as.matrix(herd$genotypes)
 on_gpu <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., device = "cuda"))))
 
-for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
-  fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes, iterations = 2, chains = 3)
+# This seed leaps in both directions. Each number of chains has a product kernel of its own.
+for (chains in c(1, 2, 3, 5)) {
+  genotypes <- if (chains == 2) as_genotypes(counts * 0.9) else herd$genotypes
+  fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes,
+    iterations = 6, chains = chains, seed = 1
+  )
   on_gpu(predict, fit, genotypes[1:9, ])
   on_gpu(window_variances, fit, markers = 300)
 }

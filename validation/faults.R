@@ -23,6 +23,13 @@ faults <- list(
     file = "bayes_priors.h", case = "^BayesA$",
     right = "effect == 0 ? 0 : 1, random)", wrong = "0, random)"
   ),
+  "a leap that is always accepted" = list(
+    file = "leap_steps.h", case = "^BayesC, prob_zero estimated$",
+    right = "uniform()) < log_ratio", wrong = "uniform()) < log_ratio + HUGE_VAL"
+  ),
+  "no Jacobian in the rescaling" = list(
+    file = "bayes_steps.h", case = "^ridge$", right = "= -log(factor);", wrong = "= 0;"
+  ),
   "no weights in the liabilities" = list(
     file = "liability_steps.h", case = "^ordered$",
     right = "z / sqrt(c.weight[record])", wrong = "z"

@@ -24,9 +24,11 @@ struct ProposeLeap {
     if (i < c.loci) c.held_effect[i] = c.effect[i];
     if (i < c.individuals) c.held_value[i] = c.value[i];
     if (i >= c.sets || !c.marker_prior[i].estimate_shares) return;
-    // How far the data let the log odds go varies tenfold and more, so the steps do too.
+    // How far the data let the log odds go is not known, but the least shrinks with the root of the
+    // number of markers. Steps are spread evenly on a log scale, from that to 2.
+    const double least = fmin(1.0, 10 / sqrt(c.marker_prior[i].markers));
     const double side = 2 * c.stream(Purpose::kLeap, i).uniform() - 1;
-    c.odds_factor[i] = exp(2 * side * fabs(side));
+    c.odds_factor[i] = exp(copysign(least * pow(2 / least, fabs(side)), side));
   }
 };
 

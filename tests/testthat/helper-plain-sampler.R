@@ -171,7 +171,9 @@ plain_leap <- function(now, case, stream, backward) {
   for (k in which(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))) {
     shares <- now$sets[[k]]$shares
     side <- 2 * stream("leap", k - 1)$uniform() - 1
-    prob_zero <- stats::plogis(stats::qlogis(shares[[1]]) - 2 * side * abs(side))
+    least <- min(1, 10 / sqrt(sum(colSums(case$sets[[k]]$x^2) > 0)))
+    step <- sign(side) * least^(1 - abs(side)) * 2^abs(side)
+    prob_zero <- stats::plogis(stats::qlogis(shares[[1]]) - step)
     proposal$sets[[k]]$shares <- c(prob_zero, (1 - prob_zero) * prop.table(shares[-1]))
     proposal$sets[[k]]$scale <- now$sets[[k]]$scale * (1 - shares[[1]]) / (1 - prob_zero)
     # Under a flat Dirichlet prior prob_zero is beta, and the step is in its log odds.
