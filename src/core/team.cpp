@@ -9,30 +9,46 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
-constexpr int kSpins = 2000;
-constexpr int kYields = 2000;
+constexpr int kSpins = 256;
+constexpr int kYields = 4000;
 
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
 #endif
 }
 
-/// Spins, then yields in case the thread it waits for has no core. False if it gave up.
-template <class Ready>
-bool wait_briefly(const Ready& ready) {
-  for (int attempt = 0; attempt < kSpins + kYields; ++attempt) {
-    if (ready()) return true;
-    if (attempt < kSpins) {
-      relax();
-    } else {
-      std::this_thread::yield();
-    }
+}  // namespace
+
+bool Backoff::has_waited_long() const { return pauses_ == kSpins + kYields; }
+
+void Backoff::pause() {
+  if (has_waited_long()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  } else if (pauses_++ < kSpins) {
+    relax();
+  } else {
+    std::this_thread::yield();
   }
-  return false;
 }
 
-}  // namespace
+void Barrier::arrive(int part) {
+  Arrivals& own = arrivals_[part];
+  own.count.store(++own.own_count, std::memory_order_release);
+}
+
+void Barrier::wait(int part) const {
+  const std::uint64_t round = arrivals_[part].own_count;
+  for (Backoff backoff;; backoff.pause()) {
+    bool all = true;  // With no early exit, the loads overlap.
+    for (const Arrivals& other : arrivals_) {
+      all &= other.count.load(std::memory_order_acquire) >= round;
+    }
+    if (all) return;
+  }
+}
 
 Team::Team(int threads, std::function<void()> interrupt)
     : interrupt_(std::move(interrupt)),
@@ -98,9 +114,7 @@ void Team::dispatch(int parts, const void* job, Invoker invoke) {
   }
   for (int part = 1; part < parts; ++part) {
     Mailbox& mailbox = mailboxes_[part];
-    while (!wait_briefly([&] { return mailbox.done == mailbox.posted; })) {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+    for (Backoff backoff; mailbox.done != mailbox.posted;) backoff.pause();
     if (!mailbox.failure) continue;
     if (!failure) failure = mailbox.failure;
     mailbox.failure = nullptr;
@@ -112,7 +126,8 @@ void Team::work(int part) {
   Mailbox& mailbox = mailboxes_[part];
   for (std::uint64_t seen = 0;; mailbox.done.store(++seen, std::memory_order_release)) {
     const auto has_job = [&] { return mailbox.posted != seen; };
-    if (!wait_briefly(has_job)) {
+    for (Backoff backoff; !has_job() && !backoff.has_waited_long();) backoff.pause();
+    if (!has_job()) {
       std::unique_lock<std::mutex> lock(mutex_);
       mailbox.asleep = true;
       wake_.wait(lock, has_job);

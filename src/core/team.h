@@ -15,7 +15,7 @@
 namespace cubreed {
 
 /// The threads of one call from R: the caller and `threads - 1` workers, joined on destruction.
-/// A job takes well under a microsecond to start, since the sweep starts a thousand an iteration.
+/// Workers spin between jobs for a while, so that a job takes about a microsecond to start.
 class Team {
  public:
   /// `interrupt` runs on the calling thread alone, and throws to stop the work.
@@ -71,6 +71,37 @@ class Team {
   std::vector<std::thread> workers_;
   std::mutex mutex_;
   std::condition_variable wake_;
+};
+
+/// Paces a thread that waits for another: it spins, then yields in case the other has no core, and
+/// at last sleeps.
+class Backoff {
+ public:
+  void pause();
+  bool has_waited_long() const;
+
+ private:
+  int pauses_ = 0;
+};
+
+/// Where the parts of one job of a Team wait for each other. None of them may throw.
+class Barrier {
+ public:
+  explicit Barrier(int parts) : arrivals_(parts) {}
+
+  void arrive(int part);
+  /// Returns once every part has arrived as often as this one, which then sees all that they wrote
+  /// beforehand.
+  void wait(int part) const;
+
+ private:
+  /// Each part writes its own: with one shared count, they would queue for its cache line.
+  struct alignas(128) Arrivals {
+    std::atomic<std::uint64_t> count{0};
+    alignas(128) std::uint64_t own_count = 0;  // The same, where no other part looks.
+  };
+
+  std::vector<Arrivals> arrivals_;
 };
 
 }  // namespace cubreed

@@ -39,12 +39,18 @@ void tabulate_terms(const GenotypeView& genotypes, Range band, Range markers,
   for (Index marker = markers.first; marker < markers.last; ++marker, ++terms) {
     const std::uint8_t* column = genotypes.data + marker * column_bytes;
     if (marker + 16 < markers.last) __builtin_prefetch(column + 16 * column_bytes + band.first / 4);
-    const std::uint64_t codes = load_codes(column, band.first, band.last);
-    const double by_code[4] = {0, missing_call_term(fill[marker], 1),
-                               missing_call_term(fill[marker], 2),
-                               missing_call_term(fill[marker], Calls::kMissing)};
-#pragma GCC unroll 16
-    for (int k = 0; k < kRowBand; ++k) terms->with[k] = by_code[codes >> 2 * k & 3U];
+    for (unsigned code = 0; code < 4; ++code) {
+      terms->by_code[code] = missing_call_term(fill[marker], code);
+    }
+    std::memcpy(terms->codes, column + band.first / 4, Calls::bytes(band.size()));
+  }
+}
+
+void add_cells(const double* __restrict from, Index count, double* __restrict cells, Index step) {
+  if (step == 1 && count == kTermBand) {  // A fixed length vectorises.
+    for (int k = 0; k < kTermBand; ++k) cells[k] += from[k];
+  } else {
+    for (Index k = 0; k < count; ++k) cells[k * step] += from[k];
   }
 }
 
@@ -99,15 +105,13 @@ void CallProducts::unpack(const Patch& patch, int band, std::uint32_t* bands) {
 }
 
 void CallProducts::multiply_bands(const Tile& tile, int quads, Matrix to) {
-  constexpr Index kRowsAtOnce = 64;  // These stay in cache while the columns go by.
+  constexpr Index kRowsAtOnce = 96;  // These stay in cache while the columns go by.
   const Index groups = ceil_div(to.rows, kRowsAtOnce);
   team_.for_each(groups, [&](Index group) {
-    const Range rows = Range{0, to.rows}.piece(group, kRowsAtOnce);
+    const Range rows = Range{0, round_up(to.rows, kRowBand)}.piece(group, kRowsAtOnce);
     for (Index k = tile.is_diagonal() ? rows.first : 0; k < to.columns; k += kColumnBand) {
-      for (Index i = rows.first; i < rows.last; i += kRowBand) {
-        kernels_.multiply_bands(rows_ + i * quads, columns_ + k * quads, quads,
-                                to.block({i, i + kRowBand}, {k, k + kColumnBand}));
-      }
+      kernels_.multiply_bands(rows_ + rows.first * quads, columns_ + k * quads, quads,
+                              to.block(rows, {k, k + kColumnBand}));
     }
   });
 }
@@ -133,29 +137,32 @@ void CallProducts::list_missing(const Patch& patch) {
 
 void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
                            bool others_are_rows, bool diagonal, Matrix to) {
-  constexpr Index kAhead = 4;
+  constexpr Index kAhead = 8;
   const Index own_step = others_are_rows ? to.stride : 1;
   const Index other_step = others_are_rows ? 1 : to.stride;
   const auto correct_band = [&](Index which, int thread) {
-    const Range band = others.individuals.piece(which, kRowBand);
+    const Range band = others.individuals.piece(which, kTermBand);
     tabulate_terms(others.genotypes, band, others.markers, fill, terms_[thread]);
     Range own{0, static_cast<Index>(missing_.size())};
-    if (diagonal && others_are_rows) own.first = which * kRowBand;
-    if (diagonal && !others_are_rows) own.last = which * kRowBand + band.size();
+    if (diagonal && others_are_rows) own.first = which * kTermBand;
+    if (diagonal && !others_are_rows) own.last = which * kTermBand + band.size();
     for (Index i = own.first; i < own.last; ++i) {
-      double* cells = to.data + i * own_step + which * kRowBand * other_step;
+      double* cells = to.data + i * own_step + which * kTermBand * other_step;
       if (i + kAhead < own.last) {
-        __builtin_prefetch(cells + kAhead * own_step);
-        __builtin_prefetch(cells + kAhead * own_step + kRowBand / 2);
+        // Whichever way the cells run, this meets each of their cache lines once.
+        for (Index k = i % 8; k < band.size(); k += 8) {
+          __builtin_prefetch(cells + kAhead * own_step + k * other_step);
+        }
         __builtin_prefetch(missing_[i + kAhead].data());
       }
       if (missing_[i].empty()) continue;
-      const MissingTerms total = kernels_.sum_terms(terms_[thread], missing_[i].data(),
-                                                    static_cast<int>(missing_[i].size()));
-      for (Index k = 0; k < band.size(); ++k) cells[k * other_step] += total.with[k];
+      alignas(64) double total[kTermBand];
+      kernels_.sum_terms(terms_[thread], missing_[i].data(), static_cast<int>(missing_[i].size()),
+                         total);
+      add_cells(total, band.size(), cells, other_step);
     }
   };
-  team_.for_each(ceil_div(others.individuals.size(), kRowBand), team_.size(), correct_band);
+  team_.for_each(ceil_div(others.individuals.size(), kTermBand), team_.size(), correct_band);
 }
 
 }  // namespace cubreed::cpu

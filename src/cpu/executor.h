@@ -57,13 +57,20 @@ class Executor {
     share_out(chains, count, 1, step);
   }
 
+  /// A segment is added up in pieces of a fixed length, which threads share if segments are few.
   template <class Step>
   void sum(int chains, SumShape shape, const Step& step) {
+    if (shape.typical_length > 2 * kPiece && chains * shape.segments < kFewEach * team_.size()) {
+      sum_by_pieces(chains, step);
+      return;
+    }
     share_out(chains, shape.segments, shape.typical_length, [step](int chain, Index segment) {
       if (segment >= step.shape(chain).segments) return;
-      const Index length = step.length(chain, segment);
+      const Range all{0, step.length(chain, segment)};
       double total = 0;
-      for (Index i = 0; i < length; ++i) total += step.term(chain, segment, i);
+      for (Index k = 0; k * kPiece < all.last; ++k) {
+        total += sum_terms(step, chain, segment, all.piece(k, kPiece));
+      }
       step.finish(chain, segment, total);
     });
   }
@@ -80,10 +87,50 @@ class Executor {
  private:
   static constexpr std::align_val_t kAlignment{64};
   static constexpr Index kWorthAThread = 1024;
+  static constexpr Index kPiece = 1024;
+  static constexpr Index kFewEach = 16;  // Segments for a thread.
 
   struct Release {
     void operator()(void* memory) const noexcept { ::operator delete(memory, kAlignment); }
   };
+
+  template <class Step>
+  static double sum_terms(const Step& step, int chain, Index segment, Range terms) {
+    double total = 0;
+    for (Index i = terms.first; i < terms.last; ++i) total += step.term(chain, segment, i);
+    return total;
+  }
+
+  template <class Step>
+  void sum_by_pieces(int chains, const Step& step) {
+    struct Piece {
+      int chain;
+      Index segment;
+      Range terms;
+      double total;
+    };
+    std::vector<Piece> pieces;  // At least one for each segment.
+    for (int chain = 0; chain < chains; ++chain) {
+      for (Index segment = 0; segment < step.shape(chain).segments; ++segment) {
+        const Range all{0, step.length(chain, segment)};
+        for (Index k = 0; k == 0 || k * kPiece < all.last; ++k) {
+          pieces.push_back({chain, segment, all.piece(k, kPiece), 0});
+        }
+      }
+    }
+    share_out(1, static_cast<Index>(pieces.size()), kPiece, [&pieces, step](int, Index k) {
+      Piece& piece = pieces[k];
+      piece.total = sum_terms(step, piece.chain, piece.segment, piece.terms);
+    });
+    for (auto piece = pieces.begin(); piece != pieces.end();) {
+      const Piece& first = *piece;
+      double total = 0;
+      do {
+        total += piece->total;
+      } while (++piece != pieces.end() && piece->terms.first != 0);
+      step.finish(first.chain, first.segment, total);
+    }
+  }
 
   /// Gives each thread a stretch of the (chain, index) pairs, each of which takes `cost` steps.
   template <class Job>

@@ -8,21 +8,14 @@
 namespace cubreed::cpu {
 namespace {
 
-static_assert(kBlock * kStrip <= 1 << 16, "A missing call is listed in 16 bits.");
-
-void pack_calls(const std::uint8_t* from, const int* rows, int marker, std::uint8_t* to,
-                std::vector<std::uint16_t>& missing) {
-  for (int byte = 0; byte < Calls::bytes(kStrip); ++byte) {
-    const int first = byte / kTileBytes * kTileSlots + byte % kTileBytes;
-    unsigned codes = 0;
-#pragma GCC unroll 4
-    for (int field = 0; field < 4; ++field) {
-      codes |= Calls::get(from, rows[first + field * kTileBytes]) << 2 * field;
+void pack_calls(const std::uint8_t* from, const int* rows, std::uint8_t* to) {
+  for (int w = 0; w < kWords; ++w) {
+    std::uint32_t word = 0;
+#pragma GCC unroll 16
+    for (int field = 0; field < kFields; ++field) {
+      word |= Calls::get(from, rows[field * kWords + w]) << 2 * field;
     }
-    to[byte] = codes;
-    for (unsigned flags = codes & codes >> 1 & 0x55U; flags != 0; flags &= flags - 1) {
-      missing.push_back((first + __builtin_ctz(flags) / 2 * kTileBytes) * kBlock + marker);
-    }
+    std::memcpy(to + w * sizeof word, &word, sizeof word);
   }
 }
 
@@ -44,15 +37,13 @@ Panel::Panel(Executor& executor, const PanelSource& source, int /*chains*/)
       strips_(source.slots() / kStrip),
       column_bytes_(
           with_coding(source.genotypes, [](auto coding) { return coding.bytes(kStrip); })),
-      codes_(
-          static_cast<std::uint8_t*>(executor.reserve(blocks_ * strips_ * kBlock * column_bytes_))),
-      missing_(blocks_) {
+      codes_(static_cast<std::uint8_t*>(
+          executor.reserve(blocks_ * strips_ * kBlock * column_bytes_))) {
   const std::vector<int> rows = source.padded_rows();
   team_.for_each(blocks_, [&](Index block) { pack_block(source.genotypes, rows, block); });
 }
 
 void Panel::pack_block(const GenotypeView& genotypes, const std::vector<int>& rows, Index block) {
-  MissingCalls missing{{}, {0}};
   std::uint8_t* to = codes_ + block * strips_ * kBlock * column_bytes_;
   for (Index strip = 0; strip < strips_; ++strip) {
     for (int k = 0; k < kBlock; ++k, to += column_bytes_) {
@@ -62,19 +53,10 @@ void Panel::pack_block(const GenotypeView& genotypes, const std::vector<int>& ro
       } else if (genotypes.has_dosages()) {
         pack_dosages(genotypes.column(marker), &rows[strip * kStrip], to);
       } else {
-        pack_calls(genotypes.column(marker), &rows[strip * kStrip], k, to, missing.calls);
+        pack_calls(genotypes.column(marker), &rows[strip * kStrip], to);
       }
     }
-    missing.start.push_back(static_cast<Index>(missing.calls.size()));
   }
-  missing_[block] = missing;  // A copy has no spare capacity.
-}
-
-StripRun Panel::run(Index block, Index first, Index last, const double* centre) const {
-  return {
-      strip(block, first),          static_cast<int>(std::min<Index>(last - first, kLongestRun)),
-      missing_[block].calls.data(), &missing_[block].start[first],
-      centre + block * kBlock,      0};
 }
 
 void Panel::score(const Effects& effects, Range slots) {

@@ -17,16 +17,12 @@ class Panel {
   Index blocks() const { return blocks_; }
   const Kernels& kernels() const { return kernels_; }
   double codes_per_allele() const { return codes_per_allele_; }
-  double highest_code() const {
-    return (codes_per_allele_ == 1 ? Calls::kMissing : Dosages::kMissing) - 1;
-  }
+  bool has_dosages() const { return codes_per_allele_ != 1; }
+  double highest_code() const { return (has_dosages() ? Dosages::kMissing : Calls::kMissing) - 1; }
 
   const std::uint8_t* strip(Index block, Index strip) const {
     return codes_ + (block * strips_ + strip) * kBlock * column_bytes_;
   }
-
-  /// The strips from `first`, up to `last` or as many as a run holds. `centre` is by marker.
-  StripRun run(Index block, Index first, Index last, const double* centre) const;
 
   /// The move that changes an effect by `change`. Its marker counts from the block's first.
   Move move(Index marker, float change, const double* centre) const {
@@ -40,11 +36,6 @@ class Panel {
   std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:
-  struct MissingCalls {
-    std::vector<std::uint16_t> calls;
-    std::vector<Index> start;
-  };
-
   void pack_block(const GenotypeView& genotypes, const std::vector<int>& rows, Index block);
 
   Team& team_;
@@ -54,7 +45,6 @@ class Panel {
   Index strips_;
   Index column_bytes_;  // Of one marker in one strip.
   std::uint8_t* codes_;
-  std::vector<MissingCalls> missing_;  // By block.
 };
 
 }  // namespace cubreed::cpu

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -29,29 +28,86 @@ CUBREED_INLINE float weigh(const double* __restrict target, const double* __rest
   return peak;
 }
 
-/// Rounds one strip's scaled residuals into `whole`, and adds them to `missing` and `all`.
+/// The calls are read a step ahead, four at once, so that the addresses of the stores are known
+/// early: some processors hold back every load until then.
+CUBREED_INLINE void sum_singles(const Strip& strip, const std::int32_t* whole, std::int64_t* sums) {
+  static_assert(kMissingAtOnce * sizeof(MissingCall) == sizeof(std::uint64_t));
+  if (strip.single_count == 0) return;
+  const MissingCall* call = strip.singles;
+  const MissingCall* const end = call + strip.single_count;
+  std::uint64_t next = 0;
+  std::memcpy(&next, call, sizeof next);
+  for (; end - call >= kMissingAtOnce; call += kMissingAtOnce) {
+    const std::uint64_t bytes = next;
+    std::memcpy(&next, call + kMissingAtOnce, sizeof next);
+    std::int64_t terms[kMissingAtOnce];
+#pragma GCC unroll 4
+    for (int k = 0; k < kMissingAtOnce; ++k) terms[k] = whole[bytes >> 16 * k & 0xFFU];
+#pragma GCC unroll 4
+    for (int k = 0; k < kMissingAtOnce; ++k) sums[bytes >> (16 * k + 8) & 0xFFU] += terms[k];
+  }
+  for (; call < end; ++call) sums[call->marker] += whole[call->slot];
+}
+
+/// Rounds one strip's scaled residuals into `whole`, and adds them to `all`, and to `missing` for
+/// the single calls.
 CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* __restrict residual,
                                 float scale, std::int32_t* __restrict whole, ProductSums& sums) {
-  for (int half = 0; half < kStrip; half += kStrip / 2) {  // A whole strip could overflow `all`.
-    std::int32_t all = 0;
-    for (int i = 0; i < kStrip / 2; ++i) {
-      const float scaled = residual[strip * kStrip + half + i] * scale;
-      whole[half + i] = static_cast<std::int32_t>(scaled + std::copysign(0.5F, scaled));
-      all += whole[half + i];
-    }
-    sums.all += all;
+  static_assert(kStrip * double{kLargestResidual + 2} <= INT32_MAX);
+  run.after(strip).prefetch_missing();
+  std::int32_t all = 0;
+  for (int i = 0; i < kStrip; ++i) {
+    const float scaled = residual[strip * kStrip + i] * scale;
+    whole[i] = static_cast<std::int32_t>(scaled + std::copysign(0.5F, scaled));
+    all += whole[i];
   }
-  const std::uint16_t* end = run.missing + run.missing_start[strip + 1];
-#pragma GCC unroll 4
-  for (const std::uint16_t* call = run.missing + run.missing_start[strip]; call < end; ++call) {
-    sums.missing[*call % kBlock] += whole[*call / kBlock];
+  sums.all += all;
+  sum_singles(run.strips[strip], whole, sums.missing);
+}
+
+constexpr int kDigits = 3;
+
+/// A strip's rounded residuals as signed bytes, with whole = d0 + 256 d1 + 65536 d2. Each byte of
+/// `of[shift][d]` faces the call that is 2 * shift bits up the same byte of a marker's words.
+struct alignas(64) Digits {
+  std::uint32_t of[4][kDigits][kWords];
+};
+
+CUBREED_INLINE void cut_digits(const std::int32_t* __restrict whole, Digits& __restrict digits) {
+  constexpr std::uint32_t kBias = 0x808080;  // It makes every digit positive.
+  constexpr std::uint32_t kEven = 0x00FF00FF;
+  constexpr std::uint32_t kSigns = 0x80808080;
+  for (int shift = 0; shift < 4; ++shift) {
+    for (int w = 0; w < kWords; ++w) {
+      const std::int32_t* first = whole + shift * kWords + w;
+      const std::uint32_t a = first[0] + kBias;
+      const std::uint32_t b = first[4 * kWords] + kBias;
+      const std::uint32_t c = first[8 * kWords] + kBias;
+      const std::uint32_t d = first[12 * kWords] + kBias;
+      const std::uint32_t even = (a & 0xFFFFU) | c << 16;
+      const std::uint32_t odd = (b & 0xFFFFU) | d << 16;
+      digits.of[shift][0][w] = ((even & kEven) | (odd << 8 & ~kEven)) ^ kSigns;
+      digits.of[shift][1][w] = ((even >> 8 & kEven) | (odd & ~kEven)) ^ kSigns;
+      digits.of[shift][2][w] =
+          (a >> 16 | (b >> 8 & 0xFF00U) | (c & 0xFF0000U) | d >> 16 << 24) ^ kSigns;
+    }
   }
 }
 
-/// What a move adds for each code.
-CUBREED_INLINE std::array<float, 4> move_table(const Move& move) {
-  return {(0 - move.centre) * move.step, (1 - move.centre) * move.step,
-          (2 - move.centre) * move.step, 0};
+/// round_strip(), for a kernel that takes digits.
+CUBREED_INLINE void start_strip(const StripRun& run, int strip, const float* residual, float scale,
+                                ProductSums& sums, Digits& digits) {
+  alignas(64) std::int32_t whole[kStrip];
+  round_strip(run, strip, residual, scale, whole, sums);
+  cut_digits(whole, digits);
+}
+
+/// In fixed steps, which vectorise.
+CUBREED_INLINE void correct(float* __restrict rhs, const float* __restrict row, Range markers,
+                            float change) {
+  for (Index from = markers.first; from < markers.last; from += kLineFloats) {
+    for (int k = 0; k < kLineFloats; ++k) rhs[from + k] -= row[from + k] * change;
+  }
 }
 
 CUBREED_INLINE float centred_dosage(const std::uint8_t* column, int slot, float centre) {
@@ -76,9 +132,11 @@ CUBREED_INLINE void apply_dosage_moves(const std::uint8_t* strip, const Move* mo
 CUBREED_INLINE void multiply_dosages(const StripRun& run, const float* residual, float scale,
                                      ProductSums& sums) {
   constexpr int kLanes = 32;
-  for (Index strip = 0; strip < run.strips; ++strip, residual += kStrip) {
+  constexpr int kAhead = 4096;  // Bytes.
+  for (Index strip = 0; strip < run.count; ++strip, residual += kStrip) {
     for (int marker = run.first_marker; marker < kBlock; ++marker) {
-      const std::uint8_t* column = run.codes + (strip * kBlock + marker) * Dosages::bytes(kStrip);
+      const std::uint8_t* column = run.strips[strip].codes + marker * Dosages::bytes(kStrip);
+      prefetch_bytes(column + kAhead, Dosages::bytes(kStrip));
       const auto centre = static_cast<float>(run.centre[marker]);
       float lanes[kLanes] = {};
 #pragma GCC unroll 16
@@ -96,14 +154,29 @@ CUBREED_INLINE void multiply_dosages(const StripRun& run, const float* residual,
   }
 }
 
-CUBREED_INLINE MissingTerms sum_terms(const MissingTerms* terms, const std::uint16_t* markers,
-                                      int count) {
-  MissingTerms total{};
-  for (int k = 0; k < count; ++k) {
-#pragma GCC unroll 16
-    for (int i = 0; i < kRowBand; ++i) total.with[i] += terms[markers[k]].with[i];
+/// For each group of kCalls codes, where the parts of their terms lie in MissingTerms::by_code.
+template <class Part, int kCalls>
+struct alignas(64) TermPlaces {
+  static constexpr int kParts = sizeof(double) / sizeof(Part);
+  Part of[1 << 2 * kCalls][kCalls * kParts] = {};
+
+  constexpr TermPlaces() {
+    for (int codes = 0; codes < 1 << 2 * kCalls; ++codes) {
+      for (int at = 0; at < kCalls * kParts; ++at) {
+        of[codes][at] = (codes >> at / kParts * 2 & 3) * kParts + at % kParts;
+      }
+    }
   }
-  return total;
+};
+
+/// Makes multiply_bands() from a function that takes one band of rows and four columns.
+template <auto kMultiplyPatch>
+void by_patches(const std::uint32_t* rows, const std::uint32_t* columns, int quads, Matrix to) {
+  for (Index i = 0; i < to.rows; i += kRowBand) {
+    for (Index k = 0; k < kColumnBand; k += 4) {
+      kMultiplyPatch(rows + i * quads, columns + k, quads, to.block({i, i + kRowBand}, {k, k + 4}));
+    }
+  }
 }
 
 }  // namespace cubreed::cpu::plain

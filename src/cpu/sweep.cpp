@@ -2,42 +2,33 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace cubreed::cpu {
 namespace {
 
-float scale_for(float peak) { return kLargestResidual / std::max(peak, kLeastPeak); }
+struct Split {
+  int groups;
+  int parts;
+};
 
-/// x'residual for one marker, in codes times the scale.
-double centred_sum(const ProductSums& sums, int marker, double centre) {
-  return centred_product(static_cast<double>(sums.by_code[marker]),
-                         static_cast<double>(sums.missing[marker]), static_cast<double>(sums.all),
-                         centre);
-}
-
-void add_sums(const ProductSums& __restrict from, ProductSums& __restrict to) {
-  for (int k = 0; k < kBlock; ++k) {
-    to.by_code[k] += from.by_code[k];
-    to.missing[k] += from.missing[k];
+/// The split whose busiest thread has the least to do for a block. The unit of the costs is one
+/// chain's work on one strip.
+Split choose_split(Index strips, int chains, int threads) {
+  constexpr Index kReading = 1;  // Of a strip from memory, for all of a group's chains.
+  constexpr Index kScan = 2;
+  constexpr Index kMeetings = 3;
+  const auto cost = [&](Split split) {
+    const Index own = ceil_div(strips, split.parts);
+    return ceil_div(chains, split.groups) * (own + kScan) + own * kReading +
+           (split.parts > 1 ? kMeetings : 0);
+  };
+  Split best{std::min(chains, threads), 1};
+  for (int groups = best.groups; groups >= 1; --groups) {
+    const Split split{groups, static_cast<int>(std::min<Index>(threads / groups, strips))};
+    if (cost(split) < cost(best)) best = split;
   }
-  to.all += from.all;
-}
-
-/// rhs -= row * change beyond `marker`, in fixed steps that vectorise; earlier loci are done with.
-void correct(float* __restrict rhs, const float* __restrict row, int marker, float change) {
-  constexpr int kStep = 16;
-  for (int from = marker / kStep * kStep; from < kBlock; from += kStep) {
-    for (int k = 0; k < kStep; ++k) rhs[from + k] -= row[from + k] * change;
-  }
-}
-
-/// Into how many parts to cut the strips. One means that threads take whole chains.
-int choose_parts(Index strips, int chains, int threads) {
-  // Meeting at a block costs about as much as this many strips' work, for each chain.
-  constexpr Index kMeeting = 2;
-  const Index parts = std::min<Index>(threads, strips);
-  const Index by_strips = chains * (ceil_div(strips, parts) + kMeeting);
-  return by_strips < ceil_div(chains, threads) * strips ? static_cast<int>(parts) : 1;
+  return best;
 }
 
 }  // namespace
@@ -46,208 +37,292 @@ Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state,
              const std::vector<int>& gram_owners)
     : executor_(executor),
       panel_(panel),
+      directory_(panel, state.swept / kStrip, executor.team()),
       state_(state),
       chains_(state.genetics.chains),
-      strips_(state.swept / kStrip),
-      parts_(choose_parts(strips_, chains_, executor.team().size())),
-      grams_(chains_),
-      threshold_(executor.allocate<float>(chains_, panel.blocks() * kBlock)),
+      loci_(executor.allocate<Loci>(chains_, panel.blocks())),
+      drawn_(executor.allocate<float>(chains_, panel.blocks() * kBlock)),
       residual_(executor.allocate<float>(chains_, state.swept)),
-      moved_(chains_),
-      shares_(Index{parts_} * chains_) {
+      slices_(Index{chains_} * kSlices) {
+  const Index strips = state.swept / kStrip;
+  const auto [groups, parts] = choose_split(strips, chains_, executor.team().size());
+  parts_ = parts;
+  shares_.resize(Index{parts} * chains_);
+  for (int group = 0; group < groups; ++group) {
+    barriers_.emplace_back(parts);
+    for (int part = 0; part < parts; ++part) {
+      workers_.push_back({group,
+                          part,
+                          chains_ * group / groups,
+                          chains_ * (group + 1) / groups,
+                          {strips * part / parts, strips * (part + 1) / parts}});
+    }
+  }
   for (int chain = 0; chain < chains_; ++chain) {
-    grams_[chain] = grams_[gram_owners[chain]];
-    if (gram_owners[chain] != chain) continue;
-    grams_[chain] = {executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data,
-                     executor.allocate<float>(1, panel.blocks() * kBlock).data};
-    executor.team().for_each(panel.blocks(), [&](Index block) { compute_gram(chain, block); });
+    const int owner = gram_owners[chain];
+    grams_.push_back(owner == chain ? compute_gram(executor, panel, directory_, state, chain)
+                                    : grams_[owner]);
   }
 }
 
 double Sweep::bytes(const SweepSize& size) {
   const GenotypeShape& shape = size.shape;
+  const Index blocks = shape.markers / kBlock;
   const Index floats =
       size.grams * shape.markers * (kBlock + 1) + size.chains * (shape.markers + shape.individuals);
-  return static_cast<double>(floats) * sizeof(float) +
-         (shape.has_dosages() ? 0 : size.missing_calls * sizeof(std::uint16_t));
-}
-
-/// Row j is the block's product with the residual W x_j, so it needs no kernel of its own. It is
-/// scaled to the most that W x_j could be, so that no sum depends on the order of the slots.
-void Sweep::compute_gram(int chain, Index block) {
-  const Kernels& kernels = panel_.kernels();
-  const double* centre = state_.genetics.centre[chain];
-  const double* weight = state_.slot_weight[chain];
-  const double heaviest = *std::max_element(weight, weight + state_.swept);
-  const auto scale_of = [&](int j) {
-    const double mean = centre[block * kBlock + j];
-    const double farthest = std::max(mean, panel_.highest_code() - mean);
-    return scale_for(static_cast<float>(heaviest * farthest / panel_.codes_per_allele()));
-  };
-  const std::vector<double> zero(kStrip);
-  std::vector<ProductSums> sums(kBlock);
-  std::vector<float> residual(Index{kLongestRun} * kStrip);
-  for (Index first = 0; first < strips_; first += kLongestRun) {
-    StripRun run = panel_.run(block, first, strips_, centre);
-    for (int j = 0; j < kBlock; ++j) {
-      if (state_.chains[chain].locus_varies[block * kBlock + j] == 0) continue;
-      const Move negated = panel_.move(block * kBlock + j, -1, centre);
-      for (Index strip = 0; strip < run.strips; ++strip) {
-        double value[kStrip] = {};
-        kernels.apply_moves(panel_.strip(block, first + strip), &negated, 1, value);
-        kernels.weigh(zero.data(), weight + (first + strip) * kStrip, value,
-                      &residual[strip * kStrip]);
-      }
-      run.first_marker = j;
-      kernels.multiply(run, residual.data(), scale_of(j), sums[j]);
-    }
-  }
-  for (int j = 0; j < kBlock; ++j) {
-    const Index marker = block * kBlock + j;
-    const double unit = 1 / (scale_of(j) * panel_.codes_per_allele());
-    float* row = grams_[chain].rows + marker * kBlock;
-    for (int k = j; k < kBlock; ++k) {
-      row[k] = static_cast<float>(centred_sum(sums[j], k, centre[block * kBlock + k]) * unit);
-      row[(k - j) * kBlock + j] = row[k];
-    }
-    grams_[chain].diagonal[marker] = row[j];
-  }
+  return static_cast<double>(
+             floats * sizeof(float) +
+             blocks * (size.chains * sizeof(Loci) + shape.individuals / kStrip * sizeof(Strip))) +
+         (shape.has_dosages() ? 0 : size.missing_calls * Directory::kMostBytes);
 }
 
 void Sweep::run(Pass pass) {
+  constexpr Index kStripsBetweenPolls = 2048;
   pass_ = pass;
-  draw_thresholds();
-  for (BlockMoves& moved : moved_) moved.count = 0;
-  if (parts_ == 1) {
-    run_by_chains();
-  } else {
-    run_by_strips();
-  }
-}
-
-void Sweep::draw_thresholds() {
-  executor_.each(chains_, panel_.blocks(), [this](int chain, Index block) {
-    const Chain& own = state_.chains[chain];
-    const float* xx = grams_[chain].diagonal;
-    for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
-      threshold_[chain][j] =
-          own.locus_varies[j] != 0 ? own.locus_sampler(j).threshold(xx[j]) : HUGE_VALF;
-    }
-  });
-}
-
-void Sweep::run_by_chains() {
-  constexpr Index kStripsBetweenPolls = 8192;
   Team& team = executor_.team();
-  const int threads = std::min(team.size(), chains_);
-  const Index step = ceil_div(kStripsBetweenPolls, strips_ * ceil_div(chains_, threads));
-  for (Index first = 0; first < panel_.blocks(); first += step) {
-    team.run(threads, [&](int thread) {
-      const ChainRange own{chains_ * thread / threads, chains_ * (thread + 1) / threads};
-      if (first == 0) update(0, 0, own);
-      for (Index at = first; at < std::min(first + step, panel_.blocks()); ++at) {
-        const Index block = in_turn(at, panel_.blocks());
-        multiply(block, 0, own);
-        for (int chain = own.first; chain < own.last; ++chain) scan(block, chain);
-        update(block, 0, own);
+  const Index blocks = panel_.blocks();
+  team.for_each(chains_ * blocks,
+                [&](Index item) { prepare(static_cast<int>(item / blocks), item % blocks); });
+  for (Share& own : shares_) {
+    own.scale = 0;
+    own.move_count = 0;
+  }
+  const Worker& busiest = workers_.back();
+  const Index steps = ceil_div(kStripsBetweenPolls,
+                               busiest.strips.size() * (busiest.last_chain - busiest.first_chain));
+  for (Index first = 0; first < blocks; first += steps) {
+    team.run(static_cast<int>(workers_.size()), [&](int thread) {
+      const Worker worker = workers_[thread];
+      if (first == 0) update(worker, 0);
+      for (Index step = first; step < std::min(first + steps, blocks); ++step) {
+        visit(worker, step);
       }
     });
     team.poll();
   }
+  ++sweeps_;
+  executor_.each(chains_, blocks * kBlock,
+                 [from = drawn_, to = state_.genetics.effect](int chain, Index j) {
+                   to[chain][j] = from[chain][j];
+                 });
 }
 
-void Sweep::run_by_strips() {
-  Team& team = executor_.team();
-  const ChainRange all{0, chains_};
-  const int scanners = std::min(team.size(), chains_);
-  team.run(parts_, [&](int part) { update(0, part, all); });
-  for (Index at = 0; at < panel_.blocks(); ++at) {
-    const Index block = in_turn(at, panel_.blocks());
-    team.run(parts_, [&](int part) { multiply(block, part, all); });
-    team.run(scanners, [&](int part) {
-      for (int chain = part; chain < chains_; chain += scanners) scan(block, chain);
-    });
-    team.run(parts_, [&](int part) { update(block, part, all); });
-    team.poll();
+/// A normal deviate costs more than all else here, so it is drawn only for a locus that is in the
+/// model, or whose threshold is within two standard errors. The scan draws any other that it needs.
+__attribute__((flatten)) void Sweep::prepare(int chain, Index block) {
+  const Chain own = state_.chains[chain];
+  const Index first = block * kBlock;
+  const float* xx = grams_[chain].diagonal + first;
+  const auto reach = static_cast<float>(4 * own.parameter[kResidual]);
+  Loci& loci = loci_[chain][block];
+  const auto draw = [&](int k, const LocusSampler& sampler) {
+    loci.gain[k] = sampler.gain(xx[k]);
+    loci.noise[k] = sampler.noise(xx[k]);
+  };
+  for (int k = 0; k < kBlock; ++k) {
+    loci.threshold[k] = HUGE_VALF;
+    loci.gain[k] = 0;
+    if (own.locus_varies[first + k] == 0) continue;
+    const LocusSampler sampler = own.locus_sampler(first + k);
+    loci.threshold[k] = sampler.threshold(xx[k]);
+    if (own.effect[first + k] != 0) draw(k, sampler);
+  }
+  // Apart and with no branch, since a wrong guess about a threshold would stall the loop above.
+  int count = 0;
+  for (int k = 0; k < kBlock; ++k) {
+    loci.likely[count] = k;
+    count +=
+        static_cast<int>(loci.gain[k] != 0) | static_cast<int>(loci.threshold[k] < reach * xx[k]);
+  }
+  loci.likely_count = count;
+  for (int i = 0; i < count; ++i) {
+    const int k = loci.likely[i];
+    if (loci.gain[k] == 0) draw(k, own.locus_sampler(first + k));
   }
 }
 
+/// Those of a block that the pass meets later, widened to whole cache lines of floats.
+Range Sweep::markers_after(int marker) const {
+  const Index line = Index{marker / kLineFloats} * kLineFloats;
+  return pass_ == Pass::kBackward ? Range{0, line + kLineFloats} : Range{line, kBlock};
+}
+
+void Sweep::visit(const Worker& worker, Index step) {
+  Barrier& barrier = barriers_[worker.group];
+  multiply(worker, step);
+  barrier.arrive(worker.part);
+  for (int chain = worker.first_chain; chain < worker.last_chain; ++chain) prefetch(chain, step);
+  barrier.wait(worker.part);
+  if (!check_scales(worker, step)) {
+    multiply(worker, step);
+    barrier.arrive(worker.part);
+    barrier.wait(worker.part);
+  }
+  add_up(worker, step);
+  for (int chain = worker.first_chain; chain < worker.last_chain; ++chain) {
+    scan(worker, chain, step);
+  }
+  update(worker, step + 1);
+}
+
+/// Asks for what the next step's scan will read, and for what tells the same of the one after.
+void Sweep::prefetch(int chain, Index step) {
+  const Index block = block_at(step + 1);
+  const Index first = block * kBlock;
+  const Loci& loci = loci_[chain][block];
+  for (int i = 0; i < loci.likely_count; ++i) {
+    const Range later = markers_after(loci.likely[i]);
+    prefetch_bytes(grams_[chain].rows + (first + loci.likely[i]) * kBlock + later.first,
+                   later.size() * Index{sizeof(float)});
+  }
+  prefetch_bytes(state_.genetics.centre[chain] + first, kBlock * sizeof(double));
+  prefetch_bytes(state_.genetics.effect[chain] + first, kBlock * sizeof(float));
+  prefetch_bytes(grams_[chain].diagonal + first, kBlock * sizeof(float));
+  prefetch_bytes(&loci_[chain][block_at(step + 2)], sizeof loci);
+}
+
 /// Applies the last scan's moves, and finds the residuals that follow.
-void Sweep::update(Index moved_block, int part, ChainRange chains) {
+void Sweep::update(const Worker& worker, Index next_step) {
   const Kernels& kernels = panel_.kernels();
-  for (int chain = chains.first; chain < chains.last; ++chain) {
-    const BlockMoves& moved = moved_[chain];
+  const Index next_block = block_at(next_step);
+  const Index last_block = block_at(next_step + panel_.blocks() - 1);
+  for (int chain = worker.first_chain; chain < worker.last_chain; ++chain) {
+    Share& own = share(worker.part, chain);
     float peak = 0;
-    for (Index strip = first_strip(part), last = first_strip(part + 1); strip < last; ++strip) {
+    for (Index strip = worker.strips.first; strip < worker.strips.last; ++strip) {
       const Index slot = strip * kStrip;
+      if (chain == worker.first_chain) directory_.at(next_block, strip).prefetch_missing();
       double* value = state_.genetics.value[chain] + slot;
-      if (moved.count > 0) {
-        kernels.apply_moves(panel_.strip(moved_block, strip), moved.moves, moved.count, value);
+      if (own.move_count > 0) {
+        kernels.apply_moves(panel_.strip(last_block, strip), own.moves, own.move_count, value);
       }
       peak = std::max(
           peak, kernels.weigh(state_.target[chain] + slot, state_.slot_weight[chain] + slot, value,
                               residual_[chain] + slot));
     }
-    share(part, chain).peak = peak;
+    own.peak[next_step % 2] = peak;
+    own.has_sums = false;
   }
 }
 
-/// From the largest of all the chain's residuals as they now are, so no digit can overflow.
-float Sweep::scale(int chain) {
-  float peak = 0;
-  for (int part = 0; part < parts_; ++part) peak = std::max(peak, share(part, chain).peak);
-  return scale_for(peak);
-}
-
-void Sweep::multiply(Index block, int part, ChainRange chains) {
-  for (int chain = chains.first; chain < chains.last; ++chain) share(part, chain).sums = {};
-  const Index last = first_strip(part + 1);
-  for (Index first = first_strip(part); first < last; first += kLongestRun) {
-    for (int chain = chains.first; chain < chains.last; ++chain) {
-      panel_.kernels().multiply(panel_.run(block, first, last, state_.genetics.centre[chain]),
-                                residual_[chain] + first * kStrip, scale(chain),
-                                share(part, chain).sums);
+void Sweep::multiply(const Worker& worker, Index step) {
+  const Index block = block_at(step);
+  const Index next_block = block_at(step + 1);
+  for (Index first = worker.strips.first; first < worker.strips.last; first += kLongestRun) {
+    for (int chain = worker.first_chain; chain < worker.last_chain; ++chain) {
+      Share& own = share(worker.part, chain);
+      const bool overflows = own.peak[step % 2] * own.scale > kLargestResidual;
+      if (own.has_sums || own.scale == 0 || overflows) continue;
+      if (first == worker.strips.first) own.sums = {};
+      panel_.kernels().multiply(
+          directory_.run(block, next_block, worker.strips, first, state_.genetics.centre[chain]),
+          residual_[chain] + first * kStrip, own.scale, own.sums);
     }
   }
 }
 
-void Sweep::scan(Index block, int chain) {
+/// All parts must round alike, yet none knows the others' peaks until they meet. So a scale, which
+/// starts each sweep at zero, is kept until the peak overflows the digits or fills less than half
+/// of them. Then it is renewed, and this returns false, since the sums must be made again.
+bool Sweep::check_scales(const Worker& worker, Index step) {
+  constexpr float kRoom = 1.25F;
+  bool all_fit = true;
+  for (int chain = worker.first_chain; chain < worker.last_chain; ++chain) {
+    float peak = kLeastPeak;
+    for (int part = 0; part < parts_; ++part) {
+      peak = std::max(peak, share(part, chain).peak[step % 2]);
+    }
+    Share& own = share(worker.part, chain);
+    own.has_sums = peak * own.scale <= kLargestResidual && peak * own.scale >= kLargestResidual / 2;
+    if (!own.has_sums) own.scale = scale_for(kRoom * peak);
+    all_fit &= own.has_sums;
+  }
+  return all_fit;
+}
+
+/// Turns all parts' sums into the rhs, for this thread's slices.
+void Sweep::add_up(const Worker& worker, Index step) {
+  constexpr int kCount = Slice::kMarkers;
+  const Index block = block_at(step);
+  const int slices = (worker.last_chain - worker.first_chain) * kSlices;
+  for (int at = slices * worker.part / parts_; at < slices * (worker.part + 1) / parts_; ++at) {
+    const int chain = worker.first_chain + at / kSlices;
+    const Index from = at % kSlices * kCount;
+    std::int64_t by_code[kCount] = {};
+    std::int64_t missing[kCount] = {};
+    std::int64_t all = 0;
+    for (int part = 0; part < parts_; ++part) {
+      const ProductSums& sums = share(part, chain).sums;
+#pragma GCC unroll 8
+      for (int k = 0; k < kCount; ++k) {
+        by_code[k] += sums.by_code[from + k];
+        missing[k] += sums.missing[from + k];
+      }
+      all += sums.all;
+    }
+    const double unit = 1 / (share(worker.part, chain).scale * panel_.codes_per_allele());
+    float rhs[kCount];
+    for (int k = 0; k < kCount; ++k) {
+      const Index j = block * kBlock + from + k;
+      const double product =
+          centred_product(static_cast<double>(by_code[k]), static_cast<double>(missing[k]),
+                          static_cast<double>(all), state_.genetics.centre[chain][j]);
+      rhs[k] = static_cast<float>(product * unit) +
+               grams_[chain].diagonal[j] * state_.genetics.effect[chain][j];
+    }
+    Slice& slice = slices_[worker.first_chain * kSlices + at];
+    std::copy_n(rhs, kCount, slice.rhs);
+    slice.stamp.store(stamp(step), std::memory_order_release);
+  }
+}
+
+/// Waits for the chain's slices. Once they are there, no thread is still reading its sums.
+void Sweep::gather(int chain, Index step, float* rhs) {
+  const Slice* slices = &slices_[chain * kSlices];
+  const Index wanted = stamp(step);
+  for (Backoff backoff;; backoff.pause()) {
+    bool all = true;
+    for (int k = 0; k < kSlices; ++k) {
+      all &= slices[k].stamp.load(std::memory_order_acquire) == wanted;
+    }
+    if (all) break;
+  }
+  for (int k = 0; k < kSlices; ++k) {
+    std::memcpy(rhs + k * Slice::kMarkers, slices[k].rhs, sizeof slices[k].rhs);
+  }
+}
+
+void Sweep::scan(const Worker& worker, int chain, Index step) {
+  const Index block = block_at(step);
   const Index first = block * kBlock;
-  const double* centre = state_.genetics.centre[chain];
-  const float* gram = grams_[chain].rows + first * kBlock;
-  const float* xx = grams_[chain].diagonal + first;
-  const float* threshold = threshold_[chain] + first;
-  float* effect = state_.genetics.effect[chain] + first;
-
-  ProductSums sums = share(0, chain).sums;
-  for (int part = 1; part < parts_; ++part) add_sums(share(part, chain).sums, sums);
-  const double unit = 1 / (scale(chain) * panel_.codes_per_allele());
-  float rhs[kBlock];
-  for (int k = 0; k < kBlock; ++k) {
-    rhs[k] = static_cast<float>(centred_sum(sums, k, centre[first + k]) * unit) + xx[k] * effect[k];
-    if (effect[k] == 0 && rhs[k] * rhs[k] <= threshold[k]) continue;
-    // A likely mover, whose row is far from the cache.
-    for (int l = k / 16 * 16; l < kBlock; l += 16) __builtin_prefetch(&gram[k * kBlock + l]);
-  }
-
-  BlockMoves& moved = moved_[chain];
+  const Loci& loci = loci_[chain][block];
+  const float* effect = state_.genetics.effect[chain] + first;
+  const Gram& gram = grams_[chain];
+  Share& own = share(worker.part, chain);
+  alignas(64) float rhs[kBlock];
+  gather(chain, step, rhs);
+  const bool writes = block % parts_ == worker.part;  // Every part finds the same.
+  Turn* const turn = writes && pass_ != Pass::kPlain ? state_.turn[chain] + first : nullptr;
+  const int stride = pass_ == Pass::kBackward ? -1 : 1;
+  float fresh[kBlock] = {};
   int count = 0;
-  for (int at = 0; at < kBlock; ++at) {
-    const auto k = static_cast<int>(in_turn(at, kBlock));
-    if (pass_ != Pass::kPlain) state_.turn[chain][first + k] = {rhs[k], xx[k]};
-    const bool included = rhs[k] * rhs[k] > threshold[k];
+  for (int k = stride > 0 ? 0 : kBlock - 1; k >= 0 && k < kBlock; k += stride) {
+    if (turn != nullptr) turn[k] = {rhs[k], gram.diagonal[first + k]};
+    const bool included = rhs[k] * rhs[k] > loci.threshold[k];
     if (!included && effect[k] == 0) continue;
-    float fresh = 0;
-    if (included) {
+    if (included && loci.gain[k] != 0) {
+      fresh[k] = rhs[k] * loci.gain[k] + loci.noise[k];
+    } else if (included) {
       const LocusSampler sampler = state_.chains[chain].locus_sampler(first + k);
-      fresh = rhs[k] * sampler.gain(xx[k]) + sampler.noise(xx[k]);
+      const float xx = gram.diagonal[first + k];
+      fresh[k] = rhs[k] * sampler.gain(xx) + sampler.noise(xx);
     }
-    const float change = fresh - effect[k];
-    effect[k] = fresh;
-    correct(rhs, gram + Index{k} * kBlock, pass_ == Pass::kBackward ? 0 : k, change);
-    moved.moves[count++] = panel_.move(first + k, change, centre);
+    const float change = fresh[k] - effect[k];
+    panel_.kernels().correct(rhs, gram.rows + (first + k) * kBlock, markers_after(k), change);
+    own.moves[count++] = panel_.move(first + k, change, state_.genetics.centre[chain]);
   }
-  moved.count = count;
+  own.move_count = count;
+  if (writes) std::copy_n(fresh, kBlock, drawn_[chain] + first);
 }
 
 }  // namespace cubreed::cpu

@@ -1,15 +1,23 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "core/backend.h"
+#include "cpu/directory.h"
 #include "cpu/executor.h"
+#include "cpu/gram.h"
 #include "cpu/panel.h"
 
 namespace cubreed::cpu {
 
-/// The blocked single-site sweep (docs/methods.md). Threads either take whole chains, or cut the
-/// strips into parts and meet at every block. The results are the same to the bit.
+/// The blocked single-site sweep (docs/methods.md).
+///
+/// The chains are shared out among groups of threads, which never wait for each other. Each thread
+/// of a group has its own part of the strips, for both the product and the update. They meet twice
+/// a block: to add up their sums, a slice of the markers each, and to read the totals. Then all of
+/// them make the same scan, which costs less than handing its moves round. The results are the same
+/// to the bit however the work is cut.
 class Sweep {
  public:
   Sweep(Executor& executor, const Panel& panel, const SweepState& state,
@@ -21,52 +29,80 @@ class Sweep {
   void run(Pass pass);
 
  private:
-  struct alignas(64) BlockMoves {
-    int count = 0;
+  /// What can be drawn for a block's loci before the sweep.
+  struct alignas(64) Loci {
+    float threshold[kBlock];
+    // Only for those that are likely to move; the gain of any other is zero.
+    float gain[kBlock];
+    float noise[kBlock];
+    std::uint8_t likely[kBlock];
+    int likely_count;
+  };
+
+  /// What one thread has of one chain. Other threads read the sums and the peaks.
+  struct Share {
+    ProductSums sums;
+    /// Of its residuals, for even and odd steps: a slow thread may still be reading the last.
+    alignas(128) float peak[2] = {};
+    alignas(128) float scale = 0;  // That of the sums, which all parts have alike.
+    bool has_sums = false;
+    int move_count = 0;
     Move moves[kBlock];
   };
 
-  /// What one thread hands on about one chain.
-  struct Share {
-    ProductSums sums;
-    alignas(64) float peak;
+  /// The rhs of a few markers, on one cache line with the word that says it is ready.
+  struct alignas(128) Slice {
+    static constexpr int kMarkers = 8;
+
+    float rhs[kMarkers];
+    std::atomic<Index> stamp{-1};
+  };
+  static constexpr int kSlices = kBlock / Slice::kMarkers;
+
+  /// One thread's work.
+  struct Worker {
+    int group;
+    int part;
+    int first_chain;
+    int last_chain;
+    Range strips;
   };
 
-  /// The blocks of one X'WX, by marker.
-  struct Gram {
-    float* rows;  // From the diagonal on.
-    float* diagonal;
-  };
+  Share& share(int part, int chain) { return shares_[Index{chain} * parts_ + part]; }
 
-  struct ChainRange {
-    int first;
-    int last;
-  };
+  // A step counts the blocks in the order of the pass.
+  Index stamp(Index step) const { return sweeps_ * panel_.blocks() + step; }
+  Index block_at(Index step) const {
+    step %= panel_.blocks();
+    return pass_ == Pass::kBackward ? panel_.blocks() - 1 - step : step;
+  }
+  Range markers_after(int marker) const;
 
-  Index first_strip(int part) const { return strips_ * part / parts_; }
-  Share& share(int part, int chain) { return shares_[part * chains_ + chain]; }
-
-  Index in_turn(Index k, Index count) const { return pass_ == Pass::kBackward ? count - 1 - k : k; }
-  void compute_gram(int chain, Index block);
-  void draw_thresholds();
-  void run_by_chains();
-  void run_by_strips();
-  void update(Index moved_block, int part, ChainRange chains);
-  float scale(int chain);
-  void multiply(Index block, int part, ChainRange chains);
-  void scan(Index block, int chain);
+  void prepare(int chain, Index block);
+  void visit(const Worker& worker, Index step);
+  void prefetch(int chain, Index step);
+  void update(const Worker& worker, Index next_step);
+  void multiply(const Worker& worker, Index step);
+  bool check_scales(const Worker& worker, Index step);
+  void add_up(const Worker& worker, Index step);
+  void gather(int chain, Index step, float* rhs);
+  void scan(const Worker& worker, int chain, Index step);
 
   Executor& executor_;
   const Panel& panel_;
+  Directory directory_;
   SweepState state_;
-  Pass pass_ = Pass::kPlain;
   int chains_;
-  Index strips_;
-  int parts_;
-  std::vector<Gram> grams_;  // By chain.
-  PerChain<float> threshold_;
-  PerChain<float> residual_;  // By slot, weighted.
-  std::vector<BlockMoves> moved_;
+  Pass pass_ = Pass::kPlain;
+  Index sweeps_ = 0;  // How many are done.
+  int parts_ = 1;     // Threads in a group.
+  std::vector<Worker> workers_;
+  std::vector<Barrier> barriers_;  // By group.
+  std::vector<Gram> grams_;        // By chain.
+  PerChain<Loci> loci_;            // By block.
+  PerChain<float> drawn_;          // The new effects: threads read the old ones until the end.
+  PerChain<float> residual_;       // By slot, weighted.
+  std::vector<Slice> slices_;      // kSlices for each chain.
   std::vector<Share> shares_;
 };
 

@@ -1,4 +1,5 @@
-backends <- c("portable", "avx2", "cuda")
+vector_sets <- if (R.version$arch == "aarch64") c("neon", "neon_dot") else c("avx2", "avx512")
+backends <- c("portable", vector_sets, "cuda")
 
 # With CUBREED_REQUIRE_CUDA set, a test that finds no GPU fails instead.
 skip_without_cuda <- function() {

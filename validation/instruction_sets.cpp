@@ -1,0 +1,257 @@
+// Runs the sampler and the products of calls with every instruction set that this CPU has, against
+// plain double-precision twins. It needs neither R nor BLAS, so tools/check-arm can cross-compile
+// it.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "core/gibbs_engine.h"
+#include "cpu/call_products.h"
+#include "cpu/sweep.h"
+
+namespace cubreed {
+namespace {
+
+constexpr double kTolerance = 2e-5;  // Of the largest effect, as in test-replay.R.
+constexpr int kIterations = 6;
+
+struct Case {
+  const char* name;
+  GenotypeShape shape;
+  double prob_zero;
+  int chains;
+};
+
+/// Linked markers with 4% of calls missing. The first is 2 in everyone but one, for the largest
+/// sums.
+class Genotypes {
+ public:
+  explicit Genotypes(const GenotypeShape& shape)
+      : codes_(shape.column_bytes() * shape.markers), view_{shape, codes_.data()} {
+    RandomStream random(random_key(1, "genotypes"), 0, 0, Purpose::kUniform, 0);
+    std::vector<unsigned> code(shape.individuals, 2 * shape.codes_per_allele);
+    code[0] = 0;
+    for (Index j = 0; j < shape.markers; ++j) {
+      double total = 0;
+      double called = 0;
+      for (Index i = 0; i < shape.individuals; ++i) {
+        if (j > 0 && random.uniform() < 0.3) code[i] = random.below(2 * shape.codes_per_allele + 1);
+        const bool is_missing = random.uniform() < 0.04;
+        with_coding(shape, [&](auto coding) {
+          coding.set(&codes_[j * shape.column_bytes()], i, is_missing ? coding.kMissing : code[i]);
+        });
+        counts_.push_back(is_missing ? NAN : 1.0 * code[i] / shape.codes_per_allele);
+        total += is_missing ? 0 : counts_.back();
+        called += is_missing ? 0 : 1;
+      }
+      mean_.push_back(total / called);
+    }
+  }
+
+  const GenotypeView& view() const { return view_; }
+  const std::vector<double>& mean() const { return mean_; }
+
+  double filled(Index individual, Index marker) const {
+    const double count = counts_[marker * view_.individuals + individual];
+    return std::isnan(count) ? mean_[marker] : count;
+  }
+
+ private:
+  std::vector<std::uint8_t> codes_;
+  GenotypeView view_;
+  std::vector<double> counts_;
+  std::vector<double> mean_;
+};
+
+/// One weighted record for each individual, and no effects but the markers'. Their variance is
+/// fixed, so that nothing but the sweep changes them.
+BayesBatch make_batch(const Case& test, const Genotypes& genotypes) {
+  const Index markers = test.shape.markers;
+  BayesTask task;
+  task.key = random_key(2, "y");
+  RandomStream random(task.key, 0, 0, Purpose::kUniform, 0);
+  for (int i = 0; i < test.shape.individuals; ++i) {
+    task.record_slot.push_back(i);
+    task.weight.push_back(exp(random.normal() - 0.5));
+    task.response.push_back(genotypes.filled(i, 3) - genotypes.filled(i, markers - 1) +
+                            random.normal() / sqrt(task.weight.back()));
+  }
+  task.locus_mean = genotypes.mean();
+  task.locus_varies.assign(markers, 1);
+  const auto loci = static_cast<double>(markers);
+  task.marker_priors = {
+      {{1 / loci, HUGE_VAL}, loci, 2, {0, 1}, {test.prob_zero, 1 - test.prob_zero}}};
+  return {{genotypes.view(), task.record_slot}, test.shape.individuals, {}, test.chains, {task}};
+}
+
+/// The single-site sweep of docs/methods.md, at the chain's variances `now`.
+void plain_sweep(const BayesTask& task, const Genotypes& genotypes, int chain, int iteration,
+                 const double* now, std::vector<double>& effect, std::vector<double>& e) {
+  const double residual = now[kResidual];
+  const double variance = now[kFirstOfPriors + MarkerPrior::kScale];
+  const double prob_zero = now[kFirstOfPriors + MarkerPrior::kShares];
+  const GenotypeView& shape = genotypes.view();
+  for (Index j = 0; j < shape.markers; ++j) {
+    const auto x = [&](Index i) { return genotypes.filled(i, j) - task.locus_mean[j]; };
+    const auto stream = [&](Purpose use) {
+      return RandomStream(task.key, chain, iteration, use, j);
+    };
+    double rhs = 0;
+    double lhs = residual / variance;
+    for (Index i = 0; i < shape.individuals; ++i) {
+      rhs += x(i) * task.weight[i] * (e[i] + x(i) * effect[j]);
+      lhs += x(i) * task.weight[i] * x(i);
+    }
+    const double odds_against = prob_zero / (1 - prob_zero) * sqrt(variance * lhs / residual) *
+                                exp(-rhs * rhs / (2 * residual * lhs));
+    const bool is_in = stream(Purpose::kInclusion).uniform() < 1 / (1 + odds_against);
+    const double fresh =
+        is_in ? rhs / lhs + stream(Purpose::kEffect).normal() * sqrt(residual / lhs) : 0;
+    for (Index i = 0; i < shape.individuals; ++i) e[i] -= x(i) * (fresh - effect[j]);
+    effect[j] = fresh;
+  }
+}
+
+struct Parts {
+  using Executor = cpu::Executor;
+  using Panel = cpu::Panel;
+  using Sweep = cpu::Sweep;
+};
+
+/// By iteration: the parameters before it, and the effects after it.
+struct Draws {
+  std::vector<std::vector<double>> parameters;
+  std::vector<std::vector<float>> effects;
+};
+
+Draws run_sampler(const cpu::InstructionSet& set, const BayesBatch& batch, int threads) {
+  Team team(threads, [] {});
+  GibbsEngine<Parts> engine(set, batch, team);
+  Draws draws;
+  for (int iteration = 0; iteration < kIterations; ++iteration) {
+    draws.parameters.push_back(engine.parameters(0));
+    engine.iterate();
+    if (iteration == 1) engine.rebuild_values();
+    draws.effects.push_back(engine.effects(0));
+  }
+  return draws;
+}
+
+/// The largest error in an effect, over the largest effect; infinite if other loci are in.
+double replay_error(const Draws& draws, const BayesBatch& batch, const Genotypes& genotypes) {
+  double error = 0;
+  double largest = 0;
+  for (int chain = 0; chain < batch.chains; ++chain) {
+    std::vector<double> effect(genotypes.view().markers);
+    std::vector<double> residuals = batch.tasks[0].response;
+    for (int iteration = 0; iteration < kIterations; ++iteration) {
+      const std::vector<double>& all = draws.parameters[iteration];
+      plain_sweep(batch.tasks[0], genotypes, chain, iteration,
+                  &all[all.size() / batch.chains * chain], effect, residuals);
+      const float* found = &draws.effects[iteration][batch.panel.padded_markers() * chain];
+      for (Index j = 0; j < genotypes.view().markers; ++j) {
+        if ((found[j] == 0) != (effect[j] == 0) || std::isnan(found[j])) return HUGE_VAL;
+        error = std::max(error, std::abs(found[j] - effect[j]));
+        largest = std::max(largest, std::abs(effect[j]));
+      }
+    }
+  }
+  return error / largest;
+}
+
+bool report(const cpu::InstructionSet& set, const std::string& what, bool passed, double error) {
+  std::printf("%-4s %-8s %-18s error %.1e\n", passed ? "ok" : "FAIL", set.name, what.c_str(),
+              error);
+  return passed;
+}
+
+bool check_sampler(const Case& test) {
+  const Genotypes genotypes(test.shape);
+  const BayesBatch batch = make_batch(test, genotypes);
+  bool passed = true;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    const Draws draws = run_sampler(set, batch, 1);
+    const bool same_on_threads = run_sampler(set, batch, 5).effects == draws.effects;
+    const double error = replay_error(draws, batch, genotypes);
+    passed &= report(set, test.name, error < kTolerance && same_on_threads, error);
+    if (!same_on_threads) std::puts("     The draws change with the number of threads.");
+  }
+  return passed;
+}
+
+/// The portable kernels stand in for a twin here: test-replay.R holds them to one.
+bool check_leaps() {
+  const Case test{"leaps", {301, 523}, 0, 2};
+  const Genotypes genotypes(test.shape);
+  BayesBatch batch = make_batch(test, genotypes);
+  BayesTask& task = batch.tasks[0];
+  task.marker_priors[0].estimate_shares = true;
+  while (pass_with_leaps(task.key, 2) == pass_with_leaps(task.key, 5)) ++task.key.seed;
+  const std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
+  const std::vector<float> expected = run_sampler(sets.front(), batch, 1).effects.back();
+  const auto [least, most] = std::minmax_element(expected.begin(), expected.end());
+  bool passed = true;
+  for (const cpu::InstructionSet& set : sets) {
+    const std::vector<float> found = run_sampler(set, batch, 3).effects.back();
+    float error = 0;
+    for (std::size_t j = 0; j < found.size(); ++j) {
+      error = std::max(std::abs(found[j] - expected[j]) / std::max(-*least, *most), error);
+    }
+    passed &= report(set, test.name, error < kTolerance, error);
+  }
+  return passed;
+}
+
+bool check_products() {
+  const GenotypeShape shape{139, 4 * cpu::kMostQuads + 35};
+  const Genotypes genotypes(shape);
+  const Index n = shape.individuals;
+  const Index side = round_up(n, 16);
+  std::vector<double> expected(n * n);
+  for (Index at = 0; at < n * n; ++at) {
+    for (Index j = 0; j < shape.markers; ++j) {
+      expected[at] += genotypes.filled(at % n, j) * genotypes.filled(at / n, j);
+    }
+  }
+  bool passed = true;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    Team team(2, [] {});
+    cpu::Executor executor(set, team);
+    const Matrix found{executor.allocate<double>(1, side * side).data, n, n, side};
+    cpu::CallProducts(executor, n, shape.markers)
+        .multiply({genotypes.view(), genotypes.view(), &genotypes.mean(), true}, {{0, n}, {0, n}},
+                  found);
+    double error = 0;
+    for (Index at = 0; at < n * n; ++at)
+      error += std::abs(found(at % n, at / n) / expected[at] - 1);
+    passed &= report(set, "products of calls", error < 1e-9, error);
+  }
+  return passed;
+}
+
+}  // namespace
+}  // namespace cubreed
+
+/// The arguments name the instruction sets that must be there, in order.
+int main(int count, char** arguments) {
+  using namespace cubreed;
+  const Case cases[] = {{"several blocks", {601, 523}, 0.9, 2},
+                        {"every marker in", {97, 261}, 0, 1},
+                        {"many individuals", {9001, 19}, 0.5, 1},
+                        {"dosages", {531, 139, 1000}, 0.8, 2}};
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets())
+    names.emplace_back(set.name);
+  if (count > 1 && names != std::vector<std::string>(arguments + 1, arguments + count)) {
+    std::puts("FAIL The instruction sets found are not those expected.");
+    return 1;
+  }
+  bool passed = check_products();
+  passed &= check_leaps();
+  for (const Case& test : cases) passed &= check_sampler(test);
+  return passed ? 0 : 1;
+}
