@@ -104,8 +104,26 @@ class QuadraticSearch {
                               })
                         .out;
     if (out == Choice::kNone) return {};
-    const bool is_full = used_[which] >= group.most_used;
-    return squad.best(group.first, group.last, 1, [&](int in) {
+    return best_taker(out, group, used_[which] >= group.most_used, squad);
+  }
+
+  /// Few takers of one use beat an earlier one or set a record, and a test with no branch rules out
+  /// the rest. In a full group, one may take several uses, so all are judged.
+  template <class Squad>
+  CUBREED_SHARED Choice best_taker(int out, ItemGroup group, bool is_full,
+                                   const Squad& squad) const {
+    const double needed = record_ - merit_ - s_.goal.weight * quadratic_;
+    const double room = s_.goal.limit - quadratic_;
+    const auto may_beat = [&](int in, double score) {
+      const double merit = s_.merit[in] - s_.merit[out];
+      const double quadratic = exchanged(out, in, 1);
+      const int is_record = static_cast<int>(merit + s_.goal.weight * quadratic > needed) &
+                            static_cast<int>(quadratic <= room);
+      return ((is_record | static_cast<int>(priced(merit, quadratic) >= score)) &
+              static_cast<int>(x_[in] < s_.most[in])) |
+             static_cast<int>(is_full);
+    };
+    return squad.best_screened(group.first, group.last, may_beat, [&](int in) {
       const int amount = s_.amount(x_, out, in, is_full);
       if (amount == 0) return Choice{};
       return judge(amount * (s_.merit[in] - s_.merit[out]), exchanged(out, in, amount),

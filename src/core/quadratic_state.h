@@ -14,7 +14,8 @@
 //   each(count, f)         does that, and then syncs;
 //   sum(count, f)          gives all threads the sum of f(i), in a fixed order;
 //   best_of_squads(f)      gives all threads the best Choice of f(number, squad), over kSquads.
-// A squad's best(first, last, stride, f) gives the best Choice of f(i).
+// A squad's best(first, last, stride, f) gives the best Choice of f(i). Its
+// best_screened(first, last, may_beat, f) may skip any i that cannot beat a score that it has.
 namespace cubreed {
 
 constexpr int kSquads = 16;

@@ -54,6 +54,31 @@ struct Crews {
     return best;
   }
 
+  /// A run's screen is vectorised.
+  template <class Screen, class Judge>
+  __attribute__((flatten)) Choice best_screened(int first, int last, const Screen& may_beat,
+                                                const Judge& judge) const {
+    constexpr int kRun = 16;
+    Choice found;
+    const auto consider = [&](int i) {
+      const Choice choice = judge(i);
+      if (choice.rank != Choice::kNothing && choice.beats(found)) found = choice;
+    };
+    for (; first + kRun <= last; first += kRun) {
+      const double score = found.rank == Choice::kNothing  ? -HUGE_VAL
+                           : found.rank == Choice::kRecord ? HUGE_VAL
+                                                           : found.score;
+      int passed[kRun];
+      int any = 0;
+      for (int k = 0; k < kRun; ++k) any |= passed[k] = may_beat(first + k, score);
+      for (int k = 0; any != 0 && k < kRun; ++k) {
+        if (passed[k] != 0) consider(first + k);
+      }
+    }
+    for (; first < last; ++first) consider(first);
+    return found;
+  }
+
   template <class Search>
   Choice best_of_squads(const Search& search) const {
     return best(0, kSquads, 1, [&](int number) { return search(number, *this); });

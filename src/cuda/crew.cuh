@@ -29,6 +29,12 @@ struct Squad {
     }
     return best_in_warp(best);
   }
+
+  /// The lanes of a warp would wait for any one that passed the screen.
+  template <class Screen, class Judge>
+  __device__ Choice best_screened(int first, int last, const Screen&, const Judge& judge) const {
+    return best(first, last, 1, judge);
+  }
 };
 
 struct Crew {
