@@ -176,6 +176,7 @@ describe_uses <- function(uses, pool, relationship, rules) {
 }
 
 coancestry_of <- function(contribution, relationship, ploidy) {
+  rlang::local_options(matprod = "blas") # Spares R's search for NaN, which takes longer.
   sum(contribution * (relationship %*% contribution)) / ploidy
 }
 

@@ -80,13 +80,18 @@ struct Correction {
 };
 
 /// The grid is own individuals by groups of others. A warp walks one individual's missing calls
-/// together, and each thread has a word of the others' calls.
+/// together, and each thread has a word of the others' calls. A call's two bits, where they lie in
+/// that word, are read as a subnormal double, so its term takes one mask and one multiply-add.
 __global__ void __launch_bounds__(kStepThreads) correct_kernel(Correction job) {
   const int lane = threadIdx.x % kWarp;
   const Index first = (Index{blockIdx.y} * kStepThreads + threadIdx.x) * Correction::kOthersEach;
   const std::uint8_t* words = job.others.data + (first < job.others.individuals ? first / 4 : 0);
   const unsigned* missing = job.own.missing + blockIdx.x * job.own.groups;
+  constexpr double kLift = 0x1p1000;  // Keeps the products normal.
+  constexpr double kUnit = 0x1p74;    // Undoes that, and the least subnormal's 2^-1074.
   double total[Correction::kOthersEach] = {};
+  __shared__ double both_missing[Correction::kOthersEach][kStepThreads];
+  for (auto& row : both_missing) row[threadIdx.x] = 0;
   for (int base = 0; base < job.own.groups; base += kWarp) {
     const unsigned seen = base + lane < job.own.groups ? missing[base + lane] : 0;
     for (unsigned lanes = __ballot_sync(kAllLanes, seen != 0); lanes != 0; lanes &= lanes - 1) {
@@ -96,21 +101,24 @@ __global__ void __launch_bounds__(kStepThreads) correct_kernel(Correction job) {
         const unsigned codes =
             *reinterpret_cast<const unsigned*>(words + marker * job.others.pitch);
         const double fill = job.fill[marker];
-        const double term[4] = {0, missing_call_term(fill, 1), missing_call_term(fill, 2),
-                                missing_call_term(fill, Calls::kMissing)};
+        const unsigned absent = codes & codes >> 1 & 0x55555555U;
+        const unsigned called = codes - 3 * absent;
+        const double lifted = missing_call_term(fill, 1) * kLift;
 #pragma unroll
         for (int k = 0; k < Correction::kOthersEach; ++k) {
-          const bool low = (codes & 1U << 2 * k) != 0;
-          total[k] +=
-              (codes & 2U << 2 * k) != 0 ? (low ? term[3] : term[2]) : (low ? term[1] : term[0]);
+          total[k] += lifted * __hiloint2double(0, called & 3U << 2 * k);
+        }
+        for (unsigned left = absent; left != 0; left &= left - 1) {
+          both_missing[__ffs(left) / 2][threadIdx.x] += missing_call_term(fill, Calls::kMissing);
         }
       }
     }
   }
 #pragma unroll
   for (int k = 0; k < Correction::kOthersEach; ++k) {
-    if (first + k < job.others.individuals)
-      job.to[blockIdx.x * job.own_step + (first + k) * job.other_step] += total[k];
+    if (first + k >= job.others.individuals) break;
+    job.to[blockIdx.x * job.own_step + (first + k) * job.other_step] +=
+        total[k] * (kUnit / (1U << 2 * k)) + both_missing[k][threadIdx.x];
   }
 }
 

@@ -41,8 +41,8 @@ struct alignas(16) Step {
 struct WarpBoard {
   Step steps[kWarp + 1];
   Signal has_tile;
-  Signal has_count;
-  int count;  // Of the moves, up to and including this warp's.
+  Signal has_count;  // Then no lane reads its tile any more.
+  int count;         // Of the moves, up to and including this warp's.
 };
 
 __device__ inline int warp_min(int value) {
@@ -143,9 +143,9 @@ class Quad {
     }
     if (lane() == 0) {
       boards[warp].count = count;
-      boards[warp].has_count.raise();
       if (warp == kScanWarps - 1) job_.lists.count[chain()][block_] = count;
     }
+    boards[warp].has_count.raise_as_warp();
     // Adding zero turns a negative zero into a plain one.
     for (int k = 0; k < 4; ++k) job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] + 0.0F;
     if (!job_.state.turn.data) return;
@@ -241,14 +241,14 @@ __global__ void __launch_bounds__(kScanThreads, 1)
   if (lane == 0) {
     board.steps[kWarp].ready.clear();
     board.has_tile.clear();
-    board.has_count.clear();
+    board.has_count.clear(kWarp);
   }
   Quad<Backward> quad(job, block);
   DiagonalTile& tile = tiles[warp % job.tiles_held];
   const DiagonalTile& source =
       job.grams.tiles[Backward][job.grams.of_chain[blockIdx.x]][block * kScanWarps + warp];
-  if (warp < job.tiles_held) board.has_tile.raise_after_copy(tile, source);
   __syncthreads();
+  if (warp < job.tiles_held) board.has_tile.raise_after_copy(tile, source);
   if (warp == 0) board.has_tile.wait();
   await_previous();
   quad.take_products(stage);

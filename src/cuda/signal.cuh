@@ -13,10 +13,13 @@ __device__ inline unsigned shared_address(const void* shared) {
 class Signal {
  public:
 #if __CUDA_ARCH__ >= 900
-  /// A barrier of the thread block must follow.
-  __device__ void clear() {
-    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(this)) : "memory");
+  /// One thread will raise it, or a whole warp. A barrier of the thread block must follow.
+  __device__ void clear(int raisers = 1) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(raisers)
+                 : "memory");
   }
+
+  __device__ void raise_as_warp() { raise(); }
 
   __device__ void raise() {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
@@ -44,7 +47,12 @@ class Signal {
 
  private:
 #else
-  __device__ void clear() { state_ = 0; }
+  __device__ void clear(int /*raisers*/ = 1) { state_ = 0; }
+
+  __device__ void raise_as_warp() {
+    __syncwarp();
+    if (threadIdx.x % kWarp == 0) raise();
+  }
 
   __device__ void raise() {
     __threadfence_block();
@@ -62,8 +70,7 @@ class Signal {
     for (int at = threadIdx.x % kWarp; at < sizeof(T) / sizeof(uint4); at += kWarp) {
       reinterpret_cast<uint4*>(&to)[at] = __ldg(reinterpret_cast<const uint4*>(&from) + at);
     }
-    __syncwarp();
-    if (threadIdx.x % kWarp == 0) raise();
+    raise_as_warp();
   }
 
  private:

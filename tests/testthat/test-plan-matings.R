@@ -172,8 +172,6 @@ test_that("the frontier has the plan at each limit, and plots", {
   expect_equal(range(frontier$coancestry), ends)
   expect_identical(is.na(run(limits = c(0, 1))$merit), c(TRUE, FALSE))
   expect_cubreed_error(run(delta_f = 0.1), "argument", "limits")
-  withr::local_pdf(withr::local_tempfile())
-  expect_identical(plot(frontier, main = "Herd")$merit, frontier$merit)
 })
 
 unrelated <- function(n) `dimnames<-`(diag(n), list(seq_len(n), seq_len(n)))

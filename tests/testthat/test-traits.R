@@ -57,7 +57,7 @@ test_that("each trait has its own records, priors, family and weights", {
 
 test_that("each trait runs until it has converged itself", {
   small <- small_herd()
-  data <- transform(small$phenotypes, sick = y > 0.8)
+  data <- transform(small$phenotypes, sick = y > 1.1)
   fit <- function(formula) {
     short_fit(formula, data, small$genotypes, iterations = NULL, thin = 25, chains = 1)
   }
