@@ -1,9 +1,8 @@
 #' The results of a fit
 #'
 #' Each function returns a data frame whose first column is the `trait`; several traits are stacked.
-#' For [fit_bayes()] they hold
-#' posterior summaries, over every kept iteration of every chain. [fit_gblup()] says how its own
-#' differ.
+#' For [fit_bayes()] they hold posterior summaries, over every kept iteration of every chain.
+#' [fit_gblup()] says how its own differ.
 #'
 #' @param fit A fit from [fit_bayes()] or [fit_gblup()].
 #' @returns
@@ -53,6 +52,10 @@
 #' subset(marker_effects(fit), inclusion > 0.5)
 #' variance_components(fit)
 #' fixed_effects(fit)
+#'
+#' records <- transform(herd$phenotypes, pen = rep(1:30, 10))
+#' records$y <- records$y + sin(records$pen)
+#' head(random_effects(fit_gblup(y ~ (1 | pen), records, herd$genotypes, threads = 2)))
 breeding_values <- function(fit) {
   fit_table(fit, "breeding_values")
 }
@@ -123,6 +126,9 @@ check_has_markers <- function(fit, call = caller_env()) {
 }
 
 #' What was left out, and why
+#'
+#' Whatever leaves out a record, an individual or a marker lists it in its result. This gives that
+#' list.
 #'
 #' @param x Genotypes, a fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
 #'   [window_variances()], or a block from [grm()] between two sets of genotypes.

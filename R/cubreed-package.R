@@ -1,3 +1,9 @@
+#' @section Where to start:
+#' `vignette("cubreed")` goes from genotype files to a mating list, and
+#' `vignette(package = "cubreed")` lists the others. The main steps are [read_genotypes()] and
+#' [read_phenotypes()]; [fit_bayes()] or [fit_gblup()]; [breeding_values()] and
+#' [predict()][predict.cubreed_fit]; and [grm()] and [plan_matings()].
+#'
 #' @section Devices and threads:
 #' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in
 #' [cuda_info()], as in `"cuda:2"`. Only `"auto"` ever falls back to the CPU.
@@ -13,10 +19,10 @@
 #' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
 #' own setting.
 #'
-#' Three options are meant for testing. `cubreed.instruction_set` names the CPU's kernels,
-#' `"portable"` or `"avx2"`, in place of the fastest. `cubreed.tile` sets the side of the tiles that
-#' matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
-#' `cubreed.batch` caps the traits or folds that are sampled together.
+#' Three options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
+#' of the fastest: `"portable"`, `"avx2"`, `"avx512"`, `"neon"` or `"neon_dot"`. `cubreed.tile` sets
+#' the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
+#' on the GPU. `cubreed.batch` caps the traits or folds that are sampled together.
 #'
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
@@ -32,8 +38,7 @@
 #' that is given is for each worker. This process needs no GPU. Progress is signalled through the
 #' progressr package. CUDA cannot be used in forked workers (`multicore`): use `multisession`.
 #'
-#' For Slurm, give future.batchtools the template
-#' `system.file("templates", "slurm.tmpl", package = "cubreed")`.
+#' `vignette("clusters")` has the details, and a template for Slurm.
 #'
 #' @section Conditions:
 #' Every error has the class `cubreed_error` and a narrower one, `cubreed_error_<kind>`. Warnings

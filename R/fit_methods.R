@@ -1,5 +1,8 @@
 #' R's usual methods for a fit
 #'
+#' A fit answers the generics of the stats, generics and posterior packages, so code that was
+#' written for other models can take it.
+#'
 #' @param object,x A fit from [fit_bayes()] or [fit_gblup()].
 #' @param effects Which to give: `"fixed"`, `"random"`, `"markers"`, or for `tidy()` also
 #'   `"variances"`.
@@ -32,6 +35,7 @@
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 #' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
 #' coef(fit)
+#' head(cbind(fitted(fit), residuals(fit)))
 #' glance(fit)
 #' head(augment(fit))
 #' tidy(update(fit, . ~ . - sex))

@@ -1,5 +1,7 @@
 #' Plot principal components
 #'
+#' Shows each individual's scores on two components. Breeds and families appear as clusters.
+#'
 #' @param x A result of [principal_components()].
 #' @param components The numbers of the two components to show.
 #' @param colour A group or a number for each individual, such as its breed: in the order of the

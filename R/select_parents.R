@@ -11,10 +11,9 @@
 #' `bound` which no choice can pass, so the gap to it is the most that the search could have missed.
 #' The [genetic algorithm][evolve] then starts from the rounded solution, among the candidates that
 #' came nearest to being in it. It stops early if it comes within 0.01% of the bound's lead over the
-#' candidates' mean merit.
-#' If it ends more than 1% short, it searches again among all candidates.
+#' candidates' mean merit. If it ends more than 1% short, it searches again among all candidates.
 #'
-#' @param candidates A data frame with the columns `id` and `merit` names, such as
+#' @param candidates A data frame with `id` and the column that `merit` names, such as
 #'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, or 1
 #'   (male) or 2, in any letter case.
 #' @param relationship A symmetric matrix named by ID, such as [grm()] gives, with up to 46,000

@@ -102,8 +102,8 @@ markers_in_windows <- function(map, by_count, call = caller_env()) {
   if (length(ordered) == 0) {
     abort_cubreed("map", c(
       "Windows need a map, and no marker of the fit has a chromosome and a position.",
-      i = "Give {.fn as_genotypes} a {.arg map}, or count windows in markers, as in
-           {.code markers = 20}."
+      i = "Give {.fn read_genotypes} or {.fn as_genotypes} a {.arg map} and fit again, or count
+           windows in markers, as in {.code markers = 20}."
     ), call = call)
   }
   if (length(ordered) < nrow(map)) {

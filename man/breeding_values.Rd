@@ -67,9 +67,8 @@ where it is aliased. \code{random_effects()} has the same for each \code{level} 
 }
 \description{
 Each function returns a data frame whose first column is the \code{trait}; several traits are stacked.
-For \code{\link[=fit_bayes]{fit_bayes()}} they hold
-posterior summaries, over every kept iteration of every chain. \code{\link[=fit_gblup]{fit_gblup()}} says how its own
-differ.
+For \code{\link[=fit_bayes]{fit_bayes()}} they hold posterior summaries, over every kept iteration of every chain.
+\code{\link[=fit_gblup]{fit_gblup()}} says how its own differ.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -80,4 +79,8 @@ head(breeding_values(fit))
 subset(marker_effects(fit), inclusion > 0.5)
 variance_components(fit)
 fixed_effects(fit)
+
+records <- transform(herd$phenotypes, pen = rep(1:30, 10))
+records$y <- records$y + sin(records$pen)
+head(random_effects(fit_gblup(y ~ (1 | pen), records, herd$genotypes, threads = 2)))
 }

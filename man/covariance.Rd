@@ -57,6 +57,7 @@ These stand in for \code{\link[stats:cor]{stats::cov()}}, \code{\link[stats:cor]
 CPU. They give the same names, and treat missing values and constant columns in the same way.
 }
 \details{
+A covariance is the sum of the products of two centred columns, over the number of rows less one.
 Columns are centred before they are multiplied, in double precision, so a large mean costs no
 accuracy: the error is within 1e-10 of the product of the two standard deviations. The work goes
 in tiles, so neither the input nor the result has to fit on the GPU. Pairwise results cost more,

@@ -8,6 +8,14 @@
 \description{
 Estimates marker effects and genomic breeding values from genotypes and records, with Bayesian regression (BayesA, B, C and R) or genomic best linear unbiased prediction, also for crossbred performance. Computes covariance and genomic relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
 }
+\section{Where to start}{
+
+\code{vignette("cubreed")} goes from genotype files to a mating list, and
+\code{vignette(package = "cubreed")} lists the others. The main steps are \code{\link[=read_genotypes]{read_genotypes()}} and
+\code{\link[=read_phenotypes]{read_phenotypes()}}; \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}; \code{\link[=breeding_values]{breeding_values()}} and
+\link[=predict.cubreed_fit]{predict()}; and \code{\link[=grm]{grm()}} and \code{\link[=plan_matings]{plan_matings()}}.
+}
+
 \section{Devices and threads}{
 
 \code{device} is \code{"auto"}, \code{"cpu"}, \code{"cuda"} for the first GPU, or a GPU by its number in
@@ -24,10 +32,10 @@ Floating-point matrix products on the CPU use R's BLAS, and are only as fast as 
 follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its
 own setting.
 
-Three options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels,
-\code{"portable"} or \code{"avx2"}, in place of the fastest. \code{cubreed.tile} sets the side of the tiles that
-matrices are made in, a multiple of 16, and keeps inputs from staying on the GPU.
-\code{cubreed.batch} caps the traits or folds that are sampled together.
+Three options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels in place
+of the fastest: \code{"portable"}, \code{"avx2"}, \code{"avx512"}, \code{"neon"} or \code{"neon_dot"}. \code{cubreed.tile} sets
+the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
+on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled together.
 }
 
 \section{Several machines}{
@@ -45,8 +53,7 @@ only into groups of 16 or more. Workers on one host share out its GPUs and cores
 that is given is for each worker. This process needs no GPU. Progress is signalled through the
 progressr package. CUDA cannot be used in forked workers (\code{multicore}): use \code{multisession}.
 
-For Slurm, give future.batchtools the template
-\code{system.file("templates", "slurm.tmpl", package = "cubreed")}.
+\code{vignette("clusters")} has the details, and a template for Slurm.
 }
 
 \section{Conditions}{

@@ -18,7 +18,8 @@ changed, \code{calls} counts them. A subset starts a new list. Otherwise it list
 could not be used in the second set of genotypes, or placed in a window.
 }
 \description{
-What was left out, and why
+Whatever leaves out a record, an individual or a marker lists it in its result. This gives that
+list.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

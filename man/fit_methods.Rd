@@ -71,12 +71,14 @@ has \code{converged}.
 }
 }
 \description{
-R's usual methods for a fit
+A fit answers the generics of the stats, generics and posterior packages, so code that was
+written for other models can take it.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
 coef(fit)
+head(cbind(fitted(fit), residuals(fit)))
 glance(fit)
 head(augment(fit))
 tidy(update(fit, . ~ . - sex))

@@ -20,7 +20,7 @@ relationship matrix, or named by ID.}
 A ggplot.
 }
 \description{
-Plot principal components
+Shows each individual's scores on two components. Breeds and families appear as clusters.
 }
 \examples{
 pigs <- simulate_population(200, 500, breeds = 3, crossbreds = 60, seed = 1)

@@ -26,7 +26,7 @@ select_parents(
 )
 }
 \arguments{
-\item{candidates}{A data frame with the columns \code{id} and \code{merit} names, such as
+\item{candidates}{A data frame with \code{id} and the column that \code{merit} names, such as
 \code{\link[=breeding_values]{breeding_values()}} gives. For numbers by sex it also needs \code{sex}: M or F, male or female, or 1
 (male) or 2, in any letter case.}
 
@@ -88,8 +88,7 @@ The problem is first solved with contributions that may be fractions of a parent
 \code{bound} which no choice can pass, so the gap to it is the most that the search could have missed.
 The \link[=evolve]{genetic algorithm} then starts from the rounded solution, among the candidates that
 came nearest to being in it. It stops early if it comes within 0.01\% of the bound's lead over the
-candidates' mean merit.
-If it ends more than 1\% short, it searches again among all candidates.
+candidates' mean merit. If it ends more than 1\% short, it searches again among all candidates.
 }
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)

@@ -100,6 +100,7 @@ test_that("windows can count markers, and say which have no place", {
 test_that("windows are refused without a map, draws or training data", {
   fit <- short_fit(y ~ 1, records, as_genotypes(as.matrix(herd$genotypes)))
   expect_cubreed_error(window_variances(fit), "map", "need a map")
+  expect_cubreed_error(window_variances(fit), "map", "read_genotypes")
   expect_identical(window_variances(fit, markers = 200)$markers, c(200L, 100L))
   expect_cubreed_error(window_variances(fit, 1e6, 10), "argument", "not both")
   expect_cubreed_error(window_variances(fit, 0), "argument", "positive")
