@@ -1,0 +1,55 @@
+destination: _site
+
+template:
+  bootstrap: 5
+
+navbar:
+  structure:
+    left: [intro, reference, articles]
+    right: [search]
+
+articles:
+  - title: Breeding
+    navbar: ~
+    contents: [cubreed, crossbreds, plants, mapping]
+  - title: Using cubreed
+    navbar: Using cubreed
+    contents: [gensel-bglr, clusters, engines]
+
+reference:
+  - title: Overview
+    contents: [cubreed-package, cuda_info]
+  - title: Genotypes and records
+    contents:
+      - read_genotypes
+      - as_genotypes
+      - genotypes
+      - filter_genotypes
+      - rbind.cubreed_genotypes
+      - read_phenotypes
+      - dropped
+      - simulate_population
+  - title: Fit a model
+    contents: [fit_bayes, bayes_c, fit_gblup, extend_fit]
+  - title: Read a fit
+    contents:
+      - breeding_values
+      - summary.cubreed_fit
+      - fit_methods
+      - window_variances
+      - cross_validate
+      - strip_fit
+  - title: Predict
+    contents: [predict.cubreed_fit, predict_crosses, selection_index]
+  - title: Relationships and covariance
+    contents: [grm, inbreeding, covariance]
+  - title: Choose parents and matings
+    contents: [plan_matings, select_parents, mating_frontier]
+  - title: The genetic algorithm
+    contents: [evolve, quadratic_problem]
+  - title: Plots
+    contents: [plot.cubreed_fit, plot.cubreed_plan, plot.cubreed_components]
+  - title: Write files
+    contents: [write_report, write_plink, write_grm]
+  - title: GenSel and the shell
+    contents: [run_gensel, run_command]
