@@ -1,5 +1,6 @@
 # Builds the website in _site/. Run it from the root, with cubreed installed:
 #   Rscript tools/make-site.R
+options(cli.progress_show_after = Inf)
 site <- pkgdown::as_pkgdown(".")
 pkgdown::build_site(site, preview = FALSE, install = FALSE, new_process = FALSE)
 
