@@ -6,9 +6,9 @@ diagnose <- function(draws) {
   if (nrow(draws) < 12 || all(draws == draws[[1]])) {
     return(c(rhat = NA_real_, ess = NA_real_))
   }
-  # posterior takes a range below machine epsilon for a constant, whatever the units. It also warns
-  # when it caps an effective sample size that is high.
-  draws <- draws / max(abs(draws))
+  # posterior takes a range below machine epsilon for a constant, whatever the units; a power of two
+  # changes no rank. It also warns when it caps an effective sample size that is high.
+  draws <- draws / 2^floor(log2(max(abs(draws))))
   c(rhat = posterior::rhat(draws), ess = suppressWarnings(posterior::ess_bulk(draws)))
 }
 

@@ -66,7 +66,7 @@
 #' go on. Unless `iterations` is given, each trait's chains run for 4,000 iterations after the
 #' burn-in, and that number doubles until they converge, up to 128,000.
 #'
-#' `prob_zero`, the classes' shares and the marker variance mix much more slowly and matter less,
+#' `prob_zero`, the classes' shares and the marker variance mix more slowly and matter less,
 #' so they raise no warning: see [variance_components()] before quoting them.
 #'
 #' @param formula The trait and its fixed and random effects, such as `weight ~ sex + (1 | cage)`.

@@ -47,6 +47,9 @@
 #' @export
 #' @examples
 #' bayes_c(prob_zero = 0.95, genetic_variance = 3)
+#' bayes_ridge()
+#' bayes_a(estimate_scale = TRUE)
+#' bayes_b(0.9)
 #' bayes_r()
 #' variance_prior(4, df = Inf)
 bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...) {

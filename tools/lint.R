@@ -1,7 +1,9 @@
 # Lints all R code. lintr looks names up in the installed package and then in the global
-# environment, so the tests' helpers go there.
+# environment, so the helpers of the tests and the scripts go there.
 library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
+source("bench/sampler_tools.R")
+source("validation/prior_draws.R")
 files <- list.files(c("R", "tests", "tools", "bench", "validation", "vignettes"), "\\.(R|Rmd)$",
   recursive = TRUE, full.names = TRUE
 )
