@@ -111,7 +111,7 @@ time_bglr <- function(case) {
   run <- run_bglr(as.numeric(herd$phenotypes$y), if (is.null(model$cuts)) "gaussian" else "ordinal",
     ETA = terms, saveAt = tempfile(), warm_up = case$warm_up, timed = case$timed
   )
-  included <- run$fit$ETA[[1]]$d
+  included <- run$fit$ETA[[1]][["d"]]
   list(
     sampler = paste("BGLR", packageVersion("BGLR")), ms = 1000 * mean(tail(run$each, case$timed)),
     rest_s = run$whole - sum(run$each),
