@@ -90,7 +90,7 @@ fit_table <- function(fit, name, call = caller_env()) {
 
 check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
   check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes} or {.fn fit_gblup}", arg, call)
-  check_format(fit, fit_format, arg, call)
+  check_format(fit, arg, call)
 }
 
 check_bayes_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
@@ -140,6 +140,7 @@ check_has_markers <- function(fit, call = caller_env()) {
 #' dropped(fit)
 dropped <- function(x) {
   if (is_packed(x)) {
+    check_format(x)
     return(x$dropped %||% dropped_table())
   }
   if (!is.null(attr(x, "dropped"))) {

@@ -22,6 +22,7 @@ as_genotypes <- function(x, map = NULL, ploidy = 2, ..., id = NULL, threads = NU
   check_no_dots(...)
   check_count(ploidy, max = 32)
   threads <- resolve_threads(threads)
+  if (is_packed(x)) check_genotypes(x)
   if (is_packed(x) && is.null(map) && missing(ploidy)) {
     return(x)
   }

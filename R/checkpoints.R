@@ -3,8 +3,6 @@
 # each part of its chains, so no two workers write one file. Every file is a list of its `format`,
 # the serialised `content`, and that content's `checksum`.
 
-checkpoint_format <- 2L
-
 checksum <- function(bytes) {
   digest::digest(bytes, algo = "xxhash64", serialize = FALSE)
 }
@@ -36,9 +34,7 @@ training_subject <- function(training) {
 
 write_checkpoint_file <- function(path, content, call) {
   content <- serialize(content, NULL)
-  stored <- structure(class = "cubreed_checkpoint", list(
-    format = checkpoint_format, checksum = checksum(content), content = content
-  ))
+  stored <- new_stored("cubreed_checkpoint", list(checksum = checksum(content), content = content))
   write_together(path, length(content), call = call, list(
     function(draft) saveRDS(stored, draft, compress = FALSE)
   ))
@@ -48,15 +44,13 @@ read_checkpoint_file <- function(path, call) {
   check_file(path, "checkpoint", call)
   stored <- tryCatch(readRDS(path), error = identity, warning = identity)
   if (!inherits(stored, "cubreed_checkpoint") || !is.list(stored)) stored <- list()
-  if (is_number(stored$format) && stored$format > checkpoint_format) {
-    abort_checkpoint(path, "is in a format that only a later version of cubreed knows", call)
-  }
+  if (is_number(stored$format)) check_format(stored, path, call)
   if (!is_intact(stored)) abort_checkpoint(path, "is damaged, or is not a checkpoint", call)
   unserialize(stored$content)
 }
 
 is_intact <- function(stored) {
-  identical(stored$format, checkpoint_format) && is.raw(stored$content) &&
+  identical(stored$format, format_of("cubreed_checkpoint")) && is.raw(stored$content) &&
     identical(checksum(stored$content), stored$checksum)
 }
 

@@ -62,16 +62,6 @@ check_column <- function(x, table, table_arg, arg = caller_arg(x), call = caller
   }
 }
 
-# `x$format` is the version of a stored object's layout.
-check_format <- function(x, newest, arg = caller_arg(x), call = caller_env()) {
-  if (!is_number(x$format) || x$format > newest) {
-    abort_cubreed("argument", c(
-      "{.arg {arg}} is stored in a format that this version of cubreed does not know.",
-      i = "If a later version made it, update cubreed."
-    ), call = call)
-  }
-}
-
 check_file <- function(path, arg = caller_arg(path), call = caller_env()) {
   check_string(path, arg, call)
   problem <- if (!file.exists(path)) {

@@ -1,7 +1,5 @@
 # What both kinds of fit have in common.
 
-fit_format <- 1L
-
 # `parts` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
 # accessors, which are stacked. A part's `predictor` has, by marker, the `mean` count, the additive
 # `effect`, and the `effect_variance` that it has beforehand; with dominance it has the same again
@@ -18,8 +16,8 @@ new_fit <- function(class, formula, parts, settings, training, timing) {
   tables <- lapply(rlang::set_names(names(parts[[1]]$tables)), function(name) {
     stack_traits(lapply(parts, function(part) part$tables[[name]]))
   })
-  structure(class = c(class, "cubreed_fit"), list(
-    format = fit_format, formula = formula, settings = with_provenance(settings), tables = tables,
+  new_stored(c(class, "cubreed_fit"), list(
+    formula = formula, settings = with_provenance(settings), tables = tables,
     traits = lapply(parts, function(part) part[names(part) != "tables"]),
     map = training$genotypes$map, ploidy = training$genotypes$ploidy, training = training,
     timing = timing

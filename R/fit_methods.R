@@ -119,6 +119,7 @@ record_table <- function(fit, call = caller_env()) {
 #' @importFrom stats nobs
 #' @export
 nobs.cubreed_fit <- function(object, ...) {
+  check_fit(object)
   counts <- vapply(object$traits, function(trait) trait$counts[["records"]], 0L)
   if (length(counts) == 1) unname(counts) else counts
 }
@@ -126,6 +127,7 @@ nobs.cubreed_fit <- function(object, ...) {
 #' @rdname fit_methods
 #' @export
 update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolint: object_name.
+  check_fit(object)
   check_has_training(object)
   check_flag(evaluate)
   call <- object$training$call
@@ -194,6 +196,7 @@ tidy.cubreed_fit <- function(x, effects = "fixed", ..., conf.int = FALSE) { # no
 #' @rdname fit_methods
 #' @export
 glance.cubreed_fit <- function(x, ...) {
+  check_fit(x)
   stack_traits(Map(function(name, trait) {
     components <- of_trait(variance_components(x), name)
     main <- components[components$term %in% c("genetic", "dominance", "residual", "h2"), ]

@@ -32,12 +32,10 @@
 #' summary(genotypes)
 NULL
 
-genotypes_format <- 1L
-
 # `codes` is laid out as src/core/genotype_view.h describes.
 new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
-  structure(class = "cubreed_genotypes", list(
-    format = genotypes_format, codes = codes, ids = ids, map = map, ploidy = as.integer(ploidy),
+  new_stored("cubreed_genotypes", list(
+    codes = codes, ids = ids, map = map, ploidy = as.integer(ploidy),
     codes_per_allele = as.integer(codes_per_allele)
   ))
 }
@@ -67,7 +65,7 @@ is_packed <- function(x) {
 check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
   expected <- "genotypes from {.fn read_genotypes} or {.fn as_genotypes}"
   check_class(x, "cubreed_genotypes", expected, arg, call)
-  check_format(x, genotypes_format, arg, call)
+  check_format(x, arg, call)
   if (!is.raw(x$codes) || length(x$codes) != packed_bytes(nrow(x), ncol(x), x$codes_per_allele)) {
     abort_cubreed("genotypes", c(
       "{.arg {arg}} is damaged: its calls do not fit its IDs and its map.",
@@ -78,17 +76,20 @@ check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
 
 #' @export
 dim.cubreed_genotypes <- function(x) {
+  check_format(x)
   c(length(x$ids), length(x$map$marker))
 }
 
 #' @export
 dimnames.cubreed_genotypes <- function(x) {
+  check_format(x)
   list(x$ids, x$map$marker)
 }
 
 #' @rdname genotypes
 #' @export
 `dimnames<-.cubreed_genotypes` <- function(x, value) {
+  check_format(x)
   if (!is.list(value) || !identical(unname(lengths(value)), dim(x))) {
     abort_cubreed("argument", "The genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
   }
@@ -180,6 +181,7 @@ as.matrix.cubreed_genotypes <- function(x, ...) {
 
 #' @export
 print.cubreed_genotypes <- function(x, ...) {
+  check_format(x)
   coding <- if (x$codes_per_allele == 1) "hard calls" else "dosages"
   writeLines(c(
     paste("<Genotypes>", counted(nrow(x), "individual"), "by", counted(ncol(x), "marker")),

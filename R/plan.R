@@ -6,7 +6,7 @@ new_plan <- function(found, pool, table, limit) {
   parents <- pool[found$uses > 0, columns]
   parents <- parents[order(-parents$contribution, -parents$merit), ]
   figures <- c("matings", "merit", "coancestry", "inbreeding", "bound", "search")
-  structure(class = "cubreed_plan", c(
+  new_stored("cubreed_plan", c(
     list(contributions = data.frame(parents, row.names = NULL)),
     found[intersect(figures, names(found))],
     list(
@@ -18,6 +18,7 @@ new_plan <- function(found, pool, table, limit) {
 
 #' @export
 print.cubreed_plan <- function(x, digits = 4, ...) {
+  check_format(x)
   figure <- function(value) format(value, digits = digits)
   of_all <- function(name) figure(zapsmall(c(x$candidates[[name]], x[[name]]), 8)[[1]])
   sexes <- table(x$contributions$sex)

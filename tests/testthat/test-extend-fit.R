@@ -106,7 +106,6 @@ test_that("a damaged checkpoint is refused", {
   }
   for (path in file.path(folder, c("checkpoint.rds", "task-2.rds"))) {
     bytes <- readBin(path, "raw", file.size(path))
-    stored <- readRDS(path)
     middle <- length(bytes) %/% 2
     for (content in list(raw(), bytes[1:middle], replace(bytes, middle, !bytes[[middle]]))) {
       writeBin(content, path)
@@ -114,8 +113,6 @@ test_that("a damaged checkpoint is refused", {
     }
     saveRDS(records, path)
     refused("not a checkpoint")
-    saveRDS(replace(stored, "format", checkpoint_format + 1L), path)
-    refused("later version")
     writeBin(bytes, path)
   }
   refused("is a file", path)

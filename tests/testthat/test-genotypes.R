@@ -69,12 +69,10 @@ test_that("genotypes survive saveRDS()", {
   expect_identical(as.matrix(readRDS(path)), counts)
 })
 
-test_that("a damaged object, or one from a later version, is refused", {
+test_that("a damaged object is refused", {
   cut <- genotypes
   cut$map <- cut$map[1:3, ]
   expect_cubreed_error(as.matrix(cut), "genotypes", "damaged")
-  genotypes$format <- 99L
-  expect_cubreed_error(as.matrix(genotypes), "argument", "update cubreed")
 })
 
 test_that("the summary has frequencies and call rates", {

@@ -1,0 +1,46 @@
+# Saves one simulated object of each stored kind, with the answers that they give, in a new folder
+# for test-stored-objects.R. Run it from the root, with cubreed installed:
+#   Rscript tools/make-fixtures.R tests/testthat/fixtures/2
+library(cubreed)
+folder <- commandArgs(TRUE)[[1]]
+stopifnot(dir.create(folder, recursive = TRUE))
+options(cubreed.instruction_set = "portable", cubreed.threads = 1)
+
+herd <- simulate_population(45, 31, qtl = 6, seed = 1, chromosomes = 2, missing_rate = 0.03)
+genotypes <- herd$genotypes
+rownames(genotypes)[[1]] <- "Bl\u00fcmli"
+counts <- as.matrix(genotypes)
+dosages <- as_genotypes(counts[1:5, ] * 1.75, genotypes$map, ploidy = 4)
+records <- transform(herd$phenotypes,
+  id = rownames(genotypes), pen = letters[seq_along(y) %% 5 + 1], w = seq_along(y) %% 3 + 1,
+  score = ordered(findInterval(y + sin(seq_along(y)), c(-0.5, 0.5)))
+)[1:38, ]
+
+bayes <- suppressWarnings(classes = "cubreed_warning_convergence", fit_bayes(
+  cbind(y, score) ~ sex + (1 | pen), records, genotypes,
+  weights = w, dominance = bayes_b(0.7), iterations = 8, burn_in = 2, chains = 2, seed = 1,
+  device = "cpu"
+))
+gblup <- fit_gblup(y ~ sex + (1 | pen), records, genotypes, weights = w, device = "cpu")
+candidates <- merge(breeding_values(gblup), records[c("id", "sex")])
+relationship <- grm(genotypes, device = "cpu")
+plan <- plan_matings(candidates, relationship, 6, delta_f = 0.1, seed = 1, device = "cpu")
+
+longer <- suppressWarnings(classes = "cubreed_warning_convergence", {
+  update(bayes, checkpoint = file.path(folder, "checkpoint"))
+  update(bayes, iterations = 12)
+})
+uses <- function(fit) {
+  list(
+    predicted = predict(fit, genotypes[45:36, ], device = "cpu"), fitted = fitted(fit),
+    markers = marker_effects(fit), components = variance_components(fit)
+  )
+}
+answers <- list(
+  counts = counts, map = genotypes$map, records = records, bayes = uses(bayes), gblup = uses(gblup),
+  longer = uses(longer), windows = window_variances(bayes, markers = 8, device = "cpu"),
+  validation = cross_validate(gblup, 3, seed = 1, device = "cpu")$predictions
+)
+for (name in c("genotypes", "dosages", "bayes", "gblup", "plan", "answers")) {
+  saveRDS(get(name), file.path(folder, paste0(name, ".rds")))
+}
