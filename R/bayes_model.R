@@ -52,7 +52,9 @@ bayes_model <- function(records, priors, layout, threads, label = records$trait,
     remaining <- 2 * (1 + length(priors$random)) * model$scale^2
     priors$residual <- variance_prior(1, df = Inf)
   }
+  given <- priors
   priors <- fill_default_priors(priors, remaining, model$mean_weight)
+  if (length(unlist(priors)) > length(unlist(given))) check_weights_suit_defaults(records, call)
   sets <- c(list(markers = markers), if (!is.null(dominance)) list(dominance = dominance$markers))
   by_locus <- function(name) unlist(lapply(sets, `[[`, name), use.names = FALSE)
   in_units <- function(prior, unit = 1) {

@@ -42,8 +42,10 @@ labelled_folds <- function(labels, used, rows, call) {
     ), call = call)
   }
   if (length(labels) == rows) labels <- labels[used$row]
+  if (is.character(labels)) labels <- in_utf8(labels, "`folds`", call)
   distinct <- sort(unique(labels), method = "radix")
-  labels <- factor(match(labels, distinct), seq_along(distinct), as.character(distinct))
+  names <- in_utf8(distinct, "`folds`", call)
+  labels <- factor(match(labels, distinct), seq_along(distinct), names)
   if (nlevels(labels) == 0) {
     abort_cubreed("folds", "Every label in {.arg folds} is missing.", call = call)
   }

@@ -16,7 +16,7 @@ open_genotypes <- function(file, envir) {
   if (toupper(file$encoding) != "UTF-8") {
     file$source <- tempfile()
     do.call(on.exit, list(call("unlink", file$source), add = TRUE), envir = envir)
-    copy_as_utf8(file)
+    write_together(file$source, 0, list(function(path) copy_as_utf8(file, path)), file$call)
   }
   file$head <- parsed(cpp_read_head(file$source, 100, 20000, file$progress), file)
   if (length(file$head$text) == 0) {
@@ -26,10 +26,13 @@ open_genotypes <- function(file, envir) {
   file
 }
 
-copy_as_utf8 <- function(file) {
-  from <- gzfile(file$path, "rt", encoding = file$encoding)
+copy_as_utf8 <- function(file, path) {
+  from <- gzfile(file$path, encoding = file$encoding)
   on.exit(close(from))
-  to <- file(file$source, "wb")
+  # A connection that readLines() has opened once decodes to UTF-8, and any other to the locale's.
+  readLines(from, 0)
+  open(from, "rt")
+  to <- file(path, "wb")
   on.exit(close(to), add = TRUE)
   refuse <- function(problem) {
     abort_cubreed("file", "{.file {file$path}} cannot be read as {file$encoding} text.",
@@ -37,7 +40,7 @@ copy_as_utf8 <- function(file) {
     )
   }
   tryCatch(warning = refuse, while (length(lines <- readLines(from, 100, warn = FALSE)) > 0) {
-    writeLines(enc2utf8(lines), to, useBytes = TRUE)
+    writeLines(lines, to, useBytes = TRUE)
   })
 }
 

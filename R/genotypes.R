@@ -43,7 +43,7 @@ new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
 new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA) {
   along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
   data.frame(
-    marker = marker, chromosome = along(as.character(chromosome)),
+    marker = marker, chromosome = along(in_utf8(chromosome, "the map", NULL)),
     position = along(as.numeric(position)), allele = along(as.character(allele)),
     other_allele = along(as.character(other_allele))
   )
@@ -135,7 +135,7 @@ t.cubreed_genotypes <- function(x) refuse_method("transposed")()
 locate <- function(index, names, what, kind, call = caller_env()) {
   count <- length(names)
   if (is.character(index) || is.factor(index)) {
-    return(locate_names(as.character(index), names, what, kind, call))
+    return(locate_names(in_utf8(index, "the index", call), names, what, kind, call))
   }
   valid <- if (is.logical(index)) {
     length(index) %in% c(1, count)

@@ -7,7 +7,7 @@ as_ids <- function(x, where, call = caller_env()) {
     )
   }
   if (!is.double(x) || is.object(x)) {
-    return(enc2utf8(as.character(x)))
+    return(in_utf8(x, where, call))
   }
   if (any(abs(x) >= 2^53, na.rm = TRUE)) {
     abort_cubreed("ids", c(
@@ -17,6 +17,22 @@ as_ids <- function(x, where, call = caller_env()) {
   }
   # as.character() would write 100000 as 1e+05.
   ifelse(x == round(x), sprintf("%.0f", x), as.character(x))
+}
+
+# In UTF-8. enc2utf8() alone would spell out, as "<c3>", any bytes that the locale cannot read.
+in_utf8 <- function(x, where, call = caller_env()) {
+  x <- as.character(x)
+  unread <- which(is.na(iconv(x, "", "UTF-8")))
+  unread <- unread[Encoding(x[unread]) == "unknown"]
+  Encoding(x[unread]) <- "UTF-8"
+  bad <- x[unread][!validUTF8(x[unread])]
+  if (length(bad) > 0) {
+    abort_cubreed("ids", c(
+      "{.val {iconv(bad[[1]], 'UTF-8', 'UTF-8', sub = 'byte')}} in {where} has an unknown encoding.",
+      i = "Give the file's encoding when you read it, or convert the text with {.fn iconv}."
+    ), call = call)
+  }
+  enc2utf8(x)
 }
 
 as_unique_ids <- function(x, where, remedy = NULL, call = caller_env()) {

@@ -34,6 +34,7 @@ match_records <- function(model, data, id, weights, genotype_ids, threshold = FA
 trait_records <- function(trait, frame, weight, threshold, shared, call) {
   check_one_column(frame[[1]], trait, call)
   if (is.na(threshold)) threshold <- looks_like_classes(frame[[1]])
+  if (is.character(frame[[1]])) frame[[1]] <- in_utf8(frame[[1]], trait, call)
   values <- if (threshold) frame[[1]] else trait_values(frame[[1]], trait, call)
   variables <- c(frame[-1], unlist(unname(shared$groups), FALSE))
   reason <- reasons_to_drop(shared$ids, shared$individual, values, variables)
@@ -100,7 +101,9 @@ group_frame <- function(variables, data, env, call) {
   columns <- with_formula_errors(lapply(variables, eval, data, env), call)
   names(columns) <- vapply(variables, label_of, "")
   check_rows(columns, data, call)
-  Map(function(x, name) if (is.factor(x)) x else as_ids(x, name, call), columns, names(columns))
+  Map(function(x, name) {
+    if (is.factor(x)) `levels<-`(x, in_utf8(levels(x), name, call)) else as_ids(x, name, call)
+  }, columns, names(columns))
 }
 
 # A column that is absent often shares its name with a function, such as `length` or `t`.
@@ -243,6 +246,21 @@ check_weights <- function(weight, row, call) {
       "{.arg weights} must be positive and finite.",
       x = "Row {min(row[bad])} of {.arg data} has {weight[bad][[which.min(row[bad])]]}.",
       i = "To leave a record out, remove its row or set its trait to NA."
+    ), call = call)
+  }
+}
+
+# The default priors are those of a record with the mean weight. The residual's can then be too
+# large, and the markers' too small, by as many times as that is above the low weights. The more
+# records there are, the more they can outweigh.
+check_weights_suit_defaults <- function(records, call) {
+  ratio <- mean(records$weight) / stats::quantile(records$weight, 0.05, names = FALSE)
+  if (ratio > max(100, length(records$weight) / 4)) {
+    abort_cubreed("records", c(
+      "The {.arg weights} of {.field {records$trait}} are too uneven for the default priors.",
+      x = "Their mean is {big_number(round(ratio))} times their 5th percentile.",
+      i = "Give every prior its mean, as in {.code prior = bayes_c(genetic_variance = 2)} and
+           {.code residual = variance_prior(5)}. {.fn fit_gblup} can estimate them."
     ), call = call)
   }
 }

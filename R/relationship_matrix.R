@@ -4,7 +4,7 @@ as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()
   force(arg)
   x <- as_square_matrix(x, arg, call)
   ids <- relationship_ids(x, arg, call)
-  if (is.null(rownames(x))) rownames(x) <- ids
+  if (!identical(rownames(x), ids)) dimnames(x) <- list(ids, ids)
   check_symmetric(x, threads, arg, mean(abs(diagonal(x))), call)
   check_plausible(x, arg, call)
   x

@@ -118,12 +118,10 @@ join_quoted_lines <- function(lines, syntax, file) {
 
 # A list of `width` character vectors, with quotes and padding removed.
 split_cells <- function(text, width) {
-  path <- tempfile()
-  on.exit(unlink(path))
   # fread() takes the width from the first line; the full stop keeps it from passing over it.
-  writeLines(c(paste(rep(".", width), collapse = cell_break), text), path, useBytes = TRUE)
+  whole <- paste(c(paste(rep(".", width), collapse = cell_break), text, ""), collapse = "\n")
   cells <- data.table::fread(
-    file = path, sep = cell_break, dec = ".", quote = "", header = TRUE, skip = 0, fill = TRUE,
+    text = whole, sep = cell_break, dec = ".", quote = "", header = TRUE, skip = 0, fill = TRUE,
     colClasses = "character", na.strings = NULL, encoding = "UTF-8", data.table = FALSE,
     showProgress = FALSE, nThread = 1
   )

@@ -10,11 +10,17 @@ write_together <- function(paths, bytes, writers, call = caller_env()) {
       x = "{conditionMessage(problem)}"
     ), call = call)
   }
-  # R reports a failed close or rename as a warning.
+  # R reports a failed close or rename as a warning. Leaving at once would keep the connection.
   attempt <- function(code) {
-    with_engine_errors(call = call, tryCatch(code,
-      `cubreed::FileError` = fail, simpleError = fail, simpleWarning = fail
+    warned <- NULL
+    note <- function(warning) {
+      warned <<- warning
+      invokeRestart("muffleWarning")
+    }
+    with_engine_errors(call = call, tryCatch(withCallingHandlers(code, simpleWarning = note),
+      `cubreed::FileError` = fail, simpleError = function(error) fail(warned %||% error)
     ))
+    if (!is.null(warned)) fail(warned)
   }
   for (k in seq_along(paths)) attempt(writers[[k]](enc2native(drafts[[k]])))
   for (k in seq_along(paths)) attempt(file.rename(drafts[[k]], paths[[k]]))

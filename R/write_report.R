@@ -36,7 +36,14 @@ report_writer <- function(table) {
   is_text <- function(x) is.character(x) || is.factor(x)
   columns <- lapply(table, function(x) if (is_text(x)) protect_text(as.character(x)) else x)
   names(columns) <- protect_text(names(table))
-  function(path) data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n")
+  text <- c(names(columns), unlist(Filter(is.character, columns), use.names = FALSE))
+  lines <- 1 + nrow(table) + sum(count_matches(grep("\n", text, fixed = TRUE, value = TRUE), "\n"))
+  function(path) {
+    data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n")
+    # fwrite() does not notice a write that is cut short.
+    ends <- grepRaw("\n", readBin(path, "raw", file.size(path)), fixed = TRUE, all = TRUE)
+    if (length(ends) < lines) stop("The disk may be full.")
+  }
 }
 
 # Where an apostrophe goes: before a formula, a word for missing or a space, and after a last space.
@@ -45,7 +52,7 @@ guarded_start <- "(?='*(?:[-=+@\\s\\h]|(?:NA|\\.)$))"
 guarded_end <- "([\\s\\h]'*)"
 
 protect_text <- function(x) {
-  x <- sub(paste0("^", guarded_start), "'", enc2utf8(x), perl = TRUE)
+  x <- sub(paste0("^", guarded_start), "'", in_utf8(x, "the table", NULL), perl = TRUE)
   sub(paste0(guarded_end, "\\z"), "\\1'", x, perl = TRUE)
 }
 

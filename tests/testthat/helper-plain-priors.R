@@ -63,7 +63,8 @@ plain_locus_variances <- function(own, set, loci, stream, purpose) {
     if (set$prior$own_variances) {
       return(plain_variance(list(variance = own$scale, df = set$prior$df), effect, random))
     }
-    likelihood <- vapply(variances, function(v) prod(stats::dnorm(effect, 0, sqrt(v))), 0)
+    logs <- vapply(variances, function(v) sum(stats::dnorm(effect, 0, sqrt(v), log = TRUE)), 0)
+    likelihood <- exp(logs - max(logs))
     variances[[which.max(cumsum(prop.table(own$shares[-1] * likelihood)) > random$uniform())]]
   }, 0)
 }

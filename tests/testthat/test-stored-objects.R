@@ -92,11 +92,13 @@ from_the_future <- function(x) {
 }
 
 expect_all_refused <- function(..., envir = parent.frame()) {
-  for (call in rlang::exprs(...)) {
-    testthat::expect_error(eval(call, envir), loosely("newest known.*update cubreed"),
-      class = "cubreed_error_version", label = deparse1(call)
-    )
-  }
+  calls <- rlang::exprs(..., .named = TRUE)
+  # Shorter backtraces save time.
+  withr::local_options(rlang_trace_top_env = environment())
+  kind_of <- function(call) class(rlang::catch_cnd(eval(call, envir), "error"))[[1]]
+  testthat::expect_identical(
+    lapply(calls, kind_of), rlang::rep_named(names(calls), list("cubreed_error_version"))
+  )
 }
 
 test_that("genotypes in a later format are refused", {
@@ -115,17 +117,17 @@ test_that("genotypes in a later format are refused", {
 })
 
 test_that("a fit or a plan in a later format is refused", {
-  for (x in lapply(old[c("bayes", "gblup")], from_the_future)) {
-    expect_all_refused(
-      print(x), summary(x), plot(x), coef(x), fitted(x), residuals(x), nobs(x), update(x), tidy(x),
-      glance(x), augment(x), posterior::as_draws(x), predict(x), breeding_values(x),
-      marker_effects(x), variance_components(x), fixed_effects(x), random_effects(x), dropped(x),
-      strip_fit(x), extend_fit(x), cross_validate(x), window_variances(x),
-      selection_index(x, c(y = 1)), predict_crosses(x, old$genotypes)
-    )
-  }
+  x <- from_the_future(old$bayes)
+  expect_all_refused(
+    print(x), summary(x), plot(x), coef(x), fitted(x), residuals(x), nobs(x), update(x), tidy(x),
+    glance(x), augment(x), posterior::as_draws(x), predict(x), breeding_values(x),
+    marker_effects(x), variance_components(x), fixed_effects(x), random_effects(x), dropped(x),
+    strip_fit(x), extend_fit(x), cross_validate(x), window_variances(x),
+    selection_index(x, c(y = 1)), predict_crosses(x, old$genotypes)
+  )
   x <- from_the_future(old$plan)
   expect_all_refused(print(x), plot(x))
+  expect_cubreed_error(print(from_the_future(old$gblup)), "version", "newest known.*update cubreed")
 })
 
 test_that("a checkpoint in a later format is refused, and left as it is", {

@@ -1,0 +1,127 @@
+# Records on a share of the individuals, some of them repeated, in no order.
+replay_records <- function(counts, share) {
+  withr::local_seed(2)
+  rows <- sample(nrow(counts), share * nrow(counts))
+  rows <- sample(c(rows, rows[seq_len(length(rows) %/% 5)]))
+  n <- length(rows)
+  data <- data.frame(
+    id = rownames(counts)[rows], age = stats::rnorm(n, 300, 20),
+    sex = sample(c("F", "M"), n, TRUE), pen = sample(sprintf("p%02d", 1:23), n, TRUE),
+    barn = sample(c("a", "b", "c"), n, TRUE), w = exp(stats::rnorm(n, 1))
+  )
+  signal <- centre_counts(counts)[rows, seq(1, ncol(counts), length.out = 6)] %*% rep(1, 6)
+  data$y <- 100 + c(signal) + data$age / 10 + (data$sex == "M") + stats::rnorm(n, sd = 2)
+  data$known <- stats::runif(n)
+  data
+}
+
+replay_set <- function(prior, counts, rows) {
+  x <- centre_counts(counts, unique(rows))
+  of_records <- x[rows, , drop = FALSE]
+  x[, colSums(of_records^2) == 0] <- 0
+  sum_of_variances <- sum(colMeans(x[unique(rows), , drop = FALSE]^2))
+  list(prior = prior, x = of_records, everyone = x, sum_of_variances = sum_of_variances)
+}
+
+# The arguments of a fit, and the plain sampler's draws for the same. With `classes`, the trait is
+# cut into that many.
+replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "barn"), ploidy = 2,
+                        share = 0.9, iterations = 12, chains = 1, dominance = NULL, classes = 0,
+                        data = replay_records(counts, share)) {
+  if (classes > 0) data$y <- ordered(ceiling(classes * (rank(data$y) / nrow(data))^1.3))
+  rows <- match(data$id, rownames(counts))
+  case <- list(
+    y = data$y, offset = data$known, w = data$w, groups = lapply(data[random], factor),
+    covariates = stats::model.matrix(stats::reformulate(fixed), data)[, -1, drop = FALSE],
+    sets = list(replay_set(prior, counts, rows)), place = order(order(rows, data$y, data$w)),
+    residual = if (classes > 0) variance_prior(1, df = Inf) else variance_prior(9, df = 5),
+    random = list(pen = variance_prior(0.5), barn = variance_prior(2, df = Inf))[random]
+  )
+  if (!is.null(dominance)) {
+    case$sets[[2]] <- replay_set(dominance, 1 * (counts == 1), rows)
+    case$covariates <- cbind(case$covariates, -rowMeans(case$sets[[2]]$x))
+  }
+  key <- random_key(-7, "y")
+  draws <- lapply(seq_len(chains) - 1, function(k) plain_chain(case, key, k, iterations))
+  frequency <- colMeans(counts[unique(rows), , drop = FALSE], na.rm = TRUE) / 2
+  list(
+    sets = case$sets, recorded = unique(rows), draws = unlist(draws, recursive = FALSE),
+    tilt = replace(1 - 2 * frequency, is.na(frequency), 0), arguments = list(
+      stats::reformulate(c(fixed, "offset(known)", sprintf("(1 | %s)", random)), "y"), data,
+      as_genotypes(counts, ploidy = ploidy),
+      prior = prior, residual = case$residual, random = case$random, weights = data$w,
+      dominance = dominance, iterations = iterations, burn_in = 0, chains = chains, seed = -7
+    )
+  )
+}
+
+# Effects and their products are in single precision, whose rounding is 6e-8. A chain passes its
+# errors on, so the limit leaves room for some hundreds of those. One wrong draw is far beyond it.
+expect_close <- function(actual, expected) {
+  testthat::expect_lt(max(abs(c(actual) - c(expected))) / max(abs(expected)), 2e-5)
+}
+
+expect_moments <- function(mean, sd, draws) {
+  expect_close(mean, rowMeans(draws))
+  expect_close(sd, apply(draws, 1, stats::sd))
+}
+
+# A matrix with a column for each of the plain sampler's draws.
+plain_draws <- function(case, get) {
+  do.call(cbind, lapply(case$draws, function(now) unlist(get(now))))
+}
+
+expect_replay <- function(case, device) {
+  fit <- do.call(short_fit, c(case$arguments, device = device))
+  expect_same_effects(fit, case)
+  expect_same_parameters(traces_of(fit), case)
+  cuts <- plain_draws(case, function(now) Filter(is.finite, now$cuts))
+  fixed <- rbind(plain_draws(case, function(now) now$b), cuts)
+  expect_moments(fixed_effects(fit)$estimate, fixed_effects(fit)$sd, fixed)
+  if (length(case$arguments$random) > 0) {
+    levels <- plain_draws(case, function(now) now$u)
+    expect_moments(random_effects(fit)$estimate, random_effects(fit)$sd, levels)
+  }
+}
+
+expect_same_effects <- function(fit, case) {
+  markers <- marker_effects(fit)
+  a <- substitution <- plain_draws(case, function(now) now$sets[[1]]$a)
+  d <- NULL
+  if (length(case$sets) > 1) {
+    own <- plain_draws(case, function(now) now$sets[[2]]$a)
+    d <- own - outer(rep(1 / nrow(a), nrow(a)), c(plain_draws(case, function(now) rev(now$b)[[1]])))
+    substitution <- a + case$tilt * d
+    testthat::expect_equal(markers$dominance_inclusion, rowMeans(own != 0))
+    expect_moments(markers$additive, markers$additive_sd, a)
+    expect_moments(markers$dominance, markers$dominance_sd, d)
+    deviations <- case$sets[[2]]$everyone %*% d + case$sets[[1]]$everyone %*% (a - substitution)
+    expect_close(traces_of(fit)$dominance, colMeans(deviations[case$recorded, ]^2))
+    expect_close(breeding_values(fit)$dominance, rowMeans(deviations))
+  }
+  by_draw <- c(t(matrix(seq_len(ncol(a)), ncol = case$arguments$chains)))
+  testthat::expect_identical(c(stored_effects(fit)[seq_len(nrow(a)), ] != 0), c(a[, by_draw] != 0))
+  expect_close(stored_effects(fit), rbind(a, d)[, by_draw])
+  testthat::expect_equal(markers$inclusion, rowMeans(a != 0))
+  expect_moments(markers$effect, markers$sd, substitution)
+  values <- case$sets[[1]]$everyone %*% substitution
+  expect_close(traces_of(fit)$genetic, colMeans(values[case$recorded, ]^2))
+  expect_moments(breeding_values(fit)$gebv, sqrt(breeding_values(fit)$pev), values)
+}
+
+expect_same_parameters <- function(traces, case) {
+  expect_close(traces$residual, plain_draws(case, function(now) now$residual))
+  for (name in names(case$arguments$random)) {
+    expect_close(traces[[name]], plain_draws(case, function(now) now$random[[name]]))
+  }
+  for (k in seq_along(case$sets)) {
+    prior <- case$sets[[k]]$prior
+    trace <- function(name) traces[[paste0(c("", "dominance_")[[k]], name)]]
+    shares <- plain_draws(case, function(now) now$sets[[k]]$shares)
+    ratio <- colSums(shares * prior$classes) / max(prior$classes) / (1 - shares[1, ])
+    expect_close(trace("marker"), plain_draws(case, function(now) now$sets[[k]]$scale) * ratio)
+    if (!is.null(prior$shares)) next
+    names <- c("prob_zero", if (nrow(shares) > 2) paste0("share_", prior$classes[-1]))
+    for (row in seq_along(names)) expect_close(trace(names[[row]]), shares[row, ])
+  }
+}
