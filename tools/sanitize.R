@@ -1,39 +1,71 @@
-# Runs every CUDA kernel once or twice at odd sizes, briefly enough for compute-sanitizer.
+# Runs every kernel of a device once or twice at odd sizes, briefly enough for a sanitizer.
+#   Rscript tools/sanitize.R [cuda|cpu]
 library(cubreed)
+device <- c(commandArgs(TRUE), "cuda")[[1]]
+options(cubreed.threads = 3)
 
 herd <- simulate_population(601, 1061, seed = 1, missing_rate = 0.03)
 records <- transform(herd$phenotypes, pen = seq_along(y) %% 7, age = sin(seq_along(y)))[1:530, ]
 counts <- as.matrix(herd$genotypes)
-on_gpu <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., device = "cuda"))))
+run <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., device = device))))
 
 # This seed leaps in both directions. Each number of chains has a product kernel of its own.
 for (chains in c(1, 2, 3, 5)) {
   genotypes <- if (chains == 2) as_genotypes(counts * 0.9) else herd$genotypes
-  fit <- on_gpu(fit_bayes, y ~ age + (1 | pen), records, genotypes,
+  fit <- run(fit_bayes, y ~ age + (1 | pen), records, genotypes,
     iterations = 6, chains = chains, seed = 1
   )
-  on_gpu(predict, fit, genotypes[1:9, ])
-  on_gpu(window_variances, fit, markers = 300)
+  run(predict, fit, genotypes[1:9, ])
+  run(window_variances, fit, markers = 300)
 }
 records <- transform(records, score = ordered(findInterval(y, -1:1)), fat = replace(y, 1:99, NA))
-fit <- on_gpu(fit_bayes, cbind(score, fat) ~ age + (1 | pen), records, herd$genotypes,
+fit <- run(fit_bayes, cbind(score, fat) ~ age + (1 | pen), records, herd$genotypes,
   prior = bayes_r(), dominance = bayes_b(0.9), iterations = 2, chains = 1
 )
-on_gpu(extend_fit, fit, 3)
-on_gpu(predict_crosses, fit, herd$genotypes[1:9, ], index = c(fat = 1))
+run(extend_fit, fit, 3)
+run(predict_crosses, fit, herd$genotypes[1:9, ], index = c(fat = 1))
 for (tile in c(0, 48)) {
   options(cubreed.tile = tile)
   part <- counts[1:71, 1:401]
-  on_gpu(grm, as_genotypes(part))
-  on_gpu(grm, as_genotypes(part), "dominance")
-  on_gpu(grm, as_genotypes(part * 0.9))
-  on_gpu(covariance, part[, 1:71], use = "pairwise")
-  on_gpu(correlation, part[, 1:51], part[, 52:60])
+  run(grm, as_genotypes(part))
+  run(grm, as_genotypes(part), "dominance")
+  run(grm, as_genotypes(part * 0.9))
+  run(covariance, part[, 1:71], use = "pairwise")
+  run(correlation, part[, 1:51], part[, 52:60])
 }
 options(cubreed.tile = 0)
-on_gpu(fit_gblup, y ~ age + (1 | pen), records[1:61, ], as_genotypes(part))
+run(fit_gblup, y ~ age + (1 | pen), records[1:61, ], as_genotypes(part))
 related <- grm(as_genotypes(part), device = "cpu")
-on_gpu(principal_components, related)
-on_gpu(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)
-on_gpu(evolve, quadratic_problem(related, 9), 6, 5, islands = 2, selection = "roulette")
+run(principal_components, related)
+run(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)
+run(evolve, quadratic_problem(related, 9), 6, 5, islands = 2, selection = "roulette")
+
+if (device == "cpu") {
+  for (set in cubreed:::cpp_instruction_sets()) {
+    options(cubreed.instruction_set = set)
+    for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
+      run(fit_bayes, y ~ 1, records, genotypes, iterations = 4, chains = 3, seed = 1)
+      run(grm, genotypes[1:71, ])
+    }
+  }
+  candidates <- transform(herd$phenotypes[1:71, ], gebv = y)
+  run(plan_matings, candidates, related, 9, delta_f = 0.05, generations = 3, seed = 1)
+  run(select_parents, candidates, related, 9, delta_f = 0.05, generations = 3, seed = 1)
+
+  path <- tempfile()
+  write_plink(filter_genotypes(herd$genotypes, min_maf = 0), path)
+  run(write_grm, herd$genotypes[1:71, ], path)
+  write.csv(data.frame(id = rownames(counts), counts), paste0(path, ".csv"), row.names = FALSE)
+  calls <- replace(c("0/0", "0/1", "1/1")[counts + 1], is.na(counts), "./.")
+  calls <- apply(matrix(calls, nrow(counts)), 2, paste, collapse = "\t")
+  columns <- c("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
+  writeLines(con = paste0(path, ".vcf"), c(
+    "##fileformat=VCFv4.2", paste(c(columns, rownames(counts)), collapse = "\t"),
+    paste(1, seq_along(calls), colnames(counts), "A\tC\t.\t.\t.\tGT", calls, sep = "\t")
+  ))
+  for (file in paste0(path, c(".bed", ".csv", ".vcf"))) {
+    stopifnot(identical(as.matrix(suppressMessages(read_genotypes(file))), counts))
+  }
+  stopifnot(nrow(read_grm(path)) == 71)
+}
 cat("All kernels have run.\n")

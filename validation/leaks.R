@@ -1,0 +1,66 @@
+# Runs a thousand small fits, some failing and some interrupted, and fails if memory, threads or
+# open files are left behind. Give it the GPU to itself, since it watches the card's free memory.
+#   Rscript validation/leaks.R cpu|cuda
+library(cubreed)
+device <- commandArgs(TRUE)[[1]]
+options(cubreed.threads = 2)
+# Wording the warning would take half the time.
+utils::assignInNamespace("warn_unconverged", function(fit) NULL, "cubreed")
+
+herd <- simulate_population(300, 600, qtl = 10, seed = 1, missing_rate = 0.01)
+genotypes <- herd$genotypes
+records <- transform(herd$phenotypes, pen = seq_along(y) %% 5, sick = y > 0)[1:100, ]
+
+bayes <- function(formula, ..., iterations = 4) {
+  fit_bayes(formula, records, genotypes, ...,
+    iterations = iterations, chains = 2, seed = 1, device = device, progress = FALSE
+  )
+}
+gblup <- function() fit_gblup(y ~ sex, records, genotypes, device = device, progress = FALSE)
+
+# Has `action` happen when an engine first reports progress, and so holds all its memory.
+at_progress <- function(action, code) {
+  original <- cubreed:::progress_bar
+  on.exit(utils::assignInNamespace("progress_bar", original, "cubreed"))
+  utils::assignInNamespace("progress_bar", function(...) function(done) action(), "cubreed")
+  code
+}
+fail <- function() stop("Stopped.")
+interrupt <- function() tools::pskill(Sys.getpid(), tools::SIGINT)
+
+damaged <- bayes(y ~ 1)
+damaged$training$runs$y$chains$effect <- 1
+
+# Each is named after the class that it must end with. The first interrupt is left for the engine to
+# find, and the second reaches R while the engine is calling it.
+jobs <- expression(
+  cubreed_bayes = bayes(y ~ 1),
+  cubreed_gblup = gblup(),
+  data.frame = predict(bayes(sick ~ (1 | pen), dominance = TRUE), genotypes, device = device),
+  cubreed_error_numerical = extend_fit(damaged, 8, device = device, progress = FALSE),
+  simpleError = at_progress(fail, bayes(y ~ 1)),
+  simpleError = at_progress(fail, gblup()),
+  interrupt = at_progress(interrupt, bayes(y ~ 1, iterations = 1e6, thin = 1e4)),
+  interrupt = at_progress(function() Sys.sleep(interrupt()), gblup())
+)
+fifty <- rep(seq_along(jobs), c(20, 8, 1, 1, 8, 6, 2, 4))
+
+# What is in use after fifty more jobs.
+run_fifty <- function(round) {
+  for (k in fifty) {
+    ending <- tryCatch(eval(jobs[[k]]), error = identity, interrupt = identity)
+    if (!inherits(ending, names(jobs)[[k]])) stop(deparse1(jobs[[k]]), " gave ", toString(ending))
+  }
+  c(
+    r_heap = sum(gc()[, "used"] * c(56, 8)), resident = ps::ps_memory_info()[["rss"]],
+    gpu = if (device == "cuda") -cubreed:::cpp_cuda_free_bytes() else 0,
+    threads = ps::ps_num_threads(), files = ps::ps_num_fds()
+  )
+}
+
+# Heaps, caches and libraries settle in the first rounds. A leak raises even the lowest figure.
+used <- vapply(1:20, run_fifty, numeric(5))
+growth <- apply(used[, 18:20], 1, min) - apply(used[, 5:7], 1, max)
+allowed <- c(r_heap = 5e5, resident = 2e6, gpu = 0, threads = 0, files = 0)
+print(cbind(growth, allowed))
+quit(status = any(growth > allowed))
