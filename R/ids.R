@@ -28,7 +28,7 @@ in_utf8 <- function(x, where, call = caller_env()) {
   bad <- x[unread][!validUTF8(x[unread])]
   if (length(bad) > 0) {
     abort_cubreed("ids", c(
-      "{.val {iconv(bad[[1]], 'UTF-8', 'UTF-8', sub = 'byte')}} in {where} has an unknown encoding.",
+      "{.val {iconv(bad[[1]], 'UTF-8', 'UTF-8', 'byte')}} in {where} has an unknown encoding.",
       i = "Give the file's encoding when you read it, or convert the text with {.fn iconv}."
     ), call = call)
   }

@@ -141,7 +141,7 @@ for (name in names(extremes)) {
 
 # All that comes of a trait, in the units that it had before it was multiplied by `scale`.
 unscaled_results <- function(scale, device) {
-  data <- transform(records, y = y * scale)
+  data <- replace(records, "y", records$y * scale)
   fit <- function(f, ...) f(y ~ sex + (1 | barn), data, genotypes, ..., device = device)
   given <- list(prior = bayes_c(0.5, 4 * scale^2), residual = variance_prior(3 * scale^2))
   fits <- c(
@@ -150,7 +150,7 @@ unscaled_results <- function(scale, device) {
   )
   tables <- lapply(fits, function(fit) {
     predicted <- predict(fit, genotypes, device = device)
-    variances <- subset(variance_components(fit), term %in% c("genetic", "residual", "barn"))
+    variances <- variance_components(fit)[1:3, ]
     list(
       predicted$gebv / scale, predicted$pev / scale^2, predicted$reliability,
       marker_effects(fit)$sd / scale, coef(fit) / scale, variances$upper / scale^2
