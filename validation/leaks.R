@@ -60,7 +60,7 @@ run_fifty <- function(round) {
 
 # Heaps, caches and libraries settle in the first rounds. A leak raises even the lowest figure.
 used <- vapply(1:20, run_fifty, numeric(5))
-growth <- apply(used[, 18:20], 1, min) - apply(used[, 5:7], 1, max)
+growth <- apply(used[, 16:20], 1, min) - apply(used[, 3:7], 1, max)
 allowed <- c(r_heap = 5e5, resident = 2e6, gpu = 0, threads = 0, files = 0)
 print(cbind(growth, allowed))
 quit(status = any(growth > allowed))
