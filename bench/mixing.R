@@ -86,4 +86,6 @@ time_example <- function(device) {
   list(device = device, iterations = fit$settings$iterations, seconds = whole[["elapsed"]])
 }
 devices <- c(if (has_gpu) "cuda", "cpu")
-print(do.call(rbind, lapply(devices, in_fresh_process, measure = time_example)))
+if (is_wanted("example")) {
+  print(do.call(rbind, lapply(devices, in_fresh_process, measure = time_example)))
+}

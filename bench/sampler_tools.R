@@ -129,12 +129,17 @@ with_gpu_peak <- function(code) {
   data.frame(row, gpu_gb = max(scan(log, quiet = TRUE)) * 2^20 / 1e9)
 }
 
-# A row for each of the named `cases` that matches the command's argument, and that can run here.
+# Whether the command's argument matches.
+is_wanted <- function(names) {
+  grepl(c(commandArgs(TRUE), "")[[1]], names)
+}
+
+# A row for each of the named `cases` that is wanted, and that can run here.
 # With cores to spare, BGLR runs while the GPU's cases do.
 time_cases <- function(cases, measure = list(bglr = time_bglr, cubreed = time_cubreed)) {
   device <- vapply(cases, `[[`, "", "device")
   threads <- vapply(cases, `[[`, 0, "threads")
-  wanted <- grepl(c(commandArgs(TRUE), "")[[1]], names(cases)) & threads <= cores
+  wanted <- is_wanted(names(cases)) & threads <= cores
   time_all <- function(kind) {
     rows <- lapply(names(cases)[wanted & device == kind], function(name) {
       one <- function() in_fresh_process(measure[[1 + (kind != "bglr")]], cases[[name]])
