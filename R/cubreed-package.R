@@ -60,6 +60,7 @@
 #' | `map` | Markers have no chromosome or position. |
 #' | `folds` | The folds of a cross-validation cannot be used. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
+#' | `version` | A stored object is in a format that only a later cubreed knows. |
 #' | `worker` | A worker has died, or cannot run cubreed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |

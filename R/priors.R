@@ -22,6 +22,8 @@
 #' additive effects get half of it, and the residual and the random terms share the other half
 #' equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
 #' with the mean weight. In a threshold model the residual's share is 1, and the others follow.
+#' Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
+#' of the number of records times it, these defaults would mislead, so every mean must be given.
 #'
 #' @param prob_zero The prior chance that a marker has no effect, at least 0 and below 1. This is
 #'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it, as in BayesC-pi.

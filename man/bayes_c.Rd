@@ -81,9 +81,14 @@ A mean that is left \code{NULL} comes from the variance of the records after the
 additive effects get half of it, and the residual and the random terms share the other half
 equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
 with the mean weight. In a threshold model the residual's share is 1, and the others follow.
+Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
+of the number of records times it, these defaults would mislead, so every mean must be given.
 }
 \examples{
 bayes_c(prob_zero = 0.95, genetic_variance = 3)
+bayes_ridge()
+bayes_a(estimate_scale = TRUE)
+bayes_b(0.9)
 bayes_r()
 variance_prior(4, df = Inf)
 }

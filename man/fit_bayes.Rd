@@ -175,7 +175,7 @@ values of 100 evenly spaced individuals. If they are not, the fit warns, and \co
 go on. Unless \code{iterations} is given, each trait's chains run for 4,000 iterations after the
 burn-in, and that number doubles until they converge, up to 128,000.
 
-\code{prob_zero}, the classes' shares and the marker variance mix much more slowly and matter less,
+\code{prob_zero}, the classes' shares and the marker variance mix more slowly and matter less,
 so they raise no warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
 }
 

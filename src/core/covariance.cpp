@@ -153,6 +153,11 @@ class Finisher {
       sums.y_squares = plane(5) - plane(3) * plane(3) / count;
       is_sound &=
           sums.x_squares > kLeastShare * plane(4) && sums.y_squares > kLeastShare * plane(5);
+    } else {
+      // With no squares at hand, this bounds what the distance between the means has added.
+      constexpr double kLeastOfBound = 1e-5;
+      const double added = std::abs(plane(2)) * y_.root[column] + std::abs(plane(3)) * x_.root[row];
+      is_sound &= std::abs(sums.products) * std::sqrt(count) >= kLeastOfBound * added;
     }
     return is_sound ? sums : sum_pair(*x_.centred.table, row, *y_.centred.table, column);
   }

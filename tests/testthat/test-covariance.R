@@ -54,6 +54,17 @@ for (device in c("cpu", "cuda")) {
     }
   })
 
+  test_that(paste("a huge value outside a pair's rows costs it no accuracy on", device), {
+    x <- random_table(40, 2)
+    x[3, ] <- c(1e12, NA)
+    one_sided <- x
+    x[4, ] <- c(NA, 1e12)
+    for (table in list(one_sided, x)) {
+      found <- covariance(table, use = "pairwise", device = local_device(device))
+      expect_equal(found[1, 2], stats::cov(table, use = "pairwise")[1, 2], tolerance = 1e-11)
+    }
+  })
+
   test_that(paste("missing, constant and infinite values are treated as by R on", device), {
     local_device(device)
     withr::local_options(cubreed.tile = 32)
