@@ -92,10 +92,11 @@ dense_matrix <- function(genotypes, code = identity) {
 
 # BGLR's `fit`, with the seconds of its `whole` and those that it reports for `each` iteration.
 run_bglr <- function(y, ..., warm_up, timed) {
-  whole <- system.time(log <- capture.output(type = "message", fit <- BGLR::BGLR(
+  log <- tempfile()
+  whole <- system.time(capture.output(file = log, type = "message", fit <- BGLR::BGLR(
     y, ..., nIter = warm_up + timed, burnIn = warm_up, thin = 1
   )))
-  each <- as.numeric(sub(".*Time/Iter= *", "", grep("Time/Iter", log, value = TRUE)))
+  each <- as.numeric(sub(".*Time/Iter= *", "", grep("Time/Iter", readLines(log), value = TRUE)))
   stopifnot(length(each) == warm_up + timed)
   list(fit = fit, whole = whole[["elapsed"]], each = each)
 }

@@ -11,7 +11,8 @@ memory_gb <- function(field) {
 
 # The list that `measure(...)` returns, as a row, with the peak memory of the process that ran it.
 in_fresh_process <- function(measure, ...) {
-  worker <- parallel::makePSOCKcluster(1, timeout = 24 * 3600)
+  # Unlike parallel's own, this finds a free port, so that a forked process can call it too.
+  worker <- parallelly::makeClusterPSOCK(1)
   on.exit(parallel::stopCluster(worker))
   parallel::clusterExport(worker, ls(globalenv()))
   row <- parallel::clusterCall(worker, measure, ...)[[1]]
