@@ -96,6 +96,7 @@ class Barrier {
 
  private:
   /// Each part writes its own: with one shared count, they would queue for its cache line.
+  // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): threads must not share a line.
   struct alignas(128) Arrivals {
     std::atomic<std::uint64_t> count{0};
     alignas(128) std::uint64_t own_count = 0;  // The same, where no other part looks.

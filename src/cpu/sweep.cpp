@@ -68,11 +68,11 @@ Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state,
 double Sweep::bytes(const SweepSize& size) {
   const GenotypeShape& shape = size.shape;
   const Index blocks = shape.markers / kBlock;
+  const Index strips = shape.individuals / kStrip;
   const Index floats =
       size.grams * shape.markers * (kBlock + 1) + size.chains * (shape.markers + shape.individuals);
-  return static_cast<double>(
-             floats * sizeof(float) +
-             blocks * (size.chains * sizeof(Loci) + shape.individuals / kStrip * sizeof(Strip))) +
+  return static_cast<double>(floats * sizeof(float) +
+                             blocks * (size.chains * sizeof(Loci) + strips * sizeof(Strip))) +
          (shape.has_dosages() ? 0 : size.missing_calls * Directory::kMostBytes);
 }
 

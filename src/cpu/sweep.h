@@ -40,6 +40,7 @@ class Sweep {
   };
 
   /// What one thread has of one chain. Other threads read the sums and the peaks.
+  // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): they must not share a line.
   struct Share {
     ProductSums sums;
     /// Of its residuals, for even and odd steps: a slow thread may still be reading the last.
