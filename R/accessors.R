@@ -125,39 +125,6 @@ check_has_markers <- function(fit, call = caller_env()) {
   }
 }
 
-#' What was left out, and why
-#'
-#' Whatever leaves out a record, an individual or a marker lists it in its result. This gives that
-#' list.
-#'
-#' @param x Genotypes, a fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
-#'   [window_variances()], or a block from [grm()] between two sets of genotypes.
-#' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
-#'   used, by their `row` in the data and their `id`. For genotypes it lists each `marker` or `id`
-#'   that reading, filtering or joining left out; where only some of a marker's calls were lost or
-#'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that
-#'   could not be used in the second set of genotypes, or placed in a window.
-#' @export
-#' @examples
-#' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
-#' fit <- fit_bayes(y ~ 1, herd$phenotypes, herd$genotypes[-(1:3), ],
-#'   prior = bayes_c(0.95), iterations = 1500, seed = 1, threads = 2
-#' )
-#' dropped(fit)
-dropped <- function(x) {
-  if (is_packed(x)) {
-    check_format(x)
-    return(x$dropped %||% dropped_table())
-  }
-  if (!is.null(attr(x, "dropped"))) {
-    return(attr(x, "dropped"))
-  }
-  check_class(
-    x, "cubreed_fit", "genotypes, a fit, or a result of {.fn predict} just as it was returned"
-  )
-  fit_table(x, "dropped")
-}
-
 #' Remove the training data from a fit
 #'
 #' A fit refers to its genotypes and records, so saving it saves them too. Without them it is

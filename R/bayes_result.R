@@ -29,7 +29,7 @@ bayes_part <- function(records, model, run, diagnostics, layout, settings) {
 
 bayes_marker_table <- function(map, model, run, settings) {
   effect <- pool_moments(run, "effect", settings)
-  draws <- (run$done - settings$burn_in) %/% settings$thin
+  draws <- kept_draws(run$done, settings)
   inclusion <- rowMeans(matrix(run$chains$included, ncol = settings$chains)) / draws
   frequency <- model$sets$markers$frequency
   if (is.null(model$sets$dominance)) {

@@ -157,12 +157,12 @@ sample_share <- function(share, shared, job) {
   settings <- shared$settings
   at_once <- replace(settings, "chains", max(lengths(lapply(share$runs, `[[`, "numbers"))))
   checkpoint <- reachable_checkpoint(shared$checkpoint)
-  plan <- c(
+  sampling <- c(
     settings, job["threads"], seconds = if (is.null(checkpoint)) Inf else shared$seconds,
     choose_bayes_backend(job$device, share$models, layout, at_once, job$call)
   )
   job$save <- function(k, run) save_run(checkpoint, share$tasks[[k]], run, settings, job$call)
-  sampled <- run_chains(share$models, share$runs, layout, plan, job)
+  sampled <- run_chains(share$models, share$runs, layout, sampling, job)
   c(sampled, list(tasks = share$tasks, saved = !is.null(checkpoint)))
 }
 

@@ -119,18 +119,20 @@ next_batch <- function(runs, models, most) {
 
 run_batch <- function(models, runs, layout, settings, report, call) {
   numbers <- runs[[1]]$numbers
-  plan <- utils::modifyList(settings, c(
+  sampling <- utils::modifyList(settings, c(
     runs[[1]][c("done", "iterations", "draw_stride", "trace_stride")],
     list(chains = length(numbers), first_chain = numbers[[1]] - 1L)
   ))
   result <- with_engine_errors(call = call, cpp_run_chains(
-    layout, lapply(models, `[[`, "engine"), lapply(runs, `[[`, "chains"), plan, report
+    layout, lapply(models, `[[`, "engine"), lapply(runs, `[[`, "chains"), sampling, report
   ))
   append <- function(run, output) {
     grown <- c("parameters", "values", "draws")
     run[grown] <- Map(c, run[grown], output[grown])
-    latest <- list(done = as.numeric(result$done), backend = plan$backend, chains = output$chains)
-    replace(run, names(latest), latest)
+    run$done <- as.numeric(result$done)
+    run$backend <- settings$backend
+    run$chains <- output$chains
+    run
   }
   list(runs = Map(append, runs, result$tasks), timing = result$timing)
 }

@@ -17,19 +17,6 @@ condition_class <- function(type, kind) {
   c(paste("cubreed", type, kind, sep = "_"), paste("cubreed", type, sep = "_"))
 }
 
-# The first few of `x`, for a message that would otherwise list thousands.
-some <- function(x, most = 5) {
-  cli::cli_vec(x, list("vec-trunc" = most, "vec-trunc-style" = "head"))
-}
-
-big_number <- function(x) {
-  format(x, big.mark = ",", scientific = FALSE, trim = TRUE)
-}
-
-counted <- function(count, noun) {
-  paste0(big_number(count), " ", noun, if (count != 1) "s")
-}
-
 # Rcpp names a condition after the C++ exception that caused it.
 with_engine_errors <- function(code, call = caller_env()) {
   rethrow <- function(kind, remedy = NULL) {

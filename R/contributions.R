@@ -99,7 +99,7 @@ indefiniteness <- function(relationship, search, call = caller_env()) {
   )
   # For a small matrix, starting cuSOLVER takes longer than the whole job on the CPU.
   backend <- choose_backend(if (size < 4000) "cpu" else search$device, need, call)
-  job <- job_settings(backend, search$threads, call = call)
+  job <- engine_job(backend, search$threads, call = call)
   negative <- negative_part(relationship, job, call)$eigenvalue
   max(negligible_eigenvalue * mean(diagonal(relationship)), negative)
 }
@@ -152,10 +152,10 @@ narrow_space <- function(space, rows, group) {
 
 # The `best` solution that `engine` finds, its `fitness`, and a record of the `search`.
 run_search <- function(engine, space, target, backend, search, call) {
-  plan <- c(search$rules, breeding_rules(), lay_out(NULL, NULL, 8, backend), seed = search$seed)
-  plan$target <- target
-  job <- job_settings(backend, search$threads, if (search$progress) "Searching", call = call)
-  run <- with_engine_errors(engine(space, plan, job), call)
+  rules <- c(search$rules, breeding_rules(), lay_out(NULL, NULL, 8, backend), seed = search$seed)
+  rules$target <- target
+  job <- engine_job(backend, search$threads, if (search$progress) "Searching", call = call)
+  run <- with_engine_errors(engine(space, rules, job), call)
   length <- length(run$solutions) / length(run$fitness)
   list(
     best = as.integer(run$solutions[(which.max(run$fitness) - 1) * length + seq_len(length)]),

@@ -53,7 +53,7 @@ column_means <- function(x, na.rm = FALSE, ..., # nolint: object_name_linter. As
   means <- rep(NaN, table$columns)
   if (table$rows > 0 && table$columns > 0) {
     need <- list(engine = function(backend) 3e8, host = 0, remedy = "Free some memory.")
-    job <- job_settings(choose_backend(sub("auto", "cpu", device), need), threads)
+    job <- engine_job(choose_backend(sub("auto", "cpu", device), need), threads)
     found <- with_engine_errors(cpp_column_means(table, job))
     means <- replace(found$mean, !na.rm & found$count < table$rows, NA)
   }
@@ -92,7 +92,7 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   seconds <- product_seconds(cells, left$rows, bytes, threads)
   need <- tile_need(8 * left$columns * right$columns, remedy, seconds)
   backend <- choose_backend(device, need, call)
-  job <- job_settings(backend, threads, if (progress) "Multiplying", call = call)
+  job <- engine_job(backend, threads, if (progress) "Multiplying", call = call)
   with_engine_errors(cpp_covariance(left, other, request, job), call)
 }
 

@@ -9,7 +9,7 @@ heterozygotes <- function(genotypes, threads) {
 }
 
 check_diploid_calls <- function(genotypes, arg = caller_arg(genotypes), call = caller_env()) {
-  if (genotypes$ploidy != 2 || genotypes$codes_per_allele != 1) {
+  if (!is_diploid_calls(genotypes)) {
     abort_cubreed("genotypes", c(
       "Dominance effects need hard calls of diploids.",
       x = if (genotypes$ploidy != 2) {

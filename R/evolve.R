@@ -65,7 +65,7 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
     ))
   }
   check_device(device)
-  plan <- c(
+  rules <- c(
     stop_rules(generations, target, seconds, stall),
     breeding_rules(selection, tournament_size, crossover, mutation, migration)
   )
@@ -73,17 +73,17 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
   usual <- if (is_custom) 32 else 8
   need <- search_need(problem$n, population_size %||% (usual * (islands %||% 128)))
   members <- population_size %||% if (!is.null(islands)) usual * islands
-  need$seconds <- search_seconds(problem$n, plan, members, threads)
+  need$seconds <- search_seconds(problem$n, rules, members, threads)
   backend <- choose_backend(if (is_custom) "cpu" else device, need)
-  plan <- c(plan, lay_out(population_size, islands, usual, backend))
-  plan$seed <- resolve_seed(seed)
-  job <- job_settings(backend, threads, if (progress) "Evolving")
+  rules <- c(rules, lay_out(population_size, islands, usual, backend))
+  rules$seed <- resolve_seed(seed)
+  job <- engine_job(backend, threads, if (progress) "Evolving")
   run <- if (is_custom) {
-    cpp_evolve_custom(problem, custom_scorer(problem, rlang::current_env()), plan, job)
+    cpp_evolve_custom(problem, custom_scorer(problem, rlang::current_env()), rules, job)
   } else {
-    with_engine_errors(cpp_evolve_quadratic(binary_space(problem, local_search), plan, job))
+    with_engine_errors(cpp_evolve_quadratic(binary_space(problem, local_search), rules, job))
   }
-  new_evolution(run, problem, c(plan, job[c("threads", "backend")]))
+  new_evolution(run, problem, c(rules, job[c("threads", "backend")]))
 }
 
 binary_space <- function(problem, local_search) {

@@ -31,7 +31,7 @@ filter_genotypes <- function(genotypes, min_maf = 0, min_call_rate = 0, ...,
   check_number(min_call_rate, "a number from 0 to 1", is_share)
   check_number(min_individual_call_rate, "a number from 0 to 1", is_share)
   check_number(min_hwe_p, "a number from 0 to 1", is_share)
-  if (min_hwe_p > 0 && (genotypes$ploidy != 2 || genotypes$codes_per_allele != 1)) {
+  if (min_hwe_p > 0 && !is_diploid_calls(genotypes)) {
     abort_cubreed("genotypes", "{.arg min_hwe_p} needs hard calls of diploids.")
   }
   threads <- resolve_threads(threads)

@@ -114,7 +114,7 @@ fit_bayes_folds <- function(refit, folds, job) {
       fold$train, training$priors[[trait]], layout, job$threads, label, job$call
     ))
   })
-  plan <- c(
+  sampling <- c(
     settings, job[c("threads", "seconds")],
     choose_bayes_backend(job$device, models, layout, settings, job$call)
   )
@@ -122,9 +122,9 @@ fit_bayes_folds <- function(refit, folds, job) {
     lengthen_run(fold$run %||% new_run(settings$chains), settings$iterations, settings)
   })
   job$save <- function(k, run) save_run(job$checkpoint, folds[[k]]$task, run, settings, job$call)
-  sampled <- run_chains(models, runs, layout, plan, job)
+  sampled <- run_chains(models, runs, layout, sampling, job)
   Map(function(fold, model, run, diagnostics) {
-    part <- bayes_part(fold$train, model, run, diagnostics, layout, plan)
+    part <- bayes_part(fold$train, model, run, diagnostics, layout, sampling)
     fold_result(part, fold, run$backend)
   }, folds, models, sampled$runs, sampled$diagnostics, USE.NAMES = FALSE)
 }

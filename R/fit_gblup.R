@@ -119,7 +119,7 @@ gblup_model <- function(records, source, call) {
 }
 
 gblup_job <- function(job, label = "Relating", total = 1, envir = parent.frame()) {
-  job_settings(job$backend, job$threads, if (job$progress) label, total, envir, job$call)
+  engine_job(job$backend, job$threads, if (job$progress) label, total, envir, job$call)
 }
 
 # One trait's part of a fit (R/fit.R). `job` has the `backend`, `threads`, `progress` and `call`.

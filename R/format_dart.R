@@ -61,8 +61,8 @@ read_dart_doses <- function(file, layout, body) {
   genotypes <- read_rows(file, layout)
   # A user's map names ALT as its allele, and these count REF.
   map <- genotypes$map
-  genotypes$map$allele <- ifelse(is_known(map), map$other_allele, "REF")
-  genotypes$map$other_allele <- ifelse(is_known(map), map$allele, "ALT")
+  genotypes$map$allele <- ifelse(has_alleles(map), map$other_allele, "REF")
+  genotypes$map$other_allele <- ifelse(has_alleles(map), map$allele, "ALT")
   genotypes
 }
 

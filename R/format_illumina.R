@@ -68,12 +68,13 @@ read_illumina_long <- function(file, header, layout, stated) {
       i = if (length(strands) > 0) "For {.arg strand}, it has {.val {strands}}."
     ))
   }
-  rows <- parsed(file = file, cpp_read_long(file$source, progress = file$progress, c(layout, list(
+  request <- c(layout, list(
     cells = length(header), positions = find(wanted) - 1, letters = 2, ends_at = "",
     missing_letters = "-", missing = c("NA", as.character(file$na)), individuals = file$individuals,
     markers = wanted_marker_names(file), most_bytes = most_packed_bytes(), ignores_case = TRUE,
     numbered = FALSE
-  ))))
+  ))
+  rows <- or_abort_line(cpp_read_long(file$source, request, file$progress), file)
   if (rows$rows_seen == 0) {
     abort_line(file, layout$first_line - 1, "is a header with no calls below it.")
   }

@@ -18,7 +18,7 @@ open_genotypes <- function(file, envir) {
     do.call(on.exit, list(call("unlink", file$source), add = TRUE), envir = envir)
     write_together(file$source, 0, list(function(path) copy_as_utf8(file, path)), file$call)
   }
-  file$head <- parsed(cpp_read_head(file$source, 100, 20000, file$progress), file)
+  file$head <- or_abort_line(cpp_read_head(file$source, 100, 20000, file$progress), file)
   if (length(file$head$text) == 0) {
     abort_cubreed("file", "{.file {file$path}} is empty, or has only comments.", call = file$call)
   }
@@ -46,7 +46,7 @@ copy_as_utf8 <- function(file, path) {
 
 # The result of a reader in src/bind_formats.cpp, unless it is a problem. `hints(result)` gives
 # advice.
-parsed <- function(code, file, hints = function(result) NULL) {
+or_abort_line <- function(code, file, hints = function(result) NULL) {
   result <- with_engine_errors(code, file$call)
   if (is.null(result[["problem"]])) {
     return(result)
@@ -76,7 +76,7 @@ most_head_cells <- 500
 # The first `cells` of those of the first lines that are `kept`, with their `width` and `number`.
 head_cells <- function(file, separator, kept = TRUE) {
   number <- file$head$number[kept]
-  top <- parsed(
+  top <- or_abort_line(
     cpp_read_cells(file$source, number, separator, most_head_cells, file$progress), file
   )
   list(cells = Map(as_utf8, top$cells, number, list(file)), width = top$width, number = number)
@@ -91,7 +91,7 @@ cell_matrix <- function(cells, width) {
 
 line_cells <- function(file, line, separator) {
   all <- .Machine$integer.max
-  found <- parsed(cpp_read_cells(file$source, line, separator, all, file$progress), file)
+  found <- or_abort_line(cpp_read_cells(file$source, line, separator, all, file$progress), file)
   as_utf8(found$cells[[1]], line, file)
 }
 
@@ -128,42 +128,4 @@ wanted_markers <- function(map, file) {
     check_all_found(file$markers, map$marker, "marker", "markers", file)
   }
   wanted
-}
-
-dropped_table <- function(reason = character(), marker = NA, id = NA, calls = NA) {
-  rows <- if (length(marker) * length(id) * length(reason) == 0) {
-    0
-  } else {
-    max(length(marker), length(id))
-  }
-  data.frame(
-    marker = rep_len(as.character(marker), rows), id = rep_len(as.character(id), rows),
-    reason = rep_len(reason, rows), calls = rep_len(as.integer(calls), rows)
-  )
-}
-
-with_dropped <- function(genotypes, ...) {
-  dropped <- rbind(dropped_table(), ...)
-  genotypes$dropped <- if (nrow(dropped) > 0) data.frame(dropped, row.names = NULL)
-  genotypes
-}
-
-report_dropped <- function(dropped, where) {
-  if (NROW(dropped) == 0) {
-    return(invisible())
-  }
-  noun <- ifelse(
-    is.na(dropped$marker), "individual", ifelse(is.na(dropped$calls), "marker", "call")
-  )
-  kind <- factor(paste(noun, dropped$reason), unique(paste(noun, dropped$reason)))
-  counts <- tapply(as.numeric(replace(dropped$calls, noun != "call", 1)), kind, sum)
-  first <- !duplicated(kind)
-  lines <- paste0(
-    mapply(counted, counts, noun[first]), ifelse(noun[first] == "call", ": ", " left out: "),
-    dropped$reason[first], "."
-  )
-  inform_cubreed("dropped", c(
-    "In {where}:", rlang::set_names(sprintf("{lines[[%d]]}", seq_along(lines)), "*"),
-    i = "{.fn dropped} lists them."
-  ))
 }

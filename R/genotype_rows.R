@@ -75,7 +75,7 @@ stream_rows <- function(file, layout, wanted, filter) {
     advice <- layout$bad_call(result$call)
     paste(advice %||% "If it stands for a missing call, give it as {.arg na}.", layout$stray)
   }
-  rows <- parsed(cpp_read_rows(file$source, request, file$progress), file, hints)
+  rows <- or_abort_line(cpp_read_rows(file$source, request, file$progress), file, hints)
   if (rows$rows_seen == 0) {
     abort_line(file, layout$first_line - 1, "is a header with no genotypes below it.")
   }

@@ -18,7 +18,7 @@ summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
 
 # The counts' sum and sum of squares give the number of heterozygotes.
 hardy_weinberg <- function(genotypes, markers, threads) {
-  if (genotypes$ploidy != 2 || genotypes$codes_per_allele != 1) {
+  if (!is_diploid_calls(genotypes)) {
     return(data.frame(heterozygosity = markers$mean * NA, hwe_p = markers$mean * NA))
   }
   copies <- round(markers$mean * markers$called)

@@ -40,25 +40,16 @@ new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
   ))
 }
 
-new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA) {
-  along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
-  data.frame(
-    marker = marker, chromosome = along(in_utf8(chromosome, "the map", NULL)),
-    position = along(as.numeric(position)), allele = along(as.character(allele)),
-    other_allele = along(as.character(other_allele))
-  )
-}
-
-map_rows_of <- function(map, rows) {
-  list2DF(lapply(map, `[`, rows))
-}
-
 packed_bytes <- function(individuals, markers, codes_per_allele = 1) {
   markers * if (codes_per_allele == 1) ceiling(individuals / 4) else 2 * individuals
 }
 
 is_packed <- function(x) {
   inherits(x, "cubreed_genotypes")
+}
+
+is_diploid_calls <- function(genotypes) {
+  genotypes$ploidy == 2 && genotypes$codes_per_allele == 1
 }
 
 # The engines trust the sizes, so every route to them passes through here.
@@ -181,8 +172,10 @@ as.matrix.cubreed_genotypes <- function(x, ...) {
 
 #' @export
 print.cubreed_genotypes <- function(x, ...) {
-  check_format(x)
-  coding <- if (x$codes_per_allele == 1) "hard calls" else "dosages"
+  check_genotypes(x)
+  # A polyploid's calls are stored as dosages are.
+  is_calls <- x$codes_per_allele == 1 || (x$ploidy > 2 && !cpp_has_fractions(x))
+  coding <- if (is_calls) "hard calls" else "dosages"
   writeLines(c(
     paste("<Genotypes>", counted(nrow(x), "individual"), "by", counted(ncol(x), "marker")),
     sprintf("Ploidy %d, %s, %s", x$ploidy, coding, format_bytes(length(x$codes)))

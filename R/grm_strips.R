@@ -8,7 +8,7 @@ strip_width <- 4096
 # `strips` each have a `path`, and `finished(k)` is called as each is complete.
 stream_strips <- function(genotypes, recipe, strips, finished, job) {
   backend <- choose_backend(job$device, tile_need(1e8, "Free some memory."), job$call)
-  settings <- job_settings(backend, job$threads, call = job$call)
+  settings <- engine_job(backend, job$threads, call = job$call)
   settings$progress <- job$report
   cpp_stream_grm(genotypes, recipe, strips, finished, settings)
 }

@@ -90,7 +90,7 @@ match_markers <- function(from, to, strand = "auto") {
   column <- if (same_list) seq_len(nrow(from)) else match(from$marker, to$marker)
   repeated <- c(from$marker[duplicated(from$marker)], to$marker[duplicated(to$marker)])
   is_repeated <- !same_list & from$marker %in% repeated
-  match <- match_alleles(from, map_rows_of(to, column), is_known(to))
+  match <- match_alleles(from, map_rows_of(to, column), has_alleles(to))
   match$flipped <- match$flipped & !is_repeated
 
   # Where both strands have the same letters, only the other markers can show which one is meant.
@@ -107,10 +107,6 @@ match_markers <- function(from, to, strand = "auto") {
   )
 }
 
-is_known <- function(map) {
-  !is.na(map$allele) | !is.na(map$other_allele)
-}
-
 # NA for anything but one base.
 complement <- function(allele) {
   unname(c(A = "T", C = "G", G = "C", T = "A")[allele])
@@ -123,7 +119,7 @@ match_alleles <- function(from, to, known) {
     is_base <- function(allele) is.na(allele) | !is.na(complement(allele))
     is_base(map$allele) & is_base(map$other_allele)
   }
-  mirrored <- (is_mirrored(from) | is_mirrored(to)) & is_known(from) & is_known(to)
+  mirrored <- (is_mirrored(from) | is_mirrored(to)) & has_alleles(from) & has_alleles(to)
   kept <- alleles_fit(from, to$allele, to$other_allele)
   turned <- !kept & alleles_fit(from, to$other_allele, to$allele)
   may_flip <- !kept & !turned & !mirrored & is_bases(from) & is_bases(to)
@@ -135,8 +131,8 @@ match_alleles <- function(from, to, known) {
   reason <- rep(NA_character_, nrow(from))
   reason[!kept & !turned & !flipped] <- "with other alleles"
   # A file that names its other alleles has counted an unseen one here, which could be either.
-  unnamed <- (is_known(from) & !is_known(to) & any(known)) |
-    (is_known(to) & !is_known(from) & any(is_known(from)))
+  unnamed <- (has_alleles(from) & !has_alleles(to) & any(known)) |
+    (has_alleles(to) & !has_alleles(from) & any(has_alleles(from)))
   reason[unnamed | (turned & could_be_respelt(
     from, to$allele, to$other_allele
   ))] <- "with unclear alleles"

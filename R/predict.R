@@ -71,13 +71,6 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
 }
 
-# The markers that two results of align_genotypes() dropped. `arg` names the second, if there is
-# one.
-join_dropped <- function(first, second, arg) {
-  if (!is.null(second)) second$dropped$reason <- sprintf("%s, in `%s`", second$dropped$reason, arg)
-  rbind(first$dropped, second$dropped)
-}
-
 has_dominance <- function(fit) {
   !is.null(fit$traits[[1]]$predictor$dominance)
 }
@@ -162,7 +155,7 @@ prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, job) 
   records <- length(system$engine$response)
   seconds <- gblup_seconds(records, recorded, job$threads, others = nrow(newdata))
   backend <- choose_gblup_backend(job$device, system$engine, nrow(recorded), seconds, call)
-  job <- job_settings(backend, job$threads, call = call)
+  job <- engine_job(backend, job$threads, call = call)
   relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
   request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))
   blup <- with_engine_errors(cpp_blup(system$engine, relationship, request, job), call)

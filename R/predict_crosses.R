@@ -66,7 +66,7 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
     part <- function(parents) parent_parts(predictor, parents, what, threads)
     value <- outer(part(left), part(right), `+`)
     if (has_dominance(fit)) {
-      job <- job_settings(backend, threads, if (progress) "Crossing")
+      job <- engine_job(backend, threads, if (progress) "Crossing")
       value <- value + pair_parts(predictor, left, right, job)
     }
     merit <- merit + weights[[trait]] * value

@@ -146,23 +146,3 @@ describe_method.cubreed_gblup <- function(fit, trait) {
     verdict = c(if (trait$reml$converged) "REML has converged.", unlist(reml_remarks(trait$reml)))
   )
 }
-
-print_table <- function(title, table, digits, most = Inf) {
-  if (NROW(table) == 0) {
-    return(invisible())
-  }
-  unused <- names(table) %in% c("rhat", "ess") & vapply(table, function(x) all(is.na(x)), TRUE)
-  unused <- unused | (names(table) == "trait" & length(unique(table[["trait"]])) == 1)
-  shown <- utils::head(as.data.frame(table)[!unused], most)
-  decimals <- c(rhat = "%.3f", ess = "%.0f", position = "%.0f")
-  for (name in names(Filter(is.numeric, shown))) {
-    shown[[name]] <- if (name %in% names(decimals)) {
-      sprintf(decimals[[name]], shown[[name]])
-    } else {
-      vapply(shown[[name]], format, "", digits = digits)
-    }
-  }
-  writeLines(c("", title))
-  print(shown, row.names = FALSE)
-  if (nrow(table) > most) writeLines(sprintf(" and %s more", big_number(nrow(table) - most)))
-}

@@ -128,7 +128,7 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
   call <- environment()
   wanted <- list(individuals = individuals, markers = markers, chromosomes = chromosomes)
   wanted <- Map(function(x, arg) if (!is.null(x)) as_ids(x, arg, call), wanted, names(wanted))
-  report <- job_settings("", 1, if (progress) "Reading")$progress
+  report <- progress_bar(if (progress) "Reading")
   file <- c(options, wanted, list(
     path = path, call = call, dec = dec, encoding = encoding, progress = report,
     map = read_map(map, dec, encoding, call), threads = resolve_threads(threads)

@@ -165,39 +165,6 @@ trait_values <- function(values, trait, call) {
   as.numeric(values)
 }
 
-# `weights` is a quosure. What its own environment lacks is sought in the formula's, as lm() does.
-# The result has the weights of each of the `traits`.
-evaluate_weights <- function(weights, data, formula_env, traits, call) {
-  evaluate <- function(env) rlang::eval_tidy(rlang::quo_set_env(weights, env), data)
-  weight <- tryCatch(rlang::eval_tidy(weights, data), error = function(error) {
-    tryCatch(evaluate(formula_env), error = function(...) {
-      abort_cubreed("argument", "{.arg weights} cannot be evaluated in {.arg data}.",
-        parent = error, call = call
-      )
-    })
-  })
-  # A misspelt column gives NULL too.
-  if (!rlang::quo_is_call(weights, "$")) weight <- weight %||% rep(1, nrow(data))
-  fits <- NROW(weight) == nrow(data) && NCOL(weight) %in% c(1, length(traits))
-  if (!is.numeric(weight) || !fits) {
-    expected <- "a column of {.arg data} without quotes, or a number for each of its rows"
-    if (length(traits) > 1) {
-      expected <- paste(expected, "(or a matrix with a column for each trait)")
-    }
-    abort_argument(weight, expected, "weights", call)
-  }
-  named <- match(colnames(weight), traits)
-  if (NCOL(weight) > 1 && any(named != seq_along(named), na.rm = TRUE)) {
-    if (anyNA(named) || anyDuplicated(named)) {
-      abort_cubreed("argument", "Name every column of {.arg weights} after its trait, or give them
-                                 in the traits' order.", call = call)
-    }
-    weight <- weight[, traits]
-  }
-  weight <- matrix(as.numeric(weight), nrow(data), length(traits))
-  lapply(seq_along(traits), function(k) weight[, k])
-}
-
 # The first reason that applies to each record, or NA.
 reasons_to_drop <- function(ids, individual, response, variables) {
   lacking <- lapply(variables, function(x) !stats::complete.cases(x))
@@ -209,11 +176,6 @@ reasons_to_drop <- function(ids, individual, response, variables) {
   reason <- rep(NA_character_, length(ids))
   for (k in rev(seq_along(tests))) reason[tests[[k]]] <- names(tests)[[k]]
   reason
-}
-
-format_reasons <- function(reason) {
-  counts <- table(reason)
-  paste(big_number(c(counts)), names(counts), collapse = ", ")
 }
 
 check_records_remain <- function(row, reason, trait, call) {
@@ -239,32 +201,6 @@ check_finite <- function(frame, row, call) {
   }
 }
 
-check_weights <- function(weight, row, call) {
-  bad <- which(!is.finite(weight) | weight <= 0)
-  if (length(bad) > 0) {
-    abort_cubreed("records", c(
-      "{.arg weights} must be positive and finite.",
-      x = "Row {min(row[bad])} of {.arg data} has {weight[bad][[which.min(row[bad])]]}.",
-      i = "To leave a record out, remove its row or set its trait to NA."
-    ), call = call)
-  }
-}
-
-# The default priors are those of a record with the mean weight. The residual's can then be too
-# large, and the markers' too small, by as many times as that is above the low weights. The more
-# records there are, the more they can outweigh.
-check_weights_suit_defaults <- function(records, call) {
-  ratio <- mean(records$weight) / stats::quantile(records$weight, 0.05, names = FALSE)
-  if (ratio > max(100, length(records$weight) / 4)) {
-    abort_cubreed("records", c(
-      "The {.arg weights} of {.field {records$trait}} are too uneven for the default priors.",
-      x = "Their mean is {big_number(round(ratio))} times their 5th percentile.",
-      i = "Give every prior its mean, as in {.code prior = bayes_c(genetic_variance = 2)} and
-           {.code residual = variance_prior(5)}. {.fn fit_gblup} can estimate them."
-    ), call = call)
-  }
-}
-
 # A factor of the combinations that occur in `rows` of `columns`, in an order no locale changes.
 combine_levels <- function(columns, rows = TRUE) {
   columns <- lapply(unname(as.list(columns)), `[`, rows)
@@ -272,25 +208,4 @@ combine_levels <- function(columns, rows = TRUE) {
   first <- match(seq_len(max(level)), level)
   labels <- do.call(paste, c(lapply(columns, `[`, first), sep = ":"))
   structure(level, levels = make.unique(labels), class = "factor")
-}
-
-# `records` is by trait.
-report_dropped_records <- function(records) {
-  lines <- vapply(records, function(one) {
-    reason <- one$dropped$reason
-    if (all(reason == "missing trait")) {
-      return(NA_character_)
-    }
-    sprintf(
-      "Using %s of %s%s. Left out: %s.", big_number(length(one$row)),
-      counted(length(one$row) + length(reason), "record"),
-      if (length(records) > 1) paste(" of", one$trait) else "", format_reasons(reason)
-    )
-  }, "")
-  lines <- lines[!is.na(lines)]
-  if (length(lines) > 0) {
-    shown <- sprintf("{lines[[%d]]}", seq_len(min(length(lines), 5)))
-    more <- if (length(lines) > 5) "And so on, for {counted(length(lines) - 5, 'other trait')}."
-    inform_cubreed("records", c(shown, more, i = "{.code dropped(fit)} lists them."))
-  }
 }

@@ -59,7 +59,7 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
     host = 32 * size * n, remedy = remedy, library = "cusolver",
     seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
   ))
-  job <- job_settings(backend, threads)
+  job <- engine_job(backend, threads)
   found <- with_engine_errors(cpp_principal_components(relationship, n, job))
   eigenvalue <- rev(found$eigenvalue)
   vectors <- matrix(found$vectors, size)[, n:1, drop = FALSE]

@@ -60,7 +60,7 @@ at_stored_draws <- function(trace, run) {
 
 # The `mean` and `variance` over all chains of one of a run's tallies, in the engine's units.
 pool_moments <- function(run, name, settings) {
-  draws <- (run$done - settings$burn_in) %/% settings$thin
+  draws <- kept_draws(run$done, settings)
   means <- matrix(run$chains[[paste0(name, "_mean")]], ncol = settings$chains)
   mean <- rowMeans(means)
   squares <- run$chains[[paste0(name, "_squares")]] + draws * (means - mean)^2

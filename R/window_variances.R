@@ -82,18 +82,6 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   )
 }
 
-# The rows of the markers that have a place, in map order. Chromosomes go by number, then by name.
-map_order <- function(map, with_position = TRUE) {
-  placed <- !map$chromosome %in% c(NA, "0")
-  has_positions <- any(map$position[placed] > 0, na.rm = TRUE)
-  if (with_position || has_positions) {
-    placed <- placed & has_positions & (map$position >= 0) %in% TRUE
-  }
-  number <- suppressWarnings(as.numeric(sub("^[[:alpha:]_]*([0-9]+).*", "\\1", map$chromosome)))
-  rows <- order(number, map$chromosome, map$position, method = "radix")
-  rows[placed[rows]]
-}
-
 markers_in_windows <- function(map, by_count, call = caller_env()) {
   ordered <- map_order(map, with_position = !by_count)
   if (length(ordered) == 0 && by_count) {

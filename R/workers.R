@@ -5,22 +5,6 @@
 # with it. `shared` is what every share needs, such as the genotypes. Its `job` has the `device`,
 # `threads` and `call`, and `report(share)` for the share of the work that is done.
 
-# What a heavy function's options say about where it runs. Workers choose their own threads, unless
-# there are `given_threads`. Chains are saved every so many `seconds`.
-new_job <- function(device, threads, progress, checkpoint = NULL, checkpoint_seconds = Inf,
-                    call = caller_env()) {
-  check_flag(progress, call = call)
-  check_number(checkpoint_seconds, "zero or more", function(x) x >= 0, call = call)
-  is_local <- !has_workers(call)
-  if (is_local) check_device(device, call) else check_device_name(device, call)
-  list(
-    device = device, threads = resolve_threads(threads, call),
-    given_threads = threads %||% getOption("cubreed.threads"), progress = progress,
-    checkpoint = open_checkpoint(checkpoint, call), resumes = !is.null(checkpoint),
-    seconds = checkpoint_seconds, is_local = is_local, call = call
-  )
-}
-
 most_workers <- function(call) {
   most <- getOption("cubreed.workers", Inf)
   if (!identical(most, Inf)) check_count(most, 0, arg = "options(cubreed.workers)", call = call)

@@ -22,7 +22,7 @@ write_plink <- function(genotypes, path, ..., family = "0", sex = NA) {
   check_no_dots(...)
   check_genotypes(genotypes)
   check_string(path)
-  if (genotypes$ploidy != 2 || genotypes$codes_per_allele != 1 || any(dim(genotypes) == 0)) {
+  if (!is_diploid_calls(genotypes) || any(dim(genotypes) == 0)) {
     abort_cubreed("genotypes", c(
       "A .bed holds hard calls of diploids, with at least one individual and one marker.",
       i = "Round dosages first, or keep the genotypes whole with {.fn saveRDS}."

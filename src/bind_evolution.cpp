@@ -7,6 +7,7 @@
 #include "core/relaxation.h"
 
 using cubreed::Doubles;
+using cubreed::Integers;
 using cubreed::Population;
 using cubreed::Team;
 using Rcpp::as;
@@ -15,7 +16,6 @@ using Rcpp::Named;
 
 namespace {
 
-using Integers = std::vector<int>;
 using Maker = std::function<std::unique_ptr<Population>(const cubreed::BreedingPlan&, Team&)>;
 
 /// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/evolve.R, with a seed.

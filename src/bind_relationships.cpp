@@ -20,7 +20,7 @@ using Rcpp::Named;
 
 namespace {
 
-/// From relationship_recipe() in R/grm.R.
+/// From relationship_recipe() in R/relationship_recipe.R.
 cubreed::RelationshipRule to_rule(const List& recipe) {
   return cubreed::relationship_rule(
       static_cast<cubreed::RelationshipMethod>(as<int>(recipe["method"])),

@@ -73,7 +73,7 @@ auto with_team(int threads, const Work& work) {
   return work(team);
 }
 
-/// Where and how a job runs: the list from job_settings() in R/devices.R.
+/// Where and how a job runs: the list from engine_job() in R/jobs.R.
 struct Job {
   std::unique_ptr<Backend> backend;
   int threads;

@@ -90,5 +90,8 @@ test_that("the summary has frequencies and call rates", {
 
 test_that("printing shows the size and a corner", {
   expect_output(print(genotypes), "11 individuals by 7 markers.*hard calls.*m5.*i5")
+  counts <- matrix(0:4, 5, 2, dimnames = list(letters[1:5], c("m1", "m2")))
+  expect_output(print(as_genotypes(counts, ploidy = 4)), "Ploidy 4, hard calls")
+  expect_output(print(as_genotypes(counts / 2, ploidy = 4)), "Ploidy 4, dosages")
   expect_output(print(genotypes[FALSE, ]), "0 individuals")
 })

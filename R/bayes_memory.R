@@ -1,0 +1,50 @@
+# What the sampler's tasks need of memory, and so how many can run at once.
+
+smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
+
+# The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
+# `device` is from settle_device(). Workers leave each other a fair part of the memory.
+choose_bayes_backend <- function(device, models, layout, settings, call = caller_env()) {
+  chains <- settings$chains
+  needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
+  state <- max(needs["state", ])
+  called <- mean(models[[1]]$sets$markers$called) / length(unique(models[[1]]$engine$record_slot))
+  missing_calls <- prod(dim(layout$loci)) * (1 - called)
+  engine_bytes <- function(backend, tasks = 1) {
+    cpp_sweep_bytes(backend, layout$loci, missing_calls, tasks * chains, tasks) + tasks * state
+  }
+  host <- 2 * state + sum(needs["results", ])
+  need <- list(engine = engine_bytes, host = host, remedy = smaller_fit)
+  backend <- choose_backend(device, need, call)
+
+  fitting <- function(free, each) 1 + max(0, 0.8 * (free %/% each))
+  each <- engine_bytes(backend, 2) - engine_bytes(backend)
+  free <- ps::ps_system_memory()$avail / process$seat$on_host - host
+  most <- if (backend == "cuda") {
+    on_card <- cpp_cuda_free_bytes() / process$seat$on_card
+    min(fitting(on_card - engine_bytes(backend), each), fitting(free, 2 * state))
+  } else {
+    fitting(free - engine_bytes(backend), each + 2 * state)
+  }
+  forced <- getOption("cubreed.batch", most_chains)
+  check_count(forced, arg = "options(cubreed.batch)", call = call)
+  list(backend = backend, batch = floor(min(most, forced, most_chains / chains)))
+}
+
+# About what one task's `state` takes in the back end, and its `results` on the host.
+task_bytes <- function(model, layout, settings) {
+  engine <- model$engine
+  chains <- settings$chains
+  records <- length(engine$response)
+  kept <- kept_draws(settings$longest, settings)
+  levels <- sum(vapply(engine$terms, `[[`, 0, "levels"))
+  tallies <- (40 + 16 * makes_leaps(model)) * chains * (sum(dim(layout$loci)) + levels)
+  traces <- 8 * chains * (kept * (8 + length(engine$terms)) + 100 * min(kept, stored_draws))
+  included <- 1 - mean(vapply(engine$marker_priors, function(x) c(x$shares, 0)[[1]], 0))
+  draws <- if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
+  c(
+    state = 8 * (length(engine$basis) + records * (5 + length(engine$terms) + 3 * chains)) +
+      1.5 * tallies + 6e4 * chains,
+    results = tallies + 6 * traces + draws * ncol(layout$loci) * (1 / 8 + 4 * included)
+  )
+}
