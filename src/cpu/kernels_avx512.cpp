@@ -84,25 +84,33 @@ CUBREED_AVX512 CUBREED_INLINE __m512i calls_at(__m512i bytes, int shift) {
   return _mm512_gf2p8affine_epi64_epi8(bytes, _mm512_set1_epi64(matrix), 0);
 }
 
-template <bool kIsFirst>
-CUBREED_AVX512 CUBREED_INLINE void multiply_strip(const StripRun& run, int strip,
-                                                  Index first_marker, const plain::Digits& cut,
-                                                  WideSums* wide) {
-  const std::uint8_t* codes = run.strips[strip].codes;
-  const std::uint8_t* ahead = run.after(strip).codes;
-  __m512i digits[4 * kDigits];
-#pragma GCC unroll 12
-  for (int at = 0; at < 4 * kDigits; ++at) {
-    digits[at] = _mm512_load_si512(cut.of[at / kDigits][at % kDigits]);
-  }
+/// Two strips at once fill the registers with digits, and halve the traffic of the sums.
+template <int kStrips, bool kIsFirst>
+CUBREED_AVX512 CUBREED_INLINE void multiply_strips(const StripRun& run, int strip,
+                                                   Index first_marker, const plain::Digits* cut,
+                                                   WideSums* wide) {
+  const std::uint8_t* codes[kStrips];
+  const std::uint8_t* ahead[kStrips];
+  __m512i digits[kStrips][4 * kDigits];
 #pragma GCC unroll 2
-  for (Index marker = first_marker; marker < kBlock; ++marker) {
-    __builtin_prefetch(ahead + marker * kLineBytes);
-    const __m512i words = _mm512_load_si512(codes + marker * kLineBytes);
-    WideSums sums = kIsFirst ? WideSums{} : wide[marker];
+  for (int k = 0; k < kStrips; ++k) {
+    codes[k] = run.strips[strip + k].codes;
+    ahead[k] = run.after(strip + kStrips - 1).codes + k * kBlock * kLineBytes;
 #pragma GCC unroll 12
     for (int at = 0; at < 4 * kDigits; ++at) {
-      add_products(calls_at(words, at / kDigits), digits[at], sums.of[at % kDigits]);
+      digits[k][at] = _mm512_load_si512(cut[k].of[at / kDigits][at % kDigits]);
+    }
+  }
+  for (Index marker = first_marker; marker < kBlock; ++marker) {
+    WideSums sums = kIsFirst ? WideSums{} : wide[marker];
+#pragma GCC unroll 2
+    for (int k = 0; k < kStrips; ++k) {
+      __builtin_prefetch(ahead[k] + marker * kLineBytes);
+      const __m512i words = _mm512_load_si512(codes[k] + marker * kLineBytes);
+#pragma GCC unroll 12
+      for (int at = 0; at < 4 * kDigits; ++at) {
+        add_products(calls_at(words, at / kDigits), digits[k][at], sums.of[at % kDigits]);
+      }
     }
 #pragma GCC unroll 3
     for (int d = 0; d < kDigits; ++d) wide[marker].of[d] = sums.of[d];
@@ -163,15 +171,21 @@ CUBREED_AVX512 void multiply_calls(const StripRun& run, const float* residual, f
   const int first = run.first_marker / 8 * 8;
   WideSums wide[kBlock];
   WideSums missing[kBlock / MissingRow::kMarkers] = {};
-  for (int strip = 0; strip < run.count; ++strip) {
-    plain::Digits digits;
-    plain::start_strip(run, strip, residual, scale, sums, digits);
-    sum_rows(run.strips[strip], digits, missing);
-    if (strip == 0) {
-      multiply_strip<true>(run, strip, first, digits, wide);
-    } else {
-      multiply_strip<false>(run, strip, first, digits, wide);
+  for (int strip = 0; strip < run.count;) {
+    const int count = 2 - (run.count - strip) % 2;  // An odd strip goes first.
+    plain::Digits digits[2];
+    for (int k = 0; k < count; ++k) {
+      plain::start_strip(run, strip + k, residual, scale, sums, digits[k]);
+      sum_rows(run.strips[strip + k], digits[k], missing);
     }
+    if (count == 1) {
+      multiply_strips<1, true>(run, strip, first, digits, wide);
+    } else if (strip == 0) {
+      multiply_strips<2, true>(run, strip, first, digits, wide);
+    } else {
+      multiply_strips<2, false>(run, strip, first, digits, wide);
+    }
+    strip += count;
   }
   for (int k = 0; k < kBlock; k += MissingRow::kMarkers) {
     add_lanes(missing[k / MissingRow::kMarkers], sums.missing + k);
