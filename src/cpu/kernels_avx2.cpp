@@ -114,13 +114,18 @@ CUBREED_AVX2 void multiply_calls(const StripRun& run, const float* residual, flo
   for (int strip = 0; strip < run.count; ++strip) {
     const std::uint8_t* codes = run.strips[strip].codes;
     const std::uint8_t* ahead = run.after(strip).codes;
+    alignas(64) std::int32_t whole[kStrip];
     plain::Digits digits;
-    plain::start_strip(run, strip, residual, scale, sums, digits);
+    plain::round_strip(run, strip, residual, scale, whole, sums);
+    plain::cut_digits(whole, digits);
+    plain::SingleSums singles(run.strips[strip], whole, sums);
     for (Index marker = first; marker < kBlock; marker += 2) {
       __builtin_prefetch(ahead + marker * kLineBytes);
       __builtin_prefetch(ahead + (marker + 1) * kLineBytes);
       multiply_pair(codes + marker * kLineBytes, digits, wide + marker);
+      singles.add_some();
     }
+    singles.add_rest();
   }
   for (int marker = first; marker < kBlock; ++marker) sums.by_code[marker] += total(wide[marker]);
 }

@@ -46,6 +46,7 @@ void multiply_calls(const StripRun& run, const float* residual, float scale, Pro
     std::int16_t low[kStrip];
     std::int16_t high[kStrip];
     plain::round_strip(run, strip, residual, scale, whole, sums);
+    plain::SingleSums(run.strips[strip], whole, sums).add_rest();
     for (int i = 0; i < kStrip; ++i) {
       low[unpacked_place(i)] = static_cast<std::int16_t>(whole[i] % kBase);
       high[unpacked_place(i)] = static_cast<std::int16_t>(whole[i] / kBase);

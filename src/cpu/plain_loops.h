@@ -28,29 +28,46 @@ CUBREED_INLINE float weigh(const double* __restrict target, const double* __rest
   return peak;
 }
 
-/// The calls are read a step ahead, four at once, so that the addresses of the stores are known
-/// early: some processors hold back every load until then.
-CUBREED_INLINE void sum_singles(const Strip& strip, const std::int32_t* whole, std::int64_t* sums) {
-  static_assert(kMissingAtOnce * sizeof(MissingCall) == sizeof(std::uint64_t));
-  if (strip.single_count == 0) return;
-  const MissingCall* call = strip.singles;
-  const MissingCall* const end = call + strip.single_count;
-  std::uint64_t next = 0;
-  std::memcpy(&next, call, sizeof next);
-  for (; end - call >= kMissingAtOnce; call += kMissingAtOnce) {
-    const std::uint64_t bytes = next;
-    std::memcpy(&next, call + kMissingAtOnce, sizeof next);
+/// Adds the rounded residuals at a strip's single missing calls to their markers' sums. This takes
+/// no vector unit, so a kernel may spread it through its own loop.
+class SingleSums {
+ public:
+  CUBREED_INLINE SingleSums(const Strip& strip, const std::int32_t* whole, ProductSums& sums)
+      : call_(strip.singles), end_(call_ + strip.single_count), whole_(whole), sums_(sums.missing) {
+    if (call_ != end_) std::memcpy(&next_, call_, sizeof next_);
+  }
+
+  /// Does nothing if too few are left. The calls are read a step ahead, so that the addresses of
+  /// the stores are known early: some processors hold back every load until then.
+  CUBREED_INLINE void add_some() {
+    static_assert(kMissingAtOnce * sizeof(MissingCall) == sizeof next_);
+    if (!has_some()) return;
+    const std::uint64_t bytes = next_;
+    call_ += kMissingAtOnce;
+    std::memcpy(&next_, call_, sizeof next_);
     std::int64_t terms[kMissingAtOnce];
 #pragma GCC unroll 4
-    for (int k = 0; k < kMissingAtOnce; ++k) terms[k] = whole[bytes >> 16 * k & 0xFFU];
+    for (int k = 0; k < kMissingAtOnce; ++k) terms[k] = whole_[bytes >> 16 * k & 0xFFU];
 #pragma GCC unroll 4
-    for (int k = 0; k < kMissingAtOnce; ++k) sums[bytes >> (16 * k + 8) & 0xFFU] += terms[k];
+    for (int k = 0; k < kMissingAtOnce; ++k) sums_[bytes >> (16 * k + 8) & 0xFFU] += terms[k];
   }
-  for (; call < end; ++call) sums[call->marker] += whole[call->slot];
-}
 
-/// Rounds one strip's scaled residuals into `whole`, and adds them to `all`, and to `missing` for
-/// the single calls.
+  CUBREED_INLINE void add_rest() {
+    while (has_some()) add_some();
+    for (; call_ != end_; ++call_) sums_[call_->marker] += whole_[call_->slot];
+  }
+
+ private:
+  CUBREED_INLINE bool has_some() const { return end_ - call_ >= kMissingAtOnce; }
+
+  const MissingCall* call_;
+  const MissingCall* end_;
+  const std::int32_t* whole_;
+  std::int64_t* sums_;
+  std::uint64_t next_ = 0;
+};
+
+/// Rounds one strip's scaled residuals into `whole`, and adds them to `all`.
 CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* __restrict residual,
                                 float scale, std::int32_t* __restrict whole, ProductSums& sums) {
   static_assert(kStrip * double{kLargestResidual + 2} <= INT32_MAX);
@@ -62,7 +79,6 @@ CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* __r
     all += whole[i];
   }
   sums.all += all;
-  sum_singles(run.strips[strip], whole, sums.missing);
 }
 
 constexpr int kDigits = 3;
@@ -94,11 +110,12 @@ CUBREED_INLINE void cut_digits(const std::int32_t* __restrict whole, Digits& __r
   }
 }
 
-/// round_strip(), for a kernel that takes digits.
+/// All that comes before the product of a strip's digits.
 CUBREED_INLINE void start_strip(const StripRun& run, int strip, const float* residual, float scale,
                                 ProductSums& sums, Digits& digits) {
   alignas(64) std::int32_t whole[kStrip];
   round_strip(run, strip, residual, scale, whole, sums);
+  SingleSums(run.strips[strip], whole, sums).add_rest();
   cut_digits(whole, digits);
 }
 
