@@ -1,6 +1,7 @@
 # IDs are text everywhere. `where` names their source in an error.
 
 as_ids <- function(x, where, call = caller_env()) {
+  x <- x %||% character() # From R 4.4, NULL is not atomic.
   if (!is.atomic(x) || length(dim(x)) > 1) {
     abort_cubreed("ids", "The IDs in {where} must be text, not {.obj_type_friendly {x}}.",
       call = call
