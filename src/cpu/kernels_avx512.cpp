@@ -2,16 +2,7 @@
 
 #ifdef CUBREED_X86
 
-// GCC 12 takes the undefined vectors in its own header for mistakes.
-#ifndef __clang__
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#ifndef __clang__
-#pragma GCC diagnostic pop
-#endif
 
 #include "cpu/plain_loops.h"
 

@@ -17,8 +17,8 @@ struct PackJob {
   Index to_words;  // Of a column.
 };
 
-__device__ std::uint32_t gather_word(Calls, const std::uint8_t* column, const int* rows,
-                                     Index word) {
+__device__ inline std::uint32_t gather_word(Calls, const std::uint8_t* column, const int* rows,
+                                            Index word) {
   std::uint32_t bits = 0;
   for (int k = 0; k < 16; ++k) {
     bits |= Calls::get(column, rows[16 * word + k]) << (k % 4 * 8 + k / 4 * 2);
@@ -26,8 +26,8 @@ __device__ std::uint32_t gather_word(Calls, const std::uint8_t* column, const in
   return bits;
 }
 
-__device__ std::uint32_t gather_word(Dosages, const std::uint8_t* column, const int* rows,
-                                     Index word) {
+__device__ inline std::uint32_t gather_word(Dosages, const std::uint8_t* column, const int* rows,
+                                            Index word) {
   return Dosages::get(column, rows[2 * word]) | Dosages::get(column, rows[2 * word + 1]) << 16;
 }
 

@@ -97,6 +97,7 @@ test_that("wrong usage gives status 2, and a failure 1, with the cause and no ou
 test_that("the script keeps standard output for help, and exits with the status", {
   skip_on_os("windows")
   withr::local_envvar(R_LIBS = paste(.libPaths(), collapse = ":"))
+  withr::local_path(R.home("bin")) # R CMD check puts a decoy Rscript first.
   script <- system.file("exec", "cubreed", package = "cubreed", mustWork = TRUE)
   shell <- function(...) {
     status <- system2(script, shQuote(c(...)), stdout = at("out"), stderr = at("err"))
