@@ -13,8 +13,8 @@ work_rates <- rbind(
   cubes = c(6e-13, 6e-11, 0.75),
   # An iteration of one chain, and each marker and genotype in it.
   iterations = c(3e-5, 0, 0),
-  markers = c(1.2e-8, 0, 0),
-  genotypes = c(2e-13, 2e-11, 0.5),
+  markers = c(1.2e-8, 5e-8, 0.5),
+  genotypes = c(2e-13, 2.5e-11, 0.5),
   # The square of a search's items, for a generation of the default population.
   pairs = c(8e-10, 2.8e-9, 0)
 )
