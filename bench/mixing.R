@@ -15,10 +15,12 @@ load_trial <- function(case) {
   c(match.fun(case$data)(), formula = formula)
 }
 
-# `traces` are matrices of draws by chains, and so is each of the breeding `values`.
+# `traces` are matrices of draws by chains, and so is each of the breeding `values`. The values may
+# be of a shorter run, and their effective samples are scaled to the traces' length.
 mixing_row <- function(sampler, traces, values, seconds, draws) {
   ess <- function(x) suppressWarnings(posterior::ess_bulk(x))
-  found <- c(vapply(traces, ess, 0), gebv = stats::median(vapply(values, ess, 0)))
+  gebv <- stats::median(vapply(values, ess, 0)) * draws / length(values[[1]])
+  found <- c(vapply(traces, ess, 0), gebv = gebv)
   c(
     list(sampler = sampler, seconds = seconds), ess = as.list(found),
     per_s = as.list(found / seconds), iterations_per = as.list(draws / found[1:3])
@@ -27,11 +29,16 @@ mixing_row <- function(sampler, traces, values, seconds, draws) {
 
 mix_cubreed <- function(case) {
   trial <- load_trial(case)
-  fit <- with_timing(cubreed::fit_bayes(trial$formula, trial$records, trial$genotypes,
-    iterations = case$warm_up + case$timed, burn_in = case$warm_up, chains = case$chains, seed = 1,
-    device = case$device, threads = case$threads, progress = FALSE
-  ))$result
-  values <- asNamespace("cubreed")$split_traces(fit$training$runs[[1]]$values, 100, case$chains)
+  fit_for <- function(timed) {
+    with_timing(cubreed::fit_bayes(trial$formula, trial$records, trial$genotypes,
+      iterations = case$warm_up + timed, burn_in = case$warm_up, chains = case$chains, seed = 1,
+      device = case$device, threads = case$threads, progress = FALSE
+    ))$result
+  }
+  fit <- fit_for(case$timed)
+  # A longer fit thins its traces of breeding values, which would hide how fast they mix.
+  short <- if (case$timed > 1000) fit_for(1000) else fit
+  values <- asNamespace("cubreed")$split_traces(short$training$runs[[1]]$values, 100, case$chains)
   traces <- fit$traits[[1]]$traces[c("genetic", "prob_zero", "marker")]
   mixing_row(
     fit$settings$backend, traces, values, fit$timing[["sampling"]], case$timed * case$chains
