@@ -104,7 +104,10 @@ gensel_window_table <- function(windows) {
 }
 
 gensel_summary <- function(run) {
-  shown <- function(x) if (is.logical(x)) c("no", "yes")[[x + 1]] else format(x, scientific = FALSE)
+  shown <- function(x) {
+    if (is.logical(x)) x <- c("no", "yes")[[x + 1]]
+    if (is.character(x)) x else format(x, scientific = FALSE)
+  }
   c(
     sprintf("A GenSel job, run by cubreed %s in %.1f s", run$fit$settings$version, run$seconds), "",
     "Options", paste("", format(names(run$job)), vapply(run$job, shown, "")),

@@ -141,9 +141,10 @@ text_formats <- list(
     knows = c("allele", "other_allele"), lines = function(panel) dart_lines(panel, FALSE)
   ),
   blupf90 = list(needs_map = TRUE, lines = function(panel) {
-    paste0(
-      " ", format(rownames(panel$counts)), " ", join_cells("", spell_numbers(panel$counts, "5"))
-    )
+    ids <- rownames(panel$counts)
+    # In the C locale, format() would spell out the letters beyond ASCII.
+    gap <- strrep(" ", 1 + max(nchar(ids)) - nchar(ids))
+    paste0(" ", ids, gap, join_cells("", spell_numbers(panel$counts, "5")))
   }),
   alphagenes = list(needs_map = TRUE, lines = function(panel) {
     join_cells(" ", rownames(panel$counts), spell_numbers(panel$counts, "9"), "")
