@@ -37,8 +37,9 @@ mix_cubreed <- function(case) {
   }
   fit <- fit_for(case$timed)
   # A longer fit thins its traces of breeding values, which would hide how fast they mix.
-  short <- if (case$timed > 1000) fit_for(1000) else fit
-  values <- asNamespace("cubreed")$split_traces(short$training$runs[[1]]$values, 100, case$chains)
+  package <- asNamespace("cubreed")
+  short <- if (case$timed > package$stored_draws) fit_for(package$stored_draws) else fit
+  values <- package$split_traces(short$training$runs[[1]]$values, 100, case$chains)
   traces <- fit$traits[[1]]$traces[c("genetic", "prob_zero", "marker")]
   mixing_row(
     fit$settings$backend, traces, values, fit$timing[["sampling"]], case$timed * case$chains
