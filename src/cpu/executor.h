@@ -52,6 +52,9 @@ class Executor {
     return {from, from + count};
   }
 
+  void snap(const float* from, Index count) { snapshot_.assign(from, from + count); }
+  const float* snapshot() const { return snapshot_.data(); }
+
   template <class Step>
   void each(int chains, Index count, const Step& step) {
     share_out(chains, count, 1, step);
@@ -155,6 +158,7 @@ class Executor {
   InstructionSet instruction_set_;
   Team& team_;
   std::vector<std::unique_ptr<void, Release>> owned_;
+  std::vector<float> snapshot_;
 };
 
 }  // namespace cubreed::cpu

@@ -86,7 +86,9 @@ CUBREED_AVX512 CUBREED_INLINE void multiply_strips(const StripRun& run, int stri
 #pragma GCC unroll 2
   for (int k = 0; k < kStrips; ++k) {
     codes[k] = run.strips[strip + k].codes;
-    ahead[k] = run.after(strip + kStrips - 1).codes + k * kBlock * kLineBytes;
+    const int beyond = strip + k + 2 - run.count;  // Each fetches the codes two strips on.
+    ahead[k] = beyond < 0 ? run.strips[strip + k + 2].codes
+                          : run.next->codes + Index{beyond % run.count} * kBlock * kLineBytes;
 #pragma GCC unroll 12
     for (int at = 0; at < 4 * kDigits; ++at) {
       digits[k][at] = _mm512_load_si512(cut[k].of[at / kDigits][at % kDigits]);

@@ -25,7 +25,9 @@ Split choose_split(Index strips, int chains, int threads) {
   };
   Split best{std::min(chains, threads), 1};
   for (int groups = best.groups; groups >= 1; --groups) {
-    const Split split{groups, static_cast<int>(std::min<Index>(threads / groups, strips))};
+    // Of the parts that leave the busiest as few strips, the fewest meet soonest.
+    const Index own = ceil_div(strips, threads / groups);
+    const Split split{groups, static_cast<int>(ceil_div(strips, own))};
     if (cost(split) < cost(best)) best = split;
   }
   return best;
