@@ -27,8 +27,10 @@ class BayesEngine {
   /// Adds the current state to the tallies as kept draw number `draw`, counted from one.
   virtual void keep(int draw) = 0;
   virtual std::vector<double> parameters(int task) = 0;
-  /// Padded to a multiple of kMarkerMultiple for each chain.
-  virtual std::vector<float> effects(int task) = 0;
+  /// Copies every chain's effects as they are now, without waiting for queued work.
+  virtual void snap_effects() = 0;
+  /// The last such copy, padded to a multiple of kMarkerMultiple for each chain.
+  virtual const float* snapped_effects() = 0;
   /// Each chain's Tally::trace.
   virtual std::vector<double> recent_traces(int task) = 0;
   virtual SavedChains save(int task) = 0;
@@ -38,7 +40,7 @@ class BayesEngine {
 class ValueEngine {
  public:
   virtual ~ValueEngine() = default;
-  /// Adds X a for several draws, padded as BayesEngine::effects(), to the running moments. Those
+  /// Adds X a for several draws, padded as BayesEngine's effects, to the running moments. Those
   /// past the first `count` are ignored.
   virtual void add(const std::vector<float>& effects, int count) = 0;
   /// By slot: the sum of squared deviations over the draws that were added.

@@ -46,10 +46,11 @@ class Pacer {
 /// Collects the traces and the stored draws on the host.
 class Recorder {
  public:
-  Recorder(BayesEngine& engine, const BayesBatch& batch, const ChainPlan& plan)
+  Recorder(BayesEngine& engine, const BayesBatch& batch, const ChainPlan& plan, Team& team)
       : engine_(engine),
         batch_(batch),
         plan_(plan),
+        team_(team),
         tasks_(static_cast<int>(batch.tasks.size())),
         kept_(plan.kept_by(plan.done)),
         fetched_(kept_),
@@ -57,22 +58,24 @@ class Recorder {
 
   void keep() {
     engine_.keep(++kept_);
-    for (int task = 0; task < tasks_ && kept_ % plan_.draw_stride == 0; ++task) {
-      unstored_.push_back(engine_.effects(task));
-    }
+    has_unstored_ = kept_ % plan_.draw_stride == 0;
+    if (has_unstored_) engine_.snap_effects();
     if (kept_ % kRecentDraws == 0) fetch_traces();
   }
 
   /// It is apart from keep(), so that a GPU can be given its next iteration first.
   void store_draws() {
+    if (!std::exchange(has_unstored_, false)) return;
     const PanelSource& panel = batch_.panel;
-    for (std::size_t task = 0; task < unstored_.size(); ++task) {
-      for (int chain = 0; chain < batch_.chains; ++chain) {
-        outputs_[task].draws.push_back(compress_draw(
-            &unstored_[task][chain * panel.padded_markers()], panel.genotypes.markers));
-      }
+    const float* effects = engine_.snapped_effects();
+    std::vector<StoredDraw> draws(batch_.all_chains());
+    team_.for_each(batch_.all_chains(), [&](Index chain) {
+      draws[chain] =
+          compress_draw(effects + chain * panel.padded_markers(), panel.genotypes.markers);
+    });
+    for (int chain = 0; chain < batch_.all_chains(); ++chain) {
+      outputs_[chain / batch_.chains].draws.push_back(std::move(draws[chain]));
     }
-    unstored_.clear();
   }
 
   std::vector<TaskOutput> finish() {
@@ -104,10 +107,11 @@ class Recorder {
   BayesEngine& engine_;
   const BayesBatch& batch_;
   ChainPlan plan_;
+  Team& team_;
   int tasks_;
   int kept_;
   int fetched_;
-  std::vector<std::vector<float>> unstored_;  // The effects of each task, or of none.
+  bool has_unstored_ = false;
   std::vector<TaskOutput> outputs_;
 };
 
@@ -124,7 +128,7 @@ BayesResult run_chains(const Backend& backend, const BayesBatch& batch,
   saved.clear();
   synchronise(*engine, tasks, plan.done);
   timing.setup = stopwatch.lap();
-  Recorder recorder(*engine, batch, plan);
+  Recorder recorder(*engine, batch, plan, team);
   Pacer pacer;
   int done = plan.done;
   while (done < plan.iterations) {

@@ -86,10 +86,12 @@ class GibbsEngine final : public BayesEngine {
     return executor_.download(first.parameter, Index{per_task_} * first.parameters);
   }
 
-  std::vector<float> effects(int task) override {
+  void snap_effects() override {
     const PerChain<float> effect = state_.sweep().genetics.effect;
-    return executor_.download(effect[task * per_task_], per_task_ * effect.stride);
+    executor_.snap(effect.data, chains_ * effect.stride);
   }
+
+  const float* snapped_effects() override { return executor_.snapshot(); }
 
   std::vector<double> recent_traces(int task) override {
     const Chain& first = state_.outlines()[task];

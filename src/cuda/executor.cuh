@@ -8,6 +8,7 @@
 #include "core/steps.h"
 #include "core/team.h"
 #include "cuda/runtime.cuh"
+#include "cuda/snapshot.cuh"
 
 namespace cubreed::cuda {
 
@@ -128,6 +129,9 @@ class Executor {
     return values;
   }
 
+  void snap(const float* from, Index count) { snapshot_.take(from, count, stream_.get()); }
+  const float* snapshot() const { return snapshot_.read(); }
+
   /// Waits for the queue, and checks for an interrupt.
   void wait() {
     check(cudaStreamSynchronize(stream_.get()), "running kernels");
@@ -154,6 +158,17 @@ class Executor {
     if (rehearsing_) return;
     kernel<<<shape.grid, shape.block, shape.shared_bytes, stream_.get()>>>(arguments...);
     check(cudaGetLastError(), "launching a kernel");
+  }
+
+  /// It takes code that was compiled for Hopper or later, and CUDA 12.3 to record it in a graph.
+  template <class Kernel>
+  bool starts_early(Kernel kernel) {
+    if (code_version_ == 0) {
+      cudaFuncAttributes attributes{};
+      check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+      code_version_ = attributes.ptxVersion;
+    }
+    return CUDART_VERSION >= 12030 && code_version_ >= 90;
   }
 
   /// Where the card can, the kernel starts while the one before it still runs: see
@@ -197,17 +212,6 @@ class Executor {
  private:
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-  /// It takes code that was compiled for Hopper or later, and CUDA 12.3 to record it in a graph.
-  template <class Kernel>
-  bool starts_early(Kernel kernel) {
-    if (code_version_ == 0) {
-      cudaFuncAttributes attributes{};
-      check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-      code_version_ = attributes.ptxVersion;
-    }
-    return CUDART_VERSION >= 12030 && code_version_ >= 90;
-  }
-
   static LaunchShape threads(Index count, int chains) {
     return {dim3(ceil_div(count, kStepThreads), chains), dim3(kStepThreads)};
   }
@@ -241,6 +245,7 @@ class Executor {
   std::map<int, Graph> graphs_;
   int code_version_ = 0;
   PerChain<double> partial_;
+  Snapshot snapshot_;
   bool rehearsing_ = false;
 };
 

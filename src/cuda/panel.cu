@@ -54,40 +54,45 @@ __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lis
   if (threadIdx.x == 0) lists.count[chain][blockIdx.x] = rank.total;
 }
 
-template <class Coding>
-__global__ void __launch_bounds__(kTile)
-    apply_kernel(Codes codes, MoveLists lists, int block, PerChain<double> values,
-                 ResidualOutput output) {
+template <class Tile>
+__global__ void __launch_bounds__(kMoveThreads)
+    apply_kernel(const __grid_constant__ Codes codes, MoveLists lists, int block,
+                 PerChain<double> values, ResidualOutput output) {
   // The next block's kernels can then get ready during this one's scan. The first block's must
   // wait for the loci.
   if (block >= 0) let_next_start();
-  await_previous();
+  const TileMoves<Tile> moves(codes, lists, max(block, 0), blockIdx.x);
+  constexpr int kSlots = kHalfWarp * Tile::kLaneSlots;
   const int chain = blockIdx.y;
-  const Index slot = Index{blockIdx.x} * kTile + threadIdx.x;
-  double value = values[chain][slot];
-  const double target = output.target[chain][slot];
+  const Index slot = Index{blockIdx.x} * kSlots + threadIdx.x % kSlots;
+  // Until the wait, this multiprocessor's cache may hold what other ones have since overwritten.
+  double value = __ldcg(values[chain] + slot);
+  const double target = __ldcg(output.target[chain] + slot);
   const double weight = output.weight[chain][slot];
-  if (block >= 0) value += tile_change<Coding>(codes, lists, block, blockIdx.x);
+  float* const its_residual = found_early(output.residual[chain] + slot);
+  ResidualSums* const sums = found_early(output.sums[chain]);
+  await_previous();
+  if (block >= 0) value += moves.change();
+  if (threadIdx.x >= kSlots) return;
   const auto residual = static_cast<float>(target - weight * value);
   values[chain][slot] = value;
-  output.residual[chain][slot] = residual;
-  float peak = fabsf(residual);
-  for (int step = kWarp / 2; step > 0; step /= 2) {
-    peak = fmaxf(peak, __shfl_xor_sync(kAllLanes, peak, step));
-  }
+  *its_residual = residual;
   // Floats without a sign sort as integers do.
-  if (threadIdx.x % kWarp == 0) atomicMax(&output.sums[chain]->peak, __float_as_uint(peak));
+  const int peak = -warp_min(-__float_as_int(fabsf(residual)));
+  if (threadIdx.x % kWarp == 0) atomicMax(&sums->peak, peak);
 }
 
 template <class Coding>
-__global__ void __launch_bounds__(kTile) score_kernel(Codes codes, MoveLists lists, int blocks,
-                                                      Index first_tile, PerChain<double> values) {
+__global__ void __launch_bounds__(kMoveThreads)
+    score_kernel(const __grid_constant__ Codes codes, MoveLists lists, int blocks, Index first_tile,
+                 PerChain<double> values) {
   const Index tile = first_tile + blockIdx.x;
   double value = 0;
   for (int block = 0; block < blocks; ++block) {
-    value += tile_change<Coding>(codes, lists, block, tile);
+    value += TileMoves<WideTile<Coding>>(codes, lists, block, tile).change();
+    __syncthreads();
   }
-  values[blockIdx.y][tile * kTile + threadIdx.x] = value;
+  values[blockIdx.y][tile * kWideTile + threadIdx.x] = value;
 }
 
 /// A thread block for each list of moves.
@@ -113,7 +118,10 @@ __global__ void __launch_bounds__(kSquareWarps* kWarp)
   if (threadIdx.x == 0) sums[blockIdx.x] = total;
 }
 
-LaunchShape tiles(Index slots, int chains) { return {dim3(slots / kTile, chains), dim3(kTile)}; }
+template <class Tile>
+LaunchShape tiles(Index slots, int chains) {
+  return {dim3(slots / (kHalfWarp * Tile::kLaneSlots), chains), dim3(kMoveThreads)};
+}
 
 }  // namespace
 
@@ -121,10 +129,10 @@ Panel::Panel(Executor& executor, const PanelSource& source, int chains)
     : executor_(executor),
       shape_{source.slots(), source.padded_markers(), source.genotypes.codes_per_allele},
       blocks_(static_cast<int>(shape_.markers / kBlock)),
-      codes_{nullptr, shape_.column_bytes() / 4, shape_.codes_per_allele},
+      codes_{nullptr, static_cast<unsigned>(shape_.column_bytes()), shape_.codes_per_allele},
       lists_{executor.allocate<Move>(chains, shape_.markers),
              executor.allocate<int>(chains, blocks_)} {
-  auto* words = executor.allocate<std::uint32_t>(1, shape_.markers * codes_.column_words).data;
+  auto* words = executor.allocate<std::uint32_t>(1, shape_.markers * codes_.column_bytes / 4).data;
   pack(source, words);
   codes_.words = words;
 }
@@ -139,7 +147,7 @@ void Panel::pack(const PanelSource& source, std::uint32_t* words) {
       std::clamp<Index>(kStagingBytes / bytes, 1, std::min(kMostMarkers, genotypes.markers));
   const DeviceMemory staging = device_memory(step * bytes);
   PackJob job{static_cast<const std::uint8_t*>(staging.get()), bytes,
-              executor_.upload(source.padded_rows()), nullptr, codes_.column_words};
+              executor_.upload(source.padded_rows()), nullptr, codes_.column_bytes / 4};
   for (Index first = 0; first < genotypes.markers; first += step) {
     const Index count = std::min(step, genotypes.markers - first);
     executor_.copy(staging.get(), genotypes.column(first), count * bytes, cudaMemcpyHostToDevice);
@@ -155,9 +163,17 @@ void Panel::pack(const PanelSource& source, std::uint32_t* words) {
 
 void Panel::apply_moves(const Effects& effects, int block, Index slots,
                         const ResidualOutput& output) {
+  const auto apply = [&](auto kernel, LaunchShape shape) {
+    executor_.launch_early(kernel, shape, codes_, lists_, block, effects.value, output);
+  };
+  const LaunchShape held = tiles<HeldTile>(slots, effects.chains);
+  if (!shape_.has_dosages() && executor_.starts_early(apply_kernel<HeldTile>) &&
+      Index{held.grid.x} * held.grid.y < executor_.attribute(cudaDevAttrMultiProcessorCount)) {
+    return apply(apply_kernel<HeldTile>, held);
+  }
   with_coding(shape_, [&](auto coding) {
-    executor_.launch_early(apply_kernel<decltype(coding)>, tiles(slots, effects.chains), codes_,
-                           lists_, block, effects.value, output);
+    using Tile = WideTile<decltype(coding)>;
+    apply(apply_kernel<Tile>, tiles<Tile>(slots, effects.chains));
   });
 }
 
@@ -165,9 +181,10 @@ void Panel::score(const Effects& effects, Range slots) {
   executor_.launch(list_kernel, {dim3(blocks_, effects.chains), dim3(kBlock)}, effects,
                    codes_.codes_per_allele, lists_);
   with_coding(shape_, [&](auto coding) {
-    executor_.launch(score_kernel<decltype(coding)>,
-                     tiles(slots.last - slots.first, effects.chains), codes_, lists_, blocks_,
-                     slots.first / kTile, effects.value);
+    using Coding = decltype(coding);
+    executor_.launch(score_kernel<Coding>,
+                     tiles<WideTile<Coding>>(slots.last - slots.first, effects.chains), codes_,
+                     lists_, blocks_, slots.first / kWideTile, effects.value);
   });
 }
 

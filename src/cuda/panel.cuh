@@ -16,11 +16,12 @@ static_assert(kMarkerMultiple % kBlock == 0);
 /// consecutive slots, a byte each.
 struct Codes {
   const std::uint32_t* words;
-  Index column_words;
+  unsigned column_bytes;
   int codes_per_allele;
 
-  __device__ const std::uint32_t* column(Index marker) const {
-    return words + marker * column_words;
+  __device__ const std::uint32_t* column(unsigned marker) const {
+    const char* first = reinterpret_cast<const char*>(words) + std::size_t{marker} * column_bytes;
+    return reinterpret_cast<const std::uint32_t*>(first);
   }
 
   __device__ uint4 quad(Calls, Index marker, Index quad) const {

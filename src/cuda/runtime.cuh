@@ -44,6 +44,14 @@ inline DeviceMemory device_memory(Index bytes) {
   return DeviceMemory(memory);
 }
 
+using PinnedMemory = Owned<void*, cudaFreeHost>;
+
+inline PinnedMemory pinned_memory(Index bytes) {
+  void* memory = nullptr;
+  check(cudaMallocHost(&memory, bytes), "pinning memory");
+  return PinnedMemory(memory);
+}
+
 inline Index free_bytes() {
   std::size_t available = 0;
   std::size_t total = 0;
@@ -87,10 +95,30 @@ __device__ inline void await_previous() {
   let_next_start();
 }
 
+/// Has an address in global memory worked out here, before await_previous(). The compiler would
+/// leave that until it is used.
+template <class T>
+__device__ T* found_early(T* address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 template <class T>
 __device__ T warp_sum(T value) {
   for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
   return value;
+}
+
+__device__ inline int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(kAllLanes, value);
+#else
+  for (int step = kWarp / 2; step > 0; step /= 2) {
+    value = min(value, __shfl_xor_sync(kAllLanes, value, step));
+  }
+  return value;
+#endif
 }
 
 struct Ranking {

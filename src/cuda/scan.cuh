@@ -45,28 +45,19 @@ struct WarpBoard {
   int count;         // Of the moves, up to and including this warp's.
 };
 
-__device__ inline int warp_min(int value) {
-#if __CUDA_ARCH__ >= 800
-  return __reduce_min_sync(kAllLanes, value);
-#else
-  for (int step = kWarp / 2; step > 0; step /= 2) {
-    value = min(value, __shfl_xor_sync(kAllLanes, value, step));
-  }
-  return value;
-#endif
-}
-
 /// One thread's loci.
 template <bool Backward>
 class Quad {
  public:
   /// Reads only what the block's product does not write.
-  __device__ Quad(const ScanJob& job, int block)
+  __device__ Quad(const ScanJob& job, int block, int stage)
       : job_(job),
         block_(block),
         key_(DiagonalTile::start(lane()) * int{sizeof(float4)} * kWarp + lane()),
         gram_(job.grams.cells[job.grams.of_chain[chain()]], block),
-        per_code_(1.0 / job.codes_per_allele) {
+        per_code_(1.0 / job.codes_per_allele),
+        sums_(found_early(job.sums[chain()] + marker(0))),
+        of_residuals_(found_early(job.of_residuals[chain()] + stage)) {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       locus_[k] = job.loci[chain()][marker(k)];
@@ -76,14 +67,14 @@ class Quad {
     }
   }
 
-  __device__ void take_products(int stage) {
+  __device__ void take_products() {
     const auto real = [](long long x) { return static_cast<double>(x); };
-    const ResidualSums residuals = job_.of_residuals[chain()][stage];
+    const ResidualSums residuals = *of_residuals_;
     const double unit =
         per_code_ * power_of_two(-residual_exponent(residuals.peak, job_.codes_per_allele));
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      const MarkerSums sums = job_.sums[chain()][marker(k)];
+      const MarkerSums sums = sums_[Backward ? -k : k];
       const double product =
           centred_product(real(sums.by_code), real(sums.missing), real(residuals.all), centre_[k]);
       rhs_[k] = static_cast<float>(product * unit) + locus_[k].carried;
@@ -217,6 +208,8 @@ class Quad {
   int key_;
   BlockGram<Backward> gram_;
   double per_code_;
+  const MarkerSums* sums_;
+  const ResidualSums* of_residuals_;
   Locus locus_[4];
   double centre_[4];
   float4 own_rows_[3];
@@ -243,7 +236,7 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     board.has_tile.clear();
     board.has_count.clear(kWarp);
   }
-  Quad<Backward> quad(job, block);
+  Quad<Backward> quad(job, block, stage);
   DiagonalTile& tile = tiles[warp % job.tiles_held];
   const DiagonalTile& source =
       job.grams.tiles[Backward][job.grams.of_chain[blockIdx.x]][block * kScanWarps + warp];
@@ -251,7 +244,7 @@ __global__ void __launch_bounds__(kScanThreads, 1)
   if (warp < job.tiles_held) board.has_tile.raise_after_copy(tile, source);
   if (warp == 0) board.has_tile.wait();
   await_previous();
-  quad.take_products(stage);
+  quad.take_products();
   const auto take_over_tile = [&] {
     boards[warp - job.tiles_held].has_count.wait();
     board.has_tile.raise_after_copy(tile, source);

@@ -10,12 +10,7 @@ void Transfer::for_each(Index items,
   const auto wanted =
       static_cast<int>(std::min<Index>({items, kMostLanes, executor_.team().size()}));
   while (static_cast<int>(lanes_.size()) < wanted) {
-    Lane lane;
-    void* buffer = nullptr;
-    check(cudaMallocHost(&buffer, kLaneBytes), "pinning memory");
-    lane.buffer.reset(buffer);
-    lane.stream = new_stream();
-    lanes_.push_back(std::move(lane));
+    lanes_.push_back({pinned_memory(kLaneBytes), new_stream()});
   }
   executor_.wait();
   if (items == 0) return;

@@ -32,7 +32,7 @@ class Transfer {
   static constexpr Index kLaneBytes = Block::kMostCells * sizeof(double);
 
   struct Lane {
-    Owned<void*, cudaFreeHost> buffer;
+    PinnedMemory buffer;
     Owned<cudaStream_t, cudaStreamDestroy> stream;
   };
 

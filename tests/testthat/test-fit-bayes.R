@@ -22,8 +22,10 @@ for (backend in backends) {
   test_that(paste("a chain does not depend on how many others there are, on", backend), {
     device <- local_backend(backend)
     traces <- function(chains) traces_of(fit_to(chains = chains, device = device))$genetic
-    expect_identical(traces(5)[, 1:2], traces(2))
-    expect_identical(anyDuplicated(traces(5)[1, ]), 0L)
+    # On a GPU each of these has its own product kernel, and only the most fill the card.
+    most <- traces(60)
+    for (few in c(1, 2, 3, 5)) expect_identical(traces(few), most[, seq_len(few), drop = FALSE])
+    expect_identical(anyDuplicated(most[1, ]), 0L)
   })
 
   test_that(paste("the trait's units change nothing else, on", backend), {
