@@ -19,6 +19,9 @@ struct Standing {
   }
 };
 
+/// A rough change has no breaches, which cost the most to find. Its merit is NaN for a banned pair.
+enum class Detail { kRough, kFull };
+
 /// A list of matings that keeps its standing as it changes. A slot holds one parent of one mating.
 class MatingList {
  public:
@@ -63,26 +66,26 @@ class MatingList {
   }
 
   /// The change if another parent took the slot.
-  Standing replacing(int slot, int in) const {
-    return remating(slot, in) + reusing(parent_[slot], in);
+  Standing replacing(int slot, int in, Detail detail = Detail::kFull) const {
+    return remating(slot, in, detail) + reusing(parent_[slot], in, detail);
   }
 
   /// The change if two new parents took the slot and its mate's. Its breaches are a guide only.
-  Standing recasting(int slot, int in, int mate) const {
+  Standing recasting(int slot, int in, int mate, Detail detail) const {
     const Matrix& q = rules_.q;
     const int out = parent_[slot];
     const int old_mate = parent_[slot ^ 1];
     const double between = q(in, mate) - q(in, old_mate) - q(mate, out) + q(out, old_mate);
-    return join(out, old_mate, -1) + join(in, mate, 1) + reusing(out, in) +
-           reusing(old_mate, mate) + Standing{0, 2 * between, 0};
+    return join(out, old_mate, -1, detail) + join(in, mate, 1, detail) + reusing(out, in, detail) +
+           reusing(old_mate, mate, detail) + Standing{0, 2 * between, 0};
   }
 
   double value(int slot) const { return problem_.value(parent_[slot], parent_[slot ^ 1]); }
 
   /// The change if two matings, with no parent in common on either side, traded a parent. Its
   /// breaches can be one off where both pairs, or both new pairs, are the same.
-  Standing trading(int slot, int other) const {
-    return remating(slot, parent_[other]) + remating(other, parent_[slot]);
+  Standing trading(int slot, int other, Detail detail) const {
+    return remating(slot, parent_[other], detail) + remating(other, parent_[slot], detail);
   }
 
   void replace(int slot, int in) {
@@ -104,19 +107,21 @@ class MatingList {
   }
 
   /// What moving one use does, apart from the pairs.
-  Standing reusing(int out, int in) const {
+  Standing reusing(int out, int in, Detail detail) const {
+    const double quadratic =
+        2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * rules_.q(in, out);
+    if (detail == Detail::kRough) return {0, quadratic, 0};
     const int sires = is_sire(in) ? (uses_[in] == 0) - (uses_[out] == 1) : 0;
     const int breaches = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
                          outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
                          surplus_sires(sires) - surplus_sires(0);
-    return {0,
-            2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * rules_.q(in, out),
-            breaches};
+    return {0, quadratic, breaches};
   }
 
   /// What adding (`sign` 1) or removing (-1) one mating of a pair does.
-  Standing join(int a, int b, int sign) const {
+  Standing join(int a, int b, int sign, Detail detail = Detail::kFull) const {
     const double value = problem_.value(a, b);
+    if (detail == Detail::kRough) return {sign * value, 0, 0};
     if (std::isnan(value)) return {0, 0, sign};
     if (problem_.repeats) return {sign * value, 0, 0};
     if (mates_[a].size() > mates_[b].size()) std::swap(a, b);
@@ -124,8 +129,9 @@ class MatingList {
             std::count(mates_[a].begin(), mates_[a].end(), b) > (sign < 0 ? 1 : 0) ? sign : 0};
   }
 
-  Standing remating(int slot, int in) const {
-    return join(parent_[slot], parent_[slot ^ 1], -1) + join(in, parent_[slot ^ 1], 1);
+  Standing remating(int slot, int in, Detail detail) const {
+    return join(parent_[slot], parent_[slot ^ 1], -1, detail) +
+           join(in, parent_[slot ^ 1], 1, detail);
   }
 
   void enter(int slot, int sign) {
@@ -208,7 +214,19 @@ class MatingSearch {
     int other_parent = -1;
   };
 
-  void consider(Move move, const Standing& change, bool is_tabu, Move& best) const {
+  /// Where no rule is broken, a move's breaches can only lower its score.
+  bool is_hopeless(const Standing& rough, bool is_tabu, const Move& best) const {
+    const Standing reached = list_.standing() + rough;
+    return reached.breaches == 0 &&
+           (is_tabu || rough.merit - price_.value() * rough.quadratic <= best.score) &&
+           fitness(reached) <= record_ + kMargin;
+  }
+
+  /// `change_in(detail)` gives what the move does.
+  template <class Change>
+  void consider(Move move, const Change& change_in, bool is_tabu, Move& best) const {
+    if (is_hopeless(change_in(Detail::kRough), is_tabu, best)) return;
+    const Standing change = change_in(Detail::kFull);
     const double reached = fitness(list_.standing() + change);
     if (reached > record_ + kMargin && reached > goal_.floor) {
       move.score = kBreach * kBreach + reached;
@@ -219,7 +237,7 @@ class MatingSearch {
   }
 
   /// Among all the moves of a few slots.
-  Move best_move() {
+  __attribute__((flatten)) Move best_move() {
     Move best;
     const auto first = static_cast<int>(random_.below(list_.slots()));
     for (int k = 0; k < std::min(kSlotsAtOnce, list_.slots()); ++k) {
@@ -227,15 +245,16 @@ class MatingSearch {
       const bool is_tabu = step_ < free_from_[slot];
       const ItemGroup group = list_.group(slot);
       for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
-        if (in != list_.parent(slot))
-          consider({-HUGE_VAL, slot, in}, list_.replacing(slot, in), is_tabu, best);
+        const auto change = [&](Detail detail) { return list_.replacing(slot, in, detail); };
+        if (in != list_.parent(slot)) consider({-HUGE_VAL, slot, in}, change, is_tabu, best);
       }
       for (int other = 0; other < list_.slots(); ++other) {
         const int in = list_.parent(other);
         if (other / 2 == slot / 2 || in < group.first || in >= group.last ||
             in == list_.parent(slot) || list_.parent(other ^ 1) == list_.parent(slot ^ 1))
           continue;
-        consider({-HUGE_VAL, slot, in, other, list_.parent(slot)}, list_.trading(slot, other),
+        const auto change = [&](Detail detail) { return list_.trading(slot, other, detail); };
+        consider({-HUGE_VAL, slot, in, other, list_.parent(slot)}, change,
                  is_tabu || step_ < free_from_[other], best);
       }
     }
@@ -243,7 +262,7 @@ class MatingSearch {
   }
 
   /// In place of the poorest of a few matings: a good pair need not share a parent with any in use.
-  void consider_new_pairs(const std::vector<int>& favourite, Move& best) {
+  __attribute__((flatten)) void consider_new_pairs(const std::vector<int>& favourite, Move& best) {
     auto slot = static_cast<int>(random_.below(list_.slots()));
     for (int k = 1; k < kSlotsAtOnce; ++k) {
       const auto rival = static_cast<int>(random_.below(list_.slots()));
@@ -256,8 +275,8 @@ class MatingSearch {
     for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
       const int mate = favourite[in];
       if (mate < 0 || is_old(in) || is_old(mate)) continue;
-      consider({-HUGE_VAL, slot, in, slot ^ 1, mate}, list_.recasting(slot, in, mate),
-               step_ < free_from_[slot], best);
+      const auto change = [&](Detail detail) { return list_.recasting(slot, in, mate, detail); };
+      consider({-HUGE_VAL, slot, in, slot ^ 1, mate}, change, step_ < free_from_[slot], best);
     }
   }
 
