@@ -136,7 +136,9 @@ Draws run_sampler(const cpu::InstructionSet& set, const BayesBatch& batch, int t
     draws.parameters.push_back(engine.parameters(0));
     engine.iterate();
     if (iteration == 1) engine.rebuild_values();
-    draws.effects.push_back(engine.effects(0));
+    engine.snap_effects();
+    const float* effects = engine.snapped_effects();
+    draws.effects.emplace_back(effects, effects + batch.chains * batch.panel.padded_markers());
   }
   return draws;
 }
