@@ -7,6 +7,12 @@ as_ids <- function(x, where, call = caller_env()) {
       call = call
     )
   }
+  # A double cannot hold every digit of a 64-bit integer.
+  if (inherits(x, "integer64")) {
+    load_class_methods("bit64", "integer64", call)
+  } else {
+    x <- plain_values(x, call)
+  }
   if (!is.double(x) || is.object(x)) {
     return(in_utf8(x, where, call))
   }

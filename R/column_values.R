@@ -1,0 +1,25 @@
+# Columns whose class changes what their stored numbers mean.
+
+# `x` as the plain numbers or text that it stands for. A bit64 integer is stored in the bits of a
+# double, and a labelled column from SPSS or Stata keeps its codes for missing among its values.
+plain_values <- function(x, call = caller_env()) {
+  if (inherits(x, "integer64")) {
+    load_class_methods("bit64", "integer64", call)
+    return(structure(as.double(x), dim = dim(x), dimnames = dimnames(x), names = names(x)))
+  }
+  if (inherits(x, "haven_labelled")) {
+    load_class_methods("haven", "haven_labelled", call)
+    return(haven::zap_labels(x))
+  }
+  x
+}
+
+# After readRDS(), a column has its class whether or not the package with its methods is loaded.
+load_class_methods <- function(package, class, call) {
+  if (!requireNamespace(package, quietly = TRUE)) {
+    abort_cubreed("data", c(
+      "A column of class {.cls {class}} cannot be read without the {.pkg {package}} package.",
+      i = "Install it, or convert the column where it was made."
+    ), call = call)
+  }
+}
