@@ -42,7 +42,7 @@ reference:
   - title: Predict
     contents: [predict.cubreed_fit, predict_crosses, selection_index]
   - title: Relationships and covariance
-    contents: [grm, inbreeding, covariance]
+    contents: [grm, inbreeding, principal_components, covariance]
   - title: Choose parents and matings
     contents: [plan_matings, select_parents, mating_frontier]
   - title: The genetic algorithm

@@ -2,19 +2,10 @@
 % Please edit documentation in R/relationship_analysis.R
 \name{inbreeding}
 \alias{inbreeding}
-\alias{principal_components}
 \alias{likely_duplicates}
-\title{Inbreeding, principal components and duplicate samples}
+\title{Inbreeding and duplicate samples}
 \usage{
 inbreeding(relationship, ploidy = NULL)
-
-principal_components(
-  relationship,
-  n = min(10, nrow(relationship) - 1),
-  ...,
-  device = "auto",
-  threads = NULL
-)
 
 likely_duplicates(relationship, threshold = 0.9)
 }
@@ -23,25 +14,12 @@ likely_duplicates(relationship, threshold = 0.9)
 
 \item{ploidy}{By default, what the matrix records, or else 2.}
 
-\item{n}{The number of components. The matrix can have up to 46,000 rows.}
-
-\item{...}{Must be empty: give the options by name.}
-
-\item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
-
-\item{threads}{The number of CPU threads. By default, all the cores that R may use.}
-
 \item{threshold}{The least \code{correlation} of a pair that is listed. Parent and offspring have
 about 0.5, and two samples of one individual 1, less the share of calls that they miss.}
 }
 \value{
 \code{inbreeding()} gives a data frame of each \code{id} and its \code{inbreeding}: the diagonal less 1, over
 the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
-
-\code{principal_components()} centres the matrix on its own individuals, and gives a list of two data
-frames. \code{scores} has the \code{id} and then \code{PC1}, \code{PC2} and so on: eigenvectors times the roots of
-their eigenvalues, each with its largest element positive. \code{variance} has each \code{component}, its
-\code{eigenvalue} and its \code{share} of the total.
 
 \code{likely_duplicates()} gives a data frame of pairs, the most alike first: \code{id_1}, \code{id_2}, their
 \code{relationship}, and the \code{correlation} that it implies. More than a million pairs are an error.
@@ -53,6 +31,8 @@ What a matrix of additive relationships, such as \code{\link[=grm]{grm()}} retur
 counts <- as.matrix(simulate_population(50, 1000, seed = 1)$genotypes)
 relationship <- grm(as_genotypes(rbind(counts, again = counts[7, ])), threads = 2)
 head(inbreeding(relationship))
-principal_components(relationship, 3, threads = 2)
 likely_duplicates(relationship)
+}
+\seealso{
+\code{\link[=principal_components]{principal_components()}}
 }
