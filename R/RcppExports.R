@@ -125,6 +125,10 @@ cpp_count_missing_calls <- function(genotypes, threads) {
     .Call(`_cubreed_cpp_count_missing_calls`, genotypes, threads)
 }
 
+cpp_sum_over_missing_calls <- function(genotypes, weight, threads) {
+    .Call(`_cubreed_cpp_sum_over_missing_calls`, genotypes, weight, threads)
+}
+
 cpp_has_fractions <- function(genotypes) {
     .Call(`_cubreed_cpp_has_fractions`, genotypes)
 }

@@ -377,6 +377,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_sum_over_missing_calls
+std::vector<double> cpp_sum_over_missing_calls(const Rcpp::List& genotypes, const std::vector<double>& weight, int threads);
+RcppExport SEXP _cubreed_cpp_sum_over_missing_calls(SEXP genotypesSEXP, SEXP weightSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_sum_over_missing_calls(genotypes, weight, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_has_fractions
 bool cpp_has_fractions(const Rcpp::List& genotypes);
 RcppExport SEXP _cubreed_cpp_has_fractions(SEXP genotypesSEXP) {
@@ -661,6 +673,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_hardy_weinberg", (DL_FUNC) &_cubreed_cpp_hardy_weinberg, 4},
     {"_cubreed_cpp_summarise_markers", (DL_FUNC) &_cubreed_cpp_summarise_markers, 3},
     {"_cubreed_cpp_count_missing_calls", (DL_FUNC) &_cubreed_cpp_count_missing_calls, 2},
+    {"_cubreed_cpp_sum_over_missing_calls", (DL_FUNC) &_cubreed_cpp_sum_over_missing_calls, 3},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},

@@ -125,6 +125,14 @@ std::vector<int> cpp_count_missing_calls(const Rcpp::List& genotypes, int thread
 }
 
 // [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_sum_over_missing_calls(const Rcpp::List& genotypes,
+                                               const std::vector<double>& weight, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  return with_team(threads,
+                   [&](Team& team) { return cubreed::sum_over_missing_calls(view, weight, team); });
+}
+
+// [[Rcpp::export(rng = false)]]
 bool cpp_has_fractions(const Rcpp::List& genotypes) {
   const GenotypeView view = genotype_view(genotypes);
   return with_team(1, [&](Team& team) { return cubreed::has_fractions(view, team); });

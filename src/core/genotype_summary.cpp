@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 namespace cubreed {
 namespace {
@@ -127,6 +128,29 @@ void add_marker(Dosages, const std::uint8_t* column, Range range, MarkerTerm ter
   }
 }
 
+/// Calls `job(i)` for each individual whose call is missing. The range starts at a whole byte.
+template <class Job>
+void for_each_missing(Calls, const std::uint8_t* column, Range range, const Job& job) {
+  Index i = range.first;
+  for (; i + 32 <= range.last; i += 32) {
+    std::uint64_t codes = 0;
+    std::memcpy(&codes, column + i / 4, sizeof codes);
+    for (codes &= codes >> 1 & 0x5555555555555555U; codes != 0; codes &= codes - 1) {
+      job(i + __builtin_ctzll(codes) / 2);
+    }
+  }
+  for (; i < range.last; ++i) {
+    if (Calls::get(column, i) == Calls::kMissing) job(i);
+  }
+}
+
+template <class Job>
+void for_each_missing(Dosages, const std::uint8_t* column, Range range, const Job& job) {
+  for (Index i = range.first; i < range.last; ++i) {
+    if (Dosages::get(column, i) == Dosages::kMissing) job(i);
+  }
+}
+
 }  // namespace
 
 MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
@@ -152,15 +176,22 @@ MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector
   return summary;
 }
 
-std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) {
-  std::vector<int> missing(genotypes.individuals);
+std::vector<double> sum_over_missing_calls(const GenotypeView& genotypes,
+                                           const std::vector<double>& weight, Team& team) {
+  std::vector<double> sums(genotypes.individuals);
   with_coding(genotypes, [&](auto coding) {
     for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
       const std::uint8_t* column = genotypes.column(marker);
-      for (Index i = first; i < last; ++i) missing[i] += coding.get(column, i) == coding.kMissing;
+      for_each_missing(coding, column, {first, last}, [&](Index i) { sums[i] += weight[marker]; });
     });
   });
-  return missing;
+  return sums;
+}
+
+std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) {
+  const std::vector<double> ones(genotypes.markers, 1);
+  const std::vector<double> counts = sum_over_missing_calls(genotypes, ones, team);
+  return {counts.begin(), counts.end()};
 }
 
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,

@@ -19,6 +19,10 @@ struct MarkerSummary {
 MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
                                 Team& team);
 
+/// For each individual, the sum of the markers' `weight` over its missing calls.
+std::vector<double> sum_over_missing_calls(const GenotypeView& genotypes,
+                                           const std::vector<double>& weight, Team& team);
+
 /// Each individual's number of missing calls.
 std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
 
