@@ -19,7 +19,7 @@ choose_bayes_backend <- function(device, models, layout, settings, call = caller
 
   fitting <- function(free, each) 1 + max(0, 0.8 * (free %/% each))
   each <- engine_bytes(backend, 2) - engine_bytes(backend)
-  free <- ps::ps_system_memory()$avail / process$seat$on_host - host
+  free <- free_memory() - host
   most <- if (backend == "cuda") {
     on_card <- cpp_cuda_free_bytes() / process$seat$on_card
     min(fitting(on_card - engine_bytes(backend), each), fitting(free, 2 * state))

@@ -17,9 +17,14 @@ new_job <- function(device, threads, progress, checkpoint = NULL, checkpoint_sec
 }
 
 resolve_threads <- function(threads = NULL, call = caller_env()) {
-  threads <- threads %||% getOption("cubreed.threads") %||% min(parallelly::availableCores(), 1024)
+  threads <- threads %||% getOption("cubreed.threads") %||% min(usable_cores(), 1024)
   check_count(threads, max = 1024, arg = "threads", call = call)
   as.integer(threads)
+}
+
+# Older versions of parallelly see the quota of one control group, and not of those around it.
+usable_cores <- function() {
+  min(parallelly::availableCores(), max(1, floor(group_cores() + 0.5)))
 }
 
 resolve_seed <- function(seed, call = caller_env()) {

@@ -9,7 +9,10 @@ count_gpus <- function(device) {
 }
 
 describe_worker <- function(device) {
-  list(id = worker_id(), host = Sys.info()[["nodename"]], gpus = count_gpus(device))
+  list(
+    id = worker_id(), host = Sys.info()[["nodename"]], gpus = count_gpus(device),
+    free = free_memory()
+  )
 }
 
 hold_shared <- function(held) {
@@ -31,9 +34,12 @@ take_seat <- function(order) {
   place <- match(worker_id(), order$ids, nomatch = order$number)
   neighbours <- which(order$hosts == order$hosts[[place]])
   # future lowers this option to 1 on its workers.
-  cores <- rlang::with_options(parallelly::availableCores()[[1]], mc.cores = NULL)
+  cores <- rlang::with_options(usable_cores(), mc.cores = NULL)
   gpus <- if (startsWith(order$device, "cuda:")) 1 else count_gpus(order$device)
-  host_seat(match(place, neighbours), length(neighbours), cores, gpus)
+  seat <- host_seat(match(place, neighbours), length(neighbours), cores, gpus)
+  # Neighbours check their needs at the same moment, and would each count on all that is free.
+  if (seat$on_host > 1) seat$most_resident <- resident_bytes() + order$free[[place]] / seat$on_host
+  seat
 }
 
 # The reply has the `value` of the share or else its `error`, and the other `conditions` that it

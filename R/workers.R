@@ -23,8 +23,9 @@ has_workers <- function(call) {
 }
 
 # The `size` workers that a job can use, up to `most`. Those of a cluster last from one round of
-# shares to the next, and are asked for their `ids`, `hosts` and whether any `has_gpu`. Others are
-# new each time: a scheduler gives each its own cores and GPUs, and the rest run on this host.
+# shares to the next, and are asked for their `ids`, `hosts`, `free` memory and whether any
+# `has_gpu`. Others are new each time: a scheduler gives each its own cores, memory and GPUs, and
+# the rest run on this host.
 open_pool <- function(job, shared, most) {
   pool <- rlang::env(emptyenv(), job = job, shared = shared, size = 1, holders = 0, has_gpu = TRUE)
   if (job$is_local) {
@@ -34,14 +35,17 @@ open_pool <- function(job, shared, most) {
   pool$key <- basename(tempfile(worker_id()))
   plan <- future::plan()
   if (inherits(plan, "cluster")) {
-    found <- unique(visit_workers(pool$size, describe_worker, job$device, job$call))
+    found <- visit_workers(pool$size, describe_worker, job$device, job$call)
+    found <- found[!duplicated(vapply(found, `[[`, "", "id"))]
     pool$size <- length(found)
     pool$ids <- vapply(found, `[[`, "", "id")
     pool$hosts <- vapply(found, `[[`, "", "host")
+    pool$free <- vapply(found, `[[`, 0, "free")
     pool$has_gpu <- any(vapply(found, `[[`, 0L, "gpus") > 0)
   } else {
     on_this_host <- c("multicore", "callr", "batchtools_multicore", "mirai_multisession")
     pool$hosts <- if (inherits(plan, on_this_host)) rep(1, pool$size) else seq_len(pool$size)
+    pool$free <- rep(free_memory(), pool$size)
   }
   pool
 }
@@ -98,8 +102,8 @@ new_order <- function(pool, work, count, again) {
   call <- rlang::error_call(job$call)
   list(
     work = work, key = pool$key, hold = again && !is.null(pool$ids),
-    ids = pool$ids[seq_len(count)], hosts = pool$hosts[seq_len(count)], device = job$device,
-    threads = job$given_threads, call = if (is.call(call)) call[1],
+    ids = pool$ids[seq_len(count)], hosts = pool$hosts[seq_len(count)], free = pool$free,
+    device = job$device, threads = job$given_threads, call = if (is.call(call)) call[1],
     version = getNamespaceVersion("cubreed"),
     options = sapply(paste0("cubreed.", c("instruction_set", "tile", "batch")), getOption,
       simplify = FALSE

@@ -42,7 +42,7 @@ test_that("workers on a host share out its cores and GPUs", {
   ))
   expect_identical(seats(cores = 2, gpus = 0)[, "threads"], c(1, 1, 1))
   order <- list(number = 1, ids = c("a", "b", worker_id()), hosts = c(1, 2, 2), device = "cpu")
-  expect_identical(take_seat(order)$on_host, 2L)
+  expect_identical(take_seat(c(order, list(free = 1:3)))$on_host, 2L)
 })
 
 local({
@@ -128,11 +128,20 @@ local({
     withr::local_options(cubreed.threads = NULL)
     on_entering(cluster, "run_batch", quote(message(length(runs), " on ", settings$threads)))
     withr::defer(stop_entering(cluster, "run_batch"))
-    cores <- parallelly::availableCores()[[1]]
+    cores <- usable_cores()
     threads <- pmax(1, cores %/% 3 + (1:3 <= cores %% 3))
     fit <- on_one_machine(fit_of(y ~ 1))
     expect_identical(capture_messages(validate(fit, folds = 6)), paste0("2 on ", threads, "\n"))
     expect_identical(capture_messages(validate(fit, threads = 2)), rep("1 on 2\n", 3))
+  })
+
+  test_that("workers on one host do not each count on all of its memory", {
+    need <- 0.5 * free_memory()
+    on_entering(cluster, "gblup_part", bquote(check_host_memory(.(need), "Use less.")))
+    withr::defer(stop_entering(cluster, "gblup_part"))
+    expect_cubreed_error(validate(gblup), "memory", "3 workers share.*cubreed.workers")
+    withr::local_options(cubreed.workers = 1)
+    expect_as_on_one_machine(validate(gblup))
   })
 
   test_that("a worker's conditions reach the user as they are", {
