@@ -4,7 +4,8 @@ read_bed <- function(file) {
   call <- file$call
   paths <- plink_paths(file$path, call)
   check_bed_header(paths$bed, call)
-  ids <- read_fam(paths$fam, file$family_sep, file$encoding, call)
+  fam <- read_fam(paths$fam, file$family_sep, file$encoding, call)
+  ids <- fam$id
   map <- with_user_map(read_bim(paths$bim, file$encoding, call), file)
   check_bed_size(paths, length(ids), nrow(map), call)
   rows <- which(wanted_individuals(ids, file))
@@ -16,7 +17,7 @@ read_bed <- function(file) {
     enc2native(paths$bed), length(ids), rows - 1L, columns - 1L, file$progress
   ))
   if (!isTRUE(file$trust_fam)) check_bed_edge(bed, paths, length(ids), length(columns), call)
-  new_genotypes(bed$codes, kept, map_rows_of(map, columns))
+  new_genotypes(bed$codes, kept, map_rows_of(map, columns), pedigree = pedigree_rows(fam, rows))
 }
 
 names_bed <- function(path) {
@@ -53,7 +54,7 @@ read_ped <- function(file) {
   if (is.null(file$map)) file$map <- map
   # PLINK can write both alleles of a call in one cell.
   compound <- top$width[[1]] == 6 + nrow(map) && all(nchar(top$cells[[1]][-(1:6)]) == 2)
-  read_rows(file, c(pedigree_cells(file, 1), list(
+  read_rows(file, c(pedigree_cells(file, 0:4), list(
     first_line = top$number[[1]], separator = " ", leading = 6, columns = map,
     form = if (compound) "letters" else "allele cells", missing_letters = "0",
     ignores_case = FALSE,
@@ -64,9 +65,9 @@ read_ped <- function(file) {
 read_raw <- function(file) {
   line <- file$head$number[[1]]
   header <- line_cells(file, line, " ")
+  header[[1]] <- sub("^#", "", header[[1]])
   leading <- match("PHENOTYPE", header)
-  first <- match("IID", sub("^#", "", header))
-  if (is.na(leading) || is.na(first)) {
+  if (is.na(leading) || !"IID" %in% header) {
     abort_line(file, line, "is not the header of a .raw, which runs from FID or IID to PHENOTYPE.")
   }
   names <- header[-seq_len(leading)]
@@ -83,18 +84,25 @@ read_raw <- function(file) {
       "file", "Passed over {counted(sum(!is_count), '_HET column')}: the counts give them."
     )
   }
-  read_rows(file, c(pedigree_cells(file, first - 1), list(
+  read_rows(file, c(pedigree_cells(file, match(plink_columns, header) - 1), list(
     first_line = line + 1, separator = " ", leading = leading, is_call = is_count,
     columns = new_map(parts$marker, NA, NA, known_allele(parts$allele), known_allele(parts$other))
   )))
 }
 
-# The part of a layout that names individuals, whose family is in the cell before their own ID.
-pedigree_cells <- function(file, id_cell) {
-  joined <- !is.null(file$family_sep) && id_cell > 0
+plink_columns <- c(family = "FID", id = "IID", sire = "PAT", dam = "MAT", sex = "SEX")
+
+# The part of a layout that describes individuals. `cells` has the place of each of `plink_columns`
+# from zero, or NA.
+pedigree_cells <- function(file, cells) {
+  family_sep <- if (!is.na(cells[[1]])) file$family_sep
   list(
-    name_cells = if (joined) id_cell - 1:0 else id_cell, joint = file$family_sep %||% "",
-    repeated = family_remedy
+    name_cells = if (is.null(family_sep)) cells[[2]] else cells[1:2], joint = family_sep %||% "",
+    repeated = family_remedy, labels = cells[!is.na(cells)],
+    pedigree = function(rows) {
+      columns <- lapply(rows$labels, as_utf8, rows$line, file)
+      plink_pedigree(rlang::set_names(columns, plink_columns[!is.na(cells)]), family_sep)
+    }
   )
 }
 
@@ -128,7 +136,7 @@ read_fam <- function(path, family_sep, encoding, call = caller_env()) {
   if (toupper(fam$cells[1, 2]) == "IID" || toupper(fam$cells[1, 5]) %in% c("SEX", "V5")) {
     abort_line(fam, fam$line[[1]], "is a header, and a .fam has none.", c(i = "Remove the line."))
   }
-  if (is.null(family_sep)) fam$cells[, 2] else paste0(fam$cells[, 1], family_sep, fam$cells[, 2])
+  plink_pedigree(lapply(stats::setNames(1:5, plink_columns), function(k) fam$cells[, k]), family_sep)
 }
 
 # A .map has the first four columns of a .bim, or those less the centimorgans.
@@ -145,7 +153,19 @@ read_bim <- function(path, encoding, call, widths = 6) {
     ))
   }
   allele <- function(column) if (ncol(cells) == 6) known_allele(cells[, column]) else NA
-  new_map(cells[, 2], cells[, 1], position, allele(5), allele(6))
+  cm <- if (ncol(cells) > 3) plink_centimorgans(cells[, 3], bim) else NA
+  new_map(cells[, 2], cells[, 1], position, allele(5), allele(6), cm)
+}
+
+# A file with no genetic map has zeros throughout.
+plink_centimorgans <- function(text, table) {
+  cm <- as_decimal(text)
+  for (odd in utils::head(which(!is.finite(cm) & !text %in% c("NA", ".")), 1)) {
+    abort_line(table, table$line[[odd]], "has {.val {text[[odd]]}} as its centimorgans.", c(
+      i = "Write 0 where they are not known."
+    ))
+  }
+  if (any(cm != 0, na.rm = TRUE)) cm else NA
 }
 
 check_bed_size <- function(paths, individuals, markers, call = caller_env()) {

@@ -8,8 +8,11 @@
 #' steps of `1 / (60000 %/% ploidy)`: whole counts are exact, and so are diploid dosages with up to
 #' four decimals.
 #'
-#' `x$map` is a data frame with each marker's name, `chromosome` and `position`, the `allele` that
-#' it counts and its `other_allele`; what is not known is `NA`. `x$ploidy` is the ploidy.
+#' `x$map` is a data frame with each marker's name, `chromosome` and `position` in base pairs, the
+#' `allele` that it counts, its `other_allele`, and `cm`, its genetic position in centimorgans.
+#' `x$pedigree` has each individual's `id`, `sire`, `dam`, `sex` (`"M"` or `"F"`) and `family`, as
+#' PLINK's files give them, and is `NULL` if the file gave none. In both, what is not known is `NA`.
+#' `x$ploidy` is the ploidy.
 #'
 #' @param x,object Packed genotypes.
 #' @param i,j Individuals and markers, by name, by number or as a logical vector. No individual can
@@ -17,6 +20,8 @@
 #' @param drop Ignored: the result is always packed genotypes.
 #' @param value A list of the new IDs and marker names.
 #' @param ... Ignored.
+#' @param haplotype 1 or 2, for genotypes that were read with `phase = TRUE`: the counts on the
+#'   first or the second haplotype alone. They are `NA` for a heterozygote that is not phased.
 #' @inheritParams fit_bayes
 #' @returns `as.matrix()` gives the counts, as integers for hard calls, with `NA` for a missing
 #'   call. `summary()` gives a list of two data frames: `markers`, which adds the counted allele's
@@ -32,12 +37,32 @@
 #' summary(genotypes)
 NULL
 
-# `codes` is laid out as src/core/genotype_view.h describes.
-new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L) {
+# `codes` is laid out as src/core/genotype_view.h describes. `phase` is NULL, or the first haplotype
+# of diploid calls, packed as the calls of haploids are. Format 1 lacks `individual_count`,
+# `pedigree`, `phase` and the map's `cm`.
+new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L, pedigree = NULL,
+                          phase = NULL) {
   new_stored("cubreed_genotypes", list(
-    codes = codes, ids = ids, map = map, ploidy = as.integer(ploidy),
-    codes_per_allele = as.integer(codes_per_allele)
+    codes = codes, ids = ids, map = with_cm(map), ploidy = as.integer(ploidy),
+    codes_per_allele = as.integer(codes_per_allele), individual_count = length(ids),
+    pedigree = pedigree, phase = phase
   ))
+}
+
+# The individuals `rows` at the markers `columns`, which `map` describes. A marker that is `turned`
+# counts its other allele, and one whose column is NA has no calls.
+subset_genotypes <- function(x, rows, columns, threads, turned = logical(length(columns)),
+                             map = map_rows_of(x$map, columns)) {
+  from_zero <- replace(columns - 1L, is.na(columns), -1L)
+  take <- function(x) cpp_subset_genotypes(x, rows - 1L, from_zero, turned, threads)
+  new_genotypes(
+    take(x), x$ids[rows], map, x$ploidy, x$codes_per_allele, pedigree_rows(pedigree_of(x), rows),
+    if (!is.null(x$phase)) take(first_haplotypes(x))
+  )
+}
+
+first_haplotypes <- function(genotypes) {
+  new_genotypes(genotypes$phase, genotypes$ids, genotypes$map, ploidy = 1L)
 }
 
 packed_bytes <- function(individuals, markers, codes_per_allele = 1) {
@@ -57,12 +82,22 @@ check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
   expected <- "genotypes from {.fn read_genotypes} or {.fn as_genotypes}"
   check_class(x, "cubreed_genotypes", expected, arg, call)
   check_format(x, arg, call)
-  if (!is.raw(x$codes) || length(x$codes) != packed_bytes(nrow(x), ncol(x), x$codes_per_allele)) {
+  if (!has_fitting_parts(x)) {
     abort_cubreed("genotypes", c(
       "{.arg {arg}} is damaged: its calls do not fit its IDs and its map.",
       i = "To drop individuals or markers, subset it as a matrix: {.code genotypes[rows, columns]}."
     ), call = call)
   }
+}
+
+# Four individuals share a byte, so their number is stored. The bytes then give that of the markers.
+has_fitting_parts <- function(x) {
+  fits <- function(codes) {
+    is.raw(codes) && isTRUE(length(codes) == packed_bytes(nrow(x), ncol(x), x$codes_per_allele))
+  }
+  counts <- c(x$individual_count, if (!is.null(x$pedigree)) NROW(x$pedigree))
+  is_number(x$codes_per_allele) && fits(x$codes) && (is.null(x$phase) || fits(x$phase)) &&
+    isTRUE(all(counts == nrow(x)))
 }
 
 #' @export
@@ -84,7 +119,9 @@ dimnames.cubreed_genotypes <- function(x) {
   if (!is.list(value) || !identical(unname(lengths(value)), dim(x))) {
     abort_cubreed("argument", "The genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
   }
-  x$ids <- as_unique_ids(value[[1]], "the new row names")
+  ids <- as_unique_ids(value[[1]], "the new row names")
+  if (!is.null(x$pedigree)) x$pedigree <- renamed_pedigree(x, ids)
+  x$ids <- ids
   x$map$marker <- as_marker_names(value[[2]])
   x
 }
@@ -98,10 +135,8 @@ dimnames.cubreed_genotypes <- function(x) {
   }
   rows <- if (missing(i)) seq_len(nrow(x)) else locate(i, x$ids, "individual", "ids")
   columns <- if (missing(j)) seq_len(ncol(x)) else locate(j, x$map$marker, "marker", "markers")
-  ids <- as_unique_ids(x$ids[rows], "the subset")
-  map <- map_rows_of(x$map, columns)
-  codes <- cpp_subset_genotypes(x, rows - 1L, columns - 1L, logical(nrow(map)), resolve_threads())
-  new_genotypes(codes, ids, map, x$ploidy, x$codes_per_allele)
+  as_unique_ids(x$ids[rows], "the subset")
+  subset_genotypes(x, rows, columns, resolve_threads())
 }
 
 refuse_method <- function(what) {
@@ -161,8 +196,19 @@ locate_names <- function(wanted, names, what, kind, call) {
 
 #' @rdname genotypes
 #' @export
-as.matrix.cubreed_genotypes <- function(x, ...) {
+as.matrix.cubreed_genotypes <- function(x, ..., haplotype = NULL) {
   check_genotypes(x)
+  if (!is.null(haplotype)) {
+    check_count(haplotype, max = 2)
+    if (is.null(x$phase)) {
+      abort_cubreed("genotypes", c(
+        "The genotypes have no phase.",
+        i = "Read them from a VCF or a .pgen with {.code phase = TRUE}."
+      ))
+    }
+    first <- as.matrix(first_haplotypes(x))
+    return(if (haplotype == 1) first else as.matrix(x) - first)
+  }
   cell_bytes <- if (x$codes_per_allele == 1) 4 else 8
   check_host_memory(prod(dim(x), cell_bytes), "Take a subset of the individuals or markers first.")
   counts <- cpp_unpack_counts(x, resolve_threads())
@@ -176,9 +222,11 @@ print.cubreed_genotypes <- function(x, ...) {
   # A polyploid's calls are stored as dosages are.
   is_calls <- x$codes_per_allele == 1 || (x$ploidy > 2 && !cpp_has_fractions(x))
   coding <- if (is_calls) "hard calls" else "dosages"
+  if (!is.null(x$phase)) coding <- paste(coding, "with phase")
+  size <- format_bytes(length(x$codes) + length(x$phase))
   writeLines(c(
     paste("<Genotypes>", counted(nrow(x), "individual"), "by", counted(ncol(x), "marker")),
-    sprintf("Ploidy %d, %s, %s", x$ploidy, coding, format_bytes(length(x$codes)))
+    sprintf("Ploidy %d, %s, %s", x$ploidy, coding, size)
   ))
   if (all(dim(x) > 0)) {
     print(as.matrix(x[seq_len(min(5, nrow(x))), seq_len(min(5, ncol(x)))]))

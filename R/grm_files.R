@@ -16,8 +16,9 @@
 #' @param x A symmetric matrix named by ID, or [packed genotypes][genotypes].
 #' @param path The files' path, less their extensions or with any of them.
 #' @param method,frequencies,weights For genotypes: as in [grm()].
-#' @param family The family IDs, one for all or one for each individual. By default they repeat the
-#'   individuals' IDs. Neither kind of ID can hold a space.
+#' @param family The family IDs, one for all or one for each individual. By default they are those
+#'   of the genotypes or the files that `x` came from, or else `0`, as in [write_plink()]. Neither
+#'   kind of ID can hold a space.
 #' @param checkpoint A folder to keep finished strips in, so that the same call again makes only the
 #'   rest. They take as much room as the `.grm.bin`, and are deleted once it is complete.
 #' @param ploidy The ploidy to record in the result, since the files do not.
@@ -39,6 +40,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
   paths <- grm_paths(path)
   if (is_packed(x)) {
     check_genotypes(x)
+    families <- named_families(x)
     recipe <- relationship_recipe(x, method, frequencies, weights, job$threads)
     markers <- recipe$markers
   } else {
@@ -47,6 +49,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
                                  {.arg checkpoint} apply to genotypes, and {.arg x} is a matrix.")
     }
     markers <- attr(x, "markers") %||% 1
+    families <- attr(x, "families")
     x <- as_relationship(x, job$threads)
   }
   ploidy <- if (is_packed(x)) x$ploidy else recorded_ploidy(x)
@@ -54,7 +57,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
     inform_cubreed("file", "The files do not record the ploidy: give {.fn read_grm}
                             {.code ploidy = {ploidy}}.")
   }
-  lines <- id_lines(rownames(x), family)
+  lines <- id_lines(rownames(x), family %||% zero_if_unknown(families[rownames(x)] %||% NA))
   write <- function(cells) {
     write_together(paths, 2 * triangle_bytes(nrow(x)), call = job$call, list(
       bin = cells, counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
@@ -78,10 +81,11 @@ read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8
   threads <- resolve_threads(threads)
   paths <- grm_paths(path)
   check_file(paths[["bin"]])
-  ids <- read_grm_ids(paths[["id"]], family_sep, encoding)
+  listed <- read_grm_ids(paths[["id"]], family_sep, encoding)
+  ids <- listed$ids
   check_grm_size(paths, length(ids))
   check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
-  attributes <- relationship_attributes(ids, ids, ploidy)
+  attributes <- relationship_attributes(ids, ids, ploidy, families = named_families(listed))
   bin <- enc2native(paths[["bin"]])
   with_engine_errors(cpp_read_triangle(bin, length(ids), attributes, threads))
 }
@@ -100,7 +104,9 @@ read_grm_ids <- function(path, family_sep, encoding, call = caller_env()) {
   table <- read_plink_table(path, encoding, 1:2, call)
   cells <- table$cells
   if (cells[[1]] %in% c("#FID", "#IID")) cells <- cells[-1, , drop = FALSE]
-  family_ids(cells[, 1], cells[, ncol(cells)], family_sep, path, call)
+  columns <- list(FID = if (ncol(cells) == 2) cells[, 1], IID = cells[, ncol(cells)])
+  pedigree <- plink_pedigree(columns, family_sep)
+  list(ids = as_unique_ids(pedigree$id, basename(path), family_remedy, call), pedigree = pedigree)
 }
 
 check_grm_size <- function(paths, size, call = caller_env()) {

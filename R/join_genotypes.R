@@ -39,7 +39,7 @@ rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", th
   ids <- unlist(lapply(batches, `[[`, "ids"), use.names = FALSE)
   ids <- as_unique_ids(ids, "the batches together", call = call)
 
-  joined <- list(map = batches[[1]]$map, matches = list())
+  joined <- list(map = with_cm(batches[[1]]$map), matches = list())
   for (k in seq_along(batches)) joined <- add_batch(joined, batches[[k]]$map, k, strand)
   count <- nrow(joined$map)
   matches <- lapply(joined$matches, function(match) {
@@ -112,9 +112,20 @@ stack_batches <- function(batches, matches, map, kept, ids, threads, call) {
   bytes <- packed_bytes(length(ids), nrow(map), codes_per_allele)
   check_host_memory(2 * bytes, "Join fewer individuals or markers.", call)
   parts <- Map(function(batch, match) {
-    match <- list(column = match$column[kept], turned = match$turned[kept] %in% TRUE)
-    take_markers(batch, match, map, threads)
+    column <- match$column[kept]
+    turned <- match$turned[kept] %in% TRUE
+    if (!any(turned) && identical(column, seq_len(ncol(batch)))) {
+      return(batch)
+    }
+    subset_genotypes(batch, seq_len(nrow(batch)), column, threads, turned, map)
   }, batches, matches)
-  codes <- cpp_stack_genotypes(parts, length(ids), codes_per_allele, threads)
-  new_genotypes(codes, ids, map, batches[[1]]$ploidy, codes_per_allele)
+  stack <- function(parts) cpp_stack_genotypes(parts, length(ids), codes_per_allele, threads)
+  has_phase <- !vapply(parts, function(part) is.null(part$phase), TRUE)
+  if (any(has_phase) && !all(has_phase)) {
+    inform_cubreed("genotypes", "The phase is not kept: batch {which.min(has_phase)} has none.")
+  }
+  new_genotypes(
+    stack(parts), ids, map, batches[[1]]$ploidy, codes_per_allele, stack_pedigrees(batches),
+    if (all(has_phase)) stack(lapply(parts, first_haplotypes))
+  )
 }

@@ -128,7 +128,7 @@ with_user_map <- function(map, file) {
   unknown <- !has_alleles(map)
   new_map(
     map$marker, fill("chromosome", TRUE), fill("position", TRUE), fill("allele", unknown),
-    fill("other_allele", unknown)
+    fill("other_allele", unknown), fill("cm", TRUE)
   )
 }
 

@@ -1,18 +1,25 @@
 # A map is a data frame with a row for each marker: its name, its place and its alleles.
 
-map_details <- c("chromosome", "position", "allele", "other_allele")
+map_details <- c("chromosome", "position", "allele", "other_allele", "cm")
 
-new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA) {
+new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA,
+                    cm = NA) {
   along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
   data.frame(
     marker = marker, chromosome = along(in_utf8(chromosome, "the map", NULL)),
     position = along(as.numeric(position)), allele = along(as.character(allele)),
-    other_allele = along(as.character(other_allele))
+    other_allele = along(as.character(other_allele)), cm = along(as.numeric(cm))
   )
 }
 
+# A map that was stored in format 1 has no genetic positions.
+with_cm <- function(map) {
+  map[["cm"]] <- map[["cm"]] %||% rep(NA_real_, length(map$marker))
+  map
+}
+
 map_rows_of <- function(map, rows) {
-  list2DF(lapply(map, `[`, rows))
+  list2DF(lapply(with_cm(map), `[`, rows))
 }
 
 has_alleles <- function(map) {
@@ -24,8 +31,10 @@ check_map <- function(map, call) {
     abort_argument(map, "a data frame with the column {.field marker}", "map", call)
   }
   filled <- Filter(function(v) !all(is.na(v)), as.list(map))
-  if (!is.numeric(filled[["position"]] %||% 0)) {
-    abort_cubreed("markers", "The {.field position} in {.arg map} must be numeric.", call = call)
+  for (name in c("position", "cm")) {
+    if (!is.numeric(filled[[name]] %||% 0)) {
+      abort_cubreed("markers", "The {.field {name}} in {.arg map} must be numeric.", call = call)
+    }
   }
   if (is.logical(filled[["allele"]]) || is.logical(filled[["other_allele"]])) {
     abort_cubreed("markers", c(

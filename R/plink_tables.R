@@ -25,25 +25,25 @@ read_plink_table <- function(path, encoding, widths, call) {
 
 family_remedy <- "If they differ by family, {.code family_sep = \"_\"} joins the two IDs."
 
-# The IDs of a table that has one for the family and one for the individual.
-family_ids <- function(family, ids, family_sep, path, call) {
-  if (!is.null(family_sep)) ids <- paste0(family, family_sep, ids)
-  as_unique_ids(ids, basename(path), family_remedy, call)
+zero_if_unknown <- function(x) {
+  replace(x, is.na(x), 0)
 }
 
 # The first two columns of such a table.
 id_lines <- function(ids, family, call = caller_env()) {
-  family <- as_ids(family %||% ids, "`family`", call)
+  family <- as_ids(family, "`family`", call)
   if (!length(family) %in% c(1, length(ids))) {
     abort_argument(family, "one ID, or one for each individual", "family", call)
   }
-  unfit <- grep("^\\S+$", c(ids, family), value = TRUE, invert = TRUE)
-  if (length(unfit) > 0 || anyNA(family)) {
+  check_plink_ids(c(ids, family), call)
+  paste(family, enc2utf8(ids), sep = "\t")
+}
+
+check_plink_ids <- function(ids, call) {
+  for (unfit in utils::head(ids[!grepl("^\\S+$", ids)], 1)) {
     abort_cubreed("ids", c(
-      "An ID in PLINK's and GCTA's files cannot be empty or hold a space, as {.val {c(unfit,
-       NA)[[1]]}} does.",
+      "An ID in PLINK's and GCTA's files cannot be empty or hold a space, as {.val {unfit}} does.",
       i = "Rename such individuals or families."
     ), call = call)
   }
-  paste(family, enc2utf8(ids), sep = "\t")
 }

@@ -68,7 +68,9 @@ simulate_population <- function(n = 1000, markers = 5000, qtl = min(100, markers
     missing_rate = missing_rate, seed = resolve_seed(seed)
   )
   drawn <- with_engine_errors(cpp_simulate_population(settings, threads))
-  map <- new_map(numbered("snp", markers), chromosome, ceiling(morgans * 1e8), "A", "G")
+  # The centimorgans are as a .bim gives them back.
+  cm <- as.numeric(sprintf("%.6f", 100 * morgans))
+  map <- new_map(numbered("snp", markers), chromosome, ceiling(morgans * 1e8), "A", "G", cm)
   genotypes <- new_genotypes(drawn$codes, numbered("ind", n), map)
   population <- scale_population(drawn, genotypes, h2)
   if (breeds > 1) {

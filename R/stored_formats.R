@@ -1,6 +1,6 @@
 # The version of each stored object's layout, by class. See docs/stored-objects.md.
 stored_formats <- c(
-  cubreed_genotypes = 1L, cubreed_fit = 1L, cubreed_plan = 1L, cubreed_checkpoint = 2L
+  cubreed_genotypes = 2L, cubreed_fit = 2L, cubreed_plan = 1L, cubreed_checkpoint = 2L
 )
 
 format_of <- function(class) {

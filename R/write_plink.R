@@ -3,14 +3,17 @@
 #' Writes a .bed, a .bim and a .fam, with each marker's counted allele as the first. All three get
 #' their names only when they are complete, and replace any that exist.
 #'
-#' IDs and names are written byte for byte, in UTF-8. An unknown chromosome, position or allele is
-#' written as `0`. PLINK needs `--allow-extra-chr` or `--chr-set` for chromosomes that humans lack.
+#' IDs and names are written byte for byte, in UTF-8. Whatever is not known, such as a chromosome,
+#' an allele or a parent, is written as `0`. A .bed holds no phase. PLINK needs `--allow-extra-chr`
+#' or `--chr-set` for chromosomes that humans lack.
 #'
 #' @param genotypes [Packed genotypes][genotypes]: hard calls of diploids.
 #' @param path The path of the .bed, with or without its extension.
 #' @param ... Must be empty: give the options by name.
-#' @param family One family ID, or one for each individual.
-#' @param sex Each individual's sex, coded as for [plan_matings()], or `NA`.
+#' @param family One family ID, or one for each individual. By default those of
+#'   `genotypes$pedigree`, which also gives the parents.
+#' @param sex Each individual's sex, coded as for [plan_matings()], or `NA`. By default that of
+#'   `genotypes$pedigree`.
 #' @returns The three paths, invisibly.
 #' @export
 #' @examples
@@ -18,7 +21,7 @@
 #' paths <- write_plink(genotypes, tempfile())
 #' identical(read_genotypes(paths[["bed"]]), genotypes)
 #' unlink(paths)
-write_plink <- function(genotypes, path, ..., family = "0", sex = NA) {
+write_plink <- function(genotypes, path, ..., family = NULL, sex = NULL) {
   check_no_dots(...)
   check_genotypes(genotypes)
   check_string(path)
@@ -28,8 +31,8 @@ write_plink <- function(genotypes, path, ..., family = "0", sex = NA) {
       i = "Round dosages first, or keep the genotypes whole with {.fn saveRDS}."
     ))
   }
-  fam <- fam_lines(genotypes$ids, family, sex)
-  bim <- bim_lines(genotypes$map)
+  fam <- fam_lines(pedigree_of(genotypes), family, sex)
+  bim <- bim_lines(with_cm(genotypes$map))
   parts <- c(bed = "bed", bim = "bim", fam = "fam")
   paths <- paste0(sub("\\.bed$", "", path.expand(path)), ".", parts)
   bytes <- length(genotypes$codes) + sum(nchar(c(fam, bim), "bytes") + 1)
@@ -38,7 +41,9 @@ write_plink <- function(genotypes, path, ..., family = "0", sex = NA) {
   ))
 }
 
-fam_lines <- function(ids, family, sex, call = caller_env()) {
+fam_lines <- function(pedigree, family, sex, call = caller_env()) {
+  ids <- pedigree$id
+  sex <- sex %||% pedigree$sex
   if (!length(sex) %in% c(1, length(ids))) {
     abort_argument(sex, "one value, or one for each individual", "sex", call)
   }
@@ -49,12 +54,15 @@ fam_lines <- function(ids, family, sex, call = caller_env()) {
     numeric(length(sex)), !is.na(sex),
     match(as_sex(sex[!is.na(sex)], "{.arg sex}", call), c("M", "F"))
   )
-  paste(id_lines(ids, family, call), 0, 0, code, -9, sep = "\t")
+  parents <- lapply(pedigree[c("sire", "dam")], zero_if_unknown)
+  check_plink_ids(unlist(parents, use.names = FALSE), call)
+  first <- id_lines(ids, family %||% zero_if_unknown(pedigree$family), call)
+  paste(first, parents$sire, parents$dam, code, -9, sep = "\t")
 }
 
 bim_lines <- function(map, call = caller_env()) {
-  map[map_details] <- lapply(map[map_details], function(x) replace(x, is.na(x), 0))
-  unfit <- grep("\\s", unlist(map[names(map) != "position"]), value = TRUE)
+  map[map_details] <- lapply(map[map_details], zero_if_unknown)
+  unfit <- grep("\\s", unlist(Filter(is.character, map), use.names = FALSE), value = TRUE)
   if (length(unfit) > 0) {
     abort_cubreed("markers", "A name in a .bim cannot hold a space, as {.val {unfit[[1]]}} does.",
       call = call
@@ -69,7 +77,7 @@ bim_lines <- function(map, call = caller_env()) {
     ), call = call)
   }
   sprintf(
-    "%s\t%s\t0\t%.0f\t%s\t%s", map$chromosome, map$marker, map$position, map$allele,
+    "%s\t%s\t%.15g\t%.0f\t%s\t%s", map$chromosome, map$marker, map$cm, map$position, map$allele,
     map$other_allele
   )
 }

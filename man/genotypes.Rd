@@ -14,7 +14,7 @@
 
 \method{[}{cubreed_genotypes}(x, i, j, ..., drop = FALSE)
 
-\method{as.matrix}{cubreed_genotypes}(x, ...)
+\method{as.matrix}{cubreed_genotypes}(x, ..., haplotype = NULL)
 }
 \arguments{
 \item{...}{Ignored.}
@@ -29,6 +29,9 @@
 be taken twice.}
 
 \item{drop}{Ignored: the result is always packed genotypes.}
+
+\item{haplotype}{1 or 2, for genotypes that were read with \code{phase = TRUE}: the counts on the
+first or the second haplotype alone. They are \code{NA} for a heterozygote that is not phased.}
 }
 \value{
 \code{as.matrix()} gives the counts, as integers for hard calls, with \code{NA} for a missing
@@ -47,8 +50,11 @@ Hard calls of haploids and diploids take 2 bits each. Dosages and polyploids tak
 steps of \code{1 / (60000 \%/\% ploidy)}: whole counts are exact, and so are diploid dosages with up to
 four decimals.
 
-\code{x$map} is a data frame with each marker's name, \code{chromosome} and \code{position}, the \code{allele} that
-it counts and its \code{other_allele}; what is not known is \code{NA}. \code{x$ploidy} is the ploidy.
+\code{x$map} is a data frame with each marker's name, \code{chromosome} and \code{position} in base pairs, the
+\code{allele} that it counts, its \code{other_allele}, and \code{cm}, its genetic position in centimorgans.
+\code{x$pedigree} has each individual's \code{id}, \code{sire}, \code{dam}, \code{sex} (\code{"M"} or \code{"F"}) and \code{family}, as
+PLINK's files give them, and is \code{NULL} if the file gave none. In both, what is not known is \code{NA}.
+\code{x$ploidy} is the ploidy.
 }
 \examples{
 genotypes <- simulate_population(20, 50, seed = 1)$genotypes

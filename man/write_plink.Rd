@@ -4,7 +4,7 @@
 \alias{write_plink}
 \title{Write genotypes as PLINK files}
 \usage{
-write_plink(genotypes, path, ..., family = "0", sex = NA)
+write_plink(genotypes, path, ..., family = NULL, sex = NULL)
 }
 \arguments{
 \item{genotypes}{\link[=genotypes]{Packed genotypes}: hard calls of diploids.}
@@ -13,9 +13,11 @@ write_plink(genotypes, path, ..., family = "0", sex = NA)
 
 \item{...}{Must be empty: give the options by name.}
 
-\item{family}{One family ID, or one for each individual.}
+\item{family}{One family ID, or one for each individual. By default those of
+\code{genotypes$pedigree}, which also gives the parents.}
 
-\item{sex}{Each individual's sex, coded as for \code{\link[=plan_matings]{plan_matings()}}, or \code{NA}.}
+\item{sex}{Each individual's sex, coded as for \code{\link[=plan_matings]{plan_matings()}}, or \code{NA}. By default that of
+\code{genotypes$pedigree}.}
 }
 \value{
 The three paths, invisibly.
@@ -25,8 +27,9 @@ Writes a .bed, a .bim and a .fam, with each marker's counted allele as the first
 their names only when they are complete, and replace any that exist.
 }
 \details{
-IDs and names are written byte for byte, in UTF-8. An unknown chromosome, position or allele is
-written as \code{0}. PLINK needs \code{--allow-extra-chr} or \code{--chr-set} for chromosomes that humans lack.
+IDs and names are written byte for byte, in UTF-8. Whatever is not known, such as a chromosome,
+an allele or a parent, is written as \code{0}. A .bed holds no phase. PLINK needs \code{--allow-extra-chr}
+or \code{--chr-set} for chromosomes that humans lack.
 }
 \examples{
 genotypes <- simulate_population(10, 50, seed = 1)$genotypes

@@ -44,14 +44,14 @@ test_that("a map is matched by name", {
   )
   expect_identical(as_genotypes(counts, map)$map, data.frame(
     marker = paste0("m", 1:4), chromosome = c("1", "1", "2", "2"), position = c(46, 47, 48, 49),
-    allele = c("A", "T", "G", "C"), other_allele = NA_character_
+    allele = c("A", "T", "G", "C"), other_allele = NA_character_, cm = NA_real_
   ))
   expect_cubreed_error(as_genotypes(counts, map[-2, ]), "markers", "absent or repeated: \"m4\"")
   expect_cubreed_error(as_genotypes(counts, map[c(1:5, 5), ]), "markers", "repeated: \"m1\"")
   expect_cubreed_error(as_genotypes(counts, transform(map, allele = TRUE)), "markers", "logical")
   expect_cubreed_error(as_genotypes(counts, transform(map, position = "1")), "markers", "numeric")
   expect_cubreed_error(as_genotypes(counts, map[-1]), "argument", "column marker")
-  expect_warning(as_genotypes(counts, cbind(map, cm = 1)), "cm", class = "cubreed_warning_markers")
+  expect_warning(as_genotypes(counts, cbind(map, r2 = 1)), "r2", class = "cubreed_warning_markers")
 })
 
 test_that("markers without names take the map's, or numbers", {

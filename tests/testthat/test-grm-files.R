@@ -41,7 +41,7 @@ test_that("IDs come back as they were written", {
   paths <- write_grm(small, local_prefix())
   expect_identical(read_grm(paths[["id"]]), structure(small, ploidy = 2L))
   expect_identical(attr(read_grm(paths[[1]], ploidy = 4)[1:2, 1:2], "ploidy"), 4L)
-  expect_identical(rownames(read_grm(paths[[1]], family_sep = ":"))[[1]], "007:007")
+  expect_identical(rownames(read_grm(paths[[1]], family_sep = ":"))[[1]], "0:007")
 })
 
 test_that("plink2's files are read", {

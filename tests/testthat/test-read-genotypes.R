@@ -15,7 +15,8 @@ test_that("a .bed gives counts of the first allele, at every size of the last by
     expect_identical(genotypes$codes, as_genotypes(counts)$codes)
   }
   expect_identical(genotypes$map[2, ], data.frame(
-    marker = "m2", chromosome = "1", position = 2, allele = "T", other_allele = "C", row.names = 2L
+    marker = "m2", chromosome = "1", position = 2, allele = "T", other_allele = "C",
+    cm = NA_real_, row.names = 2L
   ))
 })
 
@@ -45,7 +46,7 @@ test_that("IDs, chromosomes and alleles stay text", {
   map <- read_edited("bim", function(x) c(lines, x[-(1:3)]))$map[1:3, ]
   expect_identical(map, data.frame(
     marker = c("m1", "m2", "."), chromosome = c("X", "0", "chr01"), position = c(1e5, 0, 7),
-    allele = c("1", NA, "AT"), other_allele = c("2", "a", NA)
+    allele = c("1", NA, "AT"), other_allele = c("2", "a", NA), cm = c(0, 0, 0.5)
   ))
 })
 

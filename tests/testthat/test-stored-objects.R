@@ -38,6 +38,20 @@ for (folder in folders) {
     expect_output(print(old$dosages), "5 individuals by 31 markers.*Ploidy 4, dosages")
   })
 
+  test_that(paste("the genotypes of", set, "are subset, joined and written beside new ones"), {
+    map <- new_map(answers$map$marker, cm = seq_len(31))
+    new <- as_genotypes(answers$counts[11:45, ], map)
+    for (joined in list(rbind(old$genotypes[1:10, ], new), rbind(old$genotypes, new[0, ]))) {
+      expect_identical(joined$format, format_of("cubreed_genotypes"))
+      expect_identical(as.matrix(joined), answers$counts)
+      expect_identical(joined$map$position, answers$map$position)
+      expect_identical(joined$map$cm, answers$map[["cm"]] %||% map$cm)
+    }
+    paths <- write_plink(old$genotypes, file.path(withr::local_tempdir(), "old"))
+    expect_identical(read_genotypes(paths[["bed"]]), old$genotypes[, ])
+    expect_identical(old$bayes$training$genotypes[, ], old$genotypes[, ])
+  })
+
   test_that(paste("the fits and the plan of", set, "are printed and plotted"), {
     expect_output(print(summary(old$bayes)), "BayesC.* and dominance.*2 of 8 iterations.*Priors")
     expect_output(print(old$gblup), "GBLUP.*38 of 38 matched.*REML has converged")

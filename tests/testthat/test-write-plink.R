@@ -5,7 +5,9 @@ test_that("PLINK's files come back the same, from us and from plink2", {
     panel$map$chromosome <- sub("X", "22", panel$map$chromosome)
     genotypes <- as_genotypes(panel$counts, panel$map)
     paths <- write_plink(genotypes, file.path(withr::local_tempdir(), "a b"), sex = "female")
-    expect_identical(read_genotypes(paths[["bed"]]), genotypes)
+    found <- read_genotypes(paths[["bed"]])
+    expect_identical(found$pedigree$sex, rep("F", nrow(genotypes)))
+    expect_identical(unclass(found)[c("codes", "ids", "map")], unclass(genotypes)[2:4])
     expect_identical(
       unname(tools::md5sum(paths[["bed"]])), unname(tools::md5sum(local_plink(panel$counts)))
     )
