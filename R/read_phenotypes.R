@@ -63,18 +63,18 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
   check_table_options(id, sep, dec, na, text, skip, columns)
   file <- list(path = path, call = rlang::current_env())
   rows <- if (is_workbook(path) || !is.null(sheet)) {
-    sheet_rows(file, sheet, skip %||% 0)
+    sheet_cells(file, sheet, skip %||% 0)
   } else {
-    split_rows(read_text_lines(path, encoding, file$call), skip %||% 0, sep, file)
+    read_cells(file, sep, skip %||% 0, encoding)
   }
   check_has_records(rows, above = if (is.null(columns)) 1 else 0, file)
   header <- if (!is.null(columns)) 0 else if (!is.null(skip)) 1 else find_header(rows, file)
   check_has_records(rows, header, file)
 
-  records <- seq(header + 1, length(rows$text))
+  records <- seq(header + 1, length(rows$line))
   file <- c(file, list(sep = rows$sep, line = rows$line[records]))
   names <- columns %||% row_cells(rows, header)[[1]]
-  table <- read_records(rows$text[records], rows$width[records], names, file)
+  table <- read_records(take_rows(rows, records), names, file)
   names(table) <- unprotect_text(names(table))
   check_columns_exist(c(id, text), names(table), file)
   id <- id %||% default_id(names(table))
@@ -125,20 +125,15 @@ check_table_options <- function(id, sep, dec, na, text, skip, columns, call = ca
 }
 
 check_has_records <- function(rows, above, file) {
-  if (length(rows$text) == 0) {
+  if (length(rows$line) == 0) {
     abort_cubreed("file", c(
       "{.file {file$path}} is empty, apart from any lines in {.arg skip}.",
       i = "It needs a header and a row for each record."
     ), call = file$call)
   }
-  if (length(rows$text) <= above) {
+  if (length(rows$line) <= above) {
     abort_line(file, rows$line[[above]], "is a header with no records below it.")
   }
-}
-
-row_cells <- function(rows, which) {
-  cells <- do.call(cbind, split_cells(rows$text[which], max(rows$width[which])))
-  lapply(seq_along(which), function(i) cells[i, seq_len(rows$width[which[[i]]])])
 }
 
 last_filled <- function(cells) {
@@ -146,7 +141,7 @@ last_filled <- function(cells) {
 }
 
 find_header <- function(rows, file) {
-  top <- row_cells(rows, seq_len(min(100, length(rows$text))))
+  top <- row_cells(rows, seq_len(min(100, length(rows$line))))
   header <- if (top[[1]][[1]] == "<Phenotype>") min(3, length(top)) else first_below_title(top)
   names <- top[[header]]
   values <- names[grepl(number_pattern(".,"), names, perl = TRUE) | names %in% c("NA", ".")]
@@ -187,13 +182,15 @@ first_below_title <- function(top) {
   if (sure) first else c(which(used > 1 & !comment), 1)[[1]]
 }
 
-read_records <- function(text, widths, names, file) {
-  cells <- split_cells(text, max(widths, length(names)))
+read_records <- function(rows, names, file) {
+  widths <- rows$width
+  cells <- rows$columns
+  cells[setdiff(seq_along(names), seq_along(cells))] <- list(character(length(widths)))
   if (has_row_names(cells, widths, names, file$sep)) {
     names <- c("", names)
   }
   check_widths(cells, widths, names, file)
-  warn_swallowed_rows(text, length(names), file)
+  warn_swallowed_rows(cells, length(names), file)
   name_columns(cells[seq_along(names)], names, file)
 }
 
@@ -220,11 +217,11 @@ check_widths <- function(cells, widths, names, file) {
 }
 
 # Two stray quotes, such as ditto marks, make one valid cell of all the rows between them.
-warn_swallowed_rows <- function(text, width, file) {
-  rows <- grep(line_break, text, fixed = TRUE)
-  if (file$sep != " ") {
-    rows <- rows[count_matches(text[rows], file$sep) >= width - 1]
-  }
+warn_swallowed_rows <- function(cells, width, file) {
+  rows <- sort(unlist(lapply(cells, function(x) {
+    spans <- grep("\n", x, fixed = TRUE)
+    spans[file$sep == " " | count_matches(x[spans], file$sep) >= width - 1]
+  })))
   if (length(rows) > 0) {
     warn_cubreed("file", c(
       "A quoted cell on line {file$line[[rows[[1]]]]} of {.file {file$path}} runs on over what may

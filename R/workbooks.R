@@ -2,19 +2,16 @@ is_workbook <- function(path) {
   grepl("\\.xls[xm]?$", path, ignore.case = TRUE)
 }
 
-# One sheet in the form that split_rows() gives, so that it reads as its text would. A line is a
+# One sheet in the form that read_cells() gives, so that it reads as its text would. A line is a
 # row.
-sheet_rows <- function(file, sheet, skip) {
-  columns <- lapply(read_sheet(file, sheet), sheet_text, file)
-  filled <- Reduce(`|`, lapply(columns, function(x) grepl("\\S", x)), FALSE)
-  line <- which(filled & seq_along(filled) > skip)
-  quote <- function(x) {
-    x <- gsub("[\001-\010\034-\037]", " ", x[line])
-    x <- gsub("\r\n?|\n", line_break, gsub("\"", "\"\"", x, fixed = TRUE))
-    sprintf("\"%s\"", x)
-  }
-  text <- do.call(paste, c(unname(lapply(columns, quote)), sep = cell_break))
-  list(text = text, line = line, width = rep(length(columns), length(line)), sep = "\t")
+sheet_cells <- function(file, sheet, skip) {
+  columns <- lapply(unname(as.list(read_sheet(file, sheet))), function(cells) {
+    trim_blanks(gsub("\r\n?", "\n", gsub("[\001-\010\034-\037]", " ", sheet_text(cells, file))))
+  })
+  filled <- Reduce(`|`, lapply(columns, grepl, pattern = "\\S"), FALSE)
+  line <- seq_along(filled)
+  width <- rep(length(columns), length(line))
+  take_rows(list(columns = columns, width = width, line = line, sep = "\t"), filled & line > skip)
 }
 
 read_sheet <- function(file, sheet) {

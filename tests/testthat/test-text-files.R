@@ -34,3 +34,20 @@ test_that("bytes that are not text are reported with their line", {
 test_that("an unknown encoding is the argument's fault", {
   expect_error(lines_of("a", "no-such-encoding"), "encoding", class = "cubreed_error_argument")
 })
+
+cells_of <- function(lines, ...) read_cells(list(path = local_lines(lines)), ...)
+
+test_that("rows keep their widths and their lines", {
+  rows <- cells_of(c("title", "", "a,\"b", "c\",5\" d", ",,", " e ,\"f\"\"\""), skip = 1)
+  expect_identical(row_cells(rows, 1:2), list(c("a", "b\nc", "5\" d"), c("e", "f\"")))
+  expect_equal(rows$line, c(3, 6))
+  expect_identical(rows$columns[[3]], c("5\" d", ""))
+  spaced <- cells_of(c("  a \t\"\"  \"b c\" ", "d e f"), " ")
+  expect_identical(row_cells(spaced, 1), list(c("a", "", "b c")))
+})
+
+test_that("a mark inside cells is not the separator", {
+  expect_identical(cells_of(c("animal y cross", "a 1.5 p,q", "b 2.5 r,s"))$sep, " ")
+  expect_identical(cells_of(c("animal y", "a 1,5", "b 2,5"))$sep, " ")
+  expect_identical(cells_of(c("animal,grain yield", "cow 1,5", "cow 2,5"))$sep, ",")
+})
