@@ -173,8 +173,8 @@ cpp_eigenvalues_exceed <- function(matrix, bound, settings) {
     .Call(`_cubreed_cpp_eigenvalues_exceed`, matrix, bound, settings)
 }
 
-cpp_principal_components <- function(matrix, count, settings) {
-    .Call(`_cubreed_cpp_principal_components`, matrix, count, settings)
+cpp_principal_components <- function(matrix, count, partial, settings) {
+    .Call(`_cubreed_cpp_principal_components`, matrix, count, partial, settings)
 }
 
 cpp_negative_components <- function(matrix, settings) {
@@ -185,8 +185,8 @@ cpp_similar_pairs <- function(matrix, threshold, most) {
     .Call(`_cubreed_cpp_similar_pairs`, matrix, threshold, most)
 }
 
-cpp_scaled_submatrix <- function(matrix, rows, scale, threads) {
-    .Call(`_cubreed_cpp_scaled_submatrix`, matrix, rows, scale, threads)
+cpp_scaled_submatrix <- function(matrix, individuals, scales, threads) {
+    .Call(`_cubreed_cpp_scaled_submatrix`, matrix, individuals, scales, threads)
 }
 
 cpp_relationship_denominator <- function(recipe) {

@@ -32,7 +32,7 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
     seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
   ))
   job <- engine_job(backend, threads)
-  found <- with_engine_errors(cpp_principal_components(relationship, n, job))
+  found <- with_engine_errors(cpp_principal_components(relationship, n, size > 1000 && n <= size / 20, job))
   eigenvalue <- rev(found$eigenvalue)
   vectors <- matrix(found$vectors, size)[, n:1, drop = FALSE]
   signs <- apply(vectors, 2, function(v) sign(v[[which.max(abs(v))]]))

@@ -12,14 +12,14 @@ Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
 // cpp_run_chains
-Rcpp::List cpp_run_chains(const Rcpp::List& layout, const Rcpp::List& tasks, const Rcpp::List& saved, const Rcpp::List& settings, const Rcpp::Function& progress);
+Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_run_chains(SEXP layoutSEXP, SEXP tasksSEXP, SEXP savedSEXP, SEXP settingsSEXP, SEXP progressSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type layout(layoutSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type tasks(tasksSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type saved(savedSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type layout(layoutSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type tasks(tasksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type saved(savedSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_run_chains(layout, tasks, saved, settings, progress));
     return rcpp_result_gen;
@@ -38,12 +38,12 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_value_variances
-std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes, const std::string& backend, int threads);
+std::vector<double> cpp_value_variances(SEXP draws, SEXP genotypes, const std::string& backend, int threads);
 RcppExport SEXP _cubreed_cpp_value_variances(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type draws(drawsSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type draws(drawsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_value_variances(draws, genotypes, backend, threads));
@@ -51,13 +51,13 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_summarise_windows
-Rcpp::List cpp_summarise_windows(const Rcpp::List& draws, const Rcpp::List& genotypes, const Rcpp::List& request, const std::string& backend, int threads);
+Rcpp::List cpp_summarise_windows(SEXP draws, SEXP genotypes, SEXP request, const std::string& backend, int threads);
 RcppExport SEXP _cubreed_cpp_summarise_windows(SEXP drawsSEXP, SEXP genotypesSEXP, SEXP requestSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type draws(drawsSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type draws(drawsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_summarise_windows(draws, genotypes, request, backend, threads));
@@ -120,12 +120,12 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_sweep_bytes
-double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes, double missing_calls, int chains, int grams);
+double cpp_sweep_bytes(const std::string& backend, SEXP genotypes, double missing_calls, int chains, int grams);
 RcppExport SEXP _cubreed_cpp_sweep_bytes(SEXP backendSEXP, SEXP genotypesSEXP, SEXP missing_callsSEXP, SEXP chainsSEXP, SEXP gramsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< double >::type missing_calls(missing_callsSEXP);
     Rcpp::traits::input_parameter< int >::type chains(chainsSEXP);
     Rcpp::traits::input_parameter< int >::type grams(gramsSEXP);
@@ -134,61 +134,61 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_evolve_quadratic
-Rcpp::List cpp_evolve_quadratic(const Rcpp::List& space, const Rcpp::List& plan, const Rcpp::List& settings);
+Rcpp::List cpp_evolve_quadratic(SEXP space, SEXP plan, SEXP settings);
 RcppExport SEXP _cubreed_cpp_evolve_quadratic(SEXP spaceSEXP, SEXP planSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_evolve_quadratic(space, plan, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_evolve_custom
-Rcpp::List cpp_evolve_custom(const Rcpp::List& space, const Rcpp::Function& score, const Rcpp::List& plan, const Rcpp::List& settings);
+Rcpp::List cpp_evolve_custom(SEXP space, const Rcpp::Function& score, SEXP plan, SEXP settings);
 RcppExport SEXP _cubreed_cpp_evolve_custom(SEXP spaceSEXP, SEXP scoreSEXP, SEXP planSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type score(scoreSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_evolve_custom(space, score, plan, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_relax
-Rcpp::List cpp_relax(const Rcpp::List& space, double slack);
+Rcpp::List cpp_relax(SEXP space, double slack);
 RcppExport SEXP _cubreed_cpp_relax(SEXP spaceSEXP, SEXP slackSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
     Rcpp::traits::input_parameter< double >::type slack(slackSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_relax(space, slack));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_evolve_matings
-Rcpp::List cpp_evolve_matings(const Rcpp::List& space, const Rcpp::List& plan, const Rcpp::List& settings);
+Rcpp::List cpp_evolve_matings(SEXP space, SEXP plan, SEXP settings);
 RcppExport SEXP _cubreed_cpp_evolve_matings(SEXP spaceSEXP, SEXP planSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type space(spaceSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type plan(planSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type plan(planSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_evolve_matings(space, plan, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_pair_up
-std::vector<int> cpp_pair_up(const Rcpp::NumericMatrix& cost, const std::vector<int>& sire_uses, const std::vector<int>& dam_uses, int most_each);
+std::vector<int> cpp_pair_up(SEXP cost, SEXP sire_uses, SEXP dam_uses, int most_each);
 RcppExport SEXP _cubreed_cpp_pair_up(SEXP costSEXP, SEXP sire_usesSEXP, SEXP dam_usesSEXP, SEXP most_eachSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type cost(costSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type sire_uses(sire_usesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type dam_uses(dam_usesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type cost(costSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type sire_uses(sire_usesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type dam_uses(dam_usesSEXP);
     Rcpp::traits::input_parameter< int >::type most_each(most_eachSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_pair_up(cost, sire_uses, dam_uses, most_each));
     return rcpp_result_gen;
@@ -293,47 +293,47 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_unpack_counts
-SEXP cpp_unpack_counts(const Rcpp::List& genotypes, int threads);
+SEXP cpp_unpack_counts(SEXP genotypes, int threads);
 RcppExport SEXP _cubreed_cpp_unpack_counts(SEXP genotypesSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_unpack_counts(genotypes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_subset_genotypes
-Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes, const std::vector<int>& individuals, const std::vector<int>& markers, const std::vector<int>& turned, int threads);
+Rcpp::RawVector cpp_subset_genotypes(SEXP genotypes, SEXP individuals, SEXP markers, SEXP turned, int threads);
 RcppExport SEXP _cubreed_cpp_subset_genotypes(SEXP genotypesSEXP, SEXP individualsSEXP, SEXP markersSEXP, SEXP turnedSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type individuals(individualsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type markers(markersSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type turned(turnedSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type turned(turnedSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_subset_genotypes(genotypes, individuals, markers, turned, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_mark_heterozygotes
-Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads);
+Rcpp::RawVector cpp_mark_heterozygotes(SEXP genotypes, int threads);
 RcppExport SEXP _cubreed_cpp_mark_heterozygotes(SEXP genotypesSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_mark_heterozygotes(genotypes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_stack_genotypes
-Rcpp::RawVector cpp_stack_genotypes(const Rcpp::List& parts, int individuals, int codes_per_allele, int threads);
+Rcpp::RawVector cpp_stack_genotypes(SEXP parts, int individuals, int codes_per_allele, int threads);
 RcppExport SEXP _cubreed_cpp_stack_genotypes(SEXP partsSEXP, SEXP individualsSEXP, SEXP codes_per_alleleSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type parts(partsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type parts(partsSEXP);
     Rcpp::traits::input_parameter< int >::type individuals(individualsSEXP);
     Rcpp::traits::input_parameter< int >::type codes_per_allele(codes_per_alleleSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
@@ -342,47 +342,47 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_hardy_weinberg
-std::vector<double> cpp_hardy_weinberg(const std::vector<double>& individuals, const std::vector<double>& copies, const std::vector<double>& heterozygotes, int threads);
+std::vector<double> cpp_hardy_weinberg(SEXP individuals, SEXP copies, SEXP heterozygotes, int threads);
 RcppExport SEXP _cubreed_cpp_hardy_weinberg(SEXP individualsSEXP, SEXP copiesSEXP, SEXP heterozygotesSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type individuals(individualsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type copies(copiesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type heterozygotes(heterozygotesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type copies(copiesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type heterozygotes(heterozygotesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_hardy_weinberg(individuals, copies, heterozygotes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_summarise_markers
-Rcpp::List cpp_summarise_markers(const Rcpp::List& genotypes, const std::vector<int>& individuals, int threads);
+Rcpp::List cpp_summarise_markers(SEXP genotypes, SEXP individuals, int threads);
 RcppExport SEXP _cubreed_cpp_summarise_markers(SEXP genotypesSEXP, SEXP individualsSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type individuals(individualsSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_summarise_markers(genotypes, individuals, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_count_missing_calls
-std::vector<int> cpp_count_missing_calls(const Rcpp::List& genotypes, int threads);
+std::vector<int> cpp_count_missing_calls(SEXP genotypes, int threads);
 RcppExport SEXP _cubreed_cpp_count_missing_calls(SEXP genotypesSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_count_missing_calls(genotypes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_sum_over_missing_calls
-std::vector<double> cpp_sum_over_missing_calls(const Rcpp::List& genotypes, const std::vector<double>& weight, int threads);
+std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, const std::vector<double>& weight, int threads);
 RcppExport SEXP _cubreed_cpp_sum_over_missing_calls(SEXP genotypesSEXP, SEXP weightSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_sum_over_missing_calls(genotypes, weight, threads));
@@ -390,80 +390,80 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_has_fractions
-bool cpp_has_fractions(const Rcpp::List& genotypes);
+bool cpp_has_fractions(SEXP genotypes);
 RcppExport SEXP _cubreed_cpp_has_fractions(SEXP genotypesSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_has_fractions(genotypes));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_project
-Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean, const std::vector<double>& effect, const std::vector<double>& weight, int threads);
+Rcpp::List cpp_project(SEXP genotypes, SEXP mean, SEXP effect, SEXP weight, int threads);
 RcppExport SEXP _cubreed_cpp_project(SEXP genotypesSEXP, SEXP meanSEXP, SEXP effectSEXP, SEXP weightSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type effect(effectSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mean(meanSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type effect(effectSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_project(genotypes, mean, effect, weight, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_simulate_population
-Rcpp::List cpp_simulate_population(const Rcpp::List& settings, int threads);
+Rcpp::List cpp_simulate_population(SEXP settings, int threads);
 RcppExport SEXP _cubreed_cpp_simulate_population(SEXP settingsSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_simulate_population(settings, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_complete_rows
-std::vector<int> cpp_complete_rows(const Rcpp::List& table, int threads);
+std::vector<int> cpp_complete_rows(SEXP table, int threads);
 RcppExport SEXP _cubreed_cpp_complete_rows(SEXP tableSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type table(tableSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type table(tableSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_complete_rows(table, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_column_means
-Rcpp::List cpp_column_means(const Rcpp::List& table, const Rcpp::List& settings);
+Rcpp::List cpp_column_means(SEXP table, SEXP settings);
 RcppExport SEXP _cubreed_cpp_column_means(SEXP tableSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type table(tableSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type table(tableSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_column_means(table, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_covariance
-SEXP cpp_covariance(const Rcpp::List& x, SEXP y, const Rcpp::List& request, const Rcpp::List& settings);
+SEXP cpp_covariance(SEXP x, SEXP y, SEXP request, SEXP settings);
 RcppExport SEXP _cubreed_cpp_covariance(SEXP xSEXP, SEXP ySEXP, SEXP requestSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type x(xSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type x(xSEXP);
     Rcpp::traits::input_parameter< SEXP >::type y(ySEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_covariance(x, y, request, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_write_triangle
-void cpp_write_triangle(const Rcpp::NumericMatrix& matrix, const std::string& path);
+void cpp_write_triangle(SEXP matrix, const std::string& path);
 RcppExport SEXP _cubreed_cpp_write_triangle(SEXP matrixSEXP, SEXP pathSEXP) {
 BEGIN_RCPP
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
     cpp_write_triangle(matrix, path);
     return R_NilValue;
@@ -494,57 +494,58 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_survey_matrix
-Rcpp::List cpp_survey_matrix(const Rcpp::NumericMatrix& matrix, int threads);
+Rcpp::List cpp_survey_matrix(SEXP matrix, int threads);
 RcppExport SEXP _cubreed_cpp_survey_matrix(SEXP matrixSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_survey_matrix(matrix, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_eigenvalues_exceed
-bool cpp_eigenvalues_exceed(const Rcpp::NumericMatrix& matrix, double bound, const Rcpp::List& settings);
+bool cpp_eigenvalues_exceed(SEXP matrix, double bound, SEXP settings);
 RcppExport SEXP _cubreed_cpp_eigenvalues_exceed(SEXP matrixSEXP, SEXP boundSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
     Rcpp::traits::input_parameter< double >::type bound(boundSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_eigenvalues_exceed(matrix, bound, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_principal_components
-Rcpp::List cpp_principal_components(const Rcpp::NumericMatrix& matrix, int count, const Rcpp::List& settings);
-RcppExport SEXP _cubreed_cpp_principal_components(SEXP matrixSEXP, SEXP countSEXP, SEXP settingsSEXP) {
+Rcpp::List cpp_principal_components(SEXP matrix, SEXP count, bool partial, SEXP settings);
+RcppExport SEXP _cubreed_cpp_principal_components(SEXP matrixSEXP, SEXP countSEXP, SEXP partialSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
-    Rcpp::traits::input_parameter< int >::type count(countSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_principal_components(matrix, count, settings));
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type count(countSEXP);
+    Rcpp::traits::input_parameter< bool >::type partial(partialSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_principal_components(matrix, count, partial, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_negative_components
-Rcpp::List cpp_negative_components(const Rcpp::NumericMatrix& matrix, const Rcpp::List& settings);
+Rcpp::List cpp_negative_components(SEXP matrix, SEXP settings);
 RcppExport SEXP _cubreed_cpp_negative_components(SEXP matrixSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_negative_components(matrix, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_similar_pairs
-std::vector<double> cpp_similar_pairs(const Rcpp::NumericMatrix& matrix, double threshold, int most);
+std::vector<double> cpp_similar_pairs(SEXP matrix, double threshold, int most);
 RcppExport SEXP _cubreed_cpp_similar_pairs(SEXP matrixSEXP, SEXP thresholdSEXP, SEXP mostSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
     Rcpp::traits::input_parameter< double >::type threshold(thresholdSEXP);
     Rcpp::traits::input_parameter< int >::type most(mostSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_similar_pairs(matrix, threshold, most));
@@ -552,90 +553,90 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_scaled_submatrix
-SEXP cpp_scaled_submatrix(const Rcpp::NumericMatrix& matrix, const std::vector<int>& rows, const std::vector<double>& scale, int threads);
-RcppExport SEXP _cubreed_cpp_scaled_submatrix(SEXP matrixSEXP, SEXP rowsSEXP, SEXP scaleSEXP, SEXP threadsSEXP) {
+SEXP cpp_scaled_submatrix(SEXP matrix, SEXP individuals, SEXP scales, int threads);
+RcppExport SEXP _cubreed_cpp_scaled_submatrix(SEXP matrixSEXP, SEXP individualsSEXP, SEXP scalesSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type matrix(matrixSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type scale(scaleSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrix(matrixSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type scales(scalesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_scaled_submatrix(matrix, rows, scale, threads));
+    rcpp_result_gen = Rcpp::wrap(cpp_scaled_submatrix(matrix, individuals, scales, threads));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_relationship_denominator
-double cpp_relationship_denominator(const Rcpp::List& recipe);
+double cpp_relationship_denominator(SEXP recipe);
 RcppExport SEXP _cubreed_cpp_relationship_denominator(SEXP recipeSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type recipe(recipeSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_relationship_denominator(recipe));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_grm
-SEXP cpp_grm(const Rcpp::List& rows, const Rcpp::List& columns, const Rcpp::List& recipe, const Rcpp::List& attributes, const Rcpp::List& settings);
+SEXP cpp_grm(SEXP rows, SEXP columns, SEXP recipe, const Rcpp::List& attributes, SEXP settings);
 RcppExport SEXP _cubreed_cpp_grm(SEXP rowsSEXP, SEXP columnsSEXP, SEXP recipeSEXP, SEXP attributesSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type recipe(recipeSEXP);
     Rcpp::traits::input_parameter< const Rcpp::List& >::type attributes(attributesSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_grm(rows, columns, recipe, attributes, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_weighted_products
-SEXP cpp_weighted_products(const Rcpp::List& rows, const Rcpp::List& columns, const std::vector<double>& mean, const std::vector<double>& weight, const Rcpp::List& settings);
+SEXP cpp_weighted_products(SEXP rows, SEXP columns, SEXP mean, SEXP weight, SEXP settings);
 RcppExport SEXP _cubreed_cpp_weighted_products(SEXP rowsSEXP, SEXP columnsSEXP, SEXP meanSEXP, SEXP weightSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type mean(meanSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mean(meanSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_weighted_products(rows, columns, mean, weight, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_stream_grm
-void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const Rcpp::List& strips, const Rcpp::Function& finished, const Rcpp::List& settings);
+void cpp_stream_grm(SEXP genotypes, SEXP recipe, SEXP strips, const Rcpp::Function& finished, SEXP settings);
 RcppExport SEXP _cubreed_cpp_stream_grm(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP stripsSEXP, SEXP finishedSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type recipe(recipeSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type strips(stripsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type strips(stripsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type finished(finishedSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     cpp_stream_grm(genotypes, recipe, strips, finished, settings);
     return R_NilValue;
 END_RCPP
 }
 // cpp_reml
-Rcpp::List cpp_reml(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship, const Rcpp::List& settings);
+Rcpp::List cpp_reml(SEXP model, SEXP relationship, SEXP settings);
 RcppExport SEXP _cubreed_cpp_reml(SEXP modelSEXP, SEXP relationshipSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type relationship(relationshipSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type relationship(relationshipSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_reml(model, relationship, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_blup
-Rcpp::List cpp_blup(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship, const Rcpp::List& request, const Rcpp::List& settings);
+Rcpp::List cpp_blup(SEXP model, SEXP relationship, SEXP request, SEXP settings);
 RcppExport SEXP _cubreed_cpp_blup(SEXP modelSEXP, SEXP relationshipSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::NumericMatrix& >::type relationship(relationshipSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type request(requestSEXP);
-    Rcpp::traits::input_parameter< const Rcpp::List& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type relationship(relationshipSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_blup(model, relationship, request, settings));
     return rcpp_result_gen;
 END_RCPP
@@ -685,7 +686,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_read_triangle", (DL_FUNC) &_cubreed_cpp_read_triangle, 4},
     {"_cubreed_cpp_survey_matrix", (DL_FUNC) &_cubreed_cpp_survey_matrix, 2},
     {"_cubreed_cpp_eigenvalues_exceed", (DL_FUNC) &_cubreed_cpp_eigenvalues_exceed, 3},
-    {"_cubreed_cpp_principal_components", (DL_FUNC) &_cubreed_cpp_principal_components, 3},
+    {"_cubreed_cpp_principal_components", (DL_FUNC) &_cubreed_cpp_principal_components, 4},
     {"_cubreed_cpp_negative_components", (DL_FUNC) &_cubreed_cpp_negative_components, 2},
     {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
     {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},

@@ -7,69 +7,125 @@
 #include "core/bayes_driver.h"
 #include "core/draw_summaries.h"
 
+using cubreed::BayesBatch;
+using cubreed::BayesTask;
 using cubreed::Doubles;
-using cubreed::Integers;
+using cubreed::Index;
+using cubreed::Input;
+using cubreed::MarkerPrior;
 using cubreed::Team;
-using Rcpp::as;
 using Rcpp::List;
 using Rcpp::Named;
 
 namespace {
 
-cubreed::VariancePrior to_prior(const List& prior) {
-  return {as<double>(prior["variance"]), as<double>(prior["df"])};
-}
-
-/// From engine_marker_prior() in R/bayes_model.R.
-cubreed::MarkerPrior to_marker_prior(const List& from) {
-  const auto ratio = as<Doubles>(from["ratios"]);
-  const auto share = as<Doubles>(from["shares"]);
-  cubreed::MarkerPrior prior{to_prior(from), as<double>(from["markers"]),
-                             static_cast<int>(ratio.size())};
-  std::copy(ratio.begin(), ratio.end(), prior.ratio);
-  std::copy(share.begin(), share.end(), prior.share);
-  prior.estimate_shares = share.empty();
-  prior.own_variances = as<bool>(from["own_variances"]);
-  prior.shape = as<double>(from["shape"]);
+cubreed::VariancePrior to_prior(const Input& from) {
+  const cubreed::VariancePrior prior{from["variance"].number(), from["df"].number()};
+  from.require(prior.mean >= 0 && prior.df > 0, "has a negative variance or degrees of freedom");
   return prior;
 }
 
+/// From engine_marker_prior() in R/bayes_model.R.
+MarkerPrior to_marker_prior(const Input& from) {
+  const Doubles ratio = from["ratios"].finite();
+  const auto classes = static_cast<int>(ratio.size());
+  from["ratios"].require(classes >= 2 && classes <= MarkerPrior::kMostClasses,
+                         "has too few or too many classes");
+  const Doubles share = from["shares"].sized_or_empty(classes).finite();
+  MarkerPrior prior{to_prior(from), from["markers"].number(), classes};
+  std::copy(ratio.begin(), ratio.end(), prior.ratio);
+  std::copy(share.begin(), share.end(), prior.share);
+  prior.estimate_shares = share.empty();
+  prior.own_variances = from["own_variances"].flag();
+  prior.shape = from["shape"].number();
+  return prior;
+}
+
+cubreed::Categories to_categories(const Input& from, Index records) {
+  const Index drawn = from["start"].size();
+  return {from["of_record"].sized(records).indices(drawn + 2),
+          from["offset"].sized(records).finite(), from["start"].finite(),
+          from["step"].sized(drawn).finite()};
+}
+
+cubreed::DominanceTerms to_dominance(const Input& from, const cubreed::PanelSource& panel,
+                                     int coefficients) {
+  const auto slots = static_cast<Index>(panel.rows.size());
+  from.require(panel.genotypes.markers % 2 == 0, "does not fit the loci");
+  return {from["tilt"].sized(panel.genotypes.markers / 2).finite(), from["base"].number(),
+          from["slope"].sized(coefficients).finite(), from["breeding_value"].sized(slots).finite(),
+          from["genetic_value"].sized(slots).finite()};
+}
+
 /// From the `engine` of bayes_model() in R/bayes_model.R.
-cubreed::BayesTask to_task(const List& from, int seed) {
-  cubreed::BayesTask task;
+BayesTask to_task(const Input& from, const BayesBatch& batch, int seed) {
+  BayesTask task;
   static_cast<cubreed::RecordModel&>(task) = cubreed::record_model(from);
-  task.key = cubreed::random_key(seed, as<std::string>(from["label"]));
-  task.record_slot = as<Integers>(from["record_slot"]);
-  task.locus_mean = as<Doubles>(from["locus_mean"]);
-  task.locus_varies = as<Integers>(from["locus_varies"]);
-  task.to_fixed_effects = as<Doubles>(from["to_fixed_effects"]);
+  const auto records = static_cast<Index>(task.response.size());
+  const Index loci = batch.panel.genotypes.markers;
+  const Index effects = task.coefficients + task.flat_levels();
+  const bool has_dominance = !from["dominance"].is_null();
+  task.key = cubreed::random_key(seed, from["label"].text());
+  task.record_slot = from["record_slot"].sized(records).indices(batch.swept);
+  from["record_slot"].require(std::is_sorted(task.record_slot.begin(), task.record_slot.end()),
+                              "is not in order");
+  task.locus_mean = from["locus_mean"].sized(loci).finite();
+  task.locus_varies = from["locus_varies"].sized(loci).integers(0, 1);
+  task.to_fixed_effects = from["to_fixed_effects"].sized(effects * task.coefficients).numbers();
   task.residual_prior = to_prior(from["residual_prior"]);
-  for (const List prior : as<List>(from["random_priors"])) {
+  for (const Input& prior : from["random_priors"].sized(task.random_terms()).elements()) {
     task.random_priors.push_back(to_prior(prior));
   }
-  for (const List prior : as<List>(from["marker_priors"])) {
+  for (const Input& prior : from["marker_priors"].sized(has_dominance ? 2 : 1).elements()) {
     task.marker_priors.push_back(to_marker_prior(prior));
   }
-  if (from.containsElementNamed("categories")) {
-    const List part = from["categories"];
-    task.categories = {as<Integers>(part["of_record"]), as<Doubles>(part["offset"]),
-                       as<Doubles>(part["start"]), as<Doubles>(part["step"])};
-  }
-  if (from.containsElementNamed("dominance")) {
-    const List part = from["dominance"];
-    task.dominance = {as<Doubles>(part["tilt"]), as<double>(part["base"]),
-                      as<Doubles>(part["slope"]), as<Doubles>(part["breeding_value"]),
-                      as<Doubles>(part["genetic_value"])};
+  if (!from["categories"].is_null()) task.categories = to_categories(from["categories"], records);
+  if (has_dominance) {
+    task.dominance = to_dominance(from["dominance"], batch.panel, task.coefficients);
   }
   return task;
 }
 
-cubreed::SavedChains to_saved(const List& from) {
-  cubreed::SavedChains saved;
-  if (from.size() == 0) return saved;
-  for (const std::string& name : as<std::vector<std::string>>(from.names())) {
-    saved[name] = as<Doubles>(from[name]);
+cubreed::PanelSource to_panel(const Input& genotypes, const Input& rows) {
+  genotypes["map"]["marker"].filled();
+  const cubreed::GenotypeView view = cubreed::genotype_view(genotypes);
+  return {view, rows.filled().indices(view.individuals)};
+}
+
+BayesBatch to_batch(const Input& layout, const Input& tasks, const Input& settings) {
+  const Index slots = layout["rows"].size();
+  BayesBatch batch{to_panel(layout["loci"], layout["rows"]),
+                   layout["swept"].integer(1, slots),
+                   layout["traced_slots"].indices(slots),
+                   settings["chains"].integer(1),
+                   {},
+                   settings["first_chain"].integer(0)};
+  for (const Input& from : tasks.filled().elements()) {
+    const BayesTask& task =
+        batch.tasks.emplace_back(to_task(from, batch, settings["seed"].integer(-INT_MAX)));
+    const bool leaps =
+        task.marker_priors.front().estimate_shares || task.marker_priors.back().estimate_shares;
+    from.require(leaps == batch.leaps() && (task.marker_priors.size() > 1) == batch.has_dominance(),
+                 "is not of the first task's kind");
   }
+  return batch;
+}
+
+cubreed::ChainPlan to_plan(const Input& from) {
+  const int done = from["done"].integer(0);
+  return {done,
+          from["iterations"].integer(done),
+          from["burn_in"].integer(0),
+          from["thin"].integer(1),
+          from["draw_stride"].integer(1),
+          from["trace_stride"].integer(1),
+          from["seconds"].number()};
+}
+
+/// The engine checks their lengths, which it alone knows.
+cubreed::SavedChains to_saved(const Input& from) {
+  cubreed::SavedChains saved;
+  for (const std::string& name : from.names()) saved[name] = from[name].finite();
   return saved;
 }
 
@@ -85,10 +141,15 @@ List from_output(cubreed::TaskOutput output) {
 }
 
 /// From effect_draws() in R/predict.R, which must outlive the result.
-cubreed::EffectDraws to_draws(const List& from) {
-  cubreed::EffectDraws draws{
-      {}, as<Doubles>(from["mean"]), as<Doubles>(from["tilt"]), as<Doubles>(from["direction"])};
-  for (SEXP draw : as<List>(from["stored"])) draws.stored.push_back({RAW(draw), Rf_xlength(draw)});
+cubreed::EffectDraws to_draws(const Input& from, Index markers) {
+  const Index count = from["stored"].filled().size();
+  cubreed::EffectDraws draws{{},
+                             from["mean"].sized(markers).finite(),
+                             from["tilt"].sized_or_empty(markers).finite(),
+                             from["direction"].sized(from["tilt"].size() > 0 ? count : 0).finite()};
+  for (const Input& draw : from["stored"].elements()) {
+    draws.stored.push_back({draw.bytes(), draw.size()});
+  }
   return draws;
 }
 
@@ -96,28 +157,17 @@ cubreed::EffectDraws to_draws(const List& from) {
 
 // `layout` is from panel_layout() in R/bayes_model.R, and the rest from R/chains.R.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_run_chains(const Rcpp::List& layout, const Rcpp::List& tasks,
-                          const Rcpp::List& saved, const Rcpp::List& settings,
+Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings,
                           const Rcpp::Function& progress) {
-  const auto integer = [&](const char* name) { return as<int>(settings[name]); };
-  cubreed::BayesBatch batch{{cubreed::genotype_view(layout["loci"]), as<Integers>(layout["rows"])},
-                            as<int>(layout["swept"]),
-                            as<Integers>(layout["traced_slots"]),
-                            integer("chains"),
-                            {},
-                            integer("first_chain")};
-  for (const List task : tasks) batch.tasks.push_back(to_task(task, integer("seed")));
+  const Input given(settings, "settings");
+  const BayesBatch batch = to_batch({layout, "layout"}, {tasks, "tasks"}, given);
   std::vector<cubreed::SavedChains> chains;
-  for (const List task : saved) chains.push_back(to_saved(task));
-  const cubreed::ChainPlan plan{integer("done"),
-                                integer("iterations"),
-                                integer("burn_in"),
-                                integer("thin"),
-                                integer("draw_stride"),
-                                integer("trace_stride"),
-                                as<double>(settings["seconds"])};
-  const auto backend = cubreed::named_backend(as<std::string>(settings["backend"]));
-  cubreed::BayesResult result = cubreed::with_team(integer("threads"), [&](Team& team) {
+  for (const Input& task : Input(saved, "chains").sized(Rf_xlength(tasks)).elements()) {
+    chains.push_back(to_saved(task));
+  }
+  const cubreed::ChainPlan plan = to_plan(given);
+  const auto backend = cubreed::named_backend(given["backend"].text());
+  cubreed::BayesResult result = cubreed::with_team(given["threads"].integer(1), [&](Team& team) {
     return cubreed::run_chains(*backend, batch, std::move(chains), plan, team,
                                [&](int done) { progress(done); });
   });
@@ -141,24 +191,27 @@ std::vector<double> cpp_uniforms(int count, int seed, const std::string& label) 
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_value_variances(const Rcpp::List& draws, const Rcpp::List& genotypes,
-                                        const std::string& backend, int threads) {
-  const cubreed::EffectDraws effects = to_draws(draws);
+std::vector<double> cpp_value_variances(SEXP draws, SEXP genotypes, const std::string& backend,
+                                        int threads) {
   const cubreed::GenotypeView view = cubreed::genotype_view(genotypes);
+  const cubreed::EffectDraws effects = to_draws({draws, "draws"}, view.markers);
+  if (view.individuals == 0) return {};
   return cubreed::with_team(threads, [&](Team& team) {
     return cubreed::value_variances(*cubreed::named_backend(backend), view, effects, team);
   });
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_summarise_windows(const Rcpp::List& draws, const Rcpp::List& genotypes,
-                                 const Rcpp::List& request, const std::string& backend,
-                                 int threads) {
-  const cubreed::EffectDraws effects = to_draws(draws);
-  const cubreed::PanelSource source{cubreed::genotype_view(genotypes),
-                                    as<Integers>(request["rows"])};
-  const cubreed::Windows windows{as<int>(request["count"]), as<Integers>(request["window"])};
-  const auto genetic = as<Doubles>(request["genetic"]);
+Rcpp::List cpp_summarise_windows(SEXP draws, SEXP genotypes, SEXP request,
+                                 const std::string& backend, int threads) {
+  const Input wanted(request, "windows");
+  const cubreed::PanelSource source = to_panel({genotypes, "genotypes"}, wanted["rows"]);
+  const Index markers = source.genotypes.markers;
+  const cubreed::EffectDraws effects = to_draws({draws, "draws"}, markers);
+  const int count = wanted["count"].integer(1, markers);
+  const cubreed::Windows windows{count, wanted["window"].sized(markers).integers(-1, count - 1)};
+  const Doubles genetic =
+      wanted["genetic"].sized(static_cast<Index>(effects.stored.size())).finite();
   const cubreed::WindowSummary summary = cubreed::with_team(threads, [&](Team& team) {
     return cubreed::summarise_windows(*cubreed::named_backend(backend), source, effects, windows,
                                       genetic, team);

@@ -38,8 +38,8 @@ void cpp_cuda_load_library(const std::string& name) { cubreed::cuda_load_library
 double cpp_cuda_free_bytes() { return cubreed::cuda_free_bytes(); }
 
 // [[Rcpp::export(rng = false)]]
-double cpp_sweep_bytes(const std::string& backend, const Rcpp::List& genotypes,
-                       double missing_calls, int chains, int grams) {
+double cpp_sweep_bytes(const std::string& backend, SEXP genotypes, double missing_calls, int chains,
+                       int grams) {
   return cubreed::named_backend(backend)->sweep_bytes(
       {cubreed::genotype_view(genotypes), missing_calls, chains, grams});
 }

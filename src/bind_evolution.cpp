@@ -1,16 +1,19 @@
+#include <numeric>
 #include <vector>
 
 #include "bindings.h"
 #include "core/custom_population.h"
 #include "core/mating_search.h"
 #include "core/pairing.h"
+#include "core/quadratic_state.h"
 #include "core/relaxation.h"
 
 using cubreed::Doubles;
+using cubreed::Index;
+using cubreed::Input;
 using cubreed::Integers;
 using cubreed::Population;
 using cubreed::Team;
-using Rcpp::as;
 using Rcpp::List;
 using Rcpp::Named;
 
@@ -19,16 +22,19 @@ namespace {
 using Maker = std::function<std::unique_ptr<Population>(const cubreed::BreedingPlan&, Team&)>;
 
 /// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/evolve.R, with a seed.
-List run(const Maker& make, const List& plan, const cubreed::Job& job) {
-  const cubreed::BreedingPlan breeding{cubreed::random_key(as<int>(plan["seed"]), "evolution"),
-                                       as<int>(plan["population_size"]),
-                                       as<int>(plan["islands"]),
-                                       as<int>(plan["tournament"]),
-                                       as<double>(plan["crossover"]),
-                                       as<double>(plan["mutation"])};
-  const cubreed::EvolutionPlan limits{as<double>(plan["target"]), as<double>(plan["generations"]),
-                                      as<double>(plan["seconds"]), as<double>(plan["stall"]),
-                                      as<int>(plan["migration"])};
+List run(const Maker& make, SEXP given, const cubreed::Job& job) {
+  const Input plan(given, "settings");
+  const int members = plan["population_size"].integer(2);
+  const cubreed::BreedingPlan breeding{
+      cubreed::random_key(plan["seed"].integer(-INT_MAX), "evolution"),
+      members,
+      plan["islands"].integer(1, members / 2),
+      plan["tournament"].integer(0),
+      plan["crossover"].number(),
+      plan["mutation"].number()};
+  const cubreed::EvolutionPlan limits{plan["target"].number(), plan["generations"].number(),
+                                      plan["seconds"].number(), plan["stall"].number(),
+                                      plan["migration"].integer(1)};
   Doubles fitness;
   Doubles solutions;
   const cubreed::Evolution history = cubreed::with_team(job.threads, [&](Team& team) {
@@ -44,56 +50,90 @@ List run(const Maker& make, const List& plan, const cubreed::Job& job) {
                       Named("mean") = history.mean, Named("seconds") = history.seconds);
 }
 
-/// From search_space() in R/problems.R.
-cubreed::QuadraticProblem to_problem(const List& from) {
-  cubreed::QuadraticProblem problem{cubreed::matrix_view(from["q"]),
-                                    as<Doubles>(from["merit"]),
-                                    {as<double>(from["weight"]), as<double>(from["limit"]),
-                                     as<double>(from["price"]), as<double>(from["floor"])},
-                                    {},
-                                    as<Integers>(from["least"]),
-                                    as<Integers>(from["most"]),
-                                    as<Integers>(from["start"]),
-                                    as<bool>(from["scramble"]),
-                                    as<bool>(from["local_search"])};
-  const auto sizes = as<Integers>(from["group_sizes"]);
-  const auto most_used = as<Integers>(from["most_used"]);
+Index total(const Integers& counts) {
+  return std::accumulate(counts.begin(), counts.end(), Index{0});
+}
+
+std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
+  const Integers sizes = from["group_sizes"].integers(0, items);
+  const Integers most_used = from["most_used"].integers(0);
+  from["group_sizes"].require(
+      sizes.empty() || (total(sizes) == items && sizes.size() <= cubreed::kSquads),
+      "does not fit the items");
+  from["most_used"].require(most_used.size() >= sizes.size(), "is too short");
+  std::vector<cubreed::ItemGroup> groups;
   for (int k = 0, first = 0; k < static_cast<int>(sizes.size()); first += sizes[k++]) {
-    problem.groups.push_back({first, first + sizes[k], most_used[k]});
+    groups.push_back({first, first + sizes[k], most_used[k]});
   }
-  return problem;
+  return groups;
+}
+
+/// From search_space() in R/problems.R.
+cubreed::QuadraticProblem to_problem(const Input& from) {
+  const cubreed::Matrix q = from["q"].square();
+  return {q,
+          from["merit"].sized(q.rows).finite(),
+          {from["weight"].number(), from["limit"].number(), from["price"].number(),
+           from["floor"].number()},
+          to_groups(from, q.rows),
+          from["least"].sized(q.rows).integers(0),
+          from["most"].sized(q.rows).integers(0),
+          from["start"].sized(q.rows).integers(0),
+          from["scramble"].flag(),
+          from["local_search"].flag()};
+}
+
+/// From custom_problem() in R/problems.R.
+cubreed::CustomProblem to_custom_problem(const Input& from, const Rcpp::Function& score) {
+  using Type = cubreed::CustomProblem::Type;
+  const auto type = static_cast<Type>(from["code"].integer(0, static_cast<int>(Type::kReal)));
+  const int items = from["n"].integer(1);
+  const int length = from["length"].integer(type == Type::kSubset ? 1 : items, items);
+  return {type,
+          items,
+          length,
+          from["lower"].sized(items).finite(),
+          from["upper"].sized(items).finite(),
+          [&score, length](const Doubles& solutions) {
+            const Rcpp::RObject scores = score(solutions);
+            const Index count = static_cast<Index>(solutions.size()) / length;
+            return Input(scores, "fitness").sized(count).numbers();
+          }};
+}
+
+/// From mating_space() in R/choose_mates.R.
+cubreed::MatingProblem to_mating_problem(const Input& from) {
+  const Index parents = from["q"].square().rows;
+  const Input matings = from["matings"].filled();
+  const Index groups = from["group_sizes"].size();
+  from["group_sizes"].require(groups == 1 || groups == 2, "does not have one or two groups");
+  matings.require(matings.size() % 2 == 0, "is not in pairs");
+  return {to_problem(from), from["value"].sized(parents * parents).square(), from["repeats"].flag(),
+          matings.indices(parents)};
 }
 
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_evolve_quadratic(const Rcpp::List& space, const Rcpp::List& plan,
-                                const Rcpp::List& settings) {
+Rcpp::List cpp_evolve_quadratic(SEXP space, SEXP plan, SEXP settings) {
   const cubreed::Job job(settings);
-  const cubreed::QuadraticProblem problem = to_problem(space);
+  const cubreed::QuadraticProblem problem = to_problem({space, "problem"});
   return run([&](const cubreed::BreedingPlan& breeding,
                  Team& team) { return job.backend->quadratic_population(problem, breeding, team); },
              plan, job);
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_evolve_custom(const Rcpp::List& space, const Rcpp::Function& score,
-                             const Rcpp::List& plan, const Rcpp::List& settings) {
-  const cubreed::CustomProblem problem{
-      static_cast<cubreed::CustomProblem::Type>(as<int>(space["code"])),
-      as<int>(space["n"]),
-      as<int>(space["length"]),
-      as<Doubles>(space["lower"]),
-      as<Doubles>(space["upper"]),
-      [&](const Doubles& solutions) { return as<Doubles>(score(solutions)); }};
+Rcpp::List cpp_evolve_custom(SEXP space, const Rcpp::Function& score, SEXP plan, SEXP settings) {
+  const cubreed::CustomProblem problem = to_custom_problem({space, "problem"}, score);
   return run([&](const cubreed::BreedingPlan& breeding,
                  Team&) { return cubreed::custom_population(problem, breeding); },
              plan, cubreed::Job(settings));
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_relax(const Rcpp::List& space, double slack) {
-  const cubreed::QuadraticProblem problem = to_problem(space);
+Rcpp::List cpp_relax(SEXP space, double slack) {
+  const cubreed::QuadraticProblem problem = to_problem({space, "problem"});
   const cubreed::Relaxation found =
       cubreed::with_team(1, [&](Team& team) { return cubreed::relax(problem, slack, team); });
   return List::create(Named("uses") = found.uses, Named("surplus") = found.surplus,
@@ -102,19 +142,20 @@ Rcpp::List cpp_relax(const Rcpp::List& space, double slack) {
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_evolve_matings(const Rcpp::List& space, const Rcpp::List& plan,
-                              const Rcpp::List& settings) {
-  const cubreed::MatingProblem problem{to_problem(space), cubreed::matrix_view(space["value"]),
-                                       as<bool>(space["repeats"]), as<Integers>(space["matings"])};
+Rcpp::List cpp_evolve_matings(SEXP space, SEXP plan, SEXP settings) {
+  const cubreed::MatingProblem problem = to_mating_problem({space, "problem"});
   return run([&](const cubreed::BreedingPlan& breeding,
                  Team& team) { return cubreed::mating_population(problem, breeding, team); },
              plan, cubreed::Job(settings));
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<int> cpp_pair_up(const Rcpp::NumericMatrix& cost, const std::vector<int>& sire_uses,
-                             const std::vector<int>& dam_uses, int most_each) {
+std::vector<int> cpp_pair_up(SEXP cost, SEXP sire_uses, SEXP dam_uses, int most_each) {
   const cubreed::Matrix cells = cubreed::matrix_view(cost);
+  const Integers sires = Input(sire_uses, "sire_uses").sized(cells.rows).integers(0);
+  const Input given(dam_uses, "dam_uses");
+  const Integers dams = given.sized(cells.columns).integers(0);
+  given.require(total(dams) == total(sires), "does not have the sires' total");
   return cubreed::with_team(
-      1, [&](Team& team) { return cubreed::pair_up(cells, sire_uses, dam_uses, most_each, team); });
+      1, [&](Team& team) { return cubreed::pair_up(cells, sires, dams, most_each, team); });
 }

@@ -6,9 +6,13 @@
 #include "core/packing.h"
 #include "core/simulation.h"
 
+using cubreed::Doubles;
 using cubreed::genotype_view;
 using cubreed::GenotypeShape;
 using cubreed::GenotypeView;
+using cubreed::Index;
+using cubreed::Input;
+using cubreed::Integers;
 using cubreed::packed_storage;
 using cubreed::Team;
 using cubreed::with_team;
@@ -19,7 +23,8 @@ namespace {
 /// Calls `job(cells, missing)` for an integer or a double matrix.
 template <class Job>
 auto with_cells(SEXP matrix, const Job& job) {
-  return TYPEOF(matrix) == INTSXP ? job(INTEGER(matrix), NA_INTEGER) : job(REAL(matrix), NA_REAL);
+  const bool has_integers = Input(matrix, "counts").integer_cells() != nullptr;
+  return has_integers ? job(INTEGER(matrix), NA_INTEGER) : job(REAL(matrix), NA_REAL);
 }
 
 }  // namespace
@@ -37,7 +42,8 @@ Rcpp::List cpp_survey_counts(SEXP counts, int ploidy) {
 
 // [[Rcpp::export(rng = false)]]
 Rcpp::RawVector cpp_pack_counts(SEXP counts, int codes_per_allele, int threads) {
-  const GenotypeShape shape{Rf_nrows(counts), Rf_ncols(counts), codes_per_allele};
+  const Input given(counts, "counts");
+  const GenotypeShape shape{given.rows(), given.columns(), codes_per_allele};
   Rcpp::RawVector packed = packed_storage(shape);
   with_cells(counts, [&](auto* cells, auto missing) {
     with_team(threads, [&](Team& team) {
@@ -48,7 +54,7 @@ Rcpp::RawVector cpp_pack_counts(SEXP counts, int codes_per_allele, int threads) 
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_unpack_counts(const Rcpp::List& genotypes, int threads) {
+SEXP cpp_unpack_counts(SEXP genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
   const Rcpp::RObject counts =
       Rf_allocMatrix(view.has_dosages() ? REALSXP : INTSXP, static_cast<int>(view.individuals),
@@ -60,23 +66,24 @@ SEXP cpp_unpack_counts(const Rcpp::List& genotypes, int threads) {
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::RawVector cpp_subset_genotypes(const Rcpp::List& genotypes,
-                                     const std::vector<int>& individuals,
-                                     const std::vector<int>& markers,
-                                     const std::vector<int>& turned, int threads) {
-  const GenotypeView view = genotype_view(genotypes);
-  const auto ploidy = Rcpp::as<int>(genotypes["ploidy"]);
+Rcpp::RawVector cpp_subset_genotypes(SEXP genotypes, SEXP individuals, SEXP markers, SEXP turned,
+                                     int threads) {
+  const Input from(genotypes, "genotypes");
+  const GenotypeView view = genotype_view(from);
+  const cubreed::Selection selection{
+      Input(individuals, "individuals").indices(view.individuals),
+      Input(markers, "markers").integers(-1, view.markers - 1),
+      Input(turned, "turned").sized(Rf_xlength(markers)).integers(0, 1),
+      cubreed::to_ploidy(from["ploidy"])};
   Rcpp::RawVector packed =
-      packed_storage({static_cast<cubreed::Index>(individuals.size()),
-                      static_cast<cubreed::Index>(markers.size()), view.codes_per_allele});
-  with_team(threads, [&](Team& team) {
-    cubreed::subset_genotypes(view, {individuals, markers, turned, ploidy}, team, packed.begin());
-  });
+      packed_storage({Rf_xlength(individuals), Rf_xlength(markers), view.codes_per_allele});
+  with_team(threads,
+            [&](Team& team) { cubreed::subset_genotypes(view, selection, team, packed.begin()); });
   return packed;
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads) {
+Rcpp::RawVector cpp_mark_heterozygotes(SEXP genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
   Rcpp::RawVector packed = packed_storage(view);
   with_team(threads, [&](Team& team) { cubreed::mark_heterozygotes(view, team, packed.begin()); });
@@ -84,11 +91,20 @@ Rcpp::RawVector cpp_mark_heterozygotes(const Rcpp::List& genotypes, int threads)
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::RawVector cpp_stack_genotypes(const Rcpp::List& parts, int individuals, int codes_per_allele,
+Rcpp::RawVector cpp_stack_genotypes(SEXP parts, int individuals, int codes_per_allele,
                                     int threads) {
+  const Input given(parts, "genotypes");
+  const std::vector<Input> each = given.filled().elements();
+  const GenotypeShape shape{individuals, genotype_view(each.front()).markers, codes_per_allele};
   std::vector<GenotypeView> views;
-  for (const Rcpp::List part : parts) views.push_back(genotype_view(part));
-  const GenotypeShape shape{individuals, views.front().markers, codes_per_allele};
+  Index total = 0;
+  for (const Input& part : each) {
+    const GenotypeView& view = views.emplace_back(genotype_view(part, shape.markers));
+    part.require(!view.has_dosages() || view.codes_per_allele == codes_per_allele,
+                 "has dosages on another scale");
+    total += view.individuals;
+  }
+  given.require(total == individuals, "do not have as many individuals as there are IDs");
   Rcpp::RawVector packed = packed_storage(shape);
   with_team(threads,
             [&](Team& team) { cubreed::stack_genotypes(views, shape, team, packed.begin()); });
@@ -96,73 +112,78 @@ Rcpp::RawVector cpp_stack_genotypes(const Rcpp::List& parts, int individuals, in
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_hardy_weinberg(const std::vector<double>& individuals,
-                                       const std::vector<double>& copies,
-                                       const std::vector<double>& heterozygotes, int threads) {
-  std::vector<double> p(copies.size());
+std::vector<double> cpp_hardy_weinberg(SEXP individuals, SEXP copies, SEXP heterozygotes,
+                                       int threads) {
+  const Index markers = Rf_xlength(individuals);
+  const Doubles called = Input(individuals, "individuals").numbers();
+  const Doubles counted = Input(copies, "copies").sized(markers).numbers();
+  const Doubles mixed = Input(heterozygotes, "heterozygotes").sized(markers).numbers();
+  Doubles p(markers);
   with_team(threads, [&](Team& team) {
-    team.for_each(static_cast<cubreed::Index>(p.size()), [&](cubreed::Index j) {
-      p[j] = cubreed::hardy_weinberg_p(individuals[j], copies[j], heterozygotes[j]);
+    team.for_each(markers, [&](Index j) {
+      p[j] = cubreed::hardy_weinberg_p(called[j], counted[j], mixed[j]);
     });
   });
   return p;
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_summarise_markers(const Rcpp::List& genotypes, const std::vector<int>& individuals,
-                                 int threads) {
+Rcpp::List cpp_summarise_markers(SEXP genotypes, SEXP individuals, int threads) {
   const GenotypeView view = genotype_view(genotypes);
-  const cubreed::MarkerSummary summary = with_team(
-      threads, [&](Team& team) { return cubreed::summarise_markers(view, individuals, team); });
+  const Integers rows = Input(individuals, "individuals").indices(view.individuals);
+  const cubreed::MarkerSummary summary =
+      with_team(threads, [&](Team& team) { return cubreed::summarise_markers(view, rows, team); });
   return Rcpp::List::create(Named("called") = summary.called, Named("mean") = summary.mean,
                             Named("variance") = summary.variance);
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<int> cpp_count_missing_calls(const Rcpp::List& genotypes, int threads) {
+std::vector<int> cpp_count_missing_calls(SEXP genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
   return with_team(threads, [&](Team& team) { return cubreed::count_missing_calls(view, team); });
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_sum_over_missing_calls(const Rcpp::List& genotypes,
-                                               const std::vector<double>& weight, int threads) {
+std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, const std::vector<double>& weight,
+                                               int threads) {
   const GenotypeView view = genotype_view(genotypes);
   return with_team(threads,
                    [&](Team& team) { return cubreed::sum_over_missing_calls(view, weight, team); });
 }
 
 // [[Rcpp::export(rng = false)]]
-bool cpp_has_fractions(const Rcpp::List& genotypes) {
+bool cpp_has_fractions(SEXP genotypes) {
   const GenotypeView view = genotype_view(genotypes);
   return with_team(1, [&](Team& team) { return cubreed::has_fractions(view, team); });
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_project(const Rcpp::List& genotypes, const std::vector<double>& mean,
-                       const std::vector<double>& effect, const std::vector<double>& weight,
-                       int threads) {
+Rcpp::List cpp_project(SEXP genotypes, SEXP mean, SEXP effect, SEXP weight, int threads) {
   const GenotypeView view = genotype_view(genotypes);
+  const Doubles means = Input(mean, "mean").sized(view.markers).numbers();
+  const Doubles effects = Input(effect, "effect").sized(view.markers).numbers();
+  const Doubles weights = Input(weight, "weight").sized_or_empty(view.markers).numbers();
   const cubreed::Projection projection = with_team(
-      threads, [&](Team& team) { return cubreed::project(view, mean, effect, team, weight); });
+      threads, [&](Team& team) { return cubreed::project(view, means, effects, team, weights); });
   return Rcpp::List::create(Named("value") = projection.value,
                             Named("sum_of_squares") = projection.sum_of_squares);
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_simulate_population(const Rcpp::List& settings, int threads) {
-  const auto number = [&](const char* name) { return Rcpp::as<double>(settings[name]); };
-  const cubreed::SimulationPlan plan{Rcpp::as<cubreed::Integers>(settings["breed"]),
-                                     number("fst"),
-                                     Rcpp::as<cubreed::Integers>(settings["chromosome"]),
-                                     Rcpp::as<cubreed::Doubles>(settings["morgans"]),
-                                     Rcpp::as<int>(settings["qtl"]),
-                                     number("dominance"),
-                                     number("dominance_sd"),
-                                     number("missing_rate"),
-                                     Rcpp::as<int>(settings["seed"])};
-  Rcpp::RawVector packed = packed_storage({static_cast<cubreed::Index>(plan.breed.size() / 2),
-                                           static_cast<cubreed::Index>(plan.position.size())});
+Rcpp::List cpp_simulate_population(SEXP settings, int threads) {
+  const Input from(settings, "settings");
+  const Index individuals = from["breed"].filled().size() / 2;
+  const Index markers = from["morgans"].filled().size();
+  const cubreed::SimulationPlan plan{from["breed"].sized(2 * individuals).indices(26),
+                                     from["fst"].number(),
+                                     from["chromosome"].sized(markers).integers(0),
+                                     from["morgans"].finite(),
+                                     from["qtl"].integer(0, markers),
+                                     from["dominance"].number(),
+                                     from["dominance_sd"].number(),
+                                     from["missing_rate"].number(),
+                                     from["seed"].integer(-INT_MAX)};
+  Rcpp::RawVector packed = packed_storage({individuals, markers});
   const cubreed::Simulation simulation = with_team(threads, [&](Team& team) {
     return cubreed::simulate_population(plan, team, packed.begin());
   });

@@ -4,10 +4,12 @@
 #include "core/covariance.h"
 #include "core/grm_file.h"
 #include "core/pages.h"
+#include "core/principal_components.h"
 #include "core/relationship_analysis.h"
 #include "core/tables.h"
 
 using cubreed::Index;
+using cubreed::Input;
 using cubreed::Job;
 using cubreed::matrix_view;
 using cubreed::Table;
@@ -18,24 +20,34 @@ using Rcpp::Named;
 
 namespace {
 
-cubreed::NumericColumn numeric_column(SEXP vector, Index first) {
-  if (TYPEOF(vector) == REALSXP) return {REAL(vector) + first, nullptr};
-  return {nullptr, INTEGER(vector) + first};
+cubreed::NumericColumn numeric_column(const Input& cells, Index first) {
+  if (cells.double_cells() != nullptr) return {cells.double_cells() + first, nullptr};
+  return {nullptr, cells.integer_cells() + first};
 }
 
 /// From as_table() in R/covariance.R. Its `cells` are genotypes, a list of columns or a matrix.
-Table to_table(const List& table, const std::vector<int>& rows = {}) {
-  SEXP cells = table["cells"];
-  const cubreed::RowChoice choice{Rcpp::as<int>(table["rows"]), rows};
-  if (Rf_inherits(cells, "cubreed_genotypes"))
-    return cubreed::genotype_table(cubreed::genotype_view(cells), choice);
-  std::vector<cubreed::NumericColumn> columns(Rcpp::as<int>(table["columns"]));
-  for (Index k = 0; k < static_cast<Index>(columns.size()); ++k) {
-    columns[k] = TYPEOF(cells) == VECSXP ? numeric_column(VECTOR_ELT(cells, k), 0)
-                                         : numeric_column(cells, k * choice.available);
+Table to_table(SEXP given, const Input& rows = {R_NilValue, "rows"}) {
+  const Input table(given, "table");
+  const Input cells = table["cells"];
+  const int height = table["rows"].integer(0);
+  const Index width = table["columns"].integer(0);
+  const cubreed::RowChoice choice{height, rows.indices(height)};
+  if (cells.inherits("cubreed_genotypes")) {
+    cells["ids"].sized(height);
+    return cubreed::genotype_table(cubreed::genotype_view(cells, width), choice);
+  }
+  std::vector<cubreed::NumericColumn> columns;
+  if (cells.is_list()) {
+    for (const Input& column : cells.sized(width).elements())
+      columns.push_back(numeric_column(column.sized(height), 0));
+  } else {
+    cells.sized(height * width);
+    for (Index k = 0; k < width; ++k) columns.push_back(numeric_column(cells, k * height));
   }
   return cubreed::numeric_table(columns, NA_INTEGER, choice);
 }
+
+cubreed::Matrix square_view(SEXP matrix) { return Input(matrix, "relationship").square(); }
 
 List from_components(const cubreed::Components& components) {
   return List::create(Named("eigenvalue") = components.eigenvalue,
@@ -45,13 +57,13 @@ List from_components(const cubreed::Components& components) {
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
-std::vector<int> cpp_complete_rows(const Rcpp::List& table, int threads) {
+std::vector<int> cpp_complete_rows(SEXP table, int threads) {
   const Table source = to_table(table);
   return with_team(threads, [&](Team& team) { return cubreed::complete_rows(source, team); });
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_column_means(const Rcpp::List& table, const Rcpp::List& settings) {
+Rcpp::List cpp_column_means(SEXP table, SEXP settings) {
   const Job job(settings);
   const Table source = to_table(table);
   const cubreed::ColumnSummary summary = with_team(job.threads, [&](Team& team) {
@@ -65,14 +77,15 @@ Rcpp::List cpp_column_means(const Rcpp::List& table, const Rcpp::List& settings)
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_covariance(const Rcpp::List& x, SEXP y, const Rcpp::List& request,
-                    const Rcpp::List& settings) {
+SEXP cpp_covariance(SEXP x, SEXP y, SEXP request, SEXP settings) {
   const Job job(settings);
-  const auto rows = Rcpp::as<std::vector<int>>(request["rows"]);
-  const Table left = to_table(x, rows);
-  const Table other = Rf_isNull(y) ? Table{} : to_table(y, rows);
+  const Input wanted(request, "request");
+  const Table left = to_table(x, wanted["rows"]);
+  const Table other = Rf_isNull(y) ? Table{} : to_table(y, wanted["rows"]);
   const Table& right = Rf_isNull(y) ? left : other;
-  const cubreed::CovariancePlan plan{request["correlation"], request["pairwise"], NA_REAL};
+  Input(y, "y").require(right.rows == left.rows, "does not have as many rows as x");
+  const cubreed::CovariancePlan plan{wanted["correlation"].flag(), wanted["pairwise"].flag(),
+                                     NA_REAL};
   Rcpp::RObject result = cubreed::new_matrix(left.columns, right.columns);
   const cubreed::Matrix cells = matrix_view(result);
   const bool found_constant = with_team(job.threads, [&](Team& team) {
@@ -81,14 +94,14 @@ SEXP cpp_covariance(const Rcpp::List& x, SEXP y, const Rcpp::List& request,
     cubreed::Multiplier multiplier(*engine, sink, job.progress);
     return cubreed::compute_covariance(left, right, plan, multiplier, team);
   });
-  if (found_constant) Rcpp::as<Rcpp::Function>(request["on_constant"])();
-  cubreed::set_attributes(result, request["attributes"]);
+  if (found_constant) wanted["on_constant"].function()();
+  cubreed::set_attributes(result, List(request)["attributes"]);
   return result;
 }
 
 // [[Rcpp::export(rng = false)]]
-void cpp_write_triangle(const Rcpp::NumericMatrix& matrix, const std::string& path) {
-  const cubreed::Matrix cells = matrix_view(matrix);
+void cpp_write_triangle(SEXP matrix, const std::string& path) {
+  const cubreed::Matrix cells = square_view(matrix);
   const Table table{cells.rows, cells.rows, [cells](Index k, cubreed::Range rows, double* out) {
                       std::copy_n(&cells(rows.first, k), rows.size(), out);
                     }};
@@ -114,8 +127,8 @@ SEXP cpp_read_triangle(const std::string& path, int size, const Rcpp::List& attr
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_survey_matrix(const Rcpp::NumericMatrix& matrix, int threads) {
-  const cubreed::Matrix cells = matrix_view(matrix);
+Rcpp::List cpp_survey_matrix(SEXP matrix, int threads) {
+  const cubreed::Matrix cells = square_view(matrix);
   const cubreed::MatrixSurvey survey =
       with_team(threads, [&](Team& team) { return cubreed::survey_matrix(cells, team); });
   return List::create(Named("not_finite") = static_cast<double>(survey.not_finite + 1),
@@ -123,48 +136,48 @@ Rcpp::List cpp_survey_matrix(const Rcpp::NumericMatrix& matrix, int threads) {
 }
 
 // [[Rcpp::export(rng = false)]]
-bool cpp_eigenvalues_exceed(const Rcpp::NumericMatrix& matrix, double bound,
-                            const Rcpp::List& settings) {
+bool cpp_eigenvalues_exceed(SEXP matrix, double bound, SEXP settings) {
   const Job job(settings);
-  const cubreed::Matrix cells = matrix_view(matrix);
+  const cubreed::Matrix cells = square_view(matrix);
   return with_team(job.threads, [&](Team& team) {
     return cubreed::eigenvalues_exceed(cells, bound, *job.backend->algebra(team), team);
   });
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_principal_components(const Rcpp::NumericMatrix& matrix, int count,
-                                    const Rcpp::List& settings) {
+Rcpp::List cpp_principal_components(SEXP matrix, SEXP count, bool partial, SEXP settings) {
   const Job job(settings);
-  const cubreed::Matrix cells = matrix_view(matrix);
+  const cubreed::Matrix cells = square_view(matrix);
+  const int wanted = Input(count, "n").integer(1, partial ? cells.rows / 20 : cells.rows);
+  const auto find = partial ? cubreed::leading_components : cubreed::principal_components;
   return from_components(with_team(job.threads, [&](Team& team) {
-    return cubreed::principal_components(cells, count, *job.backend->algebra(team), team);
+    return find(cells, wanted, *job.backend->algebra(team), team);
   }));
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_negative_components(const Rcpp::NumericMatrix& matrix, const Rcpp::List& settings) {
+Rcpp::List cpp_negative_components(SEXP matrix, SEXP settings) {
   const Job job(settings);
-  const cubreed::Matrix cells = matrix_view(matrix);
+  const cubreed::Matrix cells = square_view(matrix);
   return from_components(with_team(job.threads, [&](Team& team) {
     return cubreed::negative_components(cells, *job.backend->algebra(team));
   }));
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_similar_pairs(const Rcpp::NumericMatrix& matrix, double threshold,
-                                      int most) {
-  const cubreed::Matrix cells = matrix_view(matrix);
+std::vector<double> cpp_similar_pairs(SEXP matrix, double threshold, int most) {
+  const cubreed::Matrix cells = square_view(matrix);
   return with_team(
       1, [&](Team& team) { return cubreed::similar_pairs(cells, threshold, most, team); });
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_scaled_submatrix(const Rcpp::NumericMatrix& matrix, const std::vector<int>& rows,
-                          const std::vector<double>& scale, int threads) {
-  const auto size = static_cast<Index>(rows.size());
+SEXP cpp_scaled_submatrix(SEXP matrix, SEXP individuals, SEXP scales, int threads) {
+  const cubreed::Matrix from = square_view(matrix);
+  const Index size = Rf_xlength(individuals);
+  const cubreed::Integers rows = Input(individuals, "individuals").indices(from.rows);
+  const cubreed::Doubles scale = Input(scales, "scales").sized(size).finite();
   Rcpp::RObject result = cubreed::new_matrix(size, size);
-  const cubreed::Matrix from = matrix_view(matrix);
   const cubreed::Matrix to = matrix_view(result);
   cubreed::prefer_huge_pages(to.data, size * size * Index{sizeof(double)});
   with_team(threads, [&](Team& team) {

@@ -9,27 +9,45 @@
 using cubreed::Doubles;
 using cubreed::genotype_view;
 using cubreed::GenotypeView;
+using cubreed::Index;
+using cubreed::Input;
 using cubreed::Job;
 using cubreed::Multiplier;
 using cubreed::Predictions;
+using cubreed::RelationshipMethod;
 using cubreed::Team;
 using cubreed::with_team;
-using Rcpp::as;
 using Rcpp::List;
 using Rcpp::Named;
 
 namespace {
 
 /// From relationship_recipe() in R/relationship_recipe.R.
-cubreed::RelationshipRule to_rule(const List& recipe) {
-  return cubreed::relationship_rule(
-      static_cast<cubreed::RelationshipMethod>(as<int>(recipe["method"])),
-      as<int>(recipe["ploidy"]), as<Doubles>(recipe["frequency"]), as<Doubles>(recipe["weight"]));
+cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
+  const int method = recipe["method"].integer(0, static_cast<int>(RelationshipMethod::kDominance));
+  return cubreed::relationship_rule(static_cast<RelationshipMethod>(method),
+                                    cubreed::to_ploidy(recipe["ploidy"]),
+                                    recipe["frequency"].sized(markers).numbers(),
+                                    recipe["weight"].sized_or_empty(markers).finite());
 }
 
-cubreed::MixedModel to_mixed_model(const List& model, SEXP relationship) {
-  return {cubreed::record_model(model), cubreed::matrix_view(relationship),
-          as<std::vector<int>>(model["individual"])};
+cubreed::MixedModel to_mixed_model(SEXP given, SEXP relationship) {
+  const Input model(given, "model");
+  const cubreed::Matrix cells = Input(relationship, "relationship").square();
+  return {cubreed::record_model(model), cells,
+          model["individual"].sized(model["response"].size()).indices(cells.rows)};
+}
+
+cubreed::GblupRequest to_request(const Input& from, const cubreed::MixedModel& model) {
+  cubreed::GblupRequest request{from["variances"].sized(model.variances()).finite(),
+                                !from["fitted"].is_null()};
+  if (from["genotypes"].is_null()) return request;
+  from["genotypes"]["ids"].sized(model.relationship.rows);
+  request.genotypes = genotype_view(from["genotypes"]);
+  request.rule = to_rule(from["recipe"], request.genotypes.markers);
+  from["recipe"].require(!request.rule.centre.empty(), "is not VanRaden's");
+  request.others = genotype_view(from["others"], request.genotypes.markers);
+  return request;
 }
 
 List from_predictions(const Predictions& predictions) {
@@ -55,17 +73,17 @@ Rcpp::RObject multiply(const GenotypeView& rows, const GenotypeView& columns, co
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
-double cpp_relationship_denominator(const Rcpp::List& recipe) {
-  return to_rule(recipe).denominator;
+double cpp_relationship_denominator(SEXP recipe) {
+  const Input from(recipe, "recipe");
+  return to_rule(from, from["frequency"].size()).denominator;
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_grm(const Rcpp::List& rows, const Rcpp::List& columns, const Rcpp::List& recipe,
-             const Rcpp::List& attributes, const Rcpp::List& settings) {
+SEXP cpp_grm(SEXP rows, SEXP columns, SEXP recipe, const Rcpp::List& attributes, SEXP settings) {
   const Job job(settings);
   const GenotypeView left = genotype_view(rows);
-  const GenotypeView right = genotype_view(columns);
-  const cubreed::RelationshipRule rule = to_rule(recipe);
+  const GenotypeView right = genotype_view({columns, "genotypes"}, left.markers);
+  const cubreed::RelationshipRule rule = to_rule({recipe, "recipe"}, left.markers);
   Rcpp::RObject result = multiply(left, right, job, [&](Multiplier& multiplier, Team& team) {
     cubreed::compute_relationships(left, right, rule, multiplier, team);
   });
@@ -74,27 +92,28 @@ SEXP cpp_grm(const Rcpp::List& rows, const Rcpp::List& columns, const Rcpp::List
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP cpp_weighted_products(const Rcpp::List& rows, const Rcpp::List& columns,
-                           const std::vector<double>& mean, const std::vector<double>& weight,
-                           const Rcpp::List& settings) {
+SEXP cpp_weighted_products(SEXP rows, SEXP columns, SEXP mean, SEXP weight, SEXP settings) {
   const GenotypeView left = genotype_view(rows);
-  const GenotypeView right = genotype_view(columns);
+  const GenotypeView right = genotype_view({columns, "genotypes"}, left.markers);
+  const Doubles means = Input(mean, "mean").sized(left.markers).finite();
+  const Doubles weights = Input(weight, "weight").sized(left.markers).finite();
   return multiply(left, right, Job(settings), [&](Multiplier& multiplier, Team&) {
-    cubreed::compute_weighted_products(left, right, mean, weight, multiplier);
+    cubreed::compute_weighted_products(left, right, means, weights, multiplier);
   });
 }
 
 // `strips` is from stream_strips() in R/grm_strips.R.
 // [[Rcpp::export(rng = false)]]
-void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const Rcpp::List& strips,
-                    const Rcpp::Function& finished, const Rcpp::List& settings) {
+void cpp_stream_grm(SEXP genotypes, SEXP recipe, SEXP strips, const Rcpp::Function& finished,
+                    SEXP settings) {
   const Job job(settings);
   const GenotypeView view = genotype_view(genotypes);
-  const cubreed::RelationshipRule rule = to_rule(recipe);
+  const cubreed::RelationshipRule rule = to_rule({recipe, "recipe"}, view.markers);
   cubreed::StripJob wanted{{}, job.progress, [&](int strip) { finished(strip + 1); }};
-  for (const List strip : strips) {
+  for (const Input& strip : Input(strips, "strips").elements()) {
+    const int first = strip["first"].integer(0, view.individuals - 1);
     wanted.strips.push_back(
-        {{as<int>(strip["first"]), as<int>(strip["last"])}, as<std::string>(strip["path"])});
+        {{first, strip["last"].integer(first + 1, view.individuals)}, strip["path"].text()});
   }
   with_team(job.threads, [&](Team& team) {
     cubreed::write_strips(view, rule, wanted, *job.backend->product_engine(job.tile, team), team);
@@ -102,8 +121,7 @@ void cpp_stream_grm(const Rcpp::List& genotypes, const Rcpp::List& recipe, const
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_reml(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship,
-                    const Rcpp::List& settings) {
+Rcpp::List cpp_reml(SEXP model, SEXP relationship, SEXP settings) {
   const Job job(settings);
   const cubreed::MixedModel mixed = to_mixed_model(model, relationship);
   const cubreed::RemlEstimates estimates = with_team(job.threads, [&](Team& team) {
@@ -118,17 +136,10 @@ Rcpp::List cpp_reml(const Rcpp::List& model, const Rcpp::NumericMatrix& relation
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_blup(const Rcpp::List& model, const Rcpp::NumericMatrix& relationship,
-                    const Rcpp::List& request, const Rcpp::List& settings) {
+Rcpp::List cpp_blup(SEXP model, SEXP relationship, SEXP request, SEXP settings) {
   const Job job(settings);
   const cubreed::MixedModel mixed = to_mixed_model(model, relationship);
-  const auto has = [&](const char* name) { return request.containsElementNamed(name); };
-  cubreed::GblupRequest wanted{as<Doubles>(request["variances"]), has("fitted")};
-  if (has("genotypes")) {
-    wanted.genotypes = genotype_view(request["genotypes"]);
-    wanted.rule = to_rule(request["recipe"]);
-    wanted.others = genotype_view(request["others"]);
-  }
+  cubreed::GblupRequest wanted = to_request({request, "request"}, mixed);
   wanted.tile = job.tile;
   const cubreed::GblupResult result = with_team(job.threads, [&](Team& team) {
     return cubreed::predict_effects(mixed, wanted, *job.backend, team, job.progress);

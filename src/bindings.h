@@ -1,33 +1,39 @@
 #pragma once
 
-#include <Rcpp/Lightest>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "bind_input.h"
 #include "core/backend.h"
 #include "core/genotype_view.h"
 #include "core/record_model.h"
 #include "core/team.h"
 
-// Conversions that the bindings share. R has checked every argument before it gets here.
+// Conversions that the bindings share.
 namespace cubreed {
 
-using Doubles = std::vector<double>;
-using Integers = std::vector<int>;
-
 /// Of a genotype object (R/genotypes.R), which must outlive the view.
-inline GenotypeView genotype_view(const Rcpp::List& genotypes) {
-  const Rcpp::List map = genotypes["map"];
-  const GenotypeShape shape{Rf_xlength(genotypes["ids"]), Rf_xlength(map["marker"]),
-                            Rcpp::as<int>(genotypes["codes_per_allele"])};
-  return {shape, RAW(genotypes["codes"])};
+inline GenotypeView genotype_view(const Input& genotypes) {
+  const GenotypeShape shape{genotypes["ids"].size(), genotypes["map"]["marker"].size(),
+                            genotypes["codes_per_allele"].integer(1, Dosages::kMissing - 1)};
+  return {shape, genotypes["codes"].sized(shape.column_bytes() * shape.markers).bytes()};
 }
+
+inline GenotypeView genotype_view(SEXP genotypes) {
+  return genotype_view({genotypes, "genotypes"});
+}
+
+/// Of genotypes that must have so many markers.
+inline GenotypeView genotype_view(const Input& genotypes, Index markers) {
+  genotypes["map"]["marker"].sized(markers);
+  return genotype_view(genotypes);
+}
+
+inline int to_ploidy(const Input& ploidy) { return ploidy.integer(1, 32); }
 
 /// Of a double matrix, which must outlive the view.
-inline Matrix matrix_view(SEXP matrix) {
-  return {REAL(matrix), Rf_nrows(matrix), Rf_ncols(matrix), Rf_nrows(matrix)};
-}
+inline Matrix matrix_view(SEXP matrix) { return Input(matrix, "matrix").matrix(); }
 
 /// Its cells are not set.
 inline Rcpp::RObject new_matrix(Index rows, Index columns) {
@@ -42,17 +48,18 @@ inline void set_attributes(Rcpp::RObject& object, const Rcpp::List& attributes) 
 }
 
 /// From the `engine` of record_model() in R/record_model.R.
-inline RecordModel record_model(const Rcpp::List& from) {
-  RecordModel model{Rcpp::as<Doubles>(from["response"]),
-                    Rcpp::as<Doubles>(from["weight"]),
-                    Rf_ncols(from["basis"]),
-                    Rcpp::as<Doubles>(from["basis"]),
-                    Rcpp::as<bool>(from["has_flat_term"]),
-                    {}};
-  for (const Rcpp::List term : Rcpp::as<Rcpp::List>(from["terms"])) {
-    model.terms.push_back(
-        {Rcpp::as<std::vector<int>>(term["level"]), Rcpp::as<int>(term["levels"])});
+inline RecordModel record_model(const Input& from) {
+  const Index records = from["response"].filled().size();
+  const Matrix basis = from["basis"].matrix();
+  from["basis"].require(basis.rows == records, "does not have a row for each record");
+  RecordModel model{from["response"].finite(),       from["weight"].sized(records).finite(),
+                    static_cast<int>(basis.columns), from["basis"].finite(),
+                    from["has_flat_term"].flag(),    {}};
+  for (const Input& term : from["terms"].elements()) {
+    const int levels = term["levels"].integer(1, records);
+    model.terms.push_back({term["level"].sized(records).indices(levels), levels});
   }
+  from["terms"].require(model.random_terms() >= 0, "is empty");
   return model;
 }
 
@@ -80,13 +87,13 @@ struct Job {
   Index tile;
   std::function<void(double)> progress;
 
-  explicit Job(const Rcpp::List& settings)
-      : backend(named_backend(Rcpp::as<std::string>(settings["backend"]))),
-        threads(Rcpp::as<int>(settings["threads"])),
-        tile(Rcpp::as<int>(settings["tile"])),
-        progress([report = Rcpp::as<Rcpp::Function>(settings["progress"])](double share) {
-          report(share);
-        }) {}
+  explicit Job(SEXP settings) : Job(Input(settings, "settings")) {}
+
+  explicit Job(const Input& settings)
+      : backend(named_backend(settings["backend"].text())),
+        threads(settings["threads"].integer(1)),
+        tile(settings["tile"].integer(0)),
+        progress([report = settings["progress"].function()](double share) { report(share); }) {}
 };
 
 }  // namespace cubreed

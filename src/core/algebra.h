@@ -39,6 +39,10 @@ class Algebra {
   virtual std::vector<double> download(Matrix from) = 0;
 
   virtual void multiply(Operand left, Operand right, Blend blend, Matrix to) = 0;
+  /// For a few vectors. `symmetric` must have both its triangles, and either may be read.
+  virtual void multiply_symmetric(Matrix symmetric, Matrix vectors, Matrix to) {
+    multiply({symmetric}, {vectors}, {}, to);
+  }
   /// The symmetric product of `left` with its own transpose.
   virtual void multiply_self(Operand left, Blend blend, Matrix to) = 0;
   /// Replaces a symmetric A by U, where U'U = A. False if A is not positive definite.
@@ -54,6 +58,7 @@ class Algebra {
   virtual std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) = 0;
 
   virtual void run(const Mirror& step) = 0;
+  virtual void run(const AddCells& step) = 0;
   virtual void run(const FillCovariance& step) = 0;
   virtual void run(const TraceColumns& step) = 0;
   virtual void run(const SquareColumns& step) = 0;
@@ -82,6 +87,7 @@ class ExecutorAlgebra : public Algebra {
   const int* upload(const std::vector<int>& values) override { return executor_.upload(values); }
 
   void run(const Mirror& step) override { executor_.each(1, step.cells(), step); }
+  void run(const AddCells& step) override { executor_.each(1, step.cells(), step); }
   void run(const FillCovariance& step) override { executor_.each(1, step.cells(), step); }
   void run(const TraceColumns& step) override { executor_.sum(1, step.shape(0), step); }
   void run(const SquareColumns& step) override { executor_.sum(1, step.shape(0), step); }

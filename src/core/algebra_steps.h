@@ -22,6 +22,21 @@ struct Mirror {
   }
 };
 
+/// Adds one matrix to another, or copies it there.
+struct AddCells {
+  Matrix from;
+  Matrix to;
+  bool keeps_old;
+
+  Index cells() const { return to.rows * to.columns; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % to.rows;
+    const Index column = cell / to.rows;
+    to(row, column) = from(row, column) + (keeps_old ? to(row, column) : 0);
+  }
+};
+
 /// Each column's sum of squares.
 struct SquareColumns {
   Matrix from;

@@ -76,7 +76,7 @@ class BayesState {
     const auto named = [&](const std::string& name, Index count) -> const std::vector<double>& {
       const auto found = saved.find(name);
       if (found == saved.end() || static_cast<Index>(found->second.size()) != per_task_ * count) {
-        throw NumericalError("The saved chains do not match their model.");
+        throw DamagedError("The saved chains do not match their model.");
       }
       return found->second;
     };

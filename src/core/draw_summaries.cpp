@@ -14,7 +14,7 @@ constexpr int kMostDrawsAtOnce = 16;
 std::vector<float> expand(const EffectDraws& draws, int draw) {
   std::vector<float> effect(draws.marker_mean.size() + draws.tilt.size());
   if (!draws.stored[draw].expand(static_cast<Index>(effect.size()), effect.data())) {
-    throw NumericalError("The fit's stored draws do not match its markers.");
+    throw DamagedError("The fit's stored draws do not match its markers.");
   }
   return effect;
 }

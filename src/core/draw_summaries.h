@@ -5,8 +5,7 @@
 #include "core/backend.h"
 #include "core/effect_draws.h"
 
-// What is worked out after a fit from its stored draws. Both throw NumericalError for a damaged
-// one.
+// What is worked out after a fit from its stored draws. Both throw DamagedError for a damaged one.
 namespace cubreed {
 
 /// Draws of the markers' substitution effects: a + tilt * (d + direction).

@@ -34,8 +34,10 @@ struct StoredDrawView {
   bool expand(Index markers, float* effect) const {
     constexpr Index kWidth = sizeof(float);
     Index at = ceil_div(markers, 8);
-    for (Index j = 0; j < markers && at + kWidth <= size; ++j) {
+    if (at > size) return false;
+    for (Index j = 0; j < markers; ++j) {
       if ((data[j / 8] >> j % 8 & 1U) == 0) continue;
+      if (at + kWidth > size) return false;
       std::memcpy(effect + j, data + at, kWidth);
       at += kWidth;
     }

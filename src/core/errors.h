@@ -17,6 +17,11 @@ struct MemoryError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Something that a user has stored does not fit the rest.
+struct DamagedError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 struct NumericalError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

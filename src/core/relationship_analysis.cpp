@@ -74,26 +74,6 @@ Components negative_components(Matrix symmetric, Algebra& algebra) {
           std::accumulate(first, all.end(), 0.0)};
 }
 
-Components principal_components(Matrix symmetric, Index count, Algebra& algebra, Team& team) {
-  const Index size = symmetric.rows;
-  std::vector<double> mean(size);
-  team.for_each(size, [&](Index k) {
-    mean[k] =
-        std::accumulate(&symmetric(0, k), &symmetric(0, k) + size, 0.0) / static_cast<double>(size);
-  });
-  const double grand = std::accumulate(mean.begin(), mean.end(), 0.0) / static_cast<double>(size);
-  const Matrix centred = algebra.allocate(size, size);
-  algebra.fill(centred, [&](Index k, Range rows, double* out) {
-    for (Index i = rows.first; i < rows.last; ++i)
-      *out++ = symmetric(i, k) - (mean[i] + mean[k] - grand);
-  });
-  Components components;
-  components.eigenvalue = algebra.largest_eigenvalues(centred, count);
-  components.vectors = algebra.download(centred.corner(size, count));
-  for (Index i = 0; i < size; ++i) components.total += symmetric(i, i) - grand;
-  return components;
-}
-
 std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team) {
   std::vector<double> root(symmetric.rows);
   // An individual with no calls has relationships that are rounding alone.

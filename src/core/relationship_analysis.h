@@ -27,9 +27,6 @@ struct Components {
 /// The eigenvalues below zero and their vectors, with signs and order reversed.
 Components negative_components(Matrix symmetric, Algebra& algebra);
 
-/// The `count` leading principal components, from the matrix with its rows and columns centred.
-Components principal_components(Matrix symmetric, Index count, Algebra& algebra, Team& team);
-
 /// The cells above the diagonal that reach `threshold` times the geometric mean of their two
 /// diagonal cells. It stops soon after `most` are found.
 std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team);

@@ -9,6 +9,7 @@
 #endif
 
 #include "core/errors.h"
+#include "cpu/symmetric_product.h"
 
 // Fortran takes every argument by reference, and then the length of each text.
 using In = const int&;
@@ -78,6 +79,10 @@ void Algebra::multiply(Operand left, Operand right, Blend blend, Matrix to) {
   dgemm_(flag(left), flag(right), to.rows, to.columns, left.columns(), blend.product,
          left.matrix.data, left.matrix.stride, right.matrix.data, right.matrix.stride, blend.old,
          to.data, to.stride, 1, 1);
+}
+
+void Algebra::multiply_symmetric(Matrix symmetric, Matrix vectors, Matrix to) {
+  cpu::multiply_symmetric(symmetric, vectors, to, executor());
 }
 
 void Algebra::multiply_self(Operand left, Blend blend, Matrix to) {

@@ -16,6 +16,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   std::vector<double> download(Matrix from) override;
 
   void multiply(Operand left, Operand right, Blend blend, Matrix to) override;
+  void multiply_symmetric(Matrix symmetric, Matrix vectors, Matrix to) override;
   void multiply_self(Operand left, Blend blend, Matrix to) override;
   bool factorise(Matrix symmetric) override;
   void invert(Matrix factor) override;

@@ -124,6 +124,17 @@ struct alignas(64) MissingTerms {
   std::uint8_t codes[Calls::bytes(kTermBand)];  // The others', as in a GenotypeView.
 };
 
+/// One row of four vectors.
+struct alignas(32) VectorRow {
+  double of[4];
+};
+
+/// Rows of vectors, and of their products with a matrix.
+struct VectorRows {
+  const VectorRow* vectors;
+  VectorRow* products;
+};
+
 struct RelationshipKernels {
   /// Adds the products of some bands of rows with one of columns to `to`, which has their shape.
   void (*multiply_bands)(const std::uint32_t* rows, const std::uint32_t* columns, int quads,
@@ -131,6 +142,10 @@ struct RelationshipKernels {
   /// Sums the terms at the listed markers into `total`, for each of the kTermBand others.
   void (*sum_terms)(const MissingTerms* terms, const std::uint16_t* markers, int count,
                     double* total);
+  /// Adds what four columns of a symmetric matrix, and their mirror image, give to the products.
+  /// `down` starts at the cells' first row, and `across` at their first column. It prefetches as
+  /// many cells from `ahead`.
+  void (*multiply_mirrored)(Matrix cells, const double* ahead, VectorRows down, VectorRows across);
 };
 
 struct InstructionSet {

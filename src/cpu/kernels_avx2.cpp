@@ -196,6 +196,11 @@ CUBREED_AVX2 void sum_terms(const MissingTerms* terms, const std::uint16_t* mark
   }
 }
 
+CUBREED_AVX2 void multiply_mirrored(Matrix cells, const double* ahead, VectorRows down,
+                                    VectorRows across) {
+  plain::multiply_mirrored(cells, ahead, down, across);
+}
+
 }  // namespace
 
 void add_avx2(std::vector<InstructionSet>& sets) {
@@ -203,7 +208,7 @@ void add_avx2(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx2",
                   {apply_call_moves, weigh, multiply_calls, correct},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {plain::by_patches<multiply_patch>, sum_terms}});
+                  {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored}});
 }
 
 }  // namespace cubreed::cpu

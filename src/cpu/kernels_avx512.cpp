@@ -266,6 +266,11 @@ CUBREED_AVX512 void sum_terms(const MissingTerms* terms, const std::uint16_t* ma
   for (int at = 0; at < kTermBand / 8; ++at) _mm512_storeu_pd(total + 8 * at, sums[at]);
 }
 
+CUBREED_AVX512 void multiply_mirrored(Matrix cells, const double* ahead, VectorRows down,
+                                      VectorRows across) {
+  plain::multiply_mirrored(cells, ahead, down, across);
+}
+
 }  // namespace
 
 void add_avx512(std::vector<InstructionSet>& sets) {
@@ -277,7 +282,7 @@ void add_avx512(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx512",
                   {apply_call_moves, weigh, multiply_calls, correct, true},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {multiply_bands, sum_terms}});
+                  {multiply_bands, sum_terms, multiply_mirrored}});
 }
 
 }  // namespace cubreed::cpu

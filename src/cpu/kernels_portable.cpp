@@ -107,7 +107,7 @@ void add_portable(std::vector<InstructionSet>& sets) {
       {"portable",
        {apply_call_moves, plain::weigh, multiply_calls, plain::correct},
        {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages, plain::correct},
-       {plain::by_patches<multiply_patch>, sum_terms}});
+       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored}});
 }
 
 std::vector<InstructionSet> usable_instruction_sets() {

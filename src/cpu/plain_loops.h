@@ -196,4 +196,27 @@ void by_patches(const std::uint32_t* rows, const std::uint32_t* columns, int qua
   }
 }
 
+CUBREED_INLINE void multiply_mirrored(Matrix cells, const double* ahead, VectorRows down,
+                                      VectorRows across) {
+  using Four = double __attribute__((vector_size(32), may_alias));
+  const auto* vectors = reinterpret_cast<const Four*>(down.vectors);
+  auto* products = reinterpret_cast<Four*>(down.products);
+  Four own[4];
+  Four sums[4] = {};
+  std::memcpy(own, across.vectors, sizeof own);
+  for (Index i = 0; i < cells.rows; ++i) {
+    __builtin_prefetch(ahead + i % 4 * cells.stride + i, 0, 2);
+    const Four vector = vectors[i];
+    Four product = products[i];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k) {
+      product += cells(i, k) * own[k];
+      sums[k] += cells(i, k) * vector;
+    }
+    products[i] = product;
+  }
+#pragma GCC unroll 4
+  for (int k = 0; k < 4; ++k) reinterpret_cast<Four*>(across.products)[k] += sums[k];
+}
+
 }  // namespace cubreed::cpu::plain

@@ -161,14 +161,16 @@ class Executor {
   }
 
   /// It takes code that was compiled for Hopper or later, and CUDA 12.3 to record it in a graph.
+  /// The driver can be older than the toolkit, and both must be that new.
   template <class Kernel>
   bool starts_early(Kernel kernel) {
     if (code_version_ == 0) {
       cudaFuncAttributes attributes{};
       check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+      check(cudaDriverGetVersion(&driver_version_), "looking for a driver");
       code_version_ = attributes.ptxVersion;
     }
-    return CUDART_VERSION >= 12030 && code_version_ >= 90;
+    return std::min(CUDART_VERSION, driver_version_) >= 12030 && code_version_ >= 90;
   }
 
   /// Where the card can, the kernel starts while the one before it still runs: see
@@ -243,6 +245,7 @@ class Executor {
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   std::vector<DeviceMemory> owned_;
   std::map<int, Graph> graphs_;
+  int driver_version_ = 0;
   int code_version_ = 0;
   PerChain<double> partial_;
   Snapshot snapshot_;

@@ -2,6 +2,14 @@
 
 #include "cuda/runtime.cuh"
 
+// On sm_120, a bulk copy into the cluster's shared memory compiles to a slow call. The thread
+// block's own can be named from PTX 8.6 on, which CUDA 12.8 is the first toolkit to write.
+#if CUDART_VERSION >= 12080
+#define CUBREED_BULK_SPACE "shared::cta"
+#else
+#define CUBREED_BULK_SPACE "shared::cluster"
+#endif
+
 namespace cubreed::cuda {
 
 __device__ inline unsigned shared_address(const void* shared) {
@@ -39,8 +47,8 @@ class Signal {
     asm volatile(
         "fence.proxy.async.shared::cta;"
         "mbarrier.arrive.expect_tx.shared.b64 _, [%2], %3;"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::
-            "r"(shared_address(&to)),
+        "cp.async.bulk." CUBREED_BULK_SPACE
+        ".global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::"r"(shared_address(&to)),
         "l"(&from), "r"(shared_address(this)), "n"(sizeof(T))
         : "memory");
   }

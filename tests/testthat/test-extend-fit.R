@@ -129,5 +129,5 @@ test_that("what cannot be extended is refused", {
   expect_cubreed_error(extend(strip_fit(fit), 50), "argument", "stripped")
   expect_cubreed_error(extend(fit_gblup(y ~ 1, records, herd$genotypes)), "argument", "no chains")
   fit$training$runs$fat$chains$effect <- 1
-  expect_cubreed_error(extend(fit, 50), "numerical", "do not match")
+  expect_cubreed_error(extend(fit, 50), "damaged", "do not match")
 })

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <Rcpp/Lightest>
+#include <climits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/matrix.h"
+
+namespace cubreed {
+
+using Doubles = std::vector<double>;
+using Integers = std::vector<int>;
+
+/// A value from R, which must outlive it. The engines trust their sizes and indices, and users can
+/// edit any object, so all that enters C++ is read through here. Whatever is not as it is asked for
+/// raises R's error of the kind "damaged", with the value's name.
+class Input {
+ public:
+  Input(SEXP value, std::string name) : value_(value), name_(std::move(name)) {}
+
+  void require(bool holds, const std::string& fault) const;
+
+  Index size() const { return Rf_xlength(value_); }
+  bool is_null() const { return Rf_isNull(value_) == TRUE; }
+  bool inherits(const char* name) const { return Rf_inherits(value_, name) == TRUE; }
+  bool is_list() const { return TYPEOF(value_) == VECSXP; }
+  Input sized(Index count) const;
+  Input sized_or_empty(Index count) const { return size() == 0 ? *this : sized(count); }
+  Input filled() const;
+
+  /// The field of a list. One that is absent is NULL, as in R.
+  Input operator[](const std::string& field) const;
+  std::vector<Input> elements() const;
+  std::vector<std::string> names() const;
+
+  /// They may be missing or infinite.
+  Doubles numbers() const;
+  Doubles finite() const;
+  Doubles positive() const;
+  Integers integers(Index least, Index most = INT_MAX) const;
+  /// Counted from zero, among `count`.
+  Integers indices(Index count) const { return integers(0, count - 1); }
+
+  /// It may be infinite.
+  double number() const;
+  int integer(Index least, Index most = INT_MAX) const { return sized(1).integers(least, most)[0]; }
+  bool flag() const { return integer(0, 1) != 0; }
+  std::string text() const;
+  Rcpp::Function function() const;
+
+  // These are views of R's own memory.
+  const std::uint8_t* bytes() const;
+  /// Null if the cells are integers.
+  const double* double_cells() const;
+  /// Null if the cells are doubles.
+  const int* integer_cells() const;
+  /// Of doubles.
+  Matrix matrix() const;
+  Matrix square() const;
+
+  Index rows() const;
+  Index columns() const;
+
+ private:
+  void require_numeric() const;
+
+  SEXP value_;
+  std::string name_;
+};
+
+}  // namespace cubreed
