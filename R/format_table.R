@@ -18,11 +18,15 @@ read_table <- function(file) {
   ))
   report_annotation(shape, is_note, layout, file)
   calls <- setdiff_all(shape$body[, !is_note[seq_len(ncol(shape$body))]], missing_codes(file))
+  read_table_calls(file, layout, calls)
+}
+
+read_table_calls <- function(file, layout, calls) {
   if (has_allele_columns(layout, calls, file)) layout <- in_allele_pairs(layout, file)
   if (!all(nzchar(layout$columns[layout$is_call]))) {
-    abort_line(file, shape$first_line - 1, "has a column with no name.", c(i = layout$stray))
+    abort_line(file, layout$first_line - 1, "has a column with no name.", c(i = layout$stray))
   }
-  if (!in_rows) layout$columns <- column_map(layout, file)
+  if (!layout$markers_in_rows) layout$columns <- column_map(layout, file)
   read_calls(file, layout, calls)
 }
 

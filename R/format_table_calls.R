@@ -10,6 +10,12 @@ number_codings <- list(
   "0/1/2" = c(0, 1), "-1/0/1" = c(1, 1), "0/1" = c(0, 2), "-10/0/10" = c(1, 0.1)
 )
 
+table_codings <- c(names(number_codings), "letters", "GT", "alleles")
+
+number_scale <- function(coding, ploidy) {
+  number_codings[[coding]] * if (coding == "0/1/2") 1 else ploidy / 2
+}
+
 digit_pairs <- c(outer(0:4, 0:4, paste0))
 
 missing_codes <- function(file) {
@@ -130,7 +136,7 @@ sure_number_coding <- function(seen, ploidy) {
 read_table_numbers <- function(file, layout, seen) {
   ploidy <- file$ploidy %||% 2
   read <- function(coding, ...) {
-    scale <- number_codings[[coding]] * if (coding == "0/1/2") 1 else ploidy / 2
+    scale <- number_scale(coding, ploidy)
     read_rows(file, c(layout, list(ploidy = ploidy, offset = scale[[1]], slope = scale[[2]], ...)))
   }
   advise <- function(call) advise_on_number(as_decimal(call))

@@ -118,7 +118,7 @@ check_last_call <- function(rows, layout, count, file) {
 
 # The result is gathered, and then copied once.
 most_packed_bytes <- function() {
-  ps::ps_system_memory()$avail / 2
+  free_memory() / 2
 }
 
 # The markers to keep while reading, where their chromosomes are only in the user's map.
@@ -180,15 +180,14 @@ finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, mar
   }
   stored <- usable | !layout$markers_in_rows
   all <- new_genotypes(
-    rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele
+    rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele,
+    pedigree = if (!is.null(layout$pedigree)) pedigree_rows(layout$pedigree(rows), TRUE),
+    phase = rows[["phase"]]
   )
   kept <- (usable & markers)[stored]
   if (!all(kept, individuals, !turned)) {
-    all$codes <- cpp_subset_genotypes(
-      all, seq_along(ids)[individuals] - 1L, which(kept) - 1L, turned[stored][kept], file$threads
-    )
-    all$ids <- ids[individuals]
-    all$map <- map_rows_of(all$map, kept)
+    rows <- seq_along(ids)[individuals]
+    all <- subset_genotypes(all, rows, which(kept), file$threads, turned[stored][kept])
   }
   with_dropped(all, dropped)
 }

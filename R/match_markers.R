@@ -1,23 +1,30 @@
 # `new` genotypes, packed or as a matrix, with the markers and alleles of `map`, which `owner` has.
-# The result also has a table of the markers that are `dropped`, which get no calls.
+# The result also has a table of the markers that are `dropped`, which get no calls. `known()` gives
+# the owner's frequencies, as seen_frequencies() does.
 align_genotypes <- function(new, map, ploidy, owner, threads, arg = caller_arg(new),
-                            call = caller_env(), strand = "auto") {
+                            call = caller_env(), strand = "auto", known = NULL) {
   force(arg)
   new <- as_new_genotypes(new, ploidy, owner, threads, arg, call)
-  match <- match_markers(map, new$map, strand)
+  where <- cli::format_inline("{.arg {arg}}")
+  match <- match_markers(map, new$map, strand, call)
   report_unmatched_markers(match, owner, arg, call)
-  report_strands(match, cli::format_inline("{.arg {arg}}"))
-  list(genotypes = take_markers(new, match, map, threads), dropped = match$dropped)
+  report_strands(match, where)
+  aligned <- take_markers(new, match, map, threads, call)
+  unnamed <- !has_alleles(map) | !has_alleles(new$map)[match$column]
+  if (!is.null(known) && any(unnamed, na.rm = TRUE)) {
+    check_counted_alleles(known(), seen_frequencies(aligned, threads), unnamed, owner, where)
+  }
+  list(genotypes = aligned, dropped = match$dropped)
 }
 
-take_markers <- function(genotypes, match, map, threads) {
-  if (any(match$turned) || !identical(match$column, seq_len(ncol(genotypes)))) {
-    columns <- replace(match$column - 1L, is.na(match$column), -1L)
-    everyone <- seq_len(nrow(genotypes)) - 1L
-    genotypes$codes <- cpp_subset_genotypes(genotypes, everyone, columns, match$turned, threads)
+take_markers <- function(genotypes, match, map, threads, call) {
+  if (!any(match$turned) && identical(match$column, seq_len(ncol(genotypes)))) {
+    genotypes$map <- map
+    return(genotypes)
   }
-  genotypes$map <- map
-  genotypes
+  bytes <- packed_bytes(nrow(genotypes), nrow(map), genotypes$codes_per_allele)
+  check_host_memory(bytes, "Use fewer individuals at a time.", call)
+  subset_genotypes(genotypes, seq_len(nrow(genotypes)), match$column, threads, match$turned, map)
 }
 
 report_strands <- function(match, where) {
@@ -85,7 +92,8 @@ report_unmatched_markers <- function(match, owner, arg, call) {
 # Finds each marker of the map `from` in the map `to`. For each, the result has its `column` there,
 # or NA; whether it is `turned`, counting the other allele; whether it is `flipped`, on the other
 # strand; and whether its strand is `doubtful`. `dropped` is a table of those with no column.
-match_markers <- function(from, to, strand = "auto") {
+match_markers <- function(from, to, strand = "auto", call = caller_env()) {
+  check_marker_numbering(from, to, call)
   same_list <- is_same_list(from, to)
   column <- if (same_list) seq_len(nrow(from)) else match(from$marker, to$marker)
   repeated <- c(from$marker[duplicated(from$marker)], to$marker[duplicated(to$marker)])

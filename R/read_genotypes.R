@@ -158,7 +158,7 @@ format_options <- list(
 check_reader_options <- function(options, call = caller_env()) {
   choices <- list(
     markers_in = c("rows", "columns"), field = c("GT", "DS"), strand = illumina_strands,
-    coding = c(names(number_codings), "letters", "GT", "alleles")
+    coding = table_codings
   )
   given <- Filter(Negate(is.null), options)
   for (name in intersect(names(given), names(choices))) {

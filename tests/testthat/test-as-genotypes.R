@@ -69,7 +69,7 @@ test_that("a code that is no count is refused, with its place and a remedy", {
   expect_cubreed_error(with_code(2.001), "genotypes", "2.001")
   expect_cubreed_error(with_code(Inf), "genotypes", "Inf")
   expect_cubreed_error(with_code("AG"), "genotypes", "numeric matrix")
-  expect_cubreed_error(as_genotypes(data.frame(id = "a", m1 = "AG")), "genotypes", "m1.*numeric")
+  expect_cubreed_error(as_genotypes(data.frame(id = "a", m1 = "AG", m2 = 0)), "genotypes", "m1.*numeric")
 })
 
 test_that("IDs must be present and distinct", {
@@ -83,4 +83,43 @@ test_that("IDs must be present and distinct", {
 test_that("an empty matrix and a wrong ploidy are refused", {
   expect_cubreed_error(as_genotypes(counts[, 0]), "genotypes", "at least one")
   expect_cubreed_error(as_genotypes(counts, ploidy = 2.5), "argument", "ploidy")
+})
+
+test_that("numbers are read by their coding, and 0 and 1 alone are not taken on trust", {
+  inbred <- 1L * (counts > 0)
+  expect_warning(as_genotypes(inbred), "0/1", class = "cubreed_warning_genotypes")
+  expect_identical(as.matrix(as_genotypes(inbred, coding = "0/1")), 2L * inbred)
+  expect_identical(as.matrix(as_genotypes(inbred, coding = "0/1/2")), inbred)
+  expect_identical(as.matrix(as_genotypes(inbred, ploidy = 1)), inbred)
+  expect_identical(as_genotypes(counts - 1, coding = "-1/0/1"), as_genotypes(counts))
+  expect_identical(as_genotypes(10 * counts - 10, coding = "-10/0/10"), as_genotypes(counts))
+  expect_cubreed_error(as_genotypes(counts, coding = "0/1"), "genotypes", "coding.*has 2")
+})
+
+test_that("letter calls mean what they do in a file", {
+  for (ploidy in c(2, 4)) {
+    panel <- random_panel(3, ploidy)
+    expected <- as_genotypes(panel$counts, panel$map, ploidy)
+    spelt <- function(...) `dimnames<-`(t(spell_calls(panel, NA, ...)), dimnames(panel$counts))
+    expect_identical(as_genotypes(spelt(), panel$map), expected)
+    table <- as.data.frame(spelt("/"), stringsAsFactors = TRUE)
+    expect_identical(as_genotypes(table, panel$map), expected)
+    expect_identical(as_genotypes(spelt("|", list("1", "0")), panel$map), expected)
+  }
+  alleles <- data.frame(id = c("a", "b"), s_1 = c(1, 2), s_2 = 2, t_1 = c(0, 1), t_2 = c(0, 2))
+  expect_identical(
+    as.matrix(as_genotypes(alleles, coding = "alleles")), cbind(s = c(a = 1L, b = 2L), t = c(NA, 1L))
+  )
+  many <- cbind(s = c(a = "AG", b = "CC"), t = "AT")
+  expect_message(expect_identical(colnames(as_genotypes(many)), "t"), "more than two alleles")
+})
+
+test_that("64-bit and labelled calls are the numbers that they stand for", {
+  skip_if_not_installed("bit64")
+  skip_if_not_installed("haven")
+  table <- data.frame(id = c("a", "b", "c"), m1 = bit64::as.integer64(c(2, NA, 1)))
+  table$m2 <- haven::labelled_spss(c(0, 2, 1), c(failed = 1), na_values = 1)
+  expect_identical(c(as.matrix(as_genotypes(table))), c(2L, NA, 1L, 0L, 2L, NA))
+  wide <- structure(bit64::as.integer64(c(counts)), dim = dim(counts), dimnames = dimnames(counts))
+  expect_identical(as.matrix(as_genotypes(wide)), counts)
 })
