@@ -46,14 +46,12 @@ bayes_model <- function(records, priors, layout, threads, label = records$trait,
   covariates <- if (layout$directional) inbreeding_covariate(dominance, records)
   if (is.null(records$class)) {
     model <- record_model(records, covariates, call = call)
-    remaining <- model$scale^2
   } else {
     model <- liability_model(records, covariates, call)
-    remaining <- 2 * (1 + length(priors$random)) * model$scale^2
     priors$residual <- variance_prior(1, df = Inf)
   }
   given <- priors
-  priors <- fill_default_priors(priors, remaining, model$mean_weight)
+  priors <- fill_default_priors(priors, model, records)
   if (length(unlist(priors)) > length(unlist(given))) check_weights_suit_defaults(records, call)
   sets <- c(list(markers = markers), if (!is.null(dominance)) list(dominance = dominance$markers))
   by_locus <- function(name) unlist(lapply(sets, `[[`, name), use.names = FALSE)
@@ -81,6 +79,6 @@ engine_marker_prior <- function(prior, markers, scale) {
     variance = prior$genetic_variance / sum(markers$variance) / scale^2, df = prior$df,
     markers = sum(markers$variance > 0), ratios = prior$classes / max(prior$classes),
     shares = as.numeric(prior$shares), own_variances = prior$own_variances,
-    shape = if (prior$estimate_scale) 1.1 else Inf
+    shape = scale_shape(prior)
   )
 }

@@ -18,10 +18,12 @@
 #' records. An estimated `prob_zero`, or estimated `shares`, are uniform and independent of that
 #' product.
 #'
-#' A mean that is left `NULL` comes from the variance of the records after the fixed effects. The
-#' additive effects get half of it, and the residual and the random terms share the other half
-#' equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
-#' with the mean weight. In a threshold model the residual's share is 1, and the others follow.
+#' A mean that is left `NULL` comes from the variance of the records within groups: after the fixed
+#' effects, and after any random term that groups individuals, as herds and trials do and `(1 | id)`
+#' does not. The additive effects get half of it, and dominance effects a tenth. The residual and
+#' the random terms share the other half equally, but a term gets the variance between its levels if
+#' that is more. With weights, the residual's share is that of a record with the mean weight. In a
+#' threshold model the additive effects and each random term get as much as the residual.
 #' Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 #' of the number of records times it, these defaults would mislead, so every mean must be given.
 #'
@@ -29,9 +31,15 @@
 #'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it, as in BayesC-pi.
 #' @param genetic_variance,variance The prior mean, in the trait's units squared.
 #' @param df The prior's degrees of freedom, above 2. `Inf` fixes the variance at its mean.
-#' @param estimate_scale In BayesA and BayesB, no one variance is learnt from all the markers, so
-#'   `genetic_variance` weighs heavily on the result, as it does in GenSel. `TRUE` estimates it, as
-#'   BGLR does, under a gamma prior with that mean and a shape of 1.1.
+#' @param estimate_scale Whether the prior mean of the markers' variance is itself estimated, under
+#'   a gamma prior whose mean is `genetic_variance`. By default it is, unless `genetic_variance` is
+#'   given or `df` is infinite.
+#'
+#'   In BayesA and BayesB the gamma's shape is 1.1, as in BGLR. With `FALSE`, no one variance is
+#'   learnt from all the markers, so `genetic_variance` weighs heavily on the result, as it does in
+#'   GenSel. In the others the shape is 0.5, which gives the genetic standard deviation a half-t
+#'   prior. With `FALSE` and 4 degrees of freedom, a variance below a fifth of `genetic_variance` is
+#'   all but ruled out.
 #' @param classes Two to eight relative variances, rising from 0. Only their ratios matter.
 #' @param shares The chance of each of `classes`, all positive and summing to 1. `NULL` estimates
 #'   them.
@@ -50,45 +58,44 @@
 #' @examples
 #' bayes_c(prob_zero = 0.95, genetic_variance = 3)
 #' bayes_ridge()
-#' bayes_a(estimate_scale = TRUE)
+#' bayes_a(genetic_variance = 3, estimate_scale = TRUE)
 #' bayes_b(0.9)
 #' bayes_r()
 #' variance_prior(4, df = Inf)
-bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...) {
+bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
+                    estimate_scale = NULL) {
   check_no_dots(...)
   shares <- two_shares(prob_zero)
-  new_marker_prior("BayesC", shares, genetic_variance, df)
+  new_marker_prior("BayesC", shares, genetic_variance, df, estimate_scale)
 }
 
 #' @rdname bayes_c
 #' @export
-bayes_ridge <- function(genetic_variance = NULL, df = 4, ...) {
+bayes_ridge <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL) {
   check_no_dots(...)
-  new_marker_prior("Bayesian ridge", c(0, 1), genetic_variance, df)
+  new_marker_prior("Bayesian ridge", c(0, 1), genetic_variance, df, estimate_scale)
 }
 
 #' @rdname bayes_c
 #' @export
 bayes_b <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
-                    estimate_scale = FALSE) {
+                    estimate_scale = NULL) {
   check_no_dots(...)
   shares <- two_shares(prob_zero)
-  prior <- new_marker_prior("BayesB", shares, genetic_variance, df)
-  with_own_variances(prior, estimate_scale)
+  new_marker_prior("BayesB", shares, genetic_variance, df, estimate_scale, own_variances = TRUE)
 }
 
 #' @rdname bayes_c
 #' @export
-bayes_a <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = FALSE) {
+bayes_a <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL) {
   check_no_dots(...)
-  prior <- new_marker_prior("BayesA", c(0, 1), genetic_variance, df)
-  with_own_variances(prior, estimate_scale)
+  new_marker_prior("BayesA", c(0, 1), genetic_variance, df, estimate_scale, own_variances = TRUE)
 }
 
 #' @rdname bayes_c
 #' @export
 bayes_r <- function(classes = c(0, 1e-4, 1e-3, 1e-2), shares = NULL, genetic_variance = NULL,
-                    df = 4, ...) {
+                    df = 4, ..., estimate_scale = NULL) {
   check_no_dots(...)
   rises <- function(x) all(length(x) %in% 2:8, is.finite(x), x[1] == 0, diff(x) > 0)
   if (!is.numeric(classes) || !isTRUE(rises(classes))) {
@@ -99,7 +106,7 @@ bayes_r <- function(classes = c(0, 1e-4, 1e-3, 1e-2), shares = NULL, genetic_var
     expected <- paste(length(classes), "positive numbers that sum to 1")
     abort_argument(shares, expected, "shares", environment())
   }
-  new_marker_prior("BayesR", shares, genetic_variance, df, classes)
+  new_marker_prior("BayesR", shares, genetic_variance, df, estimate_scale, classes)
 }
 
 #' @rdname bayes_c
@@ -114,13 +121,28 @@ variance_prior <- function(variance = NULL, df = 4, ...) {
 }
 
 # The MarkerPrior of src/core/bayes_priors.h. `shares` are by class, or NULL to estimate them.
-new_marker_prior <- function(name, shares, genetic_variance, df, classes = c(0, 1),
-                             call = caller_env()) {
+new_marker_prior <- function(name, shares, genetic_variance, df, estimate_scale, classes = c(0, 1),
+                             own_variances = FALSE, call = caller_env()) {
   check_variance_prior(genetic_variance, df, call = call)
+  estimate_scale <- estimate_scale %||% (is.null(genetic_variance) && is.finite(df))
+  check_flag(estimate_scale, call = call)
+  if (estimate_scale && df == Inf) {
+    abort_cubreed("argument", c(
+      "{.code df = Inf} fixes every marker's variance, so there is no scale to estimate.",
+      i = "For one variance that is estimated, use {.fn bayes_c} or {.fn bayes_ridge} with a finite
+           {.arg df}."
+    ), call = call)
+  }
   structure(class = c("cubreed_marker_prior", "cubreed_prior"), list(
     name = name, classes = unname(classes), shares = unname(shares),
-    genetic_variance = genetic_variance, df = df, own_variances = FALSE, estimate_scale = FALSE
+    genetic_variance = genetic_variance, df = df, own_variances = own_variances && is.finite(df),
+    estimate_scale = estimate_scale
   ))
+}
+
+# The shape of the gamma prior of the scale. Infinity fixes the scale.
+scale_shape <- function(prior) {
+  if (!prior$estimate_scale) Inf else if (prior$own_variances) 1.1 else 0.5
 }
 
 two_shares <- function(prob_zero, call = caller_env()) {
@@ -128,19 +150,6 @@ two_shares <- function(prob_zero, call = caller_env()) {
     check_number(prob_zero, "at least 0 and below 1", function(x) x >= 0 && x < 1, call = call)
     c(prob_zero, 1 - prob_zero)
   }
-}
-
-with_own_variances <- function(prior, estimate_scale, call = caller_env()) {
-  check_flag(estimate_scale, call = call)
-  if (estimate_scale && prior$df == Inf) {
-    abort_cubreed("argument", c(
-      "{.code df = Inf} fixes every marker's variance, so there is no scale to estimate.",
-      i = "For one variance that is estimated, use {.fn bayes_c} or {.fn bayes_ridge}."
-    ), call = call)
-  }
-  prior$own_variances <- is.finite(prior$df)
-  prior$estimate_scale <- estimate_scale
-  prior
 }
 
 check_variance_prior <- function(variance, df, arg = caller_arg(variance), call = caller_env()) {

@@ -20,7 +20,7 @@ gather_priors <- function(given, traits, terms, call = caller_env()) {
   lapply(rlang::set_names(traits), function(trait) {
     priors <- list(
       markers = additive[[trait]], residual = residual[[trait]],
-      random = lapply(random, `[[`, trait)
+      random = lapply(random, `[[`, trait), default_rule = default_rule
     )
     priors$dominance <- dominance[[trait]]
     priors
@@ -64,18 +64,4 @@ check_random_priors <- function(random, terms, call) {
       i = "To fit it, add {.code (1 | {term})} to the formula."
     ), call = call)
   }
-}
-
-# `remaining` is the variance after the fixed effects, of a record with the mean weight.
-fill_default_priors <- function(priors, remaining, mean_weight) {
-  share <- remaining / 2 / (1 + length(priors$random))
-  fill <- function(prior, default, field = "variance") {
-    if (!is.null(prior)) prior[[field]] <- prior[[field]] %||% default
-    prior
-  }
-  priors$markers <- fill(priors$markers, remaining / 2, "genetic_variance")
-  priors$dominance <- fill(priors$dominance, remaining / 10, "genetic_variance")
-  priors$residual <- fill(priors$residual, share * mean_weight)
-  priors$random <- lapply(priors$random, fill, share)
-  priors
 }

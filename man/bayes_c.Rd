@@ -9,26 +9,33 @@
 \alias{variance_prior}
 \title{Priors for marker effects and variances}
 \usage{
-bayes_c(prob_zero = NULL, genetic_variance = NULL, df = 4, ...)
+bayes_c(
+  prob_zero = NULL,
+  genetic_variance = NULL,
+  df = 4,
+  ...,
+  estimate_scale = NULL
+)
 
-bayes_ridge(genetic_variance = NULL, df = 4, ...)
+bayes_ridge(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL)
 
 bayes_b(
   prob_zero = NULL,
   genetic_variance = NULL,
   df = 4,
   ...,
-  estimate_scale = FALSE
+  estimate_scale = NULL
 )
 
-bayes_a(genetic_variance = NULL, df = 4, ..., estimate_scale = FALSE)
+bayes_a(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL)
 
 bayes_r(
   classes = c(0, 1e-04, 0.001, 0.01),
   shares = NULL,
   genetic_variance = NULL,
   df = 4,
-  ...
+  ...,
+  estimate_scale = NULL
 )
 
 variance_prior(variance = NULL, df = 4, ...)
@@ -43,9 +50,15 @@ GenSel's pi, and 1 minus BGLR's \code{probIn}. \code{NULL} estimates it, as in B
 
 \item{...}{Must be empty.}
 
-\item{estimate_scale}{In BayesA and BayesB, no one variance is learnt from all the markers, so
-\code{genetic_variance} weighs heavily on the result, as it does in GenSel. \code{TRUE} estimates it, as
-BGLR does, under a gamma prior with that mean and a shape of 1.1.}
+\item{estimate_scale}{Whether the prior mean of the markers' variance is itself estimated, under
+a gamma prior whose mean is \code{genetic_variance}. By default it is, unless \code{genetic_variance} is
+given or \code{df} is infinite.
+
+In BayesA and BayesB the gamma's shape is 1.1, as in BGLR. With \code{FALSE}, no one variance is
+learnt from all the markers, so \code{genetic_variance} weighs heavily on the result, as it does in
+GenSel. In the others the shape is 0.5, which gives the genetic standard deviation a half-t
+prior. With \code{FALSE} and 4 degrees of freedom, a variance below a fifth of \code{genetic_variance} is
+all but ruled out.}
 
 \item{classes}{Two to eight relative variances, rising from 0. Only their ratios matter.}
 
@@ -77,17 +90,19 @@ are not zero, and \code{var(x)} is each marker's variance (with divisor n) among
 records. An estimated \code{prob_zero}, or estimated \code{shares}, are uniform and independent of that
 product.
 
-A mean that is left \code{NULL} comes from the variance of the records after the fixed effects. The
-additive effects get half of it, and the residual and the random terms share the other half
-equally. Dominance effects get a tenth. With weights, the residual's share is that of a record
-with the mean weight. In a threshold model the residual's share is 1, and the others follow.
+A mean that is left \code{NULL} comes from the variance of the records within groups: after the fixed
+effects, and after any random term that groups individuals, as herds and trials do and \code{(1 | id)}
+does not. The additive effects get half of it, and dominance effects a tenth. The residual and
+the random terms share the other half equally, but a term gets the variance between its levels if
+that is more. With weights, the residual's share is that of a record with the mean weight. In a
+threshold model the additive effects and each random term get as much as the residual.
 Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 of the number of records times it, these defaults would mislead, so every mean must be given.
 }
 \examples{
 bayes_c(prob_zero = 0.95, genetic_variance = 3)
 bayes_ridge()
-bayes_a(estimate_scale = TRUE)
+bayes_a(genetic_variance = 3, estimate_scale = TRUE)
 bayes_b(0.9)
 bayes_r()
 variance_prior(4, df = Inf)

@@ -7,11 +7,10 @@ draw_variance <- function(mean, df, count = 1) {
 # The `effects` of the centred columns `x`, and the prior's `parameters` as a fit names them.
 draw_effects <- function(prior, x, prefix = "") {
   shares <- prior$shares %||% prop.table(stats::rexp(length(prior$classes)))
-  genetic <- if (prior$estimate_scale) {
-    stats::rgamma(1, 1.1, 1.1 / prior$genetic_variance)
-  } else {
-    draw_variance(prior$genetic_variance, if (prior$own_variances) Inf else prior$df)
-  }
+  mean <- prior$genetic_variance
+  shape <- if (prior$own_variances) 1.1 else 0.5
+  if (prior$estimate_scale) mean <- stats::rgamma(1, shape, shape / mean)
+  genetic <- draw_variance(mean, if (prior$own_variances) Inf else prior$df)
   marker <- genetic / sum(colMeans(x^2)) / (1 - shares[[1]])
   by_class <- marker * prior$classes / stats::weighted.mean(prior$classes[-1], shares[-1])
   variance <- by_class[sample.int(length(shares), ncol(x), TRUE, shares)]

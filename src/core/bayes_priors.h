@@ -55,7 +55,8 @@ struct MarkerPrior {
   double share[kMostClasses] = {};  // Unused if they are estimated.
   bool estimate_shares = false;
   bool own_variances = false;
-  /// With own variances, the average has a gamma prior of this shape. Infinity fixes it.
+  /// The mean of the loci's variance, or of their own variances, has a gamma prior of this shape.
+  /// Infinity fixes it.
   double shape = HUGE_VAL;
 
   CUBREED_SHARED int parameters() const { return kShares + classes; }
@@ -111,7 +112,7 @@ struct MarkerPrior {
 
   template <class Streams>
   CUBREED_SHARED void draw(double* now, const double* total, const Streams& stream) const {
-    Totals totals{total[kScale], 0};
+    Totals totals{total[kScale], 0, draw_prior_mean(now, stream(kShares))};
     for (int c = 1; c < classes; ++c) totals.included += total[kShares + c];
     for (int c = 1; estimate_shares && c < classes; ++c) {
       draw_share(now + kShares, c, total[kShares + c], totals, stream(kShares + c));
@@ -138,6 +139,10 @@ struct MarkerPrior {
   CUBREED_SHARED double log_rescaling_ratio(const double* now, double factor) const {
     const double relative = now[kScale] * mean_ratio(now + kShares) / average.mean;
     if (own_variances) return shape * (log(factor) - relative * (factor - 1));
+    if (shape != HUGE_VAL) {
+      const double odds = 2 * shape * relative / (average.df - 2);
+      return shape * log(factor) - (shape + average.df / 2) * (log1p(odds * factor) - log1p(odds));
+    }
     return -(average.df * log(factor) + (average.df - 2) / relative * (1 / factor - 1)) / 2;
   }
 
@@ -145,7 +150,17 @@ struct MarkerPrior {
   struct Totals {
     double scale;
     double included;
+    double prior_mean;  // Of the average, where the loci share one variance.
   };
+
+  /// An estimated mean of a shared variance is drawn afresh whenever it is needed, and is no part
+  /// of the chain's state: every other step has it integrated out.
+  CUBREED_SHARED double draw_prior_mean(const double* now, RandomStream random) const {
+    if (own_variances || shape == HUGE_VAL) return average.mean;
+    const double variance = now[kScale] * mean_ratio(now + kShares);
+    const double rate = shape / average.mean + (average.df - 2) / (2 * variance);
+    return random.chi_square(2 * shape + average.df) / (2 * rate);
+  }
 
   CUBREED_SHARED double mean_ratio(const double* shares) const {
     double mean = 0;
@@ -160,7 +175,7 @@ struct MarkerPrior {
 
   CUBREED_SHARED double draw_scale(double s, Totals totals, RandomStream random) const {
     if (!own_variances) {
-      const VariancePrior prior{average.mean / s, average.df};
+      const VariancePrior prior{totals.prior_mean / s, average.df};
       return prior.draw(totals.scale, totals.included, random);
     }
     if (shape == HUGE_VAL) return average.mean / s;
@@ -178,7 +193,7 @@ struct MarkerPrior {
       return -added_shape * log(s) -
              (shape == HUGE_VAL ? spread : (shape + added_shape) * log1p(spread / shape));
     }
-    const double spread = s * totals.scale / average.mean;
+    const double spread = s * totals.scale / totals.prior_mean;
     return totals.included / 2 * log(s) -
            (average.is_fixed() ? spread : (df + totals.included) * log1p(spread / (df - 2))) / 2;
   }

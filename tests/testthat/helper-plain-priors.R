@@ -23,6 +23,9 @@ plain_log_scale_density <- function(own, set) {
   df <- set$prior$df
   if (set$prior$own_variances) {
     stats::dgamma(own$scale, 1.1, 1.1 / mean, log = TRUE) + log(own$scale)
+  } else if (set$prior$estimate_scale) {
+    # Its root is half t.
+    stats::dt(sqrt(own$scale * df / (mean * (df - 2))), df, log = TRUE) + log(own$scale) / 2
   } else {
     stats::dgamma(1 / own$scale, df / 2, mean * (df - 2) / 2, log = TRUE) - log(own$scale)
   }
@@ -69,8 +72,20 @@ plain_locus_variances <- function(own, set, loci, stream, purpose) {
   }, 0)
 }
 
+# Where the loci share one variance, its estimated prior mean is gamma given that variance.
+plain_with_drawn_mean <- function(own, set, random) {
+  prior <- set$prior
+  if (prior$estimate_scale && !prior$own_variances) {
+    rate <- 0.5 + (prior$df - 2) / 2 * plain_scale_mean(set, own$shares) / own$scale
+    factor <- random$chi_square(2 * (0.5 + prior$df / 2)) / 2 / rate
+    set$prior$genetic_variance <- prior$genetic_variance * factor
+  }
+  set
+}
+
 plain_set_parameters <- function(own, set, stream) {
   prior <- set$prior
+  set <- plain_with_drawn_mean(own, set, stream("parameter", set$first_parameter + 1))
   a <- own$a[own$a != 0]
   variance <- plain_locus_variances(own, set, which(own$a != 0), stream, "locus_total")
   class <- if (prior$own_variances) {

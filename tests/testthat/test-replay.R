@@ -49,6 +49,9 @@ replay_cases <- list(
   "many individuals" = function() {
     replay_case(awkward_counts(75011, 19), bayes_c(0.5, 4), fixed = "sex", iterations = 4)
   },
+  "BayesC with a half-t prior" = function() {
+    replay_case(awkward_counts(97, 61), bayes_c(NULL, 4, 5, estimate_scale = TRUE), iterations = 12)
+  },
   "BayesA" = function() replay_case(awkward_counts(97, 139), bayes_a(4, df = 5), iterations = 5),
   "BayesA and an estimated scale" = function() {
     replay_case(awkward_counts(97, 61), bayes_a(4, estimate_scale = TRUE), iterations = 5)
