@@ -10,15 +10,20 @@
 #' * `id`.
 #' * `gebv`: the mean of the individual's centred allele counts times the marker effects. It holds
 #'   no fixed effect, and averages zero over the individuals with records.
-#' * `pev`: the posterior variance of that value.
-#' * `reliability`: one less `pev` over the value's prior variance at the fitted variances, or 0 if
-#'   that is negative. Like `pev`, it leaves out what missing calls would have added, so it
-#'   flatters an individual that has many.
+#' * `pev`: the posterior variance of that value, plus the variance that the individual's missing
+#'   calls would have added. That leaves out what linked markers say of them, so it errs on the high
+#'   side.
+#' * `reliability`: one less `pev` over the individual's own genetic variance, or 0 if that is
+#'   negative. Its own variance is `genetic` times its squared centred counts, over their mean among
+#'   the individuals with records. Reliability is the expected squared correlation of `gebv` with
+#'   the true value, as far as markers capture that.
 #' * With dominance, `dominance`: what the individual's own genetic value has beyond `gebv`.
 #' * In a threshold model, `liability`: the genetic value plus the records' mean fixed effects; and
 #'   `prob_` and the name of each class: the chance that a new record of weight 1 is in it. That is
 #'   averaged over the records' fixed effects and over new levels of any random term, and allows for
 #'   `pev`; the variances and thresholds are taken at their posterior means.
+#' * `call_rate`: the share of the fit's markers at which it has a call, less any that no
+#'   individual with records has. One below 0.8 gives a warning.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
@@ -35,7 +40,8 @@
 #' * `dominance`, if it is fitted: the same for the dominance deviations.
 #' * `residual`: for a record of weight 1.
 #' * The variance of each random term, under its own name.
-#' * `h2`: `genetic` over the sum of all the above.
+#' * `h2`: `genetic` over the sum of all the above. With weights, the residual variance in that sum
+#'   is the mean of the records' own, so `h2` does not depend on the weights' unit.
 #' * `marker`: the mean variance of the marker effects that are not zero.
 #' * `prob_zero`, if it is estimated, and for [bayes_r()] the `share_` of each other class.
 #' * The same for dominance effects, as `dominance_marker` and so on.
@@ -88,6 +94,7 @@ random_effects <- function(fit) {
 
 fit_table <- function(fit, name, call = caller_env()) {
   check_fit(fit, call = call)
+  if (name %in% c("breeding_values", "variance_components")) fit <- current_fit(fit)
   fit$tables[[name]]
 }
 
@@ -147,6 +154,7 @@ check_has_markers <- function(fit, call = caller_env()) {
 #' unlink(path)
 strip_fit <- function(fit) {
   check_fit(fit)
+  fit <- current_fit(fit)
   fit["training"] <- list(NULL)
   fit
 }

@@ -7,7 +7,11 @@ bayes_part <- function(records, model, run, diagnostics, layout, settings) {
     marker_effects = bayes_marker_table(layout$genotypes$map, model, run, settings),
     variance_components = components[is_variance(components$term), ]
   ))
-  predictor <- bayes_predictor(tables$marker_effects, model, run, traces)
+  recorded <- unique(records$individual)
+  predictor <- with_genetic_variance(
+    bayes_predictor(tables$marker_effects, model, run, traces), tables, layout$genotypes, recorded,
+    model$sets$markers, settings$threads
+  )
   if (!is.null(records$class)) {
     drawn <- components[startsWith(components$term, "threshold "), ]
     cuts <- data.frame(
@@ -21,10 +25,12 @@ bayes_part <- function(records, model, run, diagnostics, layout, settings) {
   slot <- match(seq_len(nrow(layout$genotypes)) - 1L, layout$rows)
   pev <- pool_moments(run, "value", settings)$variance[slot] * model$scale^2
   tables$breeding_values <- project_values(predictor, layout$genotypes, pev, settings$threads)
-  list(
+  part <- list(
     tables = tables, predictor = predictor, priors = model$priors, traces = traces,
     diagnostics = diagnostics$monitored, iterations = run$iterations
   )
+  part$prior_share <- prior_share(part, mean(pev[recorded]), sum(model$sets$markers$variance))
+  part
 }
 
 bayes_marker_table <- function(map, model, run, settings) {

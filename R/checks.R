@@ -9,7 +9,7 @@ abort_argument <- function(x, expected, arg, call) {
 }
 
 is_number <- function(x) {
-  is.numeric(x) && length(x) == 1 && !is.na(x)
+  is.numeric(x) && length(x) == 1 && !is.na(x) && !inherits(x, "integer64")
 }
 
 # `valid` tests a single number; `expected` says the same in words.
@@ -52,11 +52,21 @@ check_class <- function(x, class, expected, arg = caller_arg(x), call = caller_e
   }
 }
 
+# The name that the column `x` has in `table`, in any of its ordinary spellings.
+find_column <- function(x, table, table_arg, arg = caller_arg(x), call = caller_env()) {
+  check_string(x, arg, call)
+  at <- column_position(names(table), x, paste0("`", table_arg, "`"), "argument", call)
+  if (is.na(at)) check_column(x, table, table_arg, arg, call)
+  names(table)[[at]]
+}
+
 check_column <- function(x, table, table_arg, arg = caller_arg(x), call = caller_env()) {
   check_string(x, arg, call)
   if (!x %in% names(table)) {
+    near <- near_misses(names(table), x)
     abort_cubreed("argument", c(
       "{.arg {table_arg}} has no column {.field {x}}.",
+      i = if (length(near) > 0) "Did you mean {.or {.field {near}}}?",
       i = "Set {.arg {arg}} to one of its columns: {.field {some(names(table), 20)}}."
     ), call = call)
   }

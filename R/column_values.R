@@ -11,7 +11,19 @@ plain_values <- function(x, call = caller_env()) {
     load_class_methods("haven", "haven_labelled", call)
     return(haven::zap_labels(x))
   }
+  if (is.object(x) && is.numeric(x) && is.null(dim(x))) {
+    coded <- is.na(x) & !is.na(unclass(x))
+    if (any(coded)) x <- replace(as.vector(unclass(x)), coded, NA)
+  }
   x
+}
+
+# A data frame with plain_values() in those of its columns that are in `names`.
+with_plain_columns <- function(table, names, call = caller_env()) {
+  for (k in which(names(table) %in% names & vapply(table, is.object, TRUE))) {
+    table[[k]] <- plain_values(table[[k]], call)
+  }
+  table
 }
 
 # After readRDS(), a column has its class whether or not the package with its methods is loaded.

@@ -9,12 +9,24 @@
 #' Folds go to the workers of a [future::plan()], if one is set: see [cubreed]. With `checkpoint`,
 #' finished folds and unfinished chains are saved, and the same call again does only what is left.
 #'
-#' A held-out record may have a fixed level that the other records lack, as when folds are years
-#' and year is in the formula; or, in a threshold model, one that they have in an end class alone.
-#' That level is then taken as the average one, with a warning. Its true effect stays in `observed`
-#' and lowers the pooled correlation, so read `$folds` too.
+#' @section Scores:
+#' A record is scored net of every effect that is not the individual's own: its offset, and the
+#' fixed and random effects as its fold estimates them. Each record counts by its weight.
 #'
-#' In a threshold model, `observed` is the expected liability of the record's class less the fixed
+#' A held-out record may be in a level that the other records lack, as young animals are in new
+#' contemporary groups; or, in a threshold model, in one that they have in an end class alone.
+#' Records and breeding values are then both taken as deviations from that level's mean, with a
+#' warning, so the score is that of comparisons within the level. An individual that is alone there
+#' is not scored. A random term with fewer than two individuals for each level, such as `(1 | id)`,
+#' counts as the individual's own.
+#'
+#' A single record is a noisy measure of an individual. With replicates, `individual_ability` is the
+#' score on each individual's mean, as trials report it.
+#'
+#' Standard errors are those of scoring on a sample of individuals. They leave out how the
+#' predictions would differ with other training records.
+#'
+#' In a threshold model, `observed` is the expected liability of the record's class less the other
 #' effects, scaled so that unbiased predictions have a slope near 1.
 #'
 #' @param fit A fit from [fit_bayes()] or [fit_gblup()] that has not been stripped.
@@ -25,15 +37,18 @@
 #' @inheritParams fit_bayes
 #' @returns A list of data frames, with print and [plot][plot.cubreed_validation] methods:
 #' * `predictions`: for each held-out record, its `trait`, `round` (the repeat), `fold`, `row` in
-#'   the data and `id`; `observed`, the record less any offset and its fold's fixed effects; its
-#'   `gebv`; and whether it has a `new_level`. With dominance it has the `dominance` deviation, and
-#'   in a threshold model the `class`.
-#' * `summary`: for each `trait`, the number of `records`, the `predictive_ability` (the correlation
-#'   of `gebv` with `observed`, pooled over folds) and the `slope` of `observed` on `gebv`. These
-#'   are means over the repeats, and `sd` is the predictive ability's spread among them. With
-#'   dominance, `total_ability` is that of `gebv + dominance`.
-#' * `folds`: the same for each fold; and for a Bayesian fit, its worst `rhat` and `ess`. An R-hat
-#'   above 1.1 gives a warning.
+#'   the data and `id`; `observed`, the record net of other effects; its `gebv`; whether it has a
+#'   `new_level`; its `weight` in the scores; and `gebv_within`, which is `gebv` less its mean in any
+#'   new level. With dominance it has the `dominance` deviation and `total_within`, and in a
+#'   threshold model the `class`.
+#' * `summary`: for each `trait`, the number of `records` that are scored; the `predictive_ability`,
+#'   which is the correlation of `gebv_within` with `observed`, pooled over folds, and its `se`; the
+#'   `slope` of `observed` on `gebv_within`, and its `slope_se`; and the number of `individuals`,
+#'   with the `individual_ability` on their means and its `individual_se`. These are means over the
+#'   repeats, and `sd` is the predictive ability's spread among them. With dominance,
+#'   `total_ability` is that of `gebv + dominance`.
+#' * `folds`: the same for each fold, with a `note` of the reason where it has no score; and for a
+#'   Bayesian fit, its worst `rhat` and `ess`. An R-hat above 1.1 gives a warning.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -53,7 +68,7 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
   assignments <- assign_folds(folds, repeats, fit$training$records, job$seed)
   folds <- lapply(fit$training$records, split_folds, assignments, job$call)
 
-  ids <- of_trait(breeding_values(fit), names(folds)[[1]])$id
+  ids <- of_trait(fit$tables$breeding_values, names(folds)[[1]])$id
   results <- validate_folds(fit, folds, lengths, job)
   backend <- common_backend(unlist(lapply(results, lapply, `[[`, "backend")))
   predictions <- Map(function(own, parts) {
@@ -61,12 +76,13 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
     as.data.frame(table)[order(table$round, table$row), ]
   }, folds, results)
   validation <- structure(class = "cubreed_validation", list(
-    predictions = stack_traits(predictions),
-    summary = stack_traits(lapply(predictions, summarise_rounds)),
-    folds = stack_traits(Map(summarise_folds, predictions, folds, results)),
+    predictions = stack_traits(predictions, c("weight", "gebv_within", "total_within")),
+    summary = stack_traits(lapply(predictions, summarise_rounds), later_scores),
+    folds = stack_traits(Map(summarise_folds, predictions, folds, results), later_scores),
     settings = with_provenance(list(seed = job$seed, backend = backend))
   ))
   warn_new_levels(validation$predictions)
+  report_unscored(validation$folds)
   warn_unconverged_folds(validation$folds)
   validation
 }

@@ -57,10 +57,12 @@
 #' | `formula` | The formula cannot be fitted. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
 #' | `dropped` | Individuals, markers or calls were left out (a message). |
+#' | `call_rate` | Individuals lack many of their calls (a warning). |
 #' | `map` | Markers have no chromosome or position. |
 #' | `folds` | The folds of a cross-validation cannot be used. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
+#' | `damaged` | The parts of a fit, genotypes or a problem do not agree, as after an edit by hand. |
 #' | `worker` | A worker has died, or cannot run cubreed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |
@@ -70,6 +72,7 @@
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
 #' | `convergence` | The chains are too short, or REML did not settle (a warning). |
 #' | `variance` | A variance is zero, or the data cannot tell it from another (no error). |
+#' | `prior` | The genetic variance owes more to its prior than to the data (a message). |
 #' @keywords internal
 #' @useDynLib cubreed, .registration = TRUE
 #' @importFrom Rcpp evalCpp

@@ -3,31 +3,41 @@
 # `parts` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
 # accessors, which are stacked. A part's `predictor` has, by marker, the `mean` count, the additive
 # `effect`, and the `effect_variance` that it has beforehand; with dominance it has the same again
-# for the heterozygote indicator. `training` is for strip_fit() to drop, and has the `records` by
-# trait, the `call`, and any `genotypes`.
+# for the heterozygote indicator. scale_predictor() adds the rest. `training` is for strip_fit() to
+# drop, and has the `records` by trait, the `call`, and any `genotypes`.
 new_fit <- function(class, formula, parts, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()
   parts <- Map(function(part, records) {
     part$tables$dropped <- records$dropped
     part$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
+    part$typical_weight <- typical_weight(records$weight)
     part
   }, parts, training$records)
-  tables <- lapply(rlang::set_names(names(parts[[1]]$tables)), function(name) {
-    stack_traits(lapply(parts, function(part) part$tables[[name]]))
-  })
+  stored <- split_parts(parts)
   new_stored(c(class, "cubreed_fit"), list(
-    formula = formula, settings = with_provenance(settings), tables = tables,
-    traits = lapply(parts, function(part) part[names(part) != "tables"]),
+    formula = formula, settings = with_provenance(settings), tables = stored$tables,
+    traits = stored$traits,
     map = training$genotypes$map, ploidy = training$genotypes$ploidy, training = training,
     timing = timing
   ))
 }
 
-# One table, from a list of them by trait. A column that a trait lacks is NA.
-stack_traits <- function(tables) {
+# The parts' stacked `tables`, and the rest of them as `traits`.
+split_parts <- function(parts) {
+  tables <- lapply(rlang::set_names(names(parts[[1]]$tables)), function(name) {
+    stack_traits(lapply(parts, function(part) part$tables[[name]]))
+  })
+  list(tables = tables, traits = lapply(parts, function(part) part[names(part) != "tables"]))
+}
+
+# One table, from a list of them by trait. A column that a trait lacks is NA, and any of the columns
+# in `last` go at the end.
+stack_traits <- function(tables, last = "call_rate") {
   trait <- rep(names(tables), vapply(tables, nrow, 0))
-  data.frame(trait = trait, data.table::rbindlist(tables, fill = TRUE), check.names = FALSE)
+  table <- data.table::rbindlist(tables, fill = TRUE)
+  data.table::setcolorder(table, order(match(names(table), last, 0)))
+  data.frame(trait = trait, table, check.names = FALSE)
 }
 
 # The rows of one trait in a stacked table.
@@ -35,37 +45,19 @@ of_trait <- function(table, trait) {
   table[table$trait == trait, , drop = FALSE]
 }
 
-value_table <- function(ids, gebv, pev, prior_variance) {
-  reliability <- replace(pmax(0, 1 - pev / prior_variance), prior_variance == 0, 0)
-  data.frame(id = ids, gebv = gebv, pev = pev, reliability = reliability)
-}
-
-# For `genotypes` with the predictor's markers. `mates` is the allele frequencies of their mates, if
-# those are not the training population's.
+# For `genotypes` with the predictor's markers, and the `pev` of the calls that they have. `mates`
+# is the allele frequencies of their mates, if those are not the training population's.
 project_values <- function(predictor, genotypes, pev, threads, mates = NULL) {
-  effect <- predictor$effect
-  variance <- rep_len(predictor$effect_variance, length(effect))
-  dominance <- predictor$dominance
-  directional <- 0
-  if (!is.null(dominance)) {
-    tilt <- tilt_at(mates %||% (predictor$mean / 2))
-    effect <- effect + tilt * dominance$effect
-    variance <- variance + tilt^2 * dominance$effect_variance
-    directional <- dominance$direction_square *
-      marker_sums(genotypes, predictor$mean, tilt, threads)^2
+  additive <- additive_values(predictor, genotypes, pev, mates, threads)
+  values <- additive$table
+  if (is.null(mates) && !is.null(predictor$dominance)) {
+    values$dominance <- genetic_values(predictor, genotypes, threads) - values$gebv
   }
-  projection <- cpp_project(genotypes, predictor$mean, effect, variance, threads)
-  gebv <- projection$value
-  values <- value_table(genotypes$ids, gebv, pev, projection$sum_of_squares + directional)
-  if (!is.null(mates)) {
-    return(values)
+  if (is.null(mates) && !is.null(predictor$liability)) {
+    own <- values$gebv + (values$dominance %||% 0)
+    values <- cbind(values, class_chances(predictor$liability, own, values$pev))
   }
-  if (!is.null(dominance)) values$dominance <- genetic_values(predictor, genotypes, threads) - gebv
-  if (!is.null(predictor$liability)) {
-    values <- cbind(
-      values, class_chances(predictor$liability, gebv + (values$dominance %||% 0), pev)
-    )
-  }
+  values$call_rate <- additive$call_rate
   values
 }
 

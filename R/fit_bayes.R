@@ -32,6 +32,9 @@
 #' @section Records:
 #' Records are joined to genotypes by ID, and an individual may have several or none. A record is
 #' left out if it has no genotypes or lacks a variable of the formula; [dropped()] lists those.
+#' A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
+#' leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
+#' when repeated records have no `(1 | id)`.
 #'
 #' @section Binary and ordered traits:
 #' A threshold model applies the model above to a liability, with a residual variance of 1. A
@@ -65,6 +68,9 @@
 #' values of 100 evenly spaced individuals. If they are not, the fit warns, and [extend_fit()] can
 #' go on. Unless `iterations` is given, each trait's chains run for 4,000 iterations after the
 #' burn-in, and that number doubles until they converge, up to 128,000.
+#'
+#' Chains that have converged can still be following the prior. A message, and the printed fit, say
+#' when the genetic variance owes more to its prior than to the data.
 #'
 #' `prob_zero`, the classes' shares and the marker variance mix more slowly and matter less,
 #' so they raise no warning: see [variance_components()] before quoting them.
@@ -164,6 +170,7 @@ training_layout <- function(training, threads, call) {
 # job that `is_settled` needs no choice of device.
 sample_traits <- function(formula, training, settings, job, is_new) {
   call <- job$call
+  training$priors <- priors_to_resume(training$priors, job$checkpoint)
   layout <- training_layout(training, job$threads, call)
   models <- Map(bayes_model, training$records, training$priors,
     MoreArgs = list(layout = layout, threads = job$threads, call = call)
@@ -178,7 +185,7 @@ sample_traits <- function(formula, training, settings, job, is_new) {
     furthest_parts(c(list(run), saved), iterations, settings)
   }, runs, seq_along(runs), settings$iterations)
   if (is_new) {
-    report_dropped_records(training$records)
+    report_records(training$records, training$genotypes$ids)
     for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
   }
 
@@ -194,6 +201,8 @@ sample_traits <- function(formula, training, settings, job, is_new) {
   kept <- c("iterations", "burn_in", "thin", "chains", "threads", "backend", "seed")
   fit <- new_fit("cubreed_bayes", formula, parts, settings[kept], training, sampled$timing)
   warn_unconverged(fit)
+  report_prior_shares(fit)
+  if (is_new) warn_fit_call_rates(fit)
   fit
 }
 

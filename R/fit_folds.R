@@ -22,6 +22,7 @@ new_refit <- function(fit, given, job) {
   needed <- c("genotypes", "relationship", "records", "priors", "directional")
   refit <- list(training = fit$training[intersect(needed, names(fit$training))])
   if (inherits(fit, "cubreed_bayes")) {
+    refit$training$priors <- priors_to_resume(fit$training$priors, job$checkpoint)
     refit$chains <- lapply(fit$traits, function(trait) {
       settings <- chain_settings(
         given$iterations %||% trait$iterations,
@@ -145,7 +146,14 @@ fold_result <- function(part, fold, backend) {
   values <- part$tables$breeding_values
   components <- part$tables$variance_components
   unexplained <- c("genetic", "dominance", names(fold$train$groups))
+  levels <- part$tables$random_effects
+  random <- lapply(rlang::set_names(names(fold$train$groups)), function(term) {
+    needed <- levels$term == term & levels$level %in% fold$test$groups[[term]]
+    variance <- components$estimate[components$term == term]
+    c(levels[needed, c("level", "estimate")], variance = variance)
+  })
   list(
+    random = random,
     values = values[fold$test$individual, intersect(
       c("gebv", "dominance"), names(values)
     ), drop = FALSE],

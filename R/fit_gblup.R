@@ -61,7 +61,7 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   models <- lapply(records, gblup_model, source, job$call)
   seconds <- gblup_seconds(lengths(lapply(records, `[[`, "row")), source$genotypes, job$threads)
   job$device <- settle_device(device, seconds, "cusolver")
-  report_dropped_records(records)
+  report_records(records, source$ids)
   done <- share_gblup_traits(records, models, source, job)
   parts <- unlist(lapply(done, `[[`, "parts"), recursive = FALSE)
   job$backend <- common_backend(vapply(done, `[[`, "", "backend"))
@@ -73,6 +73,7 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   timing <- proc.time()[["elapsed"]] - started
   fit <- new_fit("cubreed_gblup", formula, parts, job[c("threads", "backend")], training, timing)
   for (trait in names(parts)) report_reml(parts[[trait]]$reml, if (length(parts) > 1) trait)
+  warn_fit_call_rates(fit)
   fit
 }
 

@@ -201,6 +201,7 @@ tidy.cubreed_fit <- function(x, effects = "fixed", ..., conf.int = FALSE) { # no
 #' @export
 glance.cubreed_fit <- function(x, ...) {
   check_fit(x)
+  x <- current_fit(x)
   stack_traits(Map(function(name, trait) {
     components <- of_trait(variance_components(x), name)
     main <- components[components$term %in% c("genetic", "dominance", "residual", "h2"), ]
@@ -254,7 +255,7 @@ check_same_rows <- function(data, table, records, call = caller_env()) {
 #' @rawNamespace S3method(posterior::as_draws, cubreed_fit)
 as_draws.cubreed_fit <- function(x, ...) { # nolint: object_name.
   check_bayes_fit(x)
-  traces <- lapply(x$traits, `[[`, "traces")
+  traces <- lapply(current_fit(x)$traits, `[[`, "traces")
   lengths <- vapply(traces, function(own) nrow(own[[1]]), 0)
   if (any(lengths != lengths[[1]])) {
     inform_cubreed("argument", "The traits' chains differ in length, so each gives its last

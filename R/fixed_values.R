@@ -1,9 +1,11 @@
 # The `value` of the fixed effects for each row of the model frame `new`, given the `estimate`s that
 # were made from `frame`. Where a row has a level of a term that no `usable` row of `frame` has, it
-# is `unseen`, and takes those rows' mean for that term.
+# takes those rows' mean for that term. For each term that has such rows, `new_levels` numbers their
+# levels, and is NA elsewhere.
 fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = caller_env()) {
   frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
   split <- split_fixed_terms(frame, call)
+  given <- new
   new <- with_levels_of(new, frame)
   usable <- rep_len(usable, nrow(frame))
   # For each row of `new`, a usable row with the same levels of these variables.
@@ -23,18 +25,22 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
     own <- term[term > 0] == k
     value <- function(x) c(x[, own, drop = FALSE] %*% slopes[own])
     list(
-      old = value(split$columns),
+      variables = names(variables), old = value(split$columns),
       new = replace(value(columns), is.na(find_row(names(variables))), NA)
     )
   }, term_variables(split$terms, frame), seq_along(labels(split$terms)))
   if (!is.null(split$flat)) {
     old <- estimate[split$flat]
-    parts <- c(parts, list(list(old = old, new = old[find_row(as.character(split$absorbed))])))
+    variables <- as.character(split$absorbed)
+    parts <- c(parts, list(list(variables = variables, old = old, new = old[find_row(variables)])))
   }
   filled <- lapply(parts, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
   list(
     value = Reduce(`+`, filled, numeric(nrow(new))),
-    unseen = Reduce(`|`, lapply(parts, function(x) is.na(x$new)), logical(nrow(new)))
+    new_levels = lapply(Filter(function(x) anyNA(x$new), parts), function(x) {
+      level <- combine_levels(Filter(is.factor, given[x$variables]))
+      replace(as.integer(level), !is.na(x$new), NA)
+    })
   )
 }
 

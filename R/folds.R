@@ -4,6 +4,7 @@ assign_folds <- function(folds, repeats, records, seed, call = caller_env()) {
   used <- unique(data.table::rbindlist(lapply(records, `[`, c("row", "individual"))))
   used <- as.data.frame(used)[order(used$row), ]
   rows <- length(records[[1]]$row) + nrow(records[[1]]$dropped)
+  folds <- plain_values(folds, call)
   if (is.numeric(folds) && length(folds) == 1) {
     return(random_folds(folds, repeats, used, rows, seed, call))
   }

@@ -21,6 +21,10 @@ gblup_result <- function(records, source, model, reml, blup, threads) {
       mean = genotypes$ploidy * recipe$frequency, effect = tables$marker_effects$effect,
       effect_variance = grm_scale / cpp_relationship_denominator(recipe)
     )
+    markers <- summarise_markers(genotypes, source$recorded, threads)
+    predictor <- with_genetic_variance(
+      predictor, tables, genotypes, source$recorded, markers, threads
+    )
     pev <- numeric(nrow(genotypes))
     pev[source$recorded] <- blup$individuals$variance * model$scale^2
     pev[-source$recorded] <- blup$others$variance * model$scale^2
@@ -55,13 +59,18 @@ reml_table <- function(reml, terms, model) {
   variance <- reml$variances * units
   covariance <- matrix(reml$covariance, length(terms)) * outer(units, units)
   sd <- replace(sqrt(diagonal(covariance)), variance == 0 | !reml$identified, NA)
-  h2 <- variance[[1]] / sum(variance)
-  slope <- (c(1, numeric(length(terms) - 1)) - h2) / sum(variance)
+  in_record <- ifelse(terms == "residual", 1 / model$typical_weight, 1)
+  h2 <- variance[[1]] / sum(variance * in_record)
+  slope <- ((terms == "genetic") - h2 * in_record) / sum(variance * in_record)
   h2_sd <- if (is.na(sd[[1]]) || h2 == 1) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
   table <- data.frame(
     term = c(terms, "h2", "grm_scale"), estimate = c(variance, h2, variance[[1]] / reml$spread),
     sd = c(sd, h2_sd, sd[[1]] / reml$spread)
   )
+  with_intervals(table)
+}
+
+with_intervals <- function(table) {
   reach <- stats::qnorm(0.975) * table$sd
   data.frame(table,
     lower = pmax(0, table$estimate - reach),

@@ -31,7 +31,7 @@ plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL) {
   switch(what,
     effects = plot_genome(chosen(marker_effects(x)), "effect", "Effect of one allele"),
     inclusion = plot_genome(chosen(marker_effects(x)), "inclusion", "Chance of an effect", 1),
-    traces = plot_traces(chosen(trace_table(x))),
+    traces = plot_traces(chosen(trace_table(current_fit(x)))),
     fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record, or its class")
   )
 }
@@ -57,8 +57,8 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
 plot.cubreed_validation <- function(x, ..., traits = NULL) {
   check_no_dots(...)
   table <- pick_traits(x$predictions[x$predictions$round == 1, ], traits)
-  table[c("x", "y", "same_scale")] <- list(table$gebv, table$observed, TRUE)
-  plot_agreement(table, "Breeding value, from the other folds", "Record less fixed effects")
+  table[c("x", "y", "same_scale")] <- list(table[["gebv_within"]] %||% table$gebv, table$observed, TRUE)
+  plot_agreement(table, "Breeding value, from the other folds", "Record less other effects")
 }
 
 # The rows of those traits, with `trait` as a factor in the table's own order.

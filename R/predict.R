@@ -18,8 +18,8 @@
 #' the training mean; a warning says so, and [dropped()] lists such markers.
 #'
 #' @section Accuracy:
-#' `pev` and `reliability` describe the value of the calls that an individual has. They leave out
-#' what its missing calls would have added, so they flatter one that has many.
+#' `pev` and `reliability` allow for missing calls, and for markers that `newdata` lacks. An
+#' individual's `call_rate` counts both, and one below 0.8 gives a warning.
 #'
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
 #' [breeding_values()]. For [fit_gblup()] it is exact, and is worked out from the training data.
@@ -44,6 +44,7 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
                                 threads = NULL) {
   check_no_dots(...)
   check_fit(object)
+  object <- current_fit(object)
   check_strand(strand)
   check_device(device)
   threads <- resolve_threads(threads)
@@ -78,6 +79,9 @@ has_dominance <- function(fit) {
 align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call = caller_env()) {
   aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call, strand)
   if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
+  matched <- 1 - length(unique(aligned$dropped$marker)) / nrow(fit$map)
+  call_rate <- call_rates(fit$traits[[1]]$predictor, aligned$genotypes, threads)
+  warn_low_call_rates(aligned$genotypes$ids, call_rate, matched)
   aligned
 }
 

@@ -18,6 +18,8 @@
 #' summary(fit)
 summary.cubreed_fit <- function(object, ..., top = 5) {
   check_count(top)
+  check_fit(object)
+  object <- current_fit(object)
   values <- breeding_values(object)
   markers <- object$tables$marker_effects
   best <- function(table, ...) {
@@ -42,8 +44,10 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
 
 #' @export
 print.cubreed_fit <- function(x, digits = 3, ...) {
-  components <- variance_components(x)
-  description <- describe_fit(x)
+  check_fit(x)
+  fit <- current_fit(x)
+  components <- variance_components(fit)
+  description <- describe_fit(fit)
   writeLines(description$heading)
   print_table("Variance components", components, digits)
   writeLines(c("", description$verdict))
@@ -73,7 +77,7 @@ describe_fit <- function(fit) {
   of_methods <- function(name) lapply(methods, `[[`, name)
   lines <- Map(c, lapply(names(methods), describe_records, fit), of_methods("line"))
   if (several) lines <- Map(function(name, x) c(name, paste0("  ", x)), names(methods), lines)
-  verdicts <- of_methods("verdict")
+  verdicts <- Map(c, of_methods("verdict"), lapply(fit$traits, describe_weights))
   if (several) verdicts <- Map(paste0, names(methods), ": ", verdicts)
   list(verdict = strwrap(unlist(verdicts)), heading = c(
     paste0("<", toString(unique(of_methods("name"))), " fit> ", deparse1(fit$formula)),
@@ -93,6 +97,15 @@ describe_records <- function(trait, fit) {
     ),
     if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()")
   )
+}
+
+describe_weights <- function(trait) {
+  if (isTRUE(trait$typical_weight != 1)) {
+    sprintf(
+      "The residual variance is for a weight of 1, and h2 for the records' harmonic mean weight, %s.",
+      format(trait$typical_weight, digits = 3)
+    )
+  }
 }
 
 describe_genotypes <- function(fit) {
@@ -131,11 +144,11 @@ describe_method.cubreed_bayes <- function(fit, trait) {
         ", seed ", settings$seed
       )
     ),
-    verdict = convergence_problem(trait$diagnostics) %||% sprintf(
+    verdict = c(convergence_problem(trait$diagnostics) %||% sprintf(
       "Breeding values and variances have converged: R-hat is up to %.3f, and effective samples down
        to %d. This leaves aside the marker variance and prob_zero.",
       max(trait$diagnostics$rhat), as.integer(min(trait$diagnostics$ess))
-    )
+    ), prior_remark(trait))
   )
 }
 

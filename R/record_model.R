@@ -15,7 +15,7 @@ record_model <- function(records, covariates = NULL, scale = NULL, call = caller
       has_flat_term = !is.null(fixed$flat),
       terms = lapply(factors, function(x) list(level = as.integer(x) - 1L, levels = nlevels(x)))
     ),
-    scale = scale, mean_weight = mean_weight,
+    scale = scale, mean_weight = mean_weight, typical_weight = typical_weight(records$weight),
     fixed = fixed[c("names", "position", "estimate", "to_effects")]
   )
 }

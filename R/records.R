@@ -12,7 +12,7 @@
 match_records <- function(model, data, id, weights, genotype_ids, threshold = FALSE,
                           call = caller_env()) {
   check_class(data, "data.frame", "a data frame", call = call)
-  check_column(id, data, "data", call = call)
+  id <- find_column(id, data, "data", call = call)
   ids <- as_ids(data[[id]], "`data`", call)
   individual <- match(ids, genotype_ids)
   check_ids_in_common(individual, ids, genotype_ids, call)
@@ -76,10 +76,12 @@ check_ids_in_common <- function(individual, ids, genotype_ids, call) {
   if (!all(is.na(individual))) {
     return(invisible())
   }
+  near <- describe_near_ids(ids, genotype_ids)
   abort_cubreed("ids", c(
     "The records and the genotyped individuals have no IDs in common.",
     x = if (length(ids) == 0) "{.arg data} has no rows." else "{.arg data} has {.val {some(ids)}}.",
     x = "The genotyped individuals are {.val {some(genotype_ids)}}.",
+    x = if (!is.null(near)) "{near}",
     i = "IDs are matched as text. Check the column named in {.arg id}, and look for lost leading
          zeros, prefixes, spaces or letter case."
   ), call = call)
@@ -88,12 +90,14 @@ check_ids_in_common <- function(individual, ids, genotype_ids, call) {
 # `not_effects` are the columns that a dot in the formula does not stand for.
 fixed_frame <- function(formula, data, not_effects, call) {
   explain <- function() check_variables(all.vars(formula), data, environment(formula), call)
+  used <- if ("." %in% all.vars(formula)) setdiff(names(data), not_effects)
+  data <- with_plain_columns(data, c(all.vars(formula), used), call)
   frame <- with_formula_errors(call = call, explain = explain, {
     for_dot <- as.list(data)[setdiff(names(data), setdiff(not_effects, all.vars(formula)))]
     stats::model.frame(stats::terms(formula, data = for_dot), data, na.action = stats::na.pass)
   })
   check_rows(frame, data, call)
-  frame
+  with_plain_columns(frame, names(frame), call)
 }
 
 group_frame <- function(variables, data, env, call) {

@@ -27,11 +27,17 @@ parameter_traces <- function(run, model, chains) {
   thresholds <- lapply(raw$thresholds, `*`, model$scale)
   names(thresholds) <- if (length(thresholds) > 0) threshold_names(model$classes)[-1]
   c(
-    variances, list(h2 = variances$genetic / Reduce(`+`, variances)),
+    variances, list(h2 = heritability(variances, model$typical_weight)),
     prior_traces(raw$markers, priors$markers, unit, ""),
     if (has_dominance) prior_traces(raw$dominance, priors$dominance, unit, "dominance_"),
     if (has_dominance) list(mean_dominance = raw$own[[4]] * model$scale), thresholds
   )
+}
+
+# Of a record with this `weight`, from a list of all the variances.
+heritability <- function(variances, weight) {
+  variances$residual <- variances$residual / weight
+  variances$genetic / Reduce(`+`, variances)
 }
 
 # `raw` is a MarkerPrior's scale, and then its shares.

@@ -1,47 +1,53 @@
-# Scores the held-out records of cross_validate(). A `result` is from fold_result().
-
-held_out_table <- function(fold, result, ids) {
-  test <- fold$test
-  fixed <- fixed_values(fold$train$frame, result$fixed, test$frame, has_finite_effects(fold$train))
-  observed <- if (is.null(test$class)) {
-    test$response - fixed$value
-  } else {
-    sd <- sqrt(result$variance + 1 / test$weight)
-    observed_liability(test$class, result$cuts, fixed$value + test$offset, sd)
-  }
-  table <- data.frame(
-    round = fold$round, fold = fold$label, row = test$row, id = ids[test$individual],
-    observed = observed, result$values, new_level = fixed$unseen
-  )
-  table$class <- if (!is.null(test$class)) as.character(test$class)
-  table
-}
-
-# A class keeps only part of a liability's variance, and its regression on anything shrinks as much.
-observed_liability <- function(class, cuts, mean, sd) {
-  limits <- c(-Inf, cuts, Inf)
-  kept <- lapply(seq_len(nlevels(class)), function(k) {
-    chance <- stats::pnorm(limits[[k + 1]], mean, sd) - stats::pnorm(limits[[k]], mean, sd)
-    chance * expected_excess(k, cuts, mean, sd)^2
-  })
-  expected_excess(class, cuts, mean, sd) * sum(sd^2) / sum(unlist(kept))
-}
+# Scores the held-out records of cross_validate(), from held_out_table().
 
 accuracy_of <- function(table) {
-  with_observed <- function(x) {
-    varies <- nrow(table) > 1 && stats::sd(x) > 0 && stats::sd(table$observed) > 0
-    if (isTRUE(varies)) stats::cor(x, table$observed) else NA_real_
-  }
-  ability <- with_observed(table$gebv)
+  table <- table[table$weight > 0, ]
+  score <- function(x) weighted_score(x, table$observed, table$weight, table$id)
+  records <- score(table$gebv_within)
+  sums <- rowsum(cbind(table$gebv_within, table$observed, table$weight > 0) * table$weight, table$id)
+  typical <- sums[, 3] / c(rowsum(rep(1, nrow(table)), table$id))
+  means <- weighted_score(sums[, 1] / sums[, 3], sums[, 2] / sums[, 3], typical, rownames(sums))
   figures <- data.frame(
-    records = nrow(table), predictive_ability = ability,
-    slope = ability * stats::sd(table$observed) / stats::sd(table$gebv)
+    records = nrow(table), predictive_ability = records$correlation, slope = records$slope
   )
-  if (!is.null(table[["dominance"]])) {
-    figures$total_ability <- with_observed(table$gebv + table$dominance)
-  }
-  figures
+  if (!is.null(table[["dominance"]])) figures$total_ability <- score(table$total_within)$correlation
+  data.frame(figures,
+    se = records$correlation_se, slope_se = records$slope_se, individuals = nrow(sums),
+    individual_ability = means$correlation, individual_se = means$correlation_se
+  )
 }
+
+# The correlation of `x` and `y` and the slope of `y` on `x`, with sandwich standard errors that
+# take each `individual`'s records together.
+weighted_score <- function(x, y, weight, individual) {
+  individuals <- length(unique(individual))
+  if (individuals < 2 || all(x == x[[1]]) || all(y == y[[1]])) {
+    return(rlang::rep_named(c("correlation", "slope", "correlation_se", "slope_se"), list(NA_real_)))
+  }
+  weight <- weight / sum(weight)
+  standardise <- function(v) {
+    centred <- v - sum(weight * v)
+    sd <- sqrt(sum(weight * centred^2))
+    list(z = centred / sd, sd = sd)
+  }
+  error <- function(influence) {
+    if (individuals < 4) {
+      return(NA_real_)
+    }
+    sqrt(sum(rowsum(weight * influence, individual)^2) * individuals / (individuals - 3))
+  }
+  x <- standardise(x)
+  y <- standardise(y)
+  r <- sum(weight * x$z * y$z)
+  list(
+    correlation = r, slope = r * y$sd / x$sd,
+    correlation_se = error(x$z * y$z - r * (x$z^2 + y$z^2) / 2),
+    slope_se = error(x$z * (y$z - r * x$z)) * y$sd / x$sd
+  )
+}
+
+# Columns that follow all others in `$summary` and `$folds`.
+later_scores <- c("se", "slope_se", "individuals", "individual_ability", "individual_se", "note")
 
 summarise_rounds <- function(predictions) {
   rounds <- lapply(split(predictions, predictions$round), accuracy_of)
@@ -56,18 +62,47 @@ summarise_folds <- function(predictions, folds, results) {
     if (NROW(result$diagnostics) > 0) {
       figures[c("rhat", "ess")] <- list(max(result$diagnostics$rhat), min(result$diagnostics$ess))
     }
+    figures$note <- if (is.na(figures$predictive_ability)) why_no_score(own) else NA_character_
     figures
   }, folds, results))
 }
 
+why_no_score <- function(table) {
+  scored <- table[table$weight > 0, ]
+  if (length(unique(scored$id)) < 2) {
+    "fewer than two individuals can be compared"
+  } else if (all(table$gebv == 0)) {
+    "the genetic variance is estimated at zero, so every gebv is 0"
+  } else if (length(unique(scored$gebv_within)) == 1) {
+    "every individual has the same gebv"
+  } else {
+    "every record is the same"
+  }
+}
+
+# A line for each kind of `note`.
+describe_unscored <- function(folds) {
+  notes <- table(folds[["note"]])
+  sprintf("No score for %s: %s.", vapply(notes, counted, "", "fold"), names(notes))
+}
+
+report_unscored <- function(folds) {
+  # With one individual in each fold, only the pooled score is meant.
+  lines <- if (any(folds$individuals > 1)) describe_unscored(folds)
+  if (length(lines) > 0) inform_cubreed("folds", c(lines, i = "{.code $folds$note} says which."))
+}
+
 warn_new_levels <- function(predictions) {
-  rows <- unique(predictions$row[predictions$new_level])
-  if (length(rows) > 0) {
+  count <- function(marked) length(unique(predictions$row[marked]))
+  alone <- count(predictions$weight == 0)
+  if (any(predictions$new_level)) {
     warn_cubreed("folds", c(
-      "For {counted(length(rows), 'held-out record')}, a fixed level cannot be estimated outside
-       the fold, and is taken as the average one.",
-      i = "{.field new_level} marks them. Compare {.code $folds} with the pooled figures, or fit the
-           term as random."
+      "For {counted(count(predictions$new_level), 'held-out record')}, a level of an effect cannot
+       be estimated outside the fold, so individuals are compared within that level.",
+      x = if (alone > 0) "{big_number(alone)} {cli::qty(alone)}{?has/have} no other individual in
+                          the level, and {?is/are} not scored.",
+      i = "The scores say nothing of comparisons across such levels. {.field new_level} marks the
+           records."
     ))
   }
 }
@@ -91,7 +126,14 @@ print.cubreed_validation <- function(x, digits = 3, ...) {
     "<Cross-validation> ", counted(length(unique(x$folds$fold)), "fold"),
     if (rounds > 1) paste0(", ", rounds, " times"), ", seed ", x$settings$seed
   ))
-  print_table("Pooled", x$summary[rounds > 1 | names(x$summary) != "sd"], digits)
-  print_table("By fold", x$folds[rounds > 1 | names(x$folds) != "round"], digits, most = 20)
+  shown <- function(table, hidden) {
+    if (all(table$individuals == table$records)) hidden <- c(hidden, later_scores[3:5])
+    table[!names(table) %in% hidden]
+  }
+  print_table("Pooled", shown(x$summary, if (rounds == 1) "sd"), digits)
+  hidden <- c(if (rounds == 1) "round", "slope_se", "individuals", "individual_se", "note")
+  print_table("By fold", shown(x$folds, hidden), digits, most = 20)
+  unscored <- describe_unscored(x$folds)
+  if (length(unscored) > 0) writeLines(c("", unscored))
   invisible(x)
 }

@@ -3,6 +3,7 @@
 # `weights` is a quosure. What its own environment lacks is sought in the formula's, as lm() does.
 # The result has the weights of each of the `traits`.
 evaluate_weights <- function(weights, data, formula_env, traits, call) {
+  data <- with_plain_columns(data, all.vars(weights), call)
   evaluate <- function(env) rlang::eval_tidy(rlang::quo_set_env(weights, env), data)
   weight <- tryCatch(rlang::eval_tidy(weights, data), error = function(error) {
     tryCatch(evaluate(formula_env), error = function(...) {
@@ -13,6 +14,7 @@ evaluate_weights <- function(weights, data, formula_env, traits, call) {
   })
   # A misspelt column gives NULL too.
   if (!rlang::quo_is_call(weights, "$")) weight <- weight %||% rep(1, nrow(data))
+  weight <- plain_values(weight, call)
   fits <- NROW(weight) == nrow(data) && NCOL(weight) %in% c(1, length(traits))
   if (!is.numeric(weight) || !fits) {
     expected <- "a column of {.arg data} without quotes, or a number for each of its rows"
@@ -31,6 +33,11 @@ evaluate_weights <- function(weights, data, formula_env, traits, call) {
   }
   weight <- matrix(as.numeric(weight), nrow(data), length(traits))
   lapply(seq_along(traits), function(k) weight[, k])
+}
+
+# The weight of a record whose residual variance is the mean of them all.
+typical_weight <- function(weight) {
+  1 / mean(1 / weight)
 }
 
 check_weights <- function(weight, row, call) {

@@ -2,18 +2,25 @@
 % Please edit documentation in R/as_genotypes.R
 \name{as_genotypes}
 \alias{as_genotypes}
-\title{Pack a matrix of allele counts}
+\title{Pack a matrix of calls}
 \usage{
-as_genotypes(x, map = NULL, ploidy = 2, ..., id = NULL, threads = NULL)
+as_genotypes(
+  x,
+  map = NULL,
+  ploidy = 2,
+  ...,
+  id = NULL,
+  threads = NULL,
+  coding = NULL
+)
 }
 \arguments{
-\item{x}{A numeric matrix or a data frame, with individuals in rows and markers in columns. Each
-cell is a count of one allele from 0 to \code{ploidy}, whole or not, or \code{NA}. Markers with no names
-take those of \code{map}, in its order, or else become \code{marker_1}, \code{marker_2} and so on.}
+\item{x}{A matrix or a data frame, with individuals in rows and markers in columns. Each cell is
+a count of one allele from 0 to \code{ploidy}, whole or not, a call such as \code{"AG"}, or \code{NA}.}
 
 \item{map}{Optionally a data frame with the column \code{marker}, and any of \code{chromosome}, \code{position}
-(in base pairs), \code{allele} (the one that is counted) and \code{other_allele}. It is matched to \code{x} by
-name, and may list further markers.}
+(in base pairs), \code{cm}, \code{allele} (the one that is counted) and \code{other_allele}. It is matched to
+\code{x} by name, and may list further markers.}
 
 \item{ploidy}{The number of copies of each chromosome, from 1 to 32.}
 
@@ -24,14 +31,26 @@ in any letter case, or a first column of text; failing those, the row names hold
 they do in a matrix.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
+
+\item{coding}{How the calls are written, as in \code{\link[=read_genotypes]{read_genotypes()}}: \code{"0/1/2"}, \code{"0/1"},
+\code{"-1/0/1"}, \code{"-10/0/10"}, \code{"letters"}, \code{"GT"} or \code{"alleles"}. By default numbers are counts.}
 }
 \value{
 \link[=genotypes]{Packed genotypes}, in the order of \code{x}.
 }
 \description{
-Turns a matrix or data frame of allele counts into \link[=genotypes]{packed genotypes}.
+Turns a matrix or data frame of allele counts or letter calls into \link[=genotypes]{packed genotypes}.
+}
+\details{
+Calls of 0 and 1 alone give a warning unless \code{coding} is given, since inbred lines are often
+coded so, with 1 for two copies. Dosages that never pass 1 give a message.
+
+Markers with no names take those of \code{map}, in its order, or else become \code{marker_1}, \code{marker_2}
+and so on. Such markers, like R's own \code{V1} and \code{X1}, can be matched only to a set that had just
+as many.
 }
 \examples{
 counts <- rbind(cow_1 = c(snp_a = 0, snp_b = 2), cow_2 = c(1, NA))
 as_genotypes(counts, map = data.frame(marker = c("snp_a", "snp_b"), allele = c("G", "T")))
+as.matrix(as_genotypes(rbind(line_1 = c(snp_a = "AA", snp_b = "CT"), line_2 = c("GG", NA))))
 }

@@ -27,15 +27,20 @@ random_effects(fit)
 \item \code{id}.
 \item \code{gebv}: the mean of the individual's centred allele counts times the marker effects. It holds
 no fixed effect, and averages zero over the individuals with records.
-\item \code{pev}: the posterior variance of that value.
-\item \code{reliability}: one less \code{pev} over the value's prior variance at the fitted variances, or 0 if
-that is negative. Like \code{pev}, it leaves out what missing calls would have added, so it
-flatters an individual that has many.
+\item \code{pev}: the posterior variance of that value, plus the variance that the individual's missing
+calls would have added. That leaves out what linked markers say of them, so it errs on the high
+side.
+\item \code{reliability}: one less \code{pev} over the individual's own genetic variance, or 0 if that is
+negative. Its own variance is \code{genetic} times its squared centred counts, over their mean among
+the individuals with records. Reliability is the expected squared correlation of \code{gebv} with
+the true value, as far as markers capture that.
 \item With dominance, \code{dominance}: what the individual's own genetic value has beyond \code{gebv}.
 \item In a threshold model, \code{liability}: the genetic value plus the records' mean fixed effects; and
 \code{prob_} and the name of each class: the chance that a new record of weight 1 is in it. That is
 averaged over the records' fixed effects and over new levels of any random term, and allows for
 \code{pev}; the variances and thresholds are taken at their posterior means.
+\item \code{call_rate}: the share of the fit's markers at which it has a call, less any that no
+individual with records has. One below 0.8 gives a warning.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:
@@ -56,7 +61,8 @@ bulk \code{ess} of each \code{term}. The last two are \code{NA} for a variance t
 \item \code{dominance}, if it is fitted: the same for the dominance deviations.
 \item \code{residual}: for a record of weight 1.
 \item The variance of each random term, under its own name.
-\item \code{h2}: \code{genetic} over the sum of all the above.
+\item \code{h2}: \code{genetic} over the sum of all the above. With weights, the residual variance in that sum
+is the mean of the records' own, so \code{h2} does not depend on the weights' unit.
 \item \code{marker}: the mean variance of the marker effects that are not zero.
 \item \code{prob_zero}, if it is estimated, and for \code{\link[=bayes_r]{bayes_r()}} the \code{share_} of each other class.
 \item The same for dominance effects, as \code{dominance_marker} and so on.

@@ -48,15 +48,18 @@ fit's data. A record whose label is \code{NA} is never held out, which gives for
 A list of data frames, with print and \link[=plot.cubreed_validation]{plot} methods:
 \itemize{
 \item \code{predictions}: for each held-out record, its \code{trait}, \code{round} (the repeat), \code{fold}, \code{row} in
-the data and \code{id}; \code{observed}, the record less any offset and its fold's fixed effects; its
-\code{gebv}; and whether it has a \code{new_level}. With dominance it has the \code{dominance} deviation, and
-in a threshold model the \code{class}.
-\item \code{summary}: for each \code{trait}, the number of \code{records}, the \code{predictive_ability} (the correlation
-of \code{gebv} with \code{observed}, pooled over folds) and the \code{slope} of \code{observed} on \code{gebv}. These
-are means over the repeats, and \code{sd} is the predictive ability's spread among them. With
-dominance, \code{total_ability} is that of \code{gebv + dominance}.
-\item \code{folds}: the same for each fold; and for a Bayesian fit, its worst \code{rhat} and \code{ess}. An R-hat
-above 1.1 gives a warning.
+the data and \code{id}; \code{observed}, the record net of other effects; its \code{gebv}; whether it has a
+\code{new_level}; its \code{weight} in the scores; and \code{gebv_within}, which is \code{gebv} less its mean in any
+new level. With dominance it has the \code{dominance} deviation and \code{total_within}, and in a
+threshold model the \code{class}.
+\item \code{summary}: for each \code{trait}, the number of \code{records} that are scored; the \code{predictive_ability},
+which is the correlation of \code{gebv_within} with \code{observed}, pooled over folds, and its \code{se}; the
+\code{slope} of \code{observed} on \code{gebv_within}, and its \code{slope_se}; and the number of \code{individuals},
+with the \code{individual_ability} on their means and its \code{individual_se}. These are means over the
+repeats, and \code{sd} is the predictive ability's spread among them. With dominance,
+\code{total_ability} is that of \code{gebv + dominance}.
+\item \code{folds}: the same for each fold, with a \code{note} of the reason where it has no score; and for a
+Bayesian fit, its worst \code{rhat} and \code{ess}. An R-hat above 1.1 gives a warning.
 }
 }
 \description{
@@ -69,15 +72,29 @@ variances and fixed effects all come from the other records. An individual's rec
 fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
 Folds go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint},
 finished folds and unfinished chains are saved, and the same call again does only what is left.
+}
+\section{Scores}{
 
-A held-out record may have a fixed level that the other records lack, as when folds are years
-and year is in the formula; or, in a threshold model, one that they have in an end class alone.
-That level is then taken as the average one, with a warning. Its true effect stays in \code{observed}
-and lowers the pooled correlation, so read \verb{$folds} too.
+A record is scored net of every effect that is not the individual's own: its offset, and the
+fixed and random effects as its fold estimates them. Each record counts by its weight.
 
-In a threshold model, \code{observed} is the expected liability of the record's class less the fixed
+A held-out record may be in a level that the other records lack, as young animals are in new
+contemporary groups; or, in a threshold model, in one that they have in an end class alone.
+Records and breeding values are then both taken as deviations from that level's mean, with a
+warning, so the score is that of comparisons within the level. An individual that is alone there
+is not scored. A random term with fewer than two individuals for each level, such as \code{(1 | id)},
+counts as the individual's own.
+
+A single record is a noisy measure of an individual. With replicates, \code{individual_ability} is the
+score on each individual's mean, as trials report it.
+
+Standard errors are those of scoring on a sample of individuals. They leave out how the
+predictions would differ with other training records.
+
+In a threshold model, \code{observed} is the expected liability of the record's class less the other
 effects, scaled so that unbiased predictions have a slope near 1.
 }
+
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)

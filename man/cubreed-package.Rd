@@ -72,10 +72,12 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{formula} \tab The formula cannot be fitted. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
    \code{dropped} \tab Individuals, markers or calls were left out (a message). \cr
+   \code{call_rate} \tab Individuals lack many of their calls (a warning). \cr
    \code{map} \tab Markers have no chromosome or position. \cr
    \code{folds} \tab The folds of a cross-validation cannot be used. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
+   \code{damaged} \tab The parts of a fit, genotypes or a problem do not agree, as after an edit by hand. \cr
    \code{worker} \tab A worker has died, or cannot run cubreed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
@@ -85,6 +87,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr
    \code{convergence} \tab The chains are too short, or REML did not settle (a warning). \cr
    \code{variance} \tab A variance is zero, or the data cannot tell it from another (no error). \cr
+   \code{prior} \tab The genetic variance owes more to its prior than to the data (a message). \cr
 }
 }
 

@@ -131,6 +131,9 @@ nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names th
 
 Records are joined to genotypes by ID, and an individual may have several or none. A record is
 left out if it has no genotypes or lacks a variable of the formula; \code{\link[=dropped]{dropped()}} lists those.
+A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
+leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
+when repeated records have no \code{(1 | id)}.
 }
 
 \section{Binary and ordered traits}{
@@ -174,6 +177,9 @@ Chains count as converged when R-hat is at most 1.05 and the bulk effective samp
 values of 100 evenly spaced individuals. If they are not, the fit warns, and \code{\link[=extend_fit]{extend_fit()}} can
 go on. Unless \code{iterations} is given, each trait's chains run for 4,000 iterations after the
 burn-in, and that number doubles until they converge, up to 128,000.
+
+Chains that have converged can still be following the prior. A message, and the printed fit, say
+when the genetic variance owes more to its prior than to the data.
 
 \code{prob_zero}, the classes' shares and the marker variance mix more slowly and matter less,
 so they raise no warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.

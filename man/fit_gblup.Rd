@@ -108,6 +108,9 @@ nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names th
 
 Records are joined to genotypes by ID, and an individual may have several or none. A record is
 left out if it has no genotypes or lacks a variable of the formula; \code{\link[=dropped]{dropped()}} lists those.
+A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
+leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
+when repeated records have no \code{(1 | id)}.
 }
 
 \examples{

@@ -58,8 +58,8 @@ the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} list
 
 \section{Accuracy}{
 
-\code{pev} and \code{reliability} describe the value of the calls that an individual has. They leave out
-what its missing calls would have added, so they flatter one that has many.
+\code{pev} and \code{reliability} allow for missing calls, and for markers that \code{newdata} lacks. An
+individual's \code{call_rate} counts both, and one below 0.8 gives a warning.
 
 For \code{\link[=fit_bayes]{fit_bayes()}}, \code{pev} comes from up to 1,000 stored draws, so it is a little noisier than in
 \code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_gblup]{fit_gblup()}} it is exact, and is worked out from the training data.

@@ -113,3 +113,16 @@ wheat <- function() {
     records = read_phenotypes(real_data("wheat", "phenotypes.csv"))
   )
 }
+
+# For each row of `counts`, what its missing calls add to its `pev` and to its `own` variance.
+plain_missing_calls <- function(fit, counts, training) {
+  markers <- marker_effects(fit)
+  genetic <- glance(fit)$genetic
+  squares <- colMeans(centre_counts(training)^2)
+  variance <- squares / pmax(colMeans(!is.na(training)), 1e-9)
+  effect <- markers$effect^2 + markers$sd^2
+  list(
+    pev = c(is.na(counts) %*% (variance * effect)) * genetic / sum(squares * effect),
+    own = c(is.na(counts) %*% variance) * genetic / sum(squares)
+  )
+}

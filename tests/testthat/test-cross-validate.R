@@ -98,18 +98,17 @@ test_that("labels follow the rows of the data, and NA only trains", {
   expect_identical(unique(found$fold), "2020")
 })
 
-test_that("a fixed level that only a fold has is taken as the average, with a warning", {
+test_that("a fixed level that only a fold has is scored within itself, with a warning", {
   expect_warning(found <- validate(gblup(y ~ family), records$family)$predictions, "160 held-out")
-  others <- records[records$family != "y", ]
-  mean_level <- mean(stats::model.matrix(~family, others) %*% coef(gblup(y ~ family, others)))
-  expect_equal(found$observed[found$fold == "y"], records$y[records$family == "y"] - mean_level)
+  expect_equal(found$observed, records$y - stats::ave(records$y, records$family))
+  expect_equal(found$gebv_within, found$gebv - stats::ave(found$gebv, records$family))
 
   big <- simulate_population(600, 50, seed = 1)
   data <- transform(big$phenotypes, herd = c("lone", paste0("h", 1:599 %% 110)), half = 1:600 > 300)
   data$y <- data$y + 100 * (1:600 - 1) %% 110
   fit <- fit_gblup(y ~ herd + sex, data, big$genotypes, device = "cpu")
   expect_warning(found <- validate(fit, data$half)$predictions, "1 held-out record")
-  expect_identical(which(found$new_level), 1L)
+  expect_identical(c(which(found$new_level), which(found$weight == 0)), c(1L, 1L))
   expect_lt(max(abs(found$observed[-1])), 6)
 })
 
@@ -118,10 +117,8 @@ test_that("so is a cell of an interaction, however it is written", {
   labels <- ifelse(data$id %in% data$id[data$old & data$sex == "M"], 1, NA)
   for (formula in c(y ~ old:sex, y ~ 0 + old:sex, y ~ paste(old, sex))) {
     fit <- gblup(formula, data)
-    expect_warning(found <- suppressMessages(validate(fit, labels))$predictions, "average")
-    rest <- gblup(formula, data[is.na(labels), ])
-    fixed <- mean(fitted(rest) - augment(rest)$.gebv)
-    expect_equal(found$observed, data$y[found$row] - fixed)
+    expect_warning(found <- suppressMessages(validate(fit, labels))$predictions, "within")
+    expect_equal(found$observed, data$y[found$row] - mean(data$y[found$row]))
   }
 })
 
@@ -131,8 +128,8 @@ test_that("so is a level that has one end class outside the fold", {
   )
   lone <- ifelse(data$id == data$id[data$sick][[1]], 1, NA)
   fit <- bayes(sick ~ group, data, iterations = 3000)
-  expect_warning(found <- suppressMessages(validate(fit, lone))$predictions, "average")
-  expect_true(all(found$new_level & found$observed < 5))
+  expect_warning(found <- suppressMessages(validate(fit, lone))$predictions, "not scored")
+  expect_true(all(found$new_level & found$weight == 0))
 })
 
 test_that("dates can label folds, and short chains give a warning", {

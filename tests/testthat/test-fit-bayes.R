@@ -59,7 +59,7 @@ test_that("the seed comes from R's generator only when it is not given", {
 
 test_that("the tables have their columns", {
   fit <- fit_to()
-  expect_named(breeding_values(fit), c("trait", "id", "gebv", "pev", "reliability"))
+  expect_named(breeding_values(fit), c("trait", "id", "gebv", "pev", "reliability", "call_rate"))
   expect_named(marker_effects(fit), c(
     "trait", "marker", "chromosome", "position", "allele", "frequency", "effect", "sd", "inclusion"
   ))
@@ -80,16 +80,10 @@ test_that("h2, the diagnostics, frequencies and reliability follow their definit
   counts <- as.matrix(herd$genotypes)
   expect_equal(marker_effects(fit)$frequency, unname(colMeans(counts[1:60, ])) / 2)
   x <- centre_counts(counts, 1:60)
-  prior_variance <- unname(rowSums(x^2)) * with(traces_of(fit), mean(marker * (1 - prob_zero)))
+  squares <- unname(rowSums(x^2))
+  own_variance <- mean(traces_of(fit)$genetic) * squares / mean(squares[1:60])
   values <- breeding_values(fit)
-  expect_equal(values$reliability, pmax(0, 1 - values$pev / prior_variance))
-})
-
-test_that("default priors share out the variance that the fixed effects leave", {
-  remaining <- stats::sigma(stats::lm(y ~ sex, herd$phenotypes))^2
-  priors <- fit_to()$traits$y$priors
-  expect_equal(priors$markers$genetic_variance, remaining / 2)
-  expect_equal(c(priors$residual$variance, priors$random$pen$variance), rep(remaining / 4, 2))
+  expect_equal(values$reliability, pmax(0, 1 - values$pev / own_variance))
 })
 
 test_that("infinite df fixes a variance, which then has no diagnostics", {

@@ -60,9 +60,15 @@ for (device in c("cpu", "cuda")) {
     is_marker <- plain$part == "marker"
     pev <- unname(rowSums(x %*% plain$covariance[is_marker, is_marker] * x))
     related <- plain_grm(counts, p = p)
-    expected <- data.frame(
+    own_variance <- estimates(fit)[["grm_scale"]] * unname(diag(related))
+    of_calls <- data.frame(
       trait = "y", id = rownames(counts), gebv = c(x %*% plain$estimate[is_marker]), pev = pev,
-      reliability = 1 - pev / estimates(fit)[["grm_scale"]] / unname(diag(related))
+      reliability = 1 - pev / own_variance
+    )
+    missing <- plain_missing_calls(fit, counts, counts[1:120, ])
+    expected <- transform(of_calls,
+      pev = pev + missing$pev, reliability = 1 - (pev + missing$pev) / (own_variance + missing$own),
+      call_rate = unname(rowMeans(!is.na(counts)))
     )
     expect_equal(breeding_values(fit), expected, tolerance = 1e-7)
     predicted <- predict(fit, herd$genotypes[, 93:1], device = device)
@@ -70,7 +76,7 @@ for (device in c("cpu", "cuda")) {
     expect_each(estimates(fit)[[1]], estimates(fit)[[6]] * mean(diag(related)[1:120]), 1e-10)
 
     own <- fit_on(full_model, records, relationship = 7 * related[151:1, 151:1], weights = w)
-    expect_equal(breeding_values(own)[151:1, ], expected, tolerance = 1e-6, ignore_attr = TRUE)
+    expect_equal(breeding_values(own)[151:1, ], of_calls, tolerance = 1e-6, ignore_attr = TRUE)
     expect_each(estimates(own), estimates(fit) / c(1, 1, 1, 1, 1, 7), 1e-6)
     on_cpu <- fit_gblup(full_model, records, herd$genotypes, weights = w, device = "cpu")
     expect_each(estimates(fit), estimates(on_cpu), 1e-6)

@@ -25,7 +25,9 @@ for (backend in backends) {
       x <- centre_counts(rbind(counts[training, ], new), training)[-training, ]
       expect_same_values(predict(fit, new, device = device), data.frame(
         trait = "y", id = rownames(new), gebv = c(x %*% marker_effects(fit)$effect),
-        pev = unname(apply(x %*% stored_effects(fit), 1, stats::var))
+        pev = unname(apply(x %*% stored_effects(fit), 1, stats::var)) +
+          plain_missing_calls(fit, new, counts[training, ])$pev,
+        call_rate = unname(rowMeans(!is.na(new)))
       ))
     }
   })

@@ -1,27 +1,25 @@
 # Each folder of fixtures is from tools/make-fixtures.R. See docs/stored-objects.md.
 folders <- list.dirs(test_path("fixtures"), recursive = FALSE)
 
-read_fixtures <- function(folder) {
-  names <- rlang::set_names(c("genotypes", "dosages", "bayes", "gblup", "plan", "answers"))
-  lapply(names, function(name) readRDS(file.path(folder, paste0(name, ".rds"))))
-}
-
-# Resuming writes to it.
-local_checkpoint <- function(folder, envir = parent.frame()) {
-  copy <- withr::local_tempdir(.local_envir = envir)
-  file.copy(file.path(folder, "checkpoint"), copy, recursive = TRUE, copy.mode = FALSE)
-  file.path(copy, "checkpoint")
-}
-
 # A later release may add columns. The tolerance is that of test-replay.R, for single precision.
 expect_columns <- function(actual, expected) {
   testthat::expect_equal(c(actual)[names(expected)], c(expected), tolerance = 2e-5)
 }
 
+# The answers of set 1 have figures that are now corrected, which test-fit-migration.R checks.
+still_right <- function(table) {
+  if (any(c("call_rate", "gebv_within") %in% names(table))) {
+    return(table)
+  }
+  table[!grepl("^(pev|reliability|prob_.*|observed)$", names(table))]
+}
+
 expect_answers <- function(fit, genotypes, answers, device) {
-  expect_columns(predict(fit, genotypes[45:36, ], device = device), answers$predicted)
+  predicted <- predict(fit, genotypes[45:36, ], device = device)
+  expect_columns(predicted, still_right(answers$predicted))
   expect_columns(marker_effects(fit), answers$markers)
-  expect_columns(variance_components(fit), answers$components)
+  rows <- answers$components$term != "h2" | !is.null(answers$predicted$call_rate)
+  expect_columns(variance_components(fit)[rows, ], answers$components[rows, ])
   testthat::expect_equal(fitted(fit), answers$fitted, tolerance = 2e-5)
 }
 
@@ -69,7 +67,7 @@ for (folder in folders) {
       expect_answers(old$gblup, old$genotypes, answers$gblup, device)
       expect_columns(window_variances(old$bayes, markers = 8, device = device), answers$windows)
       validation <- cross_validate(old$gblup, 3, seed = 1, device = device)
-      expect_columns(validation$predictions, answers$validation)
+      expect_columns(validation$predictions, still_right(answers$validation))
     })
 
     test_that(paste("the chains and the checkpoint of", set, "go on, on", device), {

@@ -50,9 +50,7 @@ test_that("classes can be logical, factors, whole numbers or two words", {
   expect_identical(gebv(1 * records$sick, family = "threshold"), binary)
   expect_identical(gebv(ifelse(records$sick, "yes", "no"), family = "threshold"), binary)
   expect_identical(gebv(2 * as.integer(records$score), family = "threshold"), gebv(records$score))
-  expect_named(
-    breeding_values(fit_to(1 * records$sick)), c("trait", "id", "gebv", "pev", "reliability")
-  )
+  expect_null(breeding_values(fit_to(1 * records$sick))$liability)
   expect_identical(
     fixed_effects(fit_to(records$score))$term[3:5], paste("threshold", c("a|b", "b|c", "c|d"))
   )

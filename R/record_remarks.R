@@ -1,0 +1,97 @@
+# Ways in which a model can be fitted as written, and yet not be the one that was meant.
+
+# `records` is by trait, from match_records().
+report_records <- function(records, genotype_ids) {
+  report_dropped_records(records)
+  warn_nearly_matched_ids(records[[1]]$dropped, genotype_ids)
+  report_codes_as_covariates(records)
+  report_repeated_records(records)
+}
+
+# An ID without what spreadsheets and retyping change: letter case, spaces and leading zeros.
+loose_id <- function(ids) {
+  sub("^0+(?=.)", "", gsub("[\\s\\h]", "", tolower(ids), perl = TRUE), perl = TRUE)
+}
+
+# Sentences on the `ids` that match no genotyped individual but nearly do, or NULL.
+describe_near_ids <- function(ids, genotype_ids) {
+  ids <- unique(ids[!is.na(ids)])
+  near <- if (length(ids) > 0) genotype_ids[match(loose_id(ids), loose_id(genotype_ids))]
+  found <- which(!is.na(near))
+  if (length(found) > 0) {
+    only_case <- all(tolower(ids[found]) == tolower(near[found]))
+    sprintf(
+      "%s only in %s from a genotyped individual's, as %s from %s.",
+      paste(counted(length(found), "ID"), if (length(found) == 1) "differs" else "differ"),
+      if (only_case) "letter case" else "letter case, spaces or leading zeros",
+      dQuote(ids[[found[[1]]]], FALSE), dQuote(near[[found[[1]]]], FALSE)
+    )
+  }
+}
+
+warn_nearly_matched_ids <- function(dropped, genotype_ids) {
+  near <- describe_near_ids(dropped$id[dropped$reason == "not genotyped"], genotype_ids)
+  if (!is.null(near)) {
+    warn_cubreed("ids", c(
+      "Among the records that are left out as not genotyped, {near}",
+      i = "IDs are matched exactly. If these are the same individuals, spell them alike."
+    ))
+  }
+}
+
+# Words that name a group, alone or as part of a column's name.
+group_words <- c(
+  "batch", "block", "cage", "cg", "code", "cohort", "env", "environment", "family", "farm", "flock",
+  "group", "herd", "hy", "hys", "id", "line", "loc", "location", "month", "pen", "rep", "season",
+  "site", "tank", "trial", "year"
+)
+
+# Whole numbers that repeat, and are named as a group or written as codes are: large, and either
+# close together, as years are, or all of one length.
+looks_like_code <- function(x, name) {
+  if (!is.numeric(x) || !is.null(dim(x)) || any(x != round(x))) {
+    return(FALSE)
+  }
+  values <- unique(x)
+  low <- min(values)
+  is_written_so <- (low >= 1000 && max(values) < 1.05 * low) ||
+    (low >= 1e4 && floor(log10(low)) == floor(log10(max(values))))
+  words <- strsplit(tolower(gsub("([a-z])([A-Z])", "\\1 \\2", name)), "[^a-z]+")[[1]]
+  length(values) > 2 && length(x) >= 2 * length(values) &&
+    (is_written_so || utils::tail(c("", words), 1) %in% group_words)
+}
+
+report_codes_as_covariates <- function(records) {
+  codes <- unique(unlist(lapply(records, function(one) {
+    is_bare <- vapply(as.list(attr(attr(one$frame, "terms"), "variables"))[-1], is.symbol, TRUE)
+    columns <- as.list(one$frame)[is_bare & seq_along(is_bare) > 1]
+    names(columns)[as.logical(unlist(Map(looks_like_code, columns, names(columns))))]
+  })))
+  if (length(codes) > 0) {
+    inform_cubreed("formula", c(
+      "{.field {codes}} {?is/are} fitted as {?a covariate/covariates}, with one slope{?/ each}, but
+       {?its/their} numbers look like codes.",
+      i = "For an effect of each level, write {.code factor({codes[[1]]})} or
+           {.code (1 | {codes[[1]]})}. To confirm a slope, write {.code I({codes[[1]]})}."
+    ))
+  }
+}
+
+report_repeated_records <- function(records) {
+  repeated <- vapply(records, function(one) {
+    individuals <- length(unique(one$individual))
+    is_individual <- function(level) {
+      all(individuals == c(nlevels(level), data.table::uniqueN(data.frame(level, one$individual))))
+    }
+    again <- unique(one$individual[duplicated(one$individual)])
+    if (any(vapply(one$groups, is_individual, TRUE))) 0L else length(again)
+  }, 0L)
+  if (any(repeated > 0)) {
+    inform_cubreed("records", c(
+      "{counted(max(repeated), 'individual')} {cli::qty(max(repeated))}{?has/have} repeated records,
+       and the formula has no term for the individual, such as {.code (1 | id)}.",
+      i = "Whatever an individual's records share is then taken as genetic, which raises h2 and the
+           reliabilities. Add the term, unless markers explain all of that."
+    ))
+  }
+}
