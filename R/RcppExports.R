@@ -73,6 +73,10 @@ cpp_read_cells <- function(path, numbers, separator, most, progress) {
     .Call(`_cubreed_cpp_read_cells`, path, numbers, separator, most, progress)
 }
 
+cpp_read_columns <- function(path, most, has_comments, progress) {
+    .Call(`_cubreed_cpp_read_columns`, path, most, has_comments, progress)
+}
+
 cpp_read_rows <- function(path, from, progress) {
     .Call(`_cubreed_cpp_read_rows`, path, from, progress)
 }
@@ -83,6 +87,14 @@ cpp_read_long <- function(path, from, progress) {
 
 cpp_read_bed <- function(path, individuals, rows, markers, progress) {
     .Call(`_cubreed_cpp_read_bed`, path, individuals, rows, markers, progress)
+}
+
+cpp_survey_pgen <- function(pgen) {
+    .Call(`_cubreed_cpp_survey_pgen`, pgen)
+}
+
+cpp_read_pgen <- function(pgen, rows, markers, as_dosages, keeps_phase, progress) {
+    .Call(`_cubreed_cpp_read_pgen`, pgen, rows, markers, as_dosages, keeps_phase, progress)
 }
 
 cpp_write_bed <- function(genotypes, path) {

@@ -45,8 +45,6 @@ dropped_table <- function(reason = character(), marker = NA, id = NA, calls = NA
 
 with_dropped <- function(genotypes, ...) {
   dropped <- rbind(dropped_table(), ...)
-  # finish_reading() may have taken a subset of the individuals in place.
-  genotypes$individual_count <- nrow(genotypes)
   genotypes$dropped <- if (nrow(dropped) > 0) data.frame(dropped, row.names = NULL)
   genotypes
 }

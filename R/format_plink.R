@@ -1,23 +1,57 @@
-# PLINK's .bed, .ped and .raw. `file` is from open_genotypes().
+# PLINK's .bed, .bim and .fam. `file` is as read_genotypes() makes it.
 
 read_bed <- function(file) {
   call <- file$call
   paths <- plink_paths(file$path, call)
   check_bed_header(paths$bed, call)
   fam <- read_fam(paths$fam, file$family_sep, file$encoding, call)
-  ids <- fam$id
   map <- with_user_map(read_bim(paths$bim, file$encoding, call), file)
-  check_bed_size(paths, length(ids), nrow(map), call)
-  rows <- which(wanted_individuals(ids, file))
-  columns <- which(wanted_markers(map, file))
-  kept <- as_unique_ids(ids[rows], basename(paths$fam), family_remedy, call)
-  remedy <- "Read fewer {.arg individuals}, {.arg markers} or {.arg chromosomes}."
-  check_host_memory(packed_bytes(length(rows), length(columns)), remedy, call)
+  check_bed_size(paths, nrow(fam), nrow(map), call)
+  choice <- choose_plink_cells(fam, map, paths$fam, file, drops_multiallelic = FALSE)
+  check_plink_memory(choice, 1, call)
   bed <- with_engine_errors(call = call, cpp_read_bed(
-    enc2native(paths$bed), length(ids), rows - 1L, columns - 1L, file$progress
+    enc2native(paths$bed), nrow(fam), choice$rows - 1L, choice$columns - 1L, file$progress
   ))
-  if (!isTRUE(file$trust_fam)) check_bed_edge(bed, paths, length(ids), length(columns), call)
-  new_genotypes(bed$codes, kept, map_rows_of(map, columns), pedigree = pedigree_rows(fam, rows))
+  if (!isTRUE(file$trust_fam)) check_bed_edge(bed, paths, nrow(fam), length(choice$columns), call)
+  genotypes <- new_genotypes(
+    bed$codes, choice$ids, map_rows_of(map, choice$columns),
+    pedigree = pedigree_rows(fam, choice$rows)
+  )
+  with_dropped(genotypes, choice$dropped)
+}
+
+# The `rows` and `columns` to read from a binary file, the rows' `ids`, and what is `dropped`.
+choose_plink_cells <- function(pedigree, map, ids_path, file, drops_multiallelic = TRUE) {
+  rows <- which(wanted_individuals(pedigree$id, file))
+  wanted <- wanted_markers(map, file)
+  reason <- excluded_markers(map)
+  if (drops_multiallelic) reason[grep(",", map$allele, fixed = TRUE)] <- "more than two alleles"
+  gone <- wanted & !is.na(reason)
+  check_some_usable(reason[wanted], file)
+  list(
+    rows = rows, columns = which(wanted & !gone),
+    ids = as_unique_ids(pedigree$id[rows], basename(ids_path), family_remedy, file$call),
+    dropped = dropped_table(reason[gone], map$marker[gone])
+  )
+}
+
+# Why each marker is left out, or NA.
+excluded_markers <- function(map) {
+  replace(rep(NA_character_, nrow(map)), which(map$position < 0), "excluded by a negative position")
+}
+
+check_some_usable <- function(reason, file) {
+  if (!anyNA(reason)) {
+    abort_cubreed("file", "No marker of {.file {file$path}} can be used: {format_reasons(reason)}.",
+      call = file$call
+    )
+  }
+}
+
+# `times` is the result's size over that of hard calls.
+check_plink_memory <- function(choice, times, call) {
+  remedy <- "Read fewer {.arg individuals}, {.arg markers} or {.arg chromosomes}."
+  check_host_memory(times * packed_bytes(length(choice$rows), length(choice$columns)), remedy, call)
 }
 
 names_bed <- function(path) {
@@ -34,76 +68,6 @@ plink_paths <- function(path, call) {
     check_file(part, call = call)
     part
   })
-}
-
-read_ped <- function(file) {
-  map_path <- paste0(sub("\\.ped(\\.gz)?$", "", file$path, ignore.case = TRUE), ".map")
-  top <- head_cells(file, " ")
-  if (top$width[[1]] <= 6) {
-    abort_line(file, top$number[[1]], "has no genotypes after its six columns of pedigree.", c(
-      i = "Some files named .ped are pedigrees alone."
-    ))
-  }
-  if (is.null(file$map) && !file.exists(map_path)) {
-    abort_cubreed("file", c(
-      "{.file {map_path}} does not exist, and a .ped needs it to name its markers.",
-      i = "If it is elsewhere, give it as {.arg map}."
-    ), call = file$call)
-  }
-  map <- file$map %||% read_bim(map_path, file$encoding, file$call, 3:4)
-  if (is.null(file$map)) file$map <- map
-  # PLINK can write both alleles of a call in one cell.
-  compound <- top$width[[1]] == 6 + nrow(map) && all(nchar(top$cells[[1]][-(1:6)]) == 2)
-  read_rows(file, c(pedigree_cells(file, 0:4), list(
-    first_line = top$number[[1]], separator = " ", leading = 6, columns = map,
-    form = if (compound) "letters" else "allele cells", missing_letters = "0",
-    ignores_case = FALSE,
-    ragged = "A line has six columns of pedigree, and two alleles for each marker of the map."
-  )))
-}
-
-read_raw <- function(file) {
-  line <- file$head$number[[1]]
-  header <- line_cells(file, line, " ")
-  header[[1]] <- sub("^#", "", header[[1]])
-  leading <- match("PHENOTYPE", header)
-  if (is.na(leading) || !"IID" %in% header) {
-    abort_line(file, line, "is not the header of a .raw, which runs from FID or IID to PHENOTYPE.")
-  }
-  names <- header[-seq_len(leading)]
-  parts <- utils::strcapture("^(.+)_([^_(]+)(?:\\(/(.+)\\))?$", names,
-    data.frame(marker = "", allele = "", other = ""),
-    perl = TRUE
-  )
-  for (odd in utils::head(names[is.na(parts$marker)], 1)) {
-    abort_line(file, line, "has {.val {odd}}, which is not a marker's name and its allele.")
-  }
-  is_count <- parts$allele != "HET"
-  if (!all(is_count)) {
-    inform_cubreed(
-      "file", "Passed over {counted(sum(!is_count), '_HET column')}: the counts give them."
-    )
-  }
-  read_rows(file, c(pedigree_cells(file, match(plink_columns, header) - 1), list(
-    first_line = line + 1, separator = " ", leading = leading, is_call = is_count,
-    columns = new_map(parts$marker, NA, NA, known_allele(parts$allele), known_allele(parts$other))
-  )))
-}
-
-plink_columns <- c(family = "FID", id = "IID", sire = "PAT", dam = "MAT", sex = "SEX")
-
-# The part of a layout that describes individuals. `cells` has the place of each of `plink_columns`
-# from zero, or NA.
-pedigree_cells <- function(file, cells) {
-  family_sep <- if (!is.na(cells[[1]])) file$family_sep
-  list(
-    name_cells = if (is.null(family_sep)) cells[[2]] else cells[1:2], joint = family_sep %||% "",
-    repeated = family_remedy, labels = cells[!is.na(cells)],
-    pedigree = function(rows) {
-      columns <- lapply(rows$labels, as_utf8, rows$line, file)
-      plink_pedigree(rlang::set_names(columns, plink_columns[!is.na(cells)]), family_sep)
-    }
-  )
 }
 
 known_allele <- function(allele) {
@@ -131,34 +95,46 @@ check_bed_header <- function(path, call = caller_env()) {
   abort_cubreed("file", problem, call = call)
 }
 
-read_fam <- function(path, family_sep, encoding, call = caller_env()) {
-  fam <- read_plink_table(path, encoding, 6, call)
-  if (toupper(fam$cells[1, 2]) == "IID" || toupper(fam$cells[1, 5]) %in% c("SEX", "V5")) {
+read_fam <- function(path, family_sep, encoding, call, widths = 6) {
+  fam <- read_plink_table(path, encoding, widths, call)
+  columns <- rlang::set_names(fam$columns[1:5], plink_columns)
+  if (toupper(columns$IID[[1]]) == "IID" || toupper(columns$SEX[[1]]) %in% c("SEX", "V5")) {
     abort_line(fam, fam$line[[1]], "is a header, and a .fam has none.", c(i = "Remove the line."))
   }
-  plink_pedigree(lapply(stats::setNames(1:5, plink_columns), function(k) fam$cells[, k]), family_sep)
+  plink_pedigree(columns, family_sep)
 }
 
-# A .map has the first four columns of a .bim, or those less the centimorgans.
+# A .map has the first four columns of a .bim. Either may lack the centimorgans.
 read_bim <- function(path, encoding, call, widths = 6) {
   bim <- read_plink_table(path, encoding, widths, call)
-  cells <- bim$cells
-  text <- cells[, min(4, ncol(cells))]
+  columns <- bim$columns
+  if (length(columns) %% 2 == 1) columns <- append(columns, list(NULL), 2)
+  position <- plink_positions(columns[[4]], bim)
+  allele <- function(k) if (length(columns) == 6) known_allele(columns[[k]]) else NA
+  cm <- plink_centimorgans(columns[[3]], bim)
+  new_map(columns[[2]], columns[[1]], position, allele(5), allele(6), cm)
+}
+
+plink_positions <- function(text, table) {
   position <- suppressWarnings(as.numeric(text))
-  odd <- which((!is.finite(position) & text != "NA") | position != round(position))[1]
-  if (!is.na(odd)) {
-    abort_line(bim, bim$line[[odd]], "has {.val {text[[odd]]}} as its position.", c(
-      i = "A .bim or .map has no header. Its columns are chromosome, marker, centimorgans, position
-           in whole base pairs and, in a .bim, the two alleles."
+  odd <- which((!is.finite(position) & text != "NA") | position != round(position))
+  for (row in utils::head(odd, 1)) {
+    abort_line(table, table$line[[row]], "has {.val {text[[row]]}} as its position.", c(
+      i = "Positions are in whole base pairs.",
+      i = if (is.null(table$header_line)) {
+        "A .bim or .map has no header. Its columns are chromosome, marker, centimorgans, position
+         and, in a .bim, the two alleles."
+      }
     ))
   }
-  allele <- function(column) if (ncol(cells) == 6) known_allele(cells[, column]) else NA
-  cm <- if (ncol(cells) > 3) plink_centimorgans(cells[, 3], bim) else NA
-  new_map(cells[, 2], cells[, 1], position, allele(5), allele(6), cm)
+  position
 }
 
 # A file with no genetic map has zeros throughout.
 plink_centimorgans <- function(text, table) {
+  if (all(text == "0")) {
+    return(NA)
+  }
   cm <- as_decimal(text)
   for (odd in utils::head(which(!is.finite(cm) & !text %in% c("NA", ".")), 1)) {
     abort_line(table, table$line[[odd]], "has {.val {text[[odd]]}} as its centimorgans.", c(

@@ -3,6 +3,7 @@
 #   columns    the IDs of the calls in a row, or else their map
 #   is_call    for each of those columns, whether it holds calls at all
 #   labels     the leading cell, counted from zero, of each column of a map that the rows have
+#   pedigree   a function that makes the individuals' pedigree from the rows that were read
 #   describe   a function that turns those labels into columns of a map
 #   ragged, repeated, stray, bad_call
 #              advice for a line of the wrong length, a repeated ID and any bad call, and a function
@@ -12,7 +13,7 @@ default_layout <- list(
   table = numeric(), letters = 2, ends_at = "", missing_letters = "", missing = "NA",
   name_cells = 0, joint = "", alleles_cell = -1, is_call = TRUE, labels = integer(),
   ignores_case = TRUE, numbered = FALSE, summaries = character(), describe = identity,
-  bad_call = function(call) NULL
+  bad_call = function(call) NULL, slack = 0, has_comments = FALSE, keeps_phase = FALSE
 )
 
 call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "GT", "DS")

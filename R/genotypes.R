@@ -28,7 +28,8 @@
 #'   `frequency`, the minor allele's (`maf`), the `call_rate` and, for diploid calls, the
 #'   `heterozygosity` and the exact Hardy-Weinberg test's `hwe_p` to the map; and `individuals`,
 #'   with `id` and `call_rate`.
-#' @seealso [filter_genotypes()], [rbind()][rbind.cubreed_genotypes] and [write_plink()].
+#' @seealso [filter_genotypes()], which says how the figures treat sex chromosomes;
+#'   [rbind()][rbind.cubreed_genotypes] and [write_plink()].
 #' @name genotypes
 #' @examples
 #' genotypes <- simulate_population(20, 50, seed = 1)$genotypes
@@ -82,22 +83,13 @@ check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
   expected <- "genotypes from {.fn read_genotypes} or {.fn as_genotypes}"
   check_class(x, "cubreed_genotypes", expected, arg, call)
   check_format(x, arg, call)
-  if (!has_fitting_parts(x)) {
-    abort_cubreed("genotypes", c(
-      "{.arg {arg}} is damaged: its calls do not fit its IDs and its map.",
+  fault <- damage_to(x)
+  if (!is.null(fault)) {
+    abort_cubreed(c("genotypes", "damaged"), c(
+      "{.arg {arg}} is damaged: {fault}.",
       i = "To drop individuals or markers, subset it as a matrix: {.code genotypes[rows, columns]}."
     ), call = call)
   }
-}
-
-# Four individuals share a byte, so their number is stored. The bytes then give that of the markers.
-has_fitting_parts <- function(x) {
-  fits <- function(codes) {
-    is.raw(codes) && isTRUE(length(codes) == packed_bytes(nrow(x), ncol(x), x$codes_per_allele))
-  }
-  counts <- c(x$individual_count, if (!is.null(x$pedigree)) NROW(x$pedigree))
-  is_number(x$codes_per_allele) && fits(x$codes) && (is.null(x$phase) || fits(x$phase)) &&
-    isTRUE(all(counts == nrow(x)))
 }
 
 #' @export
@@ -136,6 +128,8 @@ dimnames.cubreed_genotypes <- function(x) {
   rows <- if (missing(i)) seq_len(nrow(x)) else locate(i, x$ids, "individual", "ids")
   columns <- if (missing(j)) seq_len(ncol(x)) else locate(j, x$map$marker, "marker", "markers")
   as_unique_ids(x$ids[rows], "the subset")
+  bytes <- packed_bytes(length(rows), length(columns), x$codes_per_allele)
+  check_host_memory(bytes * (1 + !is.null(x$phase)), "Take fewer individuals or markers.")
   subset_genotypes(x, rows, columns, resolve_threads())
 }
 

@@ -10,7 +10,7 @@ gensel_keywords <- list(
   burnin = "number", seed = "number", plotPosteriors = "flag", linkageMap = "text",
   addMapInfoToMarkers = "flag", windowBV = "flag", windowWidth = "number",
   outputFreq = "number", numMHIter = "number", mcmcSamples = "flag", modelSequence = "flag",
-  outputMarkerHeaderName = "flag"
+  outputMarkerHeaderName = "text"
 )
 
 gensel_defaults <- list(
@@ -35,8 +35,29 @@ read_gensel_job <- function(path, encoding, call) {
   }
   text <- sub("^\"(.*)\"$", "\\1", sub("^\\S+\\s*", "", lines[line]))
   job <- Map(gensel_value, keyword, text, line, MoreArgs = list(file = file))
+  # Yes or no names no column.
+  if (any(tolower(job$outputMarkerHeaderName) %in% c("yes", "no", "true", "false"))) {
+    job$outputMarkerHeaderName <- NULL
+  }
   check_gensel_job(job, file)
+  job$markerFileName <- uncached_markers(job$markerFileName, call)
   c(job, gensel_defaults[setdiff(names(gensel_defaults), keyword)])
+}
+
+# GenSel keeps a binary copy of x.txt as x.txt.newbin, and later jobs name the copy.
+uncached_markers <- function(path, call) {
+  text <- sub("\\.newbin$", "", path, ignore.case = TRUE)
+  if (text == path) {
+    return(path)
+  }
+  if (!utils::file_test("-f", text)) {
+    abort_cubreed("file", c(
+      "{.file {path}} is GenSel's binary cache, which cannot be read.",
+      i = "Put {.file {basename(text)}}, from which it was made, beside it."
+    ), call = call)
+  }
+  inform_cubreed("file", "Reading {.file {text}} in place of GenSel's cache of it.")
+  text
 }
 
 gensel_value <- function(keyword, text, line, file) {
@@ -96,7 +117,6 @@ idle_keywords <- function(job) {
     numMHIter = "the sampler needs no Metropolis steps for markers",
     mcmcSamples = if (isTRUE(job$mcmcSamples)) "draws are not written, but the fit holds them",
     modelSequence = if (isTRUE(job$modelSequence)) "the sequence of models is not written",
-    outputMarkerHeaderName = if (isFALSE(job$outputMarkerHeaderName)) "markers are always named",
     addMapInfoToMarkers = if (!identical(job$addMapInfoToMarkers, !is.null(job$mapOrderFileName))) {
       "markers have their places just when there is a map"
     },

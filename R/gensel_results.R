@@ -37,7 +37,12 @@ write_gensel_results <- function(run, stem, encoding, call) {
 }
 
 spaced_lines <- function(table) {
-  as_text <- function(x) if (is.double(x)) sprintf("%.8g", replace(x, is.nan(x), NA)) else x
+  as_text <- function(x) {
+    if (!is.double(x)) {
+      return(x)
+    }
+    sprintf(ifelse((x == round(x)) %in% TRUE, "%.15g", "%.8g"), replace(x, is.nan(x), NA))
+  }
   c(paste(names(table), collapse = " "), do.call(paste, unname(lapply(table, as_text))))
 }
 

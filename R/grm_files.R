@@ -101,10 +101,11 @@ triangle_bytes <- function(size) {
 }
 
 read_grm_ids <- function(path, family_sep, encoding, call = caller_env()) {
-  table <- read_plink_table(path, encoding, 1:2, call)
-  cells <- table$cells
-  if (cells[[1]] %in% c("#FID", "#IID")) cells <- cells[-1, , drop = FALSE]
-  columns <- list(FID = if (ncol(cells) == 2) cells[, 1], IID = cells[, ncol(cells)])
+  columns <- read_headed_table(path, encoding, "FID|IID", c("FID", "IID"), call)$columns
+  if (is.null(columns[["IID"]])) {
+    columns <- read_plink_table(path, encoding, 1:2, call)$columns
+    names(columns) <- utils::tail(c("FID", "IID"), length(columns))
+  }
   pedigree <- plink_pedigree(columns, family_sep)
   list(ids = as_unique_ids(pedigree$id, basename(path), family_remedy, call), pedigree = pedigree)
 }

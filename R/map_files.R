@@ -29,42 +29,154 @@ read_map <- function(map, dec, encoding, call) {
     return(NULL)
   }
   if (is.data.frame(map)) {
-    check_map(map, call)
-    return(do.call(new_map, c(
-      list(as_marker_names(map[["marker"]], call)), as.list(map)[intersect(map_details, names(map))]
-    )))
+    return(do.call(new_map, map_columns(map, call)))
   }
   check_file(map, call = call)
-  first <- if (!is_workbook(map)) utils::head(read_text_lines(map, encoding, call), 1)
+  if (grepl("\\.pvar$", map, ignore.case = TRUE)) {
+    return(read_pvar(map, encoding, call))
+  }
+  lines <- if (!is_workbook(map)) trim_blanks(read_text_lines(map, encoding, call))
+  if (is_flapjack_map(lines)) {
+    return(read_flapjack_map(lines, list(path = map, call = call), dec))
+  }
   # PLINK's have no header, so their first line has a position.
-  if (grepl("\\.(map|bim)$", map, ignore.case = TRUE) && any(grepl("\\s-?\\d+(\\s|$)", first))) {
+  first <- utils::head(grep("^[^#]", lines, value = TRUE), 1)
+  is_plink <- grepl("\\.(map|bim)$", map, ignore.case = TRUE) && has_bare_places(first)
+  if (is_plink && !has_commented_names(lines)) {
     return(read_bim(map, encoding, call, c(3, 4, 6)))
   }
   read_map_table(map, dec, encoding, call)
 }
 
+has_bare_places <- function(line) {
+  any(grepl("\\s\"?-?\\d+\"?(\\s|$)", line))
+}
+
+# A header such as #SNP CHR POS, which is not in the order of PLINK's columns.
+has_commented_names <- function(lines) {
+  grepl("^#\\S", lines[[1]]) && roles_of(sub("\\s.*", "", lines[[1]])) %in% "marker"
+}
+
+# The rows that are not comments. Flapjack separates cells by tabs, and its names may hold spaces.
+flapjack_rows <- function(lines, file) {
+  sep <- if (any(grepl("\t", lines[!startsWith(lines, "#")], fixed = TRUE))) "\t" else " "
+  rows <- split_cells(paste0(sub("^#.*", "", lines), "\n", collapse = ""), sep, file)
+  # A line of two cells gives a chromosome's length.
+  take_rows(rows, rows$width > 2 | rows$width == 1 & nzchar(rows$columns[[1]]))
+}
+
+# Its columns are marker, chromosome and position. PLINK's three start with the chromosome.
+is_flapjack_map <- function(lines) {
+  if (any(grepl("^#\\s*fjFile\\s*=\\s*MAP", utils::head(lines, 5), ignore.case = TRUE))) {
+    return(TRUE)
+  }
+  cells <- strsplit(utils::head(grep("^[^#]", lines, value = TRUE), 1000), "[ \t]+")
+  cells <- do.call(rbind, if (all(lengths(cells) %in% 2:3)) cells[lengths(cells) == 3] else list())
+  if (is.null(cells) || is.na(as_decimal(cells[1, 3])) || has_commented_names(lines)) {
+    return(FALSE)
+  }
+  distinct <- c(length(unique(cells[, 1])), length(unique(cells[, 2])))
+  are_chromosomes <- function(x) all(grepl("^(?i)(chr|lg)?(\\d+[a-z]?|[xyzw]|mt)$", x, perl = TRUE))
+  !are_chromosomes(cells[, 1]) && (distinct[[1]] > distinct[[2]] || are_chromosomes(cells[, 2]))
+}
+
+read_flapjack_map <- function(lines, file, dec) {
+  rows <- flapjack_rows(lines, file)
+  if (length(rows$line) == 0) {
+    abort_cubreed("file", "{.file {file$path}} lists no markers.", call = file$call)
+  }
+  for (row in utils::head(which(rows$width != 3), 1)) {
+    abort_line(file, rows$line[[row]], "does not have a marker, a chromosome and a position.")
+  }
+  place <- as_positions(rows$columns[[3]], dec %||% ".", c(file, rows[c("line", "sep")]))
+  # No chromosome is a hundred Morgans long.
+  in_bp <- any(place > 1e4, na.rm = TRUE)
+  new_map(
+    as_marker_names(rows$columns[[1]], file$call), rows$columns[[2]],
+    position = if (in_bp) place else NA, cm = if (in_bp) NA else place
+  )
+}
+
 read_map_table <- function(path, dec, encoding, call) {
   read <- function(...) read_phenotypes(path, ..., na = c("n/a", "N/A"), encoding = encoding)
   names <- names(suppressMessages(suppressWarnings(read(dec = "."))))
-  # GenSel's have a prefix, as in UMD_chr.
-  role <- roles_of(sub("^.+_(chr|pos)$", "\\1", names))
+  role <- map_roles(names)
   at <- rlang::set_names(match(map_details, role), map_details)
   at <- c(marker = marker_columns(names, role)[1], at)
-  places <- role[role %in% c("chromosome", "position")]
-  has_names <- !is.na(at[["marker"]]) || length(places) == 2
+  places <- role[role %in% c("chromosome", "position", "cm")]
+  has_names <- !is.na(at[["marker"]]) || all(c("chromosome", "position") %in% places)
   if (all(is.na(at[-1])) || anyDuplicated(places) || !has_names) {
     abort_cubreed("file", c(
       "{.file {path}} must have one column each of markers, chromosomes and positions.",
       x = "Its columns are {.field {some(names, 10)}}.",
-      i = "Name them {.field marker}, {.field chromosome} and {.field position}, or give a data
-           frame."
+      i = "Name them {.field marker}, {.field chromosome} and {.field position} or {.field cm}, or
+           give a data frame."
     ), call = call)
   }
   at <- at[!is.na(at)]
-  table <- read(names[[at[[1]]]], text = setdiff(names, names[at["position"]]), dec = dec)
+  report_map_columns(names[-at], names(at), path)
+  numbers <- names[at[names(at) %in% c("position", "cm")]]
+  table <- read(names[[at[[1]]]], text = setdiff(names, numbers), dec = dec)
   map <- rlang::set_names(table[at], names(at))
+  map$position <- in_base_pairs(map$position, names[at["position"]], path)
   map$marker <- map$marker %||% place_names(map$chromosome, map$position)
   read_map(map, dec, encoding, call)
+}
+
+# Words in the longer names of a map's columns, such as UMD_chr and Position (Mb), surest first.
+# BTA, SSC and the like are the chromosomes of cattle, pigs and other livestock.
+map_words <- c(
+  cm = "cm|centimorgans?|genetic|genpos",
+  position = "[mk]bp?|bp|pos|position|location|coordinate",
+  chromosome = "chr|chrom|chromosome|lg|bta|ssc|oar|gga|eca|chi"
+)
+
+# As roles_of(). A longer name takes a role only if no column has that role's plain name.
+map_roles <- function(names) {
+  role <- roles_of(names)
+  role[plain_name(names) == "cm"] <- "cm"
+  free <- is.na(role)
+  for (name in names(map_words)) {
+    found <- free & has_part(names, map_words[[name]])
+    if (!name %in% role) role[found] <- name
+    free <- free & !found
+  }
+  role
+}
+
+# Whether any word of each name is one of `words`. A capital can start a word, as in PosMb.
+has_part <- function(names, words) {
+  spaced <- gsub("(?<=[a-z]{2})(?=[A-Z][a-z]|cM)", " ", names, perl = TRUE)
+  grepl(sprintf("(?i)(?<![a-z])(pos|position)?(%s)(?![a-z])", words), spaced, perl = TRUE)
+}
+
+in_base_pairs <- function(position, name, path) {
+  if (!is.numeric(position)) {
+    return(position)
+  }
+  if (has_part(name, "[mk]bp?")) {
+    return(round(position * if (has_part(name, "mbp?")) 1e6 else 1e3))
+  }
+  if (any(position != round(position), na.rm = TRUE)) {
+    inform_cubreed("map", c(
+      "Column {.field {name}} of {.file {path}} has fractions, so it is not in base pairs.",
+      i = "It is kept as it is. To give its unit, name it {.field cM} or {.field Mb}."
+    ))
+  }
+  position
+}
+
+# A column that is left over may be one that is lacking, under a name that is not known.
+report_map_columns <- function(unused, used, path) {
+  if (length(unused) == 0) {
+    return(invisible())
+  }
+  lacking <- setdiff(c("chromosome", if (!"cm" %in% used) "position"), used)
+  report <- if (length(lacking) > 0) warn_cubreed else inform_cubreed
+  report("map", c(
+    "In {.file {path}}, {cli::qty(unused)}column{?s} {.field {some(unused, 10)}} {?is/are} not used.",
+    i = if (length(lacking) > 0) "It has no {.field {lacking}}: rename any column that holds that."
+  ))
 }
 
 # The columns that may name the markers, best first. Illumina's maps have a Name, and a column SNP

@@ -7,7 +7,7 @@ new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_a
   along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
   data.frame(
     marker = marker, chromosome = along(in_utf8(chromosome, "the map", NULL)),
-    position = along(as.numeric(position)), allele = along(as.character(allele)),
+    position = along(as.numeric(plain_values(position))), allele = along(as.character(allele)),
     other_allele = along(as.character(other_allele)), cm = along(as.numeric(cm))
   )
 }
@@ -26,10 +26,29 @@ has_alleles <- function(map) {
   !is.na(map$allele) | !is.na(map$other_allele)
 }
 
-check_map <- function(map, call) {
-  if (!is.data.frame(map) || !"marker" %in% names(map)) {
+# A user's data frame as a list of the columns that are known, under their own names.
+map_columns <- function(map, call) {
+  known <- rlang::set_names(c("marker", map_details))
+  at <- if (is.data.frame(map)) {
+    vapply(known, function(name) column_position(names(map), name, "`map`", "markers", call), 0L)
+  }
+  if (is.null(at) || is.na(at[["marker"]])) {
     abort_argument(map, "a data frame with the column {.field marker}", "map", call)
   }
+  unused <- names(map)[-at[!is.na(at)]]
+  if (length(unused) > 0) {
+    warn_cubreed("markers", c(
+      "In {.arg map}, {cli::qty(unused)}column{?s} {.field {some(unused)}} {?is/are} not kept.",
+      i = "The names that are known are {.field {map_details}}."
+    ))
+  }
+  columns <- lapply(at[!is.na(at)], function(k) map[[k]])
+  check_map_types(columns, call)
+  columns$marker <- as_marker_names(columns$marker, call)
+  columns
+}
+
+check_map_types <- function(map, call) {
   filled <- Filter(function(v) !all(is.na(v)), as.list(map))
   for (name in c("position", "cm")) {
     if (!is.numeric(filled[[name]] %||% 0)) {
@@ -42,13 +61,6 @@ check_map <- function(map, call) {
       i = "Read them as text: R takes the allele T for TRUE."
     ), call = call)
   }
-  unused <- setdiff(names(map), c("marker", map_details))
-  if (length(unused) > 0) {
-    warn_cubreed("markers", c(
-      "In {.arg map}, {cli::qty(unused)}column{?s} {.field {some(unused)}} {?is/are} not kept.",
-      i = "The names that are known are {.field {map_details}}."
-    ))
-  }
 }
 
 # The map's rows for the `count` markers called `names`.
@@ -56,8 +68,8 @@ align_map <- function(map, names, count, call = caller_env()) {
   if (is.null(map)) {
     return(new_map(as_marker_names(names %||% paste0("marker_", seq_len(count)), call)))
   }
-  check_map(map, call)
-  listed <- as_marker_names(map[["marker"]], call)
+  map <- map_columns(map, call)
+  listed <- map$marker
   if (is.null(names) && length(listed) != count) {
     abort_cubreed("markers", c(
       "{.arg x} has {count} unnamed marker{?s}, but {.arg map} has {length(listed)}.",
@@ -66,8 +78,7 @@ align_map <- function(map, names, count, call = caller_env()) {
   }
   names <- as_marker_names(names %||% listed, call)
   rows <- if (identical(names, listed)) seq_len(count) else find_in_map(names, listed, call)
-  columns <- lapply(as.list(map)[intersect(map_details, names(map))], `[`, rows)
-  do.call(new_map, c(list(names), columns))
+  do.call(new_map, lapply(map, `[`, rows))
 }
 
 find_in_map <- function(names, listed, call) {
@@ -80,6 +91,12 @@ find_in_map <- function(names, listed, call) {
     ), call = call)
   }
   match(names, listed)
+}
+
+# The column that places the markers: "position", or "cm" on a map that is only genetic.
+map_scale <- function(map) {
+  is_genetic <- !any(map$position > 0, na.rm = TRUE) && any(map[["cm"]] > 0, na.rm = TRUE)
+  if (is_genetic) "cm" else "position"
 }
 
 # The rows of the markers that have a place, in map order. Chromosomes go by number, then by name.

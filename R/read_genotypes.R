@@ -9,6 +9,7 @@
 #' | `format` | Files | The counted allele |
 #' |---|---|---|
 #' | `"bed"` | PLINK .bed, .bim and .fam | the first in the .bim |
+#' | `"pgen"` | PLINK 2 .pgen, .pvar and .psam | ALT |
 #' | `"ped"` | PLINK .ped and .map | the last in the alphabet |
 #' | `"raw"` | PLINK .raw | the one in the column's name |
 #' | `"vcf"` | VCF, of any ploidy | ALT |
@@ -31,6 +32,22 @@
 #' DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
 #' Files with no marker names take those of `map`, in its order, or else are named by their places
 #' or as `marker_1` and so on.
+#'
+#' @section PLINK and VCF:
+#' Families, parents and sexes are kept as `$pedigree`, and a third column of the .bim or .map as
+#' `$map$cm`, in centimorgans, unless it is all zeros. A line that starts with `#` is a comment, and
+#' a negative position excludes its marker. In a .ped, `0` and `.` are missing, and a line may have
+#' only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first.
+#'
+#' Rows of a VCF or .pvar that share a name and a place get their alleles added, as in
+#' `1:2500:A:G`. Where a sample has no dosage, its call is used. A haploid's dosage is scaled as its
+#' call is, and one that rounding has put up to 1% out of range is moved to the edge.
+#'
+#' @section Maps:
+#' A table of places has a column each of markers and chromosomes, and one of positions in base
+#' pairs, kb or Mb, one in cM, or both. The names give the units, as in `Position (Mb)` or `cM`, and
+#' a message lists any column that is not used. A Flapjack map has no header; its positions are
+#' taken as centimorgans unless one is above 10,000.
 #'
 #' @section Tables:
 #' A table has names in its header and first columns, and may have a title above them. What the file
@@ -73,18 +90,19 @@
 #' calls gives a warning. One that could be whole, such as `0.7` from `0.75` among dosages of varied
 #' length, is not noticed.
 #'
-#' @param path The path of the file. A .bed may be given without its extension.
+#' @param path The path of the file. A .bed or .pgen may be given without its extension.
 #' @param format One of those in the table below.
 #' @param individuals,markers,chromosomes Names of those to keep. The file must have them all.
-#' @param map The markers' places: a data frame as for [as_genotypes()], a PLINK .map or .bim, or
-#'   the path of a table with columns such as `marker`, `chrom`, `pos`, `ref` and `alt`. Its alleles
-#'   are used where the file does not say which is counted.
+#' @param map The markers' places: a data frame as for [as_genotypes()], or the path of a PLINK
+#'   .map, .bim or .pvar, a Flapjack map, or a table with columns such as `marker`, `chrom`, `pos`,
+#'   `ref` and `alt`. Its alleles are used where the file does not say which is counted.
 #' @param ids The IDs of all the file's individuals, in its order, if it has none or repeats them.
 #' @param markers_in `"rows"` or `"columns"`.
 #' @param coding How the calls of a table or a HapMap file are written: see Tables, below.
 #' @param ploidy By default that of the calls in the first lines, or 2 for a table of numbers.
 #' @param na Further codes for a missing call in a text file, such as 9 or -1.
-#' @param field `"GT"` for calls or `"DS"` for dosages. By default GT, if the first lines have it.
+#' @param field `"GT"` for calls or `"DS"` for dosages. By default a VCF's calls, if its first
+#'   lines have them, and a .pgen's dosages, if it has any.
 #' @param strand Which alleles of a long FinalReport to read: `"AB"`, `"Top"`, `"Forward"`, `"Plus"`
 #'   or `"Design"`. By default the first of those that it has.
 #' @param header Whether a table has a header.
@@ -96,6 +114,8 @@
 #'   it is the individual ID alone, which must then be unique.
 #' @param trust_fam Whether to accept the .fam although the spare bits of the .bed speak against it.
 #' @param encoding The encoding of the text, as named by [iconvlist()].
+#' @param phase Whether to keep the phase of the diploid calls of a VCF or .pgen, which doubles
+#'   their size. [as.matrix()][genotypes] then gives either haplotype.
 #' @inheritParams fit_bayes
 #' @returns [Packed genotypes][genotypes], in the order of the file.
 #' @export
@@ -112,17 +132,18 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
                            coding = NULL, ploidy = NULL, na = NULL, field = NULL, strand = NULL,
                            header = NULL, annotation = NULL, sep = NULL, dec = NULL, skip = NULL,
                            family_sep = NULL, trust_fam = FALSE, encoding = "UTF-8",
-                           threads = NULL, progress = TRUE) {
+                           threads = NULL, progress = TRUE, phase = FALSE) {
   check_no_dots(...)
   check_string(path)
   if (!is.null(format)) check_choice(format, names(format_options))
   if (!is.null(dec)) check_choice(dec, c(".", ","))
   check_flag(trust_fam)
+  check_phase(phase, field)
   check_flag(progress)
   options <- list(
     ids = ids, markers_in = markers_in, coding = coding, ploidy = ploidy, na = na, field = field,
     strand = strand, header = header, annotation = annotation, sep = sep, skip = skip,
-    family_sep = family_sep, trust_fam = if (trust_fam) TRUE
+    family_sep = family_sep, trust_fam = if (trust_fam) TRUE, phase = if (phase) TRUE
   )
   check_reader_options(options)
   call <- environment()
@@ -133,15 +154,15 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
     path = path, call = call, dec = dec, encoding = encoding, progress = report,
     map = read_map(map, dec, encoding, call), threads = resolve_threads(threads)
   ))
-  if (is.null(format) && names_bed(path)) format <- "bed"
-  if (!identical(format, "bed")) file <- open_genotypes(file, call)
+  format <- format %||% if (names_bed(path)) "bed" else if (names_pgen(path)) "pgen"
+  if (!isTRUE(format %in% c("bed", "pgen"))) file <- open_genotypes(file, call)
   format <- format %||% detect_format(file)
   check_options_apply(options, format, file)
   genotypes <- switch(format,
     bed = read_bed(file), ped = read_ped(file), raw = read_raw(file), vcf = read_vcf(file),
     hapmap = read_hapmap(file), illumina = read_illumina(file), dart = read_dart(file),
     blupf90 = read_blupf90(file), alphagenes = read_alphagenes(file), gensel = read_gensel(file),
-    table = read_table(file)
+    pgen = read_pgen(file), table = read_table(file)
   )
   report_dropped(genotypes$dropped, cli::format_inline("{.file {path}}"))
   genotypes
@@ -149,7 +170,8 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
 
 format_options <- list(
   bed = c("family_sep", "trust_fam"), ped = c("family_sep", "na"), raw = c("family_sep", "na"),
-  vcf = c("field", "ploidy", "ids", "na"), hapmap = c("coding", "ploidy", "ids", "na"),
+  pgen = c("family_sep", "field", "phase"), vcf = c("field", "ploidy", "ids", "na", "phase"),
+  hapmap = c("coding", "ploidy", "ids", "na"),
   illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
   alphagenes = "na", gensel = "na",
   table = c("markers_in", "coding", "ploidy", "ids", "header", "annotation", "sep", "skip", "na")
@@ -189,7 +211,7 @@ detect_format <- function(file) {
     any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
   }
   signs <- c(
-    vcf = begins("#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") ||
+    vcf = begins("#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") || is_transposed_vcf(text) ||
       grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
     illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
     hapmap = begins(".*\\Walleles\\W+chrom\\W+pos\\W.*\\W(assembly|QCcode)\\W"),

@@ -15,12 +15,14 @@
 #'   `varGenotypic`; `varResidual`; `degreesFreedomEffectVar` (4); `nuRes` (10); `findScale`;
 #'   `isCategorical`.
 #' * Chain: `chainLength`, which includes `burnin`; `seed` (1234); `plotPosteriors`.
-#' * Map: `linkageMap`; `addMapInfoToMarkers`; and `windowBV`, for windows of 1 Mb, or else
-#'   `windowWidth`, in markers.
+#' * Map: `linkageMap`; `outputMarkerHeaderName`, the map's column of markers (by default its
+#'   first); `addMapInfoToMarkers`; and `windowBV`, for windows of 1 Mb, or else `windowWidth`, in
+#'   markers.
 #'
-#' `outputFreq`, `numMHIter`, `mcmcSamples`, `modelSequence` and `outputMarkerHeaderName` change no
-#' estimate here. A warning names any keyword that has no effect. Any other keyword or model, such
-#' as `includeRange` or BayesCCSub, is an error that names it.
+#' `outputFreq`, `numMHIter`, `mcmcSamples` and `modelSequence` change no estimate here. A warning
+#' names any keyword that has no effect. Any other keyword or model, such as `includeRange` or
+#' BayesCCSub, is an error that names it. For GenSel's cache `x.txt.newbin`, the `x.txt` beside it
+#' is read.
 #'
 #' As in GenSel, the markers' prior variance is `varGenotypic / ((1 - probFixed) * sum(2pq))`. In
 #' BayesCPi that holds at each value of `probFixed`: see [bayes_c()].
@@ -119,9 +121,9 @@ run_gensel <- function(path, ..., folder = dirname(path), chains = 1, encoding =
 
 # The file's `cells` as they were written, the `data` to fit, and their `formula`.
 read_gensel_records <- function(path, encoding, call) {
-  table <- read_plink_table(path, encoding, NULL, call)
+  table <- read_gensel_table(path, encoding, call)
   names <- table$cells[1, ]
-  names[tolower(names) == "rinverse"] <- "rinverse"
+  names[column_key(names) == "rinverse"] <- "rinverse"
   if (min(dim(table$cells)) < 2 || anyDuplicated(names) || !is.na(as_decimal(names[2]))) {
     abort_line(table, table$line[[1]], "must name an ID, a trait and any effects, once each.", c(
       i = "The records follow it, and columns are separated by spaces or tabs."
@@ -188,7 +190,7 @@ read_marker_list <- function(path, encoding, call) {
 
 # A map may have several pairs of columns, and linkageMap names the one to use.
 read_gensel_map <- function(job, encoding, call) {
-  table <- read_plink_table(job$mapOrderFileName, encoding, NULL, call)
+  table <- read_gensel_table(job$mapOrderFileName, encoding, call)
   header <- table$cells[1, ]
   prefixes <- sub("_chr$", "", grep("_chr$", header, value = TRUE))
   prefix <- job$linkageMap %||% if (length(prefixes) == 1) prefixes else "PREFIX"
@@ -198,13 +200,24 @@ read_gensel_map <- function(job, encoding, call) {
       i = if (length(prefixes) > 0) "Give {.field linkageMap} as {.or {.val {prefixes}}}."
     ))
   }
-  cells <- table$cells[-1, c(1, match(wanted, header)), drop = FALSE]
-  cells[cells %in% c(".", "NA")] <- NA
+  named <- gensel_marker_column(header, job$outputMarkerHeaderName, table)
+  cells <- table$cells[-1, c(named, match(wanted, header)), drop = FALSE]
+  cells[cells %in% c(".", "NA") & col(cells) > 1] <- NA
   position <- suppressWarnings(as.numeric(cells[, 3]))
   for (row in utils::head(which(is.na(position) & !is.na(cells[, 3])), 1)) {
     abort_line(table, table$line[[row + 1]], "has {.val {cells[row, 3]}} as its position.")
   }
   data.frame(marker = cells[, 1], chromosome = cells[, 2], position = position)
+}
+
+gensel_marker_column <- function(header, name, table) {
+  at <- if (is.null(name)) 1 else column_position(header, name, "The map", "file", table$call)
+  if (is.na(at)) {
+    abort_line(table, table$line[[1]], "has no column {.field {name}}.", c(
+      i = "Give {.field outputMarkerHeaderName} as one of {.val {some(header, 10)}}."
+    ))
+  }
+  at
 }
 
 # GenSel divides varGenotypic by the sum of 2pq, where our priors divide by the markers' variances.

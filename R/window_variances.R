@@ -15,11 +15,14 @@
 #'   start at its multiples.
 #' @param markers A number of consecutive markers, to use in place of `bp`. With no map at all, the
 #'   markers are taken in the order of the genotypes.
+#' @param cm A width in centimorgans, to use in place of `bp`. A map that has only genetic positions
+#'   gets windows of 1 cM by default.
 #' @inheritParams fit_bayes
 #' @returns A data frame with a [plot][plot.cubreed_windows] method, and for each `trait` a row for
 #'   each window that has markers, in map order:
 #' * `window`: its number.
-#' * `chromosome`, and the positions `start` and `end` of its `first_marker` and `last_marker`.
+#' * `chromosome`, and the positions `start` and `end` of its `first_marker` and `last_marker`,
+#'   which are in centimorgans if the windows are.
 #' * `markers`: how many it has.
 #' * `variance`, `share` and `share_sd`: posterior means, and the share's standard deviation.
 #' * `inclusion`: the chance that it holds an effect, additive or dominance. That is 1 under
@@ -36,27 +39,20 @@
 #' windows <- window_variances(fit, bp = 5e6, threads = 2)
 #' subset(windows, inclusion > 0.9)
 #' herd$qtl
-window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto", threads = NULL) {
+window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto", threads = NULL,
+                             cm = NULL) {
   check_no_dots(...)
   check_bayes_fit(fit)
   check_has_training(fit)
-  check_number(bp, "a positive number", function(x) x > 0)
-  if (!is.null(markers)) check_count(markers)
-  if (!is.null(markers) && !missing(bp)) {
-    abort_cubreed("argument", "Give {.arg bp} or {.arg markers}, not both.")
-  }
   check_device(device)
   threads <- resolve_threads(threads)
-  map <- fit$map
+  map <- with_cm(fit$map)
+  width <- window_width(map, bp, !missing(bp), markers, cm)
+  map$position <- map[[width$scale]]
   ordered <- markers_in_windows(map, by_count = !is.null(markers))
   place <- map[ordered, ]
-  chromosome <- data.table::rleid(place$chromosome)
-  part <- if (is.null(markers)) {
-    place$position %/% bp
-  } else {
-    (data.table::rowid(chromosome) - 1) %/% markers
-  }
-  window <- data.table::rleid(chromosome, part)
+  window <- number_windows(place, width$size, markers)
+  if (missing(bp) && is.null(c(markers, cm))) warn_whole_chromosomes(place, width$size)
   request <- list(count = max(window), window = replace(rep(-1L, nrow(map)), ordered, window - 1L))
 
   genotypes <- fit$training$genotypes
@@ -80,6 +76,56 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
     class = c("cubreed_windows", "data.frame"),
     dropped = data.frame(marker = unplaced, reason = rep("not on the map", length(unplaced)))
   )
+}
+
+# The map's column that is the windows' `scale`, and their `size` on it.
+window_width <- function(map, bp, has_bp, markers, cm, call = caller_env()) {
+  is_positive <- function(x) x > 0
+  check_number(bp, "a positive number", is_positive, call = call)
+  if (!is.null(cm)) check_number(cm, "a positive number", is_positive, call = call)
+  if (!is.null(markers)) check_count(markers, call = call)
+  if (has_bp + length(c(markers, cm)) > 1) {
+    abort_cubreed("argument", "Give one of {.arg bp}, {.arg markers} and {.arg cm}.", call = call)
+  }
+  scale <- if (is.null(cm)) map_scale(map) else "cm"
+  if (has_bp && scale == "cm") {
+    abort_cubreed("map", "The map is only in centimorgans: give {.arg cm}, not {.arg bp}.",
+      call = call
+    )
+  }
+  if (!is.null(cm) && all(is.na(map$cm))) {
+    abort_cubreed("map", c(
+      "The map has no genetic positions, which are its column {.field cm}.",
+      i = "If its {.field position} is in centimorgans, give the width as {.arg bp}."
+    ), call = call)
+  }
+  if (scale == "cm" && is.null(c(markers, cm))) {
+    inform_cubreed("map", "The map is in centimorgans, so the windows are 1 cM wide: see {.arg cm}.")
+  }
+  list(scale = scale, size = if (scale == "cm") cm %||% 1 else bp)
+}
+
+# `place` is the map in order.
+number_windows <- function(place, size, markers) {
+  chromosome <- data.table::rleid(place$chromosome)
+  # In doubles, 0.3 / 0.1 is just below 3.
+  part <- if (is.null(markers)) {
+    floor(place$position / size * (1 + 1e-12))
+  } else {
+    (data.table::rowid(chromosome) - 1) %/% markers
+  }
+  data.table::rleid(chromosome, part)
+}
+
+warn_whole_chromosomes <- function(place, size) {
+  highest <- max(place$position)
+  if (highest < size && anyDuplicated(place$chromosome)) {
+    warn_cubreed("map", c(
+      "Each chromosome is one window: no position is above {big_number(highest)}, and the windows
+       are {big_number(size)} wide.",
+      i = "If the positions are in cM or Mb, give {.arg bp} in that unit, as in {.code bp = 5}."
+    ))
+  }
 }
 
 markers_in_windows <- function(map, by_count, call = caller_env()) {

@@ -68,6 +68,7 @@ bim_lines <- function(map, call = caller_env()) {
       call = call
     )
   }
+  check_not_comments(map$chromosome, "chromosome", "markers", call)
   odd <- which(map$position != round(map$position) | map$position < 0 | map$position > 2^31 - 2)
   if (length(odd) > 0) {
     abort_cubreed("markers", c(

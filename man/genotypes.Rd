@@ -63,5 +63,6 @@ as.matrix(genotypes[1:3, genotypes$map$chromosome == "2"])
 summary(genotypes)
 }
 \seealso{
-\code{\link[=filter_genotypes]{filter_genotypes()}}, \link[=rbind.cubreed_genotypes]{rbind()} and \code{\link[=write_plink]{write_plink()}}.
+\code{\link[=filter_genotypes]{filter_genotypes()}}, which says how the figures treat sex chromosomes;
+\link[=rbind.cubreed_genotypes]{rbind()} and \code{\link[=write_plink]{write_plink()}}.
 }

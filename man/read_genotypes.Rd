@@ -28,11 +28,12 @@ read_genotypes(
   trust_fam = FALSE,
   encoding = "UTF-8",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  phase = FALSE
 )
 }
 \arguments{
-\item{path}{The path of the file. A .bed may be given without its extension.}
+\item{path}{The path of the file. A .bed or .pgen may be given without its extension.}
 
 \item{format}{One of those in the table below.}
 
@@ -40,9 +41,9 @@ read_genotypes(
 
 \item{individuals, markers, chromosomes}{Names of those to keep. The file must have them all.}
 
-\item{map}{The markers' places: a data frame as for \code{\link[=as_genotypes]{as_genotypes()}}, a PLINK .map or .bim, or
-the path of a table with columns such as \code{marker}, \code{chrom}, \code{pos}, \code{ref} and \code{alt}. Its alleles
-are used where the file does not say which is counted.}
+\item{map}{The markers' places: a data frame as for \code{\link[=as_genotypes]{as_genotypes()}}, or the path of a PLINK
+.map, .bim or .pvar, a Flapjack map, or a table with columns such as \code{marker}, \code{chrom}, \code{pos},
+\code{ref} and \code{alt}. Its alleles are used where the file does not say which is counted.}
 
 \item{ids}{The IDs of all the file's individuals, in its order, if it has none or repeats them.}
 
@@ -54,7 +55,8 @@ are used where the file does not say which is counted.}
 
 \item{na}{Further codes for a missing call in a text file, such as 9 or -1.}
 
-\item{field}{\code{"GT"} for calls or \code{"DS"} for dosages. By default GT, if the first lines have it.}
+\item{field}{\code{"GT"} for calls or \code{"DS"} for dosages. By default a VCF's calls, if its first
+lines have them, and a .pgen's dosages, if it has any.}
 
 \item{strand}{Which alleles of a long FinalReport to read: \code{"AB"}, \code{"Top"}, \code{"Forward"}, \code{"Plus"}
 or \code{"Design"}. By default the first of those that it has.}
@@ -78,6 +80,9 @@ it is the individual ID alone, which must then be unique.}
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{phase}{Whether to keep the phase of the diploid calls of a VCF or .pgen, which doubles
+their size. \link[=genotypes]{as.matrix()} then gives either haplotype.}
 }
 \value{
 \link[=genotypes]{Packed genotypes}, in the order of the file.
@@ -91,6 +96,7 @@ allele that each marker counts. Text files may be gzipped, and have any line end
 The format is told from the file's first lines, unless \code{format} names it.\tabular{lll}{
    \code{format} \tab Files \tab The counted allele \cr
    \code{"bed"} \tab PLINK .bed, .bim and .fam \tab the first in the .bim \cr
+   \code{"pgen"} \tab PLINK 2 .pgen, .pvar and .psam \tab ALT \cr
    \code{"ped"} \tab PLINK .ped and .map \tab the last in the alphabet \cr
    \code{"raw"} \tab PLINK .raw \tab the one in the column's name \cr
    \code{"vcf"} \tab VCF, of any ploidy \tab ALT \cr
@@ -115,6 +121,26 @@ are numbers, they count no named allele. A message says which of DArT's reports 
 DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
 Files with no marker names take those of \code{map}, in its order, or else are named by their places
 or as \code{marker_1} and so on.
+}
+
+\section{PLINK and VCF}{
+
+Families, parents and sexes are kept as \verb{$pedigree}, and a third column of the .bim or .map as
+\verb{$map$cm}, in centimorgans, unless it is all zeros. A line that starts with \verb{#} is a comment, and
+a negative position excludes its marker. In a .ped, \code{0} and \code{.} are missing, and a line may have
+only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first.
+
+Rows of a VCF or .pvar that share a name and a place get their alleles added, as in
+\code{1:2500:A:G}. Where a sample has no dosage, its call is used. A haploid's dosage is scaled as its
+call is, and one that rounding has put up to 1\% out of range is moved to the edge.
+}
+
+\section{Maps}{
+
+A table of places has a column each of markers and chromosomes, and one of positions in base
+pairs, kb or Mb, one in cM, or both. The names give the units, as in \code{Position (Mb)} or \code{cM}, and
+a message lists any column that is not used. A Flapjack map has no header; its positions are
+taken as centimorgans unless one is above 10,000.
 }
 
 \section{Tables}{

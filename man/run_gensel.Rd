@@ -52,13 +52,15 @@ list markers, with any number to a line.
 \code{varGenotypic}; \code{varResidual}; \code{degreesFreedomEffectVar} (4); \code{nuRes} (10); \code{findScale};
 \code{isCategorical}.
 \item Chain: \code{chainLength}, which includes \code{burnin}; \code{seed} (1234); \code{plotPosteriors}.
-\item Map: \code{linkageMap}; \code{addMapInfoToMarkers}; and \code{windowBV}, for windows of 1 Mb, or else
-\code{windowWidth}, in markers.
+\item Map: \code{linkageMap}; \code{outputMarkerHeaderName}, the map's column of markers (by default its
+first); \code{addMapInfoToMarkers}; and \code{windowBV}, for windows of 1 Mb, or else \code{windowWidth}, in
+markers.
 }
 
-\code{outputFreq}, \code{numMHIter}, \code{mcmcSamples}, \code{modelSequence} and \code{outputMarkerHeaderName} change no
-estimate here. A warning names any keyword that has no effect. Any other keyword or model, such
-as \code{includeRange} or BayesCCSub, is an error that names it.
+\code{outputFreq}, \code{numMHIter}, \code{mcmcSamples} and \code{modelSequence} change no estimate here. A warning
+names any keyword that has no effect. Any other keyword or model, such as \code{includeRange} or
+BayesCCSub, is an error that names it. For GenSel's cache \code{x.txt.newbin}, the \code{x.txt} beside it
+is read.
 
 As in GenSel, the markers' prior variance is \verb{varGenotypic / ((1 - probFixed) * sum(2pq))}. In
 BayesCPi that holds at each value of \code{probFixed}: see \code{\link[=bayes_c]{bayes_c()}}.

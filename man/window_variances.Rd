@@ -10,7 +10,8 @@ window_variances(
   markers = NULL,
   ...,
   device = "auto",
-  threads = NULL
+  threads = NULL,
+  cm = NULL
 )
 }
 \arguments{
@@ -27,13 +28,17 @@ markers are taken in the order of the genotypes.}
 \item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
+
+\item{cm}{A width in centimorgans, to use in place of \code{bp}. A map that has only genetic positions
+gets windows of 1 cM by default.}
 }
 \value{
 A data frame with a \link[=plot.cubreed_windows]{plot} method, and for each \code{trait} a row for
 each window that has markers, in map order:
 \itemize{
 \item \code{window}: its number.
-\item \code{chromosome}, and the positions \code{start} and \code{end} of its \code{first_marker} and \code{last_marker}.
+\item \code{chromosome}, and the positions \code{start} and \code{end} of its \code{first_marker} and \code{last_marker},
+which are in centimorgans if the windows are.
 \item \code{markers}: how many it has.
 \item \code{variance}, \code{share} and \code{share_sd}: posterior means, and the share's standard deviation.
 \item \code{inclusion}: the chance that it holds an effect, additive or dominance. That is 1 under

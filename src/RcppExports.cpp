@@ -221,6 +221,19 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_read_columns
+Rcpp::List cpp_read_columns(const std::string& path, int most, bool has_comments, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_columns(SEXP pathSEXP, SEXP mostSEXP, SEXP has_commentsSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< int >::type most(mostSEXP);
+    Rcpp::traits::input_parameter< bool >::type has_comments(has_commentsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_columns(path, most, has_comments, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_rows
 Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_rows(SEXP pathSEXP, SEXP fromSEXP, SEXP progressSEXP) {
@@ -246,16 +259,41 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_read_bed
-Rcpp::List cpp_read_bed(const std::string& path, int individuals, const std::vector<int>& rows, const std::vector<int>& markers, const Rcpp::Function& progress);
+Rcpp::List cpp_read_bed(const std::string& path, int individuals, SEXP rows, SEXP markers, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_bed(SEXP pathSEXP, SEXP individualsSEXP, SEXP rowsSEXP, SEXP markersSEXP, SEXP progressSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
     Rcpp::traits::input_parameter< int >::type individuals(individualsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< const std::vector<int>& >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_read_bed(path, individuals, rows, markers, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_survey_pgen
+Rcpp::List cpp_survey_pgen(const Rcpp::List& pgen);
+RcppExport SEXP _cubreed_cpp_survey_pgen(SEXP pgenSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type pgen(pgenSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_survey_pgen(pgen));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_read_pgen
+Rcpp::List cpp_read_pgen(const Rcpp::List& pgen, SEXP rows, SEXP markers, bool as_dosages, bool keeps_phase, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_pgen(SEXP pgenSEXP, SEXP rowsSEXP, SEXP markersSEXP, SEXP as_dosagesSEXP, SEXP keeps_phaseSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type pgen(pgenSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< bool >::type as_dosages(as_dosagesSEXP);
+    Rcpp::traits::input_parameter< bool >::type keeps_phase(keeps_phaseSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_pgen(pgen, rows, markers, as_dosages, keeps_phase, progress));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -661,9 +699,12 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 4},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
+    {"_cubreed_cpp_read_columns", (DL_FUNC) &_cubreed_cpp_read_columns, 4},
     {"_cubreed_cpp_read_rows", (DL_FUNC) &_cubreed_cpp_read_rows, 3},
     {"_cubreed_cpp_read_long", (DL_FUNC) &_cubreed_cpp_read_long, 3},
     {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 5},
+    {"_cubreed_cpp_survey_pgen", (DL_FUNC) &_cubreed_cpp_survey_pgen, 1},
+    {"_cubreed_cpp_read_pgen", (DL_FUNC) &_cubreed_cpp_read_pgen, 6},
     {"_cubreed_cpp_write_bed", (DL_FUNC) &_cubreed_cpp_write_bed, 2},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},

@@ -1,14 +1,18 @@
 #include <algorithm>
+#include <fstream>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "bindings.h"
 #include "core/stopwatch.h"
 #include "formats/genotype_text.h"
+#include "formats/pgen_reader.h"
 #include "formats/plink_bed.h"
 
 using cubreed::Doubles;
 using cubreed::Index;
+using cubreed::Input;
 using cubreed::Integers;
 using cubreed::Lines;
 using Rcpp::as;
@@ -63,10 +67,17 @@ Rcpp::RawVector unset_storage(const cubreed::GenotypeShape& shape) {
   return Rcpp::no_init(static_cast<R_xlen_t>(shape.column_bytes() * shape.markers));
 }
 
+Rcpp::RawVector take_codes(cubreed::CodeStore& store) {
+  Rcpp::RawVector codes = unset_storage(store.shape());
+  store.move_to(codes.begin());
+  return codes;
+}
+
 List from_text(cubreed::TextGenotypes text) {
   const cubreed::GenotypeShape shape = text.store.shape();
-  Rcpp::RawVector codes = unset_storage(shape);
-  text.store.move_to(codes.begin());
+  const Rcpp::RawVector codes = take_codes(text.store);
+  Rcpp::RObject phase;
+  if (text.phase) phase = take_codes(*text.phase);
   const auto of_markers = [&](auto field) {
     Integers values;
     for (const cubreed::Findings& marker : text.findings) values.push_back(marker.*field);
@@ -75,7 +86,7 @@ List from_text(cubreed::TextGenotypes text) {
   using cubreed::Findings;
   return List::create(
       Named("codes") = codes, Named("codes_per_allele") = shape.codes_per_allele,
-      Named("highest") = text.store.highest(),
+      Named("phase") = phase, Named("highest") = text.store.highest(),
       Named("rows_seen") = static_cast<double>(text.rows_seen), Named("names") = text.names,
       Named("line") = text.line, Named("labels") = text.labels,
       Named("left_out") = of_markers(&Findings::left_out),
@@ -84,6 +95,28 @@ List from_text(cubreed::TextGenotypes text) {
       Named("haploid") = of_markers(&Findings::haploid), Named("first_allele") = text.first_allele,
       Named("second_allele") = text.second_allele, Named("summary_lines") = text.summary_lines,
       Named("open_call") = text.open_call ? Strings{*text.open_call} : Strings{});
+}
+
+/// What `work(file, records)` returns, or else a list of the `problem`.
+template <class Work>
+List with_pgen(const Input& pgen, const Work& work) {
+  std::ifstream file(pgen["path"].text(), std::ios::binary | std::ios::ate);
+  std::ifstream header(pgen["header"].text(), std::ios::binary);
+  try {
+    return work(file, cubreed::read_pgen_index(header, pgen["individuals"].integer(1),
+                                               pgen["markers"].integer(1), file.tellg()));
+  } catch (const cubreed::PgenError& error) {
+    return List::create(Named("problem") = std::string(error.what()));
+  }
+}
+
+/// Some of the `count` individuals or markers of a file, in its order.
+Integers to_rising(const Input& indices, Index count) {
+  Integers values = indices.filled().indices(count);
+  indices.require(
+      std::adjacent_find(values.begin(), values.end(), std::greater_equal<>()) == values.end(),
+      "is not in rising order");
+  return values;
 }
 
 }  // namespace
@@ -133,30 +166,59 @@ Rcpp::List cpp_read_cells(const std::string& path, const std::vector<double>& nu
   });
 }
 
+// One of PLINK's tables, whose cells are between spaces or tabs: its first `most` `columns`, and
+// each row's `width` and `line`.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_read_columns(const std::string& path, int most, bool has_comments,
+                            const Rcpp::Function& progress) {
+  return with_lines(path, progress, [&](Lines& lines) {
+    std::vector<Strings> columns(most);
+    Doubles widths;
+    Doubles numbers;
+    for (std::string_view line; lines.next(line);) {
+      if (cubreed::is_blank(line, ' ') || (has_comments && cubreed::is_comment(line))) continue;
+      cubreed::Cells cells(line, ' ');
+      Index width = 0;
+      for (Strings& column : columns) {
+        std::string_view cell;
+        width += cells.next(cell);
+        column.emplace_back(cell);
+      }
+      widths.push_back(static_cast<double>(width + cells.count_rest()));
+      numbers.push_back(static_cast<double>(lines.number()));
+    }
+    return List::create(Named("columns") = columns, Named("width") = widths,
+                        Named("line") = numbers);
+  });
+}
+
 // `from` is made by read_rows() in R/genotype_rows.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
   const auto integer = [&](const char* name) { return as<int>(from[name]); };
-  const cubreed::RowLayout layout{integer("first_line"),
-                                  to_char(from["separator"]),
-                                  as<bool>(from["markers_in_rows"]),
-                                  integer("leading"),
-                                  as<Integers>(from["wanted_calls"]),
-                                  static_cast<cubreed::CallForm>(integer("form")),
-                                  integer("ploidy"),
-                                  {as<double>(from["offset"]), as<double>(from["slope"]),
-                                   as<Doubles>(from["table"]), as<Strings>(from["missing"])},
-                                  to_letters(from),
-                                  as<Integers>(from["name_cells"]),
-                                  as<std::string>(from["joint"]),
-                                  integer("chromosome_cell"),
-                                  integer("alleles_cell"),
-                                  as<Integers>(from["label_cells"]),
-                                  to_wanted(from["names"]),
-                                  to_wanted(from["chromosomes"]),
-                                  as<Strings>(from["summaries"]),
-                                  as<double>(from["most_bytes"])};
+  const cubreed::RowLayout layout{
+      integer("first_line"),
+      to_char(from["separator"]),
+      as<bool>(from["markers_in_rows"]),
+      integer("leading"),
+      as<Integers>(from["wanted_calls"]),
+      static_cast<cubreed::CallForm>(integer("form")),
+      integer("ploidy"),
+      {as<double>(from["offset"]), as<double>(from["slope"]), as<Doubles>(from["table"]),
+       as<Strings>(from["missing"]), as<double>(from["slack"])},
+      to_letters(from),
+      as<Integers>(from["name_cells"]),
+      as<std::string>(from["joint"]),
+      integer("chromosome_cell"),
+      integer("alleles_cell"),
+      as<Integers>(from["label_cells"]),
+      to_wanted(from["names"]),
+      to_wanted(from["chromosomes"]),
+      as<Strings>(from["summaries"]),
+      as<double>(from["most_bytes"]),
+      as<bool>(from["has_comments"]),
+      as<bool>(from["keeps_phase"])};
   return with_lines(path, progress,
                     [&](Lines& lines) { return from_text(read_rows(lines, layout)); });
 }
@@ -165,7 +227,7 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
-  const auto cell = as<Integers>(from["positions"]);
+  const auto cell = Input(from, "layout")["positions"].sized(4).indices(as<int>(from["cells"]));
   const cubreed::LongLayout layout{as<int>(from["first_line"]),
                                    to_char(from["separator"]),
                                    as<int>(from["cells"]),
@@ -181,14 +243,48 @@ Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from,
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_read_bed(const std::string& path, int individuals, const std::vector<int>& rows,
-                        const std::vector<int>& markers, const Rcpp::Function& progress) {
-  Rcpp::RawVector packed =
-      unset_storage({static_cast<Index>(rows.size()), static_cast<Index>(markers.size())});
+Rcpp::List cpp_read_bed(const std::string& path, int individuals, SEXP rows, SEXP markers,
+                        const Rcpp::Function& progress) {
+  const cubreed::Selection selection{
+      to_rising({rows, "rows"}, individuals), to_rising({markers, "markers"}, INT_MAX), {}};
+  Rcpp::RawVector packed = unset_storage({Rf_xlength(rows), Rf_xlength(markers)});
   const cubreed::BedEdge edge =
-      cubreed::read_bed(path, individuals, {rows, markers, {}}, paced(progress), packed.begin());
+      cubreed::read_bed(path, individuals, selection, paced(progress), packed.begin());
   return List::create(Named("codes") = packed, Named("calls_in_padding") = edge.calls_in_padding,
                       Named("last_is_padding") = edge.last_is_padding);
+}
+
+// `pgen` is made by read_pgen() in R/format_pgen.R. The result says which markers have dosages.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_survey_pgen(const Rcpp::List& pgen) {
+  return with_pgen(
+      {pgen, "pgen"}, [](std::istream&, const std::vector<cubreed::PgenRecord>& records) {
+        std::vector<bool> has_dosages(records.size());
+        std::transform(records.begin(), records.end(), has_dosages.begin(),
+                       [](const cubreed::PgenRecord& record) { return record.dosage_form() != 0; });
+        return List::create(Named("has_dosages") = has_dosages);
+      });
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_read_pgen(const Rcpp::List& pgen, SEXP rows, SEXP markers, bool as_dosages,
+                         bool keeps_phase, const Rcpp::Function& progress) {
+  const Input from(pgen, "pgen");
+  const int individuals = from["individuals"].integer(1);
+  const cubreed::Selection selection{to_rising({rows, "rows"}, individuals),
+                                     to_rising({markers, "markers"}, from["markers"].integer(1)),
+                                     {}};
+  const cubreed::GenotypeShape shape{Rf_xlength(rows), Rf_xlength(markers),
+                                     as_dosages ? cubreed::code_unit(2) : 1};
+  Rcpp::RawVector codes = unset_storage(shape);
+  Rcpp::RObject phase;
+  if (keeps_phase) phase = unset_storage({shape.individuals, shape.markers});
+  return with_pgen(from, [&](std::istream& file, const std::vector<cubreed::PgenRecord>& records) {
+    cubreed::read_pgen(file, records, individuals, selection, paced(progress),
+                       {codes.begin(), as_dosages, keeps_phase ? RAW(phase) : nullptr});
+    return List::create(Named("codes") = codes, Named("codes_per_allele") = shape.codes_per_allele,
+                        Named("phase") = phase);
+  });
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -47,8 +47,8 @@ Code NumberCalls::parse(std::string_view cell) const {
                         number == std::floor(number);
     count = listed ? coding_.table[static_cast<std::size_t>(number)] : NAN;
   }
-  if (!(count >= 0 && count <= ploidy_)) refuse(lines_, cell);
-  return static_cast<Code>(std::lrint(count * code_unit(ploidy_)));
+  if (!(count >= -coding_.slack && count <= ploidy_ + coding_.slack)) refuse(lines_, cell);
+  return static_cast<Code>(std::lrint(std::clamp<double>(count, 0, ploidy_) * code_unit(ploidy_)));
 }
 
 LetterCalls::LetterCalls(LetterCoding coding, int ploidy, const Lines& lines)

@@ -31,6 +31,7 @@ struct NumberCoding {
   /// If it is not empty, the numbers must be whole, and this has the count for each from zero.
   std::vector<double> table;
   std::vector<std::string> missing;
+  double slack = 0;  // A count this far outside its range was rounded, and is moved to the edge.
 };
 
 class NumberCalls {

@@ -96,9 +96,33 @@ unsigned CodeStore::code(Row row, Index column) const {
   return call == Calls::kMissing ? kMissingCode : call * unit_;
 }
 
+/// A byte of each of four rows holds four markers, and becomes a byte of each of their columns.
+void CodeStore::transpose_calls(Range rows, std::uint8_t* packed) const {
+  const Index bytes = shape().column_bytes();
+  for (Index marker = 0; marker < width_; marker += 4) {
+    const Index markers = std::min<Index>(4, width_ - marker);
+    for (Index row = rows.first; row < rows.last; row += 4) {
+      std::uint32_t square = 0;
+      for (Index k = 0; k < std::min<Index>(4, rows.last - row); ++k) {
+        square |= std::uint32_t{rows_[row + k].bytes[marker / 4]} << 8 * k;
+      }
+      // The corners of each 2 by 2 block change places, and then the corner blocks do.
+      std::uint32_t swapped = (square ^ square >> 6) & 0x00CC00CCU;
+      square ^= swapped | swapped << 6;
+      swapped = (square ^ square >> 12) & 0x0000F0F0U;
+      square ^= swapped | swapped << 12;
+      for (Index k = 0; k < markers; ++k) packed[(marker + k) * bytes + row / 4] = square >> 8 * k;
+    }
+  }
+}
+
 template <class Coding>
 void CodeStore::write_rows(Range rows, std::uint8_t* packed) const {
   const Index bytes = shape().column_bytes();
+  if (!markers_in_rows_ && std::is_same_v<Coding, Calls>) {
+    transpose_calls(rows, packed);
+    return;
+  }
   if (!markers_in_rows_) {
     for (Index marker = 0; marker < width_; ++marker) {
       std::uint8_t* to = packed + marker * bytes + Coding::bytes(rows.first);

@@ -39,6 +39,7 @@ class CodeStore {
   std::uint8_t* new_row(bool is_calls);
   template <class Coding>
   unsigned code(Row row, Index column) const;
+  void transpose_calls(Range rows, std::uint8_t* packed) const;
   template <class Coding>
   void write_rows(Range rows, std::uint8_t* packed) const;
 

@@ -50,6 +50,8 @@ struct RowLayout {
   Wanted chromosomes;
   std::vector<std::string> summaries;  // A row whose first cell is one of these is passed over.
   double most_bytes = 0;
+  bool has_comments = false;  // Whether a line that starts with # is passed over.
+  bool keeps_phase = false;   // For the genotypes of a diploid VCF.
 };
 
 struct TextGenotypes {
@@ -66,6 +68,7 @@ struct TextGenotypes {
   std::vector<Findings> findings{};
   std::vector<std::string> first_allele{};
   std::vector<std::string> second_allele{};
+  std::optional<CodeStore> phase{};  // The first haplotypes, as the calls of haploids.
 
   void name_alleles(const LetterCalls& letters) {
     for (const Findings& marker : findings) {

@@ -97,6 +97,11 @@ std::string cell_text(std::string_view cell) {
   return text;
 }
 
+bool is_comment(std::string_view line) {
+  const std::size_t first = line.find_first_not_of(" \t");
+  return first != std::string_view::npos && line[first] == '#';
+}
+
 bool is_blank(std::string_view line, char separator) {
   const char fillers[] = {' ', '\t', '"', separator};
   return line.find_first_not_of(fillers, 0, sizeof fillers) == std::string_view::npos;

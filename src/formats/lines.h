@@ -97,8 +97,23 @@ class Cells {
   Index count_rest();
   std::string_view rest() const { return {at_, static_cast<std::size_t>(end_ - at_)}; }
 
+  /// Passes over the next two cells if each is one byte and `accepts(first, second)`, which must
+  /// refuse blanks, quotes and separators.
+  template <class Test>
+  bool next_are_letters(const Test& accepts) {
+    if (end_ - at_ <= 4 || !is_separator(at_[1]) || !is_separator(at_[3]) ||
+        !accepts(static_cast<unsigned char>(at_[0]), static_cast<unsigned char>(at_[2]))) {
+      return false;
+    }
+    at_ += 4;
+    return true;
+  }
+
  private:
   bool is_padding(char byte) const { return byte == ' ' || (byte == '\t' && separator_ != '\t'); }
+  bool is_separator(char byte) const {
+    return byte == separator_ || (byte == '\t' && separator_ == ' ');
+  }
   void skip_quoted();
 
   const char* at_;
@@ -112,5 +127,8 @@ std::string cell_text(std::string_view cell);
 
 /// Whether a line has nothing but spaces, quotes and separators.
 bool is_blank(std::string_view line, char separator);
+
+/// Whether the first thing on a line is #.
+bool is_comment(std::string_view line);
 
 }  // namespace cubreed

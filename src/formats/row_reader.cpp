@@ -22,6 +22,7 @@ class RowReader {
                  layout.most_bytes}} {
     result_.labels.resize(layout.label_cells.size());
     if (!layout.markers_in_rows) result_.findings.resize(row_.size());
+    if (layout.keeps_phase) result_.phase.emplace(row_.size(), 1, true, layout.most_bytes);
   }
 
   TextGenotypes read() {
@@ -41,6 +42,7 @@ class RowReader {
   }
 
   void add(std::string_view line) {
+    if (layout_.has_comments && is_comment(line)) return;
     if (is_summary(line)) {
       result_.summary_lines.push_back(static_cast<double>(lines_.number()));
       return;
@@ -62,7 +64,10 @@ class RowReader {
       return;
     }
     if (layout_.form == CallForm::kPresence) join_pair(own);
-    if (own.left_out == Findings::kKept) result_.store.add(row_);
+    if (own.left_out == Findings::kKept) {
+      result_.store.add(row_);
+      if (result_.phase) result_.phase->add(vcf_.first_haplotypes());
+    }
     if (layout_.markers_in_rows) result_.findings.push_back(own);
     result_.names.push_back(std::move(name));
     result_.line.push_back(static_cast<double>(lines_.number()));
@@ -93,8 +98,7 @@ class RowReader {
     for (const int cell : layout_.name_cells) {
       name += (cell == layout_.name_cells[0] ? "" : layout_.joint) + cell_text(leading_[cell]);
     }
-    if (is_vcf() && name == ".") return std::string(leading_[0]) + ":" + std::string(leading_[1]);
-    return name;
+    return is_vcf() ? vcf_.marker_name(leading_, name) : name;
   }
 
   bool is_row_wanted(const std::string& name) const {
@@ -123,10 +127,36 @@ class RowReader {
     }
   }
 
+  /// Nearly every call of a .ped is two letters that its marker has had before. This decodes the
+  /// run of such calls that starts at `call`, of which `kept` were wanted, and moves both on.
+  void decode_known_letters(Cells& cells, Index& call, Index& kept) {
+    constexpr Code kOne = code_unit(2);
+    const int* wanted = layout_.wanted_calls.data() + call;
+    const Findings* markers = result_.findings.data() + kept;
+    Code* codes = row_.data() + kept;
+    Cells own = cells;
+    Index run = 0;
+    const auto decode_known = [&](int first, int second) {
+      const auto [other, counted] = markers[run].allele;
+      const int copies = (first == counted) + (second == counted);
+      codes[run] = static_cast<Code>(copies * kOne);
+      return copies + (first == other) + (second == other) == 2 && first != '"' && second != '"';
+    };
+    const Index most = calls_ - call;
+    while (run < most && wanted[run] != 0 && own.next_are_letters(decode_known)) ++run;
+    cells = own;
+    call += run;
+    kept += run;
+  }
+
   template <int Width, class Decode>
   void for_calls(Cells cells, const Decode& decode_call) {
     Index kept = 0;
     for (Index call = 0; call < calls_; ++call) {
+      if (Width == 2 && !layout_.markers_in_rows) {
+        decode_known_letters(cells, call, kept);
+        if (call == calls_) break;
+      }
       std::string_view cell[Width];
       for (int k = 0; k < Width; ++k) {
         if (!cells.next(cell[k])) refuse_width(layout_.leading + call * Width + k);

@@ -120,11 +120,11 @@ text_formats <- list(
     hapmap_lines(panel, matrix(ifelse(is.na(codes), substr(calls, 1, 1), codes), nrow(calls)))
   }),
   ped = list(extension = ".ped", needs_map = TRUE, lines = function(panel) {
-    join_cells("\t", "fam", rownames(panel$counts), "0 0 1 -9", t(spell_calls(panel, "0 0", " ")))
+    join_cells("\t", "0", rownames(panel$counts), "0 0 0 -9", t(spell_calls(panel, "0 0", " ")))
   }),
   raw = list(knows = "allele", lines = function(panel) {
     names <- list(
-      paste("fam", rownames(panel$counts), "0 0 1 -9"),
+      paste("0", rownames(panel$counts), "0 0 0 -9"),
       paste0(panel$map$marker, "_", panel$map$allele)
     )
     table_lines("FID IID PAT MAT SEX PHENOTYPE", spell_numbers(panel$counts), names, " ")

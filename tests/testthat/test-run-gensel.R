@@ -33,7 +33,7 @@ local_job <- function(lines = settings, envir = parent.frame()) {
 run <- function(path) quietly(unconverged(run_gensel(path, device = "cpu", progress = FALSE)))
 
 result <- function(fit, name) {
-  cells <- read_plink_table(fit$files[[name]], "UTF-8", NULL, NULL)$cells
+  cells <- read_gensel_table(fit$files[[name]], "UTF-8", NULL)$cells
   table <- rlang::set_names(as.data.frame(cells[-1, , drop = FALSE]), cells[1, ])
   replace(table, -1, utils::type.convert(table[-1], as.is = TRUE))
 }
@@ -159,4 +159,27 @@ test_that("the sample job runs", {
   fit <- run(local_job(c(keywords, settings[-(1:2)], "linkageMap MSU", "windowBV yes")))
   expect_identical(nrow(result(fit, "ghatREL")), 176L)
   expect_identical(sum(result(fit, "winQTL")$`#SNPs`), 300L)
+})
+
+test_that("outputMarkerHeaderName names the map's column of markers", {
+  mapped <- c(settings, "mapOrderFileName map.txt", "linkageMap UMD", "addMapInfoToMarkers yes")
+  path <- local_job(c(mapped, "outputMarkerHeaderName SNP"))
+  map <- file.path(dirname(path), "map.txt")
+  writeLines(paste(c("row", 1:60), readLines(map)), map)
+  expect_identical(run(path)$map$position, herd$genotypes$map$position)
+  absent <- local_job(c(mapped, "outputMarkerHeaderName locus"))
+  expect_cubreed_error(run(absent), "file", "no column locus")
+})
+
+test_that("a job that names GenSel's cache reads the text beside it", {
+  path <- local_job(sub("geno.txt", "geno.txt.newbin", settings))
+  expect_identical(marker_effects(run(path)), marker_effects(run(local_job())))
+  unlink(file.path(dirname(path), "geno.txt"))
+  expect_cubreed_error(run(path), "file", "cache.*geno.txt")
+})
+
+test_that("whole numbers are written in full", {
+  expect_identical(
+    spaced_lines(list(x = c(123456789, 1 / 3, NaN))), c("x", "123456789", "0.33333333", "NA")
+  )
 })

@@ -158,3 +158,15 @@ test_that("a checkpoint in a later format is refused, and left as it is", {
     cross_validate(old$gblup, checkpoint = path), write_grm(genotypes, path, checkpoint = path)
   )
 })
+
+test_that("genotypes in format 1 that have lost an ID are refused", {
+  genotypes <- read_fixtures(folders[[1]])$dosages
+  genotypes$ids <- genotypes$ids[-1]
+  expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
+  genotypes <- as_genotypes(random_counts(8, 30))
+  genotypes$format <- 1L
+  genotypes$individual_count <- NULL
+  expect_identical(as.matrix(genotypes), random_counts(8, 30))
+  genotypes$ids <- genotypes$ids[-1]
+  expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
+})

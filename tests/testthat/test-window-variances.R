@@ -102,9 +102,34 @@ test_that("windows are refused without a map, draws or training data", {
   expect_cubreed_error(window_variances(fit), "map", "need a map")
   expect_cubreed_error(window_variances(fit), "map", "read_genotypes")
   expect_identical(window_variances(fit, markers = 200)$markers, c(200L, 100L))
-  expect_cubreed_error(window_variances(fit, 1e6, 10), "argument", "not both")
+  expect_cubreed_error(window_variances(fit, 1e6, 10), "argument", "one of")
   expect_cubreed_error(window_variances(fit, 0), "argument", "positive")
   expect_cubreed_error(window_variances(strip_fit(fit)), "argument", "stripped")
   gblup <- fit_gblup(y ~ 1, records[1:50, ], herd$genotypes[1:50, ], device = "cpu")
   expect_cubreed_error(window_variances(gblup), "argument", "no chains")
+})
+
+test_that("a map in centimorgans gets windows in them, or a warning", {
+  counts <- as.matrix(herd$genotypes[1:60, 1:40])
+  map <- data.frame(marker = colnames(counts), chromosome = rep(1:2, each = 20))
+  cm <- 0:19 * 0.3
+  fit_on <- function(...) {
+    short_fit(y ~ 1, records[1:60, ], as_genotypes(counts, cbind(map, ...)))
+  }
+  expected <- rep(c(10L, 10L), 2)
+  genetic <- fit_on(cm = cm)
+  expect_message(windows <- window_variances(genetic), "1 cM", class = "cubreed_message_map")
+  expect_identical(windows$markers, rep(c(4L, 3L, 3L), 4))
+  expect_identical(window_variances(genetic, cm = 3)$start, rep(cm[c(1, 11)], 2))
+  expect_identical(window_variances(genetic, markers = 10)$markers, expected)
+  expect_cubreed_error(window_variances(genetic, 5e6), "map", "only in centimorgans")
+
+  both <- fit_on(cm = cm, position = 1:20 * 2e5)
+  expect_identical(window_variances(both, cm = 3)$markers, expected)
+  expect_identical(window_variances(both)$markers, rep(c(4L, 5L, 5L, 5L, 1L), 2))
+
+  unlabelled <- fit_on(position = cm)
+  expect_warning(window_variances(unlabelled), "one window.*cM", class = "cubreed_warning_map")
+  expect_identical(window_variances(unlabelled, bp = 3)$markers, expected)
+  expect_cubreed_error(window_variances(unlabelled, cm = 3), "map", "no genetic positions")
 })

@@ -1,0 +1,50 @@
+calls <- c("animal,m1,m2,m3", "a,0,1,2", "b,2,1,0")
+map_from <- function(lines, extension = ".csv") {
+  read_lines(calls, map = local_lines(lines, extension))$map
+}
+with_header <- function(header, places = c(1000, 2500, 1000)) {
+  map_from(c(header, paste0("m", 1:3, ",", c(1, 1, 2), ",", places)))
+}
+physical <- new_map(paste0("m", 1:3), c(1, 1, 2), c(1000, 2500, 1000))
+genetic <- new_map(paste0("m", 1:3), c(1, 1, 2), cm = c(0, 2.5, 4))
+
+test_that("a map's columns are found by the names that labs give them", {
+  headers <- c(
+    "SNP,BTA,Position", "Name,SSC,Position (bp)", "SNP,UMD_chr,UMD_pos", "marker,Chr No.,Location",
+    "SNP ID,Chromosome (ARS-UCD1.2),Physical position"
+  )
+  for (header in headers) expect_identical(with_header(header), physical)
+  expect_identical(
+    read_lines(calls, map = data.frame(SNP = paste0("m", 1:3), Chr = c(1, 1, 2), cM = genetic$cm))$map,
+    genetic
+  )
+})
+
+test_that("a column's name gives its unit", {
+  for (name in c("Position (Mb)", "Mb", "PosMb", "pos_Mbp")) {
+    expect_identical(with_header(paste0("SNP,Chr,", name), c(0.001, 0.0025, 0.001)), physical)
+  }
+  expect_identical(with_header("SNP,Chr,kb", c(1, 2.5, 1)), physical)
+  for (name in c("cM", "Position (cM)", "pos.cm", "Genetic distance", "PositioncM")) {
+    expect_identical(with_header(paste0("SNP,Chr,", name), genetic$cm), genetic)
+  }
+  both <- with_header("SNP,Chr,cM,bp", paste0(genetic$cm, ",", physical$position))
+  expect_identical(both, transform(physical, cm = genetic$cm))
+  expect_message(unknown <- with_header("marker,chr,pos", genetic$cm), "fractions.*cM")
+  expect_identical(unknown$position, genetic$cm)
+})
+
+test_that("a column that is not used is named", {
+  expect_warning(with_header("SNP,Group,pos"), "Group.*no chromosome", class = "cubreed_warning_map")
+  expect_message(with_header("SNP,chr,pos,score", "5,0.9"), "score is not used")
+})
+
+test_that("Flapjack's maps are told from PLINK's", {
+  rows <- paste0("m", 1:3, "\t", c(1, 1, 2), "\t")
+  expect_identical(map_from(paste0(rows, genetic$cm), ".map"), genetic)
+  tagged <- c("# fjFile = MAP", "1\t90", "2\t80", paste0(rows, genetic$cm))
+  expect_identical(map_from(tagged, ".txt"), genetic)
+  expect_identical(map_from(paste0(rows, c(1, 2, 1), "00000"), ".map")$position, c(1e5, 2e5, 1e5))
+  plink <- paste(c(1, 1, 2), paste0("m", 1:3), physical$position)
+  expect_identical(map_from(c("# A comment", plink), ".map"), physical)
+})
