@@ -6,7 +6,7 @@
 #' column name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
 #' [read_genotypes()] take off again. An apostrophe likewise keeps the texts `NA` and `.` from
 #' being read as missing, and spaces at either end from being trimmed. Empty text is read as
-#' missing. Numbers are written as they are, to 15 digits.
+#' missing. Numbers are written to 15 digits, and whole ones in full: the ID 100000 is not `1e+05`.
 #'
 #' CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 #' column is imported as text.
@@ -33,17 +33,27 @@ write_report <- function(x, path) {
 
 # A writer for write_together().
 report_writer <- function(table) {
-  is_text <- function(x) is.character(x) || is.factor(x)
-  columns <- lapply(table, function(x) if (is_text(x)) protect_text(as.character(x)) else x)
+  columns <- lapply(table, report_column)
   names(columns) <- protect_text(names(table))
   text <- c(names(columns), unlist(Filter(is.character, columns), use.names = FALSE))
   lines <- 1 + nrow(table) + sum(count_matches(grep("\n", text, fixed = TRUE, value = TRUE), "\n"))
   function(path) {
-    data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n")
+    data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n", scipen = 11)
     # fwrite() does not notice a write that is cut short.
     ends <- grepRaw("\n", readBin(path, "raw", file.size(path)), fixed = TRUE, all = TRUE)
     if (length(ends) < lines) stop("The disk may be full.")
   }
+}
+
+report_column <- function(x) {
+  if (!inherits(x, "integer64")) x <- plain_values(x, NULL)
+  if (is.character(x) || is.factor(x)) {
+    return(protect_text(as.character(x)))
+  }
+  # fwrite() gives 15 digits, and a double can hold an ID of 16.
+  is_long <- is.double(x) && !is.object(x) && any(abs(x) >= 1e15, na.rm = TRUE) &&
+    all(x == round(x) & abs(x) < 2^53, na.rm = TRUE)
+  if (is_long) as_ids(x, "the table", NULL) else x
 }
 
 # Where an apostrophe goes: before a formula, a word for missing or a space, and after a last space.

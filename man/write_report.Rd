@@ -22,7 +22,7 @@ A spreadsheet takes a cell that begins with \code{=}, \code{+}, \code{-} or \cod
 column name that begins so is written with an apostrophe before it, which \code{\link[=read_phenotypes]{read_phenotypes()}} and
 \code{\link[=read_genotypes]{read_genotypes()}} take off again. An apostrophe likewise keeps the texts \code{NA} and \code{.} from
 being read as missing, and spaces at either end from being trimmed. Empty text is read as
-missing. Numbers are written as they are, to 15 digits.
+missing. Numbers are written to 15 digits, and whole ones in full: the ID 100000 is not \code{1e+05}.
 
 CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 column is imported as text.
