@@ -13,7 +13,11 @@
 #'
 #' Only help and the version go to standard output; everything else goes to standard error. Outputs
 #' replace those of the same name, except for `gensel`, and get their names only when all are
-#' complete. CSV files are written as by [write_report()].
+#' complete. CSV files are written as by [write_report()]. In the C locale, the command line and
+#' the names of files are taken to be UTF-8.
+#'
+#' `mate` takes a candidate's sex from `--details`, `--candidates` or the genotypes' `.fam`, in that
+#' order. If missing calls would shrink the relationships, it makes them pairwise (see [grm()]).
 #'
 #' To put the script on the PATH, link to it from a folder that is there:
 #'
@@ -30,6 +34,7 @@ run_command <- function(arguments = commandArgs(TRUE)) {
   if (!is.character(arguments) || anyNA(arguments)) {
     abort_argument(arguments, "text", "arguments", environment())
   }
+  local_utf8_text()
   tell <- function(label, condition) {
     message(label, ": ", in_shell_terms(conditionMessage(condition)))
   }
@@ -40,20 +45,43 @@ run_command <- function(arguments = commandArgs(TRUE)) {
     }
   }
   status <- tryCatch(
-    withCallingHandlers(dispatch_command(arguments), warning = function(warning) {
-      tell("Warning", warning)
-      tryInvokeRestart("muffleWarning")
-    }),
+    withCallingHandlers(
+      dispatch_command(arguments),
+      cubreed_message = function(note) {
+        message(in_shell_terms(conditionMessage(note)))
+        tryInvokeRestart("muffleMessage")
+      },
+      warning = function(warning) {
+        tell("Warning", warning)
+        tryInvokeRestart("muffleWarning")
+      }
+    ),
     cubreed_error_usage = fail(2L), error = fail(1L)
   )
   invisible(status)
 }
 
+# The C locale, as under cron or in a container, has no letters beyond ASCII. Its command lines and
+# files are UTF-8 in practice, so that is how text is taken until the caller returns.
+local_utf8_text <- function(frame = caller_env()) {
+  old <- Sys.getlocale("LC_CTYPE")
+  if (old %in% c("C", "POSIX")) {
+    rlang::local_options(cli.unicode = FALSE, .frame = frame)
+    restore <- call("on.exit", call("Sys.setlocale", "LC_CTYPE", old), add = TRUE)
+    rlang::eval_bare(restore, frame)
+    is_mac <- Sys.info()[["sysname"]] == "Darwin"
+    suppressWarnings(Sys.setlocale("LC_CTYPE", if (is_mac) "en_US.UTF-8" else "C.UTF-8"))
+  }
+}
+
 # Advice names R's arguments, and most have an option of the same name.
 in_shell_terms <- function(text) {
-  names <- gsub("-", "_", unique(unlist(lapply(command_table(), function(x) names(x$options)))))
-  for (name in names) {
+  options <- do.call(c, unname(lapply(command_table(), `[[`, "options")))
+  for (name in gsub("-", "_", unique(names(options)))) {
     option <- paste0("--", gsub("_", "-", name))
+    if (options[[gsub("_", "-", name)]][[1]] == "") {
+      text <- gsub(sprintf("`%s\\s+=\\s+TRUE`", name), sprintf("`%s`", option), text)
+    }
     text <- gsub(sprintf("`%s\\s+=\\s+\"?([^`\"]*)\"?`", name), sprintf("`%s=\\1`", option), text)
     text <- gsub(sprintf("`%s`", name), sprintf("`%s`", option), text, fixed = TRUE)
   }
