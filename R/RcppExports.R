@@ -205,6 +205,10 @@ cpp_relationship_denominator <- function(recipe) {
     .Call(`_cubreed_cpp_relationship_denominator`, recipe)
 }
 
+cpp_marker_coverage <- function(genotypes, recipe, threads) {
+    .Call(`_cubreed_cpp_marker_coverage`, genotypes, recipe, threads)
+}
+
 cpp_grm <- function(rows, columns, recipe, attributes, settings) {
     .Call(`_cubreed_cpp_grm`, rows, columns, recipe, attributes, settings)
 }

@@ -1,21 +1,23 @@
-# The candidates' `id`, `merit`, `row` in the relationship matrix and, if asked for, `sex`.
-as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = caller_env()) {
+# The user's table, with its `required` and any `optional` columns under those names.
+candidate_columns <- function(candidates, required, optional = NULL, call = caller_env()) {
   check_class(candidates, "data.frame", "a data frame", call = call)
-  if (!is.null(merit)) check_column(merit, candidates, "candidates", call = call)
-  check_has_column(candidates, "id", call)
+  with_column_names(candidates, required, optional, "`candidates`", "candidates", call)
+}
+
+# The candidates' `id`, `merit`, `row` in the relationship matrix and, if asked for, `sex`.
+# `candidates` is from candidate_columns().
+as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = caller_env()) {
+  if (!is.null(merit)) {
+    at <- column_position(names(candidates), merit, "`candidates`", "candidates", call)
+    if (is.na(at)) check_column(merit, candidates, "candidates", call = call)
+  }
   if (nrow(candidates) == 0) {
     abort_cubreed("candidates", "{.arg candidates} has no rows.", call = call)
   }
   ids <- as_unique_ids(candidates[["id"]], "`candidates`", call = call)
   row <- match(ids, relationship_ids)
-  if (anyNA(row)) {
-    abort_cubreed("ids", c(
-      "{sum(is.na(row))} candidate{?s} {?is/are} not in {.arg relationship}:
-       {.val {some(ids[is.na(row)])}}.",
-      i = "IDs are matched as text. Add them to the matrix, or leave them out of the candidates."
-    ), call = call)
-  }
-  values <- if (is.null(merit)) numeric(length(ids)) else candidates[[merit]]
+  if (anyNA(row)) abort_unrelated(ids[is.na(row)], relationship_ids, call)
+  values <- if (is.null(merit)) numeric(length(ids)) else plain_values(candidates[[at]], call)
   if (!is.numeric(values) || NCOL(values) != 1 || !all(is.finite(values))) {
     abort_cubreed("candidates", c(
       "Every candidate needs a number as its {.field {merit}}.",
@@ -27,18 +29,30 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
   }
   table <- data.frame(id = ids, merit = as.numeric(values), row = row)
   if (with_sex) {
-    check_has_column(candidates, "sex", call)
     table$sex <- as_sex(candidates[["sex"]], "the {.field sex} of the candidates", call)
   }
   table
 }
 
-check_has_column <- function(candidates, name, call) {
-  if (!name %in% names(candidates)) {
-    abort_cubreed("candidates", c(
-      "{.arg candidates} has no column {.field {name}}.",
-      i = "Its columns are {.field {some(names(candidates), 20)}}."
-    ), call = call)
+abort_unrelated <- function(ids, relationship_ids, call) {
+  abort_cubreed("ids", c(
+    "{length(ids)} candidate{?s} {?is/are} not in {.arg relationship}: {.val {some(ids)}}.",
+    i = "IDs are matched as text. Add them to the matrix, or leave them out of the candidates.",
+    i = if (any(tolower(ids) %in% tolower(relationship_ids))) {
+      "Some differ from its IDs only in letter case."
+    },
+    i = if (any(grepl("^[0-9.]+e\\+[0-9]+$", c(ids, relationship_ids)))) {
+      "R has spelt some numbers as in {.val 1e+05}. Read IDs as text."
+    }
+  ), call = call)
+}
+
+warn_if_sexes_unused <- function(table, relationship) {
+  if (is.null(table$sex) && isTRUE(attr(relationship, "has_sexes"))) {
+    warn_cubreed("candidates", c(
+      "{.arg candidates} has no {.field sex}, so any two may mate, but their genotypes have sexes.",
+      i = "To use those, give {.code merge(candidates, genotypes$pedigree)}."
+    ))
   }
 }
 
@@ -48,6 +62,7 @@ sex_codes <- c(m = "M", male = "M", "1" = "M", f = "F", female = "F", "2" = "F")
 
 # `where` is a cli template.
 as_sex <- function(x, where, call) {
+  x <- plain_values(x, call)
   sex <- unname(sex_codes[tolower(trimws(x))])
   if (anyNA(sex)) {
     abort_cubreed("candidates", c(
@@ -70,10 +85,35 @@ coancestry_limit <- function(max_coancestry, delta_f, rows, relationship, ploidy
     )
   }
   if (!is.null(delta_f)) {
-    check_number(delta_f, "a number from 0 to 1", function(x) x >= 0 && x <= 1, call = call)
+    expected <- "a number from 0 to 1, such as 0.01 for 1%"
+    check_number(delta_f, expected, function(x) x >= 0 && x <= 1, call = call)
+    warn_if_percentage(delta_f)
     max_coancestry <- present + delta_f * (1 - present)
   }
   max_coancestry <- max_coancestry %||% Inf
   check_number(max_coancestry, "a number", function(x) x > -Inf, call = call)
+  if (is.null(delta_f)) warn_if_unreachable(max_coancestry, max(diagonal(relationship)) / ploidy)
   list(limit = max_coancestry, present = present)
+}
+
+# A single pair of unrelated parents gives a rate of 0.25, and breeders aim at 0.005 to 0.01.
+warn_if_percentage <- function(delta_f) {
+  if (delta_f >= 0.25) {
+    warn_cubreed("argument", c(
+      "{.code delta_f = {delta_f}} lets inbreeding rise by {100 * delta_f}% in a generation, which
+       is hardly a limit.",
+      i = "It is a proportion: for {delta_f}%, give {.code delta_f = {delta_f / 100}}."
+    ))
+  }
+}
+
+# `most` is the most that the figure which `limit` is for could be. A limit of 1 is a usual way
+# to ask for none.
+warn_if_unreachable <- function(limit, most, arg = caller_arg(limit)) {
+  if (is.finite(limit) && limit > max(1, most)) {
+    warn_cubreed("argument", c(
+      "{.code {arg} = {limit}} limits nothing, since no choice could pass {signif(most, 3)}.",
+      i = "It is a proportion: for {limit}%, give {.code {arg} = {limit / 100}}."
+    ))
+  }
 }

@@ -97,7 +97,7 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
   unit <- to_unit_range(replace(merit, !allowed, NA))
   scale <- parents$share / sqrt(rules$ploidy)
   space <- mating_space(parents, unit$values, pairs,
-    q = cpp_scaled_submatrix(pairs$relationship, parents$row - 1L, scale, search$threads),
+    q = cpp_scaled_submatrix(pairs$coancestry, parents$row - 1L, scale, search$threads),
     most_used = rules$most_used, limit = rules$limit + tie(rules$limit),
     price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
   )
@@ -118,7 +118,7 @@ abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
     "the most sires" = sum(uses[pool$group == 1] > 0) > rules$most_used
   )
   if (!any(broken)) {
-    reached <- describe_uses(uses, pool, pairs$relationship, rules)$coancestry
+    reached <- describe_uses(uses, pool, pairs$coancestry, rules)$coancestry
     check_limit(reached, rules$limit, -Inf, call)
   }
   abort_cubreed("infeasible", c(

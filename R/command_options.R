@@ -20,7 +20,7 @@ command_table <- function() {
     mate = list(
       about = "Plan matings under a limit on coancestry.", run = command_mate,
       needs = c("candidates", "matings", "out"),
-      options = c(mate_options, genotype_options, device_options)
+      options = c(mate_options, genotype_options, filter_options, device_options)
     ),
     gensel = list(
       about = "Run a GenSel job.", run = command_gensel, operand = "JOB.inp",
@@ -58,7 +58,8 @@ filter_options <- list(
   "min-maf" = c("N", "Leave out markers with a rarer minor allele."),
   "min-call-rate" = c("N", "Leave out markers with a lower call rate."),
   "min-individual-call-rate" = c("N", "Leave out individuals with a lower call rate."),
-  "min-hwe-p" = c("N", "Leave out markers with a lower Hardy-Weinberg p-value.")
+  "min-hwe-p" = c("N", "Leave out markers with a lower Hardy-Weinberg p-value."),
+  autosomes = c("", "Leave out markers on X, Y, Z, W and the mitochondrion.")
 )
 
 record_options <- list(
@@ -98,7 +99,8 @@ predict_options <- list(
 
 grm_options <- list(
   out = c("PREFIX", "The start of the outputs' paths."),
-  method = c("NAME", "vanraden (the default), standardised or dominance.")
+  method = c("NAME", "vanraden (the default), standardised or dominance."),
+  pairwise = c("", "Relate each pair over the markers that both have, as for mixed chips.")
 )
 
 mate_options <- list(
@@ -106,15 +108,16 @@ mate_options <- list(
   matings = c("N", "The number of matings."),
   out = c("PREFIX", "The start of the outputs' paths."),
   grm = c("PREFIX", "Relationships in GCTA's format, in place of --genotypes."),
-  details = c("FILE", "A table that gives the candidates' sex or limits, by id."),
+  pairwise = c("", "Relationships are, or are to be, over the markers that each pair has."),
+  details = c("FILE", "A table of the candidates' sex or limits, by id. A .fam's sexes need none."),
   plants = c("", "The candidates have no sex, and can be either parent."),
   merit = c("NAME", "The column of merit. By default gebv."),
   index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
-  "delta-f" = c("N", "The limit on the rate of inbreeding."),
+  "delta-f" = c("N", "The limit on the rate of inbreeding, as in 0.01 for 1%."),
   "max-coancestry" = c("N", "The limit on coancestry."),
   "max-sires" = c("N", "The most males to use."),
   "max-relationship" = c("N", "The most that mates may be related."),
-  banned = c("FILE", "A table whose first two columns are pairs that must not mate."),
+  banned = c("FILE", "Pairs that must not mate, in two columns, with or without a header."),
   seconds = c("N", "A time limit for each search."),
   seed = c("N", "The seed.")
 )

@@ -148,70 +148,9 @@ command_predict <- function(options) {
 
 command_grm <- function(options) {
   check_output(options$out, ".grm.bin")
-  with_options(write_grm, options, c("method", on_device), genotypes_from(options), options$out)
-}
-
-command_mate <- function(options) {
-  check_output(options$out, ".matings.csv")
-  if (is.null(options[["grm"]]) == is.null(options[["genotypes"]])) {
-    abort_usage("{.code mate} needs one of {.code --genotypes} and {.code --grm}.")
-  }
-  candidates <- command_candidates(options)
-  relationship <- if (is.null(options[["grm"]])) {
-    with_options(grm, options, on_device, genotypes_from(options))
-  } else {
-    with_options(read_grm, options, c("family_sep", "ploidy", "encoding", "threads"), options$grm)
-  }
-  banned <- if (!is.null(options[["banned"]])) {
-    table_from(
-      options, options$banned, text = names(suppressWarnings(table_from(options, options$banned)))
-    )
-  }
-  rules <- c(
-    "merit", "delta_f", "max_coancestry", "max_sires", "max_relationship", "seconds", "seed"
+  with_options(
+    write_grm, options, c("method", "pairwise", on_device), genotypes_from(options), options$out
   )
-  plan <- with_options(
-    plan_matings, options, c(rules, on_device), candidates, relationship, options$matings,
-    banned = banned
-  )
-  show_result(plan, options)
-  write_outputs(options$out, plan[c("matings", "contributions")])
-}
-
-command_candidates <- function(options) {
-  with_id <- function(table) {
-    rlang::set_names(table, replace(names(table), names(table) == default_id(names(table)), "id"))
-  }
-  candidates <- with_id(table_from(options, options$candidates))
-  if (!is.null(options[["index"]])) {
-    terms <- split_commas(options$index)
-    weights <- rlang::set_names(
-      suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms)
-    )
-    candidates <- selection_index(candidates, weights)
-  }
-  if (!is.null(options[["details"]])) {
-    details <- with_id(table_from(options, options$details))
-    details <- unique(details[names(details) %in% c("id", "sex", "min_matings", "max_matings")])
-    row <- match(candidates$id, as_unique_ids(details$id, basename(options$details), call = NULL))
-    if (anyNA(row)) {
-      abort_cubreed(
-        "ids", "{.file {options$details}} lacks {.val {some(candidates$id[is.na(row)])}}.",
-        call = NULL
-      )
-    }
-    candidates[names(details)] <- details[row, ]
-  }
-  if (isTRUE(options[["plants"]])) {
-    return(candidates[names(candidates) != "sex"])
-  }
-  if (!"sex" %in% names(candidates)) {
-    abort_usage(
-      "The candidates have no {.field sex}: give it with {.code --details}, or give {.code
-       --plants}."
-    )
-  }
-  candidates
 }
 
 command_gensel <- function(options) {

@@ -70,6 +70,11 @@ within_cap <- function(relaxed, space, pool, rules, slack) {
   within_cap(cpp_relax(space, slack), space, pool, rules, slack)
 }
 
+# The numbers among the arguments that select_parents() and plan_matings() share.
+search_numbers <- c(
+  "max_coancestry", "delta_f", "ploidy", "generations", "seconds", "stall", "seed", "threads"
+)
+
 # How select_parents() and plan_matings() search.
 search_settings <- function(start, generations, seconds, stall, device, threads, progress,
                             call = caller_env()) {
@@ -88,9 +93,8 @@ tie <- function(limit) {
   1e-14 + 1e-13 * abs(limit)
 }
 
-# How far below zero an eigenvalue can be. The bounds rest on it.
-indefiniteness <- function(relationship, search, call = caller_env()) {
-  size <- nrow(relationship)
+# Where the relationships of so many individuals are tested for negative eigenvalues.
+factorising_job <- function(size, search, call) {
   check_factorisable(size, "individual", fewer_candidates, call)
   need <- list(
     engine = function(backend) 8 * size^2, host = 0, library = "cusolver",
@@ -99,9 +103,7 @@ indefiniteness <- function(relationship, search, call = caller_env()) {
   )
   # For a small matrix, starting cuSOLVER takes longer than the whole job on the CPU.
   backend <- choose_backend(if (size < 4000) "cpu" else search$device, need, call)
-  job <- engine_job(backend, search$threads, call = call)
-  negative <- negative_part(relationship, job, call)$eigenvalue
-  max(negligible_eigenvalue * mean(diagonal(relationship)), negative)
+  engine_job(backend, search$threads, call = call)
 }
 
 # Merit runs from 0 to 1 here: the user's is `centre` plus `spread` times that.

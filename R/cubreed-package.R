@@ -58,6 +58,8 @@
 #' | `records` | The trait, the covariates or the weights cannot be used. |
 #' | `dropped` | Individuals, markers or calls were left out (a message). |
 #' | `call_rate` | Individuals lack many of their calls (a warning). |
+#' | `shrunken` | Missing calls have shrunken some relationships (no error). |
+#' | `chromosomes` | Some markers are, or seem to be, on sex chromosomes (no error). |
 #' | `map` | Markers have no chromosome or position. |
 #' | `folds` | The folds of a cross-validation cannot be used. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |

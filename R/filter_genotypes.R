@@ -6,12 +6,27 @@
 #' A limit of zero, which is each one's default, leaves nothing out. A value at a limit is kept.
 #' Inbred lines and mixtures of breeds are far from Hardy-Weinberg proportions, so do not test them.
 #'
+#' @section Sex chromosomes:
+#' Markers on chromosomes named X, Y, Z, W or MT are treated as in PLINK 1.9, by the sexes that came
+#' with the genotypes, as from a `.fam`. A message says what was done.
+#'
+#' | Chromosome | Hardy-Weinberg test | Minor allele frequency | Call rates |
+#' |---|---|---|---|
+#' | X | In females | A male has one allele | As for autosomes |
+#' | Y | None | In males, one allele each | Females' calls do not count |
+#' | MT | None | One allele each | As for autosomes |
+#'
+#' Z and W are as X and Y with the sexes exchanged. A heterozygous call of a single copy does not
+#' count in the frequency. Without sexes, none of these is tested. A number such as 23 is taken for
+#' an autosome, with a warning if most of its markers fail the test.
+#'
 #' @param genotypes [Packed genotypes][genotypes].
 #' @param min_maf The least minor allele frequency.
 #' @param min_call_rate The least share of the individuals that a marker is called in.
 #' @param min_individual_call_rate The least share of the markers that an individual is called at.
 #' @param min_hwe_p The least p-value in the exact test of Hardy-Weinberg proportions, for hard
 #'   calls of diploids.
+#' @param autosomes Whether to leave out the markers on X, Y, Z, W and MT first.
 #' @inheritParams fit_bayes
 #' @returns Packed genotypes. A message counts what went, and [dropped()] lists each with the first
 #'   reason that applies, after anything that was left out before.
@@ -23,9 +38,12 @@
 #' clean <- filter_genotypes(genotypes, min_maf = 0.05, min_call_rate = 0.9, threads = 2)
 #' head(dropped(clean))
 filter_genotypes <- function(genotypes, min_maf = 0, min_call_rate = 0, ...,
-                             min_individual_call_rate = 0, min_hwe_p = 0, threads = NULL) {
+                             min_individual_call_rate = 0, min_hwe_p = 0, threads = NULL,
+                             autosomes = FALSE) {
   check_no_dots(...)
   check_genotypes(genotypes)
+  plain_arguments("min_maf", "min_call_rate", "min_individual_call_rate", "min_hwe_p")
+  check_flag(autosomes)
   check_number(min_maf, "a number from 0 to 0.5", function(x) x >= 0 && x <= 0.5)
   is_share <- function(x) x >= 0 && x <= 1
   check_number(min_call_rate, "a number from 0 to 1", is_share)
@@ -36,25 +54,39 @@ filter_genotypes <- function(genotypes, min_maf = 0, min_call_rate = 0, ...,
   }
   threads <- resolve_threads(threads)
 
+  limits <- c(call_rate = min_call_rate, maf = min_maf, hwe_p = min_hwe_p)
+  outside <- autosomes & !is.na(chromosome_kinds(genotypes$map$chromosome))
+  off_autosomes <- ifelse(outside, "not on an autosome", NA_character_)
+  check_some_pass(off_autosomes, "marker")
+  inside <- if (any(outside)) genotypes[, !outside] else genotypes
+  result <- apply_limits(inside, min_individual_call_rate, limits, threads)
+  gone <- rbind(dropped_table(off_autosomes[outside], genotypes$map$marker[outside]), result$gone)
+  report_dropped(gone, "the genotypes")
+  with_dropped(result$kept, genotypes$dropped, gone)
+}
+
+# The genotypes that are `kept`, and a table of what is `gone`. `limits` are those on markers.
+apply_limits <- function(genotypes, min_call_rate, limits, threads, call = caller_env()) {
   figures <- summary(genotypes, threads = threads)
-  poor <- first_failure(figures$individuals, c(call_rate = min_individual_call_rate))
-  check_some_pass(poor, "individual")
+  poor <- first_failure(figures$individuals, c(call_rate = min_call_rate))
+  check_some_pass(poor, "individual", call)
   kept <- genotypes
   if (!all(is.na(poor))) {
     kept <- genotypes[is.na(poor), ]
     figures <- summary(kept, threads = threads)
   }
-  failed <- first_failure(
-    figures$markers, c(call_rate = min_call_rate, maf = min_maf, hwe_p = min_hwe_p)
-  )
-  check_some_pass(failed, "marker")
+  markers <- figures$markers
+  untested <- is.na(markers$hwe_p) & !is.na(chromosome_kinds(markers$chromosome))
+  markers$hwe_p[untested] <- 1
+  failed <- first_failure(markers, limits)
+  check_some_pass(failed, "marker", call)
+  report_sex_filters(kept, limits)
+  warn_if_chromosome_fails((markers$hwe_p < limits[["hwe_p"]]) %in% TRUE, markers$chromosome)
   if (!all(is.na(failed))) kept <- kept[, is.na(failed)]
-  gone <- rbind(
+  list(kept = kept, gone = rbind(
     dropped_table(poor[!is.na(poor)], id = genotypes$ids[!is.na(poor)]),
     dropped_table(failed[!is.na(failed)], genotypes$map$marker[!is.na(failed)])
-  )
-  report_dropped(gone, "the genotypes")
-  with_dropped(kept, genotypes$dropped, gone)
+  ))
 }
 
 # For each row of `figures`, the first of the `limits` that it is below, in words, or NA.

@@ -4,29 +4,38 @@ summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
   check_genotypes(object)
   threads <- resolve_threads(threads)
   markers <- summarise_markers(object, seq_len(nrow(object)), threads)
-  structure(class = "cubreed_genotypes_summary", list(
+  tests <- if (is_diploid_calls(object)) {
+    hardy_weinberg(genotype_tally(markers, nrow(object)), threads)
+  } else {
+    list(heterozygosity = markers$mean * NA, hwe_p = markers$mean * NA)
+  }
+  is_cm <- names(object$map) == "cm"
+  figures <- list(
     markers = data.frame(
-      object$map,
+      object$map[!is_cm],
       frequency = markers$frequency, maf = pmin(markers$frequency, 1 - markers$frequency),
-      call_rate = markers$called / nrow(object), hardy_weinberg(object, markers, threads)
+      call_rate = markers$called / nrow(object), tests, object$map[is_cm]
     ),
     individuals = data.frame(
       id = object$ids, call_rate = 1 - cpp_count_missing_calls(object, threads) / ncol(object)
     )
-  ))
+  )
+  structure(with_sex_chromosomes(figures, object, threads), class = "cubreed_genotypes_summary")
 }
 
-# The counts' sum and sum of squares give the number of heterozygotes.
-hardy_weinberg <- function(genotypes, markers, threads) {
-  if (!is_diploid_calls(genotypes)) {
-    return(data.frame(heterozygosity = markers$mean * NA, hwe_p = markers$mean * NA))
-  }
+# From summarise_markers() of so many diploids. The counts' sum and sum of squares give the number
+# of heterozygotes.
+genotype_tally <- function(markers, individuals) {
   copies <- round(markers$mean * markers$called)
-  heterozygotes <- round(copies * (2 - markers$mean) - markers$variance * nrow(genotypes))
-  p <- cpp_hardy_weinberg(markers$called, copies, heterozygotes, threads)
-  uncalled <- markers$called == 0
-  data.frame(
-    heterozygosity = replace(heterozygotes / markers$called, uncalled, NA),
+  heterozygotes <- round(copies * (2 - markers$mean) - markers$variance * individuals)
+  list(called = markers$called, copies = copies, heterozygotes = heterozygotes)
+}
+
+hardy_weinberg <- function(tally, threads) {
+  p <- cpp_hardy_weinberg(tally$called, tally$copies, tally$heterozygotes, threads)
+  uncalled <- tally$called == 0
+  list(
+    heterozygosity = replace(tally$heterozygotes / tally$called, uncalled, NA),
     hwe_p = replace(p, uncalled, NA)
   )
 }

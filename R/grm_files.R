@@ -19,6 +19,9 @@
 #' @param family The family IDs, one for all or one for each individual. By default they are those
 #'   of the genotypes or the files that `x` came from, or else `0`, as in [write_plink()]. Neither
 #'   kind of ID can hold a space.
+#' @param pairwise For `write_grm()` of genotypes: as in [grm()]. For `read_grm()`: whether the
+#'   files hold such relationships, as PLINK's and GCTA's do. Their negative eigenvalues are then no
+#'   error, however large.
 #' @param checkpoint A folder to keep finished strips in, so that the same call again makes only the
 #'   rest. They take as much room as the `.grm.bin`, and are deleted once it is complete.
 #' @param ploidy The ploidy to record in the result, since the files do not.
@@ -34,23 +37,25 @@
 #' unlink(paths)
 write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, weights = NULL,
                       family = NULL, checkpoint = NULL, device = "auto", threads = NULL,
-                      progress = TRUE) {
+                      progress = TRUE, pairwise = FALSE) {
   check_no_dots(...)
   job <- new_job(device, threads, progress, checkpoint)
   paths <- grm_paths(path)
   if (is_packed(x)) {
     check_genotypes(x)
     families <- named_families(x)
-    recipe <- relationship_recipe(x, method, frequencies, weights, job$threads)
+    recipe <- relationship_recipe(x, method, frequencies, weights, job$threads, pairwise = pairwise)
+    report_relationships(x, x, recipe, job$threads)
     markers <- recipe$markers
   } else {
-    if (!missing(method) || !is.null(c(frequencies, weights, checkpoint))) {
-      abort_cubreed("argument", "{.arg method}, {.arg frequencies}, {.arg weights} and
-                                 {.arg checkpoint} apply to genotypes, and {.arg x} is a matrix.")
+    if (!missing(method) || !missing(pairwise) || !is.null(c(frequencies, weights, checkpoint))) {
+      abort_cubreed("argument", "{.arg method}, {.arg frequencies}, {.arg weights}, {.arg pairwise}
+        and {.arg checkpoint} apply to genotypes, and {.arg x} is a matrix.")
     }
     markers <- attr(x, "markers") %||% 1
     families <- attr(x, "families")
     x <- as_relationship(x, job$threads)
+    warn_if_shrunken(rownames(x), recorded_coverage(x), "The files cannot record that.")
   }
   ploidy <- if (is_packed(x)) x$ploidy else recorded_ploidy(x)
   if (ploidy != 2) {
@@ -67,15 +72,17 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
   if (!is_packed(x)) {
     return(write(function(path) cpp_write_triangle(x, path)))
   }
-  seconds <- relationship_seconds(x, x, method, weights, job$threads)
+  seconds <- relating_seconds(x, x, method, weights, job$threads, pairwise)
   job$device <- settle_job_device(job, seconds, "cublas")
   with_grm_writer(x, recipe, paths, job, write)
 }
 
 #' @rdname write_grm
 #' @export
-read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8", threads = NULL) {
+read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8", threads = NULL,
+                     pairwise = FALSE) {
   check_no_dots(...)
+  check_flag(pairwise)
   if (!is.null(family_sep)) check_string(family_sep)
   check_count(ploidy, max = 32)
   threads <- resolve_threads(threads)
@@ -85,7 +92,9 @@ read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8
   ids <- listed$ids
   check_grm_size(paths, length(ids))
   check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
-  attributes <- relationship_attributes(ids, ids, ploidy, families = named_families(listed))
+  attributes <- relationship_attributes(ids, ids, ploidy,
+    families = named_families(listed), pairwise = if (pairwise) TRUE
+  )
   bin <- enc2native(paths[["bin"]])
   with_engine_errors(cpp_read_triangle(bin, length(ids), attributes, threads))
 }

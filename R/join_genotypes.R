@@ -16,7 +16,8 @@
 #'
 #' @param ... [Packed genotypes][genotypes] of one ploidy, with no ID in common.
 #' @param markers `"shared"` keeps the markers that every batch has and matches. `"all"` keeps every
-#'   marker, with missing calls in a batch that does not.
+#'   marker, with missing calls in a batch that does not; relate such genotypes with
+#'   `grm(pairwise = TRUE)`.
 #' @param strand `"auto"`; `"same"`, to match A/T and C/G markers by letter in any case; or
 #'   `"unknown"`, never to match them.
 #' @param deparse.level Ignored.

@@ -20,6 +20,7 @@
 #' plot(frontier)
 mating_frontier <- function(candidates, relationship, n_matings, ..., limits = NULL, points = 10,
                             seed = NULL) {
+  plain_arguments("limits", "points", "seed")
   check_count(points, min = 2)
   if (any(c("max_coancestry", "delta_f") %in% ...names())) {
     abort_cubreed("argument", "Give the limits on coancestry as {.arg limits}.")
@@ -28,10 +29,14 @@ mating_frontier <- function(candidates, relationship, n_matings, ..., limits = N
     abort_argument(limits, "numbers", "limits", rlang::current_env())
   }
   seed <- resolve_seed(seed)
+  once <- say_once()
   # The plan, or else the lowest coancestry that was reached.
   attempt <- function(limit) {
     tryCatch(
-      plan_matings(candidates, relationship, n_matings, ..., max_coancestry = limit, seed = seed),
+      withCallingHandlers(
+        plan_matings(candidates, relationship, n_matings, ..., max_coancestry = limit, seed = seed),
+        cubreed_warning = once, cubreed_message = once
+      ),
       cubreed_error_infeasible = function(error) error$lowest_coancestry %||% stop(error)
     )
   }
@@ -44,6 +49,15 @@ mating_frontier <- function(candidates, relationship, n_matings, ..., limits = N
     parents = figure(function(plan) nrow(plan$contributions))
   )
   structure(frontier, plans = plans, class = c("cubreed_frontier", "data.frame"))
+}
+
+# A handler that muffles any warning or message which it has met before.
+say_once <- function() {
+  said <- character()
+  function(condition) {
+    if (conditionMessage(condition) %in% said) rlang::cnd_muffle(condition)
+    said <<- c(said, conditionMessage(condition))
+  }
 }
 
 spread_limits <- function(attempt, points) {

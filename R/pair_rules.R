@@ -3,6 +3,7 @@
 pair_rules <- function(table, relationship, banned, max_relationship, repeats, selfing, pair_merit,
                        call = caller_env()) {
   check_number(max_relationship, "a number", function(x) TRUE, call = call)
+  warn_if_unreachable(max_relationship, max(diagonal(relationship)))
   check_flag(repeats, call = call)
   check_flag(selfing, call = call)
   if (selfing && !is.null(table$sex)) {
@@ -24,6 +25,13 @@ banned_rows <- function(banned, table, call) {
     abort_argument(banned, "a data frame with two columns of IDs", "banned", call)
   }
   ids <- unlist(lapply(as.data.frame(banned)[1:2], as_ids, "`banned`", call), use.names = FALSE)
+  header <- intersect(colnames(banned)[1:2], c(table$id, make.names(table$id)))
+  if (length(setdiff(header, c("V1", "V2", "X1", "X2"))) > 0) {
+    warn_cubreed("ids", c(
+      "The columns of {.arg banned} are named after candidates: {.val {header}}.",
+      i = "If its first pair was read as a header, read the file with {.code header = FALSE}."
+    ))
+  }
   unknown <- setdiff(ids, table$id)
   if (length(unknown) > 0) {
     warn_cubreed("ids", "{.arg banned} has {.val {some(unknown)}}, not among the candidates.")
@@ -34,7 +42,7 @@ banned_rows <- function(banned, table, call) {
 
 # A symmetric matrix over the candidates, with NA for two of one sex.
 align_pair_merit <- function(pair_merit, table, call) {
-  if (is.data.frame(pair_merit)) pair_merit <- as.matrix(pair_merit)
+  if (is.data.frame(pair_merit)) pair_merit <- plain_matrix(pair_merit, call)
   if (!is.numeric(pair_merit) || sum(lengths(dimnames(pair_merit)) > 0) != 2) {
     abort_argument(pair_merit, "a numeric matrix named by ID", "pair_merit", call)
   }

@@ -20,7 +20,9 @@
 #' @param candidates A data frame with `id` and the column that `merit` names. It may have `sex`: M
 #'   or F, male or female, or 1 (male) or 2, in any letter case. It may have `min_matings` and
 #'   `max_matings`; where those are absent or `NA`, the least is 0, and the most is 1 for a female
-#'   and unlimited otherwise. A selfing counts twice.
+#'   and unlimited otherwise. A selfing counts twice. Names may differ in case, spaces, dots, dashes
+#'   and underscores, as `Max Matings` does, and `Gender` is `sex`. A column that only resembles one
+#'   of these, as `Animal Sex` does, is an error.
 #' @param n_matings The number of matings.
 #' @param max_sires The most males to use.
 #' @param banned Pairs that must not mate: a data frame or matrix whose first two columns are IDs,
@@ -57,15 +59,18 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
                          seconds = NULL, stall = NULL, seed = NULL, device = "auto", threads = NULL,
                          progress = TRUE) {
   check_no_dots(...)
+  plain_arguments("n_matings", "max_sires", "max_relationship", "pair_merit", search_numbers)
   check_count(n_matings, max = 1e6)
   check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
   relationship <- as_relationship(relationship, search$threads)
+  candidates <- candidate_columns(candidates, "id", mating_columns)
   table <- as_candidates(
     candidates, if (is.null(pair_merit)) merit, rownames(relationship), "sex" %in% names(candidates)
   )
+  warn_if_sexes_unused(table, relationship)
   pairs <- pair_rules(table, relationship, banned, max_relationship, repeats, selfing, pair_merit)
   if (!is.null(pair_merit)) table$merit <- merit_ceilings(pairs$merit)
   pool <- mating_pool(table, candidates, n_matings, pairs)
@@ -75,12 +80,14 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
     most_used = sire_cap(max_sires, pool, n_matings), ploidy = ploidy, limit = limit$limit
   )
   search$seed <- resolve_seed(seed)
-  search$slack <- indefiniteness(relationship, search)
+  definite <- coancestry_matrix(relationship, table, search)
+  search$slack <- definite$slack
+  pairs$coancestry <- definite$matrix
 
-  found <- optimise_uses(pool, relationship, rules, search)
+  found <- optimise_uses(pool, pairs$coancestry, rules, search)
   found[c("mates", "search")] <- choose_mates(found, pool, pairs, rules, search)
   found[c("uses", "merit", "coancestry")] <-
-    describe_uses(tabulate(found$mates, nrow(pool)), pool, relationship, rules)
+    describe_uses(tabulate(found$mates, nrow(pool)), pool, pairs$coancestry, rules)
   found$matings <- mating_table(found$mates, pool, pairs, ploidy)
   found$merit <- mean(found$matings$merit)
   found$inbreeding <- mean(found$matings$inbreeding)
@@ -91,6 +98,8 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
   }
   plan
 }
+
+mating_columns <- c("sex", "min_matings", "max_matings")
 
 # The pool that optimise_uses() takes, with no more uses for anyone than its mates allow.
 mating_pool <- function(table, candidates, n_matings, pairs, call = caller_env()) {
@@ -108,7 +117,7 @@ mating_pool <- function(table, candidates, n_matings, pairs, call = caller_env()
 }
 
 use_limits <- function(candidates, name, default, call) {
-  limits <- candidates[[name]] %||% rep(NA, nrow(candidates))
+  limits <- plain_values(candidates[[name]], call) %||% rep(NA, nrow(candidates))
   given <- limits[!is.na(limits)]
   if (length(given) > 0 && (!is.numeric(given) || any(given < 0, given != round(given)))) {
     abort_cubreed("candidates", "{.field {name}} must hold whole numbers of zero or more, or NA.",
@@ -147,7 +156,10 @@ sire_cap <- function(max_sires, pool, n_matings, call = caller_env()) {
     return(nrow(pool))
   }
   check_count(max_sires, call = call)
-  check_has_column(pool, "sex", call)
+  if (is.null(pool$sex)) {
+    abort_cubreed("candidates", "{.arg candidates} has no column {.field sex}, which {.arg
+      max_sires} needs.", call = call)
+  }
   sires <- pool[pool$group == 1, ]
   room <- cumsum(sires$most[order(sires$least == 0, -sires$most)])
   fewest <- max(sum(sires$least > 0), which.max(room >= n_matings))

@@ -2,10 +2,16 @@
 #'
 #' What a matrix of additive relationships, such as [grm()] returns, says about a population.
 #'
+#' Missing calls shrink the relationships of [grm()] unless it is given `pairwise = TRUE`.
+#' `inbreeding()` undoes that by the `coverage` which the matrix records. For `likely_duplicates()`
+#' it lowers the correlation of two samples by about the share of calls that they miss. If that is
+#' large there is a warning, and the sparser sample's markers are taken to be among the other's, as
+#' with most chips. Only pairwise relationships find duplicates whatever calls are missing.
+#'
 #' @param relationship A symmetric matrix named by ID.
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param threshold The least `correlation` of a pair that is listed. Parent and offspring have
-#'   about 0.5, and two samples of one individual 1, less the share of calls that they miss.
+#'   about 0.5, and two samples of one individual about 1.
 #' @returns
 #' `inbreeding()` gives a data frame of each `id` and its `inbreeding`: the diagonal less 1, over
 #' the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
@@ -20,7 +26,7 @@
 #' head(inbreeding(relationship))
 #' likely_duplicates(relationship)
 inbreeding <- function(relationship, ploidy = NULL) {
-  ploidy <- ploidy %||% recorded_ploidy(relationship)
+  ploidy <- plain_values(ploidy) %||% recorded_ploidy(relationship)
   check_count(ploidy, min = 2, max = 32)
   if (identical(attr(relationship, "method"), "dominance")) {
     abort_cubreed("relationship", c(
@@ -29,16 +35,27 @@ inbreeding <- function(relationship, ploidy = NULL) {
     ))
   }
   relationship <- as_relationship(relationship, resolve_threads())
-  data.frame(id = rownames(relationship), inbreeding = (diagonal(relationship) - 1) / (ploidy - 1))
+  coverage <- recorded_coverage(relationship) %||% 1
+  own <- diagonal(relationship) / replace(coverage, coverage < 1e-9, NA)
+  warn_if_diagonal_small(relationship, seq_along(own), "Their inbreeding is then far too low.")
+  data.frame(id = rownames(relationship), inbreeding = (own - 1) / (ploidy - 1))
 }
 
 #' @rdname inbreeding
 #' @export
 likely_duplicates <- function(relationship, threshold = 0.9) {
+  plain_arguments("threshold")
   check_number(threshold, "above 0 and at most 1", function(x) x > 0 && x <= 1)
   relationship <- as_relationship(relationship, resolve_threads())
   most <- 1e6
-  cells <- cpp_similar_pairs(relationship, threshold, most) + 1
+  missed <- "Duplicates can be missed where each sample lacks markers that the other has."
+  warn_if_rows_shrunken(relationship, seq_len(nrow(relationship)), missed)
+  scale <- shrinkage_scale(relationship)
+  cells <- if (all(scale == 1)) {
+    cpp_similar_pairs(relationship, threshold, most) + 1
+  } else {
+    similar_across_chips(relationship, scale, threshold, most)
+  }
   if (length(cells) > most) {
     abort_cubreed("relationship", c(
       "More than {big_number(most)} pairs have a correlation of {threshold} or more.",
@@ -46,11 +63,40 @@ likely_duplicates <- function(relationship, threshold = 0.9) {
     ))
   }
   at <- arrayInd(cells, dim(relationship))
-  own <- diagonal(relationship)
   pairs <- data.frame(
     id_1 = rownames(relationship)[at[, 1]], id_2 = rownames(relationship)[at[, 2]],
-    relationship = relationship[cells],
-    correlation = relationship[cells] / sqrt(own[at[, 1]] * own[at[, 2]])
+    relationship = relationship[cells] / pmin(scale[at[, 1]], scale[at[, 2]]),
+    correlation = implied_correlation(relationship[cells], diagonal(relationship), scale, at)
   )
   data.frame(pairs[order(-pairs$correlation), ], row.names = NULL)
+}
+
+# The factor by which each individual's relationships are shrunken, where that matters and enough
+# markers are left to undo it; otherwise 1.
+shrinkage_scale <- function(relationship) {
+  coverage <- recorded_coverage(relationship) %||% rep(1, nrow(relationship))
+  is_undone <- is_shrunken(coverage) & !is_scant(coverage, attr(relationship, "markers") %||% Inf)
+  replace(coverage, !is_undone, 1)
+}
+
+# Of the relationships `values` of the pairs in the rows of `at`, given the diagonal `own`. Each
+# pair's is from the sparser one's markers, so chance can take it a little past 1.
+implied_correlation <- function(values, own, scale, at) {
+  own <- replace(own / scale, own < 1e-9 * max(own), NA)
+  pmin(1, values / pmin(scale[at[, 1]], scale[at[, 2]]) / sqrt(own[at[, 1]] * own[at[, 2]]))
+}
+
+# The cells above the diagonal that reach `threshold`, until there are more than `most`.
+similar_across_chips <- function(relationship, scale, threshold, most) {
+  own <- diagonal(relationship)
+  cells <- vector("list", length(own))
+  count <- 0
+  for (k in seq_along(own)[-1]) {
+    above <- (k - 1) * length(own) + seq_len(k - 1)
+    found <- implied_correlation(relationship[above], own, scale, cbind(seq_len(k - 1), k))
+    cells[[k]] <- above[which(found >= threshold - 1e-7)]
+    count <- count + length(cells[[k]])
+    if (count > most) break
+  }
+  as.numeric(unlist(cells))
 }

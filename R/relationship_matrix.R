@@ -13,7 +13,7 @@ as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()
 as_square_matrix <- function(x, arg, call = caller_env()) {
   # as.data.frame() names the columns of a matrix that had no names.
   if (is.data.frame(x) && identical(names(x), paste0("V", seq_along(x)))) names(x) <- NULL
-  if (is.data.frame(x) || isS4(x)) x <- as.matrix(x)
+  x <- plain_matrix(x, call)
   check_square(x, arg, call)
   if (!is.double(x)) storage.mode(x) <- "double"
   x
@@ -55,7 +55,8 @@ check_symmetric <- function(x, threads, arg, size, call = caller_env()) {
   labels <- rownames(x) %||% seq_len(nrow(x))
   if (survey$not_finite > 0) {
     pair <- labels[arrayInd(survey$not_finite, dim(x))]
-    abort_cell(pair, "is not finite", "is {x[[survey$not_finite]]}", "Fill it in.", arg, call)
+    remedy <- "Fill it in, or leave one of them out. A pair with no marker in common has no value."
+    abort_cell(pair, "is not finite", "is {x[[survey$not_finite]]}", remedy, arg, call)
   }
   at <- arrayInd(survey$most_asymmetric, dim(x))
   both <- c(x[at], x[at[, 2:1, drop = FALSE]])
@@ -86,11 +87,12 @@ check_plausible <- function(x, arg, call) {
   }
 }
 
-abort_indefinite <- function(finding, arg, call) {
+abort_indefinite <- function(finding, arg, call, remedy = NULL) {
   abort_cubreed("relationship", c(
     "{.arg {arg}} is clearly indefinite, so it cannot be a covariance matrix.",
     x = "{finding}",
-    i = "Check that it holds relationships and not distances, or make it again with {.fn grm}."
+    i = "Check that it holds relationships and not distances, or make it again with {.fn grm}.",
+    i = remedy
   ), call = call)
 }
 
@@ -98,6 +100,7 @@ negligible_eigenvalue <- 1e-5 # Times the mean of the diagonal.
 
 # The sizes (`eigenvalue`) and `vectors` of the eigenvalues below zero, or NULL if they are
 # negligible. Rounding leaves many small ones, and PLINK's denominators for each pair a few larger.
+# A matrix that is known to be pairwise may have any.
 negative_part <- function(x, job, call) {
   size <- mean(diagonal(x))
   if (with_engine_errors(cpp_eigenvalues_exceed(x, -negligible_eigenvalue * size, job), call)) {
@@ -105,11 +108,14 @@ negative_part <- function(x, job, call) {
   }
   check_host_memory(24 * length(x), "Make the matrix again with {.fn grm}.", call)
   part <- with_engine_errors(cpp_negative_components(x, job), call)
-  if (max(part$eigenvalue) > 0.05 * size && part$total > 0.002 * size * nrow(x)) {
-    abort_indefinite(arg = "relationship", call = call, sprintf(
+  is_clear <- max(part$eigenvalue) > 0.05 * size && part$total > 0.002 * size * nrow(x)
+  if (is_clear && !is_pairwise(x)) {
+    finding <- sprintf(
       "Its negative eigenvalues go down to %.3g, and add up to %.2g%% of its trace.",
       -max(part$eigenvalue), 100 * part$total / size / nrow(x)
-    ))
+    )
+    abort_indefinite(finding, "relationship", call, "If each pair's relationship is from its own
+      markers, as PLINK's and GCTA's are, read the file with {.code pairwise = TRUE}.")
   }
   part
 }
@@ -120,8 +126,10 @@ without_negative_part <- function(x, job, call) {
   if (is.null(part)) {
     return(x)
   }
-  inform_cubreed("relationship", "{.arg relationship} is slightly indefinite. Its negative
-    eigenvalues, down to {signif(-max(part$eigenvalue), 2)}, are taken as zero.")
+  inform_cubreed("relationship", paste(
+    "{.arg relationship} is", if (is_pairwise(x)) "pairwise, and so" else "slightly", "indefinite.
+     Its negative eigenvalues, down to {signif(-max(part$eigenvalue), 2)}, are taken as zero."
+  ))
   x + tcrossprod(matrix(part$vectors, nrow(x)) * rep(sqrt(part$eigenvalue), each = nrow(x)))
 }
 
@@ -139,10 +147,13 @@ check_factorisable <- function(rows, noun, remedy, call = caller_env()) {
 
 # The attributes of a result of grm(). A matrix that would be misread without them gets a class,
 # which keeps them in a subset.
-relationship_attributes <- function(rows, columns, ploidy, method = NULL, ...) {
-  is_usual <- ploidy == 2 && !identical(method, "dominance")
+relationship_attributes <- function(rows, columns, ploidy, method = NULL, ..., pairwise = NULL,
+                                    coverage = NULL) {
+  is_usual <- ploidy == 2 && !identical(method, "dominance") && !isTRUE(pairwise) &&
+    !any(is_shrunken(coverage))
   list(
     dimnames = list(rows, columns), ploidy = as.integer(ploidy), method = method, ...,
+    pairwise = pairwise, coverage = coverage,
     class = if (!is_usual) c("cubreed_relationship", "matrix", "array")
   )
 }
@@ -150,8 +161,13 @@ relationship_attributes <- function(rows, columns, ploidy, method = NULL, ...) {
 #' @export
 `[.cubreed_relationship` <- function(x, ...) {
   part <- NextMethod()
-  kept <- attributes(x)[intersect(c("ploidy", "method", "markers", "class"), names(attributes(x)))]
-  if (is.matrix(part)) attributes(part) <- c(attributes(part), kept)
+  if (!is.matrix(part)) {
+    return(part)
+  }
+  names <- c("ploidy", "method", "markers", "families", "has_sexes", "pairwise", "class")
+  kept <- attributes(x)[intersect(names, names(attributes(x)))]
+  kept$coverage <- recorded_coverage(x)[match(rownames(part), rownames(x))]
+  attributes(part) <- c(attributes(part), kept)
   part
 }
 

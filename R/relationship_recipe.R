@@ -6,7 +6,8 @@ relationship_methods <- c("vanraden", "standardised", "dominance")
 # What relationship_rule() in src/core/relationship.h takes, with the method's `name` and the number
 # of `markers` in use.
 relationship_recipe <- function(genotypes, method, frequencies, weights, threads,
-                                call = caller_env()) {
+                                call = caller_env(), pairwise = FALSE) {
+  check_flag(pairwise, call = call)
   if (identical(method, "standardized")) method <- "standardised"
   check_choice(method, relationship_methods, call = call)
   if (method == "dominance") check_whole_counts(genotypes, call)
@@ -27,10 +28,16 @@ relationship_recipe <- function(genotypes, method, frequencies, weights, threads
       i = "Check {.arg frequencies} and {.arg weights}."
     ), call = call)
   }
-  list(
+  recipe <- list(
     method = match(method, relationship_methods) - 1L, ploidy = genotypes$ploidy,
     frequency = frequency, weight = weight %||% numeric(), name = method, markers = sum(used)
   )
+  c(recipe, if (pairwise) list(pairwise = TRUE))
+}
+
+# Pairwise relationships take two products, and neither is in integers.
+relating_seconds <- function(left, right, method, weights, threads, pairwise) {
+  (1 + pairwise) * relationship_seconds(left, right, if (!pairwise) method, weights, threads)
 }
 
 check_enough_individuals <- function(genotypes, call) {
@@ -64,7 +71,12 @@ check_fixed_alleles <- function(frequency, seen, map, call) {
 
 base_frequencies <- function(frequencies, map, uncalled, call) {
   turned <- FALSE
-  if (is.data.frame(frequencies) && all(c("marker", "frequency") %in% names(frequencies))) {
+  frequencies <- plain_values(frequencies, call)
+  if (is.data.frame(frequencies)) {
+    frequencies <- with_column_names(
+      frequencies, c("marker", "frequency"), c("allele", "other_allele"), "`frequencies`",
+      "argument", call
+    )
     known <- as.list(frequencies)[intersect(c("marker", map_details), names(frequencies))]
     match <- match_markers(map, do.call(new_map, known))
     check_all_matched(match$dropped, "frequencies", call)
@@ -85,6 +97,7 @@ marker_weights <- function(weights, map, call) {
 
 # `x` for each marker of `map`, each from 0 to `most`, or NA where that is `excused`.
 by_marker <- function(x, map, expected, most, arg, call, excused = FALSE) {
+  x <- plain_values(x, call)
   if (!is.numeric(x) || (is.null(names(x)) && length(x) != nrow(map))) {
     wanted <- paste("a number for each of the", counted(nrow(map), "marker"))
     abort_argument(x, wanted, arg, call)

@@ -13,16 +13,21 @@
 #' came nearest to being in it. It stops early if it comes within 0.01% of the bound's lead over the
 #' candidates' mean merit. If it ends more than 1% short, it searches again among all candidates.
 #'
+#' For candidates on chips of different density, use `grm(pairwise = TRUE)`: a matrix that missing
+#' calls have shrunken hides coancestry, and gives a warning. Pairwise relationships can have
+#' negative eigenvalues, which a search would exploit. Coancestry is therefore limited and reported
+#' with those taken as zero, which can only raise it.
+#'
 #' @param candidates A data frame with `id` and the column that `merit` names, such as
 #'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, or 1
-#'   (male) or 2, in any letter case.
+#'   (male) or 2, in any letter case. Columns may be spelt as `ID`, `Sex` or `Gender` too.
 #' @param relationship A symmetric matrix named by ID, such as [grm()] gives, with up to 46,000
 #'   rows. It may have others than the candidates.
 #' @param n The number of parents, or the number of each sex, as in `c(M = 5, F = 20)`.
 #' @param merit The name of the column to maximise.
 #' @param max_coancestry The most coancestry among the parents. By default there is no limit.
 #' @param delta_f Instead, the most rise in inbreeding: the limit is `C0 + delta_f * (1 - C0)`,
-#'   where `C0` is the mean coancestry of all the candidates.
+#'   where `C0` is the mean coancestry of all the candidates. It is a proportion: 1% is 0.01.
 #' @param include,exclude The IDs of candidates that must be chosen, and of those that must not.
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param start `"relaxed"`, or `"random"` to search among all candidates from random choices.
@@ -46,19 +51,22 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
                            start = "relaxed", generations = NULL, seconds = NULL, stall = NULL,
                            seed = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
+  plain_arguments("n", search_numbers)
   check_string(merit)
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
   relationship <- as_relationship(relationship, search$threads)
   totals <- parent_numbers(n)
+  candidates <- candidate_columns(candidates, c("id", if (!is.null(names(totals))) "sex"))
   table <- as_candidates(candidates, merit, rownames(relationship), !is.null(names(totals)))
   pool <- parent_pool(table, totals, include, exclude)
   limit <- coancestry_limit(max_coancestry, delta_f, table$row, relationship, ploidy)
   search$seed <- resolve_seed(seed)
-  search$slack <- indefiniteness(relationship, search)
+  definite <- coancestry_matrix(relationship, table, search)
+  search$slack <- definite$slack
   rules <- list(totals = totals, most_used = nrow(pool), ploidy = ploidy, limit = limit$limit)
-  new_plan(optimise_uses(pool, relationship, rules, search), pool, table, limit)
+  new_plan(optimise_uses(pool, definite$matrix, rules, search), pool, table, limit)
 }
 
 # One number, or one named "M" and one named "F".

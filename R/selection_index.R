@@ -21,7 +21,11 @@
 #' head(merge(index, records[c("id", "sex")]))
 selection_index <- function(x, weights) {
   if (inherits(x, "cubreed_fit")) x <- breeding_values(x)
-  if (!is.data.frame(x) || !all(c("trait", "id", "gebv") %in% names(x)) || !is.numeric(x$gebv)) {
+  if (is.data.frame(x)) {
+    x <- with_column_names(x, c("trait", "id", "gebv"), where = "`x`", kind = "argument")
+    x$gebv <- plain_values(x$gebv)
+  }
+  if (!is.data.frame(x) || !is.numeric(x$gebv)) {
     expected <- "a fit, or a table with {.field trait}, {.field id} and {.field gebv}"
     abort_argument(x, expected, "x", environment())
   }
@@ -37,6 +41,7 @@ selection_index <- function(x, weights) {
 }
 
 index_weights <- function(weights, traits, arg, call = caller_env()) {
+  weights <- plain_values(weights, call)
   if (!is.numeric(weights) || length(weights) == 0 || !rlang::is_dictionaryish(weights) ||
     !all(is.finite(weights))) {
     abort_cubreed("argument", c(

@@ -73,6 +73,8 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
    \code{dropped} \tab Individuals, markers or calls were left out (a message). \cr
    \code{call_rate} \tab Individuals lack many of their calls (a warning). \cr
+   \code{shrunken} \tab Missing calls have shrunken some relationships (no error). \cr
+   \code{chromosomes} \tab Some markers are, or seem to be, on sex chromosomes (no error). \cr
    \code{map} \tab Markers have no chromosome or position. \cr
    \code{folds} \tab The folds of a cross-validation cannot be used. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr

@@ -11,7 +11,8 @@ filter_genotypes(
   ...,
   min_individual_call_rate = 0,
   min_hwe_p = 0,
-  threads = NULL
+  threads = NULL,
+  autosomes = FALSE
 )
 }
 \arguments{
@@ -29,6 +30,8 @@ filter_genotypes(
 calls of diploids.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
+
+\item{autosomes}{Whether to leave out the markers on X, Y, Z, W and MT first.}
 }
 \value{
 Packed genotypes. A message counts what went, and \code{\link[=dropped]{dropped()}} lists each with the first
@@ -42,6 +45,22 @@ individuals that remain, as PLINK does. \link[=genotypes]{summary()} gives the s
 A limit of zero, which is each one's default, leaves nothing out. A value at a limit is kept.
 Inbred lines and mixtures of breeds are far from Hardy-Weinberg proportions, so do not test them.
 }
+\section{Sex chromosomes}{
+
+Markers on chromosomes named X, Y, Z, W or MT are treated as in PLINK 1.9, by the sexes that came
+with the genotypes, as from a \code{.fam}. A message says what was done.\tabular{llll}{
+   Chromosome \tab Hardy-Weinberg test \tab Minor allele frequency \tab Call rates \cr
+   X \tab In females \tab A male has one allele \tab As for autosomes \cr
+   Y \tab None \tab In males, one allele each \tab Females' calls do not count \cr
+   MT \tab None \tab One allele each \tab As for autosomes \cr
+}
+
+
+Z and W are as X and Y with the sexes exchanged. A heterozygous call of a single copy does not
+count in the frequency. Without sexes, none of these is tested. A number such as 23 is taken for
+an autosome, with a warning if most of its markers fail the test.
+}
+
 \examples{
 genotypes <- simulate_population(100, 500, missing_rate = 0.05, seed = 1)$genotypes
 clean <- filter_genotypes(genotypes, min_maf = 0.05, min_call_rate = 0.9, threads = 2)

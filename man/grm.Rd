@@ -14,7 +14,8 @@ grm(
   columns = NULL,
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  pairwise = FALSE
 )
 }
 \arguments{
@@ -40,10 +41,15 @@ are matched as by \link[=predict.cubreed_fit]{predict()}. Neither changes the fr
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{pairwise}{Whether each pair's relationship is over the markers that both have.}
 }
 \value{
-A matrix named by ID, with the attributes \code{ploidy}, \code{method} and \code{markers} (how many
-were used). A subset keeps them if the ploidy is not 2 or the method is dominance.
+A matrix named by ID, with the attributes \code{ploidy}, \code{method}, \code{markers} (how many were
+used) and \code{pairwise}. It has each row's \code{coverage} if missing calls shrink any relationship,
+and the \code{families} and \code{has_sexes} if the genotypes record those. A subset keeps them if the
+matrix is pairwise, is of dominance or of another ploidy than 2, or is shrunken enough for the
+warning.
 }
 \description{
 Computes the relationships between individuals from their markers, on the GPU or the CPU.
@@ -64,16 +70,30 @@ with one allele adds nothing to standardised relationships but still counts in t
 Dominance needs whole counts. For polyploids it is the digenic kind, with the code
 \eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the part \eqn{2k(k - 1)p^2q^2}.
 
-In every method a missing call takes the marker's mean, so its code is zero, and all pairs share
-one denominator. GCTA and PLINK instead divide by each pair's own number of called markers, so
-they agree with \code{grm()} on complete data only. A marker with no calls at all is left out, unless
-its frequency is given.
+A marker with no calls at all is left out, unless its frequency is given.
 
 VanRaden's method on hard calls, without weights and with up to 8\% of calls missing, uses exact
 integer products and is by far the fastest. Everything else is in double precision. The result
 takes 8 bytes a cell on the host, and need not fit on the GPU; \code{\link[=write_grm]{write_grm()}} makes one that does
 not fit on the host either.
+
+Markers on sex chromosomes are used as if they were on autosomes, with a message. PLINK and GCTA
+leave them out, as \code{filter_genotypes(autosomes = TRUE)} does.
 }
+\section{Missing calls and mixed chips}{
+
+A missing call takes the marker's mean, so its code is zero. By default all pairs share one
+denominator, which keeps the matrix positive semi-definite. But it shrinks the relationships of
+an individual by its \code{coverage}: the share of the denominator from markers at which it is called.
+An animal on a chip with a fifth of the markers looks a fifth as related to everyone. There is a
+warning if any coverage is below 0.8, or their mean below 0.9.
+
+With \code{pairwise = TRUE} each pair has its own denominator, over the markers at which both are
+called, as in GCTA and PLINK. Nothing is shrunken, but the matrix can have negative eigenvalues,
+which \code{\link[=plan_matings]{plan_matings()}}, \code{\link[=select_parents]{select_parents()}} and \code{\link[=fit_gblup]{fit_gblup()}} take as zero. A pair with no marker
+in common is \code{NaN}. If any call is missing, it takes two products in double precision.
+}
+
 \examples{
 genotypes <- simulate_population(50, 1000, seed = 1)$genotypes
 grm(genotypes, threads = 2)[1:3, 1:3]

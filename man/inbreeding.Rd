@@ -15,7 +15,7 @@ likely_duplicates(relationship, threshold = 0.9)
 \item{ploidy}{By default, what the matrix records, or else 2.}
 
 \item{threshold}{The least \code{correlation} of a pair that is listed. Parent and offspring have
-about 0.5, and two samples of one individual 1, less the share of calls that they miss.}
+about 0.5, and two samples of one individual about 1.}
 }
 \value{
 \code{inbreeding()} gives a data frame of each \code{id} and its \code{inbreeding}: the diagonal less 1, over
@@ -26,6 +26,13 @@ the ploidy less 1. It is relative to the matrix's base population, so it can be 
 }
 \description{
 What a matrix of additive relationships, such as \code{\link[=grm]{grm()}} returns, says about a population.
+}
+\details{
+Missing calls shrink the relationships of \code{\link[=grm]{grm()}} unless it is given \code{pairwise = TRUE}.
+\code{inbreeding()} undoes that by the \code{coverage} which the matrix records. For \code{likely_duplicates()}
+it lowers the correlation of two samples by about the share of calls that they miss. If that is
+large there is a warning, and the sparser sample's markers are taken to be among the other's, as
+with most chips. Only pairwise relationships find duplicates whatever calls are missing.
 }
 \examples{
 counts <- as.matrix(simulate_population(50, 1000, seed = 1)$genotypes)

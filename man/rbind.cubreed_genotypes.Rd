@@ -16,7 +16,8 @@
 \item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
 
 \item{markers}{\code{"shared"} keeps the markers that every batch has and matches. \code{"all"} keeps every
-marker, with missing calls in a batch that does not.}
+marker, with missing calls in a batch that does not; relate such genotypes with
+\code{grm(pairwise = TRUE)}.}
 
 \item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
 \code{"unknown"}, never to match them.}

@@ -29,7 +29,11 @@ its own \code{--help}:
 
 Only help and the version go to standard output; everything else goes to standard error. Outputs
 replace those of the same name, except for \code{gensel}, and get their names only when all are
-complete. CSV files are written as by \code{\link[=write_report]{write_report()}}.
+complete. CSV files are written as by \code{\link[=write_report]{write_report()}}. In the C locale, the command line and
+the names of files are taken to be UTF-8.
+
+\code{mate} takes a candidate's sex from \code{--details}, \code{--candidates} or the genotypes' \code{.fam}, in that
+order. If missing calls would shrink the relationships, it makes them pairwise (see \code{\link[=grm]{grm()}}).
 
 To put the script on the PATH, link to it from a folder that is there:
 

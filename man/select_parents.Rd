@@ -28,7 +28,7 @@ select_parents(
 \arguments{
 \item{candidates}{A data frame with \code{id} and the column that \code{merit} names, such as
 \code{\link[=breeding_values]{breeding_values()}} gives. For numbers by sex it also needs \code{sex}: M or F, male or female, or 1
-(male) or 2, in any letter case.}
+(male) or 2, in any letter case. Columns may be spelt as \code{ID}, \code{Sex} or \code{Gender} too.}
 
 \item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} gives, with up to 46,000
 rows. It may have others than the candidates.}
@@ -42,7 +42,7 @@ rows. It may have others than the candidates.}
 \item{max_coancestry}{The most coancestry among the parents. By default there is no limit.}
 
 \item{delta_f}{Instead, the most rise in inbreeding: the limit is \code{C0 + delta_f * (1 - C0)},
-where \code{C0} is the mean coancestry of all the candidates.}
+where \code{C0} is the mean coancestry of all the candidates. It is a proportion: 1\% is 0.01.}
 
 \item{include, exclude}{The IDs of candidates that must be chosen, and of those that must not.}
 
@@ -89,6 +89,11 @@ The problem is first solved with contributions that may be fractions of a parent
 The \link[=evolve]{genetic algorithm} then starts from the rounded solution, among the candidates that
 came nearest to being in it. It stops early if it comes within 0.01\% of the bound's lead over the
 candidates' mean merit. If it ends more than 1\% short, it searches again among all candidates.
+
+For candidates on chips of different density, use \code{grm(pairwise = TRUE)}: a matrix that missing
+calls have shrunken hides coancestry, and gives a warning. Pairwise relationships can have
+negative eigenvalues, which a search would exploit. Coancestry is therefore limited and reported
+with those taken as zero, which can only raise it.
 }
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)

@@ -16,7 +16,8 @@ write_grm(
   checkpoint = NULL,
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  pairwise = FALSE
 )
 
 read_grm(
@@ -25,7 +26,8 @@ read_grm(
   family_sep = NULL,
   ploidy = 2,
   encoding = "UTF-8",
-  threads = NULL
+  threads = NULL,
+  pairwise = FALSE
 )
 }
 \arguments{
@@ -49,6 +51,10 @@ rest. They take as much room as the \code{.grm.bin}, and are deleted once it is 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{pairwise}{For \code{write_grm()} of genotypes: as in \code{\link[=grm]{grm()}}. For \code{read_grm()}: whether the
+files hold such relationships, as PLINK's and GCTA's do. Their negative eigenvalues are then no
+error, however large.}
 
 \item{family_sep}{If given, each ID is the family ID, this text and the individual ID. By default
 it is the individual ID alone, which must then be unique.}

@@ -613,6 +613,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_marker_coverage
+std::vector<double> cpp_marker_coverage(SEXP genotypes, SEXP recipe, int threads);
+RcppExport SEXP _cubreed_cpp_marker_coverage(SEXP genotypesSEXP, SEXP recipeSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type recipe(recipeSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_marker_coverage(genotypes, recipe, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_grm
 SEXP cpp_grm(SEXP rows, SEXP columns, SEXP recipe, const Rcpp::List& attributes, SEXP settings);
 RcppExport SEXP _cubreed_cpp_grm(SEXP rowsSEXP, SEXP columnsSEXP, SEXP recipeSEXP, SEXP attributesSEXP, SEXP settingsSEXP) {
@@ -732,6 +744,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
     {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
+    {"_cubreed_cpp_marker_coverage", (DL_FUNC) &_cubreed_cpp_marker_coverage, 3},
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},

@@ -25,10 +25,12 @@ namespace {
 /// From relationship_recipe() in R/relationship_recipe.R.
 cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
   const int method = recipe["method"].integer(0, static_cast<int>(RelationshipMethod::kDominance));
-  return cubreed::relationship_rule(static_cast<RelationshipMethod>(method),
-                                    cubreed::to_ploidy(recipe["ploidy"]),
-                                    recipe["frequency"].sized(markers).numbers(),
-                                    recipe["weight"].sized_or_empty(markers).finite());
+  cubreed::RelationshipRule rule = cubreed::relationship_rule(
+      static_cast<RelationshipMethod>(method), cubreed::to_ploidy(recipe["ploidy"]),
+      recipe["frequency"].sized(markers).numbers(),
+      recipe["weight"].sized_or_empty(markers).finite());
+  rule.is_pairwise = !recipe["pairwise"].is_null();
+  return rule;
 }
 
 cubreed::MixedModel to_mixed_model(SEXP given, SEXP relationship) {
@@ -76,6 +78,13 @@ Rcpp::RObject multiply(const GenotypeView& rows, const GenotypeView& columns, co
 double cpp_relationship_denominator(SEXP recipe) {
   const Input from(recipe, "recipe");
   return to_rule(from, from["frequency"].size()).denominator;
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_marker_coverage(SEXP genotypes, SEXP recipe, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  const cubreed::RelationshipRule rule = to_rule({recipe, "recipe"}, view.markers);
+  return with_team(threads, [&](Team& team) { return cubreed::marker_coverage(view, rule, team); });
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -165,19 +165,26 @@ void Multiplier::multiply(const CentredTable& left, const CentredTable& right,
 
 void Multiplier::multiply(const CodedGenotypes& left, const CodedGenotypes& right,
                           const BlockConsumer& finish) {
-  const Layout layout(left.genotypes.individuals, right.genotypes.individuals,
-                      left.genotypes.is(right.genotypes) && left.coding == right.coding, 1,
-                      engine_.tiling());
+  multiply({{left, right}}, finish);
+}
+
+void Multiplier::multiply(const std::vector<std::pair<CodedGenotypes, CodedGenotypes>>& planes,
+                          const BlockConsumer& finish) {
+  const bool symmetric = std::all_of(planes.begin(), planes.end(), [](const auto& sides) {
+    return sides.first.genotypes.is(sides.second.genotypes) &&
+           sides.first.coding == sides.second.coding;
+  });
+  const auto& [left, right] = planes.front();
+  const Layout layout(left.genotypes.individuals, right.genotypes.individuals, symmetric,
+                      static_cast<int>(planes.size()), engine_.tiling());
   Accumulator accumulator(engine_, layout.items(), left.genotypes.markers, true);
-  const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
-    engine_.stage(is_left ? left : right, items, depth, staged);
+  const auto make = [&](const Tile& tile, int plane, Matrix to) {
+    const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
+      engine_.stage(is_left ? planes[plane].first : planes[plane].second, items, depth, staged);
+    };
+    accumulator.sum(tile, tile.is_diagonal(), stage, to);
   };
-  run(
-      layout,
-      [&](const Tile& tile, int, Matrix to) {
-        accumulator.sum(tile, tile.is_diagonal(), stage, to);
-      },
-      finish);
+  run(layout, make, finish);
 }
 
 void Multiplier::multiply(const FilledCalls& calls, const BlockConsumer& finish) {

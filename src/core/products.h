@@ -49,6 +49,9 @@ class Multiplier {
                 const std::vector<std::pair<Form, Form>>& forms, const BlockConsumer& finish);
   void multiply(const CodedGenotypes& left, const CodedGenotypes& right,
                 const BlockConsumer& finish);
+  /// A plane for each pair of sides, at most eight. All planes are of the same genotypes.
+  void multiply(const std::vector<std::pair<CodedGenotypes, CodedGenotypes>>& planes,
+                const BlockConsumer& finish);
   void multiply(const FilledCalls& calls, const BlockConsumer& finish);
 
  private:

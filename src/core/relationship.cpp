@@ -60,12 +60,36 @@ void multiply_in_integers(const FilledCalls& calls, double denominator, Multipli
   });
 }
 
+/// A second product, of the root of each marker's part wherever it is called, gives each pair's
+/// denominator.
+void multiply_pairwise(const GenotypeView& rows, const GenotypeView& columns,
+                       const RelationshipRule& rule, Multiplier& multiplier) {
+  std::vector<MarkerCoding> called;
+  called.reserve(rule.part.size());
+  for (const double part : rule.part) called.push_back({std::sqrt(part), 0, 0});
+  const auto plane = [&](const std::vector<MarkerCoding>& coding) {
+    return std::pair{CodedGenotypes{rows, &coding}, CodedGenotypes{columns, &coding}};
+  };
+  multiplier.multiply({plane(rule.coding), plane(called)}, [](const Block& block) {
+    const Matrix sums = block.plane(0);
+    const Matrix denominators = block.plane(1);
+    for (Index k = 0; k < sums.columns; ++k) {
+      for (Index i = 0; i < sums.rows; ++i) {
+        // Of a block on the diagonal, only the first plane has both triangles.
+        const double own = block.is_diagonal() && i > k ? denominators(k, i) : denominators(i, k);
+        sums(i, k) = own > 0 ? sums(i, k) / own : std::nan("");
+      }
+    }
+  });
+}
+
 }  // namespace
 
 RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
                                    const std::vector<double>& frequency,
                                    const std::vector<double>& weight) {
-  RelationshipRule rule{std::vector<MarkerCoding>(frequency.size()), 0, {}};
+  RelationshipRule rule{
+      std::vector<MarkerCoding>(frequency.size()), 0, {}, std::vector<double>(frequency.size())};
   const bool is_plain = method == RelationshipMethod::kVanRaden && weight.empty();
   if (is_plain) rule.centre.resize(frequency.size());
   for (std::size_t j = 0; j < frequency.size(); ++j) {
@@ -74,7 +98,8 @@ RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
     const double share = weight.empty() ? 1 : weight[j];
     const double root = std::sqrt(share);
     rule.coding[j] = {coding.constant * root, coding.linear * root, coding.quadratic * root};
-    rule.denominator += share * variance;
+    rule.part[j] = share * variance;
+    rule.denominator += rule.part[j];
     if (is_plain) rule.centre[j] = -coding.constant;
   }
   return rule;
@@ -82,6 +107,11 @@ RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
 
 void compute_relationships(const GenotypeView& rows, const GenotypeView& columns,
                            const RelationshipRule& rule, Multiplier& multiplier, Team& team) {
+  if (rule.is_pairwise &&
+      missing_share(rows, team) + (rows.is(columns) ? 0 : missing_share(columns, team)) > 0) {
+    multiply_pairwise(rows, columns, rule, multiplier);
+    return;
+  }
   // Past this share of missing calls, correcting for them costs more than floating point does.
   constexpr double kMostMissing = 0.08;
   constexpr Index kMostMarkers = 500'000'000;  // Their products fit 32 bits.
@@ -102,6 +132,13 @@ void compute_relationships(const GenotypeView& rows, const GenotypeView& columns
                           for (Index i = 0; i < sums.rows; ++i) sums(i, k) *= scale;
                         }
                       });
+}
+
+std::vector<double> marker_coverage(const GenotypeView& genotypes, const RelationshipRule& rule,
+                                    Team& team) {
+  std::vector<double> coverage = sum_over_missing_calls(genotypes, rule.part, team);
+  for (double& value : coverage) value = 1 - value / rule.denominator;
+  return coverage;
 }
 
 void compute_weighted_products(const GenotypeView& rows, const GenotypeView& columns,

@@ -54,7 +54,8 @@ test_that("fit, predict, grm and mate make a pipeline", {
 
 test_that("a table's options reach its reader, and a value may begin with a minus", {
   writeLines(c("cow,pen,lot,1,2", "x,1,1,0,2", "y,2,1,-1,1", "z,1,2,2,--"), at("table.csv"))
-  expected <- grm(as_genotypes(cbind(a = c(x = 0, y = NA, z = 2), b = c(2, 1, NA))), device = "cpu")
+  counts <- cbind(a = c(x = 0, y = NA, z = 2), b = c(2, 1, NA))
+  expected <- shrunken(grm(as_genotypes(counts), device = "cpu"))
   for (na in c("-1", "--,-1")) {
     found <- run(
       "grm", "--genotypes", at("table.csv"), "--na", na, "--header", "TRUE", "--annotation",
@@ -115,4 +116,32 @@ test_that("the script keeps standard output for help, and exits with the status"
     shell("grm", "--genotypes", at("absent"), "--out", at("s"))[-3],
     list(status = 1L, out = character())
   )
+})
+
+test_that("letters beyond ASCII are found and written in the C locale", {
+  skip_on_os("windows")
+  skip_if_not(l10n_info()[["UTF-8"]])
+  trait <- "gr\u00f6\u00dfe"
+  records <- data.frame(herd$phenotypes[c("id", "y")], region = c("Nord", "S\u00fcd"))
+  names(records)[[2]] <- trait
+  write_report(records, at("b\u00e4r.csv"))
+  withr::local_envvar(R_LIBS = paste(.libPaths(), collapse = ":"), LC_ALL = "C")
+  withr::local_path(R.home("bin"))
+  arguments <- c(
+    "fit", inputs[-(3:4)], "--phenotypes", at("b\u00e4r.csv"), "--model", "gblup", "--formula",
+    paste(trait, "~ region"), "--out", at("\u00e4")
+  )
+  script <- system.file("exec", "cubreed", package = "cubreed", mustWork = TRUE)
+  said <- system2(script, shQuote(arguments), stdout = TRUE, stderr = TRUE)
+  expect_match(said, trait, all = FALSE)
+  effects <- read_phenotypes(at("\u00e4.fixed_effects.csv"))
+  expect_identical(effects$trait[[1]], trait)
+  expect_match(effects$term, "S\u00fcd", all = FALSE)
+  expect_named(readRDS(at("\u00e4.fit.rds"))$traits, trait)
+})
+
+test_that("a command leaves the locale as it was", {
+  withr::local_locale(LC_CTYPE = "C")
+  run("nothing")
+  expect_identical(Sys.getlocale("LC_CTYPE"), "C")
 })

@@ -212,7 +212,8 @@ test_that("plink2's matrix of the pine, with its missing calls, is accepted", {
   theirs <- read_grm(run_plink2(paste0(stem, ".bed"), "--make-grm-bin"))
   pine <- read_phenotypes(real_data("pine", "phenotypes.csv"))
   expect_message(fit <- fit_to(dbh ~ 1, pine, relationship = theirs), "slightly indefinite")
-  ours <- fit_to(dbh ~ 1, pine, relationship = grm(read_genotypes(stem), "standardised"))
+  standardised <- shrunken(grm(read_genotypes(stem), "standardised"))
+  ours <- fit_to(dbh ~ 1, pine, relationship = standardised)
   expect_gt(stats::cor(breeding_values(fit)$gebv, breeding_values(ours)$gebv), 0.99)
 })
 

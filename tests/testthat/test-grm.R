@@ -65,7 +65,8 @@ for (device in c("cpu", "cuda")) {
       )
       for (case in cases) {
         for (method in c("vanraden", "standardised")) {
-          result <- grm(as_genotypes(case[[1]], ploidy = case[[2]]), method, device = device)
+          packed <- as_genotypes(case[[1]], ploidy = case[[2]])
+          result <- shrunken(grm(packed, method, device = device))
           expect_cells(result, plain_grm(case[[1]], method, ploidy = case[[2]]))
           expect_identical(attr(result, "ploidy"), as.integer(case[[2]]))
         }
@@ -92,7 +93,7 @@ for (device in c("cpu", "cuda")) {
   })
 
   test_that(paste("the mice have their known relationships on", device), {
-    result <- grm(mice()$genotypes, device = local_device(device))
+    result <- suppressMessages(grm(mice()$genotypes, device = local_device(device)))
     expect_equal(result[1, 2], -0.06245734, tolerance = 1e-7)
     expect_equal(round(mean(diag(result)), 4), 1.0265)
   })

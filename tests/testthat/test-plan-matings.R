@@ -88,7 +88,7 @@ for (device in c("cpu", "cuda")) {
     data <- mice()
     table <- merge(read_phenotypes(real_data("mice", "bglr_weight.csv")), data$records)
     table$max_matings <- ifelse(table$sex == "M", 10, 1)
-    related <- grm(data$genotypes)
+    related <- suppressMessages(grm(data$genotypes))
     run <- function(...) {
       plan_matings(table, related, 100, max_coancestry = 0.01, seed = 1, device = device, ...)
     }

@@ -44,7 +44,7 @@ for (device in c("cpu", "cuda")) {
 test_that("duplicates are found, the most alike first, and nothing else", {
   noisy <- replace(counts[50, ], 1:30, NA)
   samples <- rbind(noisy, counts, twin = counts[7, ], failed = NA, also_failed = NA)
-  found <- likely_duplicates(grm(as_genotypes(samples)))
+  found <- shrunken(likely_duplicates(grm(as_genotypes(samples))))
   expect_identical(found[1:2], data.frame(id_1 = c("i7", "noisy"), id_2 = c("twin", "i50")))
   expect_equal(found$correlation[[1]], 1)
   expect_identical(nrow(likely_duplicates(relationship)), 0L)

@@ -1,0 +1,82 @@
+herd <- simulate_population(60, 1500, seed = 1)
+candidates <- with(herd$phenotypes, data.frame(id, gebv = true_value, sex))
+folder <- withr::local_tempdir()
+at <- function(name) file.path(folder, name)
+write_plink(herd$genotypes, at("herd"))
+writeLines(paste("0", candidates$id, "0 0", 1 + (candidates$sex == "F"), -9), at("herd.fam"))
+
+# The exit status, what was said, and any matings.
+mate <- function(table, ..., genotypes = at("herd.bed")) {
+  write_report(table, at("candidates.csv"))
+  said <- testthat::capture_messages(status <- run_command(c(
+    "mate", "--candidates", at("candidates.csv"), "--genotypes", genotypes, "--matings", "6",
+    "--seed", "1", "--device", "cpu", "--out", at("plan"), ...
+  )))
+  matings <- if (status == 0) read_phenotypes(at("plan.matings.csv"))
+  list(status = status, said = paste(said, collapse = ""), matings = matings)
+}
+
+expected <- function(table = candidates, relationship = grm(herd$genotypes), ...) {
+  suppressMessages(plan_matings(table, relationship, 6, ..., seed = 1, device = "cpu"))$matings
+}
+
+test_that("the sexes come from the .fam where the tables have none", {
+  expect_equal(mate(candidates[1:2])$matings, expected())
+  expect_equal(mate(transform(candidates, sex = replace(sex, 1:30, NA)))$matings, expected())
+  expect_equal(mate(candidates, "--plants")$matings, expected(candidates[1:2]))
+  turned <- transform(candidates, sex = chartr("MF", "FM", sex))
+  found <- mate(turned)
+  expect_match(found$said, "Warning.*another sex")
+  expect_equal(found$matings, expected(turned))
+})
+
+test_that("columns are found as they are spelt, in the candidates and in the details", {
+  limited <- transform(candidates, max_matings = 1)
+  details <- stats::setNames(limited[-2], c("Animal", "Gender", "Max Matings"))
+  write_report(details[60:1, ], at("details.csv"))
+  expect_equal(mate(candidates[1:2], "--details", at("details.csv"))$matings, expected(limited))
+  by_trait <- data.frame(details, Trait = "y", GEBV = candidates$gebv)
+  expect_equal(mate(by_trait, "--index", "y=1")$matings, expected(limited))
+  near <- stats::setNames(limited, c("id", "gebv", "sex", "Max matings 2025"))
+  expect_match(mate(near)$said, loosely("If Max matings 2025 is meant"))
+})
+
+test_that("every ban holds, with or without a header", {
+  banned <- expected()[1:2, c("sire", "dam")]
+  right <- expected(banned = banned)
+  expect_false(isTRUE(all.equal(right, expected(banned = banned[2, ]))))
+  pairs <- paste(banned$sire, banned$dam, sep = ",")
+  files <- list(
+    pairs, c("bull,cow", pairs), sub(",", " ", pairs), c("# Full sibs", pairs),
+    utils::capture.output(utils::write.csv(banned))
+  )
+  for (lines in files) {
+    writeLines(lines, at("banned.txt"))
+    found <- mate(candidates, "--banned", at("banned.txt"))
+    expect_equal(found$matings, right)
+    expect_no_match(found$said, "Warning")
+  }
+  writeLines(pairs[[1]], at("banned.txt"))
+  alone <- mate(candidates, "--banned", at("banned.txt"))
+  expect_equal(alone$matings, expected(banned = banned[1, ]))
+})
+
+test_that("two chips get pairwise relationships, and advice is in the shell's terms", {
+  mixed <- on_two_chips(herd$genotypes)
+  write_plink(mixed, at("mixed"))
+  found <- mate(candidates, "--delta-f", "0.06", genotypes = at("mixed.bed"))
+  expect_match(found$said, loosely("markers that both have"))
+  expect_equal(found$matings, expected(relationship = grm(mixed, pairwise = TRUE), delta_f = 0.06))
+  write <- c("grm", "--genotypes", at("mixed.bed"), "--out", at("g"))
+  expect_message(run_command(write), "Warning.*`--pairwise`")
+  expect_silent(run_command(c(write, "--pairwise")))
+  expect_cells(read_grm(at("g")), grm(mixed, pairwise = TRUE), 1e-6)
+  expect_match(mate(candidates, "--delta-f", "1")$said, "Warning.*--delta-f=0.01")
+})
+
+test_that("a plan that ignores the sexes of a .fam warns, unless it is for plants", {
+  genotypes <- read_genotypes(at("herd.bed"))
+  expect_warning(expected(candidates[1:2], grm(genotypes)), "genotypes\\$pedigree")
+  expect_equal(expected(merge(candidates[1:2], genotypes$pedigree), grm(genotypes)), expected())
+  expect_no_match(mate(candidates, "--plants")$said, "Warning")
+})
