@@ -23,7 +23,8 @@
 #'   averaged over the records' fixed effects and over new levels of any random term, and allows for
 #'   `pev`; the variances and thresholds are taken at their posterior means.
 #' * `call_rate`: the share of the fit's markers at which it has a call, less any that no
-#'   individual with records has. One below 0.8 gives a warning.
+#'   individual with records has. One below 0.8 gives a warning. It is `NA` in a fit to a
+#'   relationship matrix.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
@@ -33,6 +34,7 @@
 #' * With dominance, `effect` is the substitution effect, and its parts are `additive` and
 #'   `dominance`, each with its `_sd`. `dominance_inclusion` is the chance that the marker's
 #'   dominance effect differs from the mean of them all.
+#' * `cm`: its genetic position, if the map has any.
 #'
 #' `variance_components()` has the `estimate`, `sd`, 95% interval (`lower` and `upper`), `rhat` and
 #' bulk `ess` of each `term`. The last two are `NA` for a variance that is fixed. The terms are:

@@ -38,8 +38,8 @@
 #' @returns A list of data frames, with print and [plot][plot.cubreed_validation] methods:
 #' * `predictions`: for each held-out record, its `trait`, `round` (the repeat), `fold`, `row` in
 #'   the data and `id`; `observed`, the record net of other effects; its `gebv`; whether it has a
-#'   `new_level`; its `weight` in the scores; and `gebv_within`, which is `gebv` less its mean in any
-#'   new level. With dominance it has the `dominance` deviation and `total_within`, and in a
+#'   `new_level`; its `weight` in the scores; and `gebv_within`, which is `gebv` less its mean in
+#'   any new level. With dominance it has the `dominance` deviation and `total_within`, and in a
 #'   threshold model the `class`.
 #' * `summary`: for each `trait`, the number of `records` that are scored; the `predictive_ability`,
 #'   which is the correlation of `gebv_within` with `observed`, pooled over folds, and its `se`; the

@@ -64,7 +64,7 @@
 #' | `folds` | The folds of a cross-validation cannot be used. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
-#' | `damaged` | The parts of a fit, genotypes or a problem do not agree, as after an edit by hand. |
+#' | `damaged` | The parts of a fit, genotypes or a problem disagree, as after an edit by hand. |
 #' | `worker` | A worker has died, or cannot run cubreed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |

@@ -33,7 +33,7 @@ split_parts <- function(parts) {
 
 # One table, from a list of them by trait. A column that a trait lacks is NA, and any of the columns
 # in `last` go at the end.
-stack_traits <- function(tables, last = "call_rate") {
+stack_traits <- function(tables, last = c("call_rate", "cm")) {
   trait <- rep(names(tables), vapply(tables, nrow, 0))
   table <- data.table::rbindlist(tables, fill = TRUE)
   data.table::setcolorder(table, order(match(names(table), last, 0)))
@@ -73,11 +73,13 @@ genetic_values <- function(predictor, genotypes, threads) {
 
 # `effect` has each marker's `mean` and `variance`, in the units of `model`.
 marker_table <- function(map, frequency, effect, inclusion, model) {
-  data.frame(
+  table <- data.frame(
     map[c("marker", "chromosome", "position", "allele")],
     frequency = frequency, effect = effect$mean * model$scale,
     sd = sqrt(effect$variance) * model$scale, inclusion = inclusion
   )
+  table$cm <- if (!all(is.na(map[["cm"]]))) map[["cm"]]
+  table
 }
 
 # `location` runs over the fixed effects that are not aliased, then the random terms' levels.

@@ -12,6 +12,7 @@ current_fit <- function(fit) {
     records <- fit$training$records[[trait]]
     if (!is.null(records)) part <- with_typical_heritability(part, records)
     if (is.null(part$predictor)) {
+      part$tables$breeding_values$call_rate <- NA_real_
       part
     } else if (is.null(records)) {
       with_approximate_reliability(part, fit$ploidy)

@@ -13,6 +13,7 @@ gblup_result <- function(records, source, model, reml, blup, threads) {
       source$ids, blup$individuals$mean * model$scale, blup$individuals$variance * model$scale^2,
       grm_scale * diagonal(source$relationship)
     )
+    tables$breeding_values$call_rate <- NA_real_
   } else {
     genotypes <- source$genotypes
     recipe <- source$markers$recipe

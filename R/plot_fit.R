@@ -57,7 +57,8 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
 plot.cubreed_validation <- function(x, ..., traits = NULL) {
   check_no_dots(...)
   table <- pick_traits(x$predictions[x$predictions$round == 1, ], traits)
-  table[c("x", "y", "same_scale")] <- list(table[["gebv_within"]] %||% table$gebv, table$observed, TRUE)
+  gebv <- table[["gebv_within"]] %||% table$gebv
+  table[c("x", "y", "same_scale")] <- list(gebv, table$observed, TRUE)
   plot_agreement(table, "Breeding value, from the other folds", "Record less other effects")
 }
 
@@ -73,6 +74,7 @@ pick_traits <- function(table, traits, call = caller_env()) {
 
 # Each row's place `x` along the genome, and its `band`, which is a chromosome.
 lay_out_genome <- function(table) {
+  if (all(is.na(table$position))) table$position <- table[["cm"]] %||% table$position
   if (length(map_order(table)) == 0) {
     table$position <- data.table::rowid(table$trait, table$chromosome)
   }

@@ -15,7 +15,9 @@
 #' @section Markers:
 #' Markers are matched by name and allele as [rbind()][rbind.cubreed_genotypes] matches them, and
 #' further ones are ignored. One that is absent or cannot be matched counts as a missing call, at
-#' the training mean; a warning says so, and [dropped()] lists such markers.
+#' the training mean; a warning says so, and [dropped()] lists such markers. Markers without names
+#' can be matched only to a set that had as many. Where alleles are not named, a warning says if the
+#' frequencies suggest that the other one is counted.
 #'
 #' @section Accuracy:
 #' `pev` and `reliability` allow for missing calls, and for markers that `newdata` lacks. An
@@ -58,7 +60,9 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   }
   aligned <- align_to_fit(newdata, object, strand, threads)
   if (!is.null(mates)) {
-    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads, strand = strand)
+    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads,
+      strand = strand, known = fit_frequencies(object)
+    )
   }
   frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
   call <- rlang::current_env()
@@ -77,7 +81,9 @@ has_dominance <- function(fit) {
 }
 
 align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call = caller_env()) {
-  aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call, strand)
+  aligned <- align_genotypes(new, fit$map, fit$ploidy, "the fit", threads, arg, call, strand,
+    known = fit_frequencies(fit)
+  )
   if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
   matched <- 1 - length(unique(aligned$dropped$marker)) / nrow(fit$map)
   call_rate <- call_rates(fit$traits[[1]]$predictor, aligned$genotypes, threads)

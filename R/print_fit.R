@@ -102,7 +102,7 @@ describe_records <- function(trait, fit) {
 describe_weights <- function(trait) {
   if (isTRUE(trait$typical_weight != 1)) {
     sprintf(
-      "The residual variance is for a weight of 1, and h2 for the records' harmonic mean weight, %s.",
+      "The residual variance is for a weight of 1, and h2 for the harmonic mean weight, %s.",
       format(trait$typical_weight, digits = 3)
     )
   }

@@ -53,12 +53,14 @@ looks_like_code <- function(x, name) {
     return(FALSE)
   }
   values <- unique(x)
-  low <- min(values)
-  is_written_so <- (low >= 1000 && max(values) < 1.05 * low) ||
-    (low >= 1e4 && floor(log10(low)) == floor(log10(max(values))))
   words <- strsplit(tolower(gsub("([a-z])([A-Z])", "\\1 \\2", name)), "[^a-z]+")[[1]]
-  length(values) > 2 && length(x) >= 2 * length(values) &&
-    (is_written_so || utils::tail(c("", words), 1) %in% group_words)
+  ends <- range(abs(values))
+  signs <- c(
+    named = utils::tail(c("", words), 1) %in% group_words,
+    close = ends[[1]] >= 1000 & ends[[2]] < 1.05 * ends[[1]],
+    one_length = ends[[1]] >= 1e4 & diff(floor(log10(ends + 0.5))) == 0
+  )
+  length(values) > 2 && length(x) >= 2 * length(values) && any(signs)
 }
 
 report_codes_as_covariates <- function(records) {

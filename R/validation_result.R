@@ -4,15 +4,19 @@ accuracy_of <- function(table) {
   table <- table[table$weight > 0, ]
   score <- function(x) weighted_score(x, table$observed, table$weight, table$id)
   records <- score(table$gebv_within)
-  sums <- rowsum(cbind(table$gebv_within, table$observed, table$weight > 0) * table$weight, table$id)
-  typical <- sums[, 3] / c(rowsum(rep(1, nrow(table)), table$id))
-  means <- weighted_score(sums[, 1] / sums[, 3], sums[, 2] / sums[, 3], typical, rownames(sums))
+  by_individual <- function(x) c(rowsum(x, table$id))
+  total <- by_individual(table$weight)
+  mean_of <- function(x) by_individual(x * table$weight) / total
+  mean_weight <- total / by_individual(rep(1, nrow(table)))
+  means <- weighted_score(
+    mean_of(table$gebv_within), mean_of(table$observed), mean_weight, seq_along(total)
+  )
   figures <- data.frame(
     records = nrow(table), predictive_ability = records$correlation, slope = records$slope
   )
   if (!is.null(table[["dominance"]])) figures$total_ability <- score(table$total_within)$correlation
   data.frame(figures,
-    se = records$correlation_se, slope_se = records$slope_se, individuals = nrow(sums),
+    se = records$correlation_se, slope_se = records$slope_se, individuals = length(total),
     individual_ability = means$correlation, individual_se = means$correlation_se
   )
 }
@@ -22,7 +26,8 @@ accuracy_of <- function(table) {
 weighted_score <- function(x, y, weight, individual) {
   individuals <- length(unique(individual))
   if (individuals < 2 || all(x == x[[1]]) || all(y == y[[1]])) {
-    return(rlang::rep_named(c("correlation", "slope", "correlation_se", "slope_se"), list(NA_real_)))
+    figures <- c("correlation", "slope", "correlation_se", "slope_se")
+    return(rlang::rep_named(figures, list(NA_real_)))
   }
   weight <- weight / sum(weight)
   standardise <- function(v) {

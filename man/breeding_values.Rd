@@ -40,7 +40,8 @@ the true value, as far as markers capture that.
 averaged over the records' fixed effects and over new levels of any random term, and allows for
 \code{pev}; the variances and thresholds are taken at their posterior means.
 \item \code{call_rate}: the share of the fit's markers at which it has a call, less any that no
-individual with records has. One below 0.8 gives a warning.
+individual with records has. One below 0.8 gives a warning. It is \code{NA} in a fit to a
+relationship matrix.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:
@@ -52,6 +53,7 @@ individual with records has. One below 0.8 gives a warning.
 \item With dominance, \code{effect} is the substitution effect, and its parts are \code{additive} and
 \code{dominance}, each with its \verb{_sd}. \code{dominance_inclusion} is the chance that the marker's
 dominance effect differs from the mean of them all.
+\item \code{cm}: its genetic position, if the map has any.
 }
 
 \code{variance_components()} has the \code{estimate}, \code{sd}, 95\% interval (\code{lower} and \code{upper}), \code{rhat} and

@@ -49,8 +49,8 @@ A list of data frames, with print and \link[=plot.cubreed_validation]{plot} meth
 \itemize{
 \item \code{predictions}: for each held-out record, its \code{trait}, \code{round} (the repeat), \code{fold}, \code{row} in
 the data and \code{id}; \code{observed}, the record net of other effects; its \code{gebv}; whether it has a
-\code{new_level}; its \code{weight} in the scores; and \code{gebv_within}, which is \code{gebv} less its mean in any
-new level. With dominance it has the \code{dominance} deviation and \code{total_within}, and in a
+\code{new_level}; its \code{weight} in the scores; and \code{gebv_within}, which is \code{gebv} less its mean in
+any new level. With dominance it has the \code{dominance} deviation and \code{total_within}, and in a
 threshold model the \code{class}.
 \item \code{summary}: for each \code{trait}, the number of \code{records} that are scored; the \code{predictive_ability},
 which is the correlation of \code{gebv_within} with \code{observed}, pooled over folds, and its \code{se}; the

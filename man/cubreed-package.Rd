@@ -79,7 +79,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{folds} \tab The folds of a cross-validation cannot be used. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
-   \code{damaged} \tab The parts of a fit, genotypes or a problem do not agree, as after an edit by hand. \cr
+   \code{damaged} \tab The parts of a fit, genotypes or a problem disagree, as after an edit by hand. \cr
    \code{worker} \tab A worker has died, or cannot run cubreed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr

@@ -53,7 +53,9 @@ itself. \code{\link[=predict_crosses]{predict_crosses()}} gives the progeny's va
 
 Markers are matched by name and allele as \link[=rbind.cubreed_genotypes]{rbind()} matches them, and
 further ones are ignored. One that is absent or cannot be matched counts as a missing call, at
-the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such markers.
+the training mean; a warning says so, and \code{\link[=dropped]{dropped()}} lists such markers. Markers without names
+can be matched only to a set that had as many. Where alleles are not named, a warning says if the
+frequencies suggest that the other one is counted.
 }
 
 \section{Accuracy}{

@@ -41,18 +41,14 @@ fit_trait <- function(trait, population, prior, formula = y ~ 1) {
   })
 }
 
-# `measure` for each of the combinations in `...`, and for each replicate of them.
+# The mean of `measure` over replicates, for each of the combinations in `...`.
 study <- function(measure, ..., times = replicates) {
   cases <- expand.grid(..., population = names(populations), stringsAsFactors = FALSE)
   runs <- cases[rep(seq_len(nrow(cases)), times), , drop = FALSE]
   figures <- parallel::mclapply(seq_len(nrow(runs)), function(k) {
     withr::with_seed(k, do.call(measure, runs[k, , drop = FALSE]))
   }, mc.cores = parallelly::availableCores())
-  data.table::data.table(runs, do.call(rbind, figures))
-}
-
-averages <- function(table, by) {
-  data.frame(stats::aggregate(as.data.frame(table)[setdiff(names(table), by)], as.list(table)[by], mean))
+  data.frame(cases, rowsum(do.call(rbind, figures), rep(seq_len(nrow(cases)), times)) / times)
 }
 
 report <- function(title, table, passes) {
@@ -65,7 +61,7 @@ squared_accuracy <- function(gebv, truth) {
   if (stats::sd(gebv) > 0) stats::cor(gebv, truth)^2 else 0
 }
 
-reliability <- averages(by = c("prior", "h2", "population"), study(function(prior, h2, population) {
+reliability <- study(function(prior, h2, population) {
   trait <- draw_trait(population, h2, 900)
   values <- breeding_values(fit_trait(trait, population, prior))
   of <- function(rows) {
@@ -75,26 +71,26 @@ reliability <- averages(by = c("prior", "h2", "population"), study(function(prio
     c(of(trait$recorded), of(!trait$recorded)),
     c("recorded", "realised", "candidates", "their_realised")
   )
-}, prior = names(priors), h2 = c(0.1, 0.2, 0.4, 0.6)))
+}, prior = names(priors), h2 = c(0.1, 0.2, 0.4, 0.6))
 gap <- with(reliability, pmax(abs(recorded - realised), abs(candidates - their_realised)))
 
-noise <- averages(by = c("prior", "binary", "population"), study(function(prior, binary, population) {
+noise <- study(function(prior, binary, population) {
   trait <- draw_trait(population, 0, 1000)
   fit <- fit_trait(trait, population, prior, if (binary) y > 0 ~ 1 else y ~ 1)
   c(h2 = glance(fit)$h2, reliability = mean(breeding_values(fit)$reliability))
-}, prior = setdiff(names(priors), "GBLUP"), binary = c(FALSE, TRUE), times = replicates / 2))
+}, prior = setdiff(names(priors), "GBLUP"), binary = c(FALSE, TRUE), times = replicates / 2)
 
-calls <- averages(by = c("prior", "rate", "population"), study(function(prior, rate, population) {
+calls <- study(function(prior, rate, population) {
   trait <- draw_trait(population, 0.4, 900)
   new <- counts[[population]][!trait$recorded, ]
   new[stats::runif(length(new)) > rate] <- NA
   values <- suppressWarnings(predict(fit_trait(trait, population, prior), new, device = "cpu"))
   squares <- (values$gebv - trait$truth[!trait$recorded])^2
   c(pev = mean(values$pev), error = mean(squares), covered = mean(squares < 1.96^2 * values$pev))
-}, prior = c("bayes_c()", "GBLUP"), rate = c(0.2, 0.5, 0.9, 1), times = replicates / 2))
+}, prior = c("bayes_c()", "GBLUP"), rate = c(0.2, 0.5, 0.9, 1), times = replicates / 2)
 
 # The score to hit is the one that these predictions would have on endless new records.
-scores <- averages(by = c("design", "h2", "population"), study(function(design, h2, population) {
+scores <- study(function(design, h2, population) {
   trait <- draw_trait(population, h2, 600)
   trait$group <- sample(40, nrow(trait), replace = TRUE)
   trait$y <- trait$y + stats::rnorm(40, sd = 2)[trait$group]
@@ -111,7 +107,7 @@ scores <- averages(by = c("design", "h2", "population"), study(function(design, 
   }
   se <- found$summary$se
   c(score = score, target = target, se = se, square = error^2, covered = abs(error) < 1.96 * se)
-}, design = c("random folds", "new groups"), h2 = c(0.2, 0.5), times = 10 * replicates))
+}, design = c("random folds", "new groups"), h2 = c(0.2, 0.5), times = 10 * replicates)
 scores <- transform(scores, error = sqrt(square), square = NULL)
 
 passed <- c(

@@ -116,8 +116,8 @@ wheat <- function() {
 
 # For each row of `counts`, what its missing calls add to its `pev` and to its `own` variance.
 plain_missing_calls <- function(fit, counts, training) {
-  markers <- marker_effects(fit)
-  genetic <- glance(fit)$genetic
+  markers <- marker_effects(fit)[seq_len(ncol(counts)), ]
+  genetic <- glance(fit)$genetic[[1]]
   squares <- colMeans(centre_counts(training)^2)
   variance <- squares / pmax(colMeans(!is.na(training)), 1e-9)
   effect <- markers$effect^2 + markers$sd^2

@@ -46,6 +46,7 @@ replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "b
   frequency <- colMeans(counts[unique(rows), , drop = FALSE], na.rm = TRUE) / 2
   list(
     sets = case$sets, recorded = unique(rows), draws = unlist(draws, recursive = FALSE),
+    counts = counts,
     tilt = replace(1 - 2 * frequency, is.na(frequency), 0), arguments = list(
       stats::reformulate(c(fixed, "offset(known)", sprintf("(1 | %s)", random)), "y"), data,
       as_genotypes(counts, ploidy = ploidy),
@@ -72,7 +73,9 @@ plain_draws <- function(case, get) {
 }
 
 expect_replay <- function(case, device) {
-  fit <- do.call(short_fit, c(case$arguments, device = device))
+  fit <- suppressWarnings(
+    do.call(short_fit, c(case$arguments, device = device)), "cubreed_warning_call_rate"
+  )
   expect_same_effects(fit, case)
   expect_same_parameters(traces_of(fit), case)
   cuts <- plain_draws(case, function(now) Filter(is.finite, now$cuts))
@@ -106,7 +109,9 @@ expect_same_effects <- function(fit, case) {
   expect_moments(markers$effect, markers$sd, substitution)
   values <- case$sets[[1]]$everyone %*% substitution
   expect_close(traces_of(fit)$genetic, colMeans(values[case$recorded, ]^2))
-  expect_moments(breeding_values(fit)$gebv, sqrt(breeding_values(fit)$pev), values)
+  missing <- plain_missing_calls(fit, case$counts, case$counts[case$recorded, ])$pev
+  expect_close(breeding_values(fit)$gebv, rowMeans(values))
+  expect_close(sqrt(breeding_values(fit)$pev), sqrt(apply(values, 1, stats::var) + missing))
 }
 
 expect_same_parameters <- function(traces, case) {

@@ -22,10 +22,12 @@ for (device in c("cpu", "cuda")) {
     tilt <- 1 - colMeans(as.matrix(mates), na.rm = TRUE)
     values <- centre_counts(counts)[records$breed == "A", ] %*%
       (draws[1:60, ] + tilt * draws[-(1:60), ])
-    expect_named(found, c("trait", "id", "gebv", "pev", "reliability"))
+    expect_named(found, c("trait", "id", "gebv", "pev", "reliability", "call_rate"))
     expect_equal(found$gebv[found$trait == "y"], unname(rowMeans(values)), tolerance = 1e-6)
+    missing <- plain_missing_calls(fit, counts[records$breed == "A", ], counts)$pev
     expect_equal(
-      found$pev[found$trait == "y"], unname(apply(values, 1, stats::var)), tolerance = 1e-5
+      found$pev[found$trait == "y"], unname(apply(values, 1, stats::var)) + missing,
+      tolerance = 1e-5
     )
     own <- predict(fit, herd$genotypes, device = device)
     expect_equal(own, breeding_values(fit), tolerance = 1e-5, ignore_attr = "dropped")

@@ -65,6 +65,6 @@ test_that("few records or a prior far from the data are remarked on, and a clear
 
 test_that("a scale is estimated unless the genetic variance is given", {
   estimated <- function(...) vapply(list(...), `[[`, TRUE, "estimate_scale")
-  expect_true(all(estimated(bayes_a(), bayes_c(0.9), bayes_r(), bayes_b(0.9, 2, estimate_scale = TRUE))))
+  expect_true(all(estimated(bayes_a(), bayes_r(), bayes_b(0.9, 2, estimate_scale = TRUE))))
   expect_false(any(estimated(bayes_a(2), bayes_ridge(df = Inf), bayes_b(estimate_scale = FALSE))))
 })

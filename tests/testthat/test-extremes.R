@@ -287,7 +287,8 @@ for (locale in unique(c("C", if (l10n_info()[["UTF-8"]]) Sys.getlocale("LC_CTYPE
       expect_identical(rownames(named[given[3:1], ]), foreign[3:1])
       data <- transform(records, id = given)
       related <- `dimnames<-`(plain_grm(counts), list(given, given))
-      expect_equal(breeding_values(fit_gblup(y ~ 1, data, relationship = related)), by_gblup)
+      by_matrix <- breeding_values(fit_gblup(y ~ 1, data, relationship = related))
+      expect_equal(by_matrix, transform(by_gblup, call_rate = NA_real_))
 
       fit <- short_fit(y ~ 1, transform(records, id = foreign), named)
       expect_identical(predict(fit, named, device = "cpu")$id, foreign)

@@ -63,7 +63,7 @@ for (device in c("cpu", "cuda")) {
     own_variance <- estimates(fit)[["grm_scale"]] * unname(diag(related))
     of_calls <- data.frame(
       trait = "y", id = rownames(counts), gebv = c(x %*% plain$estimate[is_marker]), pev = pev,
-      reliability = 1 - pev / own_variance
+      reliability = 1 - pev / own_variance, call_rate = NA_real_
     )
     missing <- plain_missing_calls(fit, counts, counts[1:120, ])
     expected <- transform(of_calls,

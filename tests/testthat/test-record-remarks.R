@@ -15,7 +15,8 @@ test_that("numbers that look like codes are remarked on as covariates, and measu
     )
   }
   expect_message(fit_gblup(y ~ sex * cg, data, herd$genotypes), "look like codes")
-  for (term in c("parity", "days", "grams", "herd_size", "age", "I(cg)", "factor(cg)", "(1 | cg)")) {
+  measures <- c("parity", "days", "grams", "herd_size", "age")
+  for (term in c(measures, "I(cg)", "factor(cg)", "(1 | cg)")) {
     expect_silent(fit_to(stats::reformulate(term, "y"), data))
   }
 })
