@@ -103,6 +103,7 @@ fit_table <- function(fit, name, call = caller_env()) {
 check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
   check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes} or {.fn fit_gblup}", arg, call)
   check_format(fit, arg, call)
+  check_fit_outline(fit, call)
 }
 
 check_bayes_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
@@ -122,6 +123,7 @@ check_has_training <- function(fit, call = caller_env()) {
       i = "Use the fit as it was before {.fn strip_fit}."
     ), call = call)
   }
+  check_fit_training(fit, call)
 }
 
 check_has_markers <- function(fit, call = caller_env()) {
@@ -132,6 +134,7 @@ check_has_markers <- function(fit, call = caller_env()) {
            effects, fit with {.arg genotypes}."
     ), call = call)
   }
+  check_fit_predictors(fit, call)
 }
 
 #' Remove the training data from a fit

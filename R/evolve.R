@@ -53,7 +53,7 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
                    local_search = TRUE, seed = NULL, device = "auto", threads = NULL,
                    progress = TRUE) {
   check_no_dots(...)
-  check_class(problem, "cubreed_problem", "from {.fn quadratic_problem} or {.fn custom_problem}")
+  check_problem(problem)
   check_flag(local_search)
   check_flag(progress)
   threads <- resolve_threads(threads)

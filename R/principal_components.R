@@ -3,6 +3,12 @@
 #' Centres a matrix of relationships, such as [grm()] returns, on its own individuals, and finds the
 #' directions in which they differ most.
 #'
+#' Up to a twentieth of the components of more than 1,000 individuals are found by the block Lanczos
+#' method, whose time grows with the square of their number. It goes on until each eigenvector's
+#' residual is at most 1e-8 of the largest eigenvalue, which also bounds each eigenvalue's error.
+#' More components take a full decomposition. Its time grows with the cube, and it cannot be
+#' interrupted. Components that have the same eigenvalue can be any rotation of each other.
+#'
 #' @param relationship A symmetric matrix named by ID, with up to 46,000 rows.
 #' @param n The number of components.
 #' @inheritParams fit_bayes
@@ -26,13 +32,11 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
   check_count(n, max = size)
   remedy <- "Use a subset of the individuals."
   check_factorisable(size, "individual", remedy)
-  backend <- choose_backend(device, list(
-    engine = function(backend) 8 * size * (if (backend == "cuda") 4 * size else size + n),
-    host = 32 * size * n, remedy = remedy, library = "cusolver",
-    seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
-  ))
+  is_partial <- size > 1000 && n <= size / 20
+  need <- if (is_partial) lanczos_need(size, n, threads) else decomposition_need(size, n, threads)
+  backend <- choose_backend(device, c(need, list(remedy = remedy, library = "cusolver")))
   job <- engine_job(backend, threads)
-  found <- with_engine_errors(cpp_principal_components(relationship, n, size > 1000 && n <= size / 20, job))
+  found <- with_engine_errors(cpp_principal_components(relationship, n, is_partial, job))
   eigenvalue <- rev(found$eigenvalue)
   vectors <- matrix(found$vectors, size)[, n:1, drop = FALSE]
   signs <- apply(vectors, 2, function(v) sign(v[[which.max(abs(v))]]))
@@ -44,6 +48,25 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
       component = colnames(scores), eigenvalue = eigenvalue, share = eigenvalue / found$total
     )
   ))
+}
+
+# For choose_backend(). The search multiplies the matrix by some hundreds of vectors.
+lanczos_need <- function(size, n, threads) {
+  basis <- 8 * size * max(600, 20 * n)
+  list(
+    engine = function(backend) basis + if (backend == "cuda") 8 * size^2 + 3e8 else 0,
+    host = 32 * size * n + 100 * size * threads,
+    seconds = work_seconds(threads,
+      calls = 25, double_products = size^2 * (400 + 20 * n), bytes = 8 * size^2
+    )
+  )
+}
+
+decomposition_need <- function(size, n, threads) {
+  list(
+    engine = function(backend) 8 * size * (if (backend == "cuda") 4 * size else size + n),
+    host = 32 * size * n, seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
+  )
 }
 
 #' @export

@@ -90,6 +90,35 @@ check_bounds <- function(lower, upper, n, call = caller_env()) {
   }
 }
 
+# A problem is a plain list, which may have been edited since it was made.
+check_problem <- function(problem, call = caller_env()) {
+  expected <- "from {.fn quadratic_problem} or {.fn custom_problem}"
+  check_class(problem, "cubreed_problem", expected, call = call)
+  with_damage_errors("The problem", call, {
+    is_custom <- inherits(problem, "cubreed_custom_problem")
+    types <- if (is_custom) solution_types else "quadratic"
+    require_fields(problem, "problem", n = whole(1, 1), type = function(x) rlang::is_string(x, types))
+    n <- problem$n
+    require_fields(problem, "problem",
+      size = optional(whole(1, 0, n)), names = optional(function(x) length(x) == problem$length),
+      length = equal_to(if (problem$type == "subset") problem$size else n)
+    )
+    if (is_custom) {
+      require_fields(problem, "problem",
+        fitness = is.function, vectorised = rlang::is_bool,
+        code = equal_to(match(problem$type, solution_types) - 1), lower = numbers(n),
+        upper = function(x) numbers(n)(x) && all(x >= problem$lower)
+      )
+    } else {
+      require_fields(problem, "problem", q = function(x) {
+        is.double(x) && all(is.matrix(x), dim(x) == n) &&
+          identical(rownames(x) %||% colnames(x), problem$names)
+      })
+      check_symmetric(problem$q, resolve_threads(), "q", size = max(max(problem$q), -min(problem$q)))
+    }
+  })
+}
+
 #' @export
 print.cubreed_problem <- function(x, ...) {
   writeLines(paste0(

@@ -416,12 +416,12 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_sum_over_missing_calls
-std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, const std::vector<double>& weight, int threads);
+std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, SEXP weight, int threads);
 RcppExport SEXP _cubreed_cpp_sum_over_missing_calls(SEXP genotypesSEXP, SEXP weightSEXP, SEXP threadsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< const std::vector<double>& >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_sum_over_missing_calls(genotypes, weight, threads));
     return rcpp_result_gen;

@@ -144,11 +144,11 @@ std::vector<int> cpp_count_missing_calls(SEXP genotypes, int threads) {
 }
 
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, const std::vector<double>& weight,
-                                               int threads) {
+std::vector<double> cpp_sum_over_missing_calls(SEXP genotypes, SEXP weight, int threads) {
   const GenotypeView view = genotype_view(genotypes);
-  return with_team(threads,
-                   [&](Team& team) { return cubreed::sum_over_missing_calls(view, weight, team); });
+  const Doubles weights = Input(weight, "weight").sized(view.markers).numbers();
+  return with_team(
+      threads, [&](Team& team) { return cubreed::sum_over_missing_calls(view, weights, team); });
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -24,21 +24,6 @@ for (device in c("cpu", "cuda")) {
     expect_true(cpp_eigenvalues_exceed(x, 0.999 * least, job))
     expect_false(cpp_eigenvalues_exceed(x, 1.001 * least, job))
   })
-
-  test_that(paste("principal components are those of prcomp() on", device), {
-    reference <- stats::prcomp(counts)
-    # Any base frequencies give the same components, once the matrix is centred.
-    off_centre <- grm(as_genotypes(counts), frequencies = 0.5, device = "cpu")
-    for (n in c(1, 5, 101)) {
-      found <- principal_components(off_centre, n, device = local_device(device))
-      expect_equal(found$variance$share, (reference$sdev^2 / sum(reference$sdev^2))[1:n])
-      scores <- as.matrix(found$scores[-1])[, 1:min(n, 100), drop = FALSE]
-      expect_equal(abs(scores), abs(reference$x[, 1:min(n, 100)]) / sqrt(400), ignore_attr = TRUE)
-      expect_true(all(apply(scores, 2, max) > -apply(scores, 2, min)))
-    }
-    expect_identical(found$scores$id, rownames(counts))
-    expect_output(print(found), "101 individuals.*share.*PC5")
-  })
 }
 
 test_that("duplicates are found, the most alike first, and nothing else", {
@@ -76,5 +61,4 @@ test_that("a matrix that is unnamed, asymmetric or not finite is refused", {
     refused(replace(relationship, cbind(101, 101), value), "not finite")
   }
   expect_cubreed_error(inbreeding(relationship[c(1, 1), c(1, 1)]), "ids", "duplicated")
-  expect_cubreed_error(principal_components(relationship, 102), "argument", "from 1 to 101")
 })

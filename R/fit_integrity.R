@@ -1,0 +1,222 @@
+# A fit is a plain list that users can edit, and its parts refer to each other by position. These
+# checks refuse one whose parts no longer line up. A number that was changed in place is taken as
+# meant. The engines check their own input too (src/bind_input.h), but cannot see IDs.
+
+# What every use of a fit reads.
+check_fit_outline <- function(fit, call = caller_env()) {
+  with_damage_errors("The fit", call, {
+    require_fields(fit, "fit", traits = is_named_list, tables = is_named_list, settings = is.list)
+    require_fields(fit$tables, "fit$tables", !!!lapply(fit$tables, function(table) is_table))
+  })
+}
+
+# What a prediction reads.
+check_fit_predictors <- function(fit, call = caller_env()) {
+  with_damage_errors("The fit", call, {
+    require_fields(fit, "fit", map = is_table, ploidy = whole(1, 1, 32))
+    listed <- fit$tables$marker_effects
+    require_fields(fit$map, "fit$map", marker = function(x) {
+      identical(rep(x, length(fit$traits)), listed$marker)
+    })
+    require_fields(fit, "fit", traits = function(x) identical(names(x), unique(listed$trait)))
+    for (trait in names(fit$traits)) check_predictor(fit, trait)
+  })
+}
+
+# What a use of the training data reads.
+check_fit_training <- function(fit, call = caller_env()) {
+  if (!is.null(fit$map) || !is.null(fit$training$genotypes)) check_fit_predictors(fit, call)
+  with_damage_errors("The fit", call, {
+    ids <- training_ids(fit)
+    traits <- names(fit$traits)
+    by_trait <- function(x) is.list(x) && identical(names(x), traits)
+    require_fields(fit$training, "fit$training", records = by_trait)
+    require_fields(fit$tables$breeding_values, "fit$tables$breeding_values",
+      id = same_as(rep(ids, length(traits))), trait = same_as(rep(traits, each = length(ids)))
+    )
+    # Its rows are read by position, and sorting or subsetting them gives them names.
+    require_fields(fit$tables, "fit$tables", fixed_effects = function(x) .row_names_info(x) <= 0)
+    for (trait in traits) check_stored_records(fit, trait, length(ids))
+    if (inherits(fit, "cubreed_bayes")) {
+      require_fields(fit$training, "fit$training",
+        priors = by_trait, runs = by_trait, directional = rlang::is_bool
+      )
+      for (trait in traits) check_stored_priors(fit, trait)
+      for (trait in traits) check_stored_run(fit, trait, length(ids))
+    } else if (!is.null(fit$map)) {
+      for (trait in traits) check_stored_system(fit, trait)
+    }
+  })
+}
+
+check_predictor <- function(fit, trait) {
+  path <- paste0("fit$traits$", trait, "$predictor")
+  predictor <- fit$traits[[trait]]$predictor
+  markers <- nrow(fit$map)
+  is_current <- !is.null(predictor$variance_ratio)
+  require_fields(predictor, path,
+    mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
+    effect_variance = numbers(c(1, markers), 0), variance_ratio = optional(numbers(1, 0)),
+    count_variance = optional(numbers(markers, 0), is_current),
+    missing_variance = optional(numbers(markers, 0), is_current),
+    dominance = optional(is.list, !is.null(fit$tables$marker_effects[["dominance"]]))
+  )
+  if (inherits(fit, "cubreed_bayes")) check_sampled_predictor(predictor, path, markers)
+}
+
+check_sampled_predictor <- function(predictor, path, markers) {
+  draws <- length(predictor$draws)
+  require_fields(predictor, path,
+    draws = function(x) is.list(x) && draws > 0, genetic = numbers(draws, 0),
+    draw_scale = numbers(1, 0)
+  )
+  if (!is.null(predictor$dominance)) {
+    require_fields(predictor$dominance, paste0(path, "$dominance"),
+      mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
+      effect_variance = numbers(markers, 0), direction = numbers(draws),
+      direction_square = numbers(1, 0)
+    )
+  }
+  liability <- predictor$liability
+  if (!is.null(liability)) {
+    strata <- length(liability$shares)
+    require_fields(liability, paste0(path, "$liability"),
+      classes = function(x) is.character(x) && !anyNA(x),
+      cuts = numbers(length(liability$classes) - 1), variance = numbers(1, 0), mean = numbers(1),
+      shares = numbers(strata, 0), baselines = numbers(strata)
+    )
+  }
+}
+
+training_ids <- function(fit) {
+  if (is.null(fit$map)) {
+    require_fields(fit$training, "fit$training", relationship = function(x) {
+      is.double(x) && is.matrix(x) && identical(rownames(x), colnames(x))
+    })
+    return(rownames(fit$training$relationship))
+  }
+  genotypes <- fit$training$genotypes
+  check_genotypes(genotypes, "fit$training$genotypes")
+  listed <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])$id
+  require_fields(genotypes, "fit$training$genotypes",
+    ids = same_as(listed), ploidy = equal_to(fit$ploidy),
+    map = function(x) identical(x$marker, fit$map$marker) && identical(x$allele, fit$map$allele)
+  )
+  genotypes$ids
+}
+
+check_stored_records <- function(fit, trait, individuals) {
+  path <- paste0("fit$training$records$", trait)
+  records <- fit$training$records[[trait]]
+  part <- fit$traits[[trait]]
+  require_fields(part, paste0("fit$traits$", trait), counts = whole(2, 1))
+  count <- part$counts[["records"]]
+  has_classes <- !is.null(part$predictor$liability)
+  require_fields(records, path,
+    trait = same_as(trait), dropped = is_table, offset = numbers(count), weight = numbers(count, 0),
+    row = function(x) whole(count, 1, count + nrow(records$dropped))(x) && !anyDuplicated(x),
+    individual = function(x) {
+      whole(count, 1, individuals)(x) && !is.unsorted(x) &&
+        length(unique(x)) == part$counts[["recorded"]]
+    },
+    response = optional(numbers(count), !has_classes),
+    class = optional(factor_of(count), has_classes),
+    frame = function(x) is_table(x) && nrow(x) == count && is_frame_of(x, records)
+  )
+  random <- of_trait(fit$tables$random_effects, trait)
+  require_fields(records, path, groups = function(x) {
+    is.list(x) && all(vapply(x, factor_of(count), TRUE)) &&
+      identical(as.character(unlist(lapply(x, levels))), random$level) &&
+      identical(as.character(names(x)), unique(random$term))
+  })
+}
+
+# A model frame has the trait too, which shows whether its rows are still the records'.
+is_frame_of <- function(frame, records) {
+  values <- frame[[1]]
+  in_step <- if (!is.null(records$class)) {
+    anyDuplicated(unique(data.table::data.table(values, records$class)), by = 1) == 0
+  } else {
+    is.object(values) || all(values - records$offset == records$response)
+  }
+  variables <- attr(attr(frame, "terms"), "dataClasses")
+  is_text <- variables %in% c("character", "factor", "ordered")
+  in_step && identical(names(frame), names(variables)) && !anyNA(frame) &&
+    !any(vapply(frame, is.character, TRUE) & !is_text)
+}
+
+check_stored_priors <- function(fit, trait) {
+  path <- paste0("fit$training$priors$", trait)
+  priors <- fit$training$priors[[trait]]
+  terms <- names(fit$training$records[[trait]]$groups)
+  has_df <- function(x) is_number(x$df) && x$df > 2
+  is_variance_prior <- function(x) has_df(x) && optional(numbers(1, 0))(x$variance)
+  like <- function(filled) {
+    function(x) {
+      all(
+        has_df(x), optional(numbers(1, 0))(x$genetic_variance),
+        identical(x[c("classes", "shares")], filled[c("classes", "shares")]),
+        rlang::is_bool(x$own_variances), rlang::is_bool(x$estimate_scale)
+      )
+    }
+  }
+  filled <- fit$traits[[trait]]$priors
+  require_fields(priors, path,
+    markers = like(filled$markers), residual = is_variance_prior,
+    dominance = optional(like(filled$dominance), has_dominance(fit)),
+    random = function(x) {
+      identical(as.character(names(x)), as.character(terms)) &&
+        all(vapply(x, is_variance_prior, TRUE))
+    }
+  )
+}
+
+# The engine checks the arrays of the `chains` themselves.
+check_stored_run <- function(fit, trait, individuals) {
+  settings <- fit$settings
+  part <- fit$traits[[trait]]
+  run <- fit$training$runs[[trait]]
+  path <- paste0("fit$training$runs$", trait)
+  require_fields(settings, "fit$settings",
+    chains = whole(1, 1, most_chains), burn_in = whole(1, 0), thin = whole(1, 1),
+    seed = whole(1, -.Machine$integer.max), device = function(x) rlang::is_string(x, c("cpu", "cuda"))
+  )
+  require_fields(part, paste0("fit$traits$", trait), iterations = whole(1, 1))
+  kept <- kept_draws(part$iterations, settings)
+  require_fields(run, path,
+    numbers = equal_to(seq_len(settings$chains)), done = equal_to(part$iterations),
+    iterations = equal_to(part$iterations), backend = rlang::is_string, chains = is_named_list,
+    trace_stride = whole(1, 1), parameters = numbers(kept * length(run$chains$parameter))
+  )
+  traced <- min(100, individuals) * settings$chains
+  require_fields(run, path,
+    values = numbers(traced * (kept %/% run$trace_stride)),
+    draw_stride = function(x) {
+      whole(1, 1)(x) && settings$chains * (kept %/% x) == length(part$predictor$draws)
+    }
+  )
+}
+
+# The engine checks the rest of a GBLUP fit's system of equations.
+check_stored_system <- function(fit, trait) {
+  path <- paste0("fit$training$systems$", trait)
+  system <- fit$training$systems[[trait]]
+  records <- fit$training$records[[trait]]
+  recorded <- unique(records$individual)
+  require_fields(system, path,
+    recorded = equal_to(recorded), scale = numbers(1, 0),
+    variances = numbers(2 + length(records$groups), 0)
+  )
+  require_fields(system$engine, paste0(path, "$engine"),
+    individual = equal_to(match(records$individual, recorded) - 1), basis = is.matrix,
+    has_flat_term = rlang::is_bool,
+    terms = function(x) {
+      length(x) == system$engine$has_flat_term + length(records$groups) &&
+        all(vapply(x, function(term) whole(1, 1, length(records$row))(term$levels), TRUE))
+    }
+  )
+  require_fields(system$recipe, paste0(path, "$recipe"),
+    method = equal_to(0), ploidy = equal_to(fit$ploidy), weight = numbers(0),
+    frequency = numbers(nrow(fit$map), 0, may_lack = TRUE)
+  )
+}

@@ -1,0 +1,55 @@
+# Tests of the fields of an object that a user may have edited.
+
+# Where a part is not even a list, R's own error is the first sign of it.
+with_damage_errors <- function(what, call, code) {
+  tryCatch(code, error = function(error) {
+    if (inherits(error, "cubreed_error_version")) stop(error)
+    abort_damaged(conditionMessage(error), what, call)
+  })
+  invisible()
+}
+
+# `...` has a test for each field of `x`, which is known as `path`.
+require_fields <- function(x, path, ...) {
+  tests <- rlang::list2(...)
+  for (field in names(tests)) {
+    if (!is.list(x) || !isTRUE(tests[[field]](x[[field]]))) {
+      stop("`", path, "$", field, "` does not fit the rest, and may have been edited.")
+    }
+  }
+}
+
+is_named_list <- function(x) {
+  is.list(x) && length(x) > 0 && rlang::is_dictionaryish(x)
+}
+
+is_table <- function(x) {
+  is.data.frame(x) && all(vapply(x, NROW, 0) == nrow(x))
+}
+
+# These make tests. `counts` are the lengths that are allowed.
+same_as <- function(expected) {
+  function(x) identical(x, expected)
+}
+
+numbers <- function(counts, least = -Inf, may_lack = FALSE) {
+  function(x) {
+    is.numeric(x) && length(x) %in% counts && all(is.finite(x) & x >= least | may_lack & is.na(x))
+  }
+}
+
+whole <- function(counts, least, most = .Machine$integer.max) {
+  function(x) numbers(counts, least)(x) && all(x <= most, x == round(x))
+}
+
+equal_to <- function(expected) {
+  function(x) numbers(length(expected))(x) && all(x == expected)
+}
+
+factor_of <- function(count) {
+  function(x) is.factor(x) && whole(count, 1, nlevels(x))(as.integer(x))
+}
+
+optional <- function(test, is_there = NULL) {
+  function(x) if (is_there %||% !is.null(x)) test(x) else is.null(x)
+}
