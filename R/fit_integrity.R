@@ -25,17 +25,13 @@ check_fit_predictors <- function(fit, call = caller_env()) {
 
 # What a use of the training data reads.
 check_fit_training <- function(fit, call = caller_env()) {
-  if (!is.null(fit$map) || !is.null(fit$training$genotypes)) check_fit_predictors(fit, call)
+  if (!is.null(fit$map)) check_fit_predictors(fit, call)
   with_damage_errors("The fit", call, {
     ids <- training_ids(fit)
     traits <- names(fit$traits)
     by_trait <- function(x) is.list(x) && identical(names(x), traits)
     require_fields(fit$training, "fit$training", records = by_trait)
-    require_fields(fit$tables$breeding_values, "fit$tables$breeding_values",
-      id = same_as(rep(ids, length(traits))), trait = same_as(rep(traits, each = length(ids)))
-    )
-    # Its rows are read by position, and sorting or subsetting them gives them names.
-    require_fields(fit$tables, "fit$tables", fixed_effects = function(x) .row_names_info(x) <= 0)
+    check_fit_tables(fit$tables, traits, ids)
     for (trait in traits) check_stored_records(fit, trait, length(ids))
     if (inherits(fit, "cubreed_bayes")) {
       require_fields(fit$training, "fit$training",
@@ -100,9 +96,24 @@ training_ids <- function(fit) {
   listed <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])$id
   require_fields(genotypes, "fit$training$genotypes",
     ids = same_as(listed), ploidy = equal_to(fit$ploidy),
-    map = function(x) identical(x$marker, fit$map$marker) && identical(x$allele, fit$map$allele)
+    map = function(x) {
+      is_table(x) && identical(x$marker, fit$map$marker) && identical(x$allele, fit$map$allele)
+    }
   )
   genotypes$ids
+}
+
+# Fitted values read these by position. Sorting or subsetting a table's rows gives them names.
+check_fit_tables <- function(tables, traits, ids) {
+  has_estimates <- function(x) is.numeric(x$estimate) && all(x$trait %in% traits)
+  require_fields(tables, "fit$tables",
+    fixed_effects = function(x) has_estimates(x) && .row_names_info(x) <= 0,
+    random_effects = has_estimates
+  )
+  require_fields(tables$breeding_values, "fit$tables$breeding_values",
+    id = same_as(rep(ids, length(traits))), trait = same_as(rep(traits, each = length(ids))),
+    gebv = numbers(length(ids) * length(traits)), dominance = optional(is.numeric)
+  )
 }
 
 check_stored_records <- function(fit, trait, individuals) {

@@ -54,6 +54,7 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
     return(breeding_values(object))
   }
   check_has_markers(object)
+  if (inherits(object, "cubreed_gblup") && !is.null(object$training)) check_has_training(object)
   if (is.null(newdata)) {
     check_has_training(object)
     newdata <- object$training$genotypes

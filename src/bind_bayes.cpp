@@ -97,7 +97,7 @@ BayesBatch to_batch(const Input& layout, const Input& tasks, const Input& settin
   BayesBatch batch{to_panel(layout["loci"], layout["rows"]),
                    layout["swept"].integer(1, slots),
                    layout["traced_slots"].indices(slots),
-                   settings["chains"].integer(1),
+                   settings["chains"].integer(1, 4096),
                    {},
                    settings["first_chain"].integer(0)};
   for (const Input& from : tasks.filled().elements()) {

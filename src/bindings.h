@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ inline GenotypeView genotype_view(const Input& genotypes, Index markers) {
   genotypes["map"]["marker"].sized(markers);
   return genotype_view(genotypes);
 }
+
+constexpr int kMostThreads = 1024;
 
 inline int to_ploidy(const Input& ploidy) { return ploidy.integer(1, 32); }
 
@@ -76,7 +79,7 @@ inline std::unique_ptr<Backend> named_backend(const std::string& name) {
 /// Runs `work(team)`. It allocates nothing from R: a failure there would jump over the join.
 template <class Work>
 auto with_team(int threads, const Work& work) {
-  Team team(threads, Rcpp::checkUserInterrupt);
+  Team team(std::clamp(threads, 1, kMostThreads), Rcpp::checkUserInterrupt);
   return work(team);
 }
 
@@ -91,7 +94,7 @@ struct Job {
 
   explicit Job(const Input& settings)
       : backend(named_backend(settings["backend"].text())),
-        threads(settings["threads"].integer(1)),
+        threads(settings["threads"].integer(1, kMostThreads)),
         tile(settings["tile"].integer(0)),
         progress([report = settings["progress"].function()](double share) { report(share); }) {}
 };

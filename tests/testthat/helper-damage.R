@@ -1,29 +1,36 @@
 # Damages each field of an object in turn, as an edit by hand could.
 
-# Each gives NULL where it does not apply. Doubles in range or out of it are values, not positions.
+# Each gives NULL where it does not apply. Only integers are positions, and so have a range.
 damages <- list(
-  shortened = function(x) if (is.null(dim(x))) x[-1] else x[-1, , drop = FALSE],
-  lengthened = function(x) {
-    if (is.null(dim(x))) x[c(1, seq_along(x))] else x[c(1, seq_len(nrow(x))), , drop = FALSE]
-  },
-  reversed = function(x) if (is.data.frame(x)) x[rev(seq_len(nrow(x))), , drop = FALSE],
+  shortened = function(x) with_rows(x, function(rows) rows[-1]),
+  lengthened = function(x) with_rows(x, function(rows) c(1, rows)),
+  reversed = function(x) if (is.data.frame(x) || is_packed(x)) with_rows(x, rev),
   too_large = function(x) if (is.integer(x)) with_first(x, 100000L),
   negative = function(x) if (is.integer(x)) with_first(x, -2L),
   missing = function(x) if (is.atomic(x) && !is.raw(x)) with_first(x, NA),
   wrong_type = function(x) if (is.character(x)) seq_along(x) else rep("a", length(x))
 )
 
+with_rows <- function(x, pick) {
+  rows <- pick(seq_len(NROW(x)))
+  if (is.null(dim(x))) {
+    x[rows]
+  } else if (!is_packed(x) || !anyDuplicated(rows)) {
+    x[rows, , drop = FALSE]
+  }
+}
+
 with_first <- function(x, value) {
   `attributes<-`(replace(unclass(x), 1, value), attributes(x))
 }
 
 # The position of every field at every depth, named by its path. Of a list with no names, such as
-# the stored draws, the first element stands for all.
+# the stored draws, the first two elements stand for all.
 field_paths <- function(x) {
   if (!is.list(x) || length(x) == 0) {
     return(list())
   }
-  labels <- names(x) %||% "1"
+  labels <- if (rlang::is_named(x)) names(x) else seq_len(min(length(x), 2))
   paths <- list()
   for (k in seq_along(labels)) {
     field <- unclass(x)[[k]]
@@ -47,27 +54,25 @@ with_damage <- function(x, path, damage) {
   `class<-`(fields, oldClass(x))
 }
 
-# A line for each damage after which one of the `uses` neither gives a cubreed error nor what it
-# gave before. `only` is a pattern for the paths to try.
-unnoticed_damage <- function(x, uses, only = "") {
-  outcome <- function(use, object) {
-    tryCatch(suppressMessages(suppressWarnings(use(object))),
-      cubreed_error = function(error) "refused", error = conditionMessage
+# A line for each damage after which one of the `uses` gives neither a cubreed error nor what it
+# gave before. Lines that match `except` are not tried.
+unnoticed_damage <- function(x, uses, except = "^$") {
+  # Thousands of errors would take a minute to format.
+  local_replacement("abort_cubreed", function(...) stop(errorCondition("", class = "refusal")))
+  quietly <- function(use, object) suppressMessages(suppressWarnings(use(object)))
+  before <- lapply(uses, quietly, x)
+  is_harmless <- function(use, expected, damaged) {
+    tryCatch(identical(quietly(use, damaged), expected),
+      error = function(error) inherits(error, "refusal")
     )
   }
-  before <- lapply(uses, function(use) suppressMessages(suppressWarnings(use(x))))
   paths <- field_paths(x)
-  found <- character()
-  for (name in grep(only, names(paths), value = TRUE)) {
-    for (kind in names(damages)) {
-      damaged <- with_damage(x, paths[[name]], function(field) {
-        if (is_packed(field) && kind != "wrong_type") damages[[kind]](unclass(field)) else damages[[kind]](field)
-      })
-      if (is.null(damaged)) next
-      after <- lapply(uses, outcome, damaged)
-      passed <- mapply(function(a, b) identical(a, b) || identical(a, "refused"), after, before)
-      if (!all(passed)) found <- c(found, paste(name, kind, toString(names(uses)[!passed]), if (is.character(after[!passed][[1]])) after[!passed][[1]][1]))
-    }
-  }
-  found
+  trials <- expand.grid(kind = names(damages), path = names(paths), stringsAsFactors = FALSE)
+  trials <- trials[!grepl(except, paste(trials$path, trials$kind)), ]
+  found <- Map(function(path, kind) {
+    damaged <- with_damage(x, paths[[path]], damages[[kind]])
+    failed <- if (!is.null(damaged)) !mapply(is_harmless, uses, before, list(damaged))
+    if (any(failed)) paste(path, kind, "in", toString(names(uses)[failed]))
+  }, trials$path, trials$kind)
+  as.character(unlist(found))
 }

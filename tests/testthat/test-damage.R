@@ -1,0 +1,123 @@
+withr::local_options(cubreed.threads = 1)
+herd <- mixed_herd(24, 8)
+genotypes <- herd$genotypes
+records <- herd$phenotypes[1:20, ]
+bayes <- suppressMessages(short_fit(score ~ age + (1 | pen), records, genotypes,
+  dominance = TRUE, iterations = 4, burn_in = 2
+))
+gblup <- suppressMessages(fit_gblup(y ~ age + (1 | pen), records, genotypes, device = "cpu"))
+relationship <- grm(genotypes, device = "cpu")
+candidates <- data.frame(id = records$id, sex = records$sex, gebv = records$y)
+
+validated <- function(fit) {
+  cross_validate(fit, 2, seed = 1, device = "cpu", progress = FALSE)$predictions
+}
+fit_uses <- list(
+  predict = function(fit) predict(fit, genotypes[1:4, ], device = "cpu"), fitted = fitted
+)
+
+# These edits give other values or labels, which a sound fit could have too, and move nothing.
+other_values <- paste(
+  sep = "|", "(mean|frequency|estimate|values.dominance) missing", "seed (too_large|negative)",
+  "(chromosome|position|allele|cm|^names) (missing|wrong_type)"
+)
+
+test_that("a fit whose genotypes were subset, sorted or replaced is refused, by name", {
+  for (fit in list(bayes, gblup)) {
+    for (others in list(genotypes[1:10, ], genotypes[24:1, ], genotypes[, 8:1])) {
+      fit$training$genotypes <- others
+      expect_cubreed_error(validated(fit), "damaged", "fit.training.genotypes")
+    }
+    expect_identical(breeding_values(strip_fit(fit))$id, rownames(genotypes))
+  }
+})
+
+test_that("shortened indices deep in a fit are refused", {
+  bayes$training$records$score$individual <- bayes$training$records$score$individual[-1]
+  expect_cubreed_error(extend_fit(bayes, 10), "damaged", "records.score.individual")
+  gblup$training$systems$y$engine$terms$pen$level <- 0L
+  expect_cubreed_error(predict(gblup, genotypes), "damaged", "level` has a length of 1, not 20")
+})
+
+test_that("no damage to a Bayesian fit goes unnoticed", {
+  skip_on_cran()
+  uses <- c(fit_uses, list(
+    extend = function(fit) extend_fit(fit, 5, progress = FALSE)$tables,
+    windows = function(fit) window_variances(fit, markers = 4, device = "cpu")
+  ))
+  expect_identical(unnoticed_damage(bayes, uses, other_values), character())
+})
+
+test_that("no damage to a GBLUP fit goes unnoticed", {
+  skip_on_cran()
+  uses <- c(fit_uses, validate = validated)
+  expect_identical(unnoticed_damage(gblup, uses, other_values), character())
+})
+
+test_that("no damage to a problem goes unnoticed", {
+  uses <- list(evolve = function(problem) {
+    evolve(problem, generations = 2, seed = 1, device = "cpu", progress = FALSE)$population
+  })
+  problems <- list(
+    quadratic_problem(relationship, size = 3), custom_problem(sum, n = 9, size = 3),
+    custom_problem(sum, lower = c(a = 0, b = 1), upper = 2), custom_problem(sum, n = 5)
+  )
+  for (problem in problems) expect_identical(unnoticed_damage(problem, uses, other_values), character())
+})
+
+test_that("a plan that has lost its shape is refused", {
+  plan <- suppressMessages(plan_matings(candidates, relationship, 4,
+    max_coancestry = 1, generations = 1, seed = 1, device = "cpu"
+  ))
+  uses <- list(print = function(x) utils::capture.output(print(x)))
+  # Its tables name their own individuals, so their rows and labels may be edited.
+  edits <- "^(contributions|matings)( |.* (missing|wrong_type|too_large|negative)$)"
+  expect_identical(unnoticed_damage(plan, uses, edits), character())
+})
+
+# The arguments of the first call of each binding that `code` reaches.
+first_engine_calls <- function(code) {
+  first <- list()
+  frame <- environment()
+  lapply(grep("^cpp_", ls(asNamespace("cubreed")), value = TRUE), function(name) {
+    engine <- get(name)
+    local_replacement(name, envir = frame, function(...) {
+      first[[name]] <<- first[[name]] %||% rlang::set_names(list(...), names(formals(engine)))
+      engine(...)
+    })
+  })
+  suppressMessages(suppressWarnings(code))
+  first
+}
+
+test_that("the engines refuse input of the wrong length, type or range without R's help", {
+  local_replacement("progress_bar", function(...) function(done) NULL)
+  calls <- first_engine_calls({
+    window_variances(extend_fit(bayes, 5), markers = 4, device = "cpu")
+    predict_crosses(bayes, genotypes, device = "cpu")
+    fit_gblup(y ~ age + (1 | pen), records, genotypes, device = "cpu")
+    summary(rbind(genotypes[1:2, ], genotypes[3:9, ]))
+    predict(bayes, genotypes, device = "cpu")
+    covariance(records[c("y", "fat")], use = "complete", device = "cpu")
+    evolve(custom_problem(sum, n = 9, size = 3), generations = 1)
+    for (own in list(candidates, candidates[c("id", "gebv")])) {
+      plan_matings(own, relationship, 4, max_coancestry = 1, generations = 1, device = "cpu")
+    }
+  })
+  expect_gt(length(calls), 20)
+  # Settings that R has just made, and other genotypes, selections or values that are sound.
+  selections <- "genotypes|loci|others|rows|columns|individuals|traced_slots|ids|frequency|terms"
+  sound <- paste(
+    sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
+    "^(threshold|bound|settings|plan|attributes|individuals )", "^request( |.attributes)",
+    paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
+    "(priors.*markers|least) (too_large|negative)"
+  )
+  for (name in names(calls)[lengths(calls) > 0]) {
+    use <- function(arguments) {
+      result <- with_engine_errors(do.call(name, arguments))
+      if (is.list(result)) result[!names(result) %in% c("timing", "seconds")] else result
+    }
+    expect_identical(unnoticed_damage(calls[[name]], list(use = use), sound), character(), name)
+  }
+})
