@@ -37,6 +37,7 @@ check_fit_training <- function(fit, call = caller_env()) {
       require_fields(fit$training, "fit$training",
         priors = by_trait, runs = by_trait, directional = rlang::is_bool
       )
+      require_fields(fit, "fit", timing = is.numeric)
       for (trait in traits) check_stored_priors(fit, trait)
       for (trait in traits) check_stored_run(fit, trait, length(ids))
     } else if (!is.null(fit$map)) {
@@ -146,7 +147,8 @@ check_stored_records <- function(fit, trait, individuals) {
 is_frame_of <- function(frame, records) {
   values <- frame[[1]]
   in_step <- if (!is.null(records$class)) {
-    anyDuplicated(unique(data.table::data.table(values, records$class)), by = 1) == 0
+    first_alike <- function(x) match(unclass(x), unclass(x))
+    identical(first_alike(values), first_alike(records$class))
   } else {
     is.object(values) || all(values - records$offset == records$response)
   }

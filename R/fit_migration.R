@@ -6,6 +6,7 @@ current_fit <- function(fit) {
   if (fit$format > 1) {
     return(fit)
   }
+  if (!is.null(fit$training)) check_fit_training(fit, caller_env())
   parts <- lapply(rlang::set_names(names(fit$traits)), function(trait) {
     part <- fit$traits[[trait]]
     part$tables <- lapply(fit$tables, function(table) of_trait(table, trait)[-1])

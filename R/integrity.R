@@ -53,3 +53,12 @@ factor_of <- function(count) {
 optional <- function(test, is_there = NULL) {
   function(x) if (is_there %||% !is.null(x)) test(x) else is.null(x)
 }
+
+check_plan <- function(plan, arg = caller_arg(plan), call = caller_env()) {
+  check_format(plan, arg, call)
+  with_damage_errors("The plan", call, require_fields(plan, "plan",
+    contributions = is_table, matings = optional(is_table), merit = is_number,
+    coancestry = is_number, inbreeding = optional(is_number, !is.null(plan$matings)),
+    bound = is_number, max_coancestry = is_number, candidates = numbers(3)
+  ))
+}

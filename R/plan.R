@@ -18,7 +18,7 @@ new_plan <- function(found, pool, table, limit) {
 
 #' @export
 print.cubreed_plan <- function(x, digits = 4, ...) {
-  check_format(x)
+  check_plan(x)
   figure <- function(value) format(value, digits = digits)
   of_all <- function(name) figure(zapsmall(c(x$candidates[[name]], x[[name]]), 8)[[1]])
   sexes <- table(x$contributions$sex)

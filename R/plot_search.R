@@ -17,7 +17,7 @@
 #' plot(plan)
 plot.cubreed_plan <- function(x, what = NULL, ...) {
   check_no_dots(...)
-  check_format(x)
+  check_plan(x)
   choices <- intersect(c("matings", "contributions"), names(x))
   what <- what %||% choices[[1]]
   check_choice(what, choices)

@@ -32,6 +32,13 @@ eigenvectors times the roots of their eigenvalues, each with its largest element
 Centres a matrix of relationships, such as \code{\link[=grm]{grm()}} returns, on its own individuals, and finds the
 directions in which they differ most.
 }
+\details{
+Up to a twentieth of the components of more than 1,000 individuals are found by the block Lanczos
+method, whose time grows with the square of their number. It goes on until each eigenvector's
+residual is at most 1e-8 of the largest eigenvalue, which also bounds each eigenvalue's error.
+More components take a full decomposition. Its time grows with the cube, and it cannot be
+interrupted. Components that have the same eigenvalue can be any rotation of each other.
+}
 \examples{
 relationship <- grm(simulate_population(50, 1000, seed = 1)$genotypes, threads = 2)
 principal_components(relationship, 3, threads = 2)

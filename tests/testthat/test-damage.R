@@ -1,5 +1,5 @@
 withr::local_options(cubreed.threads = 1)
-herd <- mixed_herd(24, 8)
+herd <- mixed_herd(24, 12)
 genotypes <- herd$genotypes
 records <- herd$phenotypes[1:20, ]
 bayes <- suppressMessages(short_fit(score ~ age + (1 | pen), records, genotypes,
@@ -24,7 +24,7 @@ other_values <- paste(
 
 test_that("a fit whose genotypes were subset, sorted or replaced is refused, by name", {
   for (fit in list(bayes, gblup)) {
-    for (others in list(genotypes[1:10, ], genotypes[24:1, ], genotypes[, 8:1])) {
+    for (others in list(genotypes[1:10, ], genotypes[24:1, ], genotypes[, 12:1])) {
       fit$training$genotypes <- others
       expect_cubreed_error(validated(fit), "damaged", "fit.training.genotypes")
     }
