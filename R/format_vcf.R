@@ -28,7 +28,7 @@ read_vcf <- function(file) {
       if (field == "GT") "A call is 0, 1 or a dot for each chromosome." else "Check {.arg ploidy}."
     }
   ))
-  genotypes$map <- name_split_sites(genotypes$map, file$path)
+  colnames(genotypes) <- name_split_sites(genotypes$map, file$path)$marker
   report_unphased(genotypes, file)
 }
 

@@ -10,6 +10,8 @@ damage_to <- function(x) {
     "its map lacks a column, or has one of the wrong type or length"
   } else if (!has_fitting_codes(x) || !has_all_individuals(x)) {
     "its calls do not fit its IDs and its map"
+  } else if (x$format > 1 && any(mapply(is_reordered, dimnames(x), x$packed_names))) {
+    "its IDs or its map have been reordered, and its calls have not"
   } else if (!is.null(x$pedigree) && !is_table_of(x$pedigree, pedigree_details, length(x$ids))) {
     "its pedigree does not fit its IDs"
   }
@@ -41,12 +43,17 @@ has_fitting_codes <- function(x) {
   fits(x$codes) && (is.null(x$phase) || (is_diploid_calls(x) && fits(x$phase)))
 }
 
-# Four individuals share a byte, so their number is stored; the bytes then give that of the markers.
-# In format 1, a lost ID leaves calls in the spare bits at the end of each marker.
+# A name may be changed in place, but sorting the names would give each another's calls.
+is_reordered <- function(names, packed) {
+  !identical(names, packed) && all(names %in% packed, packed %in% names)
+}
+
+# Four individuals share a byte, so the bytes alone do not show their number. In format 1, a lost
+# ID leaves calls in the spare bits at the end of each marker.
 has_all_individuals <- function(x) {
   count <- length(x$ids)
   if (x$format > 1) {
-    return(isTRUE(x$individual_count == count))
+    return(is.list(x$packed_names) && identical(lengths(x$packed_names), c(count, nrow(x$map))))
   }
   last_bytes <- if (x$codes_per_allele == 1 && count %% 4 > 0) {
     x$codes[seq_len(nrow(x$map)) * ceiling(count / 4)]

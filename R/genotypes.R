@@ -39,14 +39,15 @@
 NULL
 
 # `codes` is laid out as src/core/genotype_view.h describes. `phase` is NULL, or the first haplotype
-# of diploid calls, packed as the calls of haploids are. Format 1 lacks `individual_count`,
+# of diploid calls, packed as the calls of haploids are. `packed_names` are the IDs and the marker
+# names in the order of the calls, which shows if either is edited. Format 1 lacks them,
 # `pedigree`, `phase` and the map's `cm`.
 new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L, pedigree = NULL,
                           phase = NULL) {
   new_stored("cubreed_genotypes", list(
     codes = codes, ids = ids, map = with_cm(map), ploidy = as.integer(ploidy),
-    codes_per_allele = as.integer(codes_per_allele), individual_count = length(ids),
-    pedigree = pedigree, phase = phase
+    codes_per_allele = as.integer(codes_per_allele), pedigree = pedigree, phase = phase,
+    packed_names = list(ids, map$marker)
   ))
 }
 
@@ -87,7 +88,8 @@ check_genotypes <- function(x, arg = caller_arg(x), call = caller_env()) {
   if (!is.null(fault)) {
     abort_cubreed(c("genotypes", "damaged"), c(
       "{.arg {arg}} is damaged: {fault}.",
-      i = "To drop individuals or markers, subset it as a matrix: {.code genotypes[rows, columns]}."
+      i = "To drop or sort individuals or markers, subset it as a matrix:
+           {.code genotypes[rows, columns]}. To rename them, use {.fn rownames} or {.fn colnames}."
     ), call = call)
   }
 }
@@ -107,14 +109,17 @@ dimnames.cubreed_genotypes <- function(x) {
 #' @rdname genotypes
 #' @export
 `dimnames<-.cubreed_genotypes` <- function(x, value) {
-  check_format(x)
+  check_genotypes(x)
   if (!is.list(value) || !identical(unname(lengths(value)), dim(x))) {
     abort_cubreed("argument", "The genotypes need {nrow(x)} ID{?s} and {ncol(x)} marker name{?s}.")
   }
   ids <- as_unique_ids(value[[1]], "the new row names")
   if (!is.null(x$pedigree)) x$pedigree <- renamed_pedigree(x, ids)
+  # Naming the markers vouches for them, even with the names that they had.
+  if (identical(ids, x$ids) || !identical(value[[2]], x$map$marker)) attr(x$map, "numbered") <- NULL
   x$ids <- ids
   x$map$marker <- as_marker_names(value[[2]])
+  if (x$format > 1) x$packed_names <- dimnames(x)
   x
 }
 

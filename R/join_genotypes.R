@@ -55,6 +55,7 @@ rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", th
       i = "Check that they use the same marker names, and code alleles in the same way."
     ), call = call)
   }
+  check_batch_alleles(batches, matches, threads)
   report_dropped(gone, "the joined genotypes")
   result <- stack_batches(batches, matches, map_rows_of(joined$map, kept), kept, ids, threads, call)
   rlang::exec(with_dropped, result, !!!unname(lapply(batches, `[[`, "dropped")), gone)
@@ -79,7 +80,7 @@ add_batch <- function(joined, own, k, strand) {
       column = seq_len(nrow(own)), turned = logical(nrow(own)), flipped = FALSE, doubtful = FALSE
     )
   } else {
-    match_markers(map, own, strand)
+    match_markers(map, own, strand, quote(rbind()))
   }
   report_strands(match, paste("batch", k))
   match$reason <- replace(rep(NA, nrow(map)), is.na(match$column), match$dropped$reason)

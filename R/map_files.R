@@ -116,7 +116,9 @@ read_map_table <- function(path, dec, encoding, call) {
   at <- at[!is.na(at)]
   report_map_columns(names[-at], names(at), path)
   numbers <- names[at[names(at) %in% c("position", "cm")]]
-  table <- read(names[[at[[1]]]], text = setdiff(names, numbers), dec = dec)
+  table <- suppressWarnings(
+    read(names[[at[[1]]]], text = setdiff(names, numbers), dec = dec), "cubreed_warning_merged"
+  )
   map <- rlang::set_names(table[at], names(at))
   map$position <- in_base_pairs(map$position, names[at["position"]], path)
   map$marker <- map$marker %||% place_names(map$chromosome, map$position)
@@ -200,7 +202,7 @@ as_positions <- function(text, dec, file) {
   }
   is_given <- !is.null(dec)
   dec <- dec %||% find_decimal_mark(list(position = text), file)
-  if (is_given || any(shows_grouping(text, dec))) text <- ungroup_digits(text, dec)
+  text <- ungroup_digits(text, dec, is_given)
   position <- as_decimal(text)
   is_number <- is.finite(position) & grepl(number_pattern(dec), text, perl = TRUE)
   odd <- which(!is.na(text) & !is_number)

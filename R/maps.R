@@ -19,7 +19,10 @@ with_cm <- function(map) {
 }
 
 map_rows_of <- function(map, rows) {
-  list2DF(lapply(with_cm(map), `[`, rows))
+  part <- list2DF(lapply(with_cm(map), `[`, rows))
+  count <- numbered_count(map)
+  if (!identical(numbered_count(part), count)) attr(part, "numbered") <- count
+  part
 }
 
 has_alleles <- function(map) {

@@ -10,7 +10,7 @@
 #' name nor a value are ignored. Every other row must have as many cells as the header. Lines above
 #' the header, such as a title or TASSEL's `<Phenotype>` lines, are skipped with a message, and
 #' so are a row of units below it, which has no ID and no number, and last rows that begin with a
-#' word such as `Total` or `Mean`.
+#' word such as `Total` or `Mean`, if their numbers are the sums, means or counts of those above.
 #'
 #' Column names are kept as written, with two exceptions that give a warning. A column with no
 #' name, such as the row names from [utils::write.csv()], is named by its position, as in
@@ -20,8 +20,10 @@
 #' A column of numbers becomes double and any other column character, never logical, factor or
 #' date. The ID column stays text, as does a column that has a number with leading zeros or an
 #' integer of more than 15 digits. A column of numbers with a few words among them stays text too,
-#' with a warning that gives the row. A date in a sheet becomes text such as `2024-01-31`. The
-#' apostrophes with which [write_report()] guards text are taken off again.
+#' with a warning that names those cells. Spellings that are read as one number, such as `1.1` and
+#' `1.10`, give a warning too: name their column in `text` if they are codes.
+#' A date in a sheet becomes text such as `2024-01-31`. The apostrophes with which [write_report()]
+#' guards text are taken off again.
 #'
 #' `NA`, an empty cell and `.` are missing in every column, quoted or not, and `NaN` is missing in
 #' a column of numbers. Codes such as -9 and -999 are missing only if given as `na`; otherwise they
@@ -34,7 +36,7 @@
 #'
 #' @param path The path of a text file, or of an `.xlsx` or `.xls` workbook.
 #' @param id The name of the column of IDs. By default it is the column named `id`, in any letter
-#'   case if only one matches, or else the first.
+#'   case, or else the first.
 #' @param ... Must be empty: give the options by name.
 #' @param sheet The name or number of a workbook's sheet. By default the first.
 #' @param sep The character between cells; `" "` means any run of spaces and tabs. By default it is
@@ -42,7 +44,8 @@
 #' @param dec The decimal mark, `"."` or `","`. By default it is found from the numbers, and one
 #'   that may have a thousands separator, such as `1,234`, is an error unless the others show what
 #'   its mark is. When `dec` is given, thousands separators are read as such.
-#' @param na Further codes for a missing value, as text or numbers. They apply to every column.
+#' @param na Further codes for a missing value, as text or numbers. They apply to every column but
+#'   that of the IDs.
 #' @param text The names of further columns to keep as text, such as the IDs of parents.
 #' @param skip The number of lines above the header. By default the header is searched for.
 #' @param columns The column names, for a file that has no header.
@@ -62,7 +65,21 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
   check_file(path)
   check_table_options(id, sep, dec, na, text, skip, columns)
   file <- list(path = path, call = rlang::current_env())
-  rows <- if (is_workbook(path) || !is.null(sheet)) {
+  read <- if (is.null(c(sheet, skip, columns)) && is_long_text(path)) {
+    read_plain_records(file, id, text, sep, dec, encoding)
+  }
+  read <- read %||% read_any_records(file, id, sheet, sep, skip, columns, encoding)
+  file <- c(file, read[c("sep", "line")])
+  check_columns_exist(c(id, text), names(read$table), file)
+  id <- id %||% default_id(names(read$table), file$call)
+  table <- convert_columns(read$table, id, text, dec, as.character(na), file)
+  warn_missing_ids(table[[id]], id, file)
+  list2DF(lapply(table, function(x) if (is.character(x)) unprotect_cells(x) else x))
+}
+
+# The `table` of records as text, their `sep`, and the `line` of each.
+read_any_records <- function(file, id, sheet, sep, skip, columns, encoding) {
+  rows <- if (is_workbook(file$path) || !is.null(sheet)) {
     sheet_cells(file, sheet, skip %||% 0)
   } else {
     read_cells(file, sep, skip %||% 0, encoding)
@@ -76,38 +93,15 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
   names <- columns %||% row_cells(rows, header)[[1]]
   table <- read_records(take_rows(rows, records), names, file)
   names(table) <- unprotect_text(names(table))
-  check_columns_exist(c(id, text), names(table), file)
-  id <- id %||% default_id(names(table))
-  kept <- are_records(table, id, is.null(columns), file)
-  table <- lapply(table, `[`, kept)
-  file$line <- file$line[kept]
-  table <- convert_columns(table, c(id, text), dec, as.character(na), file)
-  warn_missing_ids(table[[id]], id, file)
-  list2DF(lapply(table, function(x) if (is.character(x)) unprotect_text(x) else x))
+  check_columns_exist(id, names(table), file)
+  kept <- are_records(table, id %||% default_id(names(table), file$call), is.null(columns), file)
+  if (!all(kept)) table <- lapply(table, `[`, kept)
+  list(table = table, sep = file$sep, line = file$line[kept])
 }
 
-# Which rows are neither units below the header, nor totals at the end.
-are_records <- function(table, id, has_header, file) {
-  rows <- seq_along(file$line)
-  last <- max(1, which(!table[[1]] %in% summary_words | !table[[id]] %in% c(summary_words, "")))
-  report_summaries(file$line[rows > last], file)
-  has_units <- has_header && starts_with_units(table, id)
-  if (has_units) {
-    inform_cubreed("file", "Skipped the units on line {file$line[[1]]} of {.file {file$path}}.")
-  }
-  rows > has_units & rows <= last
-}
-
-# Whether the first row has no ID and no number, and has a word above some column of numbers.
-starts_with_units <- function(table, id) {
-  first <- vapply(table, `[[`, "", 1)
-  is_word <- !first %in% c("", "NA", ".")
-  has_numbers <- function(x) {
-    x <- setdiff(x[-1], c("", "NA", "."))
-    length(x) > 0 && is_mostly_numbers(x)
-  }
-  !is_word[names(table) == id] && !any(grepl(number_pattern(".,"), first, perl = TRUE)) &&
-    !is.null(Find(has_numbers, table[is_word]))
+unprotect_cells <- function(x) {
+  guarded <- which(startsWith(x, "'") | endsWith(x, "'"))
+  replace(x, guarded, unprotect_text(x[guarded]))
 }
 
 check_table_options <- function(id, sep, dec, na, text, skip, columns, call = caller_env()) {
@@ -257,9 +251,9 @@ check_columns_exist <- function(wanted, names, file) {
   }
 }
 
-default_id <- function(names) {
-  any_case <- names[names %in% c("id", "ID", "Id", "iD")]
-  if ("id" %in% names) "id" else if (length(any_case) == 1) any_case else names[[1]]
+default_id <- function(names, call = caller_env()) {
+  at <- column_position(names, "id", "The table", "ids", call)
+  names[[if (is.na(at)) 1 else at]]
 }
 
 warn_missing_ids <- function(ids, name, file) {

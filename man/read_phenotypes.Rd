@@ -22,7 +22,7 @@ read_phenotypes(
 \item{path}{The path of a text file, or of an \code{.xlsx} or \code{.xls} workbook.}
 
 \item{id}{The name of the column of IDs. By default it is the column named \code{id}, in any letter
-case if only one matches, or else the first.}
+case, or else the first.}
 
 \item{...}{Must be empty: give the options by name.}
 
@@ -35,7 +35,8 @@ found from the first 100 lines.}
 that may have a thousands separator, such as \verb{1,234}, is an error unless the others show what
 its mark is. When \code{dec} is given, thousands separators are read as such.}
 
-\item{na}{Further codes for a missing value, as text or numbers. They apply to every column.}
+\item{na}{Further codes for a missing value, as text or numbers. They apply to every column but
+that of the IDs.}
 
 \item{text}{The names of further columns to keep as text, such as the IDs of parents.}
 
@@ -61,7 +62,7 @@ quotes. Any line ending will do. Spaces around a cell, empty rows, and columns w
 name nor a value are ignored. Every other row must have as many cells as the header. Lines above
 the header, such as a title or TASSEL's \verb{<Phenotype>} lines, are skipped with a message, and
 so are a row of units below it, which has no ID and no number, and last rows that begin with a
-word such as \code{Total} or \code{Mean}.
+word such as \code{Total} or \code{Mean}, if their numbers are the sums, means or counts of those above.
 
 Column names are kept as written, with two exceptions that give a warning. A column with no
 name, such as the row names from \code{\link[utils:write.table]{utils::write.csv()}}, is named by its position, as in
@@ -73,8 +74,10 @@ name, such as the row names from \code{\link[utils:write.table]{utils::write.csv
 A column of numbers becomes double and any other column character, never logical, factor or
 date. The ID column stays text, as does a column that has a number with leading zeros or an
 integer of more than 15 digits. A column of numbers with a few words among them stays text too,
-with a warning that gives the row. A date in a sheet becomes text such as \code{2024-01-31}. The
-apostrophes with which \code{\link[=write_report]{write_report()}} guards text are taken off again.
+with a warning that names those cells. Spellings that are read as one number, such as \code{1.1} and
+\code{1.10}, give a warning too: name their column in \code{text} if they are codes.
+A date in a sheet becomes text such as \code{2024-01-31}. The apostrophes with which \code{\link[=write_report]{write_report()}}
+guards text are taken off again.
 
 \code{NA}, an empty cell and \code{.} are missing in every column, quoted or not, and \code{NaN} is missing in
 a column of numbers. Codes such as -9 and -999 are missing only if given as \code{na}; otherwise they

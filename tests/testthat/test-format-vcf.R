@@ -55,6 +55,7 @@ test_that("phase is kept on request, through subsets and joins", {
 
 test_that("phased genotypes are fitted as any others are", {
   panel <- random_panel(2)
+  panel$counts[is.na(panel$counts)] <- 1L
   lines <- vcf_lines(panel, calls = spell_calls(panel, ".|.", "|", list("1", "0")))
   records <- data.frame(id = rownames(panel$counts), y = sin(seq_len(nrow(panel$counts))))
   values <- lapply(c(TRUE, FALSE), function(phase) {

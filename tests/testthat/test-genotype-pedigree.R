@@ -29,7 +29,7 @@ test_that("they survive subsetting, joining, filtering, renaming and writing", {
   expect_identical(herd[5:3, 4:3]$pedigree, data.frame(pedigree[5:3, ], row.names = NULL))
   expect_identical(herd[5:3, 4:3]$map$cm, cm[4:3])
   expect_identical(rbind(herd[1:2, ], herd[3:5, 4:1]), herd)
-  plain <- as_genotypes(as.matrix(herd)[1:2, ])
+  plain <- as_genotypes(as.matrix(herd))[1:2, ]
   expect_identical(rbind(plain, herd[3:5, ])$pedigree$sex, c(NA, NA, NA, "F", "M"))
   expect_identical(rbind(plain, herd[3:5, ])$map$cm, cm)
   expect_identical(quietly(filter_genotypes(herd, min_maf = 0.01))$pedigree, pedigree)
@@ -58,4 +58,17 @@ test_that("genotypes whose IDs or map were shortened by hand are refused", {
   expect_cubreed_error(as.matrix(fewer), "genotypes", "damaged")
   genotypes$map <- genotypes$map[-1, ]
   expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
+})
+
+test_that("IDs or a map that were sorted by hand are refused, and new names are not", {
+  counts <- random_counts(8, 4)
+  sorted <- renamed <- swapped <- as_genotypes(counts)
+  sorted$map <- sorted$map[4:1, ]
+  expect_cubreed_error(as.matrix(sorted), "genotypes", "reordered")
+  renamed$map$marker <- paste0("m", 2:5)
+  expect_identical(unname(as.matrix(renamed)), unname(counts))
+  renamed$ids <- rev(renamed$ids)
+  expect_cubreed_error(as.matrix(renamed), "genotypes", "reordered")
+  rownames(swapped) <- rownames(counts) <- rev(rownames(counts))
+  expect_identical(as.matrix(swapped), counts)
 })

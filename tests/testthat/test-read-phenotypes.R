@@ -74,7 +74,7 @@ test_that("the ID column is the one asked for, else id, else the first", {
 
 test_that("codes stay text", {
   lines <- c("id,sire,tag,ok,dam", "a,01,1234567890123456,T,1E5", "b,12,1,F,2")
-  expect_identical(read_lines(lines, text = "dam"), data.frame(
+  expect_identical(quietly(read_lines(lines, text = "dam")), data.frame(
     id = c("a", "b"), sire = c("01", "12"), tag = c("1234567890123456", "1"), ok = c("T", "F"),
     dam = c("1E5", "2")
   ))
@@ -162,6 +162,91 @@ test_that("totals below the records are passed over with a message", {
   expect_message(table <- read_lines(lines), "summary on line 5 and 6")
   expect_identical(table, trial)
   expect_identical(read_lines(c("id,y", "Sum,1", "b,2"))$id, c("Sum", "b"))
+})
+
+test_that("no record is dropped for its name", {
+  lines <- c("id,sex,y", "Bess,F,1.5", "Duke,M,2.5")
+  for (last in c("Count,,0.7", "Count,M,2", "Mean,,", "Total,,4.2")) {
+    expect_message(table <- read_lines(c(lines, last)), "kept as a record")
+    expect_identical(nrow(table), 3L)
+  }
+  both <- suppressMessages(read_lines(c(lines, "Count,,0.7", "Average,,1.57")))
+  expect_identical(both$id, c("Bess", "Duke", "Count"))
+  expect_identical(suppressMessages(read_lines(c("id;y", "a;1,5", "b;2", "Total;3,5")))$y, c(1.5, 2))
+})
+
+test_that("no ID is touched by na", {
+  table <- expect_silent(read_lines(c("id,y", "0,1", "-9,0", "x,x"), na = c(0, -9, "x")))
+  expect_identical(table, data.frame(id = c("0", "-9", "x"), y = c(1, NA, NA)))
+})
+
+test_that("spellings of one number are read as it, but not in silence", {
+  for (pair in list(c("1.1", "1.10"), c("12E3", "120E2"), c("5", "+5"))) {
+    lines <- c("id,family", paste0(c("a", "b", "c"), ",", c(pair[[1]], "7", pair[[2]])))
+    table <- read_with_warning(lines, "lines 2 and 4.*text = .family")
+    expect_identical(table$family, as.numeric(c(pair[[1]], 7, pair[[1]])))
+    expect_identical(expect_silent(read_lines(lines, text = "family"))$family[-2], pair)
+  }
+  expect_message(read_lines(c("id,age", "a,09", "b,10")), "age stays text.*09")
+})
+
+test_that("the words in a column of numbers are named, even if they are more varied", {
+  lines <- c("id,parity", paste0(letters[1:5], ",", c("1", "2", "n/a", "?", "-")))
+  read_with_warning(lines, "parity.*n/a.*[?].*-.*lines 4, 5,? and 6")
+  expect_identical(read_lines(lines, na = c("n/a", "?", "-"))$parity, c(1, 2, NA, NA, NA))
+  scores <- c(rep(1:2, 10), "dead", "sold", "culled")
+  read_with_warning(c("id,y", paste0("i", 1:23, ",", scores)), "dead.*sold.*culled")
+  expect_silent(read_lines(c("id,pen", "a,north", "b,south", "c,east", "d,4")))
+})
+
+test_that("spaces and apostrophes between thousands leave no doubt", {
+  for (gap in c(" ", "\u00a0", "\u202f", "'")) {
+    lines <- c("id;milk", paste0(c("a;8", "b;9", "c;10"), gap, c("123,5", "020,25", "000")))
+    expect_identical(read_lines(enc2utf8(lines))$milk, c(8123.5, 9020.25, 1e4))
+  }
+  expect_refused(c("id;x;y", "a;1 000;1,234"), "1,234.*dec")
+})
+
+test_that("a long table reads the same by the fast way as by the usual one", {
+  withr::local_seed(1)
+  n <- 4000
+  table <- data.frame(
+    id = sprintf("%05d", 1:n), note = sample(c("Zo\u00eb", "a-b", NA), n, TRUE),
+    y = replace(round(stats::rnorm(n), 4), 1:3, c(NA, -999, 1e-4)),
+    fat = sprintf("%.2f", stats::rnorm(n)), pen = 1:8
+  )
+  outcome <- function(lines, is_fast, ...) {
+    path <- local_lines(lines, ".csv")
+    said <- character()
+    note <- function(condition) {
+      said <<- c(said, gsub("file[0-9a-f]+|\\s", "", conditionMessage(condition)))
+      rlang::cnd_muffle(condition)
+    }
+    read <- read_phenotypes
+    environment(read) <- rlang::env(environment(read), is_long_text = function(path) is_fast)
+    value <- tryCatch(withCallingHandlers(read(path, ...), warning = note, message = note),
+      error = function(error) class(error)
+    )
+    list(value, said)
+  }
+  is_plain <- function(lines) {
+    !is.null(read_plain_records(list(path = local_lines(lines)), NULL, NULL, NULL, NULL, "UTF-8"))
+  }
+  csv <- c(paste(names(table), collapse = ","), do.call(paste, c(table, sep = ",")))
+  plain <- list(
+    csv, chartr(",.", ";,", csv), chartr(",", "\t", gsub("NA", "", csv)), gsub(",", "  ", csv),
+    sub("^(\\w+),([^,]+)", "\"\\1\",\"\\2\"", csv), c(gsub("NA", ".", csv), "")
+  )
+  for (lines in plain) {
+    expect_true(is_plain(lines))
+    expect_equal(outcome(lines, TRUE), outcome(lines, FALSE), tolerance = 1e-15)
+  }
+  expect_equal(outcome(csv, TRUE, na = c(-999, "00007"))[[1]]$y[1:3], c(NA, NA, 1e-4))
+  last_rows <- c(
+    "z,a,1.10,1.00,1", "z,a,1,1.0,1", "z,a,1,1.00,01", "z,a,dead,1.00,1", "z,a,1,1.00", ",,,,",
+    "z, a,1,1.00,1", "Total,,,,18000", "z,\"a,1,1.00,1"
+  )
+  for (last in last_rows) expect_false(is_plain(c(csv, last)))
 })
 
 test_that("text comes back from a report as it was", {

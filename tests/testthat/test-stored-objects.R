@@ -165,7 +165,7 @@ test_that("genotypes in format 1 that have lost an ID are refused", {
   expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
   genotypes <- as_genotypes(random_counts(8, 30))
   genotypes$format <- 1L
-  genotypes$individual_count <- NULL
+  genotypes$packed_names <- NULL
   expect_identical(as.matrix(genotypes), random_counts(8, 30))
   genotypes$ids <- genotypes$ids[-1]
   expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
