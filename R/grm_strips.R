@@ -32,6 +32,8 @@ strips_subject <- function(genotypes, recipe, call) {
 # The paths of all the strips, in the job's checkpoint. Those that it lacks are made.
 make_strips <- function(genotypes, recipe, job) {
   width <- if (forced_tile(job$call) > 0) forced_tile(job$call) else strip_width
+  # Pairwise tiles have half the side, rounded up to a multiple of 16, and must fit a strip too.
+  if (isTRUE(recipe$pairwise) && width %% 32 != 0) width <- width * ceiling(width / 32)
   first <- seq(0, nrow(genotypes) - 1, width)
   last <- pmin(first + width, nrow(genotypes))
   paths <- file.path(job$checkpoint$folder, sprintf("strip-%d.bin", seq_along(first)))

@@ -81,12 +81,15 @@ warn_if_rows_shrunken <- function(relationship, rows, consequence) {
   warn_if_diagonal_small(relationship, rows, consequence)
 }
 
-# A matrix that grm() has not marked, as from a file, shows its shrinkage only in its diagonal. With
-# few markers a stray cell is as small by chance, so a mild case needs company.
+# A matrix that grm() has not marked, as from a file, shows its shrinkage only in its diagonal. A
+# mild case needs company, since a stray cell can be a true hybrid's.
 warn_if_diagonal_small <- function(relationship, rows, consequence) {
+  if (!is.null(attr(relationship, "pairwise"))) {
+    return(invisible())
+  }
   own <- diagonal(relationship)[rows]
-  short <- own < 0.6
-  if (is.null(attr(relationship, "pairwise")) && (any(own < 0.35) || mean(short) > 0.05)) {
+  short <- own < min(0.6, 1 - 3 * typical_correlation(relationship))
+  if (any(own[short] < 0.35) || mean(short) > 0.05) {
     ids <- rownames(relationship)[rows][short] # nolint: object_usage.
     warn_cubreed("shrunken", c(
       "The relationships of {counted(sum(short), 'individual')} seem shrunken: {.val {some(ids)}}.",
@@ -96,6 +99,16 @@ warn_if_diagonal_small <- function(relationship, rows, consequence) {
       i = pairwise_advice
     ))
   }
+}
+
+# The root mean square among some of the individuals. Few markers or few families make it large, and
+# scatter the diagonal about as far.
+typical_correlation <- function(relationship) {
+  some <- unique(round(seq(1, nrow(relationship), length.out = 200)))
+  own <- pmax(diagonal(relationship)[some], 0)
+  squares <- relationship[some, some, drop = FALSE]^2 / outer(own, own)
+  squares <- squares[upper.tri(squares) & is.finite(squares)]
+  sqrt(sum(squares) / max(1, length(squares)))
 }
 
 # The `matrix` that gives the coancestry of the candidates in `table`, and the `slack`: how far

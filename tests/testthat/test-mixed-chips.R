@@ -40,7 +40,7 @@ for (device in c("cpu", "cuda")) {
 
   test_that(paste("pairwise relationships are written a strip at a time on", device), {
     local_device(device)
-    withr::local_options(cubreed.tile = 64)
+    withr::local_options(cubreed.tile = 48)
     path <- file.path(withr::local_tempdir(), "g")
     for (checkpoint in list(NULL, paste0(path, "-strips"))) {
       write_grm(mixed, path, pairwise = TRUE, checkpoint = checkpoint, device = device)
@@ -96,6 +96,9 @@ test_that("a shrunken matrix is not made, written or used in silence", {
   }
   expect_shrunken(choose(truth[, ] / 2), "doubled")
   expect_shrunken(inbreeding(read_grm(path)))
+  breeds <- simulate_population(200, 2000, breeds = 3, seed = 1)$genotypes
+  expect_shrunken(inbreeding(plain_grm(as.matrix(on_two_chips(breeds)))))
+  expect_silent(inbreeding(plain_grm(random_counts(60, 9))))
   said <- testthat::capture_warnings(
     mating_frontier(candidates[1:40, ], by_mean, 5, points = 3, seed = 1, device = "cpu")
   )
