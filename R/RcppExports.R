@@ -65,8 +65,8 @@ cpp_pair_up <- function(cost, sire_uses, dam_uses, most_each) {
     .Call(`_cubreed_cpp_pair_up`, cost, sire_uses, dam_uses, most_each)
 }
 
-cpp_read_head <- function(path, count, length, progress) {
-    .Call(`_cubreed_cpp_read_head`, path, count, length, progress)
+cpp_read_head <- function(path, first, count, length, progress) {
+    .Call(`_cubreed_cpp_read_head`, path, first, count, length, progress)
 }
 
 cpp_read_cells <- function(path, numbers, separator, most, progress) {

@@ -90,13 +90,14 @@ pack_text <- function(calls, map, job) {
     cells <- data.frame(seq_len(nrow(calls)), unname(calls))
     data.table::fwrite(cells, path, sep = "\t", quote = TRUE, col.names = FALSE)
   }))
+  first <- calls[seq_len(min(100, nrow(calls))), seq_len(min(most_head_cells, ncol(calls)))]
   layout <- list(
     first_line = 1, separator = "\t", markers_in_rows = FALSE, leading = 1, missing = table_missing,
-    columns = colnames(calls) %||% rep(NA, ncol(calls)), is_call = rep(TRUE, ncol(calls))
+    columns = colnames(calls) %||% rep(NA, ncol(calls)), is_call = rep(TRUE, ncol(calls)),
+    sample = setdiff_all(as.character(first), c(NA, table_missing))
   )
-  first <- calls[seq_len(min(100, nrow(calls))), seq_len(min(most_head_cells, ncol(calls)))]
   genotypes <- withCallingHandlers(
-    read_table_calls(file, layout, setdiff_all(as.character(first), c(NA, table_missing))),
+    read_table_calls(file, layout),
     cubreed_error_file = function(error) {
       abort_cubreed("genotypes", parent = error, call = job$call, c(
         "{.arg x} is neither a numeric matrix nor calls that can be read.",

@@ -1,14 +1,17 @@
+dart_corners <- c("AlleleID", "CloneID", "MarkerID", "MarkerName")
+
 # DArT's reports have rows of sample details, padded with stars, above their header.
 read_dart <- function(file) {
   separator <- genotype_separator(file$head$text)
   top <- head_cells(file, separator)
-  at <- which(vapply(top$cells, `[`, "", 1) %in% c("AlleleID", "CloneID", "MarkerID"))[1]
+  at <- which(vapply(top$cells, `[`, "", 1) %in% dart_corners)[1]
   if (is.na(at)) {
     abort_line(
       file, top$number[[1]], "is not followed by a header of AlleleID, CloneID or MarkerID."
     )
   }
   header <- line_cells(file, top$number[[at]], separator)
+  check_not_read_counts(header, top$cells[-seq_len(at)], file)
   starred <- at > 1 && "*" %in% top$cells[[at - 1]]
   last_details <- which(header %in% c("RepAvg", "Reproducibility", "ChromPos"))
   leading <- max(0, if (starred) which(top$cells[[at - 1]] == "*") else last_details)
@@ -20,7 +23,8 @@ read_dart <- function(file) {
   details <- header[seq_len(leading)]
   cell <- function(pattern) grep(pattern, details)[1] - 1
   labels <- c(
-    id = 0, chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPos"), snp = cell("^SNP$")
+    id = 0, chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPos"),
+    snp = cell("^(SNP|Variant)$")
   )
   layout <- list(
     first_line = top$number[[at]] + 1, separator = separator, markers_in_rows = TRUE,
@@ -38,6 +42,17 @@ read_dart <- function(file) {
     )
   }
   read_rows(file, c(layout, dart_coding(cell_matrix(body, length(header)), layout, file)))
+}
+
+# DArTag's counts have a row for each allele, and at least its last columns are samples.
+check_not_read_counts <- function(header, body, file) {
+  numbers <- as_decimal(unlist(lapply(body, utils::tail, 1 + (length(header) > 30) * 9)))
+  if (header[[1]] != "MarkerID" && isTRUE(mean(numbers > 2, na.rm = TRUE) > 0.25)) {
+    abort_cubreed("file", c(
+      "{.file {file$path}} has DArT's read counts of each allele, which are not calls.",
+      i = "Read the dose report or the SNP report of the same order, or ask DArT for one."
+    ), call = file$call)
+  }
 }
 
 clone_names <- function(file, line, layout) {

@@ -52,9 +52,6 @@ check_stated <- function(found, stated, lines, file) {
 }
 
 read_illumina_long <- function(file, header, layout, stated) {
-  if (!is.null(file$ids)) {
-    abort_cubreed("argument", "{.arg ids} does not apply to a long report.", call = file$call)
-  }
   find <- function(names) match(plain_name(names), plain_name(header))
   strands <- illumina_strands[!is.na(find(paste("Allele1", illumina_strands)))]
   strand <- file$strand %||% c(strands, "AB")[[1]]
@@ -68,29 +65,17 @@ read_illumina_long <- function(file, header, layout, stated) {
       i = if (length(strands) > 0) "For {.arg strand}, it has {.val {strands}}."
     ))
   }
-  request <- c(layout, list(
-    cells = length(header), positions = find(wanted) - 1, letters = 2, ends_at = "",
-    missing_letters = "-", missing = c("NA", as.character(file$na)), individuals = file$individuals,
-    markers = wanted_marker_names(file), most_bytes = most_packed_bytes(), ignores_case = TRUE,
-    numbered = FALSE
-  ))
-  rows <- or_abort_line(cpp_read_long(file$source, request, file$progress), file)
-  if (rows$rows_seen == 0) {
-    abort_line(file, layout$first_line - 1, "is a header with no calls below it.")
+  check <- function(rows) {
+    check_stated(rows$rows_seen, c(call = prod(stated)), rows$line, file)
+    if (!any(nzchar(rows$first_allele))) {
+      abort_cubreed("file", c(
+        "{.file {file$path}} has no calls in its {strand} columns.",
+        i = "For {.arg strand}, it has {.val {strands}}."
+      ), call = file$call)
+    }
   }
-  check_stated(rows$rows_seen, c(call = prod(stated)), rows$line, file)
-  ids <- as_utf8(rows$names, rows$line, file)
-  wanted_individuals(ids, file)
-  map <- with_user_map(
-    new_map(as_marker_names(as_utf8(rows$labels[[1]], 1, file), file$call)), file
-  )
-  wanted_markers(map, file)
-  if (!any(nzchar(rows$first_allele))) {
-    abort_cubreed("file", c(
-      "{.file {file$path}} has no calls in its {strand} columns.",
-      i = "For {.arg strand}, it has {.val {strands}}."
-    ), call = file$call)
-  }
-  layout <- list(form = "allele cells", ploidy = 2, markers_in_rows = FALSE, is_ab = strand == "AB")
-  finish_reading(rows, as_unique_ids(ids, basename(file$path), call = file$call), map, layout, file)
+  read_long(file, c(layout, list(
+    cells = length(header), positions = find(wanted) - 1, missing_letters = "-", check = check,
+    alleles = if (strand == "AB") c("A", "B")
+  )))
 }

@@ -12,22 +12,23 @@ read_hapmap <- function(file) {
     ))
   }
   top <- head_cells(file, separator, file$head$number > line)
-  calls <- unlist(lapply(top$cells, `[`, -(1:11)))
-  calls <- setdiff_all(calls, c(missing_codes(file), "N", "NN"))
+  body <- cell_matrix(top$cells, length(header))
+  body <- body[!body[, 1] %in% summary_words, -(1:11), drop = FALSE]
   layout <- list(
     first_line = line + 1, separator = separator, markers_in_rows = TRUE, leading = 11,
     columns = header[-(1:11)], labels = c(alleles = 1, chromosome = 2, position = 3),
-    summaries = summary_names(file)
+    sample = setdiff_all(c(body), c(missing_codes(file), "N", "NN")),
+    summaries = setdiff(summary_words, file$markers),
+    is_aside = function(cells) is_summary(cells[11 + seq_len(ncol(body))], body, file)
   )
-  if (length(c(calls, file$coding)) > 0 && are_counts(calls, file)) {
+  if (length(c(layout$sample, file$coding)) > 0 && are_counts(layout$sample, file)) {
     inform_cubreed("file", c(
       "{.file {file$path}} has numbers for calls, and does not say which allele they count.",
       i = "To name it, give {.arg map}."
     ))
-    layout$missing <- c(table_missing, "N", "NN")
-    return(read_table_numbers(file, layout, as_decimal(calls)))
+    return(read_table_numbers(file, c(layout, list(missing = c(table_missing, "N", "NN")))))
   }
-  read_rows(file, c(layout, letter_coding(bare_calls(calls), file, line + 1), list(
+  read_rows(file, c(layout, letter_coding(layout$sample, file, line + 1), list(
     missing = setdiff(table_missing, c("-", "--")), alleles_cell = 1, describe = hapmap_alleles
   )))
 }
@@ -77,3 +78,62 @@ read_gensel <- function(file) {
     }
   ))
 }
+
+# TASSEL's numbers are the chance that an allele drawn at random is the major one.
+read_tassel <- function(file) {
+  check_markers_in(FALSE, file)
+  file <- from_header(file, "^[\\s\"]*<Marker>", "{.field <Marker>}")
+  # Its cells may be separated by any mix of spaces and tabs.
+  if (!grepl("[,;]", file$head$text[[1]]) && !begins(file, "<Marker>\"?\t", 1)) file$sep <- " "
+  file$na <- c(file$na, -999)
+  layout <- table_layout(table_shape(file), 1, FALSE, file, has_comments = TRUE)
+  values <- as_decimal(layout$sample)
+  if (are_numbers(layout$sample) && all(values >= 0 & values <= 1, na.rm = TRUE)) {
+    file$coding <- file$coding %||% "0/1"
+  }
+  read_table_calls(file, layout)
+}
+
+# A homozygote is one allele, and a heterozygote two around a slash. Flapjack can also be told that
+# its file is transposed.
+read_flapjack <- function(file) {
+  file <- from_header(file, "^[ \"]*+[^#]", "the markers' names")
+  shape <- table_shape(file)
+  is_mapped <- function(names) any(names %in% file$map$marker)
+  in_rows <- is_mapped(shape$body[, 1]) && !is_mapped(shape$names[-1])
+  layout <- table_layout(shape, 1, any(file$markers_in == "rows", in_rows), file)
+  calls <- layout$sample
+  has_slash <- grepl("/", calls, fixed = TRUE)
+  is_spelt <- any(has_slash) && !all(grepl("^[01.]/[01.]$", calls)) && all(file$ploidy == 2)
+  if (is_spelt && is.null(file$coding) && all(count_matches(calls, "/") < 2)) {
+    layout <- c(list(
+      form = "letters", between = "/", missing_letters = "-N?", missing = c(table_missing, "NN"),
+      has_long_homozygotes = !any(grepl("^([ACGT])\\1$", calls))
+    ), layout)
+  }
+  read_table_calls(file, layout)
+}
+
+# QMSim's header says how its calls are written: as two alleles, or as one digit.
+read_qmsim <- function(file) {
+  check_markers_in(FALSE, file)
+  file <- from_header(file, paste0("^[\\s\"]*", qmsim_header), "{.field Genotypes}")
+  header <- file$head$text[[1]]
+  leading <- length(strsplit(sub("(?i)\\W*genotypes.*", "", trim_blanks(header)), "\\W+")[[1]])
+  separator <- genotype_separator(file$head$text[-1] %0% "")
+  first <- head_cells(file, sub("\t", " ", separator), min(2, length(file$head$text)))
+  layout <- list(
+    first_line = file$head$number[[1]] + 1, separator = sub("\t", " ", separator),
+    leading = leading, alleles = c("1", "2")
+  )
+  if (grepl("a1,\\s*a1", header)) {
+    count <- nchar(utils::tail(first$cells[[1]], 1))
+    coding <- list(form = "digits", table = c(0, NA, 2, 1, 1), missing = "5")
+  } else {
+    count <- max(0, first$width - leading) %/% 2
+    coding <- list(form = "allele cells", missing_letters = "0")
+  }
+  read_rows(file, c(layout, coding, list(columns = unnamed_markers(count, file))))
+}
+
+qmsim_header <- "ID\\W+(\\w+\\W+)?Genotypes\\W*\\((paternal|0 *= *a1)"

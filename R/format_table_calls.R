@@ -1,7 +1,8 @@
 # How the calls of a table or a HapMap file are coded. `calls` are those of its first lines.
 
 table_missing <- c(
-  "", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", ".", "-", "--", "?", "NC", "nc"
+  "", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", ".", "-", "--", "---", "?", "NC", "nc",
+  "NoCall", "Uncallable", "Unused", "Missing", "Bad", "DUPE"
 )
 missing_letters <- "-NX0?."
 
@@ -59,19 +60,36 @@ are_counts <- function(calls, file) {
   if (is.null(file$coding)) are_numbers(calls) else file$coding %in% names(number_codings)
 }
 
-read_calls <- function(file, layout, calls) {
-  if (identical(layout$form, "allele cells")) {
-    layout$missing <- c(layout$missing, "-9")
-    return(read_rows(file, c(layout, allele_symbols(calls, all(calls %in% 0:1)))))
+# `layout` is from table_layout(). A format may have settled its `form` of call already.
+read_table_calls <- function(file, layout) {
+  layout <- layout[!duplicated(names(layout))]
+  if (is.null(layout[["form"]]) && has_allele_columns(layout, file)) {
+    layout <- in_allele_pairs(layout, file)
   }
-  if (are_counts(calls, file)) {
-    return(read_table_numbers(file, layout, as_decimal(calls)))
+  names <- layout$columns
+  if (!all(nzchar(names[layout$is_call]))) {
+    abort_line(file, layout$first_line - 1, "has a column with no name.", c(i = layout$stray))
   }
-  read_rows(file, c(layout, letter_coding(bare_calls(calls), file, layout$first_line)))
+  if (!layout$markers_in_rows) {
+    if (anyNA(names)) names[layout$is_call] <- unnamed_markers(sum(layout$is_call), file)$marker
+    layout$columns <- new_map(names)
+  }
+  if (is.null(layout[["form"]])) read_calls(file, layout) else read_rows(file, layout)
+}
+
+read_calls <- function(file, layout, is_cross = FALSE) {
+  if (are_counts(layout$sample, file)) {
+    return(read_table_numbers(file, layout))
+  }
+  parents <- if (all(file$ploidy == 2, file$coding == "letters")) cross_parents(layout$sample, is_cross)
+  coding <- if (is.null(parents)) letter_coding(layout$sample, file, layout$first_line)
+  read_rows(file, c(coding %||% cross_coding(parents), layout))
 }
 
 letter_coding <- function(calls, file, line) {
-  is_known <- grepl("^[-+ABCDGHIKMNRSTUWXY0-4?.]{1,32}$", calls, ignore.case = TRUE)
+  calls <- bare_calls(calls)
+  is_known <- grepl("^[-+ABCDGHIKMNRSTUWXY0-4?.]{1,32}$", calls, ignore.case = TRUE) |
+    (grepl("^[A-Z]{2}$", calls) & length(unique(unlist(strsplit(unique(calls), "")))) == 2)
   if (is.null(file$coding) && isTRUE(mean(is_known) < 0.8)) {
     abort_line(file, line, "and those after it hold no genotypes.", c(
       x = "They have {.val {some(unique(calls), 3)}}.",
@@ -82,12 +100,15 @@ letter_coding <- function(calls, file, line) {
   numbered <- if (is.null(file$coding)) zero_is_allele(calls, file) else file$coding == "GT"
   sizes <- nchar(grep(if (numbered) "\\d" else "[^-NnXx0?.]", calls, value = TRUE))
   letters <- if (length(sizes) == 0) 2 else min(32, which.max(tabulate(sizes)))
-  if (letters > 1 && (file$ploidy %||% letters) != letters) {
+  ploidy <- file$ploidy %||% max(2, letters)
+  if (letters > 1 && ploidy != letters) {
     abort_line(file, line, "has calls of {letters} letters, but {.arg ploidy} is {file$ploidy}.")
   }
+  # A diploid's homozygote may be one letter, beside heterozygotes such as A/G.
+  is_mixed <- ploidy == 2 && !numbered && isTRUE(mean(sizes == 1) > 0.1)
   c(allele_symbols(calls, numbered), list(
-    form = "letters", letters = letters, ploidy = file$ploidy %||% max(2, letters),
-    ends_at = if (numbered) ":" else ""
+    form = "letters", letters = if (is_mixed) max(sizes[sizes < 3]) else letters, ploidy = ploidy,
+    ends_at = if (numbered) ":" else "", between = if (is_mixed) "/" else ""
   ))
 }
 
@@ -124,48 +145,52 @@ zero_is_allele <- function(calls, file) {
   mean(mixed) > 0.5
 }
 
-sure_number_coding <- function(seen, ploidy) {
-  # Without negative numbers, 10 may be a pair of alleles or a code for missing.
-  if (looks_like_gensel(seen) && any(seen < -2, na.rm = TRUE)) {
-    return("-10/0/10")
-  }
-  if (any(seen > 1, na.rm = TRUE) || ploidy == 1) "0/1/2"
+# Counts of an allele soon show a 0, where the numbers of two alleles never do.
+may_be_alleles <- function(values) {
+  length(values) >= 40 && all(values %in% 1:2) && all(1:2 %in% values)
 }
 
-# `seen` are the numbers in the first lines. Any further on can still show that they are centred.
-read_table_numbers <- function(file, layout, seen) {
+# Numbers below the first lines can still show that the coding is centred.
+read_table_numbers <- function(file, layout) {
+  seen <- as_decimal(layout$sample)
   ploidy <- file$ploidy %||% 2
-  read <- function(coding, ...) {
-    scale <- number_scale(coding, ploidy)
-    read_rows(file, c(layout, list(ploidy = ploidy, offset = scale[[1]], slope = scale[[2]], ...)))
+  read <- function(coding, bad_call = advise_on_number, ...) {
+    scale <- as.list(rlang::set_names(number_scale(coding, ploidy), c("offset", "slope")))
+    read_rows(file, c(layout, scale, list(ploidy = ploidy, bad_call = bad_call, ...)))
   }
-  advise <- function(call) advise_on_number(as_decimal(call))
-  coding <- file$coding %||% sure_number_coding(seen, ploidy)
-  if (!is.null(coding)) {
-    return(read(coding, bad_call = advise))
+  guess <- function(genotypes, coding, otherwise) {
+    warn_cubreed("file", c(
+      "{.file {file$path}} is taken to be coded {coding}, as {counted(nrow(genotypes),
+       'individual')} by {counted(ncol(genotypes), 'marker')}.",
+      i = "Give {.code coding = \"{coding}\"} if that is right.", i = otherwise
+    ))
+    genotypes
   }
   is_centred <- function(x) any(x >= -1 & x < 0, na.rm = TRUE)
+  # Without negative numbers, 10 may be a pair of alleles or a code for missing.
+  coding <- file$coding %||% if (looks_like_gensel(seen) && any(seen < -2, na.rm = TRUE)) "-10/0/10"
+  if (is.null(coding) && may_be_alleles(seen)) {
+    return(guess(read("0/1/2"), "0/1/2", "It has no 0. If each call is two columns of alleles, give
+      {.code coding = \"alleles\"}; for inbred lines, {.code coding = \"letters\"}."))
+  }
+  if (!is.null(coding) || any(seen > 1, ploidy == 1, na.rm = TRUE)) {
+    return(read(coding %||% "0/1/2"))
+  }
   genotypes <- if (!is_centred(seen)) {
     callCC(function(leave) {
-      read("0/1/2",
-        bad_call = function(call) if (is_centred(as_decimal(call))) leave(NULL) else advise(call),
-        check = function(rows) check_coding_is_clear(rows, file)
-      )
+      bad_call <- function(x) if (is_centred(as_decimal(x))) leave(NULL) else advise_on_number(x)
+      read("0/1/2", bad_call, check = function(rows) check_coding_is_clear(rows, file))
     })
   }
-  if (is.null(genotypes)) {
-    genotypes <- read("-1/0/1", bad_call = function(call) {
-      "The file has negative numbers too. If -1 is a missing call, give {.code na = -1}."
-    })
-    inform_cubreed("file", c(
-      "{.file {file$path}} is read as coded -1/0/1.",
-      i = "If -1 is a missing call, give {.code na = -1}."
-    ))
-  }
-  genotypes
+  remedy <- "If -1 is a missing call, give {.code na = -1}."
+  genotypes %||% guess(
+    read("-1/0/1", function(call) paste("The file has negative numbers too.", remedy)),
+    "-1/0/1", remedy
+  )
 }
 
-advise_on_number <- function(value) {
+advise_on_number <- function(call) {
+  value <- as_decimal(call)
   if (value %in% digit_pairs) {
     return(paste(
       "If its digits are two alleles, give {.code coding = \"letters\"} for 11, 12 and 22, or",

@@ -56,24 +56,16 @@ has_small_ids <- function(shape) {
   )
 }
 
-# For each column, whether it is annotation. That lies before the calls, or after them if its name
-# shows what it is.
+# The columns of annotation. They lie before the calls, or after them if their names show it.
 annotation_columns <- function(shape, in_rows, file) {
   columns <- seq_along(shape$names)
-  if (!is.null(file$annotation)) {
-    if (any(file$annotation > length(columns))) {
-      expected <- paste("among the", counted(length(columns), "column"), "of the file")
-      abort_argument(file$annotation, expected, "annotation", file$call)
-    }
-    return(columns %in% file$annotation)
-  }
   kind <- column_kinds(shape, in_rows)
   kind[[1]] <- if (has_row_labels(shape, file)) "named" else "calls"
   run <- sum(cumsum(kind == "calls") == 0)
   leading <- max(0, which(kind[seq_len(run)] != "doubtful"))
   last <- max(0, which(kind != "named"))
   if (leading >= last) {
-    return(columns <= min(leading, max(1, length(columns) - 1)))
+    return(seq_len(min(leading, max(1, length(columns) - 1))))
   }
   unsettled <- c(
     if (run > leading) run, which(kind == "named" & columns > run & columns < min(last, run + 10))
@@ -84,7 +76,7 @@ annotation_columns <- function(shape, in_rows, file) {
       i = "Move it to the front, with any chromosomes and positions."
     ))
   }
-  columns <= leading | columns > last
+  which(columns <= leading | columns > last)
 }
 
 abort_annotation <- function(column, leading, shape, file) {
@@ -134,7 +126,7 @@ column_kinds <- function(shape, in_rows) {
 
 # The parts of a layout that say where the names are, given those of the leading columns.
 marker_cells <- function(names, file) {
-  roles <- roles_of(names)
+  roles <- replace(roles_of(names), has_word(names, "cm|(pos(ition)?|map|genetic)cm"), "cm")
   labels <- rlang::set_names(match(map_details, roles) - 1, map_details)
   name <- utils::head(marker_columns(names, roles), 1) - 1
   places <- unname(labels[c("chromosome", "position")])
@@ -147,15 +139,15 @@ individual_cells <- function(names, file) {
   list(name_cells = utils::head(unlist(lapply(ranks, which)), 1) - 1)
 }
 
-report_annotation <- function(shape, is_note, layout, file) {
-  if (!is.null(file$annotation) || (sum(is_note) <= 1 && !has_small_ids(shape))) {
+report_annotation <- function(shape, notes, layout, file) {
+  if (length(notes) <= 1 && !has_small_ids(shape)) {
     return(invisible())
   }
   names <- column_labels(shape)
   uses <- list(
     "The names are from" = layout$name_cells + 1, "The map is from" = layout$labels + 1
   )
-  uses[["Passed over"]] <- setdiff(which(is_note), unlist(uses))
+  uses[["Passed over"]] <- setdiff(notes, unlist(uses))
   uses <- lapply(Filter(length, uses), function(columns) names[columns])
   inform_cubreed("file", c(
     "{.file {file$path}} has columns that are taken as annotation, not calls.",
@@ -165,7 +157,8 @@ report_annotation <- function(shape, is_note, layout, file) {
 }
 
 # Whether each call takes two columns, with an allele in each.
-has_allele_columns <- function(layout, calls, file) {
+has_allele_columns <- function(layout, file) {
+  calls <- layout$sample
   if (!is.null(file$coding)) {
     return(file$coding == "alleles")
   }
@@ -181,7 +174,8 @@ has_allele_columns <- function(layout, calls, file) {
   is_alleles <- all(is_even, length(calls) > 0, file$ploidy == 2) &&
     mean(grepl("^[ABCDGINTX0]$", calls, ignore.case = TRUE)) == 1
   if (is_alleles) {
-    inform_cubreed("file", c(
+    report <- if (anyNA(layout$columns)) warn_cubreed else inform_cubreed
+    report("file", c(
       "{.file {file$path}} is read as {if (paired) 'two columns of alleles for each call' else
        'homozygotes of one letter each'}.",
       i = "If that is wrong, give {.code coding = \"{if (paired) 'letters' else 'alleles'}\"}."
@@ -214,8 +208,8 @@ in_allele_pairs <- function(layout, file) {
     ), call = file$call)
   }
   names <- pair_names(layout$columns)
-  layout$columns <- ifelse(is.na(names), layout$columns[c(TRUE, FALSE)], names)
-  layout$is_call <- rep(TRUE, length(names))
-  layout$form <- "allele cells"
-  layout
+  utils::modifyList(layout, c(allele_symbols(layout$sample, all(layout$sample %in% 0:1)), list(
+    columns = ifelse(is.na(names), layout$columns[c(TRUE, FALSE)], names), form = "allele cells",
+    is_call = rep(TRUE, length(names)), missing = c(layout$missing, "-9")
+  )))
 }

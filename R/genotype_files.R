@@ -18,12 +18,37 @@ open_genotypes <- function(file, envir) {
     do.call(on.exit, list(call("unlink", file$source), add = TRUE), envir = envir)
     write_together(file$source, 0, list(function(path) copy_as_utf8(file, path)), file$call)
   }
-  file$head <- or_abort_line(cpp_read_head(file$source, 100, 20000, file$progress), file)
+  file$head <- read_head(file)
   if (length(file$head$text) == 0) {
     abort_cubreed("file", "{.file {file$path}} is empty, or has only comments.", call = file$call)
   }
-  file$head$text <- iconv(file$head$text, "UTF-8", "UTF-8", sub = "?")
   file
+}
+
+read_head <- function(file, first = 1, lines = 100, bytes = 20000) {
+  head <- or_abort_line(cpp_read_head(file$source, first, lines, bytes, file$progress), file)
+  head$text <- iconv(head$text, "UTF-8", "UTF-8", sub = "?")
+  head
+}
+
+# The file as a table whose header is the first line that matches `pattern`, however far down.
+from_header <- function(file, pattern, expected) {
+  find <- function(head) head$number[grep(pattern, head$text, ignore.case = TRUE, perl = TRUE)[1]]
+  line <- find(file$head)
+  if (is.na(line)) line <- find(read_head(file, 1, 1e6, 1000))
+  if (is.na(line)) {
+    abort_cubreed("file", c(
+      "{.file {file$path}} has no header with {expected}.",
+      i = "If it is of another kind, give its {.arg format}."
+    ), call = file$call)
+  }
+  utils::modifyList(file, list(head = read_head(file, line), skip = 0, header = TRUE))
+}
+
+# Whether any of the first `lines` starts with `pattern`.
+begins <- function(file, pattern, lines = 20) {
+  text <- utils::head(file$head$text, lines)
+  any(grepl(paste0("^[\\s\"]*(", pattern, ")"), text, perl = TRUE, ignore.case = TRUE))
 }
 
 copy_as_utf8 <- function(file, path) {
@@ -45,7 +70,7 @@ copy_as_utf8 <- function(file, path) {
 }
 
 # The result of a reader in src/bind_formats.cpp, unless it is a problem. `hints(result)` gives
-# advice.
+# further lines of the message.
 or_abort_line <- function(code, file, hints = function(result) NULL) {
   result <- with_engine_errors(code, file$call)
   if (is.null(result[["problem"]])) {
@@ -55,7 +80,7 @@ or_abort_line <- function(code, file, hints = function(result) NULL) {
     "Unpack an archive, and convert BCF or PGEN with bcftools or plink2. For Excel's
      \"Unicode Text\", give {.code encoding = \"UTF-16\"}."
   }
-  abort_line(file, result$line, "{result$problem}", c(i = binary %||% hints(result)))
+  abort_line(file, result$line, "{result$problem}", c(i = binary) %||% hints(result))
 }
 
 # `lines` is the line of each of `text`.
@@ -74,8 +99,7 @@ as_utf8 <- function(text, lines, file) {
 most_head_cells <- 500
 
 # The first `cells` of those of the first lines that are `kept`, with their `width` and `number`.
-head_cells <- function(file, separator, kept = TRUE) {
-  number <- file$head$number[kept]
+head_cells <- function(file, separator, kept = TRUE, number = file$head$number[kept]) {
   top <- or_abort_line(
     cpp_read_cells(file$source, number, separator, most_head_cells, file$progress), file
   )

@@ -4,6 +4,8 @@
 #   is_call    for each of those columns, whether it holds calls at all
 #   labels     the leading cell, counted from zero, of each column of a map that the rows have
 #   pedigree   a function that makes the individuals' pedigree from the rows that were read
+#   alleles    the other allele and the counted one, if they are the same at every marker
+#   is_aside   a function that says whether the cells of a row named in `summaries` are no record
 #   describe   a function that turns those labels into columns of a map
 #   ragged, repeated, stray, bad_call
 #              advice for a line of the wrong length, a repeated ID and any bad call, and a function
@@ -13,13 +15,20 @@ default_layout <- list(
   table = numeric(), letters = 2, ends_at = "", missing_letters = "", missing = "NA",
   name_cells = 0, joint = "", alleles_cell = -1, is_call = TRUE, labels = integer(),
   ignores_case = TRUE, numbered = FALSE, summaries = character(), describe = identity,
-  bad_call = function(call) NULL, slack = 0, has_comments = FALSE, keeps_phase = FALSE
+  bad_call = function(call) NULL, slack = 0, has_comments = FALSE, keeps_phase = FALSE,
+  words = character(), between = "", has_long_homozygotes = FALSE, is_sparse = FALSE,
+  controls = character()
 )
 
-call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "GT", "DS")
+call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "words", "GT", "DS")
+
+with_defaults <- function(layout) {
+  layout <- c(layout, default_layout)
+  layout[!duplicated(names(layout))]
+}
 
 read_rows <- function(file, layout) {
-  layout <- c(layout, default_layout[setdiff(names(default_layout), names(layout))])
+  layout <- with_defaults(layout)
   if (NROW(layout$columns) == 0) {
     abort_line(file, max(1, layout$first_line - 1), "has no columns of calls.")
   }
@@ -34,7 +43,7 @@ read_marker_rows <- function(file, layout) {
   remedy <- "To name them yourself, give {.arg ids}."
   ids <- as_unique_ids(ids[kept], basename(file$path), remedy, file$call)
   named <- length(layout$name_cells) > 0
-  own_map <- named && is.null(file$map) && "chromosome" %in% names(layout$labels)
+  own_map <- named && is.null(file$map) && isTRUE(layout$labels["chromosome"] < layout$leading)
   rows <- stream_rows(file, layout, wanted, list(
     names = if (named) wanted_marker_names(file, own_map),
     chromosomes = if (own_map) file$chromosomes,
@@ -50,11 +59,13 @@ read_individual_rows <- function(file, layout) {
   wanted <- rep_len(layout$is_call, nrow(map))
   map <- with_user_map(map_rows_of(map, wanted), file)
   wanted[wanted] <- kept <- wanted_markers(map, file)
-  by_name <- is.null(file$ids)
+  named <- length(layout$name_cells) > 0
+  by_name <- named && is.null(file$ids)
   rows <- stream_rows(file, layout, wanted, list(
     names = if (by_name) file$individuals, chromosomes = NULL, chromosome_cell = -1
   ))
-  ids <- with_user_ids(if (length(layout$name_cells) > 0) rows$names else rows$line * NA, file)
+  numbers <- if (isTRUE(layout$are_numbered)) seq_along(rows$line) else rows$line * NA
+  ids <- with_user_ids(if (named) rows$names else numbers, file)
   individuals <- wanted_individuals(ids, file)
   as_unique_ids(ids[individuals], basename(file$path), layout$repeated, file$call)
   finish_reading(rows, ids, map_rows_of(map, kept), layout, file, individuals = individuals)
@@ -69,14 +80,13 @@ stream_rows <- function(file, layout, wanted, filter) {
     wanted_calls = wanted, form = match(layout$form, call_forms) - 1, label_cells = layout$labels,
     missing = c(layout$missing, as.character(file$na)), most_bytes = most_packed_bytes()
   )))
-  hints <- function(result) {
-    if (!nzchar(result$call)) {
-      return(if (grepl("cells?, not|characters, not", result$problem)) layout$ragged)
-    }
-    advice <- layout$bad_call(result$call)
-    paste(advice %||% "If it stands for a missing call, give it as {.arg na}.", layout$stray)
-  }
+  hints <- function(result) line_hints(result, layout, file)
   rows <- or_abort_line(cpp_read_rows(file$source, request, file$progress), file, hints)
+  records <- records_passed_over(rows$summary_lines, layout, file)
+  if (length(records) > 0) {
+    layout$summaries <- setdiff(layout$summaries, records)
+    return(stream_rows(file, layout, wanted, filter))
+  }
   if (rows$rows_seen == 0) {
     abort_line(file, layout$first_line - 1, "is a header with no genotypes below it.")
   }
@@ -87,8 +97,60 @@ stream_rows <- function(file, layout, wanted, filter) {
   }
   check_last_call(rows, layout, length(wanted), file)
   if (!is.null(layout$check)) layout$check(rows)
-  report_summaries(rows$summary_lines, file)
   rows
+}
+
+# The names of any rows on `lines` that are records after all. No row is dropped for its name alone.
+records_passed_over <- function(lines, layout, file) {
+  if (length(lines) == 0) {
+    return(NULL)
+  }
+  rows <- head_cells(file, layout$separator, number = lines)$cells
+  is_aside <- vapply(rows, layout$is_aside, TRUE)
+  if (all(is_aside)) {
+    inform_cubreed("file", "Passed over a control, total or other summary on line {some(lines)} of
+                            {.file {file$path}}.")
+  }
+  vapply(rows[!is_aside], `[[`, "", 1)
+}
+
+line_hints <- function(result, layout, file) {
+  if (!nzchar(result$call)) {
+    return(c(i = if (grepl("cells?, not|characters, not", result$problem)) layout$ragged))
+  }
+  column <- if (is.data.frame(layout$columns)) layout$columns$marker else layout$columns
+  names <- c(iconv(result$row, "UTF-8", "UTF-8", "?"), column[result$column][1])
+  nouns <- c("marker", "individual")[if (layout$markers_in_rows) 1:2 else 2:1]
+  places <- sprintf("%s \"%s\"", nouns, gsub("([{}])", "\\1\\1", names))[!names %in% c(NA, "")]
+  advice <- layout$bad_call(result$call) %||% "If it stands for a missing call, give it as {.arg na}."
+  c(
+    x = if (length(places) > 0) paste0("That is at ", paste(places, collapse = " and "), "."),
+    i = paste(advice, layout$stray)
+  )
+}
+
+# Reads a file with a call on each line. `layout` has the fields of LongLayout.
+read_long <- function(file, layout) {
+  if (!is.null(file$ids)) {
+    abort_cubreed("argument", "{.arg ids} does not apply to a long report.", call = file$call)
+  }
+  layout <- with_defaults(c(layout, form = "allele cells"))
+  request <- utils::modifyList(layout, list(
+    missing = c(layout$missing, as.character(file$na)), most_bytes = most_packed_bytes()
+  ))
+  request <- c(request, list(individuals = file$individuals, markers = wanted_marker_names(file)))
+  hints <- function(result) line_hints(result, replace(layout, "markers_in_rows", TRUE), file)
+  rows <- or_abort_line(cpp_read_long(file$source, request, file$progress), file, hints)
+  if (rows$rows_seen == 0) {
+    abort_line(file, layout$first_line - 1, "is a header with no calls below it.")
+  }
+  ids <- as_utf8(rows$names, rows$line, file)
+  wanted_individuals(ids, file)
+  names <- as_marker_names(as_utf8(rows$labels[[1]], 1, file), file$call)
+  map <- with_user_map(new_map(names), file)
+  wanted_markers(map, file)
+  if (!is.null(layout$check)) layout$check(rows)
+  finish_reading(rows, as_unique_ids(ids, basename(file$path), call = file$call), map, layout, file)
 }
 
 # With no line ending after it, the last call may have been cut. That shows if the first lines spell
@@ -151,13 +213,16 @@ describe_rows <- function(rows, layout, file) {
     where <- list(path = file$path, call = file$call, sep = layout$separator, line = rows$line)
     labels$position <- as_positions(labels$position, file$dec, where)
   }
+  # A file with no genetic map may have zeros throughout.
+  cm <- as_decimal(labels[["cm"]])
+  labels$cm <- if (any(cm != 0, na.rm = TRUE)) cm
   for (name in intersect(c("allele", "other_allele"), names(labels))) {
     allele <- known_allele(replace(labels[[name]], labels[[name]] %in% c("N", "n"), NA))
     labels[[name]] <- if (layout$ignores_case) toupper(allele) else allele
   }
   unnamed <- which(rows$names == "." & all(c("chromosome", "position") %in% names(labels)))
   rows$names[unnamed] <- place_names(labels$chromosome[unnamed], labels$position[unnamed])
-  labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", "."), NA)
+  labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", ".", "---"), NA)
   do.call(
     new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))]))
   )
@@ -166,8 +231,13 @@ describe_rows <- function(rows, layout, file) {
 # Packs what was read, less the markers that are left out. `rows` is from src/bind_formats.cpp.
 finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, markers = TRUE) {
   turned <- logical(nrow(map))
-  if (layout$form %in% c("letters", "allele cells") && !isTRUE(layout$numbered)) {
-    alleles <- choose_alleles(rows, map, isTRUE(layout$is_ab), file)
+  is_spelt <- layout$form %in% c("letters", "allele cells") && !isTRUE(layout$numbered)
+  pair <- layout[["alleles"]]
+  if (!is_spelt && !is.null(pair)) {
+    rows[c("first_allele", "second_allele")] <- lapply(pair, rep, nrow(map))
+  }
+  if (is_spelt || !is.null(pair)) {
+    alleles <- choose_alleles(rows, map, pair, file)
     map[c("allele", "other_allele")] <- alleles[c("allele", "other_allele")]
     turned <- alleles$turned
   }
@@ -206,20 +276,23 @@ reading_findings <- function(rows, marker, layout) {
     dropped_table(reasons[rows$left_out[gone]], marker[gone]),
     of_calls(rows$half_missing, "half missing, so taken as missing"),
     of_calls(rows$other_ploidy, paste0("not of ploidy ", layout$ploidy, ", so taken as missing")),
+    of_calls(rows$partial, "partial, so taken as missing"),
+    of_calls(rows$absent, "not in the file, so taken as missing"),
+    of_calls(rows$conflicting, "repeated with another result, so taken as missing"),
     of_calls(rows$haploid, "haploid, so taken as homozygous")
   )
 }
 
 # The codes count the second allele that was met. The one to count is the map's, or B, or the last
 # in the alphabet; so the order of the individuals does not matter.
-choose_alleles <- function(rows, map, is_ab, file) {
+choose_alleles <- function(rows, map, pair, file) {
   known <- function(x) replace(as_utf8(x, 1, file), !nzchar(x), NA)
   first <- known(rows$first_allele)
   second <- known(rows$second_allele)
   seen <- unique(c(first, second))
-  if (all(seen %in% c("A", "B", NA)) && (is_ab || "B" %in% seen)) {
-    map[c("allele", "other_allele")] <- list("B", "A")
-  }
+  is_ab <- all(seen %in% c("A", "B", NA)) && ("B" %in% c(seen, pair))
+  if (is_ab) map[c("other_allele", "allele")] <- list("A", "B")
+  if (!is.null(pair)) map[!has_alleles(map), c("other_allele", "allele")] <- as.list(pair)
   in_map <- function(x) is.na(x) | (x == map$allele | x == map$other_allele) %in% TRUE
   mapped <- !is.na(map$allele) & in_map(first) & in_map(second)
   overruled <- map$marker[!mapped & !is.na(map$allele) & rows$left_out == 0]

@@ -158,23 +158,23 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
   if (!isTRUE(format %in% c("bed", "pgen"))) file <- open_genotypes(file, call)
   format <- format %||% detect_format(file)
   check_options_apply(options, format, file)
-  genotypes <- switch(format,
-    bed = read_bed(file), ped = read_ped(file), raw = read_raw(file), vcf = read_vcf(file),
-    hapmap = read_hapmap(file), illumina = read_illumina(file), dart = read_dart(file),
-    blupf90 = read_blupf90(file), alphagenes = read_alphagenes(file), gensel = read_gensel(file),
-    pgen = read_pgen(file), table = read_table(file)
-  )
+  genotypes <- get(paste0("read_", format), mode = "function")(file)
   report_dropped(genotypes$dropped, cli::format_inline("{.file {path}}"))
   genotypes
 }
 
+table_options <- c("markers_in", "coding", "ploidy", "ids", "header", "sep", "skip", "na")
+
+# Each format has a reader, such as read_vcf(), and takes these options.
 format_options <- list(
   bed = c("family_sep", "trust_fam"), ped = c("family_sep", "na"), raw = c("family_sep", "na"),
   pgen = c("family_sep", "field", "phase"), vcf = c("field", "ploidy", "ids", "na", "phase"),
   hapmap = c("coding", "ploidy", "ids", "na"),
   illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
   alphagenes = "na", gensel = "na",
-  table = c("markers_in", "coding", "ploidy", "ids", "header", "annotation", "sep", "skip", "na")
+  kasp = table_options, axiom = c(table_options, "annotation"), tassel = table_options,
+  flapjack = table_options, rqtl = table_options, rqtl2 = c("ids", "na"),
+  qmsim = table_options, table = c(table_options, "annotation")
 )
 
 check_reader_options <- function(options, call = caller_env()) {
@@ -205,56 +205,12 @@ check_options_apply <- function(options, format, file) {
   }
 }
 
-detect_format <- function(file) {
-  text <- file$head$text
-  begins <- function(pattern) {
-    any(grepl(paste0("^[\\s\"]*", pattern), utils::head(text, 20), perl = TRUE, ignore.case = TRUE))
+check_markers_in <- function(in_rows, file) {
+  way <- if (in_rows) "rows" else "columns"
+  if (any(file$markers_in != way)) {
+    abort_cubreed("argument", c(
+      "By its format, {.file {file$path}} has its markers in {way}.",
+      i = "Leave out {.arg markers_in}, or give {.code format = \"table\"}."
+    ), call = file$call)
   }
-  signs <- c(
-    vcf = begins("#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") || is_transposed_vcf(text) ||
-      grepl("\\.vcf(\\.b?gz)?$", file$path, ignore.case = TRUE),
-    illumina = begins("\\[(Header|Data)\\]") || begins(".*[,;\\t]\"?Allele1 - "),
-    hapmap = begins(".*\\Walleles\\W+chrom\\W+pos\\W.*\\W(assembly|QCcode)\\W"),
-    dart = begins("(\\*\"?[,;\\t]|AlleleID\"?[,;\\t]|MarkerID\\W+AvgCountRef)") ||
-      begins("CloneID\\W(.*\\W)?(AlleleID|AlleleSequence|SNP|RepAvg|Reproducibility)\"?[,;\\t]"),
-    raw = begins("#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),
-    ped = grepl("\\.ped(\\.gz)?$", file$path, ignore.case = TRUE)
-  )
-  if (any(signs)) names(which.max(signs)) else detect_plain_format(file)
-}
-
-# Those that have no mark of their own are told by their values.
-detect_plain_format <- function(file) {
-  if (length(unlist(file[setdiff(format_options$table, "na")])) > 0) {
-    return("table")
-  }
-  lines <- trim_blanks(file$head$text)
-  words <- lapply(strsplit(lines, "[ \t]+"), utils::head, 500)
-  first <- vapply(words, `[`, "", 1)
-  values <- suppressWarnings(as.numeric(unlist(lapply(words[-1], `[`, -1))))
-  signs <- c(
-    blupf90 = grepl("^[^\\s,;]+\\s+([0-5]{4,}|(\\d\\.\\d+){2}[\\d.]*)$", lines[[1]], perl = TRUE),
-    alphagenes = looks_like_alphagenes(first, words[[1]][-1]),
-    gensel = all(
-      looks_like_gensel(values), genotype_separator(lines[[1]]) %in% c(" ", "\t"),
-      !has_word(first[[1]], "markers?"), !isTRUE(are_like(first[-1], marker_pattern))
-    )
-  )
-  c(names(which(signs)), "table")[[1]]
-}
-
-# `calls` are those of the first line, where 1 and 2 alone may be the names of markers.
-looks_like_alphagenes <- function(ids, calls) {
-  all(
-    length(calls) > 1, calls %in% c(0:2, 9), !identical(calls, c("1", "2")),
-    !is_name_cell(ids[[1]]), !all(ids %in% c(0:2, 9))
-  )
-}
-
-# Calls of -10, 0 and 10, or dosages that run from one to the other.
-looks_like_gensel <- function(values) {
-  values <- values[!is.na(values)]
-  is_calls <- mean(values %in% c(-10, 0, 10)) > 0.9
-  is_spread <- min(mean(values < -2), mean(values > 2)) > 0.05
-  any(abs(values) == 10) && all(abs(values) <= 10) && (is_calls || is_spread)
 }

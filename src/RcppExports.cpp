@@ -195,15 +195,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_read_head
-Rcpp::List cpp_read_head(const std::string& path, int count, int length, const Rcpp::Function& progress);
-RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
+Rcpp::List cpp_read_head(const std::string& path, double first, int count, int length, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP firstSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< double >::type first(firstSEXP);
     Rcpp::traits::input_parameter< int >::type count(countSEXP);
     Rcpp::traits::input_parameter< int >::type length(lengthSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_read_head(path, count, length, progress));
+    rcpp_result_gen = Rcpp::wrap(cpp_read_head(path, first, count, length, progress));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -709,7 +710,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
-    {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 4},
+    {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
     {"_cubreed_cpp_read_columns", (DL_FUNC) &_cubreed_cpp_read_columns, 4},
     {"_cubreed_cpp_read_rows", (DL_FUNC) &_cubreed_cpp_read_rows, 3},

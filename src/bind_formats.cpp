@@ -41,8 +41,9 @@ List with_lines(const std::string& path, const Rcpp::Function& progress, const W
     return work(lines);
   } catch (const cubreed::ParseError& error) {
     return List::create(Named("problem") = std::string(error.what()),
-                        Named("line") = static_cast<double>(error.line),
-                        Named("call") = error.call);
+                        Named("line") = static_cast<double>(error.line), Named("call") = error.call,
+                        Named("row") = error.row,
+                        Named("column") = static_cast<double>(error.column));
   }
 }
 
@@ -60,7 +61,9 @@ cubreed::LetterCoding to_letters(const List& from) {
           as<std::string>(from["missing_letters"]),
           as<Strings>(from["missing"]),
           as<bool>(from["ignores_case"]),
-          as<bool>(from["numbered"])};
+          as<bool>(from["numbered"]),
+          to_char(from["between"]),
+          as<bool>(from["has_long_homozygotes"])};
 }
 
 Rcpp::RawVector unset_storage(const cubreed::GenotypeShape& shape) {
@@ -92,6 +95,9 @@ List from_text(cubreed::TextGenotypes text) {
       Named("left_out") = of_markers(&Findings::left_out),
       Named("half_missing") = of_markers(&Findings::half_missing),
       Named("other_ploidy") = of_markers(&Findings::other_ploidy),
+      Named("partial") = of_markers(&Findings::partial),
+      Named("absent") = of_markers(&Findings::absent),
+      Named("conflicting") = of_markers(&Findings::conflicting),
       Named("haploid") = of_markers(&Findings::haploid), Named("first_allele") = text.first_allele,
       Named("second_allele") = text.second_allele, Named("summary_lines") = text.summary_lines,
       Named("open_call") = text.open_call ? Strings{*text.open_call} : Strings{});
@@ -121,9 +127,10 @@ Integers to_rising(const Input& indices, Index count) {
 
 }  // namespace
 
-// The start of each of the first `count` lines that are not blank, and do not begin with "##".
+// The start of each of the first `count` lines from `first` on that are not blank, and do not begin
+// with "##".
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_read_head(const std::string& path, int count, int length,
+Rcpp::List cpp_read_head(const std::string& path, double first, int count, int length,
                          const Rcpp::Function& progress) {
   return with_lines(path, progress, [&](Lines& lines) {
     constexpr double kEnoughBytes = 5e7;
@@ -132,6 +139,7 @@ Rcpp::List cpp_read_head(const std::string& path, int count, int length,
     double bytes = 0;
     for (std::string_view line; static_cast<int>(text.size()) < count &&
                                 (bytes < kEnoughBytes || text.size() < 12) && lines.next(line);) {
+      if (static_cast<double>(lines.number()) < first) continue;
       if (line.substr(0, 2) == "##" || line.find_first_not_of(" \t,;\"") == line.npos) continue;
       text.emplace_back(line.substr(0, length));
       number.push_back(static_cast<double>(lines.number()));
@@ -206,7 +214,7 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
       static_cast<cubreed::CallForm>(integer("form")),
       integer("ploidy"),
       {as<double>(from["offset"]), as<double>(from["slope"]), as<Doubles>(from["table"]),
-       as<Strings>(from["missing"]), as<double>(from["slack"])},
+       as<Strings>(from["missing"]), as<double>(from["slack"]), as<Strings>(from["words"])},
       to_letters(from),
       as<Integers>(from["name_cells"]),
       as<std::string>(from["joint"]),
@@ -223,7 +231,7 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                     [&](Lines& lines) { return from_text(read_rows(lines, layout)); });
 }
 
-// `from` is made by read_illumina_long() in R/format_illumina.R.
+// `from` is made by read_long() in R/genotype_rows.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
@@ -237,7 +245,9 @@ Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from,
                                    to_letters(from),
                                    to_wanted(from["individuals"]),
                                    to_wanted(from["markers"]),
-                                   as<double>(from["most_bytes"])};
+                                   as<double>(from["most_bytes"]),
+                                   as<bool>(from["is_sparse"]),
+                                   as<Strings>(from["controls"])};
   return with_lines(path, progress,
                     [&](Lines& lines) { return from_text(read_long(lines, layout)); });
 }

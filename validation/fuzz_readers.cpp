@@ -15,6 +15,7 @@ using cubreed::CallForm;
 using cubreed::Index;
 
 constexpr std::size_t kChoices = 6;
+constexpr int kForms = 9;  // Each CallForm, and then the long layout.
 constexpr double kMostBytes = 1e5;
 
 cubreed::LetterCoding letter_coding(const std::uint8_t* choice, int ploidy) {
@@ -23,13 +24,15 @@ cubreed::LetterCoding letter_coding(const std::uint8_t* choice, int ploidy) {
           "N-0",
           {"NA", ""},
           choice[5] % 8 < 4,
-          choice[5] % 16 >= 8};
+          choice[5] % 16 >= 8,
+          choice[5] % 32 < 16 ? '\0' : ':',
+          choice[5] % 64 >= 32};
 }
 
 /// Any layout that R could ask for.
 cubreed::RowLayout row_layout(const std::uint8_t* choice) {
   cubreed::RowLayout layout;
-  layout.form = static_cast<CallForm>(choice[0] % 8);
+  layout.form = static_cast<CallForm>(choice[0] % kForms);
   const bool is_vcf = layout.form >= CallForm::kVcfGenotypes;
   const bool is_diploid =
       layout.form == CallForm::kPresence || layout.form == CallForm::kAlleleCells;
@@ -41,9 +44,13 @@ cubreed::RowLayout row_layout(const std::uint8_t* choice) {
   layout.ploidy = is_diploid ? 2 : 1 + choice[4] % 32;
   layout.numbers.missing = {"NA", ".", "9"};
   if (layout.form == CallForm::kPresence) layout.numbers.table = {0, 1};
+  if (layout.form == CallForm::kWords) {
+    layout.numbers.words = {"A", "H", "not B", "CC"};
+    layout.numbers.table = {0, 1, -1, -2};
+  }
   layout.letters = letter_coding(choice, layout.ploidy);
   layout.name_cells = {layout.leading - 1};
-  layout.label_cells = {0};
+  layout.label_cells = {0, choice[3] % 4 == 0 && !is_vcf ? layout.leading : 0};
   layout.alleles_cell = layout.markers_in_rows ? 0 : -1;
   if (choice[3] % 8 == 1) layout.names = {{"a", "b"}};
   layout.summaries = {"Sum"};
@@ -83,9 +90,19 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       },
       4);
   try {
-    if (data[0] % 8 == 7) {
-      const cubreed::LongLayout layout{1,  ',', 4,         0, 1, {2, 3}, letter_coding(data, 2),
-                                       {}, {},  kMostBytes};
+    if (data[0] % kForms == kForms - 1) {
+      const cubreed::LongLayout layout{1,
+                                       ',',
+                                       4,
+                                       0,
+                                       1,
+                                       {2, 3 - data[1] % 2},
+                                       letter_coding(data, 2),
+                                       {},
+                                       {},
+                                       kMostBytes,
+                                       data[1] % 4 >= 2,
+                                       {"NTC"}};
       check(read_long(lines, layout), 2);
     } else {
       const cubreed::RowLayout layout = row_layout(data);

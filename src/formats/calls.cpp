@@ -42,7 +42,12 @@ Code NumberCalls::parse(std::string_view cell) const {
   const double number = to_number(cell);
   if (holds(coding_.missing, cell) || holds(missing_numbers_, number)) return kMissingCode;
   double count = coding_.offset + coding_.slope * number;
-  if (!coding_.table.empty()) {
+  if (!coding_.words.empty()) {
+    const std::size_t at =
+        std::find(coding_.words.begin(), coding_.words.end(), cell) - coding_.words.begin();
+    count = at < std::min(coding_.words.size(), coding_.table.size()) ? coding_.table[at] : NAN;
+    if (count < 0) return count == -1 ? kPartial : kThirdAllele;
+  } else if (!coding_.table.empty()) {
     const bool listed = number >= 0 && number < static_cast<double>(coding_.table.size()) &&
                         number == std::floor(number);
     count = listed ? coding_.table[static_cast<std::size_t>(number)] : NAN;
@@ -54,9 +59,15 @@ Code NumberCalls::parse(std::string_view cell) const {
 LetterCalls::LetterCalls(LetterCoding coding, int ploidy, const Lines& lines)
     : coding_(std::move(coding)), ploidy_(ploidy), lines_(lines) {
   for (const unsigned char letter : coding_.missing_letters) missing_letter_[letter] = true;
+  for (const std::string& code : coding_.missing) {
+    starts_missing_[static_cast<unsigned char>(code[0])] = true;
+  }
 }
 
-bool LetterCalls::is_missing(std::string_view cell) const { return holds(coding_.missing, cell); }
+bool LetterCalls::is_missing(std::string_view cell) const {
+  return (cell.empty() || starts_missing_[static_cast<unsigned char>(cell[0])]) &&
+         holds(coding_.missing, cell);
+}
 
 int LetterCalls::symbol_of(std::string_view allele) {
   if (allele.size() == 1) return symbol_of(allele[0]);
@@ -106,9 +117,12 @@ Code LetterCalls::count(const int* symbols, int size, Findings& marker) const {
 }
 
 Code LetterCalls::decode_one_letter(char letter, Findings& marker) const {
-  // IUPAC's heterozygotes, that of a cross of A and B, and TASSEL's of an insertion and a deletion.
-  constexpr std::string_view kCodes = "RYSWKMH0";
-  constexpr std::string_view kPairs = "AGCTCGATGTACAB+-";
+  // H is the heterozygote of whichever two alleles the marker has.
+  if (letter == 'H' && ploidy_ == 2) return code_unit(2);
+  if (letter == 'H') refuse(lines_, {&letter, 1});
+  // IUPAC's heterozygotes, and TASSEL's of an insertion and a deletion.
+  constexpr std::string_view kCodes = "RYSWKM0";
+  constexpr std::string_view kPairs = "AGCTCGATGTAC+-";
   const std::size_t at = kCodes.find(letter);
   const int symbol = static_cast<unsigned char>(letter);
   if (at == std::string_view::npos || (letter == '0' && !holds(marker.allele, '+'))) {
@@ -119,9 +133,30 @@ Code LetterCalls::decode_one_letter(char letter, Findings& marker) const {
   return count(pair, 2, marker);
 }
 
+Code LetterCalls::decode_joined(std::string_view cell, Findings& marker) {
+  int symbols[kMostLetters];
+  int size = 0;
+  for (std::size_t first = 0, last = 0; last != std::string_view::npos; first = last + 1) {
+    last = cell.find(coding_.between, first);
+    const std::string_view allele = cell.substr(first, last - first);
+    const bool is_text = std::all_of(allele.begin(), allele.end(), [](unsigned char byte) {
+      return byte > ' ' && byte <= '~' && byte != '"';
+    });
+    if (size == ploidy_ || allele.empty() || !is_text) refuse(lines_, cell);
+    symbols[size++] = symbol_of(allele);
+  }
+  if (size != ploidy_ && size != 1) refuse(lines_, cell);
+  return count(symbols, size, marker);
+}
+
 Code LetterCalls::decode(std::string_view cell, Findings& marker) {
   if (coding_.ends_at != '\0') cell = cell.substr(0, cell.find(coding_.ends_at));
   if (is_missing(cell)) return kMissingCode;
+  const bool may_be_joined = coding_.between != '\0';
+  if (may_be_joined && cell.size() > 1 &&
+      (coding_.has_long_homozygotes || cell.find(coding_.between) != std::string_view::npos)) {
+    return decode_joined(cell, marker);
+  }
   int symbols[kMostLetters];
   int size = 0;
   bool all_missing = true;
@@ -136,7 +171,7 @@ Code LetterCalls::decode(std::string_view cell, Findings& marker) {
     symbols[size++] = symbol;
     all_missing &= missing_letter_[symbol];
   }
-  if (size != coding_.letters) {
+  if (size != coding_.letters && !(may_be_joined && cell.size() == 1 && size == 1)) {
     if (!all_missing) refuse(lines_, cell);
     return kMissingCode;
   }

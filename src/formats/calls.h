@@ -18,9 +18,12 @@ struct Findings {
   enum LeftOut : int { kKept, kManyAlleles, kNoField, kUnlistedAllele };
 
   LeftOut left_out = kKept;
-  int half_missing = 0;  // Calls of these two kinds are missing.
+  int half_missing = 0;  // Calls of these five kinds are missing.
   int other_ploidy = 0;
-  int haploid = 0;  // These count as homozygotes.
+  int partial = 0;      // They only rule out one homozygote, as a dominant marker's do.
+  int absent = 0;       // A long file has no line for them.
+  int conflicting = 0;  // Its lines for them disagree.
+  int haploid = 0;      // These count as homozygotes.
   /// In the order that they were met, as symbols of a LetterCalls. The second is counted.
   std::array<int, 2> allele{-1, -1};
 };
@@ -32,6 +35,9 @@ struct NumberCoding {
   std::vector<double> table;
   std::vector<std::string> missing;
   double slack = 0;  // A count this far outside its range was rounded, and is moved to the edge.
+  /// If there are any, each call is one of these, and `table` has its count: or else -1 for a
+  /// partial call, and -2 for one of a third allele.
+  std::vector<std::string> words{};
 };
 
 class NumberCalls {
@@ -48,8 +54,18 @@ class NumberCalls {
     return known.code;
   }
 
+  Code decode_word(std::string_view cell, Findings& marker) {
+    const Code code = decode(cell);
+    if (code < kThirdAllele) return code;
+    marker.partial += code == kPartial;
+    if (code == kThirdAllele) marker.left_out = Findings::kManyAlleles;
+    return kMissingCode;
+  }
+
  private:
   static constexpr int kKnownBits = 14;
+  static constexpr Code kPartial = kMissingCode - 1;
+  static constexpr Code kThirdAllele = kMissingCode - 2;
 
   struct Known {
     std::uint64_t key = 0;
@@ -73,6 +89,10 @@ struct LetterCoding {
   std::vector<std::string> missing;
   bool ignores_case = false;
   bool numbered = false;  // Whether the alleles are 0 and 1, as in a VCF.
+  /// If there is one, it may stand between alleles of any length, and a lone letter is a whole
+  /// call.
+  char between = '\0';
+  bool has_long_homozygotes = false;  // Whether a lone allele of any length is one too.
 };
 
 /// An allele is a symbol: its byte, or a higher number if it is longer.
@@ -87,6 +107,7 @@ class LetterCalls {
   /// Takes the marker's alleles from a cell such as +/-, so that its deletion is no missing call.
   void declare(std::string_view alleles, Findings& marker);
   std::string name(int symbol) const;
+  bool is_missing(std::string_view cell) const;
 
  private:
   static constexpr int kMostLetters = 32;
@@ -96,14 +117,15 @@ class LetterCalls {
     return coding_.ignores_case && letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
   }
   int symbol_of(std::string_view allele);
-  bool is_missing(std::string_view cell) const;
   Code count(const int* symbols, int size, Findings& marker) const;
   Code decode_one_letter(char letter, Findings& marker) const;
+  Code decode_joined(std::string_view cell, Findings& marker);
 
   LetterCoding coding_;
   int ploidy_;
   const Lines& lines_;
   std::array<bool, 256> missing_letter_{};
+  std::array<bool, 256> starts_missing_{};
   std::map<std::string, int, std::less<>> long_symbols_;
   std::vector<std::string> long_names_;
 };

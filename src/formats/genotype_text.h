@@ -25,6 +25,7 @@ enum class CallForm {
   kPresence,     // Two rows of 0 and 1 say whether each allele is present. The second is counted.
   kLetters,      // A cell for each call.
   kAlleleCells,  // A cell for each allele of a diploid.
+  kWords,        // A cell for each call, which is one of a list.
   kVcfGenotypes,
   kVcfDosages,
 };
@@ -45,7 +46,7 @@ struct RowLayout {
   std::string joint;
   int chromosome_cell = -1;
   int alleles_cell = -1;
-  std::vector<int> label_cells;  // Further ones to hand back.
+  std::vector<int> label_cells;  // Further ones to hand back, which may be unwanted calls.
   Wanted names;
   Wanted chromosomes;
   std::vector<std::string> summaries;  // A row whose first cell is one of these is passed over.
@@ -80,18 +81,21 @@ struct TextGenotypes {
 
 TextGenotypes read_rows(Lines& lines, const RowLayout& layout);
 
-/// Each line is one diploid call, in any order. Every individual needs every marker, once.
+/// Each line is one diploid call, in any order. Every individual needs every marker, once, unless
+/// the file `is_sparse`.
 struct LongLayout {
   Index first_line = 1;
   char separator = '\t';
   int cells = 0;
   int individual_cell = 0;
   int marker_cell = 0;
-  int allele_cells[2] = {};
+  int allele_cells[2] = {};  // The same twice, if one cell has the whole call.
   LetterCoding letters;
   Wanted individuals;
   Wanted markers;
   double most_bytes = 0;
+  bool is_sparse = false;
+  std::vector<std::string> controls{};  // A line with one of these as its call is of no individual.
 };
 
 /// The rows of the result are the individuals, `rows_seen` counts the calls, and the one label has

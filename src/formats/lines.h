@@ -18,6 +18,9 @@ struct ParseError : std::runtime_error {
 
   Index line;
   std::string call;  // The start of the cell, if it is no valid call.
+  // Where that call is: the name of its row, and its place among the row's calls from one, or 0.
+  std::string row;
+  Index column = 0;
 };
 
 /// The start of `text`, in quotes and in plain ASCII, for a message.

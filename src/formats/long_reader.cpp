@@ -55,6 +55,39 @@ struct Individual {
   }
 };
 
+/// An individual's calls, a byte each, where a marker may be absent or repeated.
+class SparseCalls {
+ public:
+  void add(Index marker, unsigned call) {
+    calls_.resize(std::max<std::size_t>(calls_.size(), marker + 1), kAbsent);
+    std::uint8_t& known = calls_[marker];
+    if (known == kAbsent || known == Calls::kMissing) {
+      known = call;
+    } else if (call != Calls::kMissing && call != known) {
+      known = kConflicting;
+    }
+  }
+
+  std::vector<std::uint8_t> pack(std::vector<Findings>& markers) {
+    calls_.resize(markers.size(), kAbsent);
+    std::vector<std::uint8_t> packed(Calls::bytes(static_cast<Index>(markers.size())));
+    for (std::size_t j = 0; j < markers.size(); ++j) {
+      markers[j].absent += calls_[j] == kAbsent;
+      markers[j].conflicting += calls_[j] == kConflicting;
+      Calls::set(packed.data(), static_cast<Index>(j),
+                 std::min<unsigned>(calls_[j], Calls::kMissing));
+    }
+    calls_ = {};
+    return packed;
+  }
+
+ private:
+  static constexpr std::uint8_t kAbsent = 4;
+  static constexpr std::uint8_t kConflicting = 5;
+
+  std::vector<std::uint8_t> calls_;
+};
+
 class LongReader {
  public:
   LongReader(Lines& lines, const LongLayout& layout)
@@ -70,6 +103,7 @@ class LongReader {
     for (std::string_view line; lines_.next(line);) {
       if (lines_.number() < layout_.first_line || is_blank(line, layout_.separator)) continue;
       split(line);
+      if (is_control()) continue;
       add();
       ++calls;
     }
@@ -77,12 +111,12 @@ class LongReader {
     TextGenotypes result{{width, 2, false, layout_.most_bytes}, calls};
     for (std::size_t i = 0; i < individuals_.size(); ++i) {
       const Individual individual = std::move(individuals_[i]);
-      if (individual.count != width) {
+      if (!layout_.is_sparse && individual.count != width) {
         throw ParseError(individual.line, "is the last of sample " + excerpt(ids_.names[i]) +
                                               ", which has " + std::to_string(individual.count) +
                                               " of the " + std::to_string(width) + " markers.");
       }
-      result.store.add_calls(individual.calls);
+      result.store.add_calls(layout_.is_sparse ? sparse_[i].pack(findings_) : individual.calls);
       result.line.push_back(static_cast<double>(individual.line));
     }
     result.names = std::move(ids_.names);
@@ -104,22 +138,47 @@ class LongReader {
     }
   }
 
+  /// A well with no template, or with neither a sample nor a call.
+  bool is_control() const {
+    if (!layout_.is_sparse) return false;
+    const std::string_view call = cells_[layout_.allele_cells[0]];
+    const std::vector<std::string>& controls = layout_.controls;
+    if (std::find(controls.begin(), controls.end(), call) != controls.end()) return true;
+    if (!cells_[layout_.individual_cell].empty()) return false;
+    if (!letters_.is_missing(call)) lines_.fail("has a call, but names no sample.");
+    return true;
+  }
+
+  unsigned decode(Index marker) {
+    const auto [first, second] = layout_.allele_cells;
+    if (cells_[second].empty() && lines_.is_open_ended()) lines_.fail("stops within a call.");
+    try {
+      const Code code = first == second
+                            ? letters_.decode(cells_[first], findings_[marker])
+                            : letters_.decode(cells_[first], cells_[second], findings_[marker]);
+      return code == kMissingCode ? Calls::kMissing : code / code_unit(2);
+    } catch (ParseError& error) {
+      error.row = markers_.names[marker];
+      throw;
+    }
+  }
+
   void add() {
     const Index marker = markers_.of(cells_[layout_.marker_cell]);
     const Index row = ids_.of(cells_[layout_.individual_cell]);
     findings_.resize(markers_.names.size());
     individuals_.resize(ids_.names.size());
-    if (static_cast<double>(findings_.size()) * static_cast<double>(individuals_.size()) / 4 >
-        layout_.most_bytes) {
+    if (layout_.is_sparse) sparse_.resize(ids_.names.size());
+    const double cells =
+        static_cast<double>(findings_.size()) * static_cast<double>(ids_.names.size());
+    if (cells * (layout_.is_sparse ? 1 : 0.25) > layout_.most_bytes) {
       throw MemoryError("The genotypes are too many for the memory that is free.");
     }
     if (marker < 0 || row < 0) return;
-    const std::string_view second = cells_[layout_.allele_cells[1]];
-    if (second.empty() && lines_.is_open_ended()) lines_.fail("stops within a call.");
-    const Code code = letters_.decode(cells_[layout_.allele_cells[0]], second, findings_[marker]);
     individuals_[row].line = lines_.number();
-    if (!individuals_[row].add(marker,
-                               code == kMissingCode ? Calls::kMissing : code / code_unit(2))) {
+    if (layout_.is_sparse) {
+      sparse_[row].add(marker, decode(marker));
+    } else if (!individuals_[row].add(marker, decode(marker))) {
       lines_.fail("repeats marker " + excerpt(markers_.names[marker]) + " of sample " +
                   excerpt(ids_.names[row]) + ".");
     }
@@ -132,6 +191,7 @@ class LongReader {
   Numbering ids_;
   Numbering markers_;
   std::vector<Individual> individuals_;
+  std::vector<SparseCalls> sparse_;
   std::vector<Findings> findings_;
 };
 

@@ -21,6 +21,9 @@ class RowReader {
         result_{{static_cast<Index>(row_.size()), layout.ploidy, layout.markers_in_rows,
                  layout.most_bytes}} {
     result_.labels.resize(layout.label_cells.size());
+    for (const int cell : layout.label_cells) {
+      leading_.resize(std::max<std::size_t>(leading_.size(), cell + 1));
+    }
     if (!layout.markers_in_rows) result_.findings.resize(row_.size());
     if (layout.keeps_phase) result_.phase.emplace(row_.size(), 1, true, layout.most_bytes);
   }
@@ -58,7 +61,12 @@ class RowReader {
     Findings own;
     if (layout_.alleles_cell >= 0) letters_.declare(leading_[layout_.alleles_cell], own);
     if (lines_.is_open_ended()) note_open_call(cells, line);
-    decode(cells, own);
+    try {
+      decode(cells, own);
+    } catch (ParseError& error) {
+      error.row = name;
+      throw;
+    }
     if (is_first_of_pair()) {
       first_of_pair_ = row_;
       return;
@@ -118,6 +126,9 @@ class RowReader {
       decode_digits(cells);
     } else if (layout_.form == CallForm::kLetters) {
       for_calls<1>(cells, [&](auto* cell, Index kept) { return letters_.decode(*cell, of(kept)); });
+    } else if (layout_.form == CallForm::kWords) {
+      for_calls<1>(cells,
+                   [&](auto* cell, Index kept) { return numbers_.decode_word(*cell, of(kept)); });
     } else if (layout_.form == CallForm::kAlleleCells) {
       for_calls<2>(cells, [&](auto* cell, Index kept) {
         return letters_.decode(cell[0], cell[1], of(kept));
@@ -149,6 +160,16 @@ class RowReader {
     kept += run;
   }
 
+  template <class Decode>
+  static Code at_column(Index call, const Decode& decode_call) {
+    try {
+      return decode_call();
+    } catch (ParseError& error) {
+      error.column = call + 1;
+      throw;
+    }
+  }
+
   template <int Width, class Decode>
   void for_calls(Cells cells, const Decode& decode_call) {
     Index kept = 0;
@@ -161,8 +182,12 @@ class RowReader {
       for (int k = 0; k < Width; ++k) {
         if (!cells.next(cell[k])) refuse_width(layout_.leading + call * Width + k);
       }
-      if (layout_.wanted_calls[call] == 0) continue;
-      row_[kept] = decode_call(cell, kept);
+      if (layout_.wanted_calls[call] == 0) {
+        const auto place = static_cast<std::size_t>(layout_.leading + call);
+        if (place < leading_.size()) leading_[place] = cell[0];
+        continue;
+      }
+      row_[kept] = at_column(call, [&] { return decode_call(cell, kept); });
       ++kept;
     }
     const Index more = cells.count_rest();
@@ -182,7 +207,8 @@ class RowReader {
     Code* to = row_.data();
     for (Index call = 0; call < calls_; ++call) {
       if (layout_.wanted_calls[call] == 0) continue;
-      *to++ = numbers_.decode(digits.substr(call * digit_width_, digit_width_));
+      const std::string_view cell = digits.substr(call * digit_width_, digit_width_);
+      *to++ = at_column(call, [&] { return numbers_.decode(cell); });
     }
   }
 

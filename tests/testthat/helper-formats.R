@@ -102,6 +102,28 @@ table_lines <- function(corner, cells, names, sep = ",") {
   c(paste(c(corner, names[[2]]), collapse = sep), join_cells(sep, names[[1]], cells))
 }
 
+# A cross's calls, with markers in rows.
+cross_calls <- function(panel, spellings = c("A", "H", "B"), missing = "-") {
+  counts <- t(panel$counts)
+  matrix(replace(spellings[counts + 1], is.na(counts), missing), nrow(counts))
+}
+
+axiom_lines <- function(panel, calls) {
+  c(
+    paste0("##", c("snp-count=", "samples-per-snp="), rev(dim(panel$counts))),
+    paste(c("probeset_id", rownames(panel$counts), "Chr_id", "Start", "Extra", "CR"), collapse = "\t"),
+    join_cells("\t", panel$map$marker, calls, place_cells(panel$map), "2", "99.5")
+  )
+}
+
+rqtl_cells <- function(panel, calls = cross_calls(panel)) {
+  rbind(
+    c("weight", "", "", seq_len(nrow(panel$counts)) / 4), c("ID", "", "", rownames(panel$counts)),
+    cbind(panel$map$marker, panel$map$chromosome, panel$map$cm, calls)
+  )
+}
+
+# A format with `alleles` calls them the same at every marker.
 text_formats <- list(
   vcf = list(lines = vcf_lines),
   "phased VCF with more fields" = list(lines = function(panel) {
@@ -152,10 +174,59 @@ text_formats <- list(
   gensel = list(knows = character(), lines = function(panel) {
     table_lines("SNP", spell_numbers(10 * panel$counts - 10), dimnames(panel$counts), " ")
   }),
-  "table of counts" = list(knows = character(), lines = function(panel) {
-    table_lines("id", spell_numbers(panel$counts, ""), dimnames(panel$counts), ";")
+  "long KASP" = list(needs_map = TRUE, lines = function(panel) {
+    c(
+      "KBiosciences genotyping report", "Export version,1.3", "", "Data",
+      "MasterPlate,MasterWell,Call,X,Y,SNPID,SubjectID",
+      paste(
+        "P1,A01", c(t(spell_calls(panel, "Uncallable", ":"))), "1.25,0.5",
+        rep(colnames(panel$counts), each = nrow(panel$counts)), rownames(panel$counts),
+        sep = ","
+      )
+    )
   }),
-  "table of -1/0/1" = list(knows = character(), lines = function(panel) {
+  "KASP grid" = list(needs_map = TRUE, lines = function(panel) {
+    table_lines("DNA \\ Assay", t(spell_calls(panel, "?", ":")), dimnames(panel$counts))
+  }),
+  "Axiom's AB codes" = list(knows = c("chromosome", "position"), alleles = c("B", "A"), lines = function(panel) {
+    axiom_lines(panel, cross_calls(panel, c("AA", "AB", "BB"), "NoCall"))
+  }),
+  "Axiom's numbers" = list(knows = c("chromosome", "position"), alleles = c("B", "A"), lines = function(panel) {
+    axiom_lines(panel, cross_calls(panel, 0:2, -1))
+  }),
+  "Axiom's bases" = list(needs_map = TRUE, lines = function(panel) {
+    axiom_lines(panel, spell_calls(panel, "---", "/"))
+  }),
+  tassel = list(knows = character(), lines = function(panel) {
+    cells <- spell_numbers(panel$counts / 2, "NaN")
+    c("<Numeric>", table_lines("<Marker>", cells, dimnames(panel$counts), "\t"))
+  }),
+  flapjack = list(needs_map = TRUE, lines = function(panel) {
+    cells <- sub("(.)/\\1", "\\1", t(spell_calls(panel, "-", "/")))
+    c("# fjFile = GENOTYPE", table_lines("", cells, dimnames(panel$counts), "\t"))
+  }),
+  "R/qtl" = list(knows = c("chromosome", "cm"), alleles = c("B", "A"), lines = function(panel) {
+    join_cells(",", t(rqtl_cells(panel)))
+  }),
+  "rotated R/qtl" = list(knows = c("chromosome", "cm"), alleles = c("S", "L"), lines = function(panel) {
+    join_cells(",", rqtl_cells(panel, cross_calls(panel, c("LL", "SL", "SS"))))
+  }),
+  "T3's GBS calls" = list(needs_map = TRUE, lines = function(panel) {
+    calls <- sub("^[A-Z]{2}$", "H", sub("(.)\\1", "\\1", spell_calls(panel, "N")))
+    table_lines("SNP", calls, rev(dimnames(panel$counts)), "\t")
+  }),
+  "QMSim's alleles" = list(needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"), lines = function(panel) {
+    calls <- t(spell_calls(panel, "0 0", " ", list("2", "1")))
+    c("ID Genotypes (paternal allele, maternal allele)", join_cells(" ", rownames(panel$counts), calls))
+  }),
+  "QMSim's digits" = list(needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"), lines = function(panel) {
+    digits <- join_cells("", t(cross_calls(panel, c(0, 4, 2), 5)))
+    c("ID Genotypes (0 = a1,a1; 2 = a2,a2; 3 = a1,a2)", paste(rownames(panel$counts), digits))
+  }),
+  "table of counts" = list(knows = character(), lines = function(panel) {
+    table_lines("animal", spell_numbers(panel$counts, ""), dimnames(panel$counts), ";")
+  }),
+  "table of -1/0/1" = list(knows = character(), coding = "-1/0/1", lines = function(panel) {
     table_lines("SNP", spell_numbers(t(panel$counts) - 1), rev(dimnames(panel$counts)), "\t")
   }),
   "table of letters" = list(lines = function(panel) {
@@ -181,4 +252,13 @@ read_lines <- function(lines, ..., extension = ".txt") {
 
 quietly <- function(code) {
   suppressMessages(code, "cubreed_message")
+}
+
+# Two markers of three individuals, which each small table spells in its own way.
+two_markers <- cbind(s1 = c(x = 0L, y = 1L, z = 2L), s2 = c(2L, NA, 0L))
+
+counts_of <- function(lines, ...) as.matrix(quietly(read_lines(lines, ...)))
+
+refused <- function(lines, pattern, ...) {
+  expect_cubreed_error(counts_of(lines, ...), "file", pattern) # nolint: object_usage.
 }

@@ -13,8 +13,7 @@ test_that("every sample reads, at its known size", {
     "dart/DArTag_Allele_Dose_Report.csv.gz" = c(85, 2503),
     "dart/testset_SNPs_2Row.csv.gz" = c(250, 255),
     "gensel/DERIVED_geno.txt" = c(176, 300), "hapmap/mdp_genotype.hmp.txt.gz" = c(281, 3093),
-    "illumina/50kv3_mFWD_14June2019.txt" = c(10, 21), "../potato/TableS1.csv.gz" = c(221, 3522),
-    "../wheat/genotypes.csv" = c(599, 1279)
+    "illumina/50kv3_mFWD_14June2019.txt" = c(10, 21), "../potato/TableS1.csv.gz" = c(221, 3522)
   )
   vcfs <- list.files(sample_path("vcf"), "vcf")
   for (name in file.path("vcf", vcfs)) {
@@ -27,7 +26,8 @@ test_that("every sample reads, at its known size", {
     expect_equal(dim(genotypes) + c(0, left_out), sizes[[name]], label = name)
   }
   expect_identical(read_sample("../potato/TableS1.csv.gz")$ploidy, 4L)
-  expect_identical(as.matrix(read_sample("../wheat/genotypes.csv")), as.matrix(wheat()$genotypes))
+  expect_warning(lines <- read_sample("../wheat/genotypes.csv"), loosely("599 individuals"))
+  expect_identical(as.matrix(lines), as.matrix(wheat()$genotypes))
 })
 
 test_that("the panel that comes in four formats gives the same genotypes", {
@@ -36,7 +36,7 @@ test_that("the panel that comes in four formats gives the same genotypes", {
   expect_identical(read("mvp.hmp.txt"), vcf)
   expect_identical(counted_as(read("mvp.bed"), vcf), as.matrix(vcf))
   numbers <- read("mvp.num",
-    map = sample_path("same_data_rmvp/mvp.map"),
+    map = sample_path("same_data_rmvp/mvp.map"), markers_in = "rows",
     ids = read_phenotypes(sample_path("same_data_rmvp/mvp.phe"))[[1]]
   )
   expect_identical(numbers$map, vcf$map)

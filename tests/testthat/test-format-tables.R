@@ -1,12 +1,7 @@
-# Two markers of three individuals, which each table here spells in its own way.
-expected <- cbind(s1 = c(x = 0L, y = 1L, z = 2L), s2 = c(2L, NA, 0L))
-counts_of <- function(lines, ...) as.matrix(quietly(read_lines(lines, ...)))
+expected <- two_markers
 expect_said <- function(lines, pattern, ...) {
   said <- paste(testthat::capture_messages(read_lines(lines, ...)), collapse = " ")
   testthat::expect_match(said, loosely(pattern))
-}
-refused <- function(lines, pattern, ...) {
-  expect_cubreed_error(counts_of(lines, ...), "file", pattern)
 }
 rows_of <- function(first, second, header = "marker") {
   paste(c(header, first, second), c("x,y,z", "0,1,2", "2,NA,0"), sep = ",")
@@ -37,14 +32,16 @@ test_that("HapMap's calls may be numbers", {
   expect_identical(read_lines(hapmap_lines(panel, calls)), as_genotypes(panel$counts, panel$map))
 })
 
-test_that("signs of direction that conflict are an error, and a weak one is announced", {
+test_that("signs of direction that conflict are an error, and a weak one warns", {
   for (header in c("marker,m1,m2", "ID,cow1,cow2")) {
     refused(c(header, "a,0,2", "b,1,2"), "Rows are suggested.*markers_in")
   }
   refused(c("animal,a,b", "m1,0,2", "m2,1,2"), "markers_in")
   refused(c("sample,a,b", "rs1,0,2", "rs2,1,2"), "markers_in")
   for (corner in c("ID", "Genotype", "CloneID")) {
-    expect_said(rows_of("s1", "s2", corner), "taken to be in columns.*markers_in")
+    expect_warning(
+      read_lines(rows_of("s1", "s2", corner)), loosely("in columns.*2 individuals.*3 markers.*markers_in")
+    )
     expect_identical(counts_of(rows_of("s1", "s2", corner), markers_in = "rows"), expected)
     expect_identical(colnames(expect_silent(read_lines(rows_of("rs1", "rs2", corner)))), c(
       "rs1", "rs2"
@@ -148,7 +145,7 @@ test_that("tables that resemble other formats are read as tables", {
   expect_identical(read_lines(sub("^rs#", "SNP", hapmap)), read_lines(hapmap))
   for (corner in c("ID", "SNP")) {
     gensel <- c(paste0(corner, ",s1,s2"), "x,-10,10", "y,0,NA", "z,10,-10")
-    expect_identical(counts_of(gensel), expected)
+    expect_identical(suppressWarnings(counts_of(gensel), "cubreed_warning_file"), expected)
     expect_identical(counts_of(gensel, format = "gensel"), expected)
   }
   expect_identical(counts_of(c("marker x y z", "s1 -10 0 10", "s2 10 NA -10")), expected)
@@ -160,6 +157,45 @@ test_that("a row of totals is passed over", {
     expect_said(c(rows_of("s1", "s2"), total), "summary on line 4")
   }
   expect_identical(ncol(counts_of(rows_of("s1", "Sum"), markers = "Sum")), 1L)
+  letters <- c("marker,x,y,z", "s1,AA,AG,GG", "s2,TT,NA,CC", "Count,2,1,2")
+  expect_identical(counts_of(letters), expected)
+})
+
+test_that("no record is dropped for its name, or touched by na", {
+  lines <- c("animal,s1,s2", "Mean,0,2", "9,1,9", "Count,2,0")
+  found <- as.matrix(expect_silent(read_lines(lines, na = c(9, "Mean"))))
+  expect_identical(found, `rownames<-`(expected, c("Mean", "9", "Count")))
+  expect_identical(colnames(counts_of(rows_of("s1", "Total"))), c("s1", "Total"))
+})
+
+test_that("a bad call is named by its marker and its individual", {
+  refused(c(rows_of("s1", "s2"), "{s3},0,7,1"), "Line 4.*marker \"[{]s3[}]\" and individual \"y\"")
+  refused(c("animal,s1,s2", "x,2,0", "y,0,7"), "individual \"y\" and marker \"s2\"")
+  refused(c("x 0120", "y 0130"), "marker \"marker_3\"")
+})
+
+test_that("H is the heterozygote of a marker's own alleles, and a homozygote may be one letter", {
+  table <- function(...) c("marker,x,y,z", paste0(c("s1,", "s2,"), c(...)))
+  found <- read_lines(table("A,H,G", "T,N,C"))
+  expect_identical(as.matrix(found), expected)
+  expect_identical(found$map$allele, c("G", "T"))
+  expect_identical(counts_of(table("A,A/G,G", "T,-,C")), expected)
+  expect_identical(counts_of(table("A,AG,G", "T,-,C")), expected)
+  late <- c(table("A,A,G", "T,T,C"), paste0("t", 1:100, ",A,A,G"), "u,A,A/G,G")
+  expect_identical(counts_of(late)[, "u"], expected[, "s1"])
+})
+
+test_that("1 and 2 alone are not taken for counts in silence", {
+  lines <- paste(paste0("i", 1:10), c("1 2 2 2 1 1", "1 1 2 1 2 2"))
+  refused(lines, "markers_in")
+  expect_warning(counts_of(lines, markers_in = "columns"), loosely("6 markers.*coding = .alleles"))
+  found <- counts_of(lines, markers_in = "columns", coding = "alleles")
+  expect_identical(unname(found[1:2, ]), rbind(c(1L, 2L, 0L), 0:2))
+})
+
+test_that("a table's centimorgans are kept", {
+  found <- quietly(read_lines(rows_of("s1,1,0", "s2,1,7.5", "marker,chr,cM")))
+  expect_identical(found$map, new_map(c("s1", "s2"), "1", cm = c(0, 7.5)))
 })
 
 test_that("positions and maps are not misread", {
@@ -186,13 +222,13 @@ test_that("a last call that shows it was cut is refused, and a whole one needs n
     text <- paste(c("animal,s1,s2,s3", lines), collapse = "\n")
     quietly(read_genotypes(local_lines(substr(text, 1, nchar(text) - bytes), ending = "")))
   }
-  for (calls in c("0,1,2", "0.25,1.00,1.75", "0,-10,10", "0,1,-1", "AA,NN,AG", "0/0,0/1,1/1")) {
+  for (calls in c("0,1,2", "0.25,1.00,1.75", "0,-10,10", "AA,NN,AG", "0/0,0/1,1/1")) {
     expect_identical(dim(expect_silent(read_cut(calls, 0))), c(60L, 3L))
     for (bytes in seq_len(nchar(sub(".*,", "", calls)))) {
       expect_cubreed_error(read_cut(calls, bytes), "file", "Line 61")
     }
   }
-  expect_identical(sum(is.na(as.matrix(expect_silent(read_cut("2,1,", 0))))), 60L)
+  expect_identical(sum(is.na(as.matrix(expect_silent(read_cut("2,0,", 0))))), 60L)
   expect_warning(read_cut("0,1,2", 1, rows = 3), "may be truncated")
 })
 

@@ -1,8 +1,15 @@
+known_map <- function(panel, format) {
+  map <- panel$map[c("marker", format$knows %||% map_details)]
+  if (!is.null(format$alleles)) map[c("allele", "other_allele")] <- as.list(format$alleles)
+  map
+}
+
 read_panel <- function(panel, format, ..., gzip = "", ending = "\n", change = identity) {
   path <- local_lines(
     change(format$lines(panel)), paste0(format$extension %||% ".txt", gzip), ending
   )
-  quietly(read_genotypes(path, map = if (isTRUE(format$needs_map)) panel$map, ...))
+  map <- if (is.null(format$alleles)) panel$map else known_map(panel, format)
+  quietly(read_genotypes(path, map = if (isTRUE(format$needs_map)) map, coding = format$coding, ...))
 }
 
 for (name in names(text_formats)) {
@@ -11,7 +18,8 @@ for (name in names(text_formats)) {
   test_that(paste("random panels come back from", name), {
     for (seed in 1:6) {
       panel <- random_panel(seed)
-      expected <- as_genotypes(panel$counts, panel$map[c("marker", format$knows %||% map_details)])
+      if ("cm" %in% format$knows) panel$map$cm <- panel$map$position / 4e5
+      expected <- as_genotypes(panel$counts, known_map(panel, format))
       found <- read_panel(panel, format,
         gzip = c("", ".gz")[[seed %% 2 + 1]], ending = c("\n", "\r\n", "\r")[[seed %% 3 + 1]],
         change = function(lines) {
@@ -109,7 +117,7 @@ test_that("what a VCF cannot give is counted, reported and listed", {
 })
 
 test_that("letters count the same allele in any order, and a third one is reported", {
-  lines <- c("id,s1,s2,s3,s4", "a,TT,AC,GG,C-", "b,AT,CG,GG,CC", "c,AA,AA,NN,CT")
+  lines <- c("animal,s1,s2,s3,s4", "a,TT,AC,GG,C-", "b,AT,CG,GG,CC", "c,AA,AA,NN,CT")
   for (order in list(1:4, c(1, 4:2))) {
     found <- quietly(read_lines(lines[order]))
     expect_identical(as.matrix(found)["a", ], c(s1 = 2L, s3 = 2L, s4 = NA))
@@ -139,13 +147,13 @@ test_that("a table's ambiguities name the argument that settles them", {
   expect_cubreed_error(read_lines(c(binary, "z,4,3")), "file", "Line 4.*ploidy")
   expect_identical(as.matrix(read_lines(c(binary, "z,2,9"), na = 9))["z", ], c(a = 2L, b = NA))
   late <- c(binary, paste0("i", 1:200, ",0,1"), "z,-1,0")
-  expect_message(found <- read_lines(late), "-1/0/1")
+  expect_warning(found <- read_lines(late), loosely("-1/0/1, as 203 individuals by 2 markers"))
   expect_identical(as.matrix(found)[c("x", "z"), "a"], c(x = 1L, z = 0L))
   expect_cubreed_error(read_lines(c(late, "w,2,0")), "file", "na = -1")
   bare <- c("0 1 2", "2 2 0")
   expect_cubreed_error(read_lines(bare, markers_in = "columns"), "ids", "ids")
-  expect_identical(dim(quietly(read_lines(bare, ids = c("x", "y")))), 2:3)
-  expect_identical(dim(quietly(read_lines(bare, ids = c("x", "y", "z")))), 3:2)
+  expect_warning(expect_identical(dim(read_lines(bare, ids = c("x", "y"))), 2:3), "width")
+  expect_warning(expect_identical(dim(read_lines(bare, ids = c("x", "y", "z"))), 3:2), "width")
 })
 
 test_that("tables from R, spreadsheets and PLINK read alike", {
@@ -154,9 +162,9 @@ test_that("tables from R, spreadsheets and PLINK read alike", {
   expected <- as_genotypes(counts)
   path <- withr::local_tempfile()
   utils::write.csv(counts, path)
-  expect_identical(quietly(read_genotypes(path)), expected)
+  expect_warning(expect_identical(read_genotypes(path), expected), "columns")
   utils::write.table(t(counts), path, qmethod = "double")
-  expect_identical(quietly(read_genotypes(path)), expected)
+  expect_warning(expect_identical(read_genotypes(path), expected), "rows")
   write_report(data.frame(Animal = rownames(counts), sex = "F", counts), path)
   expect_message(
     found <- read_lines(c("Herd 7, 2024", "", paste0(readLines(path), ",,"), ",,,")), "Skipped"

@@ -1,0 +1,73 @@
+# KASP results from LGC and Intertek, and as breeding databases store them: a call on each line, or a
+# grid of samples by assays. A call is two alleles around a colon, of which - is a deletion.
+
+kasp_controls <- c("NTC", "Empty", "EMPTY", "empty")
+
+kasp_coding <- function() {
+  missing <- c(table_missing, kasp_controls, "Over", "Short", "NN")
+  list(form = "letters", between = ":", missing_letters = "?N", missing = missing)
+}
+
+# Of a long file, as patterns for plain_name(). The first of each that it has is used.
+kasp_columns <- list(
+  sample = c("subjectid", "sample(name|id)?", "facilitysamplename"),
+  marker = c("snpid", "marker(name|id)?", "snp(name)?|assay(id|name)?", "facilitymarkername"),
+  call = "(snp)?call"
+)
+
+kasp_long_header <- local({
+  has <- function(words) sprintf("(?=(.*[,;\\t])?[\" ]*(%s)[\" ]*([,;\\t]|$))", words)
+  paste0(
+    has("(snp.?)?call"), has("subject.?id|(facility.?)?sample(.?name|.?id)?"),
+    has("(snp|assay|(facility.?)?marker)(.?name|.?id)?")
+  )
+})
+
+kasp_grid_header <- "DNA *\\\\ *Assay|SampleName\\.LabID"
+
+is_kasp <- function(file) {
+  begins(file, "KBiosciences|LGC.Genomics", 3) || begins(file, kasp_grid_header, 100) ||
+    begins(file, kasp_long_header, 100)
+}
+
+read_kasp <- function(file) {
+  pattern <- sprintf("^[\\s\"]*(%s|%s|Subject.?ID)", kasp_long_header, kasp_grid_header)
+  file <- from_header(file, pattern, "{.field Call} or {.field DNA \\ Assay}")
+  shape <- table_shape(file)
+  if (begins(file, kasp_long_header, 1)) read_kasp_long(file, shape) else read_kasp_grid(file, shape)
+}
+
+read_kasp_long <- function(file, shape) {
+  at <- vapply(kasp_columns, function(words) {
+    unlist(lapply(words, function(word) which(has_word(shape$names, word))))[1]
+  }, 0L)
+  calls <- if (!anyNA(at) && max(at) <= ncol(shape$body)) shape$body[, at[["call"]]] else "0"
+  if (any(!is.na(as_decimal(setdiff(calls, missing_codes(file))))) || any(file$ploidy != 2)) {
+    abort_line(file, shape$first_line - 1, "is not followed by diploid calls such as A:G.", c(
+      i = "Save other calls as a table, with a row for each individual and a column for each marker."
+    ))
+  }
+  read_long(file, c(kasp_coding()[-1], list(
+    first_line = shape$first_line, separator = shape$separator, cells = length(shape$names),
+    positions = at[c(1:3, 3)] - 1, is_sparse = TRUE, controls = kasp_controls
+  )))
+}
+
+read_kasp_grid <- function(file, shape) {
+  check_markers_in(FALSE, file)
+  coding <- kasp_coding()
+  is_call <- function(cells) grepl("^[-\\w?]+(:[-\\w?]+)+$", cells, perl = TRUE)
+  is_note <- apply(shape$body, 2, function(cells) {
+    known <- setdiff_all(cells, c(coding$missing, file$na))
+    length(known) > 0 && mean(is_call(known) | grepl(letter_call, known)) < 0.5
+  })
+  notes <- seq_len(max(1, sum(cumsum(!c(TRUE, is_note[-1])) == 0)))
+  layout <- table_layout(shape, notes, FALSE, file,
+    name_cells = 0, summaries = c(kasp_controls, summary_words),
+    is_aside = function(cells) !any(is_call(cells[-notes])) || cells[[1]] == "NTC",
+    repeated = "To name the samples yourself, give {.arg ids}."
+  )
+  sizes <- count_matches(layout$sample[is_call(layout$sample)], ":") + 1
+  coding$ploidy <- coding$letters <- file$ploidy %||% min(32, which.max(tabulate(c(sizes %0% 2))))
+  read_table_calls(file, c(coding, layout))
+}

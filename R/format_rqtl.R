@@ -1,0 +1,162 @@
+# The calls of a cross of two parents, and the files of R/qtl and R/qtl2 (Broman and Sen 2009).
+
+# The parents' letters, if `calls` are those of a cross and not bases. C and D beside A and B are
+# partial calls. In a file that `is_cross` by its format, a call may have two letters.
+cross_parents <- function(calls, is_cross = FALSE) {
+  calls <- toupper(calls)
+  is_partial <- startsWith(calls, "NOT")
+  is_cross <- is_cross || any(is_partial)
+  is_short <- nchar(calls) <= if (is_cross) 3 else 1
+  letters <- setdiff(unlist(strsplit(unique(calls[is_short]), "")), strsplit("-/|:?._0", "")[[1]])
+  fits <- mean(is_short | is_partial) >= if (is_cross) 0.9 else 1
+  if (!isTRUE(fits) || !all(letters %in% LETTERS)) {
+    return(NULL)
+  }
+  letters <- LETTERS[LETTERS %in% letters]
+  has_h <- "H" %in% letters
+  parents <- setdiff(letters, c("H", "N", "U", "X"))
+  is_ab <- all(parents %in% c("A", "B")) && has_h || all(c("A", "B") %in% parents)
+  if (is_ab && all(parents %in% LETTERS[1:4])) {
+    return(c("A", "B"))
+  }
+  # These three mean a missing call, unless the second parent can only be one of them.
+  if (length(parents) == 1) parents <- setdiff(letters, "H")
+  others <- strsplit(if (has_h) "ACGTN" else "ACGTNXRYSWKM", "")[[1]]
+  if (length(parents) %in% 1:2 && (is_cross || !all(parents %in% others))) {
+    utils::tail(c(NA, parents), 2)
+  }
+}
+
+# The part of a layout that reads such calls. It counts the second parent's allele.
+cross_coding <- function(parents) {
+  a <- parents[[1]]
+  b <- parents[[2]]
+  both <- function(x, y) paste0(x, c("", "/", "|", ":"), y)
+  partial <- c(
+    outer(c("not ", "not"), c(parents, strrep(parents, 2)), paste0),
+    outer(parents, c("-", "_", "?"), paste0), if (identical(parents, c("A", "B"))) c("C", "D")
+  )
+  spellings <- list(partial, c(a, both(a, a)), c("H", both(a, b), both(b, a)), c(b, both(b, b)))
+  words <- unlist(spellings)
+  unknown <- setdiff(c("N", "U", "X", "NN", "XX", "0"), words)
+  list(
+    form = "words", words = c(words, tolower(words)), alleles = parents,
+    table = rep(rep(-1:2, lengths(spellings)), 2),
+    missing = c(table_missing, unknown, tolower(unknown))
+  )
+}
+
+# R/qtl leaves the cells of the map empty beside its phenotypes. The result says whether the markers
+# are `in_rows`, and if the file has positions; it is NULL for any other table.
+rqtl_signature <- function(file) {
+  separator <- file$sep %||% genotype_separator(file$head$text)
+  text <- gsub("[\" ]", "", file$head$text)
+  has_gap <- function(line, cells) grepl(sprintf("^%s[%s]", cells, separator), text[line])
+  first <- sprintf("[^%1$s]+[%1$s]", separator)
+  in_rows <- has_gap(1, first)
+  if (separator == " " || has_gap(1, "") || length(text) < 2 || !(in_rows || has_gap(2, ""))) {
+    return(NULL)
+  }
+  top <- head_cells(file, separator)
+  cells <- cell_matrix(top$cells, top$width[[1]])
+  if (in_rows) cells <- t(cells)
+  if (is_rqtl_table(cells, top$width, in_rows)) {
+    list(separator = separator, in_rows = in_rows, has_positions = cells[3, 1] == "")
+  }
+}
+
+# `cells` have the markers in columns. An unnamed column or individual leaves such a gap too, but
+# is not followed by both positions and letters.
+is_rqtl_table <- function(cells, widths, in_rows) {
+  if (nrow(cells) < 3 || widths[[1]] < stats::median(widths)) {
+    return(FALSE)
+  }
+  markers <- cumsum(nzchar(cells[2, ])) > 0
+  has_positions <- cells[3, 1] == ""
+  calls <- setdiff_all(cells[-seq_len(2 + has_positions), markers], table_missing)
+  is_map <- !any(cells[2, markers] %in% calls) || (has_positions && !in_rows) ||
+    (has_positions && has_word(cells[1, 1], "id"))
+  is_map && all(nzchar(cells[2, markers])) &&
+    (!any(markers) || has_positions || !is.null(cross_parents(calls, TRUE)))
+}
+
+read_rqtl <- function(file) {
+  form <- rqtl_signature(file)
+  if (is.null(form)) {
+    abort_line(file, file$head$number[[1]], "does not start a table as R/qtl writes it.", c(
+      i = "That has a row or column of chromosomes, which is empty beside the phenotypes."
+    ))
+  }
+  check_markers_in(form$in_rows, file)
+  layout <- c(if (form$in_rows) rqtl_rows(file, form) else rqtl_columns(file, form), list(
+    separator = form$separator, markers_in_rows = form$in_rows, missing = table_missing
+  ))
+  top <- head_cells(file, form$separator, number = read_head(file, layout$first_line)$number)
+  calls <- unlist(lapply(top$cells, `[`, -seq_len(layout$leading)))
+  layout$sample <- setdiff_all(as.character(calls), missing_codes(file))
+  if (is.null(file$coding) && "3" %in% layout$sample && all(layout$sample %in% 1:5)) {
+    return(read_rows(file, c(numbered_cross_coding(1:5, 1:5), layout)))
+  }
+  read_calls(file, layout, is_cross = TRUE)
+}
+
+# R/qtl numbers the first homozygote, the heterozygote, the second homozygote and the partial calls.
+numbered_cross_coding <- function(words, numbers, alleles = c("A", "B")) {
+  list(form = "words", words = as.character(words), table = c(0:2, -1, -1)[numbers], alleles = alleles)
+}
+
+rqtl_columns <- function(file, form) {
+  lines <- file$head$number[seq_len(2 + form$has_positions)]
+  rows <- lapply(lines, line_cells, file = file, separator = form$separator)
+  leading <- sum(cumsum(nzchar(rows[[2]])) == 0)
+  for (odd in utils::head(which(lengths(rows) != length(rows[[1]])), 1)) {
+    abort_line(file, lines[[odd]], "does not have a cell for each marker.")
+  }
+  map <- lapply(rows, `[`, -seq_len(leading))
+  where <- c(file[c("path", "call")], list(sep = form$separator, line = rep(lines[3], length(map[[1]]))))
+  top <- head_cells(file, form$separator, file$head$number > max(lines))
+  id <- rqtl_id(rows[[1]][seq_len(leading)], vapply(top$cells, `[`, "", 1), file)
+  list(
+    first_line = max(lines) + 1, leading = leading, name_cells = id - 1, are_numbered = TRUE,
+    columns = new_map(as_marker_names(map[[1]], file$call), map[[2]],
+      cm = if (form$has_positions) as_positions(map[[3]], file$dec %||% ".", where) else NA
+    )
+  )
+}
+
+rqtl_rows <- function(file, form) {
+  filled <- sprintf("^(\"[^\"]*\"|[^%1$s]*)[%1$s] *\"?[^%1$s\" ]", form$separator)
+  first_line <- from_header(file, filled, "a chromosome")$head$number[[1]]
+  leading <- 2 + form$has_positions
+  cells <- function(line) line_cells(file, line, form$separator)
+  traits <- head_cells(file, form$separator, number = as.numeric(seq_len(first_line - 1)))
+  names <- vapply(traits$cells, `[`, "", 1)
+  id <- rqtl_id(names, traits$cells[[which(traits$width > 0)[[1]]]][-seq_len(leading)], file)
+  count <- length(cells(first_line)) - leading
+  list(
+    first_line = first_line, leading = leading,
+    columns = if (length(id) > 0) cells(id)[-seq_len(leading)] else as.character(seq_len(count)),
+    labels = c(chromosome = 1, cm = if (form$has_positions) 2)
+  )
+}
+
+# Which of the phenotypes holds the IDs, if any. `first` are values of the first.
+rqtl_id <- function(names, first, file) {
+  is_text <- !are_numbers(first) && !anyDuplicated(first)
+  id <- c(
+    which(has_word(names, "id")), which(has_word(names, paste0(individual_words, "|ril|mouse"))),
+    if (is_text) which(nzchar(names, TRUE))
+  )
+  id <- utils::head(id, 1)
+  traits <- setdiff(names[!seq_along(names) %in% id], NA)
+  if (length(traits) > 0) {
+    inform_cubreed("file", "Passed over {.field {some(traits)}}, as phenotypes, in {.file {file$path}}.")
+  }
+  if (length(id) == 0 && is.null(file$ids)) {
+    warn_cubreed("ids", c(
+      "{.file {file$path}} has no phenotype {.field id}, so its individuals are numbered from 1.",
+      i = "To name them, give {.arg ids}."
+    ))
+  }
+  id
+}
