@@ -77,6 +77,10 @@ cpp_read_columns <- function(path, most, has_comments, progress) {
     .Call(`_cubreed_cpp_read_columns`, path, most, has_comments, progress)
 }
 
+cpp_read_numbers <- function(path, from, progress) {
+    .Call(`_cubreed_cpp_read_numbers`, path, from, progress)
+}
+
 cpp_read_rows <- function(path, from, progress) {
     .Call(`_cubreed_cpp_read_rows`, path, from, progress)
 }

@@ -1,7 +1,10 @@
-#' Write and read relationship matrices in GCTA's binary format
+#' Write and read relationship matrices
 #'
-#' The format is that of `gcta --make-grm` and `plink2 --make-grm-bin`: the lower triangle in single
-#' precision in `.grm.bin`, the IDs in `.grm.id`, and each pair's number of markers in `.grm.N.bin`.
+#' `write_grm()` writes GCTA's binary format, and `read_grm()` reads that or text.
+#'
+#' The binary format is that of `gcta --make-grm` and `plink2 --make-grm-bin`: the lower triangle in
+#' single precision in `.grm.bin`, the IDs in `.grm.id`, and each pair's number of markers in
+#' `.grm.N.bin`.
 #'
 #' Given genotypes, `write_grm()` computes the matrix a tile at a time and never holds it whole, so
 #' only the disk limits its size: the files take 4 bytes times the square of the individuals. They
@@ -13,8 +16,25 @@
 #' Every pair is written with the same number of markers: the number in use, or 1 for a matrix that
 #' does not record it. `read_grm()` does not read those numbers.
 #'
+#' @section Text:
+#' A text file may be gzipped, and its layout is told from its first lines.
+#'
+#' | Layout | As from | IDs |
+#' |---|---|---|
+#' | Square | R, TASSEL, GEMMA, `plink2 --make-rel square` | A header, a first column or both |
+#' | A lower triangle, a line a row | `plink2 --make-rel` | The same |
+#' | A line for each pair: row, column and value | BLUPF90, ASReml | The first two columns |
+#' | The same, with a count before the value | `gcta --make-grm-gz` | The `.grm.id` |
+#'
+#' Pairs may be in any order, and in either triangle or both. One that is not listed is zero, but
+#' every diagonal cell must be there. Where a file has no IDs, or only numbers its rows from 1, they
+#' come from `ids`, or from a file beside it whose name ends in a further `.id`. Failing those, row
+#' numbers are taken as IDs, with a warning. Reading takes up to five times the memory of the
+#' result.
+#'
 #' @param x A symmetric matrix named by ID, or [packed genotypes][genotypes].
-#' @param path The files' path, less their extensions or with any of them.
+#' @param path The binary files' path, less their extensions or with any of them; or that of a text
+#'   file to read.
 #' @param method,frequencies,weights For genotypes: as in [grm()].
 #' @param family The family IDs, one for all or one for each individual. By default they are those
 #'   of the genotypes or the files that `x` came from, or else `0`, as in [write_plink()]. Neither
@@ -26,6 +46,9 @@
 #'   rest. They take as much room as the `.grm.bin`, and are deleted once it is complete.
 #' @param ploidy The ploidy to record in the result, since the files do not.
 #' @param encoding The encoding of the IDs, as named by [iconvlist()].
+#' @param ids The IDs of the rows of a text file that has none, in its order.
+#' @param inverse Whether a text file holds the inverse of the relationships, which is then
+#'   inverted. By default an ASReml `.giv` does, and another name such as `Gi` or `Ainv` is an error.
 #' @inheritParams read_genotypes
 #' @inheritParams fit_bayes
 #' @returns `write_grm()` returns the three paths, invisibly, and `read_grm()` a matrix named by ID.
@@ -80,23 +103,37 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
 #' @rdname write_grm
 #' @export
 read_grm <- function(path, ..., family_sep = NULL, ploidy = 2, encoding = "UTF-8", threads = NULL,
-                     pairwise = FALSE) {
+                     pairwise = FALSE, ids = NULL, inverse = NULL) {
   check_no_dots(...)
   check_flag(pairwise)
+  if (!is.null(inverse)) check_flag(inverse)
   if (!is.null(family_sep)) check_string(family_sep)
   check_count(ploidy, max = 32)
   threads <- resolve_threads(threads)
   paths <- grm_paths(path)
+  describe <- function(listed) {
+    relationship_attributes(listed$ids, listed$ids, ploidy,
+      families = named_families(listed), pairwise = if (pairwise) TRUE
+    )
+  }
+  is_binary <- path.expand(path) %in% paths || file.exists(paths[["bin"]])
+  if (!is_binary && utils::file_test("-f", path)) {
+    text <- read_grm_text(list(
+      path = path, call = environment(), encoding = encoding, family_sep = family_sep, ids = ids,
+      inverse = inverse, threads = threads
+    ))
+    return(rlang::exec(structure, text$cells, !!!describe(text$listed)))
+  }
   check_file(paths[["bin"]])
+  if (!is.null(ids) || isTRUE(inverse)) {
+    abort_cubreed("argument", "{.arg ids} and {.arg inverse} apply to text, not to GCTA's files.")
+  }
   listed <- read_grm_ids(paths[["id"]], family_sep, encoding)
-  ids <- listed$ids
-  check_grm_size(paths, length(ids))
-  check_host_memory(8 * length(ids)^2, "Use GCTA's {.code --keep} to write a subset first.")
-  attributes <- relationship_attributes(ids, ids, ploidy,
-    families = named_families(listed), pairwise = if (pairwise) TRUE
-  )
+  size <- length(listed$ids)
+  check_grm_size(paths, size)
+  check_host_memory(8 * size^2, "Use GCTA's {.code --keep} to write a subset first.")
   bin <- enc2native(paths[["bin"]])
-  with_engine_errors(cpp_read_triangle(bin, length(ids), attributes, threads))
+  with_engine_errors(cpp_read_triangle(bin, size, describe(listed), threads))
 }
 
 grm_paths <- function(path, call = caller_env()) {

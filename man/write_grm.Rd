@@ -3,7 +3,7 @@
 \name{write_grm}
 \alias{write_grm}
 \alias{read_grm}
-\title{Write and read relationship matrices in GCTA's binary format}
+\title{Write and read relationship matrices}
 \usage{
 write_grm(
   x,
@@ -27,13 +27,16 @@ read_grm(
   ploidy = 2,
   encoding = "UTF-8",
   threads = NULL,
-  pairwise = FALSE
+  pairwise = FALSE,
+  ids = NULL,
+  inverse = NULL
 )
 }
 \arguments{
 \item{x}{A symmetric matrix named by ID, or \link[=genotypes]{packed genotypes}.}
 
-\item{path}{The files' path, less their extensions or with any of them.}
+\item{path}{The binary files' path, less their extensions or with any of them; or that of a text
+file to read.}
 
 \item{method, frequencies, weights}{For genotypes: as in \code{\link[=grm]{grm()}}.}
 
@@ -62,15 +65,23 @@ it is the individual ID alone, which must then be unique.}
 \item{ploidy}{The ploidy to record in the result, since the files do not.}
 
 \item{encoding}{The encoding of the IDs, as named by \code{\link[=iconvlist]{iconvlist()}}.}
+
+\item{ids}{The IDs of the rows of a text file that has none, in its order.}
+
+\item{inverse}{Whether a text file holds the inverse of the relationships, which is then
+inverted. By default an ASReml \code{.giv} does, and another name such as \code{Gi} or \code{Ainv} is an error.}
 }
 \value{
 \code{write_grm()} returns the three paths, invisibly, and \code{read_grm()} a matrix named by ID.
 }
 \description{
-The format is that of \code{gcta --make-grm} and \code{plink2 --make-grm-bin}: the lower triangle in single
-precision in \code{.grm.bin}, the IDs in \code{.grm.id}, and each pair's number of markers in \code{.grm.N.bin}.
+\code{write_grm()} writes GCTA's binary format, and \code{read_grm()} reads that or text.
 }
 \details{
+The binary format is that of \code{gcta --make-grm} and \code{plink2 --make-grm-bin}: the lower triangle in
+single precision in \code{.grm.bin}, the IDs in \code{.grm.id}, and each pair's number of markers in
+\code{.grm.N.bin}.
+
 Given genotypes, \code{write_grm()} computes the matrix a tile at a time and never holds it whole, so
 only the disk limits its size: the files take 4 bytes times the square of the individuals. They
 are written under temporary names, and replace any earlier ones only when all are complete.
@@ -81,6 +92,24 @@ see the folder of \code{checkpoint}, or else that of \code{path}.
 Every pair is written with the same number of markers: the number in use, or 1 for a matrix that
 does not record it. \code{read_grm()} does not read those numbers.
 }
+\section{Text}{
+
+A text file may be gzipped, and its layout is told from its first lines.\tabular{lll}{
+   Layout \tab As from \tab IDs \cr
+   Square \tab R, TASSEL, GEMMA, \verb{plink2 --make-rel square} \tab A header, a first column or both \cr
+   A lower triangle, a line a row \tab \code{plink2 --make-rel} \tab The same \cr
+   A line for each pair: row, column and value \tab BLUPF90, ASReml \tab The first two columns \cr
+   The same, with a count before the value \tab \code{gcta --make-grm-gz} \tab The \code{.grm.id} \cr
+}
+
+
+Pairs may be in any order, and in either triangle or both. One that is not listed is zero, but
+every diagonal cell must be there. Where a file has no IDs, or only numbers its rows from 1, they
+come from \code{ids}, or from a file beside it whose name ends in a further \code{.id}. Failing those, row
+numbers are taken as IDs, with a warning. Reading takes up to five times the memory of the
+result.
+}
+
 \examples{
 genotypes <- simulate_population(50, 1000, seed = 1)$genotypes
 paths <- write_grm(genotypes, tempfile(), threads = 2)

@@ -235,6 +235,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_read_numbers
+Rcpp::List cpp_read_numbers(const std::string& path, const Rcpp::List& from, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_read_numbers(SEXP pathSEXP, SEXP fromSEXP, SEXP progressSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type from(fromSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_numbers(path, from, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_rows
 Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_rows(SEXP pathSEXP, SEXP fromSEXP, SEXP progressSEXP) {
@@ -713,6 +725,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
     {"_cubreed_cpp_read_columns", (DL_FUNC) &_cubreed_cpp_read_columns, 4},
+    {"_cubreed_cpp_read_numbers", (DL_FUNC) &_cubreed_cpp_read_numbers, 3},
     {"_cubreed_cpp_read_rows", (DL_FUNC) &_cubreed_cpp_read_rows, 3},
     {"_cubreed_cpp_read_long", (DL_FUNC) &_cubreed_cpp_read_long, 3},
     {"_cubreed_cpp_read_bed", (DL_FUNC) &_cubreed_cpp_read_bed, 5},

@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "core/stopwatch.h"
 #include "formats/genotype_text.h"
+#include "formats/number_rows.h"
 #include "formats/pgen_reader.h"
 #include "formats/plink_bed.h"
 
@@ -197,6 +198,28 @@ Rcpp::List cpp_read_columns(const std::string& path, int most, bool has_comments
     }
     return List::create(Named("columns") = columns, Named("width") = widths,
                         Named("line") = numbers);
+  });
+}
+
+// `from` is made by read_number_rows() in R/grm_text.R.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_read_numbers(const std::string& path, const Rcpp::List& from,
+                            const Rcpp::Function& progress) {
+  const Input layout(from, "layout");
+  const Integers labels = layout["labels"].sized(2).integers(0);
+  const cubreed::NumberLayout numbers{layout["first_line"].integer(1),
+                                      to_char(from["separator"]),
+                                      layout["leading"].integer(0),
+                                      labels[0],
+                                      labels[1],
+                                      layout["numbers"].integer(0),
+                                      layout["growth"].integer(0),
+                                      layout["most_bytes"].number()};
+  return with_lines(path, progress, [&](Lines& lines) {
+    const cubreed::NumberRows rows = read_number_rows(lines, numbers);
+    return List::create(Named("rows") = static_cast<double>(rows.rows),
+                        Named("numbers") = rows.numbers, Named("labels") = rows.labels,
+                        Named("names") = rows.names);
   });
 }
 

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <sstream>
 #include <string_view>
 #include <vector>
 
 #include "core/errors.h"
 #include "formats/genotype_text.h"
+#include "formats/number_rows.h"
+#include "formats/pgen_reader.h"
 
 namespace {
 
@@ -15,7 +18,9 @@ using cubreed::CallForm;
 using cubreed::Index;
 
 constexpr std::size_t kChoices = 6;
-constexpr int kForms = 9;  // Each CallForm, and then the long layout.
+constexpr int kForms = 9;     // Each CallForm, and then the long layout.
+constexpr int kMatrix = 254;  // As first bytes, these two choose another reader.
+constexpr int kPgen = 255;
 constexpr double kMostBytes = 1e5;
 
 cubreed::LetterCoding letter_coding(const std::uint8_t* choice, int ploidy) {
@@ -55,24 +60,67 @@ cubreed::RowLayout row_layout(const std::uint8_t* choice) {
   if (choice[3] % 8 == 1) layout.names = {{"a", "b"}};
   layout.summaries = {"Sum"};
   layout.most_bytes = kMostBytes;
+  layout.has_comments = choice[5] >= 128;
+  layout.keeps_phase = layout.form == CallForm::kVcfGenotypes && layout.ploidy == 2;
+  if (is_vcf) layout.numbers.slack = 0.01 * layout.ploidy;
   return layout;
 }
 
 /// Whatever is accepted must pack into valid codes.
-void check(cubreed::TextGenotypes text, int ploidy) {
-  const cubreed::GenotypeShape shape = text.store.shape();
-  std::vector<std::uint8_t> packed(shape.column_bytes() * shape.markers);
-  text.store.move_to(packed.data());
-  const cubreed::GenotypeView view{shape, packed.data()};
-  const unsigned highest = ploidy * shape.codes_per_allele;
-  cubreed::with_coding(shape, [&](auto coding) {
-    for (Index cell = 0; cell < shape.individuals * shape.markers; ++cell) {
+void check_codes(const cubreed::GenotypeView& view, int ploidy) {
+  const unsigned highest = ploidy * view.codes_per_allele;
+  cubreed::with_coding(view, [&](auto coding) {
+    for (Index cell = 0; cell < view.individuals * view.markers; ++cell) {
       const unsigned code =
-          coding.get(view.column(cell / shape.individuals), cell % shape.individuals);
+          coding.get(view.column(cell / view.individuals), cell % view.individuals);
       if (code != coding.kMissing && code > highest) std::abort();
     }
   });
+}
+
+void check(cubreed::CodeStore& store, int ploidy) {
+  const cubreed::GenotypeShape shape = store.shape();
+  std::vector<std::uint8_t> packed(shape.column_bytes() * shape.markers);
+  store.move_to(packed.data());
+  check_codes({shape, packed.data()}, ploidy);
+}
+
+void check(cubreed::TextGenotypes text, int ploidy) {
+  check(text.store, ploidy);
+  if (text.phase) check(*text.phase, 1);
   if (text.names.size() != text.line.size()) std::abort();
+}
+
+void fuzz_matrix(const std::uint8_t* choice, cubreed::Lines& lines) {
+  const int leading = choice[2] % 4;
+  const cubreed::NumberRows rows = read_number_rows(
+      lines, {1, " \t,;"[choice[1] % 4], leading, 0, 1, choice[3] % 5, choice[4] % 2, kMostBytes});
+  if (static_cast<Index>(rows.labels.size()) != rows.rows * std::min(leading, 2)) std::abort();
+}
+
+/// The choices give its numbers of individuals and markers, what is read, and how much is skipped.
+void fuzz_pgen(const std::uint8_t* choice, std::string_view bytes) {
+  const int individuals = 1 + choice[1] + 256 * (choice[2] % 2);
+  const int markers = 1 + choice[3] % 8;
+  cubreed::Selection selection;
+  for (int i = 0; i < individuals; i += 1 + choice[5] % 2) selection.individuals.push_back(i);
+  for (int k = choice[5] / 2 % markers; k < markers; k += 1 + choice[5] / 128) {
+    selection.markers.push_back(k);
+  }
+  const bool as_dosages = choice[4] % 3 == 1;
+  const bool keeps_phase = choice[4] % 3 == 2;
+  const cubreed::GenotypeShape shape{static_cast<Index>(selection.individuals.size()),
+                                     static_cast<Index>(selection.markers.size()),
+                                     as_dosages ? cubreed::code_unit(2) : 1};
+  std::vector<std::uint8_t> codes(shape.column_bytes() * shape.markers);
+  std::vector<std::uint8_t> phase(codes.size());
+  std::istringstream file{std::string(bytes)};
+  const auto records =
+      cubreed::read_pgen_index(file, individuals, markers, static_cast<Index>(bytes.size()));
+  read_pgen(file, records, individuals, selection, [](double) {},
+            {codes.data(), as_dosages, keeps_phase ? phase.data() : nullptr});
+  check_codes({shape, codes.data()}, 2);
+  if (keeps_phase) check_codes({shape, phase.data()}, 1);
 }
 
 }  // namespace
@@ -90,7 +138,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       },
       4);
   try {
-    if (data[0] % kForms == kForms - 1) {
+    if (data[0] == kPgen) {
+      fuzz_pgen(data, rest);
+    } else if (data[0] == kMatrix) {
+      fuzz_matrix(data, lines);
+    } else if (data[0] % kForms == kForms - 1) {
       const cubreed::LongLayout layout{1,
                                        ',',
                                        4,
@@ -109,6 +161,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       check(read_rows(lines, layout), layout.ploidy);
     }
   } catch (const cubreed::ParseError&) {
+    return 0;
+  } catch (const cubreed::PgenError&) {
     return 0;
   } catch (const cubreed::MemoryError&) {
     return 0;

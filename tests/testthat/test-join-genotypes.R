@@ -35,10 +35,12 @@ test_that("predict() matches markers in the same way", {
   records <- data.frame(
     id = rownames(whole), y = centre_counts(panel$counts)[, 5] + sin(seq_len(nrow(whole)))
   )
-  fit <- short_fit(y ~ 1, records, whole)
+  # With so few markers, some individuals have a low call rate.
+  sparse <- function(code) suppressWarnings(quietly(code), "cubreed_warning_call_rate")
+  fit <- sparse(short_fit(y ~ 1, records, whole))
   flipped <- later(turned = 4:5, flipped = 5:6)
-  expect_identical(quietly(predict(fit, flipped, strand = "same")), predict(fit, later()))
-  expect_warning(found <- quietly(predict(fit, flipped)), "A/T or C/G")
+  expect_identical(sparse(predict(fit, flipped, strand = "same")), sparse(predict(fit, later())))
+  expect_warning(found <- sparse(predict(fit, flipped)), "A/T or C/G")
   expect_identical(dropped(found)$marker, colnames(whole)[1:2])
 })
 
