@@ -7,7 +7,9 @@
 #' method, whose time grows with the square of their number. It goes on until each eigenvector's
 #' residual is at most 1e-8 of the largest eigenvalue, which also bounds each eigenvalue's error.
 #' More components take a full decomposition. Its time grows with the cube, and it cannot be
-#' interrupted. Components that have the same eigenvalue can be any rotation of each other.
+#' interrupted. On the GPU it needs five times the matrix's memory.
+#'
+#' Components that have the same eigenvalue can be any rotation of each other.
 #'
 #' @param relationship A symmetric matrix named by ID, with up to 46,000 rows.
 #' @param n The number of components.
@@ -64,7 +66,7 @@ lanczos_need <- function(size, n, threads) {
 
 decomposition_need <- function(size, n, threads) {
   list(
-    engine = function(backend) 8 * size * (if (backend == "cuda") 4 * size else size + n),
+    engine = function(backend) 8 * size * (if (backend == "cuda") 5.1 * size else size + n),
     host = 32 * size * n, seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
   )
 }

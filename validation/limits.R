@@ -1,5 +1,5 @@
 # Runs each function at the limit of size that its help states, and checks the result. Each case has
-# a process of its own. The largest need a GPU with 60 GB, and 80 GB on the host.
+# a process of its own. The largest need a GPU with 70 GB, and 40 GB on the host.
 #   Rscript validation/limits.R [pattern of the cases' names]
 library(cubreed)
 
@@ -37,12 +37,22 @@ check_components <- function(size, n, on, markers = 2000) {
   stopifnot(all.equal(found$variance$share, c(values / sum(values), numeric(n))[1:n]))
 }
 
+# They join the intercept, and the first has an effect of 1.
+check_covariates <- function(records, columns) {
+  population <- herd(1000, 200)
+  table <- population$phenotypes[rep_len(1:1000, records), c("id", "true_value")]
+  table$x <- matrix(stats::rnorm(records * columns), records)
+  table$y <- table$true_value + table$x[, 1] + stats::rnorm(records)
+  fit <- quick_fit(y ~ x, list(phenotypes = table, genotypes = population$genotypes), chains = 1)
+  stopifnot(abs(fixed_effects(fit)$estimate[[2]] - 1) < 0.15)
+}
+
 matrix_cases <- list(
   components_33000 = function() check_components(33000, 10, device),
   components_46000 = function() check_components(most_rows, 10, device),
   components_46000_cpu = function() check_components(most_rows, 10, "cpu"),
   components_most_partial = function() check_components(most_rows, most_rows / 20, device, 3000),
-  components_all = function() check_components(26000, 26000, device),
+  components_decomposed = function() check_components(40000, 2001, device),
   gblup_records = function() {
     population <- herd(most_rows + 100)
     fit <- fit_gblup(y ~ sex, population$phenotypes[1:most_rows, ], population$genotypes,
@@ -60,6 +70,15 @@ matrix_cases <- list(
       relationship = relate(population), device = device, progress = FALSE
     )
     stopifnot(accuracy(fit, population) > 0.8)
+  },
+  indefinite = function() {
+    population <- herd(33000)
+    relationship <- relate(population)
+    diag(relationship) <- diag(relationship) - 1e-3
+    plan <- select_parents(population$phenotypes, relationship, 50,
+      merit = "true_value", delta_f = 0.02, seconds = 1, seed = 1, device = device, progress = FALSE
+    )
+    stopifnot(plan$coancestry <= plan$max_coancestry + 1e-12, plan$merit > 0.98 * plan$bound)
   },
   plans = function() {
     population <- herd(most_rows)
@@ -82,12 +101,8 @@ model_cases <- list(
     fit <- quick_fit(y ~ sex, population, chains = 4096)
     stopifnot(accuracy(fit, population) > 0.5, !anyNA(predict(fit, population$genotypes)$pev))
   },
-  fixed_columns = function() {
-    # As many columns as are allowed, and so many records that they have nearly 2^28 cells.
-    population <- herd(53000, 200)
-    population$phenotypes$x <- matrix(stats::rnorm(53000 * 4999), 53000)
-    stopifnot(accuracy(quick_fit(y ~ x, population, chains = 1), population) > 0.8)
-  },
+  fixed_columns = function() check_covariates(7000, 4999),
+  fixed_cells = function() check_covariates(2^22, 63),
   classes = function() {
     population <- herd(2000, 300)
     population$phenotypes$score <- ordered(ceiling(rank(population$phenotypes$y) / 100))
@@ -183,6 +198,7 @@ cases <- c(matrix_cases, model_cases, search_cases, file_cases)
 arguments <- commandArgs(TRUE)
 if (identical(arguments[1], "--alone")) {
   set.seed(1)
+  options(cli.progress_show_after = Inf)
   invisible(cases[[arguments[[2]]]]())
 } else {
   passed <- vapply(grep(c(arguments, "")[[1]], names(cases), value = TRUE), function(name) {

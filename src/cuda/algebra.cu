@@ -42,7 +42,7 @@ cusolverDnHandle_t Algebra::solver() {
 }
 
 template <class Routine>
-int Algebra::with_work(int cells, const Routine& routine) {
+int Algebra::with_work(Index cells, const Routine& routine) {
   if (work_.data == nullptr || cells > work_.rows) work_ = allocate(cells, 1);
   check(routine(work_.data, status_), "solving");
   return executor().download(status_, 1)[0];
@@ -113,21 +113,30 @@ void Algebra::solve_right(Matrix triangle, Matrix b) {
         "solving");
 }
 
+/// By the 64-bit interface, since the working space of the other overflows past 23,000 rows.
 std::vector<double> Algebra::largest_eigenvalues(Matrix a, Index count) {
   const Matrix values = allocate(a.rows, 1);
-  const auto first = static_cast<int>(a.rows - count + 1);
-  int found = 0;
-  int cells = 0;
-  check(cusolver().syevdx_work(solver(), CUSOLVER_EIG_MODE_VECTOR, CUSOLVER_EIG_RANGE_I, kUpper,
-                               a.rows, a.data, a.stride, 0, 0, first, a.rows, &found, values.data,
-                               &cells),
-        "planning");
-  const auto routine = [&](double* work, int* status) {
-    return cusolver().syevdx(solver(), CUSOLVER_EIG_MODE_VECTOR, CUSOLVER_EIG_RANGE_I, kUpper,
-                             a.rows, a.data, a.stride, 0, 0, first, a.rows, &found, values.data,
-                             work, cells, status);
+  double unused_bound = 0;
+  std::int64_t found = 0;
+  const auto call = [&](auto routine, auto... space) {
+    return routine(solver(), nullptr, CUSOLVER_EIG_MODE_VECTOR, CUSOLVER_EIG_RANGE_I, kUpper,
+                   a.rows, CUDA_R_64F, a.data, a.stride, &unused_bound, &unused_bound,
+                   a.rows - count + 1, a.rows, &found, CUDA_R_64F, values.data, CUDA_R_64F,
+                   space...);
   };
-  check_status(with_work(cells, routine), "syevdx");
+  std::size_t bytes = 0;
+  std::size_t host_bytes = 0;
+  const cusolverStatus_t planned = call(cusolver().syevdx_work, &bytes, &host_bytes);
+  if (planned == CUSOLVER_STATUS_INVALID_VALUE) {
+    throw MemoryError("This version of cuSOLVER cannot decompose a matrix of " +
+                      std::to_string(a.rows) + " rows.");
+  }
+  check(planned, "planning");
+  std::vector<std::byte> on_host(host_bytes);
+  const auto routine = [&](double* work, int* status) {
+    return call(cusolver().syevdx, work, bytes, on_host.data(), host_bytes, status);
+  };
+  check_status(with_work(ceil_div(static_cast<Index>(bytes), sizeof(double)), routine), "syevdx");
   return download(values.corner(count, 1));
 }
 

@@ -33,7 +33,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   cusolverDnHandle_t solver();
   /// Runs `routine(work, status)` with that much working space, and returns its status.
   template <class Routine>
-  int with_work(int cells, const Routine& routine);
+  int with_work(Index cells, const Routine& routine);
 
   Transfer transfer_;
   std::shared_ptr<cublasContext> blas_;

@@ -65,8 +65,8 @@ const Cusolver& cusolver() {
     return Cusolver{find("cusolverDnCreate"),    find("cusolverDnDestroy"),
                     find("cusolverDnSetStream"), find("cusolverDnDpotrf_bufferSize"),
                     find("cusolverDnDpotrf"),    find("cusolverDnDpotri_bufferSize"),
-                    find("cusolverDnDpotri"),    find("cusolverDnDsyevdx_bufferSize"),
-                    find("cusolverDnDsyevdx")};
+                    find("cusolverDnDpotri"),    find("cusolverDnXsyevdx_bufferSize"),
+                    find("cusolverDnXsyevdx")};
   }();
   return functions;
 }

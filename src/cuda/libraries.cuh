@@ -28,8 +28,8 @@ struct Cusolver {
   decltype(&cusolverDnDpotrf) potrf;
   decltype(&cusolverDnDpotri_bufferSize) potri_work;
   decltype(&cusolverDnDpotri) potri;
-  decltype(&cusolverDnDsyevdx_bufferSize) syevdx_work;
-  decltype(&cusolverDnDsyevdx) syevdx;
+  decltype(&cusolverDnXsyevdx_bufferSize) syevdx_work;
+  decltype(&cusolverDnXsyevdx) syevdx;
 };
 
 const Cublas& cublas();
