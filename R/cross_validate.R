@@ -23,8 +23,8 @@
 #' A single record is a noisy measure of an individual. With replicates, `individual_ability` is the
 #' score on each individual's mean, as trials report it.
 #'
-#' Standard errors are those of scoring on a sample of individuals. They leave out how the
-#' predictions would differ with other training records.
+#' Standard errors are those of scoring on a sample of individuals. Pooled over folds, they also
+#' allow for each record's part in training the other folds.
 #'
 #' In a threshold model, `observed` is the expected liability of the record's class less the other
 #' effects, scaled so that unbiased predictions have a slope near 1.
@@ -68,16 +68,21 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
   assignments <- assign_folds(folds, repeats, fit$training$records, job$seed)
   folds <- lapply(fit$training$records, split_folds, assignments, job$call)
 
-  ids <- of_trait(fit$tables$breeding_values, names(folds)[[1]])$id
+  values <- breeding_values(fit)
+  ids <- of_trait(values, names(folds)[[1]])$id
   results <- validate_folds(fit, folds, lengths, job)
   backend <- common_backend(unlist(lapply(results, lapply, `[[`, "backend")))
   predictions <- Map(function(own, parts) {
     table <- data.table::rbindlist(Map(held_out_table, own, parts, MoreArgs = list(ids = ids)))
     as.data.frame(table)[order(table$round, table$row), ]
   }, folds, results)
+  summaries <- Map(function(own, records) {
+    reliability <- of_trait(values, records$trait)$reliability[unique(records$individual)]
+    summarise_rounds(own, records, mean(reliability))
+  }, predictions, fit$training$records)
   validation <- structure(class = "cubreed_validation", list(
     predictions = stack_traits(predictions, c("weight", "gebv_within", "total_within")),
-    summary = stack_traits(lapply(predictions, summarise_rounds), later_scores),
+    summary = stack_traits(summaries, later_scores),
     folds = stack_traits(Map(summarise_folds, predictions, folds, results), later_scores),
     settings = with_provenance(list(seed = job$seed, backend = backend))
   ))

@@ -54,10 +54,24 @@ weighted_score <- function(x, y, weight, individual) {
 # Columns that follow all others in `$summary` and `$folds`.
 later_scores <- c("se", "slope_se", "individuals", "individual_ability", "individual_se", "note")
 
-summarise_rounds <- function(predictions) {
-  rounds <- lapply(split(predictions, predictions$round), accuracy_of)
-  rounds <- data.table::rbindlist(rounds)
+# `reliability` is the mean of the individuals with records, in the fit to them all.
+summarise_rounds <- function(predictions, records, reliability) {
+  rounds <- data.table::rbindlist(lapply(split(predictions, predictions$round), function(table) {
+    figures <- accuracy_of(table)
+    errors <- c("se", "slope_se", "individual_se")
+    figures[errors] <- figures[errors] * pooling_factor(table$fold, records, reliability)
+    figures
+  }))
   data.frame(lapply(rounds, mean), sd = stats::sd(rounds$predictive_ability))
+}
+
+# A record that is held out also trains the other folds, so its noise enters a pooled score twice:
+# as the record and in others' predictions. The variance grows by the part of the predictions that
+# is such noise, which is about 1 - reliability where all training records are held out in turn.
+pooling_factor <- function(fold, records, reliability) {
+  size <- c(table(fold))
+  reused <- stats::weighted.mean((sum(size) - size) / (length(records$row) - size), size)
+  sqrt(1 + reused * (1 - reliability))
 }
 
 summarise_folds <- function(predictions, folds, results) {

@@ -88,8 +88,8 @@ counts as the individual's own.
 A single record is a noisy measure of an individual. With replicates, \code{individual_ability} is the
 score on each individual's mean, as trials report it.
 
-Standard errors are those of scoring on a sample of individuals. They leave out how the
-predictions would differ with other training records.
+Standard errors are those of scoring on a sample of individuals. Pooled over folds, they also
+allow for each record's part in training the other folds.
 
 In a threshold model, \code{observed} is the expected liability of the record's class less the other
 effects, scaled so that unbiased predictions have a slope near 1.

@@ -109,7 +109,8 @@ expect_same_effects <- function(fit, case) {
   expect_moments(markers$effect, markers$sd, substitution)
   values <- case$sets[[1]]$everyone %*% substitution
   expect_close(traces_of(fit)$genetic, colMeans(values[case$recorded, ]^2))
-  missing <- plain_missing_calls(fit, case$counts, case$counts[case$recorded, ])$pev
+  training <- case$counts[case$recorded, , drop = FALSE]
+  missing <- plain_missing_calls(fit, case$counts, training)$pev
   expect_close(breeding_values(fit)$gebv, rowMeans(values))
   expect_close(sqrt(breeding_values(fit)$pev), sqrt(apply(values, 1, stats::var) + missing))
 }

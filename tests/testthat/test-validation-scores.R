@@ -64,7 +64,14 @@ test_that("records count by their weights, and errors are those of leaving indiv
   expect_equal(c(result$summary$predictive_ability, result$summary$slope), score(found))
   without <- vapply(unique(found$id), function(id) score(found[found$id != id, ]), numeric(2))
   jackknife <- sqrt(199 * rowMeans((without - rowMeans(without))^2))
-  expect_equal(c(result$summary$se, result$summary$slope_se), jackknife, tolerance = 0.05)
+  expect_equal(unlist(accuracy_of(found)[c("se", "slope_se")]), jackknife,
+    tolerance = 0.05, ignore_attr = TRUE
+  )
+  # Pooled folds train each other, which at most doubles the variance. A single fold does not.
+  expect_gt(result$summary$se, 1.05 * jackknife[[1]])
+  expect_lt(result$summary$se, sqrt(2) * jackknife[[1]])
+  single <- forward(shifted ~ group)
+  expect_identical(single$summary$se, single$folds$se)
 })
 
 test_that("a fold with no score says why", {
