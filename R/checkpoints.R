@@ -2,6 +2,10 @@
 # on. Each task that has begun has a task-<number>.rds, or a task-<number>/chains-<range>.rds for
 # each part of its chains, so no two workers write one file. Every file is a list of its `format`,
 # the serialised `content`, and that content's `checksum`.
+#
+# The job that creates checkpoint.rds has claimed the folder, for itself and any job with the same
+# subject. There is no lock for a killed job to leave behind. Instead two runs of one job can work
+# side by side: a file appears whole or not at all, and either run's is a state of the same task.
 
 checksum <- function(bytes) {
   digest::digest(bytes, algo = "xxhash64", serialize = FALSE)
@@ -32,10 +36,10 @@ training_subject <- function(training) {
   )
 }
 
-write_checkpoint_file <- function(path, content, call) {
+write_checkpoint_file <- function(path, content, call, publish = file.rename) {
   content <- serialize(content, NULL)
   stored <- new_stored("cubreed_checkpoint", list(checksum = checksum(content), content = content))
-  write_together(path, length(content), call = call, list(
+  write_together(path, length(content), call = call, publish = publish, list(
     function(draft) saveRDS(stored, draft, compress = FALSE)
   ))
 }
@@ -74,38 +78,69 @@ open_checkpoint <- function(folder, call = caller_env()) {
   if (file.exists(folder) && !dir.exists(folder)) {
     abort_checkpoint(folder, "is a file, and a checkpoint is a folder", call)
   }
-  checkpoint <- list(folder = folder)
-  path <- subject_path(checkpoint)
-  check_writable(if (dir.exists(folder)) path else folder, 0, call, "checkpoint")
-  if (file.exists(path)) checkpoint$subject <- read_checkpoint_file(path, call)
-  checkpoint
+  path <- subject_path(list(folder = folder))
+  # The check is not of `folder` itself, which another job may make at any moment.
+  probe <- if (dir.exists(folder)) path else tempfile(tmpdir = dirname(folder))
+  check_writable(probe, 0, call, "checkpoint")
+  list(folder = folder, subject = if (file.exists(path)) read_claim(path, call)$subject)
+}
+
+# The `subject`, and the `id` that ties the tasks' files to it.
+read_claim <- function(path, call) {
+  # Where there are no links, the file is empty for a moment: see publish_if_absent().
+  for (attempt in 1:20) if (isTRUE(file.size(path) == 0)) Sys.sleep(0.05)
+  list(id = checksum_file(path), subject = read_checkpoint_file(path, call))
 }
 
 # Takes a new checkpoint for `subject`, or refuses one that has another. A subject has its `kind`,
-# its numeric `settings`, and any parts that check_subject() names. The result has the `folder` as
-# workers can find it, and the `id` that ties the tasks' files to it.
+# its numeric `settings`, and any parts that subject_difference() names. The result has the `folder`
+# as workers can find it, and the claim's `id`.
 claim_checkpoint <- function(checkpoint, subject, job) {
   if (is.null(checkpoint)) {
     return(NULL)
   }
-  if (is.null(checkpoint$subject)) {
+  folder <- checkpoint$folder
+  path <- subject_path(checkpoint)
+  if (!file.exists(path)) {
     subject$device <- if (job$device == "cpu") "cpu" else "auto"
-    dir.create(checkpoint$folder, showWarnings = FALSE)
-    write_checkpoint_file(subject_path(checkpoint), subject, job$call)
-  } else {
-    check_subject(checkpoint$subject, subject, checkpoint$folder, job$call)
+    dir.create(folder, showWarnings = FALSE)
+    write_checkpoint_file(path, subject, job$call, publish_if_absent)
   }
-  list(folder = normalizePath(checkpoint$folder), id = checksum_file(subject_path(checkpoint)))
+  claim <- read_claim(path, job$call)
+  difference <- subject_difference(claim$subject, subject)
+  if (!is.null(difference) && is.null(checkpoint$subject)) {
+    abort_cubreed("checkpoint", c(
+      "Another job claimed {.file {folder}} while this one was starting.",
+      x = "It was made {difference}.",
+      i = "Give each job a {.arg checkpoint} of its own."
+    ), call = job$call)
+  }
+  if (!is.null(difference)) abort_checkpoint(folder, paste("was made", difference), job$call)
+  list(folder = normalizePath(folder), id = claim$id)
+}
+
+# A job must not write into a folder that has since been emptied, and perhaps claimed by another.
+check_claim <- function(checkpoint, call) {
+  if (is.null(reachable_checkpoint(checkpoint))) {
+    abort_cubreed("checkpoint", c(
+      "The checkpoint in {.file {checkpoint$folder}} was removed while this job was running.",
+      i = "Someone deleted it, or another run of the same {.fn write_grm} finished first.",
+      i = "Give each job a {.arg checkpoint} of its own."
+    ), call = call)
+  }
 }
 
 checksum_file <- function(path) {
   if (file.exists(path)) digest::digest(path, algo = "xxhash64", file = TRUE)
 }
 
-check_subject <- function(saved, subject, folder, call) {
-  if (saved$kind != subject$kind) abort_checkpoint(folder, paste("was made for", saved$kind), call)
+# The words that follow "was made", or NULL if the subjects are the same.
+subject_difference <- function(saved, subject) {
+  if (saved$kind != subject$kind) {
+    return(paste("for", saved$kind))
+  }
   for (name in names(which(unlist(saved$settings) != unlist(subject$settings)))) {
-    abort_checkpoint(folder, sprintf("was made with %s = %.0f", name, saved$settings[[name]]), call)
+    return(sprintf("with %s = %.0f", name, saved$settings[[name]]))
   }
   others <- c(
     genotypes = "other genotypes", relationship = "other relationships",
@@ -115,7 +150,7 @@ check_subject <- function(saved, subject, folder, call) {
   )
   for (part in names(others)) {
     if (!isTRUE(all.equal(saved[[part]], subject[[part]], tolerance = 1e-12, countEQ = FALSE))) {
-      abort_checkpoint(folder, paste("was made for", others[[part]]), call)
+      return(paste("for", others[[part]]))
     }
   }
 }
@@ -142,16 +177,18 @@ part_files <- function(stem) {
   list.files(stem, "^chains-[0-9]+-[0-9]+\\.rds$", full.names = TRUE)
 }
 
-# `part` is a range of chains. A whole task takes the place of any parts.
+# `part` is a range of chains. A whole task takes the place of any parts. Their folder stays, since
+# another run of the job may be writing in it.
 save_task <- function(checkpoint, task, content, call, part = NULL) {
   if (is.null(checkpoint)) {
     return(invisible())
   }
+  check_claim(checkpoint, call)
   stem <- task_stem(checkpoint, task)
   content$owner <- paste(checkpoint$id, task)
   if (is.null(part)) {
     write_checkpoint_file(paste0(stem, ".rds"), content, call)
-    if (length(part_files(stem)) > 0) unlink(stem, recursive = TRUE, expand = FALSE)
+    unlink(part_files(stem), expand = FALSE)
   } else {
     dir.create(stem, showWarnings = FALSE)
     name <- sprintf("chains-%d-%d.rds", part[[1]], part[[2]])
@@ -165,13 +202,21 @@ read_task <- function(checkpoint, task, call) {
     return(list())
   }
   stem <- task_stem(checkpoint, task)
-  lapply(c(Filter(file.exists, paste0(stem, ".rds")), part_files(stem)), function(path) {
-    content <- read_checkpoint_file(path, call)
-    if (!identical(content$owner, paste(checkpoint$id, task))) {
-      abort_checkpoint(path, "belongs to another task or another checkpoint", call)
-    }
-    content
+  owner <- paste(checkpoint$id, task)
+  paths <- c(Filter(file.exists, paste0(stem, ".rds")), part_files(stem))
+  Filter(Negate(is.null), lapply(paths, read_task_file, owner, call))
+}
+
+# NULL if another run of the job has just removed it. That run may also have written it anew.
+read_task_file <- function(path, owner, call, tries = 5) {
+  content <- tryCatch(read_checkpoint_file(path, call), cubreed_error = function(error) {
+    if (tries == 1) stop(error)
+    if (file.exists(path)) read_task_file(path, owner, call, tries - 1)
   })
+  if (!is.null(content) && !identical(content$owner, owner)) {
+    abort_checkpoint(path, "belongs to another task or another checkpoint", call)
+  }
+  content
 }
 
 saved_runs <- function(checkpoint, task, settings, call) {

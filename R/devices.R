@@ -82,11 +82,11 @@ check_gpu <- function(card, need, call) {
   }
 }
 
-# What a tiled job needs beyond its result.
+# What a tiled job needs beyond its result. On the CPU a small result has small tiles.
 tile_need <- function(result_bytes, remedy, seconds = NULL) {
   list(
-    engine = function(backend) 3e8, host = result_bytes, remedy = remedy, library = "cublas",
-    seconds = seconds
+    engine = function(backend) min(3e8, if (backend != "cuda") 6e7 + 6 * result_bytes),
+    host = result_bytes, remedy = remedy, library = "cublas", seconds = seconds
   )
 }
 

@@ -1,6 +1,7 @@
 # Has each of `writers` write its file of `paths` under a temporary name, and gives the files their
-# own names only when all are complete. `bytes` is about their size.
-write_together <- function(paths, bytes, writers, call = caller_env()) {
+# own names only when all are complete. `bytes` is about their size. `publish(draft, path)` names
+# each file.
+write_together <- function(paths, bytes, writers, call = caller_env(), publish = file.rename) {
   check_writable(paths, bytes, call)
   drafts <- tempfile(rep("cubreed-", length(paths)), dirname(paths[[1]]), ".part")
   on.exit(unlink(drafts, expand = FALSE))
@@ -23,8 +24,24 @@ write_together <- function(paths, bytes, writers, call = caller_env()) {
     if (!is.null(warned)) fail(warned)
   }
   for (k in seq_along(paths)) attempt(writers[[k]](enc2native(drafts[[k]])))
-  for (k in seq_along(paths)) attempt(file.rename(drafts[[k]], paths[[k]]))
+  for (k in seq_along(paths)) attempt(publish(drafts[[k]], paths[[k]]))
   invisible(paths)
+}
+
+# A `publish` that leaves alone any file at `path`. Of several processes that try at once, exactly
+# one succeeds, since the file system, or its server, refuses a link under a name that is taken.
+publish_if_absent <- function(draft, path) {
+  # FAT and some network drives have no links. There the name is first taken by an empty file.
+  if (!make_link(draft, path) && create_if_absent(path)) file.rename(draft, path)
+  if (!file.exists(path)) stop("It could not be created.")
+}
+
+make_link <- function(from, to) {
+  suppressWarnings(file.link(from, to))
+}
+
+create_if_absent <- function(path) {
+  is.null(rlang::catch_cnd(suppressWarnings(close(file(path, "wx"))), "error"))
 }
 
 check_writable <- function(paths, bytes, call, arg = "path") {

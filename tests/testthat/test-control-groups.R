@@ -96,6 +96,8 @@ test_that("the default threads keep to the quota of a group further up", {
 
 test_that("work that the machine has room for, but not the job, is refused", {
   herd <- small_herd()
+  local_free_memory(1e8)
+  expect_identical(rownames(grm(herd$genotypes, device = "cpu")), rownames(herd$genotypes))
   local_free_memory(1e4)
   expect_cubreed_error(grm(herd$genotypes, device = "cpu"), "memory", "10 kB is free.*--mem")
   expect_cubreed_error(short_fit(y ~ 1, herd$phenotypes, herd$genotypes), "memory", "memory limit")
