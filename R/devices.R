@@ -1,5 +1,6 @@
 # What this process has `started`, as named in `start_seconds`. On a worker it also has its `seat`,
-# from host_seat(), and any data that are `held` for a further round.
+# from host_seat(), and any data that are `held` for a further round. `told_of_scheduler` is the
+# time of the last message that the scheduler does not answer.
 process <- rlang::env(emptyenv(),
   started = character(), seat = list(card = 1, on_host = 1, on_card = 1)
 )

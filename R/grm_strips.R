@@ -122,8 +122,11 @@ with_grm_writer <- function(genotypes, recipe, paths, job, write) {
   }
   subject <- strips_subject(genotypes, recipe, job$call)
   job$checkpoint <- claim_checkpoint(job$checkpoint, subject, job)
-  strips <- make_strips(genotypes, recipe, job)
-  write(strips_writer(strips, nrow(genotypes), keep))
+  # Another run of this job takes the strips away when it finishes.
+  withCallingHandlers(cubreed_error_file = function(error) check_claim(job$checkpoint, job$call), {
+    strips <- make_strips(genotypes, recipe, job)
+    write(strips_writer(strips, nrow(genotypes), keep))
+  })
   remove_strips(job$checkpoint)
   invisible(paths)
 }

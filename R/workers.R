@@ -111,11 +111,11 @@ new_order <- function(pool, work, count, again) {
   )
 }
 
-# A future of `fun(argument)`, or the error that stopped it from starting. Our random numbers are
+# A future of `fun(argument)`, or the error that stopped it `at_launch`. Our random numbers are
 # not R's, so future need not watch those.
 start_future <- function(fun, argument) {
   rlang::local_options(future.globals.maxSize = Inf)
-  tryCatch(error = identity, {
+  tryCatch(error = function(error) replace(error, "at_launch", TRUE), {
     future <- future::future(quote(cubreed_fun(cubreed_argument)),
       envir = globalenv(), substitute = FALSE, lazy = TRUE, seed = NULL, packages = "cubreed",
       globals = list(cubreed_fun = fun, cubreed_argument = argument)
@@ -132,6 +132,8 @@ await_futures <- function(futures, receive = function(...) NULL) {
   values <- vector("list", length(futures))
   pending <- seq_along(futures)
   pause <- 0.01
+  # Each look at a batch job is a query of the scheduler, which all the cluster's users share.
+  longest_pause <- if (has_batch_plan()) 15 else 1
   told <- FALSE
   while (length(pending) > 0) {
     for (k in pending) {
@@ -141,8 +143,8 @@ await_futures <- function(futures, receive = function(...) NULL) {
       if (is.null(instead)) pending <- setdiff(pending, k) else futures[[k]] <- instead
     }
     if (length(pending) == 0) break
-    if (pause == 1) told <- told || tell_of_failure(values)
-    Sys.sleep(pause <- min(1.1 * pause, 1))
+    if (pause >= 1) told <- told || tell_of_failure(values)
+    Sys.sleep(pause <- min(1.1 * pause, longest_pause))
   }
   values
 }
@@ -152,20 +154,10 @@ poll_future <- function(future) {
   if (inherits(future, "error")) {
     return(future)
   }
-  tryCatch(if (future::resolved(future)) future::value(future), error = identity)
-}
-
-# Whether there is one to tell of. A future cannot be stopped, and its tasks may be worth keeping.
-tell_of_failure <- function(replies) {
-  failures <- lapply(replies, function(reply) if (inherits(reply, "error")) reply else reply$error)
-  failure <- Find(Negate(is.null), failures)
-  if (!is.null(failure)) {
-    inform_cubreed("worker", c(
-      "A worker has failed. Waiting for the others to finish.",
-      x = "{conditionMessage(failure)}"
-    ))
-  }
-  !is.null(failure)
+  tryCatch(if (future::resolved(future)) future::value(future), error = function(error) {
+    release_unlogged(future, error)
+    unless_scheduler_busy(error)
+  })
 }
 
 # Runs `fun(argument)` on each of a cluster's first `count` workers.
@@ -181,18 +173,9 @@ visit_workers <- function(count, fun, argument, call) {
   values
 }
 
-restart_advice <- "If one has died, call plan(sequential) and then set the plan again."
-
 # Signals what the worker would have, had it been this process.
 open_reply <- function(reply, tasks, job) {
-  if (inherits(reply, "error")) {
-    abort_cubreed("worker", c(
-      "A worker stopped before it had finished {.val {some(tasks)}}.",
-      i = "It may have run out of memory or time. {restart_advice}",
-      i = if (job$resumes) "Run the same call again to do what is left.",
-      i = if (!job$resumes) "With {.arg checkpoint}, finished tasks would be kept."
-    ), tasks = tasks, parent = reply, call = job$call)
-  }
+  if (inherits(reply, "error")) abort_worker(reply, tasks, job)
   for (condition in reply$conditions) relay(condition)
   if (!is.null(reply$error)) {
     if (inherits(reply$error, "cubreed_error")) reply$error$call <- rlang::error_call(job$call)

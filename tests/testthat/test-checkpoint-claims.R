@@ -88,3 +88,19 @@ test_that("a job whose folder is emptied and claimed again stops, and spoils not
   })
   expect_length(arguments_of("run_batch", fit_in(folder, seed = 2)), 0)
 })
+
+test_that("a run of write_grm() that another overtakes says so, and leaves that one's matrix", {
+  withr::local_options(cubreed.tile = 32)
+  folder <- withr::local_tempdir()
+  write <- function(name, ...) write_grm(herd$genotypes, file.path(folder, name), ...)
+  run <- function() write("herd", checkpoint = file.path(folder, "strips"), device = "cpu")
+  original <- strips_writer
+  paths <- NULL
+  local_replacement("strips_writer", function(...) {
+    local_replacement("strips_writer", original)
+    paths <<- run()
+    original(...)
+  })
+  expect_cubreed_error(run(), "checkpoint", "another run of the same.*finished first")
+  expect_identical(file_bytes(paths), file_bytes(write("alone", device = "cpu")))
+})

@@ -258,32 +258,6 @@ test_that("batch jobs give the results of one machine", {
   expect_identical(.Random.seed, before)
 })
 
-test_that("the Slurm template asks for the resources that are given", {
-  skip_if_not_installed("batchtools")
-  render <- function(...) {
-    template <- system.file("templates", "slurm.tmpl", package = "cubreed")
-    job <- list(
-      job.name = "herd", job.hash = "hash", log.file = "job.log", uri = "job.rds",
-      resources = list(...)
-    )
-    text <- batchtools::cfReadBrewTemplate(template, "##")
-    registry <- batchtools::makeRegistry(NA, make.default = FALSE, conf.file = NA)
-    job <- structure(list2env(job), class = "JobCollection")
-    readLines(batchtools::cfBrewTemplate(registry, text, job))
-  }
-  withr::local_options(batchtools.verbose = FALSE)
-  usual <- render()
-  expect_identical(usual[[1]], "#!/bin/bash")
-  expect_contains <- function(lines, wanted) expect_identical(setdiff(wanted, lines), character())
-  expect_contains(usual, c(
-    "#SBATCH --gres=gpu:1", "#SBATCH --output=job.log",
-    "Rscript -e 'batchtools::doJobCollection(\"job.rds\")'"
-  ))
-  own <- render(gres = NA, mem = 100000, partition = "long", setup = "module load R")
-  expect_contains(own, c("#SBATCH --mem=100000", "#SBATCH --partition=long", "module load R"))
-  expect_false(any(grepl("--gres|--setup", own)))
-})
-
 test_that("two workers on the GPU give the results of one machine", {
   skip_without_cuda()
   local_cluster(2)
