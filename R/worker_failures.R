@@ -75,7 +75,7 @@ tell_of_failure <- function(replies) {
   if (!is.null(failure)) {
     what <- if (is.null(launch_advice(failure))) "has failed" else "could not be launched"
     inform_cubreed("worker", c(
-      "A worker {what}. Waiting for the others to finish.",
+      paste0("A worker ", what, ". Waiting for the others to finish."),
       x = "{conditionMessage(failure)}"
     ))
   }

@@ -1,6 +1,6 @@
-# Sends work through a real Slurm queue, with the package's template.
-#   tools/check-slurm
-# That script sets up the queue that this one expects.
+# Sends work through a real Slurm queue, with the package's template. Run it with
+# tools/check-slurm, which sets up the queue that it expects. As the failed jobs are cleared away,
+# future.batchtools prints their errors again.
 
 library(cubreed)
 library(testthat)

@@ -9,9 +9,8 @@ local_control_groups <- function(groups, mounts, files, envir = parent.frame()) 
   files$mountinfo <- c(
     "21 1 8:1 / /mnt/g\xe9notypes rw,relatime shared:1 - ext4 /dev/sda1 rw",
     unlist(Map(function(folder, mount) {
-      paste("30 21 0:26", escape(mount[[1]]), escape(file.path(top, folder)), "rw,nosuid shared:9 -",
-        mount[[2]], "cgroup", mount[[3]]
-      )
+      place <- escape(c(mount[[1]], file.path(top, folder)))
+      paste("30 21 0:26", place[[1]], place[[2]], "rw shared:9 -", mount[[2]], "cgroup", mount[[3]])
     }, names(mounts), mounts))
   )
   for (name in names(files)) {
