@@ -1,5 +1,5 @@
 # What all the tasks of a fit share; a task is a trait, or a fold of one. It has the `genotypes`,
-# and the parts of the BayesBatch in src/core/bayes_model.h. Individuals with `records` on any trait
+# and the parts of the BayesBatch in src/core/bayes/bayes_model.h. Individuals with `records` on any trait
 # come first, however the tasks are batched.
 panel_layout <- function(genotypes, records, dominance, directional, threads, call = caller_env()) {
   recorded <- sort(unique(unlist(lapply(records, `[[`, "individual"), use.names = FALSE)))
@@ -34,7 +34,7 @@ recorded_only <- function(layout) {
 }
 
 # A record_model() with all that the sampler needs besides. Its `engine` becomes the BayesTask of
-# src/core/bayes_model.h; `label` keys its random numbers.
+# src/core/bayes/bayes_model.h; `label` keys its random numbers.
 bayes_model <- function(records, priors, layout, threads, label = records$trait,
                         call = caller_env()) {
   recorded <- unique(records$individual)
@@ -69,7 +69,7 @@ bayes_model <- function(records, priors, layout, threads, label = records$trait,
   c(model, list(priors = priors, sets = sets, classes = levels(records$class)))
 }
 
-# See src/core/leap_steps.h.
+# See src/core/bayes/leap_steps.h.
 makes_leaps <- function(model) {
   any(vapply(model$engine$marker_priors, function(prior) length(prior$shares) == 0, TRUE))
 }

@@ -36,7 +36,7 @@ chain_settings <- function(iterations, burn_in, thin, chains, call = caller_env(
 
 # One task's chains, or those of them with the consecutive `numbers`, as plain data. They have run
 # `done` of their `iterations`, lately on the `backend`, and `chains`, `parameters`, `values` and
-# `draws` are the TaskOutput of src/core/bayes_driver.h so far.
+# `draws` are the TaskOutput of src/core/bayes/driver.h so far.
 new_run <- function(chains) {
   list(
     numbers = seq_len(chains), done = 0, iterations = 0, backend = NA_character_, draw_stride = 1,

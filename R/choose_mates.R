@@ -55,7 +55,7 @@ pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)
   }
 }
 
-# The MatingProblem of src/core/mating_search.h, less its start. `value` is from 0 to 1.
+# The MatingProblem of src/core/search/mating_search.h, less its start. `value` is from 0 to 1.
 mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(value)),
                          most_used = nrow(value), ...) {
   search_space(q,

@@ -60,7 +60,7 @@ inbreeding_covariate <- function(terms, records) {
   matrix(share, dimnames = list(NULL, inbreeding_term))
 }
 
-# The DominanceTerms of src/core/bayes_model.h. A slope b on inbreeding is a dominance effect of
+# The DominanceTerms of src/core/bayes/bayes_model.h. A slope b on inbreeding is a dominance effect of
 # -b / markers at every marker.
 engine_dominance <- function(terms, model, layout) {
   fixed <- model$fixed

@@ -109,7 +109,7 @@ mates_frequency <- function(mates, fit, threads, call = caller_env()) {
   frequency
 }
 
-# The EffectDraws of src/core/draw_summaries.h. `mates` is as in project_values().
+# The EffectDraws of src/core/bayes/draw_summaries.h. `mates` is as in project_values().
 effect_draws <- function(predictor, mates = NULL) {
   dominance <- predictor$dominance
   list(

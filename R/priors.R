@@ -120,7 +120,7 @@ variance_prior <- function(variance = NULL, df = 4, ...) {
   )
 }
 
-# The MarkerPrior of src/core/bayes_priors.h. `shares` are by class, or NULL to estimate them.
+# The MarkerPrior of src/core/bayes/bayes_priors.h. `shares` are by class, or NULL to estimate them.
 new_marker_prior <- function(name, shares, genetic_variance, df, estimate_scale, classes = c(0, 1),
                              own_variances = FALSE, call = caller_env()) {
   check_variance_prior(genetic_variance, df, call = call)

@@ -46,7 +46,7 @@ quadratic_problem <- function(Q, size = NULL) { # nolint: object_name_linter. As
   ))
 }
 
-# In the order of CustomProblem::Type in src/core/custom_population.h.
+# In the order of CustomProblem::Type in src/core/search/custom_population.h.
 solution_types <- c("binary", "subset", "permutation", "real")
 
 #' @rdname quadratic_problem
@@ -167,7 +167,7 @@ abort_fitness <- function(score, solution, call) {
   ))
 }
 
-# The QuadraticProblem of src/core/quadratic_problem.h, for most x'Qx over free zeros and ones
+# The QuadraticProblem of src/core/search/quadratic_problem.h, for most x'Qx over free zeros and ones
 # unless `...` says otherwise.
 search_space <- function(q, ...) {
   n <- nrow(q)

@@ -1,5 +1,5 @@
 # The records and their effects, as every engine takes them. `engine` is the RecordModel of
-# src/core/record_model.h, with positions counted from zero. It has the records less their
+# src/core/model/record_model.h, with positions counted from zero. It has the records less their
 # least-squares fixed effects, divided by `scale`, and the weights divided by `mean_weight`, so that
 # no engine meets the trait's own units. By default `scale` is their standard deviation. `fixed` is
 # from fixed_design().

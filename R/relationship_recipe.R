@@ -1,9 +1,9 @@
 # How markers become relationships: the method, the base frequencies and the weights.
 
-# In the order of RelationshipMethod in src/core/relationship.h.
+# In the order of RelationshipMethod in src/core/relationship/relationship.h.
 relationship_methods <- c("vanraden", "standardised", "dominance")
 
-# What relationship_rule() in src/core/relationship.h takes, with the method's `name` and the number
+# What relationship_rule() in src/core/relationship/relationship.h takes, with the method's `name` and the number
 # of `markers` in use.
 relationship_recipe <- function(genotypes, method, frequencies, weights, threads,
                                 call = caller_env(), pairwise = FALSE) {

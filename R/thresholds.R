@@ -94,7 +94,7 @@ warn_extreme_levels <- function(records) {
 }
 
 # A record_model() on the scale of the liability, whose engine has the Categories of
-# src/core/bayes_model.h. The chains start from the classes' normal scores, at a heritability of a
+# src/core/bayes/bayes_model.h. The chains start from the classes' normal scores, at a heritability of a
 # half.
 liability_model <- function(records, covariates, call) {
   check_classes(records, call)

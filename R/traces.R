@@ -1,4 +1,4 @@
-# Reads a run's traces, which are in the engine's order (src/core/bayes_chain.h) and units.
+# Reads a run's traces, which are in the engine's order (src/core/bayes/bayes_chain.h) and units.
 
 # A matrix of draws by chains for each of the `count` variables in `trace`.
 split_traces <- function(trace, count, chains) {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/bayes_driver.h"
-#include "core/draw_summaries.h"
+#include "core/bayes/draw_summaries.h"
+#include "core/bayes/driver.h"
 
 using cubreed::BayesBatch;
 using cubreed::BayesTask;

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "bindings.h"
+#include "core/bayes/engines.h"
 
 using Rcpp::Named;
 

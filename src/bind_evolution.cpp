@@ -2,24 +2,24 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/custom_population.h"
-#include "core/mating_search.h"
-#include "core/pairing.h"
-#include "core/quadratic_state.h"
-#include "core/relaxation.h"
+#include "core/search/custom_population.h"
+#include "core/search/mating_search.h"
+#include "core/search/pairing.h"
+#include "core/search/quadratic_state.h"
+#include "core/search/relaxation.h"
 
 using cubreed::Doubles;
 using cubreed::Index;
 using cubreed::Input;
 using cubreed::Integers;
-using cubreed::Population;
+using cubreed::SearchPopulation;
 using cubreed::Team;
 using Rcpp::List;
 using Rcpp::Named;
 
 namespace {
 
-using Maker = std::function<std::unique_ptr<Population>(const cubreed::BreedingPlan&, Team&)>;
+using Maker = std::function<std::unique_ptr<SearchPopulation>(const cubreed::BreedingPlan&, Team&)>;
 
 /// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/evolve.R, with a seed.
 List run(const Maker& make, SEXP given, const cubreed::Job& job) {
@@ -38,8 +38,8 @@ List run(const Maker& make, SEXP given, const cubreed::Job& job) {
   Doubles fitness;
   Doubles solutions;
   const cubreed::Evolution history = cubreed::with_team(job.threads, [&](Team& team) {
-    std::unique_ptr<Population> population;
-    const auto found = [&]() -> Population& { return *(population = make(breeding, team)); };
+    std::unique_ptr<SearchPopulation> population;
+    const auto found = [&]() -> SearchPopulation& { return *(population = make(breeding, team)); };
     cubreed::Evolution evolution = cubreed::evolve(found, limits, team, job.progress);
     fitness = population->fitness();
     solutions = population->solutions();

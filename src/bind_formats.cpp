@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/stopwatch.h"
+#include "core/base/stopwatch.h"
 #include "formats/genotype_text.h"
 #include "formats/number_rows.h"
 #include "formats/pgen_reader.h"

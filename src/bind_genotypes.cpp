@@ -1,10 +1,10 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/genotype_summary.h"
-#include "core/hardy_weinberg.h"
-#include "core/packing.h"
-#include "core/simulation.h"
+#include "core/genotypes/genotype_summary.h"
+#include "core/genotypes/hardy_weinberg.h"
+#include "core/genotypes/packing.h"
+#include "core/genotypes/simulation.h"
 
 using cubreed::Doubles;
 using cubreed::genotype_view;

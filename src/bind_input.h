@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/matrix.h"
+#include "core/linalg/matrix.h"
 
 namespace cubreed {
 

@@ -1,12 +1,12 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/covariance.h"
-#include "core/grm_file.h"
-#include "core/pages.h"
-#include "core/principal_components.h"
-#include "core/relationship_analysis.h"
-#include "core/tables.h"
+#include "core/base/pages.h"
+#include "core/linalg/covariance.h"
+#include "core/linalg/principal_components.h"
+#include "core/linalg/tables.h"
+#include "core/relationship/grm_file.h"
+#include "core/relationship/relationship_analysis.h"
 
 using cubreed::Index;
 using cubreed::Input;

@@ -1,10 +1,10 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/gblup.h"
-#include "core/grm_file.h"
-#include "core/relationship.h"
-#include "core/reml.h"
+#include "core/relationship/grm_file.h"
+#include "core/relationship/relationship.h"
+#include "core/reml/gblup.h"
+#include "core/reml/reml.h"
 
 using cubreed::Doubles;
 using cubreed::genotype_view;

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "bind_input.h"
 #include "core/backend.h"
-#include "core/genotype_view.h"
-#include "core/record_model.h"
-#include "core/team.h"
+#include "core/base/team.h"
+#include "core/genotypes/genotype_view.h"
+#include "core/model/record_model.h"
 
 // Conversions that the bindings share.
 namespace cubreed {

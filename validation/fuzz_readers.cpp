@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/errors.h"
+#include "core/base/errors.h"
 #include "formats/genotype_text.h"
 #include "formats/number_rows.h"
 #include "formats/pgen_reader.h"

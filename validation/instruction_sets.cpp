@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "core/gibbs_engine.h"
-#include "cpu/call_products.h"
-#include "cpu/sweep.h"
+#include "core/bayes/gibbs_engine.h"
+#include "cpu/products/call_products.h"
+#include "cpu/sweep/sweep.h"
 
 namespace cubreed {
 namespace {

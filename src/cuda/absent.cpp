@@ -1,5 +1,5 @@
 #include "core/backend.h"
-#include "core/errors.h"
+#include "core/base/errors.h"
 
 // Stands in for the rest of this folder in a build without CUDA.
 namespace cubreed {

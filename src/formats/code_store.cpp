@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/errors.h"
+#include "core/base/errors.h"
 
 namespace cubreed {
 namespace {

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/genotype_view.h"
+#include "core/genotypes/genotype_view.h"
 
 namespace cubreed {
 
-/// A call as a dosage code (core/genotype_view.h), while a row is being read.
+/// A call as a dosage code (core/genotypes/genotype_view.h), while a row is being read.
 using Code = std::uint16_t;
 constexpr Code kMissingCode = Dosages::kMissing;
 constexpr Code code_unit(int ploidy) { return static_cast<Code>(60000 / ploidy); }

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <memory>
 
-#include "core/errors.h"
+#include "core/base/errors.h"
 #include "formats/lines.h"
 
 namespace cubreed {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/portable.h"
+#include "core/base/portable.h"
 
 namespace cubreed {
 

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/errors.h"
+#include "core/base/errors.h"
 #include "formats/genotype_text.h"
 
 namespace cubreed {

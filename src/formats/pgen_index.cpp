@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/genotype_view.h"
+#include "core/genotypes/genotype_view.h"
 
 namespace cubreed {
 namespace {

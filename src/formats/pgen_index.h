@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "core/portable.h"
+#include "core/base/portable.h"
 
 // PLINK 2's .pgen, as its specification describes it: github.com/chrchang/plink-ng, pgen_spec.
 namespace cubreed {

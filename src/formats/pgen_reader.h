@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/packing.h"
+#include "core/genotypes/packing.h"
 #include "formats/pgen_index.h"
 
 namespace cubreed {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "core/genotype_view.h"
-#include "core/packing.h"
+#include "core/genotypes/genotype_view.h"
+#include "core/genotypes/packing.h"
 
 namespace cubreed {
 

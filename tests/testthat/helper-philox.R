@@ -1,4 +1,4 @@
-# The package's random streams (src/core/random.h), written again in R. Words are doubles.
+# The package's random streams (src/core/base/random.h), written again in R. Words are doubles.
 
 xor_words <- function(x, y) {
   bitwXor(x %/% 2^16, y %/% 2^16) * 2^16 + bitwXor(x %% 2^16, y %% 2^16)

@@ -1,0 +1,145 @@
+#include "core/base/team.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cubreed {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kPollInterval = std::chrono::milliseconds(50);
+constexpr int kSpins = 256;
+constexpr int kYields = 4000;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+}  // namespace
+
+bool Backoff::has_waited_long() const { return pauses_ == kSpins + kYields; }
+
+void Backoff::pause() {
+  if (has_waited_long()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  } else if (pauses_++ < kSpins) {
+    relax();
+  } else {
+    std::this_thread::yield();
+  }
+}
+
+void Barrier::arrive(int part) {
+  Arrivals& own = arrivals_[part];
+  own.count.store(++own.own_count, std::memory_order_release);
+}
+
+void Barrier::wait(int part) const {
+  const std::uint64_t round = arrivals_[part].own_count;
+  for (Backoff backoff;; backoff.pause()) {
+    bool all = true;  // With no early exit, the loads overlap.
+    for (const Arrivals& other : arrivals_) {
+      all &= other.count.load(std::memory_order_acquire) >= round;
+    }
+    if (all) return;
+  }
+}
+
+Team::Team(int threads, std::function<void()> interrupt)
+    : interrupt_(std::move(interrupt)),
+      next_poll_(Clock::now() + kPollInterval),
+      mailboxes_(threads) {
+  try {
+    for (int part = 1; part < threads; ++part) workers_.emplace_back([this, part] { work(part); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Team::~Team() { stop(); }
+
+void Team::stop() {
+  for (int part = 1; part < size(); ++part) post(mailboxes_[part], nullptr, nullptr);
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Team::poll() {
+  if (Clock::now() < next_poll_) return;
+  interrupt_();
+  next_poll_ = Clock::now() + kPollInterval;
+}
+
+void Team::for_each(Index items, const std::function<void(Index)>& job) {
+  for_each(items, size(), [&](Index item, int) { job(item); });
+}
+
+void Team::for_each(Index items, int parts, const std::function<void(Index, int)>& job) {
+  std::atomic<Index> next{0};
+  run(static_cast<int>(std::clamp<Index>(items, 1, std::min(parts, size()))), [&](int part) {
+    try {
+      for (Index item = next++; item < items; item = next++) {
+        job(item, part);
+        if (part == 0) poll();
+      }
+    } catch (...) {
+      next = items;
+      throw;
+    }
+  });
+}
+
+void Team::post(Mailbox& mailbox, const void* job, Invoker invoke) {
+  mailbox.job = job;
+  mailbox.invoke = invoke;
+  ++mailbox.posted;
+  if (mailbox.asleep) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    wake_.notify_all();
+  }
+}
+
+void Team::dispatch(int parts, const void* job, Invoker invoke) {
+  for (int part = 1; part < parts; ++part) post(mailboxes_[part], job, invoke);
+  std::exception_ptr failure;
+  try {
+    invoke(job, 0);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  for (int part = 1; part < parts; ++part) {
+    Mailbox& mailbox = mailboxes_[part];
+    for (Backoff backoff; mailbox.done != mailbox.posted;) backoff.pause();
+    if (!mailbox.failure) continue;
+    if (!failure) failure = mailbox.failure;
+    mailbox.failure = nullptr;
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Team::work(int part) {
+  Mailbox& mailbox = mailboxes_[part];
+  for (std::uint64_t seen = 0;; mailbox.done.store(++seen, std::memory_order_release)) {
+    const auto has_job = [&] { return mailbox.posted != seen; };
+    for (Backoff backoff; !has_job() && !backoff.has_waited_long();) backoff.pause();
+    if (!has_job()) {
+      std::unique_lock<std::mutex> lock(mutex_);
+      mailbox.asleep = true;
+      wake_.wait(lock, has_job);
+      mailbox.asleep = false;
+    }
+    if (mailbox.job == nullptr) return;
+    try {
+      mailbox.invoke(mailbox.job, part);
+    } catch (...) {
+      mailbox.failure = std::current_exception();
+    }
+  }
+}
+
+}  // namespace cubreed

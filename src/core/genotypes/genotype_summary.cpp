@@ -1,0 +1,228 @@
+#include "core/genotypes/genotype_summary.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+namespace cubreed {
+namespace {
+
+struct CodeSums {
+  Index called = 0;
+  Index sum = 0;
+  Index sum_of_squares = 0;
+};
+
+/// Counts codes a byte at a time. `outside` has both bits set, as for a missing call, for everyone
+/// who is not in the set.
+CodeSums sum_codes(Calls, const std::uint8_t* column, const std::vector<std::uint8_t>& outside) {
+  // For each byte, how many of its codes are 0, 1 and 2, in fields of 21 bits.
+  static const auto tallies = [] {
+    std::array<std::uint64_t, 256> table{};
+    for (unsigned byte = 0; byte < 256; ++byte) {
+      for (int shift = 0; shift < 8; shift += 2) {
+        const unsigned code = byte >> shift & 3U;
+        if (code != Calls::kMissing) table[byte] += std::uint64_t{1} << 21 * code;
+      }
+    }
+    return table;
+  }();
+  constexpr Index kRun = 1 << 18;  // Bytes whose tallies cannot overflow a field.
+  const auto bytes = static_cast<Index>(outside.size());
+  CodeSums sums;
+  for (Index from = 0; from < bytes; from += kRun) {
+    std::uint64_t tally = 0;
+    for (Index at = from, to = std::min(bytes, from + kRun); at < to; ++at) {
+      tally += tallies[column[at] | outside[at]];
+    }
+    for (Index code = 0; code < 3; ++code) {
+      const auto count = static_cast<Index>(tally >> 21 * code & 0x1FFFFFU);
+      sums.called += count;
+      sums.sum += count * code;
+      sums.sum_of_squares += count * code * code;
+    }
+  }
+  return sums;
+}
+
+CodeSums sum_codes(Dosages, const std::uint8_t* column, const std::vector<std::uint8_t>& outside) {
+  CodeSums sums;
+  for (Index i = 0, count = static_cast<Index>(outside.size()) / 2; i < count; ++i) {
+    const Index code = Dosages::get(column, i) | Dosages::get(outside.data(), i);
+    if (code == Dosages::kMissing) continue;
+    ++sums.called;
+    sums.sum += code;
+    sums.sum_of_squares += code * code;
+  }
+  return sums;
+}
+
+/// The sum of squares about the mean. It is taken about a whole number first, which is exact.
+double centred_squares(const CodeSums& sums) {
+  const Index pivot = sums.sum / sums.called;
+  const auto rest = static_cast<double>(sums.sum % sums.called);
+  const Index about_pivot = sums.sum_of_squares - pivot * (2 * sums.sum - pivot * sums.called);
+  return static_cast<double>(about_pivot) - rest * rest / static_cast<double>(sums.called);
+}
+
+/// Runs `job(marker, first, last)` over ranges of individuals. Each range meets the markers in
+/// order, so sums over markers do not depend on the number of threads.
+template <class Job>
+void for_each_range(const GenotypeView& genotypes, Team& team, const Job& job) {
+  constexpr Index kIndividuals = 512;
+  constexpr Index kMarkers = 16384;  // Between checks for an interrupt.
+  for (Index from = 0; from < genotypes.markers; from += kMarkers) {
+    team.for_each(ceil_div(genotypes.individuals, kIndividuals), [&](Index range) {
+      const Index first = range * kIndividuals;
+      const Index last = std::min(genotypes.individuals, first + kIndividuals);
+      const Index to = std::min(genotypes.markers, from + kMarkers);
+      const Index offset = genotypes.column_bytes() * first / genotypes.individuals;
+      for (Index marker = from; marker < to; ++marker) {
+        // Columns are too far apart for the hardware to fetch ahead.
+        const std::uint8_t* ahead = genotypes.column(std::min(marker + 4, to - 1)) + offset;
+        for (int line = 0; line < 3; ++line) __builtin_prefetch(ahead + 64 * line);
+        job(marker, first, last);
+      }
+    });
+  }
+}
+
+struct MarkerTerm {
+  double unit;  // Of a code, in alleles.
+  double centre;
+  double slope;
+  double weight;
+};
+
+/// Two individuals at a time, from a table of what each half byte adds. It may run past the range's
+/// end, up to a multiple of four.
+void add_marker(Calls, const std::uint8_t* column, Range range, MarkerTerm term,
+                double* __restrict value, double* __restrict sum_of_squares) {
+  using Pair = double __attribute__((vector_size(16), aligned(8), may_alias));
+  const double x[4] = {0 - term.centre, 1 - term.centre, 2 - term.centre, 0};
+  Pair added[16];
+  Pair squared[16];
+  for (int codes = 0; codes < 16; ++codes) {
+    const Pair both{x[codes % 4], x[codes / 4]};
+    added[codes] = both * term.slope;
+    squared[codes] = both * both * term.weight;
+  }
+  for (Index i = range.first; i < range.last; i += 4) {
+    const unsigned codes = column[i / 4];
+    *reinterpret_cast<Pair*>(value + i) += added[codes % 16];
+    *reinterpret_cast<Pair*>(value + i + 2) += added[codes / 16];
+    *reinterpret_cast<Pair*>(sum_of_squares + i) += squared[codes % 16];
+    *reinterpret_cast<Pair*>(sum_of_squares + i + 2) += squared[codes / 16];
+  }
+}
+
+void add_marker(Dosages, const std::uint8_t* column, Range range, MarkerTerm term,
+                double* __restrict value, double* __restrict sum_of_squares) {
+  for (Index i = range.first; i < range.last; ++i) {
+    const unsigned code = Dosages::get(column, i);
+    const double x = code == Dosages::kMissing ? 0 : code * term.unit - term.centre;
+    value[i] += x * term.slope;
+    sum_of_squares[i] += x * x * term.weight;
+  }
+}
+
+/// Calls `job(i)` for each individual whose call is missing. The range starts at a whole byte.
+template <class Job>
+void for_each_missing(Calls, const std::uint8_t* column, Range range, const Job& job) {
+  Index i = range.first;
+  for (; i + 32 <= range.last; i += 32) {
+    std::uint64_t codes = 0;
+    std::memcpy(&codes, column + i / 4, sizeof codes);
+    for (codes &= codes >> 1 & 0x5555555555555555U; codes != 0; codes &= codes - 1) {
+      job(i + __builtin_ctzll(codes) / 2);
+    }
+  }
+  for (; i < range.last; ++i) {
+    if (Calls::get(column, i) == Calls::kMissing) job(i);
+  }
+}
+
+template <class Job>
+void for_each_missing(Dosages, const std::uint8_t* column, Range range, const Job& job) {
+  for (Index i = range.first; i < range.last; ++i) {
+    if (Dosages::get(column, i) == Dosages::kMissing) job(i);
+  }
+}
+
+}  // namespace
+
+MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
+                                Team& team) {
+  MarkerSummary summary{std::vector<int>(genotypes.markers), std::vector<double>(genotypes.markers),
+                        std::vector<double>(genotypes.markers)};
+  const double unit = genotypes.codes_per_allele;
+  with_coding(genotypes, [&](auto coding) {
+    std::vector<std::uint8_t> outside(genotypes.column_bytes());
+    for (const int individual : individuals)
+      coding.set(outside.data(), individual, coding.kMissing);
+    for (std::uint8_t& byte : outside) byte = ~byte;
+    team.for_each(genotypes.markers, [&](Index marker) {
+      const CodeSums sums = sum_codes(coding, genotypes.column(marker), outside);
+      if (sums.called == 0) return;
+      summary.called[marker] = static_cast<int>(sums.called);
+      summary.mean[marker] =
+          static_cast<double>(sums.sum) / static_cast<double>(sums.called) / unit;
+      summary.variance[marker] =
+          centred_squares(sums) / (static_cast<double>(individuals.size()) * unit * unit);
+    });
+  });
+  return summary;
+}
+
+std::vector<double> sum_over_missing_calls(const GenotypeView& genotypes,
+                                           const std::vector<double>& weight, Team& team) {
+  std::vector<double> sums(genotypes.individuals);
+  with_coding(genotypes, [&](auto coding) {
+    for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
+      const std::uint8_t* column = genotypes.column(marker);
+      for_each_missing(coding, column, {first, last}, [&](Index i) { sums[i] += weight[marker]; });
+    });
+  });
+  return sums;
+}
+
+std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) {
+  const std::vector<double> ones(genotypes.markers, 1);
+  const std::vector<double> counts = sum_over_missing_calls(genotypes, ones, team);
+  return {counts.begin(), counts.end()};
+}
+
+Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
+                   const std::vector<double>& effect, Team& team,
+                   const std::vector<double>& weight) {
+  const Index padded = round_up(genotypes.individuals, 4);
+  Projection result{std::vector<double>(padded), std::vector<double>(padded)};
+  const double unit = 1.0 / genotypes.codes_per_allele;
+  with_coding(genotypes, [&](auto coding) {
+    for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
+      if (std::isnan(mean[marker])) return;
+      add_marker(coding, genotypes.column(marker), {first, last},
+                 {unit, mean[marker], effect[marker], weight.empty() ? 1 : weight[marker]},
+                 result.value.data(), result.sum_of_squares.data());
+    });
+  });
+  result.value.resize(genotypes.individuals);
+  result.sum_of_squares.resize(genotypes.individuals);
+  return result;
+}
+
+bool has_fractions(const GenotypeView& genotypes, Team& team) {
+  if (!genotypes.has_dosages()) return false;
+  for (Index marker = 0; marker < genotypes.markers; ++marker) {
+    for (Index i = 0; i < genotypes.individuals; ++i) {
+      const unsigned code = Dosages::get(genotypes.column(marker), i);
+      if (code != Dosages::kMissing && code % genotypes.codes_per_allele != 0) return true;
+    }
+    team.poll();
+  }
+  return false;
+}
+
+}  // namespace cubreed

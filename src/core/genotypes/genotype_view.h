@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/base/portable.h"
+
+namespace cubreed {
+
+/// Hard calls: 2 bits each, low bits first. The code is the count of the marker's allele.
+struct Calls {
+  static constexpr unsigned kMissing = 3;
+  static constexpr Index bytes(Index individuals) { return ceil_div(individuals, 4); }
+
+  CUBREED_SHARED static unsigned get(const std::uint8_t* column, Index individual) {
+    return column[individual >> 2] >> (2 * (individual & 3)) & 3U;
+  }
+  /// The field must be zero beforehand.
+  static void set(std::uint8_t* column, Index individual, unsigned code) {
+    column[individual >> 2] |= code << (2 * (individual & 3));
+  }
+};
+
+/// Dosages: 16 bits each, low byte first. The code is the count times `codes_per_allele`.
+struct Dosages {
+  static constexpr unsigned kMissing = 0xFFFF;
+  static constexpr Index bytes(Index individuals) { return 2 * individuals; }
+
+  CUBREED_SHARED static unsigned get(const std::uint8_t* column, Index individual) {
+    return column[2 * individual] | static_cast<unsigned>(column[2 * individual + 1]) << 8;
+  }
+  static void set(std::uint8_t* column, Index individual, unsigned code) {
+    column[2 * individual] = code & 0xFFU;
+    column[2 * individual + 1] = code >> 8;
+  }
+};
+
+struct GenotypeShape {
+  Index individuals = 0;
+  Index markers = 0;
+  int codes_per_allele = 1;  // 1 means hard calls.
+
+  CUBREED_SHARED bool has_dosages() const { return codes_per_allele != 1; }
+  Index column_bytes() const {
+    return has_dosages() ? Dosages::bytes(individuals) : Calls::bytes(individuals);
+  }
+};
+
+/// Packed genotypes that someone else owns: a column of whole bytes for each marker, its spare
+/// bits zero.
+struct GenotypeView : GenotypeShape {
+  const std::uint8_t* data = nullptr;
+
+  bool is(const GenotypeView& other) const {
+    return data == other.data && individuals == other.individuals;
+  }
+
+  const std::uint8_t* column(Index marker) const { return data + marker * column_bytes(); }
+};
+
+/// Calls `job` with a Calls or a Dosages, whichever `shape` uses.
+template <class Job>
+auto with_coding(const GenotypeShape& shape, const Job& job) {
+  return shape.has_dosages() ? job(Dosages{}) : job(Calls{});
+}
+
+}  // namespace cubreed

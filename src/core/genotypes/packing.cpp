@@ -1,0 +1,141 @@
+#include "core/genotypes/packing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace cubreed {
+namespace {
+
+template <class Count>
+bool is_missing(Count count, Count missing) {
+  return count == missing || std::isnan(static_cast<double>(count));
+}
+
+bool is_everyone(const std::vector<int>& individuals, Index available) {
+  if (static_cast<Index>(individuals.size()) != available) return false;
+  for (Index i = 0; i < available; ++i) {
+    if (individuals[i] != i) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+template <class Count>
+CountSurvey survey_counts(const Count* counts, Index size, Count missing, int ploidy, Team& team) {
+  CountSurvey survey;
+  for (Index at = 0; at < size; ++at) {
+    if (at % (1 << 20) == 0) team.poll();
+    const Count count = counts[at];
+    if (is_missing(count, missing)) continue;
+    if (count < 0 || count > ploidy) {
+      survey.first_invalid = at;
+      break;
+    }
+    survey.whole &= count == static_cast<int>(count);
+  }
+  return survey;
+}
+
+template <class Count>
+void pack_counts(const Count* counts, Count missing, const GenotypeShape& shape, Team& team,
+                 std::uint8_t* packed) {
+  with_coding(shape, [&](auto coding) {
+    team.for_each(shape.markers, [&](Index marker) {
+      const Count* from = counts + marker * shape.individuals;
+      std::uint8_t* to = packed + marker * shape.column_bytes();
+      for (Index i = 0; i < shape.individuals; ++i) {
+        const double code = static_cast<double>(from[i]) * shape.codes_per_allele;
+        coding.set(to, i, is_missing(from[i], missing) ? coding.kMissing : std::lrint(code));
+      }
+    });
+  });
+}
+
+template <class Count>
+void unpack_counts(const GenotypeView& genotypes, Count missing, Team& team, Count* counts) {
+  with_coding(genotypes, [&](auto coding) {
+    team.for_each(genotypes.markers, [&](Index marker) {
+      const std::uint8_t* from = genotypes.column(marker);
+      Count* to = counts + marker * genotypes.individuals;
+      for (Index i = 0; i < genotypes.individuals; ++i) {
+        const unsigned code = coding.get(from, i);
+        const double count = static_cast<double>(code) / genotypes.codes_per_allele;
+        to[i] = code == coding.kMissing ? missing : static_cast<Count>(count);
+      }
+    });
+  });
+}
+
+void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
+                      std::uint8_t* packed) {
+  const bool everyone = is_everyone(selection.individuals, genotypes.individuals);
+  const auto kept = static_cast<Index>(selection.individuals.size());
+  const unsigned highest = selection.ploidy * genotypes.codes_per_allele;
+  if (kept == 0) return;
+  with_coding(genotypes, [&](auto coding) {
+    team.for_each(static_cast<Index>(selection.markers.size()), [&](Index marker) {
+      std::uint8_t* to = packed + marker * coding.bytes(kept);
+      if (selection.markers[marker] < 0) {
+        for (Index i = 0; i < kept; ++i) coding.set(to, i, coding.kMissing);
+        return;
+      }
+      const std::uint8_t* from = genotypes.column(selection.markers[marker]);
+      const bool turned = selection.turned[marker] != 0;
+      if (everyone && !turned) {
+        std::memcpy(to, from, coding.bytes(kept));
+        return;
+      }
+      Index first = 0;
+      if (everyone && highest == 2) {
+        // Codes 0 and 2 change places. The loop below does the last byte, whose spare bits stay.
+        first = kept / 4 * 4;
+        std::transform(from, from + kept / 4, to,
+                       [](unsigned codes) { return codes ^ (~codes & 0x55U) << 1; });
+      }
+      for (Index i = first; i < kept; ++i) {
+        const unsigned code = coding.get(from, selection.individuals[i]);
+        coding.set(to, i, turned && code != coding.kMissing ? highest - code : code);
+      }
+    });
+  });
+}
+
+template CountSurvey survey_counts(const int*, Index, int, int, Team&);
+template CountSurvey survey_counts(const double*, Index, double, int, Team&);
+template void pack_counts(const int*, int, const GenotypeShape&, Team&, std::uint8_t*);
+template void pack_counts(const double*, double, const GenotypeShape&, Team&, std::uint8_t*);
+template void unpack_counts(const GenotypeView&, int, Team&, int*);
+template void unpack_counts(const GenotypeView&, double, Team&, double*);
+
+void stack_genotypes(const std::vector<GenotypeView>& parts, const GenotypeShape& shape, Team& team,
+                     std::uint8_t* packed) {
+  team.for_each(shape.markers, [&](Index marker) {
+    std::uint8_t* to = packed + marker * shape.column_bytes();
+    Index row = 0;
+    for (const GenotypeView& part : parts) {
+      const std::uint8_t* from = part.column(marker);
+      const unsigned factor = shape.codes_per_allele / part.codes_per_allele;
+      with_coding(part, [&](auto own) {
+        with_coding(shape, [&](auto joint) {
+          for (Index i = 0; i < part.individuals; ++i) {
+            const unsigned code = own.get(from, i);
+            joint.set(to, row + i, code == own.kMissing ? joint.kMissing : code * factor);
+          }
+        });
+      });
+      row += part.individuals;
+    }
+  });
+}
+
+void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed) {
+  team.for_each(calls.markers, [&](Index marker) {
+    const std::uint8_t* column = calls.column(marker);
+    std::transform(column, column + calls.column_bytes(), packed + marker * calls.column_bytes(),
+                   [](unsigned codes) { return codes & (0x55U | codes << 1); });
+  });
+}
+
+}  // namespace cubreed

@@ -1,0 +1,175 @@
+#include "core/genotypes/simulation.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "core/base/random.h"
+#include "core/genotypes/genotype_view.h"
+
+namespace cubreed {
+namespace {
+
+constexpr int kFounders = 32;
+constexpr double kCrossoversPerMorgan = 10;      // Since the founders.
+constexpr double kFounderBreaksPerMorgan = 200;  // Before them.
+constexpr double kChromosomeGap = 100;           // Morgans: far enough to be unlinked.
+constexpr Index kGroup = 64;                     // Individuals that one thread simulates together.
+
+class Simulator {
+ public:
+  explicit Simulator(const SimulationPlan& plan)
+      : plan_(plan),
+        key_(random_key(plan.seed, "population")),
+        markers_(static_cast<Index>(plan.position.size())),
+        place_(markers_) {
+    for (Index j = 0; j < markers_; ++j) {
+      place_[j] = plan.chromosome[j] * kChromosomeGap + plan.position[j];
+    }
+  }
+
+  RandomStream stream(Purpose purpose, Index index, int breed = 0) const {
+    return {key_, 0, breed, purpose, index};
+  }
+
+  /// Bit f of a marker is founder f's allele. A founder carries the counted allele where its latent
+  /// uniform is below the marker's frequency, and keeps that uniform over short distances.
+  void draw_founders(Team& team) {
+    founders_.resize(*std::max_element(plan_.breed.begin(), plan_.breed.end()) + 1);
+    for (int breed = 0; breed < static_cast<int>(founders_.size()); ++breed) {
+      std::array<double, kFounders> latent{};
+      founders_[breed].resize(markers_);
+      for (Index j = 0; j < markers_; ++j) {
+        const double frequency = draw_frequency(j, breed);
+        const double keep =
+            j == 0 ? 0 : exp(-kFounderBreaksPerMorgan * (place_[j] - place_[j - 1]));
+        RandomStream random = stream(Purpose::kFounder, j, breed);
+        for (int f = 0; f < kFounders; ++f) {
+          if (random.uniform() > keep) latent[f] = random.uniform();
+          founders_[breed][j] |= static_cast<std::uint32_t>(latent[f] < frequency) << f;
+        }
+        team.poll();
+      }
+    }
+  }
+
+  /// A partial shuffle picks the QTL.
+  void draw_effects(Simulation& result) {
+    std::vector<Index> order(markers_);
+    std::iota(order.begin(), order.end(), 0);
+    std::vector<double> haplotypes(founders_.size());
+    for (const int breed : plan_.breed) ++haplotypes[breed];
+    for (Index q = 0; q < plan_.qtl; ++q) {
+      RandomStream random = stream(Purpose::kQtl, q);
+      std::swap(order[q], order[q + random.below(markers_ - q)]);
+      const Index j = order[q];
+      const double a = random.normal();
+      const double d = std::abs(a) * (plan_.dominance_mean + plan_.dominance_sd * random.normal());
+      double carriers = 0;
+      for (std::size_t breed = 0; breed < founders_.size(); ++breed) {
+        carriers += haplotypes[breed] * __builtin_popcount(founders_[breed][j]) / kFounders;
+      }
+      const double frequency = carriers / static_cast<double>(plan_.breed.size());
+      qtl_.push_back({j, a + (1 - 2 * frequency) * d});
+      result.effect[j] = a;
+      result.dominance[j] = d;
+    }
+    std::sort(qtl_.begin(), qtl_.end());
+  }
+
+  void draw_genotypes(Index individual, std::uint8_t* packed, Index column_bytes,
+                      Simulation& result) const {
+    std::vector<std::uint8_t> code(markers_);
+    add_haplotype(2 * individual, code);
+    add_haplotype(2 * individual + 1, code);
+    for (const auto& [j, substitution] : qtl_) {
+      result.genetic_value[individual] +=
+          code[j] * result.effect[j] + code[j] % 2 * result.dominance[j];
+      result.breeding_value[individual] += code[j] * substitution;
+    }
+    hide_calls(individual, code);
+    for (Index j = 0; j < markers_; ++j) {
+      Calls::set(packed + j * column_bytes, individual % kGroup, code[j]);
+    }
+  }
+
+ private:
+  /// A breed's frequency is Beta about the ancestors' (Balding and Nichols 1995).
+  double draw_frequency(Index marker, int breed) const {
+    const double ancestral = 0.1 + 0.8 * stream(Purpose::kFrequency, marker).uniform();
+    if (plan_.fst == 0) return ancestral;
+    RandomStream random = stream(Purpose::kDrift, marker, breed);
+    const auto log_gamma = [&](double share) {
+      const double shape = share * (1 - plan_.fst) / plan_.fst;
+      const double larger = random.chi_square(2 * shape + 2);
+      return log(larger) + log(random.uniform()) / shape;
+    };
+    const double counted = log_gamma(ancestral);
+    return 1 / (1 + exp(log_gamma(1 - ancestral) - counted));
+  }
+
+  void add_haplotype(Index haplotype, std::vector<std::uint8_t>& code) const {
+    const std::vector<std::uint32_t>& founders = founders_[plan_.breed[haplotype]];
+    RandomStream random = stream(Purpose::kCrossover, haplotype);
+    for (Index j = 0; j < markers_;) {
+      const Index founder = random.below(kFounders);
+      const double end = place_[j] - log(random.uniform()) / kCrossoversPerMorgan;
+      for (; j < markers_ && place_[j] <= end; ++j) code[j] += founders[j] >> founder & 1U;
+    }
+  }
+
+  /// The gaps between missing calls are geometric.
+  void hide_calls(Index individual, std::vector<std::uint8_t>& code) const {
+    if (plan_.missing_rate == 0) return;
+    RandomStream random = stream(Purpose::kMissingCall, individual);
+    const double log_called = log1p(-plan_.missing_rate);
+    for (Index j = 0;; ++j) {
+      const double gap = log(random.uniform()) / log_called;
+      if (gap >= static_cast<double>(markers_ - j)) return;
+      j += static_cast<Index>(gap);
+      code[j] = Calls::kMissing;
+    }
+  }
+
+  const SimulationPlan& plan_;
+  RandomKey key_;
+  Index markers_;
+  std::vector<double> place_;                         // Morgans from the start of the genome.
+  std::vector<std::vector<std::uint32_t>> founders_;  // By breed.
+  std::vector<std::pair<Index, double>> qtl_;         // Markers, and their substitution effects.
+};
+
+}  // namespace
+
+Simulation simulate_population(const SimulationPlan& plan, Team& team, std::uint8_t* packed) {
+  const auto individuals = static_cast<Index>(plan.breed.size()) / 2;
+  const auto markers = static_cast<Index>(plan.position.size());
+  Simulator simulator(plan);
+  simulator.draw_founders(team);
+  Simulation result;
+  result.effect = result.dominance = std::vector<double>(markers);
+  result.genetic_value = result.breeding_value = result.environment =
+      std::vector<double>(individuals);
+  result.is_male.resize(individuals);
+  simulator.draw_effects(result);
+  team.for_each(ceil_div(individuals, kGroup), [&](Index group) {
+    const Index first = group * kGroup;
+    const Index count = std::min(kGroup, individuals - first);
+    // A group's own columns are short enough to stay in cache while it is filled.
+    const Index bytes = Calls::bytes(count);
+    std::vector<std::uint8_t> columns(markers * bytes);
+    for (Index i = first; i < first + count; ++i) {
+      simulator.draw_genotypes(i, columns.data(), bytes, result);
+      result.environment[i] = simulator.stream(Purpose::kEnvironment, i).normal();
+      result.is_male[i] = simulator.stream(Purpose::kSex, i).uniform() < 0.5;
+    }
+    for (Index j = 0; j < markers; ++j) {
+      std::copy_n(&columns[j * bytes], bytes, packed + j * Calls::bytes(individuals) + first / 4);
+    }
+  });
+  return result;
+}
+
+}  // namespace cubreed

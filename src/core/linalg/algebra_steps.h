@@ -1,0 +1,112 @@
+#pragma once
+
+#include "core/base/steps.h"
+#include "core/linalg/matrix.h"
+
+// What the dense algebra needs beyond BLAS and LAPACK, as steps for an executor
+// (core/base/steps.h). They have no chains.
+namespace cubreed {
+
+constexpr Index kColumnLength = 128;  // As a typical length: these sums are many, so none is cut.
+
+/// Copies the upper triangle to the lower.
+struct Mirror {
+  Matrix square;
+
+  Index cells() const { return square.rows * square.rows; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % square.rows;
+    const Index column = cell / square.rows;
+    if (row > column) square(row, column) = square(column, row);
+  }
+};
+
+/// Adds one matrix to another, or copies it there.
+struct AddCells {
+  Matrix from;
+  Matrix to;
+  bool keeps_old;
+
+  Index cells() const { return to.rows * to.columns; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % to.rows;
+    const Index column = cell / to.rows;
+    to(row, column) = from(row, column) + (keeps_old ? to(row, column) : 0);
+  }
+};
+
+/// Each column's sum of squares.
+struct SquareColumns {
+  Matrix from;
+  double* to;
+
+  CUBREED_SHARED SumShape shape(int) const { return {from.columns, kColumnLength}; }
+  CUBREED_SHARED Index length(int, Index) const { return from.rows; }
+  CUBREED_SHARED double term(int, Index column, Index i) const {
+    return from(i, column) * from(i, column);
+  }
+  CUBREED_SHARED void finish(int, Index column, double total) const { to[column] = total; }
+};
+
+/// The covariance of the records is a sum of terms, each a variance times a known matrix: the
+/// relationships, the residuals, and then one for each factor.
+struct CovarianceTerms {
+  static constexpr int kGenetic = 0;
+  static constexpr int kResidual = 1;
+  static constexpr int kFirstFactor = 2;
+
+  int count = 0;
+  Index records = 0;
+  Matrix relationship;
+  const int* individual = nullptr;  // By record: its row in `relationship`.
+  const double* inverse_weight = nullptr;
+  const int* level = nullptr;  // Records by factors.
+
+  CUBREED_SHARED double cell(int term, Index i, Index k) const {
+    if (term == kGenetic) return relationship(individual[i], individual[k]);
+    if (term == kResidual) return i == k ? inverse_weight[i] : 0;
+    const int* levels = level + (term - kFirstFactor) * records;
+    return levels[i] == levels[k] ? 1 : 0;
+  }
+};
+
+struct FillCovariance {
+  CovarianceTerms terms;
+  const double* variance;  // By term.
+  Matrix to;
+
+  Index cells() const { return to.rows * to.rows; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index i = cell % to.rows;
+    const Index k = cell / to.rows;
+    if (i > k) return;
+    double total = 0;
+    for (int term = 0; term < terms.count; ++term) total += variance[term] * terms.cell(term, i, k);
+    to(i, k) = total;
+  }
+};
+
+/// Each column's part of the trace of a symmetric matrix times each term's.
+struct TraceColumns {
+  CovarianceTerms terms;
+  Matrix symmetric;
+  Matrix to;  // Terms by columns.
+
+  CUBREED_SHARED SumShape shape(int) const { return {to.rows * to.columns, kColumnLength}; }
+  CUBREED_SHARED Index length(int, Index segment) const { return segment / to.rows + 1; }
+
+  CUBREED_SHARED double term(int, Index segment, Index i) const {
+    const Index k = segment / to.rows;
+    return (i == k ? 1 : 2) * symmetric(i, k) *
+           terms.cell(static_cast<int>(segment % to.rows), i, k);
+  }
+
+  CUBREED_SHARED void finish(int, Index segment, double total) const {
+    to(segment % to.rows, segment / to.rows) = total;
+  }
+};
+
+}  // namespace cubreed

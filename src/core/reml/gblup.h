@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/backend.h"
+#include "core/relationship/relationship.h"
+#include "core/reml/mixed_model.h"
+
+namespace cubreed {
+
+struct GblupRequest {
+  std::vector<double> variances;
+  bool fitted = true;  // Whether to predict the model's own effects, or the others alone.
+  // Only where the model's relationships came from these genotypes, by VanRaden's rule.
+  GenotypeView genotypes{};
+  RelationshipRule rule{};
+  GenotypeView others{};  // Further individuals, with the same markers.
+  Index tile = 0;
+};
+
+struct Predictions {
+  std::vector<double> estimate;
+  std::vector<double> error_variance;
+};
+
+struct GblupResult {
+  Predictions individuals;  // All those in the model's relationships.
+  Predictions others;
+  Predictions markers;
+  Predictions levels;  // Of each random term in turn.
+  FixedEstimates fixed;
+};
+
+/// Best linear unbiased predictions. `progress` gets the share that is done. Throws NumericalError
+/// if the variances give the records no proper covariance.
+GblupResult predict_effects(const MixedModel& model, const GblupRequest& request,
+                            const Backend& backend, Team& team,
+                            const std::function<void(double)>& progress);
+
+}  // namespace cubreed

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/linalg/algebra.h"
+#include "cpu/runtime/executor.h"
+
+namespace cubreed::cpu {
+
+/// On the BLAS and LAPACK that R uses. OpenBLAS is held to the team's size while this lives.
+class Algebra final : public ExecutorAlgebra<Executor> {
+ public:
+  Algebra(const InstructionSet& instruction_set, Team& team);
+  ~Algebra() override;
+
+  Matrix adopt(Matrix host) override { return host; }
+  void fill(Matrix to, const ColumnReader& read) override;
+  std::vector<double> download(Matrix from) override;
+
+  void multiply(Operand left, Operand right, Blend blend, Matrix to) override;
+  void multiply_symmetric(Matrix symmetric, Matrix vectors, Matrix to) override;
+  void multiply_self(Operand left, Blend blend, Matrix to) override;
+  bool factorise(Matrix symmetric) override;
+  void invert(Matrix factor) override;
+  void solve_left(Operand triangle, Matrix b) override;
+  void solve_right(Matrix triangle, Matrix b) override;
+  std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override;
+
+ private:
+  int earlier_threads_;
+};
+
+}  // namespace cubreed::cpu

@@ -1,0 +1,168 @@
+#include "cpu/products/call_products.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace cubreed::cpu {
+namespace {
+
+using FourWords = std::uint32_t __attribute__((vector_size(16)));
+
+/// A byte's four calls, a word each, with zero for a missing one.
+const std::array<FourWords, 256>& spread_calls() {
+  static const auto table = [] {
+    std::array<FourWords, 256> words{};
+    for (unsigned byte = 0; byte < 256; ++byte) {
+      for (int i = 0; i < 4; ++i) words[byte][i] = (byte >> 2 * i & 3U) % Calls::kMissing;
+    }
+    return words;
+  }();
+  return table;
+}
+
+/// The codes of up to 32 individuals from `first`, a multiple of 4, and zeros past `last`'s byte.
+inline std::uint64_t load_codes(const std::uint8_t* column, Index first, Index last) {
+  std::uint64_t codes = 0;
+  if (last - first >= 32) {
+    std::memcpy(&codes, column + first / 4, sizeof codes);
+  } else {
+    for (Index i = 0; i < last - first; i += 4)
+      codes |= std::uint64_t{column[(first + i) / 4]} << 2 * i;
+  }
+  return codes;
+}
+
+void tabulate_terms(const GenotypeView& genotypes, Range band, Range markers,
+                    const std::vector<double>& fill, MissingTerms* terms) {
+  const Index column_bytes = genotypes.column_bytes();
+  for (Index marker = markers.first; marker < markers.last; ++marker, ++terms) {
+    const std::uint8_t* column = genotypes.data + marker * column_bytes;
+    if (marker + 16 < markers.last) __builtin_prefetch(column + 16 * column_bytes + band.first / 4);
+    for (unsigned code = 0; code < 4; ++code) {
+      terms->by_code[code] = missing_call_term(fill[marker], code);
+    }
+    std::memcpy(terms->codes, column + band.first / 4, Calls::bytes(band.size()));
+  }
+}
+
+void add_cells(const double* __restrict from, Index count, double* __restrict cells, Index step) {
+  if (step == 1 && count == kTermBand) {  // A fixed length vectorises.
+    for (int k = 0; k < kTermBand; ++k) cells[k] += from[k];
+  } else {
+    for (Index k = 0; k < count; ++k) cells[k * step] += from[k];
+  }
+}
+
+}  // namespace
+
+CallProducts::CallProducts(Executor& executor, Index items, Index markers)
+    : team_(executor.team()),
+      kernels_(executor.instruction_set().relationships),
+      step_(std::min<Index>(round_up(markers, 4), 4 * kMostQuads)),
+      rows_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * step_ / 4).data),
+      columns_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * step_ / 4).data),
+      terms_(executor.allocate<MissingTerms>(team_.size(), step_)) {}
+
+void CallProducts::multiply(const FilledCalls& calls, const Tile& tile, Matrix to) {
+  team_.for_each(round_up(to.columns, kColumnBand),
+                 [&](Index k) { std::fill_n(&to(0, k), round_up(to.rows, kRowBand), 0.0); });
+  for (Index k = 0; k < ceil_div(calls.left.markers, step_); ++k) {
+    const Range markers = Range{0, calls.left.markers}.piece(k, step_);
+    const Patch rows{calls.left, tile.rows, markers};
+    const Patch columns{calls.right, tile.columns, markers};
+    unpack(rows, kRowBand, rows_);
+    unpack(columns, kColumnBand, columns_);
+    multiply_bands(tile, static_cast<int>(ceil_div(markers.size(), 4)), to);
+    if (!calls.any_missing) continue;
+    list_missing(columns);
+    correct(rows, *calls.fill, true, tile.is_diagonal(), to);
+    if (!tile.is_diagonal()) list_missing(rows);
+    correct(columns, *calls.fill, false, tile.is_diagonal(), to);
+  }
+}
+
+/// What lies past the last individual in a band is left as it is: it reaches no cell that is used.
+void CallProducts::unpack(const Patch& patch, int band, std::uint32_t* bands) {
+  constexpr Index kQuadsAtOnce = 16;
+  const std::array<FourWords, 256>& spread = spread_calls();
+  const Index quads = ceil_div(patch.markers.size(), 4);
+  const Index column_bytes = patch.genotypes.column_bytes();
+  team_.for_each(ceil_div(quads, kQuadsAtOnce), [&](Index group) {
+    const Range own = Range{0, quads}.piece(group, kQuadsAtOnce);
+    for (Index i = 0; i < patch.individuals.size(); i += 4) {
+      std::uint32_t* out = bands + (i / band * quads + own.first) * band + i % band;
+      for (Index quad = own.first; quad < own.last; ++quad, out += band) {
+        const Range markers = patch.markers.piece(quad, 4);
+        const std::uint8_t* byte =
+            patch.genotypes.data + markers.first * column_bytes + (patch.individuals.first + i) / 4;
+        FourWords words{};
+        for (int j = 0; j < markers.size(); ++j) words |= spread[byte[j * column_bytes]] << 8 * j;
+        std::memcpy(out, &words, sizeof words);
+      }
+    }
+  });
+}
+
+void CallProducts::multiply_bands(const Tile& tile, int quads, Matrix to) {
+  constexpr Index kRowsAtOnce = 96;  // These stay in cache while the columns go by.
+  const Index groups = ceil_div(to.rows, kRowsAtOnce);
+  team_.for_each(groups, [&](Index group) {
+    const Range rows = Range{0, round_up(to.rows, kRowBand)}.piece(group, kRowsAtOnce);
+    for (Index k = tile.is_diagonal() ? rows.first : 0; k < to.columns; k += kColumnBand) {
+      kernels_.multiply_bands(rows_ + rows.first * quads, columns_ + k * quads, quads,
+                              to.block(rows, {k, k + kColumnBand}));
+    }
+  });
+}
+
+void CallProducts::list_missing(const Patch& patch) {
+  constexpr Index kAtOnce = 256;  // Individuals: a cache line of each marker.
+  missing_.resize(patch.individuals.size());
+  team_.for_each(ceil_div(patch.individuals.size(), kAtOnce), [&](Index group) {
+    const Range own = patch.individuals.piece(group, kAtOnce);
+    for (Index i = own.first; i < own.last; ++i) missing_[i - patch.individuals.first].clear();
+    for (Index j = 0; j < patch.markers.size(); ++j) {
+      const std::uint8_t* column = patch.genotypes.column(patch.markers.first + j);
+      for (Index first = own.first; first < own.last; first += 32) {
+        const std::uint64_t codes = load_codes(column, first, own.last);
+        for (auto flags = codes & codes >> 1 & 0x5555555555555555U; flags != 0;
+             flags &= flags - 1) {
+          missing_[first - patch.individuals.first + __builtin_ctzll(flags) / 2].push_back(j);
+        }
+      }
+    }
+  });
+}
+
+void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
+                           bool others_are_rows, bool diagonal, Matrix to) {
+  constexpr Index kAhead = 8;
+  const Index own_step = others_are_rows ? to.stride : 1;
+  const Index other_step = others_are_rows ? 1 : to.stride;
+  const auto correct_band = [&](Index which, int thread) {
+    const Range band = others.individuals.piece(which, kTermBand);
+    tabulate_terms(others.genotypes, band, others.markers, fill, terms_[thread]);
+    Range own{0, static_cast<Index>(missing_.size())};
+    if (diagonal && others_are_rows) own.first = which * kTermBand;
+    if (diagonal && !others_are_rows) own.last = which * kTermBand + band.size();
+    for (Index i = own.first; i < own.last; ++i) {
+      double* cells = to.data + i * own_step + which * kTermBand * other_step;
+      if (i + kAhead < own.last) {
+        // Whichever way the cells run, this meets each of their cache lines once.
+        for (Index k = i % 8; k < band.size(); k += 8) {
+          __builtin_prefetch(cells + kAhead * own_step + k * other_step);
+        }
+        __builtin_prefetch(missing_[i + kAhead].data());
+      }
+      if (missing_[i].empty()) continue;
+      alignas(64) double total[kTermBand];
+      kernels_.sum_terms(terms_[thread], missing_[i].data(), static_cast<int>(missing_[i].size()),
+                         total);
+      add_cells(total, band.size(), cells, other_step);
+    }
+  };
+  team_.for_each(ceil_div(others.individuals.size(), kTermBand), team_.size(), correct_band);
+}
+
+}  // namespace cubreed::cpu

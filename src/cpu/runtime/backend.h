@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/backend.h"
+#include "cpu/runtime/kernels.h"
+
+namespace cubreed::cpu {
+
+/// Each folder's engines.cpp defines the functions that make its engines.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const InstructionSet& instruction_set) : instruction_set_(instruction_set) {}
+
+  double sweep_bytes(SweepSize size) const override;
+  std::unique_ptr<BayesEngine> bayes_engine(const BayesBatch& batch, Team& team) const override;
+  std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,
+                                            const std::vector<double>& marker_mean, int draws,
+                                            Team& team) const override;
+  std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const override;
+  std::unique_ptr<cubreed::Algebra> algebra(Team& team) const override;
+  std::unique_ptr<SearchPopulation> quadratic_population(const QuadraticProblem& problem,
+                                                         const BreedingPlan& plan,
+                                                         Team& team) const override;
+
+ private:
+  InstructionSet instruction_set_;
+};
+
+}  // namespace cubreed::cpu

@@ -1,0 +1,125 @@
+#include "cpu/runtime/kernels.h"
+#include "cpu/runtime/plain_loops.h"
+
+namespace cubreed::cpu {
+namespace {
+
+void apply_call_moves(const std::uint8_t* strip, const Move* moves, int count, double* value) {
+  float change[kStrip] = {};
+  for (int k = 0; k < count; ++k) {
+    const Move move = moves[k];
+    std::int32_t words[kWords];
+    std::memcpy(words, strip + moves[k].marker * kLineBytes, sizeof words);
+    for (int field = 0; field < kFields; ++field) {
+      for (int w = 0; w < kWords; ++w) {
+        const std::int32_t code = words[w] >> 2 * field & 3;
+        const auto called = static_cast<float>(code != Calls::kMissing);
+        change[field * kWords + w] += (static_cast<float>(code) - move.centre) * move.step * called;
+      }
+    }
+  }
+  for (int i = 0; i < kStrip; ++i) value[i] += change[i];
+}
+
+/// A 16-bit half of a word has eight fields. This is where they go when the halves are unpacked.
+constexpr int unpacked_place(int slot) {
+  const int field = slot / kWords;
+  return field % 8 * 2 * kWords + slot % kWords * 2 + field / 8;
+}
+
+void unpack_column(const std::uint8_t* __restrict column, std::int16_t* __restrict code) {
+  std::uint16_t halves[2 * kWords];
+  std::memcpy(halves, column, sizeof halves);
+#pragma GCC unroll 8
+  for (int field = 0; field < 8; ++field) {
+    for (int i = 0; i < 2 * kWords; ++i) {
+      code[field * 2 * kWords + i] = static_cast<std::int16_t>(halves[i] >> 2 * field & 3);
+    }
+  }
+}
+
+/// Residuals are cut into two 16-bit digits, whose dot products every vector unit has.
+void multiply_calls(const StripRun& run, const float* residual, float scale, ProductSums& sums) {
+  constexpr int kBase = 4096;
+  for (int strip = 0; strip < run.count; ++strip) {
+    std::int32_t whole[kStrip];
+    std::int16_t low[kStrip];
+    std::int16_t high[kStrip];
+    plain::round_strip(run, strip, residual, scale, whole, sums);
+    plain::SingleSums(run.strips[strip], whole, sums).add_rest();
+    for (int i = 0; i < kStrip; ++i) {
+      low[unpacked_place(i)] = static_cast<std::int16_t>(whole[i] % kBase);
+      high[unpacked_place(i)] = static_cast<std::int16_t>(whole[i] / kBase);
+    }
+    for (int marker = run.first_marker; marker < kBlock; ++marker) {
+      std::int16_t code[kStrip];
+      unpack_column(run.strips[strip].codes + marker * kLineBytes, code);
+      std::int32_t by_low = 0;
+      std::int32_t by_high = 0;
+      for (int i = 0; i < kStrip; ++i) {
+        by_low += code[i] * low[i];
+        by_high += code[i] * high[i];
+      }
+      sums.by_code[marker] += by_low + std::int64_t{by_high} * kBase;
+    }
+  }
+}
+
+/// Two calls share each 16-bit lane. With the other pair reversed, the high byte of their product
+/// is the sum of the two products that are wanted.
+void multiply_patch(const std::uint32_t* rows, const std::uint32_t* columns, int quads, Matrix to) {
+  std::uint16_t sums[4][kRowBand][2] = {};
+  for (int quad = 0; quad < quads; ++quad, rows += kRowBand, columns += kColumnBand) {
+    std::uint16_t pairs[kRowBand][2];
+    std::memcpy(pairs, rows, sizeof pairs);
+    for (int k = 0; k < 4; ++k) {
+      const std::uint32_t swapped =
+          (columns[k] & 0x00FF00FFU) << 8 | (columns[k] >> 8 & 0x00FF00FFU);
+      std::uint16_t reversed[2];
+      std::memcpy(reversed, &swapped, sizeof reversed);
+      for (int i = 0; i < kRowBand; ++i) {
+        sums[k][i][0] += static_cast<std::uint16_t>(pairs[i][0] * reversed[0]) >> 8;
+        sums[k][i][1] += static_cast<std::uint16_t>(pairs[i][1] * reversed[1]) >> 8;
+      }
+    }
+  }
+  for (int k = 0; k < 4; ++k) {
+    for (int i = 0; i < kRowBand; ++i) to(i, k) += sums[k][i][0] + sums[k][i][1];
+  }
+}
+
+void sum_terms(const MissingTerms* terms, const std::uint16_t* markers, int count, double* total) {
+  for (int byte = 0; byte < Calls::bytes(kTermBand); byte += 2) {
+    double sums[8] = {};
+    for (int k = 0; k < count; ++k) {
+      const MissingTerms& own = terms[markers[k]];
+#pragma GCC unroll 8
+      for (int i = 0; i < 8; ++i) sums[i] += own.by_code[Calls::get(own.codes + byte, i)];
+    }
+    std::copy_n(sums, 8, total + 4 * byte);
+  }
+}
+
+}  // namespace
+
+void add_portable(std::vector<InstructionSet>& sets) {
+  sets.push_back(
+      {"portable",
+       {apply_call_moves, plain::weigh, multiply_calls, plain::correct},
+       {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages, plain::correct},
+       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored}});
+}
+
+std::vector<InstructionSet> usable_instruction_sets() {
+  std::vector<InstructionSet> sets;
+  add_portable(sets);
+#if defined(CUBREED_X86)
+  add_avx2(sets);
+  add_avx512(sets);
+#elif defined(__aarch64__)
+  add_neon(sets);
+#endif
+  return sets;
+}
+
+}  // namespace cubreed::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace cubreed::cuda {
+
+/// Each folder's engines.cu defines the functions that make its engines.
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int device) : device_(device) {}
+
+  double sweep_bytes(SweepSize size) const override;
+  std::unique_ptr<BayesEngine> bayes_engine(const BayesBatch& batch, Team& team) const override;
+  std::unique_ptr<ValueEngine> value_engine(const PanelSource& source,
+                                            const std::vector<double>& marker_mean, int draws,
+                                            Team& team) const override;
+  std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const override;
+  std::unique_ptr<cubreed::Algebra> algebra(Team& team) const override;
+  std::unique_ptr<SearchPopulation> quadratic_population(const QuadraticProblem& problem,
+                                                         const BreedingPlan& plan,
+                                                         Team& team) const override;
+
+ private:
+  int device_;
+};
+
+}  // namespace cubreed::cuda

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "cuda/runtime/runtime.cuh"
+
+namespace cubreed::cuda {
+
+/// A copy to the host that takes its turn in a stream, so that more work can be queued behind it
+/// before it is read.
+class Snapshot {
+ public:
+  /// `count` is the same at every call.
+  void take(const float* from, Index count, cudaStream_t stream) {
+    const Index bytes = count * Index{sizeof(float)};
+    if (!taken_) {
+      copy_ = pinned_memory(bytes);
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+      taken_.reset(event);
+    }
+    check(cudaMemcpyAsync(copy_.get(), from, bytes, cudaMemcpyDeviceToHost, stream), "copying");
+    check(cudaEventRecord(taken_.get(), stream), "copying");
+  }
+
+  const float* read() const {
+    check(cudaEventSynchronize(taken_.get()), "running kernels");
+    return static_cast<const float*>(copy_.get());
+  }
+
+ private:
+  PinnedMemory copy_;
+  Owned<cudaEvent_t, cudaEventDestroy> taken_;
+};
+
+}  // namespace cubreed::cuda

@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "cuda/runtime/transfer.cuh"
+
+namespace cubreed::cuda {
+
+void Transfer::for_each(Index items,
+                        const std::function<void(Index, std::byte*, cudaStream_t)>& job) {
+  constexpr Index kMostLanes = 16;  // More do not fill the bus any better.
+  const auto wanted =
+      static_cast<int>(std::min<Index>({items, kMostLanes, executor_.team().size()}));
+  while (static_cast<int>(lanes_.size()) < wanted) {
+    lanes_.push_back({pinned_memory(kLaneBytes), new_stream()});
+  }
+  executor_.wait();
+  if (items == 0) return;
+  executor_.team().for_each(items, wanted, [&](Index item, int part) {
+    check(cudaSetDevice(executor_.device()), "choosing the device");
+    job(item, static_cast<std::byte*>(lanes_[part].buffer.get()), lanes_[part].stream.get());
+  });
+}
+
+void Transfer::send(const DeviceColumns& to,
+                    const std::function<void(Index, Range, std::byte*)>& read) {
+  // A piece is several whole columns, or part of one.
+  const Index parts = ceil_div(to.bytes, kLaneBytes);
+  const Index at_once = std::max<Index>(1, kLaneBytes / to.bytes);
+  for_each(parts * ceil_div(to.columns, at_once), [&](Index piece, std::byte* buffer,
+                                                      cudaStream_t stream) {
+    const Range bytes = Range{0, to.bytes}.piece(piece % parts, kLaneBytes);
+    const Range columns = Range{0, to.columns}.piece(piece / parts, at_once);
+    for (Index k = 0; k < columns.size(); ++k)
+      read(columns.first + k, bytes, buffer + k * bytes.size());
+    std::byte* target = static_cast<std::byte*>(to.data) + columns.first * to.pitch + bytes.first;
+    // CUDA limits the pitch, which a lone column does not need.
+    const Index pitch = columns.size() == 1 ? bytes.size() : to.pitch;
+    check(cudaMemcpy2DAsync(target, pitch, buffer, bytes.size(), bytes.size(), columns.size(),
+                            cudaMemcpyHostToDevice, stream),
+          "sending");
+    check(cudaStreamSynchronize(stream), "sending");
+  });
+}
+
+void Transfer::receive(const std::vector<Block>& blocks, int planes, const BlockConsumer& consume) {
+  for_each(static_cast<Index>(blocks.size()), [&](Index k, std::byte* buffer, cudaStream_t stream) {
+    const Index rows = blocks[k].rows.size();
+    const Index columns = blocks[k].columns.size();
+    const Block copy{
+        blocks[k], {reinterpret_cast<double*>(buffer), rows, columns, rows}, rows * columns};
+    for (int plane = 0; plane < planes; ++plane) {
+      copy_to_host(blocks[k].plane(plane), copy.plane(plane).data, stream);
+    }
+    check(cudaStreamSynchronize(stream), "receiving");
+    consume(copy);
+  });
+}
+
+}  // namespace cubreed::cuda
