@@ -1,4 +1,4 @@
-# Turns one task's finished run into its part of a fit (R/fit.R), in the trait's own units.
+# Turns one task's finished run into its part of a fit (R/fit_object.R), in the trait's own units.
 bayes_part <- function(records, model, run, diagnostics, layout, settings) {
   traces <- diagnostics$traces
   is_variance <- function(term) !grepl("^threshold .*\\||^mean_dominance$", term)

@@ -14,7 +14,8 @@
 #' small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
 #' name the device as well as the seed.
 #'
-#' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()].
+#' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()] within
+#' any CPU quota of the job.
 #' Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
 #' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
 #' own setting.
@@ -65,12 +66,12 @@
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
 #' | `damaged` | The parts of a fit, genotypes or a problem disagree, as after an edit by hand. |
-#' | `worker` | A worker has died, or cannot run cubreed. |
+#' | `worker` | A worker could not be launched, has died, or cannot run cubreed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |
 #' | `infeasible` | No choice of parents meets the constraints. |
 #' | `device` | The device cannot be used. |
-#' | `memory` | The problem is too large for the device or the host. |
+#' | `memory` | The problem is too large for the device, the host or the job's limit. |
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
 #' | `convergence` | The chains are too short, or REML did not settle (a warning). |
 #' | `variance` | A variance is zero, or the data cannot tell it from another (no error). |

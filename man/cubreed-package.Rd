@@ -27,7 +27,8 @@ and up to another for its libraries, unless this process has started them alread
 small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
 name the device as well as the seed.
 
-\code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}}.
+\code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}} within
+any CPU quota of the job.
 Floating-point matrix products on the CPU use R's BLAS, and are only as fast as it is. OpenBLAS
 follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its
 own setting.
@@ -80,12 +81,12 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
    \code{damaged} \tab The parts of a fit, genotypes or a problem disagree, as after an edit by hand. \cr
-   \code{worker} \tab A worker has died, or cannot run cubreed. \cr
+   \code{worker} \tab A worker could not be launched, has died, or cannot run cubreed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
    \code{infeasible} \tab No choice of parents meets the constraints. \cr
    \code{device} \tab The device cannot be used. \cr
-   \code{memory} \tab The problem is too large for the device or the host. \cr
+   \code{memory} \tab The problem is too large for the device, the host or the job's limit. \cr
    \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr
    \code{convergence} \tab The chains are too short, or REML did not settle (a warning). \cr
    \code{variance} \tab A variance is zero, or the data cannot tell it from another (no error). \cr

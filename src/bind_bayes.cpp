@@ -140,7 +140,7 @@ List from_output(cubreed::TaskOutput output) {
                       Named("values") = output.values, Named("draws") = draws);
 }
 
-/// From effect_draws() in R/predict.R, which must outlive the result.
+/// From effect_draws() in R/fit_predict.R, which must outlive the result.
 cubreed::EffectDraws to_draws(const Input& from, Index markers) {
   const Index count = from["stored"].filled().size();
   cubreed::EffectDraws draws{{},
@@ -155,7 +155,7 @@ cubreed::EffectDraws to_draws(const Input& from, Index markers) {
 
 }  // namespace
 
-// `layout` is from panel_layout() in R/bayes_model.R, and the rest from R/chains.R.
+// `layout` is from panel_layout() in R/bayes_model.R, and the rest from R/bayes_chains.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings,
                           const Rcpp::Function& progress) {

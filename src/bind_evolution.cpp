@@ -21,7 +21,7 @@ namespace {
 
 using Maker = std::function<std::unique_ptr<SearchPopulation>(const cubreed::BreedingPlan&, Team&)>;
 
-/// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/evolve.R, with a seed.
+/// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/mate_evolve.R, with a seed.
 List run(const Maker& make, SEXP given, const cubreed::Job& job) {
   const Input plan(given, "settings");
   const int members = plan["population_size"].integer(2);
@@ -68,7 +68,7 @@ std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
   return groups;
 }
 
-/// From search_space() in R/problems.R.
+/// From search_space() in R/mate_problems.R.
 cubreed::QuadraticProblem to_problem(const Input& from) {
   const cubreed::Matrix q = from["q"].square();
   return {q,
@@ -83,7 +83,7 @@ cubreed::QuadraticProblem to_problem(const Input& from) {
           from["local_search"].flag()};
 }
 
-/// From custom_problem() in R/problems.R.
+/// From custom_problem() in R/mate_problems.R.
 cubreed::CustomProblem to_custom_problem(const Input& from, const Rcpp::Function& score) {
   using Type = cubreed::CustomProblem::Type;
   const auto type = static_cast<Type>(from["code"].integer(0, static_cast<int>(Type::kReal)));
@@ -101,7 +101,7 @@ cubreed::CustomProblem to_custom_problem(const Input& from, const Rcpp::Function
           }};
 }
 
-/// From mating_space() in R/choose_mates.R.
+/// From mating_space() in R/mate_choose_mates.R.
 cubreed::MatingProblem to_mating_problem(const Input& from) {
   const Index parents = from["q"].square().rows;
   const Input matings = from["matings"].filled();

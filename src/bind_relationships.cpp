@@ -22,7 +22,7 @@ using Rcpp::Named;
 
 namespace {
 
-/// From relationship_recipe() in R/relationship_recipe.R.
+/// From relationship_recipe() in R/rel_recipe.R.
 cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
   const int method = recipe["method"].integer(0, static_cast<int>(RelationshipMethod::kDominance));
   cubreed::RelationshipRule rule = cubreed::relationship_rule(
@@ -111,7 +111,7 @@ SEXP cpp_weighted_products(SEXP rows, SEXP columns, SEXP mean, SEXP weight, SEXP
   });
 }
 
-// `strips` is from stream_strips() in R/grm_strips.R.
+// `strips` is from stream_strips() in R/rel_grm_strips.R.
 // [[Rcpp::export(rng = false)]]
 void cpp_stream_grm(SEXP genotypes, SEXP recipe, SEXP strips, const Rcpp::Function& finished,
                     SEXP settings) {

@@ -51,7 +51,7 @@ inline void set_attributes(Rcpp::RObject& object, const Rcpp::List& attributes) 
   for (std::size_t k = 0; k < names.size(); ++k) object.attr(names[k]) = attributes[k];
 }
 
-/// From the `engine` of record_model() in R/record_model.R.
+/// From the `engine` of record_model() in R/model_design.R.
 inline RecordModel record_model(const Input& from) {
   const Index records = from["response"].filled().size();
   const Matrix basis = from["basis"].matrix();
@@ -84,7 +84,7 @@ auto with_team(int threads, const Work& work) {
   return work(team);
 }
 
-/// Where and how a job runs: the list from engine_job() in R/jobs.R.
+/// Where and how a job runs: the list from engine_job() in R/run_jobs.R.
 struct Job {
   std::unique_ptr<Backend> backend;
   int threads;

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-// R/conditions.R turns each of these, by name, into a classed R error.
+// R/utils_conditions.R turns each of these, by name, into a classed R error.
 namespace cubreed {
 
 struct FileError : std::runtime_error {

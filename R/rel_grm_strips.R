@@ -1,5 +1,5 @@
 # Makes a .grm.bin from genotypes. A strip is some whole rows of the lower triangle, after its
-# `first` and up to its `last`. Each is a task (R/workers.R), and has a file of its own until all
+# `first` and up to its `last`. Each is a task (R/run_workers.R), and has a file of its own until all
 # are joined, since writes to one file from several machines are not safe.
 
 # Every back end's tiles divide it.

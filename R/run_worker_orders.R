@@ -1,4 +1,4 @@
-# What runs on a worker. R/workers.R sends it here.
+# What runs on a worker. R/run_workers.R sends it here.
 
 worker_id <- function() {
   paste(Sys.info()[["nodename"]], Sys.getpid())

@@ -1,5 +1,5 @@
 # Shares a fit's traits out among workers, and their chains too where there are workers to spare. A
-# part is a run (R/chains.R) of some of a task's chains.
+# part is a run (R/bayes_chains.R) of some of a task's chains.
 
 # A few chains ride through one pass over the genotypes almost free on a GPU.
 fewest_gpu_chains <- 16

@@ -1,6 +1,6 @@
 # How much a Bayesian fit's genetic variance owes to its prior. docs/methods.md has the measures.
 
-# From 0 to 1, or NA if there are too few draws. `part` is one trait's part of a fit (R/fit.R), and
+# From 0 to 1, or NA if there are too few draws. `part` is one trait's part of a fit (R/fit_object.R), and
 # `pev` is the mean over the individuals with records.
 prior_share <- function(part, pev, marker_variances) {
   prior <- part$priors$markers

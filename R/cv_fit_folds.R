@@ -1,4 +1,4 @@
-# Fits the folds of a cross-validation. Each fold of each trait is a task (R/workers.R).
+# Fits the folds of a cross-validation. Each fold of each trait is a task (R/run_workers.R).
 
 # What fold_result() gives, by trait and fold as `folds` are. `lengths` are the user's settings of
 # the chains, and `job` has the `seed`.

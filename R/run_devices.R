@@ -37,7 +37,7 @@ check_device <- function(device, call = caller_env()) {
   }
 }
 
-# Turns "auto" into "cpu" if that is the faster, by the `seconds` that R/device_rates.R gives.
+# Turns "auto" into "cpu" if that is the faster, by the `seconds` that R/run_device_rates.R gives.
 settle_device <- function(device, seconds, library = NULL) {
   is_open <- device == "auto" && !is.null(seconds)
   if (is_open && !is_gpu_faster(seconds, library, process$started)) "cpu" else device

@@ -77,7 +77,7 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   fit
 }
 
-# Each trait is a task (R/workers.R).
+# Each trait is a task (R/run_workers.R).
 share_gblup_traits <- function(records, models, source, job) {
   pool <- open_pool(job, source, length(records))
   shares <- lapply(deal_tasks(rep(1, length(records)), pool$size), function(own) {
@@ -123,7 +123,7 @@ gblup_job <- function(job, label = "Relating", total = 1, envir = parent.frame()
   engine_job(job$backend, job$threads, if (job$progress) label, total, envir, job$call)
 }
 
-# One trait's part of a fit (R/fit.R). `job` has the `backend`, `threads`, `progress` and `call`.
+# One trait's part of a fit (R/fit_object.R). `job` has the `backend`, `threads`, `progress` and `call`.
 gblup_part <- function(records, model, source, job) {
   frame <- rlang::current_env()
   stage <- function(...) gblup_job(job, ..., envir = frame)

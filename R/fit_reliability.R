@@ -8,7 +8,7 @@ value_table <- function(ids, gebv, pev, own_variance) {
   data.frame(id = ids, gebv = gebv, pev = pev, reliability = reliability)
 }
 
-# Adds to a predictor (R/fit.R) what ties its PEVs and reliabilities to the `genetic` variance in
+# Adds to a predictor (R/fit_object.R) what ties its PEVs and reliabilities to the `genetic` variance in
 # the trait's `tables`. `markers` summarises the `recorded` rows of the genotypes.
 with_genetic_variance <- function(predictor, tables, genotypes, recorded, markers, threads) {
   expected <- sum(substitution_prior(predictor)$variance * markers$variance)

@@ -20,7 +20,8 @@
 #' [stats::offset()]; text counts as a factor. Those that are aliased are reported as `NA`. One
 #' factor (or interaction of factors) with more than 100 levels costs nothing for its size, if no
 #' other term shares its variables; it then takes the place of the intercept. The other fixed
-#' effects can have up to 5,000 columns and 2^28 cells.
+#' effects can have up to 5,000 columns and 2^28 cells. Setting them up takes time in step with the
+#' records and the square of the columns, which is minutes for thousands of columns.
 #'
 #' Random intercepts are written `(1 | cage)`, `(1 | herd:year)` or `(1 | herd/pen)`. With repeated
 #' records, `(1 | id)` is the permanent environment.
