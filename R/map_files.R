@@ -120,6 +120,10 @@ read_map_table <- function(path, dec, encoding, call) {
     read(names[[at[[1]]]], text = setdiff(names, numbers), dec = dec), "cubreed_warning_merged"
   )
   map <- rlang::set_names(table[at], names(at))
+  # A program that took the chromosomes for numbers may have written 1 as 1.0.
+  if (all(grepl("^\\d+\\.0$", map$chromosome) | is.na(map$chromosome))) {
+    map$chromosome <- sub(".0", "", map$chromosome %||% NA, fixed = TRUE)
+  }
   map$position <- in_base_pairs(map$position, names[at["position"]], path)
   map$marker <- map$marker %||% place_names(map$chromosome, map$position)
   read_map(map, dec, encoding, call)

@@ -4,7 +4,9 @@ map_details <- c("chromosome", "position", "allele", "other_allele", "cm")
 
 new_map <- function(marker, chromosome = NA, position = NA, allele = NA, other_allele = NA,
                     cm = NA) {
-  along <- function(x) rep_len(replace(x, x %in% "", NA), length(marker))
+  along <- function(x) {
+    rep_len(if (is.character(x)) replace(x, !nzchar(x), NA) else x, length(marker))
+  }
   data.frame(
     marker = marker, chromosome = along(in_utf8(chromosome, "the map", NULL)),
     position = along(as.numeric(plain_values(position))), allele = along(as.character(allele)),
@@ -54,8 +56,10 @@ map_columns <- function(map, call) {
 check_map_types <- function(map, call) {
   filled <- Filter(function(v) !all(is.na(v)), as.list(map))
   for (name in c("position", "cm")) {
-    if (!is.numeric(filled[[name]] %||% 0)) {
-      abort_cubreed("markers", "The {.field {name}} in {.arg map} must be numeric.", call = call)
+    if (!is.numeric(filled[[name]] %||% 0) || any(is.infinite(filled[[name]]))) {
+      abort_cubreed("markers", "The {.field {name}} in {.arg map} must be numeric and finite.",
+        call = call
+      )
     }
   }
   if (is.logical(filled[["allele"]]) || is.logical(filled[["other_allele"]])) {

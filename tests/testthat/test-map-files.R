@@ -13,6 +13,7 @@ test_that("a map's columns are found by the names that labs give them", {
     "SNP,BTA,Position", "Name,SSC,Position (bp)", "SNP,UMD_chr,UMD_pos", "marker,Chr No.,Location",
     "SNP ID,Chromosome (ARS-UCD1.2),Physical position"
   )
+  expect_identical(map_from(c("SNP,chr,pos", "m1,1.0,1000", "m2,1.0,2500", "m3,2.0,1000")), physical)
   for (header in headers) expect_identical(with_header(header), physical)
   expect_identical(
     read_lines(calls, map = data.frame(SNP = paste0("m", 1:3), Chr = c(1, 1, 2), cM = genetic$cm))$map,
