@@ -2,7 +2,8 @@
 
 #include <stdexcept>
 
-// R/utils_conditions.R turns each of these, by name, into a classed R error.
+// R/utils_conditions.R recognises each of these exceptions by its name, and raises it as an R error
+// of the matching class.
 namespace cubreed {
 
 struct FileError : std::runtime_error {
@@ -17,7 +18,7 @@ struct MemoryError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Something that a user has stored does not fit the rest.
+/// A stored object, such as a fit or a checkpoint, is not consistent with itself.
 struct DamagedError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -13,7 +13,8 @@ namespace cubreed {
 constexpr Index kPageBytes = 4096;
 constexpr Index kHugePageBytes = Index{2} << 20;
 
-/// Asks for huge pages behind fresh memory, which makes its first touch several times faster.
+/// Asks Linux to back newly allocated memory with huge pages, which makes the first write to it
+/// several times faster.
 inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index bytes) {
 #ifdef __linux__
   const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(memory));

@@ -11,7 +11,7 @@
 
 namespace cubreed {
 
-/// Every count and offset that can pass 2^31.
+/// The type of every count and offset that can exceed 2^31.
 using Index = std::int64_t;
 
 CUBREED_SHARED constexpr Index ceil_div(Index value, Index divisor) {
@@ -22,14 +22,15 @@ CUBREED_SHARED constexpr Index round_up(Index value, Index multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
-/// From `first` up to, but not including, `last`.
+/// The indices from `first` up to, but not including, `last`.
 struct Range {
   Index first = 0;
   Index last = 0;
 
   CUBREED_SHARED Index size() const { return last - first; }
 
-  /// Piece number `which`, when the range is cut into pieces of `length`.
+  /// Returns piece number `which`, counted from zero, when the range is cut into pieces of
+  /// `length`. The last piece may be shorter.
   Range piece(Index which, Index length) const {
     const Index from = first + which * length;
     return {from, from + length < last ? from + length : last};

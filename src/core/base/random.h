@@ -8,7 +8,8 @@
 
 namespace cubreed {
 
-/// What a random number is for. The values are part of every seed's meaning: add, never renumber.
+/// What a random number is drawn for. These values select the random streams, so renumbering one
+/// would change the results of every seed: only add new ones.
 enum class Purpose : std::uint32_t {
   kStart = 0,
   kCoefficient = 1,
@@ -44,15 +45,17 @@ struct RandomKey {
   std::uint32_t label = 0;
 };
 
-/// `label` names what the numbers are for, such as a trait. It enters as its 32-bit FNV-1a hash.
+/// Combines a seed with a label, such as a trait's name, so that each label has its own streams.
+/// The label enters as its 32-bit FNV-1a hash.
 inline RandomKey random_key(std::int32_t seed, const std::string& label) {
   std::uint32_t hash = 2166136261U;
   for (const char byte : label) hash = (hash ^ static_cast<unsigned char>(byte)) * 16777619U;
   return {static_cast<std::uint32_t>(seed), hash};
 }
 
-/// A stream of random numbers, addressed by what they are for and never by who draws them.
-/// The generator is Philox4x32-10 (Salmon et al. 2011); each call takes one counter value.
+/// A stream of random numbers from the counter-based generator Philox4x32-10 (Salmon et al. 2011).
+/// The key, chain, iteration, purpose and index identify a stream, so its numbers are the same
+/// whichever thread or device draws them. Each uniform or normal draw advances the counter by one.
 class RandomStream {
  public:
   CUBREED_SHARED RandomStream(RandomKey key, int chain, int iteration, Purpose purpose, Index index)
@@ -60,13 +63,13 @@ class RandomStream {
         counter_{0, static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(iteration),
                  static_cast<std::uint32_t>(chain) << 8 | static_cast<std::uint32_t>(purpose)} {}
 
-  /// In the open interval (0, 1).
+  /// Draws a number in the open interval (0, 1).
   CUBREED_SHARED double uniform() {
     const Words bits = next();
     return to_unit(bits.a, bits.b);
   }
 
-  /// From zero up to, but not including, `limit`.
+  /// Draws a whole number from zero up to, but not including, `limit`.
   CUBREED_SHARED Index below(Index limit) {
     return static_cast<Index>(uniform() * static_cast<double>(limit));
   }
@@ -77,7 +80,7 @@ class RandomStream {
     return sqrt(-2 * log(to_unit(bits.a, bits.b))) * cos(kTwoPi * to_unit(bits.c, bits.d));
   }
 
-  /// For `df` of 2 or more, by the gamma sampler of Marsaglia and Tsang (2000).
+  /// Uses the gamma sampler of Marsaglia and Tsang (2000), which needs `df` to be 2 or more.
   CUBREED_SHARED double chi_square(double df) {
     const double d = df / 2 - 1.0 / 3;
     for (;;) {

@@ -2,13 +2,18 @@
 
 #include "core/base/portable.h"
 
-// Light work is written once for all back ends, as steps. An executor runs two kinds, for all
-// chains at once:
-//   each(chains, count, step) calls step(chain, index) for every index below count, in any order;
-//   sum(chains, shape, step) adds step.term(chain, segment, i) over i below
-//   step.length(chain, segment), and hands the total to step.finish(chain, segment, total).
-// A chain's own segments and its order of adding follow from step.shape(chain) alone; `shape` is at
-// least as large as each of those.
+// A step is a small function object that holds a light computation, written once for both the CPU
+// and the GPU. Each back end has an Executor, which runs a step for all chains at once, in one of
+// two ways:
+//
+// - each(chains, count, step) calls step(chain, index) for every index below `count`, in any order.
+// - sum(chains, shape, step) computes several sums, called segments, for each chain. It adds
+//   step.term(chain, segment, i) over i below step.length(chain, segment), and passes the total to
+//   step.finish(chain, segment, total).
+//
+// The number of a chain's segments, and the order in which their terms are added, depend only on
+// step.shape(chain), so its sums do not change with the other chains that run beside it. The
+// argument `shape` must be at least as large as every chain's own.
 namespace cubreed {
 
 struct SumShape {

@@ -9,7 +9,7 @@ class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
-  /// Returns the time and starts again.
+  /// Returns the seconds that have passed, and starts again from zero.
   double lap() {
     const Clock::time_point from = std::exchange(start_, Clock::now());
     return std::chrono::duration<double>(start_ - from).count();

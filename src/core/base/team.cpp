@@ -34,15 +34,15 @@ void Backoff::pause() {
   }
 }
 
-void Barrier::arrive(int part) {
-  Arrivals& own = arrivals_[part];
+void Barrier::arrive(int thread) {
+  Arrivals& own = arrivals_[thread];
   own.count.store(++own.own_count, std::memory_order_release);
 }
 
-void Barrier::wait(int part) const {
-  const std::uint64_t round = arrivals_[part].own_count;
+void Barrier::wait(int thread) const {
+  const std::uint64_t round = arrivals_[thread].own_count;
   for (Backoff backoff;; backoff.pause()) {
-    bool all = true;  // With no early exit, the loads overlap.
+    bool all = true;  // The loop has no early exit, so that the processor can overlap its loads.
     for (const Arrivals& other : arrivals_) {
       all &= other.count.load(std::memory_order_acquire) >= round;
     }
@@ -55,7 +55,8 @@ Team::Team(int threads, std::function<void()> interrupt)
       next_poll_(Clock::now() + kPollInterval),
       mailboxes_(threads) {
   try {
-    for (int part = 1; part < threads; ++part) workers_.emplace_back([this, part] { work(part); });
+    for (int thread = 1; thread < threads; ++thread)
+      workers_.emplace_back([this, thread] { work(thread); });
   } catch (...) {
     stop();
     throw;
@@ -65,7 +66,7 @@ Team::Team(int threads, std::function<void()> interrupt)
 Team::~Team() { stop(); }
 
 void Team::stop() {
-  for (int part = 1; part < size(); ++part) post(mailboxes_[part], nullptr, nullptr);
+  for (int thread = 1; thread < size(); ++thread) post(mailboxes_[thread], nullptr, nullptr);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -79,13 +80,13 @@ void Team::for_each(Index items, const std::function<void(Index)>& job) {
   for_each(items, size(), [&](Index item, int) { job(item); });
 }
 
-void Team::for_each(Index items, int parts, const std::function<void(Index, int)>& job) {
+void Team::for_each(Index items, int threads, const std::function<void(Index, int)>& job) {
   std::atomic<Index> next{0};
-  run(static_cast<int>(std::clamp<Index>(items, 1, std::min(parts, size()))), [&](int part) {
+  run(static_cast<int>(std::clamp<Index>(items, 1, std::min(threads, size()))), [&](int thread) {
     try {
       for (Index item = next++; item < items; item = next++) {
-        job(item, part);
-        if (part == 0) poll();
+        job(item, thread);
+        if (thread == 0) poll();
       }
     } catch (...) {
       next = items;
@@ -104,16 +105,16 @@ void Team::post(Mailbox& mailbox, const void* job, Invoker invoke) {
   }
 }
 
-void Team::dispatch(int parts, const void* job, Invoker invoke) {
-  for (int part = 1; part < parts; ++part) post(mailboxes_[part], job, invoke);
+void Team::dispatch(int threads, const void* job, Invoker invoke) {
+  for (int thread = 1; thread < threads; ++thread) post(mailboxes_[thread], job, invoke);
   std::exception_ptr failure;
   try {
     invoke(job, 0);
   } catch (...) {
     failure = std::current_exception();
   }
-  for (int part = 1; part < parts; ++part) {
-    Mailbox& mailbox = mailboxes_[part];
+  for (int thread = 1; thread < threads; ++thread) {
+    Mailbox& mailbox = mailboxes_[thread];
     for (Backoff backoff; mailbox.done != mailbox.posted;) backoff.pause();
     if (!mailbox.failure) continue;
     if (!failure) failure = mailbox.failure;
@@ -122,8 +123,8 @@ void Team::dispatch(int parts, const void* job, Invoker invoke) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Team::work(int part) {
-  Mailbox& mailbox = mailboxes_[part];
+void Team::work(int thread) {
+  Mailbox& mailbox = mailboxes_[thread];
   for (std::uint64_t seen = 0;; mailbox.done.store(++seen, std::memory_order_release)) {
     const auto has_job = [&] { return mailbox.posted != seen; };
     for (Backoff backoff; !has_job() && !backoff.has_waited_long();) backoff.pause();
@@ -135,7 +136,7 @@ void Team::work(int part) {
     }
     if (mailbox.job == nullptr) return;
     try {
-      mailbox.invoke(mailbox.job, part);
+      mailbox.invoke(mailbox.job, thread);
     } catch (...) {
       mailbox.failure = std::current_exception();
     }

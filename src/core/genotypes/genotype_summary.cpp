@@ -6,6 +6,11 @@
 #include <cstdint>
 #include <cstring>
 
+// Sums over packed genotypes. With x_ij the allele count of individual i at marker j, m_j the
+// marker's mean, and a missing call replaced by that mean, the n individuals give
+//   variance_j = sum_i (x_ij - m_j)^2 / n,
+// and marker effects a and weights w give
+//   value_i = sum_j (x_ij - m_j) a_j,    sum_of_squares_i = sum_j (x_ij - m_j)^2 w_j.
 namespace cubreed {
 namespace {
 
@@ -15,10 +20,12 @@ struct CodeSums {
   Index sum_of_squares = 0;
 };
 
-/// Counts codes a byte at a time. `outside` has both bits set, as for a missing call, for everyone
-/// who is not in the set.
+/// Sums one marker's codes over a set of individuals, a byte at a time. `outside` is a packed
+/// column that has the code of a missing call for everyone who is not in the set, and zero for the
+/// rest.
 CodeSums sum_codes(Calls, const std::uint8_t* column, const std::vector<std::uint8_t>& outside) {
-  // For each byte, how many of its codes are 0, 1 and 2, in fields of 21 bits.
+  // For each value of a byte, the table holds the numbers of its codes that are 0, 1 and 2, in
+  // three fields of 21 bits.
   static const auto tallies = [] {
     std::array<std::uint64_t, 256> table{};
     for (unsigned byte = 0; byte < 256; ++byte) {
@@ -29,7 +36,7 @@ CodeSums sum_codes(Calls, const std::uint8_t* column, const std::vector<std::uin
     }
     return table;
   }();
-  constexpr Index kRun = 1 << 18;  // Bytes whose tallies cannot overflow a field.
+  constexpr Index kRun = 1 << 18;  // This many bytes cannot overflow a field.
   const auto bytes = static_cast<Index>(outside.size());
   CodeSums sums;
   for (Index from = 0; from < bytes; from += kRun) {
@@ -59,7 +66,8 @@ CodeSums sum_codes(Dosages, const std::uint8_t* column, const std::vector<std::u
   return sums;
 }
 
-/// The sum of squares about the mean. It is taken about a whole number first, which is exact.
+/// Returns the sum of squares about the mean. It is first taken about the mean rounded down, which
+/// is exact in integers, and then corrected for the remainder.
 double centred_squares(const CodeSums& sums) {
   const Index pivot = sums.sum / sums.called;
   const auto rest = static_cast<double>(sums.sum % sums.called);
@@ -67,12 +75,12 @@ double centred_squares(const CodeSums& sums) {
   return static_cast<double>(about_pivot) - rest * rest / static_cast<double>(sums.called);
 }
 
-/// Runs `job(marker, first, last)` over ranges of individuals. Each range meets the markers in
-/// order, so sums over markers do not depend on the number of threads.
+/// Runs `job(marker, first, last)` for every marker and every range of individuals. A range visits
+/// the markers in order, so sums over markers do not depend on the number of threads.
 template <class Job>
 void for_each_range(const GenotypeView& genotypes, Team& team, const Job& job) {
   constexpr Index kIndividuals = 512;
-  constexpr Index kMarkers = 16384;  // Between checks for an interrupt.
+  constexpr Index kMarkers = 16384;  // Interrupts are checked after at most this many markers.
   for (Index from = 0; from < genotypes.markers; from += kMarkers) {
     team.for_each(ceil_div(genotypes.individuals, kIndividuals), [&](Index range) {
       const Index first = range * kIndividuals;
@@ -90,14 +98,14 @@ void for_each_range(const GenotypeView& genotypes, Team& team, const Job& job) {
 }
 
 struct MarkerTerm {
-  double unit;  // Of a code, in alleles.
+  double unit;  // The number of alleles that a code of 1 stands for.
   double centre;
   double slope;
   double weight;
 };
 
-/// Two individuals at a time, from a table of what each half byte adds. It may run past the range's
-/// end, up to a multiple of four.
+/// Adds one marker's terms for two individuals at a time, from a table that is indexed by their
+/// half byte. It may write past the end of the range, up to the next multiple of four.
 void add_marker(Calls, const std::uint8_t* column, Range range, MarkerTerm term,
                 double* __restrict value, double* __restrict sum_of_squares) {
   using Pair = double __attribute__((vector_size(16), aligned(8), may_alias));
@@ -128,7 +136,8 @@ void add_marker(Dosages, const std::uint8_t* column, Range range, MarkerTerm ter
   }
 }
 
-/// Calls `job(i)` for each individual whose call is missing. The range starts at a whole byte.
+/// Calls `job(i)` for each individual whose call is missing. The range must start at a multiple of
+/// four.
 template <class Job>
 void for_each_missing(Calls, const std::uint8_t* column, Range range, const Job& job) {
   Index i = range.first;

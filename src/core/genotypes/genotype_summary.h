@@ -7,36 +7,38 @@
 
 namespace cubreed {
 
-/// Each marker's figures over a set of individuals, in allele counts.
+/// Each marker's number of calls, mean and variance in a set of individuals, in allele counts.
 struct MarkerSummary {
   std::vector<int> called;
-  std::vector<double> mean;      // Zero where nothing was called.
-  std::vector<double> variance;  // A missing call takes the mean; the divisor is the set's size.
-                                 // Exactly zero where the calls do not vary.
+  std::vector<double> mean;  // Zero where nothing was called.
+  /// A missing call is replaced by the mean, and the divisor is the number of individuals in the
+  /// set. The variance is exactly zero where the calls do not vary.
+  std::vector<double> variance;
 };
 
-/// `individuals` are distinct rows.
+/// `individuals` lists rows of the genotypes, none of them twice.
 MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
                                 Team& team);
 
-/// For each individual, the sum of the markers' `weight` over its missing calls.
+/// Returns, for each individual, the sum of `weight` over the markers at which its call is missing.
 std::vector<double> sum_over_missing_calls(const GenotypeView& genotypes,
                                            const std::vector<double>& weight, Team& team);
 
-/// Each individual's number of missing calls.
+/// Returns each individual's number of missing calls.
 std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
 
-/// Whether any count is not a whole number.
+/// Returns whether any allele count is not a whole number.
 bool has_fractions(const GenotypeView& genotypes, Team& team);
 
-/// For each individual, x'a and the sum of x^2 times `weight` in double precision, where x is its
-/// counts less `mean`.
+/// Two sums over markers for each individual, in double precision. With x its allele counts less
+/// their means, `value` sums x times the effect, and `sum_of_squares` sums x^2 times the weight.
 struct Projection {
   std::vector<double> value;
   std::vector<double> sum_of_squares;
 };
 
-/// A missing call takes the mean. A marker whose mean is NaN is left out. No `weight` means ones.
+/// A missing call is replaced by the mean, and a marker whose mean is NaN is left out. If `weight`
+/// is empty, every weight is 1.
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,
                    const std::vector<double>& effect, Team& team,
                    const std::vector<double>& weight = {});

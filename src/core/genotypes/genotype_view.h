@@ -6,7 +6,8 @@
 
 namespace cubreed {
 
-/// Hard calls: 2 bits each, low bits first. The code is the count of the marker's allele.
+/// Hard calls take 2 bits each, starting from a byte's low bits. The code is the number of copies
+/// of the marker's counted allele.
 struct Calls {
   static constexpr unsigned kMissing = 3;
   static constexpr Index bytes(Index individuals) { return ceil_div(individuals, 4); }
@@ -14,13 +15,14 @@ struct Calls {
   CUBREED_SHARED static unsigned get(const std::uint8_t* column, Index individual) {
     return column[individual >> 2] >> (2 * (individual & 3)) & 3U;
   }
-  /// The field must be zero beforehand.
+  /// The individual's two bits must be zero beforehand.
   static void set(std::uint8_t* column, Index individual, unsigned code) {
     column[individual >> 2] |= code << (2 * (individual & 3));
   }
 };
 
-/// Dosages: 16 bits each, low byte first. The code is the count times `codes_per_allele`.
+/// Dosages take 16 bits each, low byte first. The code is the allele count times
+/// `codes_per_allele`.
 struct Dosages {
   static constexpr unsigned kMissing = 0xFFFF;
   static constexpr Index bytes(Index individuals) { return 2 * individuals; }
@@ -45,8 +47,8 @@ struct GenotypeShape {
   }
 };
 
-/// Packed genotypes that someone else owns: a column of whole bytes for each marker, its spare
-/// bits zero.
+/// A view of packed genotypes, which does not own them. Each marker has a column of whole bytes, in
+/// which any bits after the last individual are zero.
 struct GenotypeView : GenotypeShape {
   const std::uint8_t* data = nullptr;
 

@@ -89,7 +89,8 @@ void subset_genotypes(const GenotypeView& genotypes, const Selection& selection,
       }
       Index first = 0;
       if (everyone && highest == 2) {
-        // Codes 0 and 2 change places. The loop below does the last byte, whose spare bits stay.
+        // Swaps codes 0 and 2, four individuals at a time. A partly filled last byte is left to the
+        // loop below, so that its unused bits stay zero.
         first = kept / 4 * 4;
         std::transform(from, from + kept / 4, to,
                        [](unsigned codes) { return codes ^ (~codes & 0x55U) << 1; });
@@ -109,23 +110,23 @@ template void pack_counts(const double*, double, const GenotypeShape&, Team&, st
 template void unpack_counts(const GenotypeView&, int, Team&, int*);
 template void unpack_counts(const GenotypeView&, double, Team&, double*);
 
-void stack_genotypes(const std::vector<GenotypeView>& parts, const GenotypeShape& shape, Team& team,
-                     std::uint8_t* packed) {
+void stack_genotypes(const std::vector<GenotypeView>& sources, const GenotypeShape& shape,
+                     Team& team, std::uint8_t* packed) {
   team.for_each(shape.markers, [&](Index marker) {
     std::uint8_t* to = packed + marker * shape.column_bytes();
     Index row = 0;
-    for (const GenotypeView& part : parts) {
-      const std::uint8_t* from = part.column(marker);
-      const unsigned factor = shape.codes_per_allele / part.codes_per_allele;
-      with_coding(part, [&](auto own) {
+    for (const GenotypeView& source : sources) {
+      const std::uint8_t* from = source.column(marker);
+      const unsigned factor = shape.codes_per_allele / source.codes_per_allele;
+      with_coding(source, [&](auto own) {
         with_coding(shape, [&](auto joint) {
-          for (Index i = 0; i < part.individuals; ++i) {
+          for (Index i = 0; i < source.individuals; ++i) {
             const unsigned code = own.get(from, i);
             joint.set(to, row + i, code == own.kMissing ? joint.kMissing : code * factor);
           }
         });
       });
-      row += part.individuals;
+      row += source.individuals;
     }
   });
 }

@@ -6,9 +6,9 @@
 #include "core/base/team.h"
 #include "core/genotypes/genotype_view.h"
 
-// Moves genotypes between plain matrices and packed storage. Matrices are column-major, with
-// individuals in rows; `missing` is the caller's value for a missing call, and NaN is one too.
-// Every output is caller-owned, and packed outputs are zero beforehand.
+// Converts genotypes between plain matrices and packed storage. Matrices are column-major, with
+// individuals in rows. `missing` is the caller's value for a missing call, and NaN also counts as
+// missing. The caller owns every output, and must fill a packed output with zeros beforehand.
 namespace cubreed {
 
 struct CountSurvey {
@@ -29,19 +29,20 @@ void unpack_counts(const GenotypeView& genotypes, Count missing, Team& team, Cou
 struct Selection {
   std::vector<int> individuals;
   std::vector<int> markers;  // -1 gives a marker with no calls.
-  std::vector<int> turned;   // By selected marker: whether to count the other allele.
+  std::vector<int> turned;   // For each selected marker, whether to count the other allele.
   int ploidy = 2;
 };
 
 void subset_genotypes(const GenotypeView& genotypes, const Selection& selection, Team& team,
                       std::uint8_t* packed);
 
-/// Puts the individuals of `parts`, which have the same markers, one after another. `shape` has
-/// dosages if any part does.
-void stack_genotypes(const std::vector<GenotypeView>& parts, const GenotypeShape& shape, Team& team,
-                     std::uint8_t* packed);
+/// Stacks the individuals of `sources`, which have the same markers, one set after another. `shape`
+/// must have dosages if any source does.
+void stack_genotypes(const std::vector<GenotypeView>& sources, const GenotypeShape& shape,
+                     Team& team, std::uint8_t* packed);
 
-/// Writes hard calls that are 1 where `calls` are 1, missing where they are missing, and else 0.
+/// Writes the dominance coding of `calls`: 1 for a heterozygote and 0 for a homozygote. A missing
+/// call stays missing.
 void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed);
 
 }  // namespace cubreed

@@ -6,12 +6,13 @@
 
 namespace cubreed {
 
-// A back end keeps its own copy of the genotypes, a panel, laid out for its kernels. A panel's rows
-// are slots. Slots and markers are padded to these multiples; the padding has no weight or effect.
+// A panel is a back end's own copy of the genotypes, arranged to suit its kernels. Its rows are
+// called slots, and each holds the genotypes of one individual. The numbers of slots and markers
+// are padded to these multiples; padding has a weight and an effect of zero.
 constexpr Index kSlotMultiple = 512;
 constexpr Index kMarkerMultiple = 1024;
 
-/// What a back end makes its panel from.
+/// The genotypes, and the choice of their rows, from which a back end makes its panel.
 struct PanelSource {
   GenotypeView genotypes;
   std::vector<int> rows;  // The individual in each slot.
@@ -19,14 +20,15 @@ struct PanelSource {
   Index slots() const { return round_up(static_cast<Index>(rows.size()), kSlotMultiple); }
   Index padded_markers() const { return round_up(genotypes.markers, kMarkerMultiple); }
 
-  /// Each marker's mean code, from its mean count.
+  /// Converts each marker's mean allele count into its mean code.
   std::vector<double> centres(const std::vector<double>& mean) const {
     std::vector<double> centre(padded_markers());
     for (Index j = 0; j < genotypes.markers; ++j) centre[j] = mean[j] * genotypes.codes_per_allele;
     return centre;
   }
 
-  /// Padding repeats the first individual, so that packing needs no test for it.
+  /// Returns `rows` padded with copies of the first individual, so that the code that packs a panel
+  /// need not treat padding specially.
   std::vector<int> padded_rows() const {
     std::vector<int> padded = rows;
     padded.resize(slots(), rows.front());
@@ -34,7 +36,8 @@ struct PanelSource {
   }
 };
 
-/// An array for each chain, in a back end's memory. Chains that share one have a stride of zero.
+/// An array for each chain, in a back end's memory. If all the chains use the same array, the
+/// stride is zero.
 template <class T>
 struct PerChain {
   T* data = nullptr;
@@ -43,34 +46,38 @@ struct PerChain {
   CUBREED_SHARED T* operator[](int chain) const { return data + chain * stride; }
 };
 
-/// Marker effects, and the genetic values X a that they give.
+/// Each chain's marker effects a, and the genetic values X a that they give.
 struct Effects {
   int chains = 0;
-  PerChain<const double> centre;  // By marker: the mean code.
-  PerChain<float> effect;         // By marker, for a copy of the allele.
-  PerChain<double> value;         // By slot.
+  PerChain<const double> centre;  // Each marker's mean code.
+  PerChain<float> effect;         // Each marker's effect of one copy of the allele.
+  PerChain<double> value;         // Each slot's genetic value.
 };
 
-/// Adds `step` * (code - `centre`) to the genetic value of everyone called at `marker`.
+/// A change in one marker's effect. Applying it adds `step` * (code - `centre`) to the genetic
+/// value of every individual who is called at `marker`.
 struct Move {
   int marker;
   float step;
   float centre;
 };
 
-/// Lists of moves, end to end. Markers count from the panel's first, and rise within a list.
+/// Several lists of moves, stored end to end. Markers are numbered from the start of the panel, and
+/// are in increasing order within a list.
 struct MoveGroups {
   std::vector<Move> moves;
-  std::vector<int> start{0};  // By list, and one past the last.
+  std::vector<int> start{0};  // Where each list starts, followed by the end of the last.
 
   int size() const { return static_cast<int>(start.size()) - 1; }
 };
 
-/// Residuals are scaled by their largest size, or by this where all are zero.
+/// Residuals are divided by their largest absolute value before they are rounded to integers. This
+/// is the least divisor, for when they are all zero.
 constexpr float kLeastPeak = 1e-20F;
 
-/// The product of centred calls with residuals, from three sums of those residuals: times the raw
-/// code, over the missing calls (whose code is 3, and which take the mean), and over all slots.
+/// Returns x'e, where x is a marker's centred calls and e the residuals, from three sums of e:
+/// weighted by the raw code, over the missing calls, and over all slots. A missing call has the raw
+/// code 3, and must add nothing because it is replaced by the mean.
 CUBREED_SHARED inline double centred_product(double by_code, double missing, double all,
                                              double centre) {
   return by_code - Calls::kMissing * missing - centre * (all - missing);

@@ -9,12 +9,19 @@
 #include "core/base/random.h"
 #include "core/genotypes/genotype_view.h"
 
+// Simulates genotypes and a trait. Each haplotype is a mosaic of its breed's founder haplotypes.
+// For an ancestral allele frequency p, a breed's frequency is drawn from
+//   Beta(p (1 - F) / F, (1 - p) (1 - F) / F),    where F is Fst (Balding and Nichols 1995).
+// With x_j the allele count at QTL j, a_j and d_j its additive and dominance effects, and p_j its
+// expected frequency in the population,
+//   genetic value  = sum_j (x_j a_j + [x_j = 1] d_j),
+//   breeding value = sum_j x_j (a_j + (1 - 2 p_j) d_j)    (Falconer and Mackay 1996).
 namespace cubreed {
 namespace {
 
 constexpr int kFounders = 32;
-constexpr double kCrossoversPerMorgan = 10;      // Since the founders.
-constexpr double kFounderBreaksPerMorgan = 200;  // Before them.
+constexpr double kCrossoversPerMorgan = 10;      // In all the generations since the founders.
+constexpr double kFounderBreaksPerMorgan = 200;  // In the founders' own ancestry.
 constexpr double kChromosomeGap = 100;           // Morgans: far enough to be unlinked.
 constexpr Index kGroup = 64;                     // Individuals that one thread simulates together.
 
@@ -34,8 +41,10 @@ class Simulator {
     return {key_, 0, breed, purpose, index};
   }
 
-  /// Bit f of a marker is founder f's allele. A founder carries the counted allele where its latent
-  /// uniform is below the marker's frequency, and keeps that uniform over short distances.
+  /// Draws the founder haplotypes; bit f of a marker's word is founder f's allele. A founder
+  /// carries the counted allele where its latent uniform variable is below the marker's frequency.
+  /// That variable tends to stay the same over short distances, which creates linkage
+  /// disequilibrium.
   void draw_founders(Team& team) {
     founders_.resize(*std::max_element(plan_.breed.begin(), plan_.breed.end()) + 1);
     for (int breed = 0; breed < static_cast<int>(founders_.size()); ++breed) {
@@ -55,7 +64,7 @@ class Simulator {
     }
   }
 
-  /// A partial shuffle picks the QTL.
+  /// Picks the QTL by a partial Fisher-Yates shuffle of the markers, and draws their effects.
   void draw_effects(Simulation& result) {
     std::vector<Index> order(markers_);
     std::iota(order.begin(), order.end(), 0);
@@ -96,13 +105,14 @@ class Simulator {
   }
 
  private:
-  /// A breed's frequency is Beta about the ancestors' (Balding and Nichols 1995).
+  /// Draws a breed's allele frequency from its Beta distribution, as a ratio of gamma variables.
+  /// They are kept as logarithms, since a small shape would make them underflow.
   double draw_frequency(Index marker, int breed) const {
     const double ancestral = 0.1 + 0.8 * stream(Purpose::kFrequency, marker).uniform();
     if (plan_.fst == 0) return ancestral;
     RandomStream random = stream(Purpose::kDrift, marker, breed);
-    const auto log_gamma = [&](double share) {
-      const double shape = share * (1 - plan_.fst) / plan_.fst;
+    const auto log_gamma = [&](double frequency) {
+      const double shape = frequency * (1 - plan_.fst) / plan_.fst;
       const double larger = random.chi_square(2 * shape + 2);
       return log(larger) + log(random.uniform()) / shape;
     };
@@ -120,7 +130,7 @@ class Simulator {
     }
   }
 
-  /// The gaps between missing calls are geometric.
+  /// Makes calls missing at random, by drawing the geometric gaps between them.
   void hide_calls(Index individual, std::vector<std::uint8_t>& code) const {
     if (plan_.missing_rate == 0) return;
     RandomStream random = stream(Purpose::kMissingCall, individual);
@@ -157,7 +167,7 @@ Simulation simulate_population(const SimulationPlan& plan, Team& team, std::uint
   team.for_each(ceil_div(individuals, kGroup), [&](Index group) {
     const Index first = group * kGroup;
     const Index count = std::min(kGroup, individuals - first);
-    // A group's own columns are short enough to stay in cache while it is filled.
+    // Each group fills short columns of its own, which stay in cache, and then copies them out.
     const Index bytes = Calls::bytes(count);
     std::vector<std::uint8_t> columns(markers * bytes);
     for (Index i = first; i < first + count; ++i) {
