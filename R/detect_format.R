@@ -7,9 +7,7 @@ detect_format <- function(file) {
       is_transposed_vcf(file$head$text) || has_extension("\\.vcf(\\.b?gz)?$"),
     illumina = begins(file, "\\[(Header|Data)\\]|.*[,;\\t]\"?Allele1 - "),
     hapmap = begins(file, ".*\\Walleles\\W+chrom\\W+pos\\W.*\\W(assembly|QCcode)\\W"),
-    dart = begins(file, "\\*\"?[,;\\t]|AlleleID\"?[,;\\t]|MarkerID\\W+AvgCountRef") ||
-      begins(file, "CloneID\\W(.*\\W)?(AlleleID|AlleleSequence|SNP|RepAvg|Reproducibility)\"?[,;\\t]") ||
-      begins(file, "MarkerName\\W+AlleleSequence\\W"),
+    dart = any(vapply(dart_signatures, begins, TRUE, file = file)),
     raw = begins(file, "#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),
     ped = has_extension("\\.ped(\\.gz)?$"), rqtl2 = has_extension("\\.(ya?ml|json)$"),
     axiom = is_axiom(file)
@@ -39,7 +37,8 @@ detect_plain_format <- function(file) {
     alphagenes = looks_like_alphagenes(first, words[[1]][-1]) && !may_be_alleles(values),
     gensel = all(
       looks_like_gensel(values), genotype_separator(lines[[1]]) %in% c(" ", "\t"),
-      !has_word(first[[1]], "markers?"), !are_like(first[-1], marker_pattern)
+      !has_word(first[[1]], "markers?"), !are_like(first[-1], marker_pattern),
+      !has_word(words[[1]][-1], individual_notes)
     )
   )
   c(names(which(signs)), "table")[[1]]

@@ -3,8 +3,8 @@
 
 # Patterns for plain_name().
 axiom_notes <- paste0(
-  "affysnpid|dbsnp.*|rsid|extendedrsid|custid|chrid|chromosome(start|stop)?|start|stop|strand.*|",
-  "physicalposition|positionend|flank|probecount|allele[a-h]|(ref|alt)allele|orderedalleles|",
+  "affysnpid|dbsnp.*|extendedrsid|custid|chrid|chromosome(start|stop)|start|stop|strand.+|",
+  "positionend|flank|probecount|allele[a-h]|(ref|alt)allele|orderedalleles|",
   "cytoband|associatedgene|chrx.*|genome|annotationnotes|cr|fld|homfld|hetso|homro|nminorallele|",
   "nclus|n[abn][abc]|hemizygous|specialsnpchr|(gender|sex)metrics|(original)?conversiontype|",
   "callmodified|best(probeset|andrecommended)|homhet|minorallelefrequency|hw.*|[ab]{2}(mean|var).*"
@@ -15,13 +15,21 @@ is_axiom <- function(file) {
 }
 
 read_axiom <- function(file) {
-  check_markers_in(TRUE, file)
   file <- from_header(file, "^[\\s\"]*probe.?set.?id\\b", "{.field probeset_id}")
   connection <- gzfile(file$source)
   on.exit(close(connection))
   above <- iconv(readLines(connection, file$head$number[[1]] - 1, warn = FALSE), "", "ASCII", "")
   shape <- table_shape(file)
-  notes <- file$annotation %||% axiom_annotation(shape, above, file)
+  # Any table of Axiom's markers may borrow the name probeset_id.
+  is_export <- any(
+    grepl("^\\W*#[#%]", above), is_axiom_note(shape$names), is_cel_name(shape$names),
+    shape$body == "NoCall", all(c("-1", "2") %in% shape$body)
+  )
+  if (!is_export) {
+    return(read_table(utils::modifyList(file, list(markers_in = file$markers_in %||% "rows"))))
+  }
+  check_markers_in(TRUE, file)
+  notes <- file$annotation %||% axiom_annotation(shape$names, above)
   place <- function(words) notes[has_word(shape$names[notes], words)][1] - 1
   labels <- c(
     marker_cells(shape$names[seq_len(sum(notes == seq_along(notes)))], file)$labels,
@@ -34,6 +42,14 @@ read_axiom <- function(file) {
   read_table_calls(file, c(axiom_coding(layout$sample, above, file), layout))
 }
 
+is_axiom_note <- function(names) {
+  has_word(names, axiom_notes) | grepl("_(confidence|log_ratio|strength|signal.*)$", names)
+}
+
+is_cel_name <- function(names) {
+  grepl("\\.CEL|_call_code$", names, ignore.case = TRUE)
+}
+
 axiom_count <- function(above, name) {
   lines <- grep(paste0("^\\W*", name, "=\\d"), above, value = TRUE)
   as.numeric(sub("\\D*(\\d+).*", "\\1", lines[1]))
@@ -41,15 +57,10 @@ axiom_count <- function(above, name) {
 
 # The samples are the columns that are named after CEL files, or else the first run of others. A1
 # may be a sample's well.
-axiom_annotation <- function(shape, above, file) {
-  names <- shape$names
-  is_cel <- grepl("\\.CEL|_call_code$", names, ignore.case = TRUE)
-  is_named <- has_word(names, axiom_notes) |
-    grepl("_(confidence|log_ratio|strength|signal.*)$", names, ignore.case = TRUE)
-  if (!any(is_named, is_cel, grepl("^\\W*#[#%]", above))) {
-    return(annotation_columns(shape, TRUE, file))
-  }
-  is_note <- is_named | (is_marker_note(names) & !has_word(names, "a[12]")) | (!is_cel & any(is_cel))
+axiom_annotation <- function(names, above) {
+  is_cel <- is_cel_name(names)
+  is_note <- is_axiom_note(names) | (is_marker_note(names) & !has_word(names, "a[12]")) |
+    (!is_cel & any(is_cel))
   first <- which(!is_note)[1]
   if (is.na(first) || any(is_cel)) {
     return(which(is_note))
@@ -63,31 +74,37 @@ axiom_annotation <- function(shape, above, file) {
   which(columns < first | columns >= after)
 }
 
-# Calls are AB codes, their numbers, or bases. `above` may list the numbers, as in
-# #%call-code-5=AA:0:2. Any other coding is left to the reader of tables.
+# Calls are AB codes, their numbers, or bases. Any other coding is left to the reader of tables.
 axiom_coding <- function(calls, above, file) {
-  listed <- utils::strcapture("^#%call-code-\\d+=(\\w+):(-?\\d+):", above, list(word = "", number = ""))
-  listed <- listed[!is.na(listed$word), ]
   words <- c(LETTERS[1:10], outer(LETTERS[1:10], LETTERS[1:10], paste0))
-  counts <- c(A = 0, AA = 0, AB = 1, BA = 1, B = 2, BB = 2)[words]
-  is_call <- listed$word %in% words
-  missing <- c(table_missing, "NoCall_1", "OTV", "OTV_1", "ZeroCN", -1:-4, listed$number[!is_call])
-  is_centred <- mean(calls == "-1") > 0.1 && !"2" %in% calls && length(above) == 0
-  calls <- setdiff(calls, missing)
-  if (!is.null(file$coding) || any(file$ploidy != 2) || isTRUE(is_centred)) {
+  numbers <- axiom_call_numbers(above)
+  is_call <- names(numbers) %in% words
+  missing <- c(table_missing, "NoCall_1", "OTV", "OTV_1", "ZeroCN", -1:-4, numbers[!is_call])
+  is_centred <- isTRUE(mean(calls == "-1") > 0.1) & !"2" %in% calls & length(above) == 0
+  if (any(!is.null(file$coding), file$ploidy != 2, is_centred)) {
     return(NULL)
   }
-  is_ab <- all(calls %in% words) && (any(grepl("B", calls)) || all(calls %in% c("A", "AA")))
-  if (is_ab || all(grepl("^\\d+$", calls))) {
-    counts <- c(counts, counts[match(listed$word[is_call], words)], 0:2)
+  calls <- setdiff(calls, missing)
+  is_numbers <- all(grepl("^\\d+$", calls))
+  if (is_numbers || all(calls %in% words, any(grepl("B", calls), all(calls == "AA")))) {
+    counts <- c(A = 0, AA = 0, AB = 1, BA = 1, B = 2, BB = 2)[c(words, names(numbers)[is_call])]
     return(list(
-      form = "words", words = c(words, listed$number[is_call], 0:2), alleles = c("A", "B"),
-      table = replace(counts, is.na(counts), -2), missing = missing
+      form = "words", words = c(words, numbers[is_call]), missing = missing,
+      table = replace(counts, is.na(counts), -2),
+      alleles = if (!is_numbers || !any(has_alleles(file$map))) c("A", "B")
     ))
   }
   if (any(grepl("[A-Z-]/[A-Z-]", calls))) {
     list(form = "letters", between = "/", missing_letters = "N?", missing = c(missing, "NN"))
   }
+}
+
+# The number of each AB code. The header lists more of them where copy numbers are called.
+axiom_call_numbers <- function(above) {
+  pattern <- "^\\W*#%call-code-\\d+=(\\w+):(-?\\d+):.*"
+  lines <- grep(pattern, above, value = TRUE)
+  listed <- rlang::set_names(sub(pattern, "\\2", lines), sub(pattern, "\\1", lines))
+  c(listed, AA = 0, AB = 1, BB = 2)
 }
 
 warn_if_short <- function(rows, stated, file) {

@@ -1,3 +1,7 @@
+dart_signatures <- c(
+  "\\*\"?[,;\\t]", "AlleleID\"?[,;\\t]", "MarkerID\\W+AvgCountRef", "MarkerName\\W+AlleleSequence",
+  "CloneID\\W(.*\\W)?(AlleleID|AlleleSequence|SNP|RepAvg|Reproducibility)\"?[,;\\t]"
+)
 dart_corners <- c("AlleleID", "CloneID", "MarkerID", "MarkerName")
 
 # DArT's reports have rows of sample details, padded with stars, above their header.

@@ -1,5 +1,5 @@
-# KASP results from LGC and Intertek, and as breeding databases store them: a call on each line, or a
-# grid of samples by assays. A call is two alleles around a colon, of which - is a deletion.
+# KASP results from LGC and Intertek, and as breeding databases store them: a call on each line,
+# or a grid of samples by assays. A call is two alleles around a colon, of which - is a deletion.
 
 kasp_controls <- c("NTC", "Empty", "EMPTY", "empty")
 
@@ -34,7 +34,8 @@ read_kasp <- function(file) {
   pattern <- sprintf("^[\\s\"]*(%s|%s|Subject.?ID)", kasp_long_header, kasp_grid_header)
   file <- from_header(file, pattern, "{.field Call} or {.field DNA \\ Assay}")
   shape <- table_shape(file)
-  if (begins(file, kasp_long_header, 1)) read_kasp_long(file, shape) else read_kasp_grid(file, shape)
+  read <- if (begins(file, kasp_long_header, 1)) read_kasp_long else read_kasp_grid
+  read(file, shape)
 }
 
 read_kasp_long <- function(file, shape) {
@@ -44,7 +45,7 @@ read_kasp_long <- function(file, shape) {
   calls <- if (!anyNA(at) && max(at) <= ncol(shape$body)) shape$body[, at[["call"]]] else "0"
   if (any(!is.na(as_decimal(setdiff(calls, missing_codes(file))))) || any(file$ploidy != 2)) {
     abort_line(file, shape$first_line - 1, "is not followed by diploid calls such as A:G.", c(
-      i = "Save other calls as a table, with a row for each individual and a column for each marker."
+      i = "Save other calls as a table of individuals by markers."
     ))
   }
   read_long(file, c(kasp_coding()[-1], list(

@@ -19,7 +19,7 @@ read_hapmap <- function(file) {
     columns = header[-(1:11)], labels = c(alleles = 1, chromosome = 2, position = 3),
     sample = setdiff_all(c(body), c(missing_codes(file), "N", "NN")),
     summaries = setdiff(summary_words, file$markers),
-    is_aside = function(cells) is_summary(cells[11 + seq_len(ncol(body))], body, file)
+    is_aside = function(cells) is_summary_row(cells[11 + seq_len(ncol(body))], body, file)
   )
   if (length(c(layout$sample, file$coding)) > 0 && are_counts(layout$sample, file)) {
     inform_cubreed("file", c(
@@ -71,7 +71,7 @@ read_gensel <- function(file) {
   # Its header has no decimal commas.
   separator <- sub("\t", " ", genotype_separator(file$head$text[[1]]))
   read_rows(file, list(
-    first_line = line + 1, separator = separator, offset = 1, slope = 0.1,
+    first_line = line + 1, separator = separator, offset = 1, slope = 0.1, missing = table_missing,
     columns = new_map(line_cells(file, line, separator)[-1]),
     bad_call = function(call) {
       "GenSel's calls run from -10 to 10. Give any code for missing as {.arg na}."

@@ -5,26 +5,25 @@
 cross_parents <- function(calls, is_cross = FALSE) {
   calls <- toupper(calls)
   is_partial <- startsWith(calls, "NOT")
-  is_cross <- is_cross || any(is_partial)
+  is_cross <- is_cross | any(is_partial)
   is_short <- nchar(calls) <= if (is_cross) 3 else 1
   letters <- setdiff(unlist(strsplit(unique(calls[is_short]), "")), strsplit("-/|:?._0", "")[[1]])
   fits <- mean(is_short | is_partial) >= if (is_cross) 0.9 else 1
-  if (!isTRUE(fits) || !all(letters %in% LETTERS)) {
-    return(NULL)
-  }
-  letters <- LETTERS[LETTERS %in% letters]
+  if (isTRUE(all(fits, letters %in% LETTERS))) parent_letters(intersect(LETTERS, letters), is_cross)
+}
+
+parent_letters <- function(letters, is_cross) {
   has_h <- "H" %in% letters
   parents <- setdiff(letters, c("H", "N", "U", "X"))
-  is_ab <- all(parents %in% c("A", "B")) && has_h || all(c("A", "B") %in% parents)
-  if (is_ab && all(parents %in% LETTERS[1:4])) {
+  is_backcross <- all(has_h, parents %in% c("A", "B"))
+  if (is_backcross || all(c("A", "B") %in% parents, parents %in% LETTERS[1:4])) {
     return(c("A", "B"))
   }
-  # These three mean a missing call, unless the second parent can only be one of them.
+  bases <- strsplit(if (has_h) "ACGT" else "ACGTRYSWKM", "")[[1]]
+  are_bases <- all(!is_cross, parents %in% bases)
+  # N, U and X mean a missing call, unless the second parent can only be one of them.
   if (length(parents) == 1) parents <- setdiff(letters, "H")
-  others <- strsplit(if (has_h) "ACGTN" else "ACGTNXRYSWKM", "")[[1]]
-  if (length(parents) %in% 1:2 && (is_cross || !all(parents %in% others))) {
-    utils::tail(c(NA, parents), 2)
-  }
+  if (length(parents) %in% 1:2 && !are_bases) utils::tail(c(NA, parents), 2)
 }
 
 # The part of a layout that reads such calls. It counts the second parent's allele.
@@ -54,7 +53,7 @@ rqtl_signature <- function(file) {
   has_gap <- function(line, cells) grepl(sprintf("^%s[%s]", cells, separator), text[line])
   first <- sprintf("[^%1$s]+[%1$s]", separator)
   in_rows <- has_gap(1, first)
-  if (separator == " " || has_gap(1, "") || length(text) < 2 || !(in_rows || has_gap(2, ""))) {
+  if (any(separator == " ", has_gap(1, ""), length(text) < 2, !(in_rows | has_gap(2, "")))) {
     return(NULL)
   }
   top <- head_cells(file, separator)
@@ -74,10 +73,10 @@ is_rqtl_table <- function(cells, widths, in_rows) {
   markers <- cumsum(nzchar(cells[2, ])) > 0
   has_positions <- cells[3, 1] == ""
   calls <- setdiff_all(cells[-seq_len(2 + has_positions), markers], table_missing)
-  is_map <- !any(cells[2, markers] %in% calls) || (has_positions && !in_rows) ||
-    (has_positions && has_word(cells[1, 1], "id"))
-  is_map && all(nzchar(cells[2, markers])) &&
-    (!any(markers) || has_positions || !is.null(cross_parents(calls, TRUE)))
+  is_map <- !any(cells[2, markers] %in% calls) |
+    has_positions & (!in_rows | has_word(cells[1, 1], "id"))
+  is_cross <- any(!any(markers), has_positions, !is.null(cross_parents(calls, TRUE)))
+  all(is_map, nzchar(cells[2, markers]), is_cross)
 }
 
 read_rqtl <- function(file) {
@@ -102,7 +101,8 @@ read_rqtl <- function(file) {
 
 # R/qtl numbers the first homozygote, the heterozygote, the second homozygote and the partial calls.
 numbered_cross_coding <- function(words, numbers, alleles = c("A", "B")) {
-  list(form = "words", words = as.character(words), table = c(0:2, -1, -1)[numbers], alleles = alleles)
+  counts <- c(0:2, -1, -1)[numbers]
+  list(form = "words", words = as.character(words), table = counts, alleles = alleles)
 }
 
 rqtl_columns <- function(file, form) {
@@ -113,7 +113,7 @@ rqtl_columns <- function(file, form) {
     abort_line(file, lines[[odd]], "does not have a cell for each marker.")
   }
   map <- lapply(rows, `[`, -seq_len(leading))
-  where <- c(file[c("path", "call")], list(sep = form$separator, line = rep(lines[3], length(map[[1]]))))
+  where <- c(file[c("path", "call")], list(sep = ",", line = rep(lines[3], length(map[[1]]))))
   top <- head_cells(file, form$separator, file$head$number > max(lines))
   id <- rqtl_id(rows[[1]][seq_len(leading)], vapply(top$cells, `[`, "", 1), file)
   list(
@@ -150,7 +150,8 @@ rqtl_id <- function(names, first, file) {
   id <- utils::head(id, 1)
   traits <- setdiff(names[!seq_along(names) %in% id], NA)
   if (length(traits) > 0) {
-    inform_cubreed("file", "Passed over {.field {some(traits)}}, as phenotypes, in {.file {file$path}}.")
+    inform_cubreed("file", "Passed over the phenotypes {.field {some(traits)}} of {.file
+                            {file$path}}.")
   }
   if (length(id) == 0 && is.null(file$ids)) {
     warn_cubreed("ids", c(

@@ -22,15 +22,20 @@ read_control <- function(file) {
     abort_cubreed("file", "R/qtl2's control files need the {.pkg yaml} package.", call = file$call)
   }
   # YAML would take the alleles N and Y for logical values.
-  as_flag <- function(text) if (nchar(text) == 1) text else tolower(text) %in% c("true", "yes", "on")
+  as_flag <- function(x) if (nchar(x) == 1) x else tolower(x) %in% c("true", "yes", "on")
+  flags <- list("bool#yes" = as_flag, "bool#no" = as_flag)
   text <- gsub("\t", " ", read_text(file$path, file$encoding, file$call), fixed = TRUE)
-  control <- tryCatch(
-    yaml::yaml.load(text, handlers = list("bool#yes" = as_flag, "bool#no" = as_flag), eval.expr = FALSE),
+  control <- tryCatch(yaml::yaml.load(text, handlers = flags, eval.expr = FALSE),
     error = function(error) NULL, warning = function(warning) NULL
   )
-  is_text <- function(x) is.character(x) && !anyNA(x) && all(nzchar(x))
-  codes <- if (is.list(control)) unlist(control[["genotypes"]]) %||% 1
-  if (!is.numeric(codes) || !is_text(control[["geno"]]) || !is_text(c("", control$gmap, control$pmap)[-1])) {
+  check_control(if (is.list(control)) control, file)
+  control
+}
+
+check_control <- function(control, file) {
+  codes <- unlist(control[["genotypes"]]) %||% c("1" = 1)
+  paths <- c(control[["geno"]] %0% NA, control$gmap, control$pmap)
+  if (!all(is.numeric(codes), rlang::is_named(codes), is.character(paths), !anyNA(paths))) {
     abort_cubreed("file", c(
       "{.file {file$path}} is not a control file of R/qtl2.",
       i = "That is YAML or JSON, with the files as {.field geno} and their codes as
@@ -38,10 +43,9 @@ read_control <- function(file) {
     ), call = file$call)
   }
   if (!all(codes %in% 1:5) || any(control$crosstype %in% "4way")) {
-    abort_cubreed("file", "{.file {file$path}} has calls of more than two alleles.", call = file$call)
+    abort_cubreed("file", "{.file {file$path}} has calls of over two alleles.", call = file$call)
   }
   check_table_options(NULL, control$sep, NULL, NULL, NULL, NULL, NULL, file$call)
-  control
 }
 
 control_paths <- function(names, file) {
@@ -51,8 +55,8 @@ control_paths <- function(names, file) {
 # Inbred lines of two parents have no code for a heterozygote, so their second is a homozygote.
 control_coding <- function(control) {
   numbers <- unlist(control[["genotypes"]]) %||% rlang::set_names(1:5)
-  if (any(control$crosstype %in% c("riself", "risib", "dh", "haploid")) && !3 %in% numbers[-5:-3]) {
-    numbers[numbers == 2] <- 3
+  if (any(control$crosstype %in% c("riself", "risib", "dh", "haploid"))) {
+    numbers <- replace(numbers, TRUE, c(1, 3, 4, 4, 4)[numbers])
   }
   alleles <- as.character(unlist(control$alleles))
   numbered_cross_coding(names(numbers), numbers, if (length(alleles) == 2) alleles else c("A", "B"))
@@ -73,7 +77,9 @@ control_map <- function(control, file) {
   })
   map <- maps$cm %||% maps$mb
   at <- function(other, name) other[[name]][match(map$marker, other$marker)] %||% NA
-  if (!is.null(map)) new_map(map$marker, map$chromosome, at(maps$mb, "position"), cm = at(maps$cm, "cm"))
+  if (!is.null(map)) {
+    new_map(map$marker, map$chromosome, at(maps$mb, "position"), cm = at(maps$cm, "cm"))
+  }
 }
 
 # A cross may have a file for each chromosome. Hard calls are stored a marker at a time.
@@ -85,6 +91,7 @@ join_markers <- function(parts, file) {
     )
   }
   gather <- function(join, field) do.call(join, lapply(parts, field))
-  joined <- new_genotypes(gather(c, function(x) x[ids, ]$codes), ids, gather(rbind, function(x) x$map))
-  with_dropped(joined, gather(rbind, dropped))
+  codes <- gather(c, function(part) part[ids, ]$codes)
+  map <- gather(rbind, function(part) part$map)
+  with_dropped(new_genotypes(codes, ids, map), gather(rbind, dropped))
 }

@@ -6,18 +6,25 @@ read_table <- function(file) {
   shape <- table_shape(file)
   direction <- find_direction(shape, file)
   notes <- file$annotation %||% annotation_columns(shape, direction$in_rows, file)
-  layout <- table_layout(shape, notes, direction$in_rows, file)
-  genotypes <- read_table_calls(file, layout)
-  if (!is.null(direction$guessed_from)) {
-    report <- if (length(direction$guessed_from) == 1) warn_cubreed else inform_cubreed
-    report("file", c(
-      "The markers of {.file {file$path}} are taken to be in {direction$way}, from
-       {direction$guessed_from}.",
-      x = "That gives {counted(nrow(genotypes), 'individual')} ({.val {some(genotypes$ids, 2)}}) by
-           {counted(ncol(genotypes), 'marker')} ({.val {some(colnames(genotypes), 2)}}).",
-      i = "Give {.code markers_in = \"{direction$way}\"} if that is right, or else the other way."
-    ))
+  genotypes <- read_table_calls(file, table_layout(shape, notes, direction$in_rows, file))
+  signs <- direction$guessed_from
+  if (length(signs) > 0) {
+    way <- if (direction$in_rows) "rows" else "columns"
+    report_guess(genotypes, file, paste0("with its markers in ", way, ", from ", toString(signs)),
+      "markers_in", way, "Otherwise give the other direction.",
+      report = if (length(signs) == 1) warn_cubreed else inform_cubreed
+    )
   }
+  genotypes
+}
+
+report_guess <- function(genotypes, file, guess, arg, value, otherwise, report = warn_cubreed) {
+  report("file", c(
+    "{.file {file$path}} is read {guess}.",
+    x = "That gives {counted(nrow(genotypes), 'individual')} ({.val {some(genotypes$ids, 2)}}) by
+         {counted(ncol(genotypes), 'marker')} ({.val {some(colnames(genotypes), 2)}}).",
+    i = paste("Give {.code {arg} = \"{value}\"} if that is right.", otherwise)
+  ))
   genotypes
 }
 
@@ -37,8 +44,9 @@ table_shape <- function(file) {
   if (has_header) names <- header_names(line_cells(file, top$number[[at]], separator), width)
   body <- cell_matrix(top$cells[seq_along(top$cells) >= at + has_header], length(names))
   body <- body[!body[, 1] %in% summary_words, , drop = FALSE]
-  plain <- which(!is_marker_note(names) & !has_word(names, individual_notes))
-  usual <- later_half(plain[plain > 1 & plain <= ncol(body)]) %0% ncol(body)
+  shown <- names[seq_len(ncol(body))]
+  plain <- which(!is_marker_note(shown) & !has_word(shown, individual_notes))
+  usual <- later_half(plain[plain > 1]) %0% ncol(body)
   list(
     separator = separator, names = names, first_line = top$number[[at]] + has_header, body = body,
     usual = usual, is_call = call_test(body[, usual], file)
@@ -108,13 +116,14 @@ table_layout <- function(shape, notes, in_rows, file, ...) {
   is_note <- seq_along(shape$names) %in% notes
   after <- cumsum(!is_note) > 0
   calls <- which(!is_note[seq_len(ncol(shape$body))])
+  body <- shape$body[, calls, drop = FALSE]
   naming <- if (in_rows) marker_cells else individual_cells
   layout <- utils::modifyList(c(naming(shape$names[!after], file), list(
     first_line = shape$first_line, separator = shape$separator, markers_in_rows = in_rows,
     leading = sum(!after), columns = shape$names[after], is_call = !is_note[after],
-    sample = setdiff_all(shape$body[, calls], missing_codes(file)), missing = table_missing,
+    sample = setdiff_all(c(body), missing_codes(file)), missing = table_missing,
     protected = TRUE, summaries = setdiff(summary_words, c(file$individuals, file$markers)),
-    is_aside = function(cells) is_summary(cells[calls], shape$body[, calls, drop = FALSE], file),
+    is_aside = function(cells) is_summary_row(cells[calls], body, file),
     ragged = "If the layout is misread, give {.arg format}, {.arg sep} or {.arg skip}.",
     stray = "If its column holds no calls, give {.arg annotation}."
   )), list(...))
@@ -124,7 +133,7 @@ table_layout <- function(shape, notes, in_rows, file, ...) {
 
 # Whether the `cells` of a row with a name such as Total cannot be calls like those of `body`, or
 # are its sums or means.
-is_summary <- function(cells, body, file) {
+is_summary_row <- function(cells, body, file) {
   values <- as_decimal(cells)
   numbers <- array(as_decimal(body), dim(body))
   fits <- function(summary) nrow(body) > 1 && isTRUE(all(abs(values - summary) < 0.006))

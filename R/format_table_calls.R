@@ -63,9 +63,9 @@ are_counts <- function(calls, file) {
 # `layout` is from table_layout(). A format may have settled its `form` of call already.
 read_table_calls <- function(file, layout) {
   layout <- layout[!duplicated(names(layout))]
-  if (is.null(layout[["form"]]) && has_allele_columns(layout, file)) {
-    layout <- in_allele_pairs(layout, file)
-  }
+  is_paired <- is.null(layout[["form"]]) &&
+    if (is.null(file$coding)) has_allele_columns(layout, file) else file$coding == "alleles"
+  if (is_paired) layout <- in_allele_pairs(layout, file)
   names <- layout$columns
   if (!all(nzchar(names[layout$is_call]))) {
     abort_line(file, layout$first_line - 1, "has a column with no name.", c(i = layout$stray))
@@ -81,31 +81,32 @@ read_calls <- function(file, layout, is_cross = FALSE) {
   if (are_counts(layout$sample, file)) {
     return(read_table_numbers(file, layout))
   }
-  parents <- if (all(file$ploidy == 2, file$coding == "letters")) cross_parents(layout$sample, is_cross)
+  may_be_cross <- all(file$ploidy == 2, file$coding == "letters")
+  parents <- if (may_be_cross) cross_parents(layout$sample, is_cross)
   coding <- if (is.null(parents)) letter_coding(layout$sample, file, layout$first_line)
   read_rows(file, c(coding %||% cross_coding(parents), layout))
 }
 
 letter_coding <- function(calls, file, line) {
   calls <- bare_calls(calls)
+  has_two_letters <- length(unique(unlist(strsplit(unique(calls), "")))) == 2
   is_known <- grepl("^[-+ABCDGHIKMNRSTUWXY0-4?.]{1,32}$", calls, ignore.case = TRUE) |
-    (grepl("^[A-Z]{2}$", calls) & length(unique(unlist(strsplit(unique(calls), "")))) == 2)
-  if (is.null(file$coding) && isTRUE(mean(is_known) < 0.8)) {
-    abort_line(file, line, "and those after it hold no genotypes.", c(
-      x = "They have {.val {some(unique(calls), 3)}}.",
-      i = "Check {.arg path} and {.arg format}. If those are calls, give {.code coding =
-           \"letters\"}."
-    ))
+    (has_two_letters & grepl("^[A-Z]{2}$", calls))
+  if (isTRUE(is.null(file$coding) & mean(is_known) < 0.8)) {
+    abort_line(file, line, "and those after it hold no genotypes: {.val {some(unique(calls), 3)}}.",
+      c(i = "If those are calls, give {.code coding = \"letters\"}.", i = not_table_hint)
+    )
   }
   numbered <- if (is.null(file$coding)) zero_is_allele(calls, file) else file$coding == "GT"
   sizes <- nchar(grep(if (numbered) "\\d" else "[^-NnXx0?.]", calls, value = TRUE))
-  letters <- if (length(sizes) == 0) 2 else min(32, which.max(tabulate(sizes)))
+  letters <- min(32, which.max(tabulate(sizes %0% 2)))
   ploidy <- file$ploidy %||% max(2, letters)
   if (letters > 1 && ploidy != letters) {
     abort_line(file, line, "has calls of {letters} letters, but {.arg ploidy} is {file$ploidy}.")
   }
   # A diploid's homozygote may be one letter, beside heterozygotes such as A/G.
-  is_mixed <- ploidy == 2 && !numbered && isTRUE(mean(sizes == 1) > 0.1)
+  has_singles <- letters == 1 | sum(grepl("^[ABCGT]$", calls)) > length(calls) / 10
+  is_mixed <- all(ploidy == 2, !numbered, has_singles)
   c(allele_symbols(calls, numbered), list(
     form = "letters", letters = if (is_mixed) max(sizes[sizes < 3]) else letters, ploidy = ploidy,
     ends_at = if (numbered) ":" else "", between = if (is_mixed) "/" else ""
@@ -158,20 +159,14 @@ read_table_numbers <- function(file, layout) {
     scale <- as.list(rlang::set_names(number_scale(coding, ploidy), c("offset", "slope")))
     read_rows(file, c(layout, scale, list(ploidy = ploidy, bad_call = bad_call, ...)))
   }
-  guess <- function(genotypes, coding, otherwise) {
-    warn_cubreed("file", c(
-      "{.file {file$path}} is taken to be coded {coding}, as {counted(nrow(genotypes),
-       'individual')} by {counted(ncol(genotypes), 'marker')}.",
-      i = "Give {.code coding = \"{coding}\"} if that is right.", i = otherwise
-    ))
-    genotypes
-  }
   is_centred <- function(x) any(x >= -1 & x < 0, na.rm = TRUE)
   # Without negative numbers, 10 may be a pair of alleles or a code for missing.
   coding <- file$coding %||% if (looks_like_gensel(seen) && any(seen < -2, na.rm = TRUE)) "-10/0/10"
   if (is.null(coding) && may_be_alleles(seen)) {
-    return(guess(read("0/1/2"), "0/1/2", "It has no 0. If each call is two columns of alleles, give
-      {.code coding = \"alleles\"}; for inbred lines, {.code coding = \"letters\"}."))
+    return(report_guess(read("0/1/2"), file, "as counts, though it has no 0", "coding", "0/1/2",
+      "If each call is two columns of alleles, give {.code coding = \"alleles\"}; for inbred lines,
+       {.code coding = \"letters\"}."
+    ))
   }
   if (!is.null(coding) || any(seen > 1, ploidy == 1, na.rm = TRUE)) {
     return(read(coding %||% "0/1/2"))
@@ -183,9 +178,9 @@ read_table_numbers <- function(file, layout) {
     })
   }
   remedy <- "If -1 is a missing call, give {.code na = -1}."
-  genotypes %||% guess(
+  genotypes %||% report_guess(
     read("-1/0/1", function(call) paste("The file has negative numbers too.", remedy)),
-    "-1/0/1", remedy
+    file, "as coded -1/0/1", "coding", "-1/0/1", remedy
   )
 }
 

@@ -1,7 +1,7 @@
 # Whether a table's markers are in rows or in columns. `shape` is from table_shape(). Each sign is 1
 # for rows, -1 for columns or 0, and is named by what gave it.
 
-# The `way` that the markers run, whether that is `in_rows`, and any signs it is `guessed_from`.
+# Whether the markers are `in_rows`, and any weak signs that this is `guessed_from`.
 find_direction <- function(shape, file) {
   if (!is.null(file$markers_in)) {
     return(list(in_rows = file$markers_in == "rows"))
@@ -31,10 +31,7 @@ find_direction <- function(shape, file) {
       i = not_table_hint
     ), call = file$call)
   }
-  list(
-    in_rows = signs[[1]] > 0, way = if (signs[[1]] > 0) "rows" else "columns",
-    guessed_from = if (length(c(sure, corner)) == 0) names(signs)
-  )
+  list(in_rows = signs[[1]] > 0, guessed_from = if (length(c(sure, corner)) == 0) names(signs))
 }
 
 marker_pattern <- "snp|^(rs|marker|mrk|locus|ax)[._-]?\\d+$|^(chr\\w{1,3}|s\\d\\d?)[_:]\\d{4,}$"
@@ -60,6 +57,7 @@ sure_signs <- function(shape, labels, file) {
   }, 0)
   c(
     "its chromosomes or positions" = sum(is_place, is_place & !has_word(names, doubtful_notes)) > 1,
+    "its REF and ALT" = sum(has_word(names, "ref|alt")) == 2,
     "the map" = any(labels[[1]] %in% file$map$marker) - any(labels[[2]] %in% file$map$marker),
     "names like markers'" = likeness(labels, marker_pattern),
     "its alleles" = if (isTRUE(min(many) < 0.1 && max(many) > 0.5)) sign(diff(many)) else 0

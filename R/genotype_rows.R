@@ -122,7 +122,7 @@ line_hints <- function(result, layout, file) {
   names <- c(iconv(result$row, "UTF-8", "UTF-8", "?"), column[result$column][1])
   nouns <- c("marker", "individual")[if (layout$markers_in_rows) 1:2 else 2:1]
   places <- sprintf("%s \"%s\"", nouns, gsub("([{}])", "\\1\\1", names))[!names %in% c(NA, "")]
-  advice <- layout$bad_call(result$call) %||% "If it stands for a missing call, give it as {.arg na}."
+  advice <- layout$bad_call(result$call) %||% "If it means a missing call, give it as {.arg na}."
   c(
     x = if (length(places) > 0) paste0("That is at ", paste(places, collapse = " and "), "."),
     i = paste(advice, layout$stray)

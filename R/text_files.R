@@ -11,13 +11,12 @@ read_text <- function(path, encoding = "UTF-8", call = caller_env()) {
   has_controls <- function(x) grepl("[\\x01-\\x08\\x1c-\\x1f]", x, perl = TRUE, useBytes = TRUE)
   if (has_controls(text) || !validUTF8(text)) {
     lines <- strsplit(text, "\n", fixed = TRUE, useBytes = TRUE)[[1]]
-    abort_cubreed("file", c(
-      "Line {which(has_controls(lines) | !validUTF8(lines))[[1]]} of {.file {path}} is not
-       {encoding} text.",
+    line <- which(has_controls(lines) | !validUTF8(lines))[[1]]
+    abort_line(list(path = path, call = call), line, "is not {encoding} text.", c(
       i = "If the file has another encoding, give it as {.arg encoding}: Excel on Windows writes
            {.val windows-1252} in western Europe, and {.val UTF-16} for \"Unicode Text\".",
       i = "If it is a compressed or binary file, unpack it or save it as text."
-    ), call = call)
+    ))
   }
   Encoding(text) <- "UTF-8"
   text

@@ -111,7 +111,7 @@ cross_calls <- function(panel, spellings = c("A", "H", "B"), missing = "-") {
 axiom_lines <- function(panel, calls) {
   c(
     paste0("##", c("snp-count=", "samples-per-snp="), rev(dim(panel$counts))),
-    paste(c("probeset_id", rownames(panel$counts), "Chr_id", "Start", "Extra", "CR"), collapse = "\t"),
+    paste(c("probeset_id", rownames(panel$counts), "Chr_id\tStart\tExtra\tCR"), collapse = "\t"),
     join_cells("\t", panel$map$marker, calls, place_cells(panel$map), "2", "99.5")
   )
 }
@@ -188,12 +188,18 @@ text_formats <- list(
   "KASP grid" = list(needs_map = TRUE, lines = function(panel) {
     table_lines("DNA \\ Assay", t(spell_calls(panel, "?", ":")), dimnames(panel$counts))
   }),
-  "Axiom's AB codes" = list(knows = c("chromosome", "position"), alleles = c("B", "A"), lines = function(panel) {
-    axiom_lines(panel, cross_calls(panel, c("AA", "AB", "BB"), "NoCall"))
-  }),
-  "Axiom's numbers" = list(knows = c("chromosome", "position"), alleles = c("B", "A"), lines = function(panel) {
-    axiom_lines(panel, cross_calls(panel, 0:2, -1))
-  }),
+  "Axiom's AB codes" = list(
+    knows = c("chromosome", "position"), alleles = c("B", "A"),
+    lines = function(panel) {
+      axiom_lines(panel, cross_calls(panel, c("AA", "AB", "BB"), "NoCall"))
+    }
+  ),
+  "Axiom's numbers" = list(
+    knows = c("chromosome", "position"), alleles = c("B", "A"),
+    lines = function(panel) {
+      axiom_lines(panel, cross_calls(panel, 0:2, -1))
+    }
+  ),
   "Axiom's bases" = list(needs_map = TRUE, lines = function(panel) {
     axiom_lines(panel, spell_calls(panel, "---", "/"))
   }),
@@ -205,24 +211,36 @@ text_formats <- list(
     cells <- sub("(.)/\\1", "\\1", t(spell_calls(panel, "-", "/")))
     c("# fjFile = GENOTYPE", table_lines("", cells, dimnames(panel$counts), "\t"))
   }),
-  "R/qtl" = list(knows = c("chromosome", "cm"), alleles = c("B", "A"), lines = function(panel) {
-    join_cells(",", t(rqtl_cells(panel)))
-  }),
-  "rotated R/qtl" = list(knows = c("chromosome", "cm"), alleles = c("S", "L"), lines = function(panel) {
-    join_cells(",", rqtl_cells(panel, cross_calls(panel, c("LL", "SL", "SS"))))
-  }),
+  "R/qtl" = list(
+    knows = c("chromosome", "cm"), alleles = c("B", "A"),
+    lines = function(panel) {
+      join_cells(",", t(rqtl_cells(panel)))
+    }
+  ),
+  "rotated R/qtl" = list(
+    knows = c("chromosome", "cm"), alleles = c("S", "L"),
+    lines = function(panel) {
+      join_cells(",", rqtl_cells(panel, cross_calls(panel, c("LL", "SL", "SS"))))
+    }
+  ),
   "T3's GBS calls" = list(needs_map = TRUE, lines = function(panel) {
     calls <- sub("^[A-Z]{2}$", "H", sub("(.)\\1", "\\1", spell_calls(panel, "N")))
     table_lines("SNP", calls, rev(dimnames(panel$counts)), "\t")
   }),
-  "QMSim's alleles" = list(needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"), lines = function(panel) {
-    calls <- t(spell_calls(panel, "0 0", " ", list("2", "1")))
-    c("ID Genotypes (paternal allele, maternal allele)", join_cells(" ", rownames(panel$counts), calls))
-  }),
-  "QMSim's digits" = list(needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"), lines = function(panel) {
-    digits <- join_cells("", t(cross_calls(panel, c(0, 4, 2), 5)))
-    c("ID Genotypes (0 = a1,a1; 2 = a2,a2; 3 = a1,a2)", paste(rownames(panel$counts), digits))
-  }),
+  "QMSim's alleles" = list(
+    needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"),
+    lines = function(panel) {
+      calls <- t(spell_calls(panel, "0 0", " ", list("2", "1")))
+      c("ID Genotypes (paternal allele, ...)", join_cells(" ", rownames(panel$counts), calls))
+    }
+  ),
+  "QMSim's digits" = list(
+    needs_map = TRUE, knows = "chromosome", alleles = c("2", "1"),
+    lines = function(panel) {
+      digits <- join_cells("", t(cross_calls(panel, c(0, 4, 2), 5)))
+      c("ID Genotypes (0 = a1,a1; 2 = a2,a2; 3 = a1,a2)", paste(rownames(panel$counts), digits))
+    }
+  ),
   "table of counts" = list(knows = character(), lines = function(panel) {
     table_lines("animal", spell_numbers(panel$counts, ""), dimnames(panel$counts), ";")
   }),

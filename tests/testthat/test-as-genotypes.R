@@ -69,7 +69,8 @@ test_that("a code that is no count is refused, with its place and a remedy", {
   expect_cubreed_error(with_code(2.001), "genotypes", "2.001")
   expect_cubreed_error(with_code(Inf), "genotypes", "Inf")
   expect_cubreed_error(with_code("AG"), "genotypes", "numeric matrix")
-  expect_cubreed_error(as_genotypes(data.frame(id = "a", m1 = "AG", m2 = 0)), "genotypes", "m1.*numeric")
+  mixed <- data.frame(id = "a", m1 = "AG", m2 = 0)
+  expect_cubreed_error(as_genotypes(mixed), "genotypes", "m1.*numeric")
 })
 
 test_that("IDs must be present and distinct", {
@@ -108,7 +109,8 @@ test_that("letter calls mean what they do in a file", {
   }
   alleles <- data.frame(id = c("a", "b"), s_1 = c(1, 2), s_2 = 2, t_1 = c(0, 1), t_2 = c(0, 2))
   expect_identical(
-    as.matrix(as_genotypes(alleles, coding = "alleles")), cbind(s = c(a = 1L, b = 2L), t = c(NA, 1L))
+    as.matrix(as_genotypes(alleles, coding = "alleles")),
+    cbind(s = c(a = 1L, b = 2L), t = c(NA, 1L))
   )
   many <- cbind(s = c(a = "AG", b = "CC"), t = "AT")
   expect_message(expect_identical(colnames(as_genotypes(many)), "t"), "more than two alleles")

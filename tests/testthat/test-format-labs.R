@@ -7,10 +7,12 @@ kasp_lines <- function(header = "MarkerName,SampleName,SNPcall,Xvalue",
 
 test_that("long KASP results are read by their columns' names, below any report", {
   expect_identical(counts_of(kasp_lines()), two_markers)
-  expect_identical(counts_of(kasp_lines("FacilityMarkerName,FacilitySampleName,SNPcall,X")), two_markers)
+  facility <- kasp_lines("FacilityMarkerName,FacilitySampleName,SNPcall,X")
+  expect_identical(counts_of(facility), two_markers)
   report <- c(
-    "KBiosciences genotyping report,,,", "SNPID,SNPNum,AlleleY,AlleleX", paste0("s", 1:200, ",7,A,G"),
-    "Data", kasp_lines("SNPID,SubjectID,Call,X"), "s1,NTC,NTC,0.2", "s2,,?,0.2"
+    "KBiosciences genotyping report,,,", "SNPID,SNPNum,AlleleY,AlleleX",
+    paste0("s", 1:200, ",7,A,G"), "Data",
+    kasp_lines("SNPID,SubjectID,Call,X"), "s1,NTC,NTC,0.2", "s2,,?,0.2"
   )
   expect_identical(as.matrix(expect_silent(read_lines(report))), two_markers)
   refused(c(report, "s2,,T:T,1.5"), "Line 213.*no sample")

@@ -14,7 +14,8 @@ test_that("a cross may have any two parental letters, with or without R/qtl's ma
   )
   for (k in seq_along(spellings)) {
     lines <- cross_lines(spellings[[k]])
-    for (form in list(lines, rotate(lines), lines[-3], rotate(lines[-3]), c("line,s1,s2", lines[4:6]))) {
+    bare <- c("line,s1,s2", lines[4:6])
+    for (form in list(lines, rotate(lines), lines[-3], rotate(lines[-3]), bare)) {
       found <- expect_silent(read_lines(form))
       expect_identical(as.matrix(found), two_markers)
       expect_identical(found$map$allele, rep(names(spellings)[[k]], 2))

@@ -40,7 +40,8 @@ test_that("signs of direction that conflict are an error, and a weak one warns",
   refused(c("sample,a,b", "rs1,0,2", "rs2,1,2"), "markers_in")
   for (corner in c("ID", "Genotype", "CloneID")) {
     expect_warning(
-      read_lines(rows_of("s1", "s2", corner)), loosely("in columns.*2 individuals.*3 markers.*markers_in")
+      read_lines(rows_of("s1", "s2", corner)),
+      loosely("in columns.*2 individuals.*3 markers.*markers_in")
     )
     expect_identical(counts_of(rows_of("s1", "s2", corner), markers_in = "rows"), expected)
     expect_identical(colnames(expect_silent(read_lines(rows_of("rs1", "rs2", corner)))), c(

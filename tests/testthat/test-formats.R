@@ -9,7 +9,8 @@ read_panel <- function(panel, format, ..., gzip = "", ending = "\n", change = id
     change(format$lines(panel)), paste0(format$extension %||% ".txt", gzip), ending
   )
   map <- if (is.null(format$alleles)) panel$map else known_map(panel, format)
-  quietly(read_genotypes(path, map = if (isTRUE(format$needs_map)) map, coding = format$coding, ...))
+  if (!isTRUE(format$needs_map)) map <- NULL
+  quietly(read_genotypes(path, map = map, coding = format$coding, ...))
 }
 
 for (name in names(text_formats)) {
@@ -147,7 +148,7 @@ test_that("a table's ambiguities name the argument that settles them", {
   expect_cubreed_error(read_lines(c(binary, "z,4,3")), "file", "Line 4.*ploidy")
   expect_identical(as.matrix(read_lines(c(binary, "z,2,9"), na = 9))["z", ], c(a = 2L, b = NA))
   late <- c(binary, paste0("i", 1:200, ",0,1"), "z,-1,0")
-  expect_warning(found <- read_lines(late), loosely("-1/0/1, as 203 individuals by 2 markers"))
+  expect_warning(found <- read_lines(late), loosely("-1/0/1.*203 individuals.*2 markers"))
   expect_identical(as.matrix(found)[c("x", "z"), "a"], c(x = 1L, z = 0L))
   expect_cubreed_error(read_lines(c(late, "w,2,0")), "file", "na = -1")
   bare <- c("0 1 2", "2 2 0")
