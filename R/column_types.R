@@ -1,5 +1,6 @@
 # Turns columns of text into numbers where nothing is lost by it. `file$line` is each row's line.
-# The codes in `na` are not applied to the column `id`.
+# `file$mark` is the decimal mark, if other columns have shown it. The codes in `na` are not
+# applied to the column `id`.
 convert_columns <- function(columns, id, as_text, dec, na, file) {
   is_text <- vapply(columns, is.character, TRUE)
   columns[is_text] <- Map(function(x, name) {
@@ -11,7 +12,7 @@ convert_columns <- function(columns, id, as_text, dec, na, file) {
   codes <- lapply(spellings, function(one) grep(code_pattern, one$odd, perl = TRUE, value = TRUE))
   report_codes(codes, spellings, file)
   spellings <- spellings[lengths(codes) == 0]
-  mark <- dec %||% find_decimal_mark(
+  mark <- dec %||% file[["mark"]] %||% find_decimal_mark(
     columns[names(spellings)], file, lapply(spellings, `[[`, "odd")
   )
   for (name in names(spellings)) {
@@ -51,7 +52,9 @@ blank_pattern <- paste0(
 is_mostly_numbers <- function(spellings) {
   odd <- spellings$odd
   is_word <- !grepl(number_pattern(".,"), odd, perl = TRUE)
-  for (dec in c(".", ",")) is_word[is_word] <- !grepl(grouped_pattern(dec), odd[is_word], perl = TRUE)
+  for (dec in c(".", ",")) {
+    is_word[is_word] <- !grepl(grouped_pattern(dec), odd[is_word], perl = TRUE)
+  }
   numbers <- length(spellings$values) - sum(is_word)
   if (numbers == 0 || !any(is_word)) {
     return(!any(is_word))
@@ -97,8 +100,8 @@ as_numbers <- function(column, spellings, na, file) {
 # Nothing in the values tells families 1.1 and 1.10 from a trait that was typed in two ways.
 warn_merged_codes <- function(values, spellings, name, file) {
   second <- anyDuplicated(values, incomparables = NA)
-  if (second > 0) {
-    pair <- c(match(values[[second]], values), second)
+  pair <- c(match(values[second], values), second)
+  if (length(pair) == 2) {
     warn_cubreed(c("file", "merged"), c(
       "In column {.field {name}} of {.file {file$path}}, {.val {spellings$values[pair]}} (lines
        {file$line[match(pair, spellings$index)]}) are read as one number.",

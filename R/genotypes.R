@@ -38,9 +38,9 @@
 #' summary(genotypes)
 NULL
 
-# `codes` is laid out as src/core/genotypes/genotype_view.h describes. `phase` is NULL, or the first haplotype
-# of diploid calls, packed as the calls of haploids are. `packed_names` are the IDs and the marker
-# names in the order of the calls, which shows if either is edited. Format 1 lacks them,
+# `codes` is laid out as src/core/genotypes/genotype_view.h describes. `phase` is NULL, or the first
+# haplotype of diploid calls, packed as the calls of haploids are. `packed_names` are the IDs and
+# the marker names in the order of the calls, which shows if either is edited. Format 1 lacks them,
 # `pedigree`, `phase` and the map's `cm`.
 new_genotypes <- function(codes, ids, map, ploidy = 2L, codes_per_allele = 1L, pedigree = NULL,
                           phase = NULL) {

@@ -48,7 +48,7 @@
 #' @param encoding The encoding of the IDs, as named by [iconvlist()].
 #' @param ids The IDs of the rows of a text file that has none, in its order.
 #' @param inverse Whether a text file holds the inverse of the relationships, which is then
-#'   inverted. By default an ASReml `.giv` does, and another name such as `Gi` or `Ainv` is an error.
+#'   inverted. By default an ASReml `.giv` does. A name such as `Gi` or `Ainv` needs this argument.
 #' @inheritParams read_genotypes
 #' @inheritParams fit_bayes
 #' @returns `write_grm()` returns the three paths, invisibly, and `read_grm()` a matrix named by ID.

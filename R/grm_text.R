@@ -216,7 +216,7 @@ holds_inverse <- function(file) {
   is_in_header <- any(grepl("(?i)inv(erse)?\"?$|^\\s*!LDET", header, perl = TRUE))
   if (is_in_header || grepl(words, name, perl = TRUE)) {
     abort_cubreed("argument", c(
-      "{.file {file$path}} may hold the inverse of a relationship matrix, by its name or its header.",
+      "{.file {file$path}} may hold the inverse of a relationship matrix, by its name or header.",
       i = "Give {.code inverse = TRUE} if it does, and {.code inverse = FALSE} if not."
     ), call = file$call)
   }

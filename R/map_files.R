@@ -1,28 +1,4 @@
-# The map that a user gives read_genotypes(), and the names that tables give to its columns.
-
-column_roles <- c(
-  marker = "(marker|snp|rs|locus|variant|probeset)s?(id|name)?",
-  chromosome = "chr|chrom|chromosome|lg|linkagegroup",
-  position = "(chrom|physical)?pos(ition)?(bp)?|bp|mapinfo",
-  allele = "counted|alt|allele", other_allele = "ref|otherallele",
-  unused = "cm|strand|alleles|index"
-)
-
-plain_name <- function(x) {
-  gsub("[^a-z0-9]", "", tolower(x))
-}
-
-# Each name's role, or NA. Beside a column of counted alleles, as in PLINK's .traw, ALT is the
-# other.
-roles_of <- function(names) {
-  plain <- plain_name(names)
-  role <- rep(NA_character_, length(names))
-  for (name in names(column_roles)) role[grepl(
-    sprintf("^(%s)$", column_roles[[name]]), plain
-  )] <- name
-  if ("counted" %in% plain) role[plain == "alt"] <- "other_allele"
-  role
-}
+# The map that a user gives read_genotypes().
 
 read_map <- function(map, dec, encoding, call) {
   if (is.null(map)) {
@@ -57,46 +33,6 @@ has_commented_names <- function(lines) {
   grepl("^#\\S", lines[[1]]) && roles_of(sub("\\s.*", "", lines[[1]])) %in% "marker"
 }
 
-# The rows that are not comments. Flapjack separates cells by tabs, and its names may hold spaces.
-flapjack_rows <- function(lines, file) {
-  sep <- if (any(grepl("\t", lines[!startsWith(lines, "#")], fixed = TRUE))) "\t" else " "
-  rows <- split_cells(paste0(sub("^#.*", "", lines), "\n", collapse = ""), sep, file)
-  # A line of two cells gives a chromosome's length.
-  take_rows(rows, rows$width > 2 | rows$width == 1 & nzchar(rows$columns[[1]]))
-}
-
-# Its columns are marker, chromosome and position. PLINK's three start with the chromosome.
-is_flapjack_map <- function(lines) {
-  if (any(grepl("^#\\s*fjFile\\s*=\\s*MAP", utils::head(lines, 5), ignore.case = TRUE))) {
-    return(TRUE)
-  }
-  cells <- strsplit(utils::head(grep("^[^#]", lines, value = TRUE), 1000), "[ \t]+")
-  cells <- do.call(rbind, if (all(lengths(cells) %in% 2:3)) cells[lengths(cells) == 3] else list())
-  if (is.null(cells) || is.na(as_decimal(cells[1, 3])) || has_commented_names(lines)) {
-    return(FALSE)
-  }
-  distinct <- c(length(unique(cells[, 1])), length(unique(cells[, 2])))
-  are_chromosomes <- function(x) all(grepl("^(?i)(chr|lg)?(\\d+[a-z]?|[xyzw]|mt)$", x, perl = TRUE))
-  !are_chromosomes(cells[, 1]) && (distinct[[1]] > distinct[[2]] || are_chromosomes(cells[, 2]))
-}
-
-read_flapjack_map <- function(lines, file, dec) {
-  rows <- flapjack_rows(lines, file)
-  if (length(rows$line) == 0) {
-    abort_cubreed("file", "{.file {file$path}} lists no markers.", call = file$call)
-  }
-  for (row in utils::head(which(rows$width != 3), 1)) {
-    abort_line(file, rows$line[[row]], "does not have a marker, a chromosome and a position.")
-  }
-  place <- as_positions(rows$columns[[3]], dec %||% ".", c(file, rows[c("line", "sep")]))
-  # No chromosome is a hundred Morgans long.
-  in_bp <- any(place > 1e4, na.rm = TRUE)
-  new_map(
-    as_marker_names(rows$columns[[1]], file$call), rows$columns[[2]],
-    position = if (in_bp) place else NA, cm = if (in_bp) NA else place
-  )
-}
-
 read_map_table <- function(path, dec, encoding, call) {
   read <- function(...) read_phenotypes(path, ..., na = c("n/a", "N/A"), encoding = encoding)
   names <- names(suppressMessages(suppressWarnings(read(dec = "."))))
@@ -129,33 +65,6 @@ read_map_table <- function(path, dec, encoding, call) {
   read_map(map, dec, encoding, call)
 }
 
-# Words in the longer names of a map's columns, such as UMD_chr and Position (Mb), surest first.
-# BTA, SSC and the like are the chromosomes of cattle, pigs and other livestock.
-map_words <- c(
-  cm = "cm|centimorgans?|genetic|genpos",
-  position = "[mk]bp?|bp|pos|position|location|coordinate",
-  chromosome = "chr|chrom|chromosome|lg|bta|ssc|oar|gga|eca|chi"
-)
-
-# As roles_of(). A longer name takes a role only if no column has that role's plain name.
-map_roles <- function(names) {
-  role <- roles_of(names)
-  role[plain_name(names) == "cm"] <- "cm"
-  free <- is.na(role)
-  for (name in names(map_words)) {
-    found <- free & has_part(names, map_words[[name]])
-    if (!name %in% role) role[found] <- name
-    free <- free & !found
-  }
-  role
-}
-
-# Whether any word of each name is one of `words`. A capital can start a word, as in PosMb.
-has_part <- function(names, words) {
-  spaced <- gsub("(?<=[a-z]{2})(?=[A-Z][a-z]|cM)", " ", names, perl = TRUE)
-  grepl(sprintf("(?i)(?<![a-z])(pos|position)?(%s)(?![a-z])", words), spaced, perl = TRUE)
-}
-
 in_base_pairs <- function(position, name, path) {
   if (!is.numeric(position)) {
     return(position)
@@ -180,18 +89,10 @@ report_map_columns <- function(unused, used, path) {
   lacking <- setdiff(c("chromosome", if (!"cm" %in% used) "position"), used)
   report <- if (length(lacking) > 0) warn_cubreed else inform_cubreed
   report("map", c(
-    "In {.file {path}}, {cli::qty(unused)}column{?s} {.field {some(unused, 10)}} {?is/are} not used.",
+    "In {.file {path}}, {cli::qty(unused)}column{?s} {.field {some(unused, 10)}} {?is/are}
+     not used.",
     i = if (length(lacking) > 0) "It has no {.field {lacking}}: rename any column that holds that."
   ))
-}
-
-# The columns that may name the markers, best first. Illumina's maps have a Name, and a column SNP
-# of alleles.
-marker_columns <- function(names, roles) {
-  c(
-    which(has_word(names, "name")), which(roles %in% "marker"), which(has_word(names, "id")),
-    which(seq_along(names) == 1 & is.na(roles))
-  )
 }
 
 place_names <- function(chromosome, position) {

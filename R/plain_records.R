@@ -1,23 +1,28 @@
 # The fast way to read a long table of phenotypes. The usual way spends most of its time on making a
 # string of every number. That is needless where one regular expression shows that every row is
-# whole and that each number has one spelling, since nothing is then left to report.
+# whole, and that each number of a column has one spelling, since nothing is then left to report.
 
 is_long_text <- function(path) {
   file.size(path) > 1e6 && !is_workbook(path)
 }
 
-# As read_any_records(), but with columns of numbers as numbers; or NULL unless the file is plain.
+# As read_any_records(), but with plain numbers as numbers, and with any decimal `mark` that they
+# show. It is NULL unless the first line is the header and every other is a whole record.
 read_plain_records <- function(file, id, as_text, sep, dec, encoding) {
   text <- read_text(file$path, encoding, file$call)
   top <- plain_head(text, sep, file)
-  if (is.null(top)) {
+  names <- names(top$columns)
+  id <- id %||% if (!is.null(top)) default_id(names, file$call)
+  if (!isTRUE(id %in% names) || starts_with_units(top$columns, id)) {
     return(NULL)
   }
-  names <- names(top$columns)
-  is_text <- names %in% c(id %||% default_id(names, file$call), as_text)
-  dec <- dec %||% shown_decimal_mark(top$columns[!is_text], top$sep)
+  is_text <- names %in% c(id, as_text)
+  mark <- dec %||% shown_decimal_mark(top$columns[!is_text])
+  dec <- mark %||% "."
   cells <- unname(mapply(plain_cell, top$columns, is_text, top$sep, dec))
-  if (anyNA(c(cells, dec)) || dec == top$sep || !has_plain_rows(text, cells, top$sep)) {
+  is_settled <- dec != top$sep && (top$sep != ";" || !is.null(mark))
+  cells <- if (is_settled) fit_cells(cells, text, top$sep)
+  if (is.null(cells)) {
     return(NULL)
   }
   table <- data.table::fread(
@@ -25,11 +30,10 @@ read_plain_records <- function(file, id, as_text, sep, dec, encoding) {
     colClasses = ifelse(cells == text_cell(top$sep), "character", "numeric"), nThread = 1,
     na.strings = c("NA", "", "."), encoding = "UTF-8", data.table = FALSE, showProgress = FALSE
   )
-  if (any(grepl(total_pattern, unlist(utils::tail(table, 1)), perl = TRUE))) {
-    return(NULL)
-  }
   names(table) <- unprotect_text(names)
-  list(table = as.list(table), sep = top$sep, line = 1 + seq_len(nrow(table)))
+  if (!any(grepl(total_pattern, unlist(utils::tail(table, 1)), perl = TRUE))) {
+    list(table = as.list(table), sep = top$sep, line = 1 + seq_len(nrow(table)), mark = mark)
+  }
 }
 
 # The `sep` and the named `columns` of the first rows, if the first line is a header of words.
@@ -48,11 +52,12 @@ plain_head <- function(text, sep, file) {
   if (is_header) list(sep = sep, columns = rlang::set_names(lapply(rows$columns, `[`, -1), names))
 }
 
-# As find_decimal_mark() would find it in a plain file, or NA if these rows do not show it.
-shown_decimal_mark <- function(columns, sep) {
+# The one mark of the numbers in which it cannot be between thousands, or NULL.
+shown_decimal_mark <- function(columns) {
   cells <- unlist(columns, use.names = FALSE)
   shown <- grep("^-?\\d+[.,](\\d\\d?|\\d{4,})$", cells, perl = TRUE, value = TRUE)
-  c(gsub("[-0-9]", "", shown), if (sep == ";") NA else ".")[[1]]
+  marks <- unique(gsub("[-0-9]", "", shown))
+  if (length(marks) == 1) marks
 }
 
 # Text with no blank at either end, and no quote or line break inside.
@@ -61,11 +66,11 @@ text_cell <- function(sep) {
   sprintf("(?:%s|\"(?!\\h)[^\"\\t\\n]++(?<!\\h)\"%s)", bare, if (sep == " ") "" else "|")
 }
 
-# The pattern of a column that starts with `cells`, or NA if they need a closer look. Plain numbers
-# have no needless zero, or else all have the same number of decimals.
+# The pattern of a column that starts with `cells`. Plain numbers have no needless zero, or else
+# all have the same number of decimals.
 plain_cell <- function(cells, is_text, sep, dec) {
   cells <- cells[!cells %in% c("NA", "", ".")]
-  if (is_text || !is_mostly_numbers(spellings_of(cells))) {
+  if (is_text) {
     return(text_cell(sep))
   }
   decimals <- max(1, nchar(sub("^[^.,]*.?", "", cells)))
@@ -73,11 +78,25 @@ plain_cell <- function(cells, is_text, sep, dec) {
     sprintf("(?:[%s]\\d++(?<!0))?(?:e[+-]\\d\\d)?", dec), sprintf("[%s]\\d{%d}", dec, decimals)
   ))
   form <- Find(function(form) all(grepl(paste0("^", form, "$"), cells, perl = TRUE)), forms)
-  if (is.null(form)) NA else sprintf("(?:%s|NA|\\.%s)", form, if (sep == " ") "" else "|")
+  empty <- if (sep == " ") "" else "|"
+  if (is.null(form)) text_cell(sep) else sprintf("(?:%s|NA|\\.%s)", form, empty)
 }
 
-has_plain_rows <- function(text, cells, sep) {
+# The patterns `cells`, with that of text for each column that has an odd cell further down; or NULL
+# if some row fits not even those. Each try goes through the text again.
+fit_cells <- function(cells, text, sep, tries = 5) {
   mark <- sprintf("\\x{%x}", utf8ToInt(sep))
   row <- paste(cells, collapse = paste0(mark, if (sep == " ") "++"))
-  !grepl(sprintf("\\n(?!(?!%s*+\\n)%s\\n|\\n*+\\z)", mark, row), text, perl = TRUE)
+  odd_row <- sprintf("\\n(?!(?!%s*+\\n)%s\\n|\\n*+\\z)\\K[^\\n]*+", mark, row)
+  odd <- regmatches(text, regexpr(odd_row, text, perl = TRUE))
+  if (length(odd) == 0) {
+    return(cells)
+  }
+  found <- strsplit(paste0(odd, sep), paste0(mark, if (sep == " ") "+"), perl = TRUE)[[1]]
+  if (length(found) != length(cells)) {
+    return(NULL)
+  }
+  is_odd <- !mapply(grepl, paste0("^", cells, "$"), found, perl = TRUE) & cells != text_cell(sep)
+  cells[is_odd] <- text_cell(sep)
+  if (any(is_odd) && tries > 1) fit_cells(cells, text, sep, tries - 1)
 }

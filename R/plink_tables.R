@@ -18,9 +18,9 @@ with_plink_columns <- function(table, count, has_comments = TRUE) {
 
 check_plink_width <- function(table, is_odd, width) {
   for (row in utils::head(which(is_odd), 1)) {
-    start <- trimws(paste(vapply(table$columns, `[[`, "", row), collapse = " "))
     abort_line(table, table$line[[row]], "has {table$width[[row]]} column{?s}, not {width}.", c(
-      x = "It begins {.val {strtrim(start, 80)}}.",
+      x = "It begins
+           {.val {strtrim(trimws(do.call(paste, lapply(table$columns, `[`, row))), 80)}}.",
       i = "Columns are separated by spaces or tabs, so neither can be inside a name."
     ))
   }

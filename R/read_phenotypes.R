@@ -69,7 +69,7 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
     read_plain_records(file, id, text, sep, dec, encoding)
   }
   read <- read %||% read_any_records(file, id, sheet, sep, skip, columns, encoding)
-  file <- c(file, read[c("sep", "line")])
+  file <- c(file, read[names(read) != "table"])
   check_columns_exist(c(id, text), names(read$table), file)
   id <- id %||% default_id(names(read$table), file$call)
   table <- convert_columns(read$table, id, text, dec, as.character(na), file)

@@ -58,13 +58,6 @@ summary_words <- local({
   c(outer(c(words, toupper(words), tolower(words)), c("", ":"), paste0))
 })
 
-report_summaries <- function(lines, file) {
-  if (length(lines) > 0) {
-    inform_cubreed("file", "Passed over a total or other summary on line {lines} of {.file
-                            {file$path}}.")
-  }
-}
-
 trim_blanks <- function(x) {
   gsub("^\\h+|\\h+$", "", x, perl = TRUE)
 }

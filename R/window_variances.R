@@ -100,7 +100,7 @@ window_width <- function(map, bp, has_bp, markers, cm, call = caller_env()) {
     ), call = call)
   }
   if (scale == "cm" && is.null(c(markers, cm))) {
-    inform_cubreed("map", "The map is in centimorgans, so the windows are 1 cM wide: see {.arg cm}.")
+    inform_cubreed("map", "The map is in centimorgans, so windows are 1 cM wide: see {.arg cm}.")
   }
   list(scale = scale, size = if (scale == "cm") cm %||% 1 else bp)
 }

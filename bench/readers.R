@@ -66,7 +66,7 @@ if (!is.null(rows)) {
   report(rows)
 }
 
-# A million records of eight columns. One stray word sends them the slower way, which can name it.
+# A million records of eight columns. A stray word makes its column be read as text.
 write_records <- function(path, has_word, n = 1e6) {
   set.seed(1)
   data.table::fwrite(file = path, data.frame(

@@ -47,7 +47,8 @@ test_that("phase is kept on request, through subsets and joins", {
 
   turned <- found[3:5, ]
   turned$map[c("allele", "other_allele")] <- list("A", "G")
-  expect_identical(haplotype(rbind(found[1:2, ], turned), 1), rbind(first[1:2, ], 1L - first[3:5, ]))
+  both <- rbind(found[1:2, ], turned)
+  expect_identical(haplotype(both, 1), rbind(first[1:2, ], 1L - first[3:5, ]))
   plain <- quietly(read_lines(lines))
   expect_message(joined <- rbind(found[1:2, ], plain[3:5, ]), "phase is not kept")
   expect_cubreed_error(haplotype(joined, 1), "genotypes", "phase = TRUE")

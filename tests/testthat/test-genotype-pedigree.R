@@ -47,6 +47,7 @@ test_that("write_plink() and write_grm() name the same families", {
     listed <- ids_in(write_plink(genotypes, stem)[["fam"]])
     expect_identical(ids_in(write_grm(genotypes, stem, device = "cpu")[["id"]]), listed)
     expect_identical(ids_in(write_grm(read_grm(stem), stem)[["id"]]), listed)
+    expect_identical(ids_in(write_grm(grm(genotypes, device = "cpu"), stem)[["id"]]), listed)
   }
   expect_identical(listed[[1]], c("A", "A", "A", "0", "B"))
 })

@@ -13,12 +13,11 @@ test_that("a map's columns are found by the names that labs give them", {
     "SNP,BTA,Position", "Name,SSC,Position (bp)", "SNP,UMD_chr,UMD_pos", "marker,Chr No.,Location",
     "SNP ID,Chromosome (ARS-UCD1.2),Physical position"
   )
-  expect_identical(map_from(c("SNP,chr,pos", "m1,1.0,1000", "m2,1.0,2500", "m3,2.0,1000")), physical)
+  as_decimals <- c("SNP,chr,pos", "m1,1.0,1000", "m2,1.0,2500", "m3,2.0,1000")
+  expect_identical(map_from(as_decimals), physical)
   for (header in headers) expect_identical(with_header(header), physical)
-  expect_identical(
-    read_lines(calls, map = data.frame(SNP = paste0("m", 1:3), Chr = c(1, 1, 2), cM = genetic$cm))$map,
-    genetic
-  )
+  frame <- data.frame(SNP = paste0("m", 1:3), Chr = c(1, 1, 2), cM = genetic$cm)
+  expect_identical(read_lines(calls, map = frame)$map, genetic)
 })
 
 test_that("a column's name gives its unit", {
@@ -36,7 +35,7 @@ test_that("a column's name gives its unit", {
 })
 
 test_that("a column that is not used is named", {
-  expect_warning(with_header("SNP,Group,pos"), "Group.*no chromosome", class = "cubreed_warning_map")
+  expect_warning(with_header("SNP,Group,pos"), "Group.*no chromosome", class = "cubreed_warning")
   expect_message(with_header("SNP,chr,pos,score", "5,0.9"), "score is not used")
 })
 

@@ -172,7 +172,7 @@ test_that("no record is dropped for its name", {
   }
   both <- suppressMessages(read_lines(c(lines, "Count,,0.7", "Average,,1.57")))
   expect_identical(both$id, c("Bess", "Duke", "Count"))
-  expect_identical(suppressMessages(read_lines(c("id;y", "a;1,5", "b;2", "Total;3,5")))$y, c(1.5, 2))
+  expect_identical(quietly(read_lines(c("id;y", "a;1,5", "b;2", "Total;3,5")))$y, c(1.5, 2))
 })
 
 test_that("no ID is touched by na", {
@@ -242,11 +242,14 @@ test_that("a long table reads the same by the fast way as by the usual one", {
     expect_equal(outcome(lines, TRUE), outcome(lines, FALSE), tolerance = 1e-15)
   }
   expect_equal(outcome(csv, TRUE, na = c(-999, "00007"))[[1]]$y[1:3], c(NA, NA, 1e-4))
-  last_rows <- c(
-    "z,a,1.10,1.00,1", "z,a,1,1.0,1", "z,a,1,1.00,01", "z,a,dead,1.00,1", "z,a,1,1.00", ",,,,",
-    "z, a,1,1.00,1", "Total,,,,18000", "z,\"a,1,1.00,1"
-  )
-  for (last in last_rows) expect_false(is_plain(c(csv, last)))
+  odd_cells <- c("z,a,1.10,1.00,1", "z,a,1,1.0,1", "z,a,1,1.00,01", "z,a,dead,\"1.00\",1")
+  for (last in odd_cells) {
+    expect_true(is_plain(c(csv, last)))
+    expect_equal(outcome(c(csv, last), TRUE), outcome(c(csv, last), FALSE), tolerance = 1e-15)
+  }
+  odd_rows <- c("z,a,1,1.00", ",,,,", "z, a,1,1.00,1", "Total,,,,18000", "z,\"a,1,1.00,1")
+  for (last in odd_rows) expect_false(is_plain(c(csv, last)))
+  expect_false(is_plain(append(csv, ",,kg,%,", 1)))
 })
 
 test_that("text comes back from a report as it was", {
