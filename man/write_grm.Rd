@@ -69,7 +69,7 @@ it is the individual ID alone, which must then be unique.}
 \item{ids}{The IDs of the rows of a text file that has none, in its order.}
 
 \item{inverse}{Whether a text file holds the inverse of the relationships, which is then
-inverted. By default an ASReml \code{.giv} does, and another name such as \code{Gi} or \code{Ainv} is an error.}
+inverted. By default an ASReml \code{.giv} does. A name such as \code{Gi} or \code{Ainv} needs this argument.}
 }
 \value{
 \code{write_grm()} returns the three paths, invisibly, and \code{read_grm()} a matrix named by ID.
