@@ -91,8 +91,9 @@ as_numbers <- function(column, spellings, na, file) {
   text[odd] <- sub(",", ".", text[odd], fixed = TRUE)
   values <- as.numeric(text)
   values[is.nan(values)] <- NA
-  # Rounding leaves -0.0 beside 0.0.
+  # Rounding leaves -0.0 beside 0.0, and no code has a signed exponent.
   is_settled <- values %in% c(as_decimal(na), missing_numbers) | 1 / values == -Inf
+  is_settled[odd] <- is_settled[odd] | grepl("[eE][+-]", text[odd], perl = TRUE)
   warn_merged_codes(replace(values, is_settled, NA), spellings, column$name, file)
   values[spellings$index]
 }

@@ -129,15 +129,17 @@ gensel_summary <- function(run) {
 gensel_test_lines <- function(run) {
   values <- breeding_values(run$fit)
   test <- run$test$data
-  pairs <- data.frame(gebv = values$gebv[match(test[[1]], values$id)], observed = test[[2]])
-  figures <- accuracy_of(stats::na.omit(pairs))
+  pairs <- stats::na.omit(data.frame(
+    id = test[[1]], gebv = values$gebv[match(test[[1]], values$id)], observed = test[[2]]
+  ))
+  figures <- weighted_score(pairs$gebv, pairs$observed, rep(1, nrow(pairs)), pairs$id)
   c(
     sprintf(
-      "Test records: %d, of which %d have genotypes and a trait", nrow(test), figures$records
+      "Test records: %d, of which %d have genotypes and a trait", nrow(test), nrow(pairs)
     ),
     sprintf(
       "Their trait against gHat, with no fixed effects: correlation %.4f, slope %.4f",
-      figures$predictive_ability, figures$slope
+      figures$correlation, figures$slope
     )
   )
 }

@@ -187,6 +187,7 @@ test_that("spellings of one number are read as it, but not in silence", {
     expect_identical(table$family, as.numeric(c(pair[[1]], 7, pair[[1]])))
     expect_identical(expect_silent(read_lines(lines, text = "family"))$family[-2], pair)
   }
+  expect_silent(read_lines(c("id,y", "a,1.10E-16", "b,1.1E-16", "c,-0.0", "d,0.0")))
   expect_message(read_lines(c("id,age", "a,09", "b,10")), "age stays text.*09")
 })
 
