@@ -21,7 +21,8 @@ namespace {
 
 using Maker = std::function<std::unique_ptr<SearchPopulation>(const cubreed::BreedingPlan&, Team&)>;
 
-/// `plan` is from stop_rules(), breeding_rules() and lay_out() in R/mate_evolve.R, with a seed.
+/// Runs a search. `given` joins the lists from stop_rules(), breeding_rules() and size_population()
+/// in R/mate_evolve.R, and a seed.
 List run(const Maker& make, SEXP given, const cubreed::Job& job) {
   const Input plan(given, "settings");
   const int members = plan["population_size"].integer(2);
@@ -58,7 +59,7 @@ std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
   const Integers sizes = from["group_sizes"].integers(0, items);
   const Integers most_used = from["most_used"].integers(0);
   from["group_sizes"].require(
-      sizes.empty() || (total(sizes) == items && sizes.size() <= cubreed::kSquads),
+      sizes.empty() || (total(sizes) == items && sizes.size() <= cubreed::kPartitions),
       "does not fit the items");
   from["most_used"].require(most_used.size() >= sizes.size(), "is too short");
   std::vector<cubreed::ItemGroup> groups;
@@ -68,7 +69,7 @@ std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
   return groups;
 }
 
-/// From search_space() in R/mate_problems.R.
+/// Reads the list that search_space() in R/mate_problems.R makes.
 cubreed::QuadraticProblem to_problem(const Input& from) {
   const cubreed::Matrix q = from["q"].square();
   return {q,
@@ -83,7 +84,7 @@ cubreed::QuadraticProblem to_problem(const Input& from) {
           from["local_search"].flag()};
 }
 
-/// From custom_problem() in R/mate_problems.R.
+/// Reads the list that custom_problem() in R/mate_problems.R makes.
 cubreed::CustomProblem to_custom_problem(const Input& from, const Rcpp::Function& score) {
   using Type = cubreed::CustomProblem::Type;
   const auto type = static_cast<Type>(from["code"].integer(0, static_cast<int>(Type::kReal)));
@@ -101,7 +102,7 @@ cubreed::CustomProblem to_custom_problem(const Input& from, const Rcpp::Function
           }};
 }
 
-/// From mating_space() in R/mate_choose_mates.R.
+/// Reads the list that mating_space() in R/mate_choose_mates.R makes.
 cubreed::MatingProblem to_mating_problem(const Input& from) {
   const Index parents = from["q"].square().rows;
   const Input matings = from["matings"].filled();

@@ -98,10 +98,10 @@ Rcpp::RawVector cpp_stack_genotypes(SEXP parts, int individuals, int codes_per_a
   const GenotypeShape shape{individuals, genotype_view(each.front()).markers, codes_per_allele};
   std::vector<GenotypeView> views;
   Index total = 0;
-  for (const Input& part : each) {
-    const GenotypeView& view = views.emplace_back(genotype_view(part, shape.markers));
-    part.require(!view.has_dosages() || view.codes_per_allele == codes_per_allele,
-                 "has dosages on another scale");
+  for (const Input& source : each) {
+    const GenotypeView& view = views.emplace_back(genotype_view(source, shape.markers));
+    source.require(!view.has_dosages() || view.codes_per_allele == codes_per_allele,
+                   "has dosages on another scale");
     total += view.individuals;
   }
   given.require(total == individuals, "do not have as many individuals as there are IDs");

@@ -13,9 +13,10 @@ namespace cubreed {
 using Doubles = std::vector<double>;
 using Integers = std::vector<int>;
 
-/// A value from R, which must outlive it. The engines trust their sizes and indices, and users can
-/// edit any object, so all that enters C++ is read through here. Whatever is not as it is asked for
-/// raises R's error of the kind "damaged", with the value's name.
+/// A checked view of an R value, which must outlive the view. The engines trust the sizes and
+/// indices that they are given, and users can edit any object, so everything that enters C++ is
+/// read through this class. A value of the wrong type, size or range raises an R error of the kind
+/// "damaged" that names the value.
 class Input {
  public:
   Input(SEXP value, std::string name) : value_(value), name_(std::move(name)) {}
@@ -30,33 +31,33 @@ class Input {
   Input sized_or_empty(Index count) const { return size() == 0 ? *this : sized(count); }
   Input filled() const;
 
-  /// The field of a list. One that is absent is NULL, as in R.
+  /// Returns a field of a list. An absent field is NULL, as in R.
   Input operator[](const std::string& field) const;
   std::vector<Input> elements() const;
   std::vector<std::string> names() const;
 
-  /// They may be missing or infinite.
+  /// The numbers may be missing or infinite.
   Doubles numbers() const;
   Doubles finite() const;
   Doubles positive() const;
   Integers integers(Index least, Index most = INT_MAX) const;
-  /// Counted from zero, among `count`.
+  /// Returns zero-based indices, each of which must be below `count`.
   Integers indices(Index count) const { return integers(0, count - 1); }
 
-  /// It may be infinite.
+  /// The number may be infinite, but not missing.
   double number() const;
   int integer(Index least, Index most = INT_MAX) const { return sized(1).integers(least, most)[0]; }
   bool flag() const { return integer(0, 1) != 0; }
   std::string text() const;
   Rcpp::Function function() const;
 
-  // These are views of R's own memory.
+  // The following return views of R's own memory, not copies.
   const std::uint8_t* bytes() const;
-  /// Null if the cells are integers.
+  /// Returns null if the cells are integers.
   const double* double_cells() const;
-  /// Null if the cells are doubles.
+  /// Returns null if the cells are doubles.
   const int* integer_cells() const;
-  /// Of doubles.
+  /// The matrix must hold doubles.
   Matrix matrix() const;
   Matrix square() const;
 

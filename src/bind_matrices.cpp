@@ -25,7 +25,8 @@ cubreed::NumericColumn numeric_column(const Input& cells, Index first) {
   return {nullptr, cells.integer_cells() + first};
 }
 
-/// From as_table() in R/rel_covariance.R. Its `cells` are genotypes, a list of columns or a matrix.
+/// Reads the list that as_table() in R/rel_covariance.R makes. Its `cells` are genotypes, a list of
+/// columns or a matrix.
 Table to_table(SEXP given, const Input& rows = {R_NilValue, "rows"}) {
   const Input table(given, "table");
   const Input cells = table["cells"];

@@ -7,7 +7,7 @@
 
 namespace cubreed {
 
-/// A factor of a product.
+/// One side of a matrix product, which may be used transposed.
 struct Operand {
   Matrix matrix;
   bool transposed = false;
@@ -18,43 +18,48 @@ struct Operand {
 
 inline Operand transposed(Matrix matrix) { return {matrix, true}; }
 
-/// A product is stored as `product` times itself, plus `old` times what was there.
+/// How a product is stored: the result is `product` times the new product plus `old` times what the
+/// destination held. These are BLAS's alpha and beta.
 struct Blend {
   double product = 1;
   double old = 0;
 };
 
-/// Dense linear algebra in a back end's memory, which lasts as long as this object. Of a symmetric
-/// matrix, only the upper triangle is read or written. Work may be queued until data are returned.
+/// Dense linear algebra on matrices in a back end's memory, which stay allocated until this object
+/// is destroyed. Only the upper triangle of a symmetric matrix is read or written. A back end may
+/// queue the work, and waits for it only when it returns data to the host.
 class Algebra {
  public:
   virtual ~Algebra() = default;
 
-  /// Its cells are not set.
+  /// The new matrix's cells are not initialised.
   virtual Matrix allocate(Index rows, Index columns) = 0;
   virtual const int* upload(const std::vector<int>& values) = 0;
-  /// A matrix on the host, for reading. It may be the same memory, so `host` must last.
+  /// Makes a matrix on the host readable by the back end. The CPU does not copy it, so `host` must
+  /// outlive the result.
   virtual Matrix adopt(Matrix host) = 0;
   virtual void fill(Matrix to, const ColumnReader& read) = 0;
   virtual std::vector<double> download(Matrix from) = 0;
 
   virtual void multiply(Operand left, Operand right, Blend blend, Matrix to) = 0;
-  /// For a few vectors. `symmetric` must have both its triangles, and either may be read.
+  /// Multiplies a symmetric matrix by a few vectors. Both of its triangles must be filled in, since
+  /// a back end may read either.
   virtual void multiply_symmetric(Matrix symmetric, Matrix vectors, Matrix to) {
     multiply({symmetric}, {vectors}, {}, to);
   }
-  /// The symmetric product of `left` with its own transpose.
+  /// Multiplies `left` by its own transpose, and writes the upper triangle.
   virtual void multiply_self(Operand left, Blend blend, Matrix to) = 0;
-  /// Replaces a symmetric A by U, where U'U = A. False if A is not positive definite.
+  /// Replaces a symmetric A by its Cholesky factor U, where U'U = A. Returns false if A is not
+  /// positive definite.
   virtual bool factorise(Matrix symmetric) = 0;
   /// Replaces U by the inverse of U'U.
   virtual void invert(Matrix factor) = 0;
-  /// Replaces B by T^-1 B, for an upper triangle or its transpose T.
+  /// Replaces B by T^-1 B, where T is an upper triangle or its transpose.
   virtual void solve_left(Operand triangle, Matrix b) = 0;
   /// Replaces B by B U^-1.
   virtual void solve_right(Matrix triangle, Matrix b) = 0;
-  /// Returns the `count` largest eigenvalues in rising order, and leaves their vectors in the first
-  /// columns.
+  /// Returns the `count` largest eigenvalues in increasing order, and overwrites the first `count`
+  /// columns with their eigenvectors.
   virtual std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) = 0;
 
   virtual void run(const Mirror& step) = 0;
@@ -70,7 +75,7 @@ class Algebra {
   }
 };
 
-/// The part of an Algebra that any back end's executor can supply.
+/// Implements the methods of Algebra that need only a back end's Executor.
 template <class Executor>
 class ExecutorAlgebra : public Algebra {
  public:

@@ -3,11 +3,11 @@
 #include "core/base/steps.h"
 #include "core/linalg/matrix.h"
 
-// What the dense algebra needs beyond BLAS and LAPACK, as steps for an executor
-// (core/base/steps.h). They have no chains.
+// The dense operations that BLAS and LAPACK lack, written as steps for an Executor
+// (core/base/steps.h). They ignore the argument that numbers the chain.
 namespace cubreed {
 
-constexpr Index kColumnLength = 128;  // As a typical length: these sums are many, so none is cut.
+constexpr Index kColumnLength = 128;
 
 /// Copies the upper triangle to the lower.
 struct Mirror {
@@ -22,7 +22,7 @@ struct Mirror {
   }
 };
 
-/// Adds one matrix to another, or copies it there.
+/// Adds one matrix to another if `keeps_old`, and otherwise copies it there.
 struct AddCells {
   Matrix from;
   Matrix to;
@@ -37,7 +37,7 @@ struct AddCells {
   }
 };
 
-/// Each column's sum of squares.
+/// Writes each column's sum of squares.
 struct SquareColumns {
   Matrix from;
   double* to;
@@ -50,8 +50,9 @@ struct SquareColumns {
   CUBREED_SHARED void finish(int, Index column, double total) const { to[column] = total; }
 };
 
-/// The covariance of the records is a sum of terms, each a variance times a known matrix: the
-/// relationships, the residuals, and then one for each factor.
+/// The covariance of the records is V = sum_t variance_t K_t. The known matrices K_t are the
+/// relationships, the residuals' inverse weights and, for each random factor, a matrix that is 1
+/// where two records have the same level.
 struct CovarianceTerms {
   static constexpr int kGenetic = 0;
   static constexpr int kResidual = 1;
@@ -60,9 +61,9 @@ struct CovarianceTerms {
   int count = 0;
   Index records = 0;
   Matrix relationship;
-  const int* individual = nullptr;  // By record: its row in `relationship`.
+  const int* individual = nullptr;  // Each record's row in `relationship`.
   const double* inverse_weight = nullptr;
-  const int* level = nullptr;  // Records by factors.
+  const int* level = nullptr;  // A row for each record and a column for each factor.
 
   CUBREED_SHARED double cell(int term, Index i, Index k) const {
     if (term == kGenetic) return relationship(individual[i], individual[k]);
@@ -72,9 +73,10 @@ struct CovarianceTerms {
   }
 };
 
+/// Writes the upper triangle of V.
 struct FillCovariance {
   CovarianceTerms terms;
-  const double* variance;  // By term.
+  const double* variance;  // One for each term.
   Matrix to;
 
   Index cells() const { return to.rows * to.rows; }
@@ -89,11 +91,12 @@ struct FillCovariance {
   }
 };
 
-/// Each column's part of the trace of a symmetric matrix times each term's.
+/// For a symmetric matrix S and each term t, writes what each column of the upper triangle
+/// contributes to trace(S K_t).
 struct TraceColumns {
   CovarianceTerms terms;
   Matrix symmetric;
-  Matrix to;  // Terms by columns.
+  Matrix to;  // A row for each term and a column for each column of S.
 
   CUBREED_SHARED SumShape shape(int) const { return {to.rows * to.columns, kColumnLength}; }
   CUBREED_SHARED Index length(int, Index segment) const { return segment / to.rows + 1; }

@@ -4,10 +4,16 @@
 #include <atomic>
 #include <cmath>
 
+// The sample covariance and Pearson's correlation, as R's cov() and cor() define them. Over the n
+// rows that columns x and y both have,
+//   cov = sum (x - mean x)(y - mean y) / (n - 1),    cor = cov / (sd(x) sd(y)).
+// Columns are centred once, on their own means. If a and b are such columns and missing values are
+// dropped pair by pair, the sum about the pair's own means is sum ab - (sum a)(sum b) / n, and each
+// of those sums is a cell of a matrix product.
 namespace cubreed {
 namespace {
 
-/// The first finite value, or zero.
+/// Returns the column's first finite value, or zero if it has none.
 double find_pivot(const Table& table, Index column) {
   constexpr Index kAtOnce = 16;
   double values[kAtOnce];
@@ -21,7 +27,7 @@ double find_pivot(const Table& table, Index column) {
   return 0;
 }
 
-/// Sums about the means of the rows that two columns share.
+/// Sums over the rows in which both of two columns have a value, about the means of those rows.
 struct PairSums {
   double count;
   double products;
@@ -29,7 +35,7 @@ struct PairSums {
   double y_squares;
 };
 
-/// From the columns themselves, in two passes.
+/// Computes the sums directly from the two columns, in two passes.
 PairSums sum_pair(const Table& x, Index x_column, const Table& y, Index y_column) {
   std::vector<double> a(x.rows);
   std::vector<double> b(x.rows);
@@ -58,12 +64,13 @@ PairSums sum_pair(const Table& x, Index x_column, const Table& y, Index y_column
   return sums;
 }
 
-struct Side {
+/// One of the two tables of a covariance, with the summaries of its columns.
+struct SummarisedTable {
   ColumnSummary summary;
   CentredTable centred;
-  std::vector<double> root;  // Of each column's squares.
+  std::vector<double> root;  // The square root of each column's sum of squares.
 
-  Side(const Table& table, ProductEngine& engine, Team& team)
+  SummarisedTable(const Table& table, ProductEngine& engine, Team& team)
       : summary(summarise_columns(table, engine, team)), centred{&table, summary.centre} {
     for (const double squares : summary.squares) root.push_back(std::sqrt(squares));
   }
@@ -78,7 +85,8 @@ struct Side {
 /// Turns sums into covariances or correlations.
 class Finisher {
  public:
-  Finisher(const Side& x, const Side& y, const CovariancePlan& plan) : x_(x), y_(y), plan_(plan) {}
+  Finisher(const SummarisedTable& x, const SummarisedTable& y, const CovariancePlan& plan)
+      : x_(x), y_(y), plan_(plan) {}
 
   bool found_constant() const { return found_constant_; }
 
@@ -101,7 +109,7 @@ class Finisher {
     }
   }
 
-  /// In the order that pair_sums() reads them.
+  /// Returns the products that pairwise results need, in the order in which pair_sums() reads them.
   std::vector<std::pair<Form, Form>> pairwise_forms() const {
     std::vector<std::pair<Form, Form>> forms{
         {Form::kCentred, Form::kCentred}, {Form::kPresent, Form::kPresent},
@@ -134,10 +142,11 @@ class Finisher {
     return plan_.missing;
   }
 
-  /// Moves the sums from the columns' means to the pair's own. Where that would cancel too many
-  /// digits, or an infinite value outside the pair has spoilt them, it goes back to the columns.
+  /// Converts sums about the columns' means into sums about the pair's own means. If that would
+  /// cancel too many digits, or an infinite value in a row outside the pair has spoilt the sums,
+  /// they are computed again directly.
   PairSums pair_sums(const Block& block, Index i, Index k) const {
-    constexpr double kLeastShare = 1e-3;
+    constexpr double kLeastFraction = 1e-3;
     const Index row = block.rows.first + i;
     const Index column = block.columns.first + k;
     const auto plane = [&](int which) { return block.plane(which)(i, k); };
@@ -152,9 +161,10 @@ class Finisher {
       sums.x_squares = plane(4) - plane(2) * plane(2) / count;
       sums.y_squares = plane(5) - plane(3) * plane(3) / count;
       is_sound &=
-          sums.x_squares > kLeastShare * plane(4) && sums.y_squares > kLeastShare * plane(5);
+          sums.x_squares > kLeastFraction * plane(4) && sums.y_squares > kLeastFraction * plane(5);
     } else {
-      // With no squares at hand, this bounds what the distance between the means has added.
+      // A covariance has no sums of squares for the pair. Instead, `added` / sqrt(count) bounds the
+      // terms that arise because the pair's means differ from the columns'.
       constexpr double kLeastOfBound = 1e-5;
       const double added = std::abs(plane(2)) * y_.root[column] + std::abs(plane(3)) * x_.root[row];
       is_sound &= std::abs(sums.products) * std::sqrt(count) >= kLeastOfBound * added;
@@ -162,13 +172,13 @@ class Finisher {
     return is_sound ? sums : sum_pair(*x_.centred.table, row, *y_.centred.table, column);
   }
 
-  const Side& x_;
-  const Side& y_;
+  const SummarisedTable& x_;
+  const SummarisedTable& y_;
   CovariancePlan plan_;
   std::atomic<bool> found_constant_{false};
 };
 
-bool multiply_sides(const Side& x, const Side& y, const CovariancePlan& plan,
+bool multiply_sides(const SummarisedTable& x, const SummarisedTable& y, const CovariancePlan& plan,
                     Multiplier& multiplier) {
   Finisher finisher(x, y, plan);
   if (plan.pairwise && (x.has_gaps() || y.has_gaps())) {
@@ -186,21 +196,21 @@ bool multiply_sides(const Side& x, const Side& y, const CovariancePlan& plan,
 ColumnSummary summarise_columns(const Table& table, ProductEngine& engine, Team& team) {
   std::vector<double> pivot(table.columns);
   team.for_each(table.columns, [&](Index column) { pivot[column] = find_pivot(table, column); });
-  const std::vector<SegmentSums> parts = engine.sum_segments(table, pivot);
+  const std::vector<SegmentSums> segment_sums = engine.sum_segments(table, pivot);
   const Index segments = ceil_div(table.rows, SegmentSums::kRows);
   ColumnSummary summary;
   for (Index column = 0; column < table.columns; ++column) {
-    const SegmentSums* part = parts.data() + column * segments;
+    const SegmentSums* segment = segment_sums.data() + column * segments;
     SegmentSums total{};
     for (Index k = 0; k < segments; ++k) {
-      total.count += part[k].count;
-      total.sum += part[k].sum;
+      total.count += segment[k].count;
+      total.sum += segment[k].sum;
     }
     const double shift = total.sum / total.count;
     for (Index k = 0; k < segments; ++k) {
-      if (part[k].count == 0) continue;
-      const double apart = part[k].sum / part[k].count - shift;
-      total.squares += part[k].squares + part[k].count * apart * apart;
+      if (segment[k].count == 0) continue;
+      const double apart = segment[k].sum / segment[k].count - shift;
+      total.squares += segment[k].squares + segment[k].count * apart * apart;
     }
     summary.centre.push_back({pivot[column], shift});
     summary.count.push_back(total.count);
@@ -225,9 +235,9 @@ std::vector<int> complete_rows(const Table& table, Team& team) {
 
 bool compute_covariance(const Table& x, const Table& y, const CovariancePlan& plan,
                         Multiplier& multiplier, Team& team) {
-  const Side left(x, multiplier.engine(), team);
+  const SummarisedTable left(x, multiplier.engine(), team);
   if (&x == &y) return multiply_sides(left, left, plan, multiplier);
-  return multiply_sides(left, Side(y, multiplier.engine(), team), plan, multiplier);
+  return multiply_sides(left, SummarisedTable(y, multiplier.engine(), team), plan, multiplier);
 }
 
 }  // namespace cubreed

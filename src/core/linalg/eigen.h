@@ -1,6 +1,7 @@
 #pragma once
 
-// As a system header, this keeps Eigen's thousands of lines of warnings out of the install log.
+// Marking this as a system header keeps thousands of lines of Eigen's warnings out of the install
+// log.
 #pragma GCC system_header
 
 #include <Eigen/Cholesky>
@@ -9,7 +10,7 @@
 
 namespace cubreed {
 
-/// Column by column.
+/// Returns the cells in column-major order.
 inline std::vector<double> to_vector(const Eigen::MatrixXd& cells) {
   return {cells.data(), cells.data() + cells.size()};
 }

@@ -6,7 +6,8 @@
 
 namespace cubreed {
 
-/// Column-major doubles that someone else owns, on the host or in a back end's memory.
+/// A view of a column-major matrix of doubles, on the host or in a back end's memory. It does not
+/// own the cells. `stride` is the number of cells from the start of one column to the next.
 struct Matrix {
   double* data = nullptr;
   Index rows = 0;
@@ -29,7 +30,8 @@ struct Matrix {
 /// Writes some rows of one column to `out`. Any thread may call it.
 using ColumnReader = std::function<void(Index column, Range rows, double* out)>;
 
-/// A matrix on the host, in whatever form. A missing value reads as NaN.
+/// A matrix on the host that is read through a function, so that it may be stored as doubles,
+/// integers or packed genotypes. A missing value is read as NaN.
 struct Table {
   Index rows = 0;
   Index columns = 0;

@@ -17,8 +17,9 @@ struct SymmetricMatrix {
   Matrix adopted;  // In the back end's memory.
 };
 
-/// An orthonormal basis V of a Krylov space of C A C, with its images C A V and their overlap V' A
-/// V. The eigenpairs of that overlap (the Ritz pairs) approach the leading ones as the space grows.
+/// Holds an orthonormal basis V of a Krylov space of C A C, the images C A V, and the projected
+/// matrix V'A V, here called the overlap. The overlap's eigenpairs give the Ritz pairs, which
+/// approach the leading eigenpairs of C A C as the space grows.
 class KrylovSpace {
  public:
   KrylovSpace(const SymmetricMatrix& symmetric, Index count, Index block, Algebra& algebra)
@@ -48,7 +49,8 @@ class KrylovSpace {
 
   bool is_full() const { return used_ + block_ > capacity_; }
 
-  /// Adds a block to the basis. What its images have that is new will be the next.
+  /// Adds the next block of vectors to the basis. Their images, made orthogonal to the basis,
+  /// become the block after that.
   void grow() {
     const Range added{used_, used_ + block_};
     const Matrix images = images_.column_block(added);
@@ -58,13 +60,13 @@ class KrylovSpace {
     used_ += block_;
     const Matrix overlap = overlap_.block({0, used_}, added);
     algebra_.multiply(transposed(basis(used_)), {images}, {}, overlap);
-    // With noise as small as rounding, there is something new even where A has a low rank.
+    // Noise of the size of rounding error supplies new directions even if A has a low rank.
     fill_with_noise(next(), 1e-15 * scale_);
     add(images, next());
     algebra_.multiply({basis(used_)}, {overlap}, {-1, 1}, next());
   }
 
-  /// Turns the basis into its leading Ritz vectors, best last, and drops the rest.
+  /// Replaces the basis by its leading Ritz vectors, in increasing order of eigenvalue.
   void restart() {
     const Index kept = std::min(used_, std::max(capacity_ / 4, 2 * count_));
     values_ = algebra_.largest_eigenvalues(overlap_.corner(used_, used_), kept);
@@ -81,7 +83,7 @@ class KrylovSpace {
     });
   }
 
-  // These follow a restart().
+  // The next two methods are valid only just after restart().
   bool has_converged() {
     const Matrix residuals = scratch(count_);
     copy(images_.column_block(leading()), residuals);
@@ -101,7 +103,7 @@ class KrylovSpace {
   }
 
  private:
-  // The first column is the mean's direction, so that all that is orthogonal to it is centred.
+  // The first column of all_ is constant, so any vector that is orthogonal to it is centred.
   Matrix ones() const { return all_.column_block({0, 1}); }
   Matrix basis(Index columns) const { return all_.column_block({1, 1 + columns}); }
   Matrix next() const { return all_.column_block({1 + used_, 1 + used_ + block_}); }
@@ -127,7 +129,7 @@ class KrylovSpace {
   }
 
   /// Makes the next block's columns orthonormal, through the eigenvectors of their cross-product.
-  /// Returns its least eigenvalue.
+  /// Returns the smallest eigenvalue of that cross-product.
   double normalise_next() {
     const Matrix rotation = small_.corner(block_, block_);
     algebra_.multiply_self(transposed(next()), {}, rotation);
@@ -142,7 +144,8 @@ class KrylovSpace {
     return squares.front();
   }
 
-  /// Rounding can spoil a projection that takes most of a vector away, so it is then repeated.
+  /// Makes the next block orthonormal, and orthogonal to the basis. A projection that removes most
+  /// of a vector leaves a large relative rounding error, and is therefore repeated.
   void orthonormalise_next() {
     normalise_next();
     for (int round = 0; round < 8; ++round) {
@@ -157,17 +160,17 @@ class KrylovSpace {
   Index size_;
   Index count_;
   Index block_;
-  Index capacity_;  // Of the basis.
+  Index capacity_;  // The most vectors that the basis can hold.
   Matrix all_;
   Matrix images_;
   Matrix scratch_;
-  Matrix overlap_;  // Its upper triangle.
+  Matrix overlap_;  // Only the upper triangle is kept.
   Matrix small_;
   Index used_ = 0;
   int draws_ = 0;
   double total_ = 0;
   double scale_ = 0;            // The largest cell of the diagonal.
-  std::vector<double> values_;  // Rising.
+  std::vector<double> values_;  // The Ritz values, in increasing order.
 };
 
 Components converge(const SymmetricMatrix& symmetric, Index count, Index block, Algebra& algebra,
@@ -185,9 +188,9 @@ Components converge(const SymmetricMatrix& symmetric, Index count, Index block, 
   throw NumericalError("The principal components did not converge.");
 }
 
-/// A block finds no more copies of a repeated eigenvalue than it has vectors. So if it has found
-/// that many, above the last that is wanted, there may be more. Equal families in a pedigree give
-/// such.
+/// The method finds no more copies of a repeated eigenvalue than a block has vectors. If it has
+/// found that many copies of any eigenvalue but the smallest wanted, it may have missed others.
+/// Families of equal size in a pedigree give repeated eigenvalues.
 bool may_lack_copies(const std::vector<double>& rising, Index block) {
   const double alike = 100 * kTolerance * rising.back();
   for (std::size_t k = 1; k + block <= rising.size(); ++k) {
@@ -220,7 +223,8 @@ Components principal_components(Matrix symmetric, Index count, Algebra& algebra,
 
 Components leading_components(Matrix symmetric, Index count, Algebra& algebra, Team& team) {
   const SymmetricMatrix matrix{symmetric, algebra.adopt(symmetric)};
-  const Index block = round_up(ceil_div(count, 8), 4);  // A narrow one needs the fewest products.
+  // A narrow block needs the fewest products with the matrix.
+  const Index block = round_up(ceil_div(count, 8), 4);
   Components found = converge(matrix, count, block, algebra, team);
   if (!may_lack_copies(found.eigenvalue, block)) return found;
   return converge(matrix, count, count, algebra, team);

@@ -7,13 +7,15 @@
 #include "core/genotypes/genotype_view.h"
 #include "core/linalg/algebra.h"
 
-// A cross-product has a cell for each pair of items (columns of a table, or individuals), which
-// sums over a depth (rows, or markers). It is made a tile at a time, and handed on a block at a
-// time.
+// The interface through which a back end computes cross-products. A cross-product has a cell for
+// each pair of items, and each cell is a sum along a second dimension, called the depth. For a
+// covariance the items are a table's columns and the depth is its rows; for relationships they are
+// individuals and markers. The result is computed one square tile at a time, and each tile is
+// passed to the host in smaller blocks.
 namespace cubreed {
 
-/// A column is centred as (x - pivot) - shift. The pivot is one of its values, so the first step
-/// loses nothing to a large mean, and a constant column becomes exactly zero.
+/// A column is centred as (x - pivot) - shift. The pivot is one of the column's own values, so the
+/// first subtraction loses no digits to a large mean, and a constant column becomes exactly zero.
 struct ColumnCentre {
   double pivot;
   double shift;
@@ -24,7 +26,8 @@ struct CentredTable {
   std::vector<ColumnCentre> centre;
 };
 
-/// What stands for a value in a product. A missing one is zero in every form.
+/// What a value contributes to a product: itself centred, the square of that, or 1 for being
+/// present. A missing value contributes zero in every form.
 enum class Form { kCentred, kSquared, kPresent };
 
 CUBREED_SHARED inline double in_form(Form form, double x, ColumnCentre centre) {
@@ -33,7 +36,7 @@ CUBREED_SHARED inline double in_form(Form form, double x, ColumnCentre centre) {
   return form == Form::kCentred ? centred : form == Form::kSquared ? centred * centred : 1;
 }
 
-/// Of the values present in one segment of a column, less the pivot.
+/// Sums of the values present in one segment of a column, after the pivot is subtracted.
 struct SegmentSums {
   static constexpr Index kRows = 16384;
 
@@ -42,7 +45,8 @@ struct SegmentSums {
   double squares;  // About the segment's own mean.
 };
 
-/// What stands for an allele count at one marker. A missing call is zero.
+/// How one marker's allele counts are coded in a product, as a quadratic function of the count. A
+/// missing call is coded as zero.
 struct MarkerCoding {
   double constant;
   double linear;
@@ -58,14 +62,17 @@ struct CodedGenotypes {
   const std::vector<MarkerCoding>* coding;
 };
 
-/// With R the calls (zero where missing) and E the fills (zero where called),
+/// Let R hold the calls, with zero for a missing one, and E the values that fill in for missing
+/// calls, with zero elsewhere. Then
 ///   (R + E)(R + E)' = R R' + E (R + E/2)' + (R + E/2) E'.
-/// So a missing call adds this to its individual's product with one whose code there is `code`.
+/// So a missing call adds the value returned here to its individual's product with another
+/// individual, whose code at that marker is `code`.
 CUBREED_SHARED inline double missing_call_term(double fill, unsigned code) {
   return fill * (code == Calls::kMissing ? fill / 2 : code);
 }
 
-/// Hard calls of two sets of individuals, and each marker's fill for a missing call.
+/// The hard calls of two sets of individuals, and for each marker the value that replaces a missing
+/// call.
 struct FilledCalls {
   GenotypeView left;
   GenotypeView right;
@@ -76,12 +83,14 @@ struct FilledCalls {
 struct Tile {
   Range rows;
   Range columns;
-  bool symmetric = false;  // The whole product is, and this is part of its upper triangle.
+  /// Whether the whole product is symmetric; only its upper triangle is then tiled.
+  bool symmetric = false;
 
   bool is_diagonal() const { return symmetric && rows.first == columns.first; }
 };
 
-/// Part of a tile, on the host. Several products of the same items lie side by side, as planes.
+/// A piece of a tile, on the host. A result may need several products of the same items, such as a
+/// numerator and a denominator; each is then one plane of the block.
 struct Block : Tile {
   static constexpr Index kMostCells = Index{1} << 17;
 
@@ -94,32 +103,35 @@ struct Block : Tile {
   }
 };
 
-/// Any thread may call it. It may change the block's cells.
+/// Receives a finished block, and may change its cells. Any thread may call it.
 using BlockConsumer = std::function<void(const Block&)>;
 
 struct Tiling {
-  Index side;          // A multiple of 16.
-  Index staged_cells;  // Of each operand, at a time.
+  Index side;          // The rows and columns of a tile; a multiple of 16.
+  Index staged_cells;  // The most cells of each operand that are staged at a time.
 };
 
-/// A back end's part of one job. It may keep copies of the job's inputs, so they must not change.
+/// A back end's means of computing one cross-product. It may keep copies of the inputs, so they
+/// must not change while it exists. To stage an operand is to write a piece of it, coded as
+/// doubles, into the back end's memory.
 class ProductEngine {
  public:
   virtual ~ProductEngine() = default;
   virtual Algebra& algebra() = 0;
   virtual Tiling tiling() const = 0;
 
-  /// Segments by columns.
+  /// Returns the sums of every segment of the first column, then those of the second, and so on.
   virtual std::vector<SegmentSums> sum_segments(const Table& table,
                                                 const std::vector<double>& pivot) = 0;
-  /// Writes depth by items.
+  /// Stages a table, with the depth in the rows of `to` and the items in its columns.
   virtual void stage(const CentredTable& from, Form form, Range items, Range depth, Matrix to) = 0;
-  /// Writes items by depth.
+  /// Stages genotypes, with the items in the rows of `to` and the depth in its columns.
   virtual void stage(const CodedGenotypes& from, Range items, Range depth, Matrix to) = 0;
-  /// The calls' part is summed in integers. Of a diagonal tile, the upper triangle is enough.
-  /// Both sides of `to` have room up to a multiple of 16.
+  /// Multiplies hard calls in integers, and then adds the terms of the missing calls. A tile on the
+  /// diagonal needs only its upper triangle. The memory of `to` must extend to a multiple of 16
+  /// rows and columns.
   virtual void multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix to) = 0;
-  /// Hands on blocks that are in the back end's memory, each with `planes` planes.
+  /// Passes blocks, each with `planes` planes, from the back end's memory to `consume` on the host.
   virtual void deliver(const std::vector<Block>& blocks, int planes,
                        const BlockConsumer& consume) = 0;
 };

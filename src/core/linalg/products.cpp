@@ -8,23 +8,25 @@
 namespace cubreed {
 namespace {
 
-/// Cuts `whole` into squares, column by column, and leaves out those below a diagonal.
+/// Cuts `whole` into squares, column by column. If it lies on the diagonal of a symmetric product,
+/// the squares below the diagonal are left out.
 std::vector<Tile> cut(const Tile& whole, Index side) {
-  std::vector<Tile> parts;
+  std::vector<Tile> pieces;
   for (Index k = 0; k < ceil_div(whole.columns.size(), side); ++k) {
     const Index count = whole.is_diagonal() ? k + 1 : ceil_div(whole.rows.size(), side);
     for (Index i = 0; i < count; ++i) {
-      parts.push_back({whole.rows.piece(i, side), whole.columns.piece(k, side), whole.symmetric});
+      pieces.push_back({whole.rows.piece(i, side), whole.columns.piece(k, side), whole.symmetric});
     }
   }
-  return parts;
+  return pieces;
 }
 
-Range within(Range part, Range whole) {
-  return {part.first - whole.first, part.last - whole.first};
+Range within(Range piece, Range whole) {
+  return {piece.first - whole.first, piece.last - whole.first};
 }
 
-/// Sums a tile's products over the depth, a stage at a time, in floating point.
+/// Sums a tile's products in floating point, staging and multiplying one chunk of the depth at a
+/// time.
 class Accumulator {
  public:
   /// `stage(is_left, items, depth, to)` writes an operand, with the items in rows if `by_rows`.
@@ -33,16 +35,17 @@ class Accumulator {
   Accumulator(ProductEngine& engine, Index items, Index depth, bool by_rows)
       : algebra_(engine.algebra()),
         depth_{0, depth},
-        step_(std::min(
-            {depth, kLongestStep, std::max<Index>(16, engine.tiling().staged_cells / items)})),
+        chunk_(std::min(
+            {depth, kLongestChunk, std::max<Index>(16, engine.tiling().staged_cells / items)})),
         by_rows_(by_rows),
-        left_(by_rows ? algebra_.allocate(items, step_) : algebra_.allocate(step_, items)),
-        right_(by_rows ? algebra_.allocate(items, step_) : algebra_.allocate(step_, items)) {}
+        left_(by_rows ? algebra_.allocate(items, chunk_) : algebra_.allocate(chunk_, items)),
+        right_(by_rows ? algebra_.allocate(items, chunk_) : algebra_.allocate(chunk_, items)) {}
 
-  /// With `is_square`, the two operands are one, and the upper triangle is enough.
+  /// `is_square` says that the two operands are the same, so that only the upper triangle is
+  /// needed.
   void sum(const Tile& tile, bool is_square, const Stage& stage, Matrix to) {
-    for (Index k = 0; k < ceil_div(depth_.size(), step_); ++k) {
-      const Range depth = depth_.piece(k, step_);
+    for (Index k = 0; k < ceil_div(depth_.size(), chunk_); ++k) {
+      const Range depth = depth_.piece(k, chunk_);
       const Blend blend{1, k == 0 ? 0.0 : 1.0};
       const Matrix left = shaped(left_, tile.rows, depth);
       stage(true, tile.rows, depth, left);
@@ -57,7 +60,7 @@ class Accumulator {
   }
 
  private:
-  static constexpr Index kLongestStep = 32768;
+  static constexpr Index kLongestChunk = 32768;
 
   Matrix shaped(Matrix buffer, Range items, Range depth) const {
     return by_rows_ ? buffer.corner(items.size(), depth.size())
@@ -66,7 +69,7 @@ class Accumulator {
 
   Algebra& algebra_;
   Range depth_;
-  Index step_;
+  Index chunk_;
   bool by_rows_;
   Matrix left_;
   Matrix right_;
@@ -78,7 +81,7 @@ MatrixSink::MatrixSink(Matrix to, Team& team) : to_(to) {
   auto* bytes = reinterpret_cast<char*>(to.data);
   const Index size = to.stride * to.columns * Index{sizeof(double)};
   prefer_huge_pages(bytes, size);
-  // Pieces follow the huge pages, so that no two threads clear the same one.
+  // Each thread touches whole huge pages, so that no two wait for the system to clear the same one.
   const auto lead = static_cast<Index>(reinterpret_cast<std::uintptr_t>(bytes) % kHugePageBytes);
   team.for_each(ceil_div(lead + size, kHugePageBytes), [&](Index page) {
     const Range piece = Range{-lead, size}.piece(page, kHugePageBytes);
@@ -92,7 +95,7 @@ void MatrixSink::write(const Block& block) {
   const Matrix to = to_.block(block.rows, block.columns);
   for (Index k = 0; k < from.columns; ++k) std::copy_n(&from(0, k), from.rows, &to(0, k));
   if (!block.symmetric || block.is_diagonal()) return;
-  // Eight rows at a time, so that each cache line is read once.
+  // The mirror image is written eight rows at a time, so that each cache line is read once.
   const Matrix mirrored = to_.block(block.columns, block.rows);
   for (Index group = 0; group < ceil_div(from.rows, 8); ++group) {
     const Range rows = Range{0, from.rows}.piece(group, 8);
@@ -102,12 +105,13 @@ void MatrixSink::write(const Block& block) {
   }
 }
 
-struct Multiplier::Layout {
+/// How a product is divided into tiles and blocks.
+struct Multiplier::TileGrid {
   Tile whole;
   int planes;
   Index side;
 
-  Layout(Index rows, Index columns, bool symmetric, int plane_count, Tiling tiling)
+  TileGrid(Index rows, Index columns, bool symmetric, int plane_count, Tiling tiling)
       : whole{{0, rows}, {0, columns}, symmetric},
         planes(plane_count),
         side(plane_count == 1 ? tiling.side : round_up(tiling.side / 2, 16)) {}
@@ -118,27 +122,27 @@ struct Multiplier::Layout {
   Index block_side() const { return planes == 1 ? 256 : 128; }
 };
 
-void Multiplier::run(const Layout& layout, const PlaneMaker& make, const BlockConsumer& finish) {
+void Multiplier::run(const TileGrid& grid, const PlaneMaker& make, const BlockConsumer& finish) {
   Algebra& algebra = engine_.algebra();
-  // A stride that is no power of two keeps the columns from competing for the cache.
-  const Matrix sums = algebra.allocate(round_up(layout.height(), 16) + 16,
-                                       round_up(layout.width() * layout.planes, 16));
-  const Index plane_stride = sums.stride * layout.width();
-  const std::vector<Tile> tiles = cut(layout.whole, layout.side);
+  // If the stride were a power of two, the columns would compete for the same cache sets.
+  const Matrix sums =
+      algebra.allocate(round_up(grid.height(), 16) + 16, round_up(grid.width() * grid.planes, 16));
+  const Index plane_stride = sums.stride * grid.width();
+  const std::vector<Tile> tiles = cut(grid.whole, grid.side);
   double done = 0;
   for (const Tile& tile : tiles) {
     if (!sink_.wants(tile)) continue;
     const Block whole{tile, sums, plane_stride};
-    for (int plane = 0; plane < layout.planes; ++plane) make(tile, plane, whole.plane(plane));
+    for (int plane = 0; plane < grid.planes; ++plane) make(tile, plane, whole.plane(plane));
     std::vector<Block> blocks;
-    for (const Tile& part : cut(tile, layout.block_side())) {
+    for (const Tile& piece : cut(tile, grid.block_side())) {
       const Matrix cells =
-          sums.block(within(part.rows, tile.rows), within(part.columns, tile.columns));
-      blocks.push_back({part, cells, plane_stride});
-      if (part.is_diagonal()) algebra.run(Mirror{cells});
+          sums.block(within(piece.rows, tile.rows), within(piece.columns, tile.columns));
+      blocks.push_back({piece, cells, plane_stride});
+      if (piece.is_diagonal()) algebra.run(Mirror{cells});
     }
     sink_.begin(tile);
-    engine_.deliver(blocks, layout.planes, [&](const Block& block) {
+    engine_.deliver(blocks, grid.planes, [&](const Block& block) {
       finish(block);
       sink_.write(block);
     });
@@ -150,9 +154,9 @@ void Multiplier::run(const Layout& layout, const PlaneMaker& make, const BlockCo
 void Multiplier::multiply(const CentredTable& left, const CentredTable& right,
                           const std::vector<std::pair<Form, Form>>& forms,
                           const BlockConsumer& finish) {
-  const Layout layout(left.table->columns, right.table->columns, &left == &right,
+  const TileGrid grid(left.table->columns, right.table->columns, &left == &right,
                       static_cast<int>(forms.size()), engine_.tiling());
-  Accumulator accumulator(engine_, layout.items(), left.table->rows, false);
+  Accumulator accumulator(engine_, grid.items(), left.table->rows, false);
   const auto make = [&](const Tile& tile, int plane, Matrix to) {
     const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
       engine_.stage(is_left ? left : right, is_left ? forms[plane].first : forms[plane].second,
@@ -160,7 +164,7 @@ void Multiplier::multiply(const CentredTable& left, const CentredTable& right,
     };
     accumulator.sum(tile, tile.is_diagonal() && plane == 0, stage, to);
   };
-  run(layout, make, finish);
+  run(grid, make, finish);
 }
 
 void Multiplier::multiply(const CodedGenotypes& left, const CodedGenotypes& right,
@@ -175,23 +179,23 @@ void Multiplier::multiply(const std::vector<std::pair<CodedGenotypes, CodedGenot
            sides.first.coding == sides.second.coding;
   });
   const auto& [left, right] = planes.front();
-  const Layout layout(left.genotypes.individuals, right.genotypes.individuals, symmetric,
+  const TileGrid grid(left.genotypes.individuals, right.genotypes.individuals, symmetric,
                       static_cast<int>(planes.size()), engine_.tiling());
-  Accumulator accumulator(engine_, layout.items(), left.genotypes.markers, true);
+  Accumulator accumulator(engine_, grid.items(), left.genotypes.markers, true);
   const auto make = [&](const Tile& tile, int plane, Matrix to) {
     const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
       engine_.stage(is_left ? planes[plane].first : planes[plane].second, items, depth, staged);
     };
     accumulator.sum(tile, tile.is_diagonal(), stage, to);
   };
-  run(layout, make, finish);
+  run(grid, make, finish);
 }
 
 void Multiplier::multiply(const FilledCalls& calls, const BlockConsumer& finish) {
-  const Layout layout(calls.left.individuals, calls.right.individuals, calls.left.is(calls.right),
+  const TileGrid grid(calls.left.individuals, calls.right.individuals, calls.left.is(calls.right),
                       1, engine_.tiling());
   run(
-      layout, [&](const Tile& tile, int, Matrix to) { engine_.multiply_calls(calls, tile, to); },
+      grid, [&](const Tile& tile, int, Matrix to) { engine_.multiply_calls(calls, tile, to); },
       finish);
 }
 

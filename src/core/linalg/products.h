@@ -9,22 +9,24 @@
 
 namespace cubreed {
 
-/// Where a finished product goes.
+/// The destination of a finished product, such as a matrix or a file.
 class Sink {
  public:
   virtual ~Sink() = default;
-  /// Takes the first plane. Any thread may call it. A diagonal block is whole.
+  /// Stores the block's first plane. Any thread may call it. A block on the diagonal has both its
+  /// triangles.
   virtual void write(const Block& block) = 0;
-  /// A tile that is not wanted is not made.
+  /// A tile for which this returns false is not computed.
   virtual bool wants(const Tile& /*tile*/) const { return true; }
   virtual void begin(const Tile& /*tile*/) {}
   virtual void end(const Tile& /*tile*/) {}
 };
 
-/// Into a matrix on the host; the other triangle of a symmetric product is filled in too.
+/// Writes to a matrix on the host, and fills in both triangles of a symmetric product.
 class MatrixSink final : public Sink {
  public:
-  /// Touches the matrix on all threads, since a fresh page costs more than filling it.
+  /// Touches every page of the matrix, on all threads, since the first write to a new page costs
+  /// more than filling it does.
   MatrixSink(Matrix to, Team& team);
   void write(const Block& block) override;
 
@@ -32,33 +34,35 @@ class MatrixSink final : public Sink {
   Matrix to_;
 };
 
-/// Runs a product through an engine, tile by tile.
+/// Computes a cross-product on a ProductEngine, tile by tile, and writes it to a Sink.
 class Multiplier {
  public:
-  /// `progress` gets the share that is done, and may throw.
+  /// `progress` receives the fraction of the work that is done, and may throw.
   Multiplier(ProductEngine& engine, Sink& sink, std::function<void(double)> progress)
       : engine_(engine), sink_(sink), progress_(std::move(progress)) {}
 
   ProductEngine& engine() const { return engine_; }
 
-  // Each of these makes a product, which is symmetric if both sides are the same, and has `finish`
-  // turn each block's sums into results in its first plane.
+  // Each of these computes a product, which is symmetric if its two sides are the same. `finish`
+  // turns each block's sums into results, and leaves them in the block's first plane.
 
-  /// A plane for each pair of forms, at most eight. The first pair is of one form twice.
+  /// Computes a plane for each pair of forms, of which there are at most eight. The two forms of
+  /// the first pair must be the same.
   void multiply(const CentredTable& left, const CentredTable& right,
                 const std::vector<std::pair<Form, Form>>& forms, const BlockConsumer& finish);
   void multiply(const CodedGenotypes& left, const CodedGenotypes& right,
                 const BlockConsumer& finish);
-  /// A plane for each pair of sides, at most eight. All planes are of the same genotypes.
+  /// Computes a plane for each pair of sides, of which there are at most eight. Every pair must
+  /// have the same genotypes; only their codings may differ.
   void multiply(const std::vector<std::pair<CodedGenotypes, CodedGenotypes>>& planes,
                 const BlockConsumer& finish);
   void multiply(const FilledCalls& calls, const BlockConsumer& finish);
 
  private:
-  struct Layout;
+  struct TileGrid;
   using PlaneMaker = std::function<void(const Tile&, int plane, Matrix to)>;
 
-  void run(const Layout& layout, const PlaneMaker& make, const BlockConsumer& finish);
+  void run(const TileGrid& grid, const PlaneMaker& make, const BlockConsumer& finish);
 
   ProductEngine& engine_;
   Sink& sink_;

@@ -7,16 +7,16 @@
 #include "core/genotypes/genotype_view.h"
 #include "core/linalg/matrix.h"
 
-// Tables over data that someone else owns.
+// Tables that read numeric columns or packed genotypes in place. They do not own those data.
 namespace cubreed {
 
-/// One of the two pointers is set.
+/// Exactly one of the two pointers is set.
 struct NumericColumn {
   const double* doubles = nullptr;
   const int* integers = nullptr;
 };
 
-/// `rows` picks the rows, in order; it is empty to take all `available`.
+/// The rows to read, in order. If `rows` is empty, all the `available` rows are read.
 struct RowChoice {
   Index available = 0;
   std::vector<int> rows;
@@ -51,7 +51,7 @@ inline Table numeric_table(std::vector<NumericColumn> columns, int missing_integ
           }};
 }
 
-/// Allele counts, with a column for each marker.
+/// Returns a table of allele counts, with a column for each marker.
 inline Table genotype_table(const GenotypeView& genotypes, const RowChoice& choice) {
   return {choice.size(), genotypes.markers, [=](Index marker, Range rows, double* out) {
             const std::uint8_t* column = genotypes.column(marker);

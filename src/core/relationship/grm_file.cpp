@@ -26,7 +26,8 @@ void write_cells(std::ofstream& file, Index first, Index count, const float* cel
   check(file.flush(), "Writing the matrix");
 }
 
-/// Tiles come column by column, and each column ends on the diagonal.
+/// Writes tiles to the strips' files. It relies on the tiles arriving column by column, with the
+/// tile on the diagonal last in each column.
 class StripSink final : public Sink {
  public:
   explicit StripSink(const StripJob& job) : job_(job) {
@@ -75,12 +76,12 @@ class StripSink final : public Sink {
 
  private:
   const StripJob& job_;
-  std::size_t strip_ = 0;  // The first that is not finished.
-  Index done_ = 0;         // Cells.
+  std::size_t strip_ = 0;  // The first strip that is not finished.
+  Index done_ = 0;         // The number of cells written.
   Index total_ = 0;
   std::ofstream file_;
   Tile tile_;
-  std::vector<float> cells_;  // Of the tile.
+  std::vector<float> cells_;  // The current tile's cells.
 };
 
 }  // namespace
@@ -115,17 +116,17 @@ void read_triangle(const std::string& path, Matrix to, Team& team) {
   MatrixSink sink(to, team);
   std::vector<float> column(to.rows);
   std::vector<double> cells(to.rows * kAtOnce);
-  const Matrix panel{cells.data(), to.rows, kAtOnce, to.rows};
+  const Matrix buffer{cells.data(), to.rows, kAtOnce, to.rows};
   for (Index group = 0; group < ceil_div(to.columns, kAtOnce); ++group) {
     const Range columns = Range{0, to.columns}.piece(group, kAtOnce);
     for (Index k = columns.first; k < columns.last; ++k) {
       check(file.read(reinterpret_cast<char*>(column.data()), (k + 1) * kCellBytes),
             "Reading the matrix");
-      std::copy_n(column.begin(), k + 1, &panel(0, k - columns.first));
-      for (Index i = columns.first; i < k; ++i) panel(k, i - columns.first) = column[i];
+      std::copy_n(column.begin(), k + 1, &buffer(0, k - columns.first));
+      for (Index i = columns.first; i < k; ++i) buffer(k, i - columns.first) = column[i];
     }
-    if (group > 0) sink.write({{{0, columns.first}, columns, true}, panel});
-    sink.write({{columns, columns, true}, panel.block(columns, {0, columns.size()})});
+    if (group > 0) sink.write({{{0, columns.first}, columns, true}, buffer});
+    sink.write({{columns, columns, true}, buffer.block(columns, {0, columns.size()})});
     team.poll();
   }
 }

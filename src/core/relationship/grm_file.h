@@ -6,23 +6,26 @@
 
 #include "core/relationship/relationship.h"
 
-// GCTA's .grm.bin and .grm.N.bin hold the lower triangle row by row, as little-endian floats. That
-// is the upper triangle column by column. Everything here throws FileError.
+// Reads and writes GCTA's .grm.bin and .grm.N.bin files. They hold the lower triangle row by row,
+// which is the same as the upper triangle column by column, as little-endian floats. Every function
+// here throws FileError if a file cannot be read or written.
 namespace cubreed {
 
-/// Whole columns of the upper triangle, which are one stretch of a .grm.bin, and a file for them.
+/// Consecutive columns of the upper triangle, and the file that they are written to. The strips'
+/// files, joined in order, make a .grm.bin.
 struct Strip {
-  Range columns;  // They start and end with a tile.
+  Range columns;  // They must start and end at the edges of tiles.
   std::string path;
 };
 
 struct StripJob {
   std::vector<Strip> strips;             // In the order of their columns.
-  std::function<void(double)> progress;  // Gets the share that is done.
-  std::function<void(int)> finished;     // Gets a strip's position, once its file is closed.
+  std::function<void(double)> progress;  // Receives the fraction of the work that is done.
+  std::function<void(int)> finished;     // Receives a strip's index, once its file is closed.
 };
 
-/// Each cell has the same bits whichever other strips are made with it.
+/// Computes the strips' relationships and writes their files. A cell's value is the same, bit for
+/// bit, whichever other strips are computed in the same call.
 void write_strips(const GenotypeView& genotypes, const RelationshipRule& rule, const StripJob& job,
                   ProductEngine& engine, Team& team);
 

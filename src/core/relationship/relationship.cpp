@@ -5,13 +5,21 @@
 
 #include "core/genotypes/genotype_summary.h"
 
+// Genomic relationships between individuals i and k:
+//   G_ik = sum_j w_j z_ij z_kj / sum_j w_j v_j.
+// Marker j has the weight w_j. Its allele count x is coded as z, whose variance in Hardy-Weinberg
+// proportions is v. With allele frequency p, q = 1 - p and ploidy m, the codings are
+//   VanRaden (2008), method 1:  z = x - m p                    v = m p q
+//   standardised:               z = (x - m p) / sqrt(m p q)    v = 1
+//   dominance, for diploids:    z = -2pp, 2pq or -2qq          v = (2 p q)^2
+// The standardised coding is VanRaden's method 2, and the dominance coding is that of Vitezica,
+// Varona and Legarra (2013). A missing call has z = 0.
 namespace cubreed {
 namespace {
 
 struct MarkerTerm {
   MarkerCoding coding;
-  double
-      variance;  // Of the coded count in Hardy-Weinberg proportions: its part of the denominator.
+  double variance;  // Of the coded count, in Hardy-Weinberg proportions.
 };
 
 MarkerTerm marker_term(RelationshipMethod method, double ploidy, double p) {
@@ -19,16 +27,16 @@ MarkerTerm marker_term(RelationshipMethod method, double ploidy, double p) {
   const double variance = mean * (1 - p);
   if (method == RelationshipMethod::kVanRaden) return {{-mean, 1, 0}, variance};
   if (method == RelationshipMethod::kStandardised) {
-    // As in PLINK, a marker that is fixed adds nothing, and still counts.
+    // As in PLINK, a fixed marker adds nothing to the numerator, but counts in the denominator.
     const double scale = variance > 0 ? 1 / std::sqrt(variance) : 0;
     return {{-mean * scale, scale, 0}, 1};
   }
-  // The part of x (1 - x) that x does not explain. For diploids it is -2pp, 2pq or -2qq.
+  // The dominance coding is the residual of x (1 - x) from its regression on x, at any ploidy.
   const double pairs = ploidy * (ploidy - 1);
   return {{-pairs * p * p, 1 + 2 * (ploidy - 1) * p, -1}, 2 * pairs * p * p * (1 - p) * (1 - p)};
 }
 
-double missing_share(const GenotypeView& genotypes, Team& team) {
+double missing_rate(const GenotypeView& genotypes, Team& team) {
   std::vector<int> everyone(genotypes.individuals);
   std::iota(everyone.begin(), everyone.end(), 0);
   const std::vector<int> called = summarise_markers(genotypes, everyone, team).called;
@@ -36,7 +44,8 @@ double missing_share(const GenotypeView& genotypes, Team& team) {
   return 1 - std::accumulate(called.begin(), called.end(), 0.0) / calls;
 }
 
-/// With c the centres and F the calls filled with them, the centred Z = F - 1 c' has
+/// Computes VanRaden's matrix from hard calls. Let c be the markers' means, and F the calls with
+/// each missing one replaced by its mean. The centred matrix Z = F - 1 c' then has
 ///   Z Z' = F F' - (Z c) 1' - 1 (Z c)' - c'c.
 void multiply_in_integers(const FilledCalls& calls, double denominator, Multiplier& multiplier,
                           Team& team) {
@@ -60,13 +69,14 @@ void multiply_in_integers(const FilledCalls& calls, double denominator, Multipli
   });
 }
 
-/// A second product, of the root of each marker's part wherever it is called, gives each pair's
-/// denominator.
+/// Divides each pair's sum by the denominator of the markers at which both are called. Those
+/// denominators are a second product, in which every call is coded as sqrt(w_j v_j).
 void multiply_pairwise(const GenotypeView& rows, const GenotypeView& columns,
                        const RelationshipRule& rule, Multiplier& multiplier) {
   std::vector<MarkerCoding> called;
-  called.reserve(rule.part.size());
-  for (const double part : rule.part) called.push_back({std::sqrt(part), 0, 0});
+  called.reserve(rule.denominator_term.size());
+  for (const double denominator_term : rule.denominator_term)
+    called.push_back({std::sqrt(denominator_term), 0, 0});
   const auto plane = [&](const std::vector<MarkerCoding>& coding) {
     return std::pair{CodedGenotypes{rows, &coding}, CodedGenotypes{columns, &coding}};
   };
@@ -75,7 +85,7 @@ void multiply_pairwise(const GenotypeView& rows, const GenotypeView& columns,
     const Matrix denominators = block.plane(1);
     for (Index k = 0; k < sums.columns; ++k) {
       for (Index i = 0; i < sums.rows; ++i) {
-        // Of a block on the diagonal, only the first plane has both triangles.
+        // In a block on the diagonal, only the first plane has both triangles.
         const double own = block.is_diagonal() && i > k ? denominators(k, i) : denominators(i, k);
         sums(i, k) = own > 0 ? sums(i, k) / own : std::nan("");
       }
@@ -95,11 +105,11 @@ RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
   for (std::size_t j = 0; j < frequency.size(); ++j) {
     if (std::isnan(frequency[j])) continue;
     const auto [coding, variance] = marker_term(method, ploidy, frequency[j]);
-    const double share = weight.empty() ? 1 : weight[j];
-    const double root = std::sqrt(share);
+    const double marker_weight = weight.empty() ? 1 : weight[j];
+    const double root = std::sqrt(marker_weight);
     rule.coding[j] = {coding.constant * root, coding.linear * root, coding.quadratic * root};
-    rule.part[j] = share * variance;
-    rule.denominator += rule.part[j];
+    rule.denominator_term[j] = marker_weight * variance;
+    rule.denominator += rule.denominator_term[j];
     if (is_plain) rule.centre[j] = -coding.constant;
   }
   return rule;
@@ -108,17 +118,18 @@ RelationshipRule relationship_rule(RelationshipMethod method, int ploidy,
 void compute_relationships(const GenotypeView& rows, const GenotypeView& columns,
                            const RelationshipRule& rule, Multiplier& multiplier, Team& team) {
   if (rule.is_pairwise &&
-      missing_share(rows, team) + (rows.is(columns) ? 0 : missing_share(columns, team)) > 0) {
+      missing_rate(rows, team) + (rows.is(columns) ? 0 : missing_rate(columns, team)) > 0) {
     multiply_pairwise(rows, columns, rule, multiplier);
     return;
   }
-  // Past this share of missing calls, correcting for them costs more than floating point does.
+  // Beyond this fraction of missing calls, correcting for them costs more than multiplying in
+  // floating point.
   constexpr double kMostMissing = 0.08;
-  constexpr Index kMostMarkers = 500'000'000;  // Their products fit 32 bits.
+  constexpr Index kMostMarkers = 500'000'000;  // A sum of products still fits in 32 bits.
   if (!rule.centre.empty() && !rows.has_dosages() && !columns.has_dosages() &&
       rows.markers <= kMostMarkers) {
     const double missing =
-        std::max(missing_share(rows, team), rows.is(columns) ? 0 : missing_share(columns, team));
+        std::max(missing_rate(rows, team), rows.is(columns) ? 0 : missing_rate(columns, team));
     if (missing <= kMostMissing) {
       multiply_in_integers({rows, columns, &rule.centre, missing > 0}, rule.denominator, multiplier,
                            team);
@@ -136,7 +147,7 @@ void compute_relationships(const GenotypeView& rows, const GenotypeView& columns
 
 std::vector<double> marker_coverage(const GenotypeView& genotypes, const RelationshipRule& rule,
                                     Team& team) {
-  std::vector<double> coverage = sum_over_missing_calls(genotypes, rule.part, team);
+  std::vector<double> coverage = sum_over_missing_calls(genotypes, rule.denominator_term, team);
   for (double& value : coverage) value = 1 - value / rule.denominator;
   return coverage;
 }

@@ -7,7 +7,8 @@
 namespace cubreed {
 
 MatrixSurvey survey_matrix(Matrix square, Team& team) {
-  constexpr Index kAtOnce = 16;  // Columns, whose mirror images share cache lines.
+  // The mirror images of this many columns lie in the same cache lines.
+  constexpr Index kAtOnce = 16;
   struct Finding {
     MatrixSurvey survey;
     double gap = 0;
@@ -41,7 +42,8 @@ bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra, Team& 
   algebra.fill(shifted, [&](Index k, Range rows, double* out) {
     for (Index i = rows.first; i < rows.last; ++i) *out++ = symmetric(i, k) - (i == k ? bound : 0);
   });
-  // Cholesky's method, a band of rows at a time, so that an interrupt never waits long.
+  // A - bound I has a Cholesky factor if and only if every eigenvalue of A exceeds `bound`. It is
+  // factorised a band of rows at a time, so that an interrupt never waits long.
   constexpr Index kBand = 256;
   const Index size = symmetric.rows;
   for (Index k = 0; k < ceil_div(size, kBand); ++k) {
@@ -67,7 +69,7 @@ Components negative_components(Matrix symmetric, Algebra& algebra) {
     for (Index i = rows.first; i < rows.last; ++i) *out++ = -symmetric(i, k);
   });
   const std::vector<double> all = algebra.largest_eigenvalues(negated, size);
-  // The last is kept in any case, so that the result is never empty.
+  // The last eigenvalue is kept even if it is not positive, so that the result is never empty.
   const auto first = std::upper_bound(all.begin(), all.end() - 1, 0.0);
   return {{first, all.end()},
           algebra.download(negated.column_block({first - all.begin(), size})),
@@ -76,7 +78,7 @@ Components negative_components(Matrix symmetric, Algebra& algebra) {
 
 std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team) {
   std::vector<double> root(symmetric.rows);
-  // An individual with no calls has relationships that are rounding alone.
+  // An individual with no calls has relationships that are only rounding error, and is skipped.
   double noise = 0;
   for (Index k = 0; k < symmetric.rows; ++k) noise = std::max(noise, 1e-9 * symmetric(k, k));
   std::vector<double> cells;

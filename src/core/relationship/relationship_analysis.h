@@ -5,7 +5,8 @@
 #include "core/base/team.h"
 #include "core/linalg/algebra.h"
 
-// What can be learnt from a square matrix on the host. Cells are given as column-major offsets.
+// Checks and decompositions of a square matrix on the host. A cell is identified by its
+// column-major offset.
 namespace cubreed {
 
 struct MatrixSurvey {
@@ -15,20 +16,20 @@ struct MatrixSurvey {
 
 MatrixSurvey survey_matrix(Matrix square, Team& team);
 
-/// Whether every eigenvalue is above `bound`.
+/// Returns whether every eigenvalue is above `bound`.
 bool eigenvalues_exceed(Matrix symmetric, double bound, Algebra& algebra, Team& team);
 
 struct Components {
-  std::vector<double> eigenvalue;  // Rising.
-  std::vector<double> vectors;     // A column each.
-  double total = 0;                // Of all the eigenvalues.
+  std::vector<double> eigenvalue;  // In increasing order.
+  std::vector<double> vectors;     // A column for each eigenvalue.
+  double total = 0;                // The sum of all the eigenvalues.
 };
 
-/// The eigenvalues below zero and their vectors, with signs and order reversed.
+/// Returns the positive eigenvalues of minus the matrix, and their eigenvectors.
 Components negative_components(Matrix symmetric, Algebra& algebra);
 
-/// The cells above the diagonal that reach `threshold` times the geometric mean of their two
-/// diagonal cells. It stops soon after `most` are found.
+/// Returns the cells above the diagonal for which G_ik >= threshold sqrt(G_ii G_kk), as duplicate
+/// samples have. It stops at the end of the column in which it has found more than `most`.
 std::vector<double> similar_pairs(Matrix symmetric, double threshold, Index most, Team& team);
 
 }  // namespace cubreed

@@ -40,15 +40,15 @@ Genes random_genes(const CustomProblem& problem, RandomStream& random) {
   return genes;
 }
 
-/// What both have, and some of what one has.
+/// The child has every item that both parents have, and a random half of those that only one has.
 Genes cross_subsets(const Genes& a, const Genes& b, RandomStream& random) {
-  Genes shared;
+  Genes child;
   Genes either;
-  std::set_intersection(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(shared));
+  std::set_intersection(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(child));
   std::set_symmetric_difference(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(either));
   for (const double item : draw_from(either, static_cast<Index>(either.size()) / 2, random))
-    shared.push_back(item);
-  return sorted(shared);
+    child.push_back(item);
+  return sorted(child);
 }
 
 Range random_stretch(Index length, RandomStream& random) {
@@ -57,7 +57,8 @@ Range random_stretch(Index length, RandomStream& random) {
   return {std::min(one, other), std::max(one, other) + 1};
 }
 
-/// A stretch of one parent stays in place, and the other items follow the other parent's order.
+/// Order crossover: a stretch of one parent stays in place, and the remaining items follow the
+/// other parent's order.
 Genes cross_orders(const Genes& a, const Genes& b, RandomStream& random) {
   const Range kept = random_stretch(static_cast<Index>(a.size()), random);
   std::vector<bool> is_kept(a.size() + 1);
@@ -75,7 +76,8 @@ Genes cross(const CustomProblem& problem, const Genes& a, const Genes& b, Random
   Genes child = a;
   for (int k = 0; k < problem.length; ++k) {
     const double u = random.uniform();
-    // A real falls between its parents, or up to half their distance beyond.
+    // Blend crossover: a real gene is uniform between its parents' values, extended by half their
+    // distance on each side.
     child[k] = problem.type == Type::kBinary ? (u < 0.5 ? a[k] : b[k])
                                              : std::clamp(a[k] + (2 * u - 0.5) * (b[k] - a[k]),
                                                           problem.lower[k], problem.upper[k]);
@@ -88,7 +90,7 @@ void change_once(const CustomProblem& problem, Genes& genes, RandomStream& rando
   if (problem.type == Type::kBinary) {
     genes[k] = 1 - genes[k];
   } else if (problem.type == Type::kReal) {
-    // Steps of every size from the whole range to a millionth of it are equally likely.
+    // The scale of the change is log-uniform, from the whole range down to a millionth of it.
     const double size = (problem.upper[k] - problem.lower[k]) * std::pow(1e-6, random.uniform());
     genes[k] = std::clamp(genes[k] + size * random.normal(), problem.lower[k], problem.upper[k]);
   } else if (problem.type == Type::kPermutation) {

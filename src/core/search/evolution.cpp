@@ -10,10 +10,10 @@
 namespace cubreed {
 namespace {
 
-/// Sums in another order can differ by this share, and are no better for it.
+/// Adding in another order can change a fitness by this fraction, which is not an improvement.
 constexpr double kRounding = 1e-12;
 
-bool is_past(double fitness, double mark) {
+bool exceeds(double fitness, double mark) {
   return fitness > mark && (!std::isfinite(mark) || fitness - mark > kRounding * std::abs(mark));
 }
 
@@ -25,7 +25,7 @@ Evolution evolve(const std::function<SearchPopulation&()>& make, const Evolution
   const Stopwatch stopwatch;
   SearchPopulation& population = make();
   Evolution result;
-  double record = -HUGE_VAL;
+  double incumbent = -HUGE_VAL;
   double reported = 0;
   for (int generation = 0, improved = 0;; ++generation) {
     const std::vector<double> fitness = population.fitness();
@@ -37,14 +37,14 @@ Evolution evolve(const std::function<SearchPopulation&()>& make, const Evolution
     };
     result.mean.push_back(std::accumulate(fitness.begin(), fitness.end(), 0.0, add));
     result.seconds.push_back(seconds);
-    if (is_past(best, record)) {
-      record = best;
+    if (exceeds(best, incumbent)) {
+      incumbent = best;
       improved = generation;
     }
     if (generation - improved >= plan.stall) result.stopped = "stall";
     if (seconds >= plan.seconds) result.stopped = "seconds";
     if (generation >= plan.generations || generation == INT_MAX) result.stopped = "generations";
-    if (!is_past(plan.target, best)) result.stopped = "target";
+    if (!exceeds(plan.target, best)) result.stopped = "target";
     if (!result.stopped.empty()) return result;
     team.poll();
     if (seconds > reported + kReportSeconds) {

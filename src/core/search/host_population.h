@@ -10,7 +10,7 @@ namespace cubreed {
 
 using Genes = std::vector<double>;
 
-/// The islands of a population whose members are plain lists of numbers on the host.
+/// A population whose members are vectors of numbers on the host. Subclasses supply breed().
 class HostPopulation : public SearchPopulation {
  public:
   explicit HostPopulation(const BreedingPlan& plan)

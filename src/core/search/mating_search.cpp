@@ -5,24 +5,31 @@
 
 #include "core/search/host_population.h"
 
+// A genetic algorithm with tabu search (Glover 1989) on lists of matings. With x the number of
+// times that each parent is used, it solves
+//   maximise sum over matings of value(a, b)    subject to x'Qx <= limit,
+// and to the rules: each parent's bounds on x, the cap on sires, and the pairs that may not mate or
+// may not be repeated.
 namespace cubreed {
 namespace {
 
-/// The figures of a list of matings, or the change in them.
-struct Standing {
+/// The totals of a list of matings, or the change that a move makes in them.
+struct Totals {
   double merit = 0;
-  double quadratic = 0;
-  int breaches = 0;  // Of any rule but the limit.
+  double quadratic = 0;  // x'Qx.
+  int violations = 0;    // Counts the broken rules, apart from the limit on x'Qx.
 
-  Standing operator+(const Standing& other) const {
-    return {merit + other.merit, quadratic + other.quadratic, breaches + other.breaches};
+  Totals operator+(const Totals& other) const {
+    return {merit + other.merit, quadratic + other.quadratic, violations + other.violations};
   }
 };
 
-/// A rough change has no breaches, which cost the most to find. Its merit is NaN for a banned pair.
+/// How fully a move is evaluated. kRough leaves out the violations, which cost the most to count,
+/// and gives a merit of NaN for a pair that may not mate.
 enum class Detail { kRough, kFull };
 
-/// A list of matings that keeps its standing as it changes. A slot holds one parent of one mating.
+/// A list of matings that keeps its totals up to date as it changes. Mating k has its parents at
+/// positions 2k and 2k + 1, so the mate of the parent at a position is at position ^ 1.
 class MatingList {
  public:
   MatingList(const MatingProblem& problem, const Genes& genes)
@@ -30,34 +37,36 @@ class MatingList {
         rules_(problem.uses),
         parent_(genes.begin(), genes.end()),
         uses_(rules_.q.rows),
-        pull_(rules_.q.rows),
+        qx_(rules_.q.rows),
         mates_(rules_.q.rows) {
     for (Index i = 0; i < rules_.q.rows; ++i) diagonal_.push_back(rules_.q(i, i));
-    for (int slot = 0; slot < slots(); ++slot) enter(slot, 1);
-    for (int slot = 0; slot < slots(); slot += 2) {
-      now_ = now_ + join(parent_[slot], parent_[slot + 1], 1);
-      link(slot, 1);
+    for (int position = 0; position < positions(); ++position) count_use(position, 1);
+    for (int position = 0; position < positions(); position += 2) {
+      totals_ = totals_ + join(parent_[position], parent_[position + 1], 1);
+      link(position, 1);
     }
     for (int i = 0; i < rules_.q.rows; ++i)
-      now_ = now_ + Standing{0, uses_[i] * pull_[i], outside(i, uses_[i])};
-    now_.breaches += surplus_sires(0);
+      totals_ = totals_ + Totals{0, uses_[i] * qx_[i], outside(i, uses_[i])};
+    totals_.violations += surplus_sires(0);
   }
 
-  int slots() const { return static_cast<int>(parent_.size()); }
-  int parent(int slot) const { return parent_[slot]; }
-  const Standing& standing() const { return now_; }
-  ItemGroup group(int slot) const { return rules_.groups[slot % rules_.groups.size()]; }
+  int positions() const { return static_cast<int>(parent_.size()); }
+  int parent(int position) const { return parent_[position]; }
+  const Totals& totals() const { return totals_; }
+  ItemGroup group(int position) const { return rules_.groups[position % rules_.groups.size()]; }
 
-  /// Whether giving the slot to another could only do harm.
-  bool is_settled(int slot) const {
-    return now_.breaches == 0 && rules_.least[parent_[slot]] == rules_.most[parent_[slot]];
+  /// Returns whether replacing this parent could only do harm: no rule is broken, and its number of
+  /// uses is fixed.
+  bool is_fixed(int position) const {
+    return totals_.violations == 0 &&
+           rules_.least[parent_[position]] == rules_.most[parent_[position]];
   }
 
-  /// With the matings in order, so that equal lists are equal.
+  /// Returns the matings in sorted order, so that two lists of the same matings compare equal.
   Genes genes() const {
     std::vector<std::pair<int, int>> pairs;
-    for (int slot = 0; slot < slots(); slot += 2)
-      pairs.emplace_back(std::minmax(parent_[slot], parent_[slot + 1]));
+    for (int position = 0; position < positions(); position += 2)
+      pairs.emplace_back(std::minmax(parent_[position], parent_[position + 1]));
     std::sort(pairs.begin(), pairs.end());
     Genes genes;
     for (const auto& [first, second] : pairs)
@@ -65,36 +74,42 @@ class MatingList {
     return genes;
   }
 
-  /// The change if another parent took the slot.
-  Standing replacing(int slot, int in, Detail detail = Detail::kFull) const {
-    return remating(slot, in, detail) + reusing(parent_[slot], in, detail);
+  /// Returns the change if parent `in` took the position.
+  Totals replacing(int position, int in, Detail detail = Detail::kFull) const {
+    return changing_mate(position, in, detail) + moving_use(parent_[position], in, detail);
   }
 
-  /// The change if two new parents took the slot and its mate's. Its breaches are a guide only.
-  Standing recasting(int slot, int in, int mate, Detail detail) const {
+  /// Returns the change if `in` and `mate` replaced both parents of a mating. Its count of
+  /// violations is approximate.
+  Totals replacing_pair(int position, int in, int mate, Detail detail) const {
     const Matrix& q = rules_.q;
-    const int out = parent_[slot];
-    const int old_mate = parent_[slot ^ 1];
+    const int out = parent_[position];
+    const int old_mate = parent_[position ^ 1];
     const double between = q(in, mate) - q(in, old_mate) - q(mate, out) + q(out, old_mate);
-    return join(out, old_mate, -1, detail) + join(in, mate, 1, detail) + reusing(out, in, detail) +
-           reusing(old_mate, mate, detail) + Standing{0, 2 * between, 0};
+    return join(out, old_mate, -1, detail) + join(in, mate, 1, detail) +
+           moving_use(out, in, detail) + moving_use(old_mate, mate, detail) +
+           Totals{0, 2 * between, 0};
   }
 
-  double value(int slot) const { return problem_.value(parent_[slot], parent_[slot ^ 1]); }
-
-  /// The change if two matings, with no parent in common on either side, traded a parent. Its
-  /// breaches can be one off where both pairs, or both new pairs, are the same.
-  Standing trading(int slot, int other, Detail detail) const {
-    return remating(slot, parent_[other], detail) + remating(other, parent_[slot], detail);
+  double value(int position) const {
+    return problem_.value(parent_[position], parent_[position ^ 1]);
   }
 
-  void replace(int slot, int in) {
-    now_ = now_ + replacing(slot, in);
-    link(slot, -1);
-    enter(slot, -1);
-    parent_[slot] = in;
-    enter(slot, 1);
-    link(slot, 1);
+  /// Returns the change if two matings swapped the parents at these positions. The two parents must
+  /// differ, and so must their mates. The count of violations can be off by one if the two old
+  /// pairs, or the two new pairs, are the same.
+  Totals swapping(int position, int other, Detail detail) const {
+    return changing_mate(position, parent_[other], detail) +
+           changing_mate(other, parent_[position], detail);
+  }
+
+  void replace(int position, int in) {
+    totals_ = totals_ + replacing(position, in);
+    link(position, -1);
+    count_use(position, -1);
+    parent_[position] = in;
+    count_use(position, 1);
+    link(position, 1);
   }
 
  private:
@@ -106,20 +121,21 @@ class MatingList {
     return std::max({0, uses - rules_.most[i], rules_.least[i] - uses});
   }
 
-  /// What moving one use does, apart from the pairs.
-  Standing reusing(int out, int in, Detail detail) const {
+  /// Returns the change from moving one use from parent `out` to parent `in`, whoever their mates
+  /// are.
+  Totals moving_use(int out, int in, Detail detail) const {
     const double quadratic =
-        2 * (pull_[in] - pull_[out]) + diagonal_[in] + diagonal_[out] - 2 * rules_.q(in, out);
+        2 * (qx_[in] - qx_[out]) + diagonal_[in] + diagonal_[out] - 2 * rules_.q(in, out);
     if (detail == Detail::kRough) return {0, quadratic, 0};
     const int sires = is_sire(in) ? (uses_[in] == 0) - (uses_[out] == 1) : 0;
-    const int breaches = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
-                         outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
-                         surplus_sires(sires) - surplus_sires(0);
-    return {0, quadratic, breaches};
+    const int violations = outside(in, uses_[in] + 1) - outside(in, uses_[in]) +
+                           outside(out, uses_[out] - 1) - outside(out, uses_[out]) +
+                           surplus_sires(sires) - surplus_sires(0);
+    return {0, quadratic, violations};
   }
 
-  /// What adding (`sign` 1) or removing (-1) one mating of a pair does.
-  Standing join(int a, int b, int sign, Detail detail = Detail::kFull) const {
+  /// Returns the change from adding (`sign` 1) or removing (-1) one mating of `a` with `b`.
+  Totals join(int a, int b, int sign, Detail detail = Detail::kFull) const {
     const double value = problem_.value(a, b);
     if (detail == Detail::kRough) return {sign * value, 0, 0};
     if (std::isnan(value)) return {0, 0, sign};
@@ -129,24 +145,26 @@ class MatingList {
             std::count(mates_[a].begin(), mates_[a].end(), b) > (sign < 0 ? 1 : 0) ? sign : 0};
   }
 
-  Standing remating(int slot, int in, Detail detail) const {
-    return join(parent_[slot], parent_[slot ^ 1], -1, detail) +
-           join(in, parent_[slot ^ 1], 1, detail);
+  Totals changing_mate(int position, int in, Detail detail) const {
+    return join(parent_[position], parent_[position ^ 1], -1, detail) +
+           join(in, parent_[position ^ 1], 1, detail);
   }
 
-  void enter(int slot, int sign) {
-    const int i = parent_[slot];
+  // Adds (`sign` 1) or removes (-1) one use of the parent at a position.
+  void count_use(int position, int sign) {
+    const int i = parent_[position];
     sires_ -= is_sire(i) && uses_[i] > 0;
     uses_[i] += sign;
     sires_ += is_sire(i) && uses_[i] > 0;
-    if (rules_.goal.limit == HUGE_VAL) return;  // Then x'Qx has no price.
+    if (rules_.goal.limit == HUGE_VAL) return;  // With no limit, Qx is not needed.
     const double* column = &rules_.q(0, i);
-    for (Index k = 0; k < rules_.q.rows; ++k) pull_[k] += sign * column[k];
+    for (Index k = 0; k < rules_.q.rows; ++k) qx_[k] += sign * column[k];
   }
 
-  /// A parent that is mated to itself is listed once.
-  void link(int slot, int sign) {
-    const int pair[2] = {parent_[slot], parent_[slot ^ 1]};
+  /// Adds (`sign` 1) or removes (-1) a mating in its parents' lists of mates. A selfing is listed
+  /// once.
+  void link(int position, int sign) {
+    const int pair[2] = {parent_[position], parent_[position ^ 1]};
     for (int side = 0; side < (pair[0] == pair[1] ? 1 : 2); ++side) {
       std::vector<int>& mates = mates_[pair[side]];
       if (sign > 0) mates.push_back(pair[1 - side]);
@@ -158,147 +176,156 @@ class MatingList {
   const QuadraticProblem& rules_;
   std::vector<int> parent_;
   std::vector<int> uses_;
-  std::vector<double> pull_;
+  std::vector<double> qx_;  // Q times the uses.
   std::vector<double> diagonal_;
   std::vector<std::vector<int>> mates_;
   int sires_ = 0;
-  Standing now_;
+  Totals totals_;
 };
 
-/// Tabu search. Mending a breach comes before any merit; the limit has a price, as in
-/// QuadraticSearch.
+/// Tabu search on one list of matings. Removing a violation outweighs any merit. The limit on x'Qx
+/// is enforced through a price that adapts, as in QuadraticSearch.
 class MatingSearch {
  public:
   MatingSearch(const MatingProblem& problem, const Genes& genes, RandomStream& random)
       : goal_(problem.uses.goal),
         list_(problem, genes),
         random_(random),
-        free_from_(list_.slots()),
+        free_from_(list_.positions()),
         price_(goal_) {}
 
-  double fitness(const Standing& standing) const {
-    return standing.breaches > 0 ? goal_.floor - kBreach * standing.breaches
-                                 : goal_.fitness(standing.merit, standing.quadratic);
+  double fitness(const Totals& totals) const {
+    return totals.violations > 0 ? goal_.floor - kViolationPenalty * totals.violations
+                                 : goal_.fitness(totals.merit, totals.quadratic);
   }
 
-  double fitness() const { return fitness(list_.standing()); }
+  double fitness() const { return fitness(list_.totals()); }
 
-  /// `favourite` is each parent's most valuable mate.
+  /// Returns the best list found. `favourite` gives each parent's most valuable mate.
   Genes improve(const std::vector<int>& favourite) {
     Genes best = list_.genes();
-    record_ = fitness();
-    const int patience = 20 + std::min(300, 2 * list_.slots());
-    for (int last_record = 0; step_ - last_record < patience && step_ < 10 * patience; ++step_) {
+    incumbent_ = fitness();
+    const int patience = 20 + std::min(300, 2 * list_.positions());
+    for (int last_improvement = 0;
+         iteration_ - last_improvement < patience && iteration_ < 10 * patience; ++iteration_) {
       Move move = best_move();
       consider_new_pairs(favourite, move);
       make(move);
-      price_.adjust(list_.standing().quadratic);
-      if (fitness() <= record_ + kMargin) continue;
-      record_ = fitness();
-      last_record = step_;
+      price_.adjust(list_.totals().quadratic);
+      if (fitness() <= incumbent_ + kMargin) continue;
+      incumbent_ = fitness();
+      last_improvement = iteration_;
       best = list_.genes();
     }
     return best;
   }
 
  private:
-  static constexpr double kBreach = 1e3;
+  static constexpr double kViolationPenalty = 1e3;
   static constexpr double kMargin = 1e-13;
-  static constexpr int kSlotsAtOnce = 8;
+  static constexpr int kPositionsAtOnce = 8;
 
   struct Move {
     double score = -HUGE_VAL;
-    int slot = -1;
+    int position = -1;
     int parent = -1;
-    int other_slot = -1;  // For a trade, or a new pair.
+    int other_position = -1;  // Set if the move is a swap or a new pair.
     int other_parent = -1;
   };
 
-  /// Where no rule is broken, a move's breaches can only lower its score.
-  bool is_hopeless(const Standing& rough, bool is_tabu, const Move& best) const {
-    const Standing reached = list_.standing() + rough;
-    return reached.breaches == 0 &&
+  /// Returns whether a move can be rejected from its rough evaluation. While no rule is broken,
+  /// counting the move's violations could only lower its score.
+  bool is_hopeless(const Totals& rough, bool is_tabu, const Move& best) const {
+    const Totals reached = list_.totals() + rough;
+    return reached.violations == 0 &&
            (is_tabu || rough.merit - price_.value() * rough.quadratic <= best.score) &&
-           fitness(reached) <= record_ + kMargin;
+           fitness(reached) <= incumbent_ + kMargin;
   }
 
-  /// `change_in(detail)` gives what the move does.
+  /// Keeps the move in `best` if it scores higher. `change_in(detail)` evaluates it. A move that
+  /// gives the best list so far outranks all others, even if it is tabu.
   template <class Change>
   void consider(Move move, const Change& change_in, bool is_tabu, Move& best) const {
     if (is_hopeless(change_in(Detail::kRough), is_tabu, best)) return;
-    const Standing change = change_in(Detail::kFull);
-    const double reached = fitness(list_.standing() + change);
-    if (reached > record_ + kMargin && reached > goal_.floor) {
-      move.score = kBreach * kBreach + reached;
+    const Totals change = change_in(Detail::kFull);
+    const double reached = fitness(list_.totals() + change);
+    if (reached > incumbent_ + kMargin && reached > goal_.floor) {
+      move.score = kViolationPenalty * kViolationPenalty + reached;
     } else if (!is_tabu) {
-      move.score = change.merit - price_.value() * change.quadratic - kBreach * change.breaches;
+      move.score =
+          change.merit - price_.value() * change.quadratic - kViolationPenalty * change.violations;
     }
     if (move.score > best.score) best = move;
   }
 
-  /// Among all the moves of a few slots.
+  /// Returns the best replacement or swap at a few consecutive positions, chosen at random.
   __attribute__((flatten)) Move best_move() {
     Move best;
-    const auto first = static_cast<int>(random_.below(list_.slots()));
-    for (int k = 0; k < std::min(kSlotsAtOnce, list_.slots()); ++k) {
-      const int slot = (first + k) % list_.slots();
-      const bool is_tabu = step_ < free_from_[slot];
-      const ItemGroup group = list_.group(slot);
-      for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
-        const auto change = [&](Detail detail) { return list_.replacing(slot, in, detail); };
-        if (in != list_.parent(slot)) consider({-HUGE_VAL, slot, in}, change, is_tabu, best);
+    const auto first = static_cast<int>(random_.below(list_.positions()));
+    for (int k = 0; k < std::min(kPositionsAtOnce, list_.positions()); ++k) {
+      const int position = (first + k) % list_.positions();
+      const bool is_tabu = iteration_ < free_from_[position];
+      const ItemGroup group = list_.group(position);
+      for (int in = group.first; in < group.last && !list_.is_fixed(position); ++in) {
+        const auto change = [&](Detail detail) { return list_.replacing(position, in, detail); };
+        if (in != list_.parent(position))
+          consider({-HUGE_VAL, position, in}, change, is_tabu, best);
       }
-      for (int other = 0; other < list_.slots(); ++other) {
+      for (int other = 0; other < list_.positions(); ++other) {
         const int in = list_.parent(other);
-        if (other / 2 == slot / 2 || in < group.first || in >= group.last ||
-            in == list_.parent(slot) || list_.parent(other ^ 1) == list_.parent(slot ^ 1))
+        if (other / 2 == position / 2 || in < group.first || in >= group.last ||
+            in == list_.parent(position) || list_.parent(other ^ 1) == list_.parent(position ^ 1))
           continue;
-        const auto change = [&](Detail detail) { return list_.trading(slot, other, detail); };
-        consider({-HUGE_VAL, slot, in, other, list_.parent(slot)}, change,
-                 is_tabu || step_ < free_from_[other], best);
+        const auto change = [&](Detail detail) { return list_.swapping(position, other, detail); };
+        consider({-HUGE_VAL, position, in, other, list_.parent(position)}, change,
+                 is_tabu || iteration_ < free_from_[other], best);
       }
     }
     return best;
   }
 
-  /// In place of the poorest of a few matings: a good pair need not share a parent with any in use.
+  /// Tries each parent with its favourite mate in place of the poorest of a few random matings.
+  /// Replacing one parent at a time could miss a good pair of which neither parent is in use.
   __attribute__((flatten)) void consider_new_pairs(const std::vector<int>& favourite, Move& best) {
-    auto slot = static_cast<int>(random_.below(list_.slots()));
-    for (int k = 1; k < kSlotsAtOnce; ++k) {
-      const auto rival = static_cast<int>(random_.below(list_.slots()));
-      if (list_.value(rival) < list_.value(slot)) slot = rival;
+    auto position = static_cast<int>(random_.below(list_.positions()));
+    for (int k = 1; k < kPositionsAtOnce; ++k) {
+      const auto rival = static_cast<int>(random_.below(list_.positions()));
+      if (list_.value(rival) < list_.value(position)) position = rival;
     }
     const auto is_old = [&](int i) {
-      return i == list_.parent(slot) || i == list_.parent(slot ^ 1);
+      return i == list_.parent(position) || i == list_.parent(position ^ 1);
     };
-    const ItemGroup group = list_.group(slot);
-    for (int in = group.first; in < group.last && !list_.is_settled(slot); ++in) {
+    const ItemGroup group = list_.group(position);
+    for (int in = group.first; in < group.last && !list_.is_fixed(position); ++in) {
       const int mate = favourite[in];
       if (mate < 0 || is_old(in) || is_old(mate)) continue;
-      const auto change = [&](Detail detail) { return list_.recasting(slot, in, mate, detail); };
-      consider({-HUGE_VAL, slot, in, slot ^ 1, mate}, change, step_ < free_from_[slot], best);
+      const auto change = [&](Detail detail) {
+        return list_.replacing_pair(position, in, mate, detail);
+      };
+      consider({-HUGE_VAL, position, in, position ^ 1, mate}, change,
+               iteration_ < free_from_[position], best);
     }
   }
 
   void make(const Move& move) {
-    if (move.slot < 0) return;
+    if (move.position < 0) return;
     const int free_from =
-        step_ + 2 + static_cast<int>(random_.below(std::min(8, 1 + list_.slots() / 3)));
-    if (move.other_slot >= 0) {
-      list_.replace(move.other_slot, move.other_parent);
-      free_from_[move.other_slot] = free_from;
+        iteration_ + 2 + static_cast<int>(random_.below(std::min(8, 1 + list_.positions() / 3)));
+    if (move.other_position >= 0) {
+      list_.replace(move.other_position, move.other_parent);
+      free_from_[move.other_position] = free_from;
     }
-    list_.replace(move.slot, move.parent);
-    free_from_[move.slot] = free_from;
+    list_.replace(move.position, move.parent);
+    free_from_[move.position] = free_from;
   }
 
   const QuadraticGoal& goal_;
   MatingList list_;
   RandomStream& random_;
-  std::vector<int> free_from_;  // By slot: the step from which it may change again.
+  std::vector<int> free_from_;  // For each position, the iteration at which it stops being tabu.
   LimitPrice price_;
-  double record_ = 0;
-  int step_ = 0;
+  double incumbent_ = 0;
+  int iteration_ = 0;
 };
 
 class MatingPopulation final : public HostPopulation {
@@ -318,7 +345,7 @@ class MatingPopulation final : public HostPopulation {
     fitness_.assign(plan.members, MatingSearch(problem, start, random).fitness());
   }
 
-  /// One child for each island.
+  /// Breeds one child on each island.
   void breed(int generation) override {
     team_.for_each(plan_.islands, [&](Index which) {
       RandomStream random = plan_.stream(Purpose::kBreeding, generation, which);
@@ -330,19 +357,21 @@ class MatingPopulation final : public HostPopulation {
   }
 
  private:
-  /// Lists are in order, so one parent's start and the other's end mostly have different sires.
+  /// One-point crossover, then mutation. The lists are sorted, so the start of one and the end of
+  /// another mostly have different sires.
   Genes make_child(Range island, RandomStream& random) const {
     Genes child = parent(island, random);
     const Genes& mate = parent(island, random);
-    const auto slots = static_cast<Index>(child.size());
-    const Index cut = random.uniform() < plan_.crossover ? 2 * random.below(slots / 2 + 1) : slots;
+    const auto positions = static_cast<Index>(child.size());
+    const Index cut =
+        random.uniform() < plan_.crossover ? 2 * random.below(positions / 2 + 1) : positions;
     std::copy(mate.begin() + cut, mate.end(), child.begin() + cut);
     const Index changes =
-        random.uniform() < plan_.mutation ? 1 + random.below(std::min<Index>(slots, 16)) : 0;
+        random.uniform() < plan_.mutation ? 1 + random.below(std::min<Index>(positions, 16)) : 0;
     for (Index k = 0; k < changes; ++k) {
-      const Index slot = random.below(slots);
-      const ItemGroup group = problem_.uses.groups[slot % problem_.uses.groups.size()];
-      child[slot] = static_cast<double>(group.first + random.below(group.last - group.first));
+      const Index position = random.below(positions);
+      const ItemGroup group = problem_.uses.groups[position % problem_.uses.groups.size()];
+      child[position] = static_cast<double>(group.first + random.below(group.last - group.first));
     }
     return child;
   }

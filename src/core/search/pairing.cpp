@@ -7,7 +7,8 @@
 namespace cubreed {
 namespace {
 
-/// Successive shortest paths. Potentials keep every open arc's reduced cost at zero or more.
+/// Solves a min-cost flow by successive shortest paths (Ahuja, Magnanti and Orlin 1993). Each node
+/// has a potential, chosen so that no arc with spare capacity has a negative reduced cost.
 class Flow {
  public:
   Flow(Matrix cost, std::vector<int> sire_uses, int most_each)
@@ -27,7 +28,8 @@ class Flow {
 
   const std::vector<int>& matings() const { return matings_; }
 
-  /// Gives the dam one more mating, moving others as needed. False if there is no way.
+  /// Gives the dam one more mating, and reassigns other matings as needed. Returns false if that is
+  /// impossible.
   bool add(int first_dam) {
     const int last_sire = shortest_path(first_dam);
     if (last_sire < 0) return false;
@@ -59,8 +61,8 @@ class Flow {
     return cost_(sire, dam) + dams_[dam].potential - sires_[sire].potential;
   }
 
-  /// Dijkstra's method over the sires, who are few; a dam only passes the search on. Returns the
-  /// nearest sire with a use to spare, or -1.
+  /// Runs Dijkstra's method with only the sires, who are few, in its queue: reaching a dam at once
+  /// updates the distances of all sires. Returns the nearest sire with a use to spare, or -1.
   int shortest_path(int first_dam) {
     for (std::vector<Node>* side : {&sires_, &dams_}) {
       for (Node& node : *side) node = {node.potential};
@@ -97,7 +99,7 @@ class Flow {
   int most_each_;
   std::vector<int> spare_;
   std::vector<int> matings_;
-  std::vector<std::vector<int>> mates_;  // By sire.
+  std::vector<std::vector<int>> mates_;  // The dams that each sire is mated to.
   std::vector<Node> sires_;
   std::vector<Node> dams_;
 };

@@ -4,14 +4,14 @@
 
 namespace cubreed {
 
-/// Crossover and mutation, by one thread. Both are made of moves that keep every rule but the
-/// limit.
+/// Crossover and mutation of a vector of uses, run by one thread. Both are made of moves that keep
+/// every constraint, except perhaps the limit on x'Qx.
 class Breeder {
  public:
   CUBREED_SHARED Breeder(const QuadraticState& state, int* uses, RandomStream& random)
       : s_(state), x_(uses), random_(random) {}
 
-  /// Takes about half of the differences from `other`.
+  /// Moves the uses about halfway towards those of `other`.
   CUBREED_SHARED void cross(const int* other) {
     for (int i = 0; i < s_.items && s_.groups == 0; ++i) {
       if (x_[i] != other[i] && random_.uniform() < 0.5) x_[i] = other[i];
@@ -24,14 +24,14 @@ class Breeder {
     }
   }
 
-  /// Changes about `share` of the uses, and at least one.
-  CUBREED_SHARED void mutate(double share) {
-    for (int k = 0; s_.groups == 0 && k < 1 + share * s_.items / 2; ++k)
+  /// Changes about `fraction` of the uses, and at least one.
+  CUBREED_SHARED void mutate(double fraction) {
+    for (int k = 0; s_.groups == 0 && k < 1 + fraction * s_.items / 2; ++k)
       x_[random_.below(s_.items)] ^= 1;
     for (int g = 0; g < s_.groups; ++g) {
       int spare = 0;
       for (int i = s_.group[g].first; i < s_.group[g].last; ++i) spare += x_[i] - s_.least[i];
-      move(s_.group[g], 1 + static_cast<int>(share * spare), nullptr);
+      move(s_.group[g], 1 + static_cast<int>(fraction * spare), nullptr);
     }
   }
 
@@ -42,7 +42,8 @@ class Breeder {
   }
 
  private:
-  /// The first that fits, from a random place on; or kNone.
+  /// Returns the first item that `fits`, searching the group cyclically from a random start, or
+  /// kNone.
   template <class Fits>
   CUBREED_SHARED int find(ItemGroup group, const Fits& fits) {
     int i = group.first + static_cast<int>(random_.below(group.last - group.first));
@@ -53,7 +54,7 @@ class Breeder {
     return Choice::kNone;
   }
 
-  /// Moves `count` uses at random, or else towards `goal`.
+  /// Moves `count` uses between items of the group: towards `goal`, or at random if that is null.
   CUBREED_SHARED void move(ItemGroup group, int count, const int* goal) {
     int used = count_used(group);
     while (count > 0) {

@@ -6,31 +6,38 @@
 #include "core/search/quadratic_problem.h"
 #include "core/search/selection.h"
 
-// An island is worked by a crew: one CPU thread, or a block of GPU threads that all run the same
-// code with the same random numbers. A crew has
-//   leads()                true for one of its threads;
-//   sync()                 a barrier, after which all see what each has written;
-//   share(count, f)        calls f(i) for every i below count, always on the same thread;
-//   each(count, f)         does that, and then syncs;
-//   sum(count, f)          gives all threads the sum of f(i), in a fixed order;
-//   best_of_squads(f)      gives all threads the best Choice of f(number, squad), over kSquads.
-// A squad's best(first, last, stride, f) gives the best Choice of f(i). Its
-// best_screened(first, last, may_beat, f) may skip any i that cannot beat a score that it has.
+// Each island of the genetic algorithm is run by a thread group: one CPU thread, or a block of GPU
+// threads that all run the same code with the same random numbers. A back end's ThreadGroup has
+// these methods:
+//   leads()                is true for exactly one of its threads;
+//   sync()                 is a barrier, after which each thread sees what the others wrote;
+//   distribute(count, f)   calls f(i) for every i below count, each i always on the same thread;
+//   each(count, f)         does the same, and then calls sync();
+//   sum(count, f)          gives every thread the sum of f(i), added in a fixed order;
+//   best_of_partitions(f)  gives every thread the best Choice of f(number, partition).
+//
+// The items are split into kPartitions partitions, each of which proposes one move. The GPU
+// searches them at once, with a warp for each, and the CPU in turn. The argument `partition` has
+// two methods:
+//   best(first, last, stride, f)             returns the best Choice of f(i);
+//   best_screened(first, last, may_beat, f)  does the same, but may skip any i for which
+//                                            may_beat(i, best score so far) is false.
 namespace cubreed {
 
-constexpr int kSquads = 16;
+constexpr int kPartitions = 16;
 
-/// A move of uses from one item to another. For a flip, one of the two is kNone.
+/// A scored move of uses from item `out` to item `in`. When a single item is switched on or off,
+/// the other is kNone.
 struct Choice {
   static constexpr int kNone = -1;
-  enum Rank : int { kNothing, kAllowed, kRecord };
+  enum Rank : int { kNothing, kAllowed, kNewIncumbent };
 
   double score = 0;
   int rank = kNothing;
   int out = kNone;
   int in = kNone;
 
-  /// A total order, so that the best does not depend on the order of comparing.
+  /// Ties are broken by item, so that the best move does not depend on the order of comparisons.
   CUBREED_SHARED bool beats(const Choice& other) const {
     if (rank != other.rank) return rank > other.rank;
     if (score != other.score) return score > other.score;
@@ -44,8 +51,8 @@ struct QuadraticState {
   QuadraticGoal goal;
   int items = 0;
   int groups = 0;
-  int patience = 0;    // Steps of local search without a record.
-  int most_steps = 0;  // And in all.
+  int patience = 0;         // Local search stops after this many iterations without improvement.
+  int most_iterations = 0;  // It also stops after this many in all. Zero turns it off.
   Matrix q;
   const double* diagonal = nullptr;
   const double* merit = nullptr;
@@ -54,22 +61,23 @@ struct QuadraticState {
   const int* most = nullptr;
   const int* start = nullptr;
 
-  // By member, and then for each island's emigrant.
+  // These have an entry for each member, followed by one for each island's emigrant.
   PerChain<int> uses;
   double* fitness = nullptr;
   std::uint64_t* hash = nullptr;
 
-  // By island.
+  // These have an array for each island.
   PerChain<int> current;
   PerChain<int> best;
-  PerChain<double> pull;      // Q times the current uses.
-  PerChain<int> enters_from;  // The step from which an item may gain uses again.
-  PerChain<int> leaves_from;
-  PerChain<int> used;      // By group.
-  PerChain<Index> notice;  // From the leader to its crew.
+  PerChain<double> qx;          // Q times the current uses.
+  PerChain<int> enters_from;    // The iteration from which each item may gain uses again.
+  PerChain<int> leaves_from;    // The iteration from which it may lose them again.
+  PerChain<int> used;           // The number of items in use in each group.
+  PerChain<Index> destination;  // Where the leading thread tells the others to store a member.
 
-  /// How many uses a move takes, or zero if it breaks a rule. In a group that has all the items it
-  /// may use, a new one can only take all of another's.
+  /// Returns how many uses a move from `out` to `in` transfers, or zero if it would break a bound.
+  /// That is normally one. But if the group `is_full`, with as many items in use as it may have, an
+  /// unused item can enter only by taking all of another's uses.
   CUBREED_SHARED int amount(const int* x, int out, int in, bool is_full) const {
     const int amount = is_full && x[in] == 0 ? x[out] : 1;
     return in != out && x[out] - amount >= least[out] && x[in] + amount <= most[in] ? amount : 0;

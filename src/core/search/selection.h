@@ -4,7 +4,8 @@
 
 #include "core/base/random.h"
 
-// The rules of a steady-state population, for any kind of solution and either back end.
+// Selection and replacement in a steady-state genetic algorithm, in which each child replaces one
+// member. They apply to any kind of solution, on either back end.
 namespace cubreed {
 
 struct BreedingPlan {
@@ -37,8 +38,9 @@ CUBREED_SHARED inline Index worst_member(const double* fitness, Range island) {
   return worst;
 }
 
-/// A member's chance grows with its lead over the worst finite one, which keeps a small chance. If
-/// none leads, all have the same.
+/// Roulette selection: a member's chance of being chosen grows linearly with its lead over the
+/// worst member of finite fitness, which keeps a small chance. If all are equally fit, all have the
+/// same chance.
 CUBREED_SHARED inline Index spin_roulette(const double* fitness, Range island,
                                           RandomStream& random) {
   const double top = fitness[best_member(fitness, island)];
@@ -71,8 +73,8 @@ CUBREED_SHARED inline Index select_parent(const BreedingPlan& plan, const double
   return winner;
 }
 
-/// The member that a newcomer replaces: the worst, unless that is better or the newcomer is a copy
-/// of a member, as `is_copy_of(member)` says. Otherwise -1.
+/// Returns the member that a newcomer replaces, which is the island's worst. Returns -1 if that
+/// member is fitter than the newcomer, or if `is_copy_of(member)` is true for any member.
 template <class IsCopy>
 CUBREED_SHARED Index replaced_member(const double* fitness, Range island, double newcomer,
                                      const IsCopy& is_copy_of) {

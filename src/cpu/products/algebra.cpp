@@ -11,7 +11,7 @@
 #include "core/base/errors.h"
 #include "cpu/products/symmetric_product.h"
 
-// Fortran takes every argument by reference, and then the length of each text.
+// Fortran takes every argument by reference, followed by the length of each string argument.
 using In = const int&;
 using Length = std::size_t;
 extern "C" {
@@ -33,7 +33,8 @@ namespace {
 
 const char* flag(Operand operand) { return operand.transposed ? "T" : "N"; }
 
-/// Returns the number that it had. Any other BLAS keeps its own setting.
+/// Sets OpenBLAS's number of threads, and returns the number that it had before. Any other BLAS is
+/// left as it is.
 int set_blas_threads([[maybe_unused]] int threads) {
 #ifndef _WIN32
   const auto get = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "openblas_get_num_threads"));

@@ -5,7 +5,8 @@
 
 namespace cubreed::cpu {
 
-/// On the BLAS and LAPACK that R uses. OpenBLAS is held to the team's size while this lives.
+/// Dense algebra on the BLAS and LAPACK that R uses. While this object exists, OpenBLAS uses as
+/// many threads as the team has.
 class Algebra final : public ExecutorAlgebra<Executor> {
  public:
   Algebra(const InstructionSet& instruction_set, Team& team);

@@ -9,7 +9,8 @@ namespace {
 
 using FourWords = std::uint32_t __attribute__((vector_size(16)));
 
-/// A byte's four calls, a word each, with zero for a missing one.
+/// Returns a table that expands a byte into its four calls, one in each 32-bit word, with zero for
+/// a missing call.
 const std::array<FourWords, 256>& spread_calls() {
   static const auto table = [] {
     std::array<FourWords, 256> words{};
@@ -21,7 +22,8 @@ const std::array<FourWords, 256>& spread_calls() {
   return table;
 }
 
-/// The codes of up to 32 individuals from `first`, a multiple of 4, and zeros past `last`'s byte.
+/// Returns the codes of up to 32 individuals, starting at `first`, which must be a multiple of 4.
+/// It reads no byte beyond the one that holds individual `last` - 1, and pads with zeros.
 inline std::uint64_t load_codes(const std::uint8_t* column, Index first, Index last) {
   std::uint64_t codes = 0;
   if (last - first >= 32) {
@@ -46,11 +48,11 @@ void tabulate_terms(const GenotypeView& genotypes, Range band, Range markers,
   }
 }
 
-void add_cells(const double* __restrict from, Index count, double* __restrict cells, Index step) {
-  if (step == 1 && count == kTermBand) {  // A fixed length vectorises.
+void add_cells(const double* __restrict from, Index count, double* __restrict cells, Index stride) {
+  if (stride == 1 && count == kTermBand) {  // The compiler vectorises a loop of fixed length.
     for (int k = 0; k < kTermBand; ++k) cells[k] += from[k];
   } else {
-    for (Index k = 0; k < count; ++k) cells[k * step] += from[k];
+    for (Index k = 0; k < count; ++k) cells[k * stride] += from[k];
   }
 }
 
@@ -59,16 +61,16 @@ void add_cells(const double* __restrict from, Index count, double* __restrict ce
 CallProducts::CallProducts(Executor& executor, Index items, Index markers)
     : team_(executor.team()),
       kernels_(executor.instruction_set().relationships),
-      step_(std::min<Index>(round_up(markers, 4), 4 * kMostQuads)),
-      rows_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * step_ / 4).data),
-      columns_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * step_ / 4).data),
-      terms_(executor.allocate<MissingTerms>(team_.size(), step_)) {}
+      chunk_(std::min<Index>(round_up(markers, 4), 4 * kMostQuads)),
+      rows_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * chunk_ / 4).data),
+      columns_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * chunk_ / 4).data),
+      terms_(executor.allocate<MissingTerms>(team_.size(), chunk_)) {}
 
 void CallProducts::multiply(const FilledCalls& calls, const Tile& tile, Matrix to) {
   team_.for_each(round_up(to.columns, kColumnBand),
                  [&](Index k) { std::fill_n(&to(0, k), round_up(to.rows, kRowBand), 0.0); });
-  for (Index k = 0; k < ceil_div(calls.left.markers, step_); ++k) {
-    const Range markers = Range{0, calls.left.markers}.piece(k, step_);
+  for (Index k = 0; k < ceil_div(calls.left.markers, chunk_); ++k) {
+    const Range markers = Range{0, calls.left.markers}.piece(k, chunk_);
     const Patch rows{calls.left, tile.rows, markers};
     const Patch columns{calls.right, tile.columns, markers};
     unpack(rows, kRowBand, rows_);
@@ -82,7 +84,9 @@ void CallProducts::multiply(const FilledCalls& calls, const Tile& tile, Matrix t
   }
 }
 
-/// What lies past the last individual in a band is left as it is: it reaches no cell that is used.
+/// Unpacks calls to a byte each, for the kernels. Individuals are grouped in bands of `band`, and
+/// each word holds one individual's calls at four markers, a quad. A band's padding after the last
+/// individual is not cleared, since it affects only cells that are never read.
 void CallProducts::unpack(const Patch& patch, int band, std::uint32_t* bands) {
   constexpr Index kQuadsAtOnce = 16;
   const std::array<FourWords, 256>& spread = spread_calls();
@@ -105,7 +109,8 @@ void CallProducts::unpack(const Patch& patch, int band, std::uint32_t* bands) {
 }
 
 void CallProducts::multiply_bands(const Tile& tile, int quads, Matrix to) {
-  constexpr Index kRowsAtOnce = 96;  // These stay in cache while the columns go by.
+  // This many rows stay in cache while they are multiplied by every column.
+  constexpr Index kRowsAtOnce = 96;
   const Index groups = ceil_div(to.rows, kRowsAtOnce);
   team_.for_each(groups, [&](Index group) {
     const Range rows = Range{0, round_up(to.rows, kRowBand)}.piece(group, kRowsAtOnce);
@@ -116,8 +121,9 @@ void CallProducts::multiply_bands(const Tile& tile, int quads, Matrix to) {
   });
 }
 
+/// Lists, for each individual of the patch, the markers at which its call is missing.
 void CallProducts::list_missing(const Patch& patch) {
-  constexpr Index kAtOnce = 256;  // Individuals: a cache line of each marker.
+  constexpr Index kAtOnce = 256;  // This many individuals fill one cache line of a marker's column.
   missing_.resize(patch.individuals.size());
   team_.for_each(ceil_div(patch.individuals.size(), kAtOnce), [&](Index group) {
     const Range own = patch.individuals.piece(group, kAtOnce);
@@ -138,8 +144,8 @@ void CallProducts::list_missing(const Patch& patch) {
 void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
                            bool others_are_rows, bool diagonal, Matrix to) {
   constexpr Index kAhead = 8;
-  const Index own_step = others_are_rows ? to.stride : 1;
-  const Index other_step = others_are_rows ? 1 : to.stride;
+  const Index own_stride = others_are_rows ? to.stride : 1;
+  const Index other_stride = others_are_rows ? 1 : to.stride;
   const auto correct_band = [&](Index which, int thread) {
     const Range band = others.individuals.piece(which, kTermBand);
     tabulate_terms(others.genotypes, band, others.markers, fill, terms_[thread]);
@@ -147,11 +153,12 @@ void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
     if (diagonal && others_are_rows) own.first = which * kTermBand;
     if (diagonal && !others_are_rows) own.last = which * kTermBand + band.size();
     for (Index i = own.first; i < own.last; ++i) {
-      double* cells = to.data + i * own_step + which * kTermBand * other_step;
+      double* cells = to.data + i * own_stride + which * kTermBand * other_stride;
       if (i + kAhead < own.last) {
-        // Whichever way the cells run, this meets each of their cache lines once.
+        // Whether the cells lie along a row or a column, this fetches each of their cache lines
+        // once.
         for (Index k = i % 8; k < band.size(); k += 8) {
-          __builtin_prefetch(cells + kAhead * own_step + k * other_step);
+          __builtin_prefetch(cells + kAhead * own_stride + k * other_stride);
         }
         __builtin_prefetch(missing_[i + kAhead].data());
       }
@@ -159,7 +166,7 @@ void CallProducts::correct(const Patch& others, const std::vector<double>& fill,
       alignas(64) double total[kTermBand];
       kernels_.sum_terms(terms_[thread], missing_[i].data(), static_cast<int>(missing_[i].size()),
                          total);
-      add_cells(total, band.size(), cells, other_step);
+      add_cells(total, band.size(), cells, other_stride);
     }
   };
   team_.for_each(ceil_div(others.individuals.size(), kTermBand), team_.size(), correct_band);

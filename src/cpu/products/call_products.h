@@ -8,17 +8,19 @@
 
 namespace cubreed::cpu {
 
-/// The products of hard calls, in integers, with a sparse correction for the missing ones.
+/// Multiplies hard calls in integers, and adds a sparse correction for the missing ones (see
+/// missing_call_term() in core/linalg/product_engine.h).
 class CallProducts {
  public:
-  /// For tiles of up to `items` individuals a side, taken about `markers` markers at a time.
+  /// Allocates room for tiles of up to `items` individuals a side, which are multiplied in chunks
+  /// of about `markers` markers.
   CallProducts(Executor& executor, Index items, Index markers);
 
-  /// `to` has room for whole bands.
+  /// The memory of `to` must extend to a multiple of kRowBand rows and kColumnBand columns.
   void multiply(const FilledCalls& calls, const Tile& tile, Matrix to);
 
  private:
-  /// Some individuals' calls at some markers.
+  /// The calls of a range of individuals at a range of markers.
   struct Patch {
     const GenotypeView& genotypes;
     Range individuals;
@@ -28,19 +30,19 @@ class CallProducts {
   void unpack(const Patch& patch, int band, std::uint32_t* bands);
   void multiply_bands(const Tile& tile, int quads, Matrix to);
   void list_missing(const Patch& patch);
-  /// For the individuals that list_missing() was given, against all of `others`, or only those on
-  /// one side of the diagonal.
+  /// Adds the terms of the missing calls that list_missing() last found to their individuals'
+  /// products with `others`. If `diagonal` is set, only the upper triangle is needed.
   void correct(const Patch& others, const std::vector<double>& fill, bool others_are_rows,
                bool diagonal, Matrix to);
 
   Team& team_;
   RelationshipKernels kernels_;
-  Index step_;
+  Index chunk_;
   std::uint32_t* rows_;
   std::uint32_t* columns_;
-  PerChain<MissingTerms> terms_;  // For each thread.
-  std::vector<std::vector<std::uint16_t>>
-      missing_;  // By individual: markers, from the patch's first.
+  PerChain<MissingTerms> terms_;  // Scratch space for each thread.
+  /// For each individual, the markers with a missing call, numbered from the patch's first.
+  std::vector<std::vector<std::uint16_t>> missing_;
 };
 
 }  // namespace cubreed::cpu

@@ -8,6 +8,7 @@
 
 namespace cubreed::cpu {
 
+/// The CPU's ProductEngine. A positive `tile` overrides the tiles' size, as tests do.
 class Products final : public ProductEngine {
  public:
   Products(const InstructionSet& instruction_set, Index tile, Team& team);

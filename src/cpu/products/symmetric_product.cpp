@@ -8,9 +8,10 @@ namespace {
 
 constexpr Index kVectorsAtOnce = 12;
 constexpr Index kBandColumns = 64;
-constexpr Index kTileRows = 1024;  // Their vectors and products stay in the second-level cache.
+/// The vectors and products of this many rows stay in the second-level cache.
+constexpr Index kTileRows = 1024;
 
-/// Vectors in groups of four, each group with a VectorRow for every row.
+/// Stores vectors in groups of four. Each group has one VectorRow for every row.
 class VectorGroups {
  public:
   VectorGroups(Index rows, Index vectors) : rows_(rows), cells_(rows * ceil_div(vectors, 4)) {}
@@ -24,7 +25,7 @@ class VectorGroups {
   std::vector<VectorRow> cells_;
 };
 
-/// What one thread's columns add to the products.
+/// Accumulates what one thread's bands of columns add to the products.
 struct PartialProduct {
   Matrix symmetric;
   VectorGroups& vectors;
@@ -61,20 +62,22 @@ struct PartialProduct {
   }
 };
 
-/// Bands are dealt out in turn, so that the same number of threads gives the same sums.
+/// Threads take the bands of columns in a fixed rotation, so that the same number of threads always
+/// gives the same sums.
 void multiply_few(Matrix symmetric, Matrix vectors, Matrix to, Executor& executor) {
   const Index size = symmetric.rows;
   const Index bands = ceil_div(size, kBandColumns);
-  const auto parts = static_cast<int>(std::min<Index>(executor.team().size(), ceil_div(bands, 8)));
+  const auto threads =
+      static_cast<int>(std::min<Index>(executor.team().size(), ceil_div(bands, 8)));
   VectorGroups grouped(size, vectors.columns);
-  std::vector<VectorGroups> products(parts, grouped);
+  std::vector<VectorGroups> products(threads, grouped);
   for (Index i = 0; i < size; ++i) {
     for (Index k = 0; k < vectors.columns; ++k) grouped(i, k) = vectors(i, k);
   }
-  executor.team().run(parts, [&](int part) {
-    PartialProduct own{symmetric, grouped, products[part],
+  executor.team().run(threads, [&](int thread) {
+    PartialProduct own{symmetric, grouped, products[thread],
                        executor.instruction_set().relationships};
-    for (Index band = part; band < bands; band += parts) {
+    for (Index band = thread; band < bands; band += threads) {
       own.add_band(Range{0, size}.piece(band, kBandColumns));
     }
   });
@@ -83,7 +86,7 @@ void multiply_few(Matrix symmetric, Matrix vectors, Matrix to, Executor& executo
     for (Index k = 0; k < to.columns; ++k) {
       for (Index i = rows.first; i < rows.last; ++i) {
         to(i, k) = 0;
-        for (VectorGroups& part : products) to(i, k) += part(i, k);
+        for (VectorGroups& partial : products) to(i, k) += partial(i, k);
       }
     }
   });

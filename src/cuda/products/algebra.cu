@@ -113,7 +113,8 @@ void Algebra::solve_right(Matrix triangle, Matrix b) {
         "solving");
 }
 
-/// By the 64-bit interface, since the working space of the other overflows past 23,000 rows.
+/// Uses cuSOLVER's 64-bit interface, since the size of the 32-bit one's workspace overflows beyond
+/// 23,000 rows.
 std::vector<double> Algebra::largest_eigenvalues(Matrix a, Index count) {
   const Matrix values = allocate(a.rows, 1);
   double unused_bound = 0;

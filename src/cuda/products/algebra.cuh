@@ -9,7 +9,7 @@
 
 namespace cubreed::cuda {
 
-/// On cuBLAS and cuSOLVER, each of which is started at its first use.
+/// Dense algebra on cuBLAS and cuSOLVER, each of which is started at its first use.
 class Algebra final : public ExecutorAlgebra<Executor> {
  public:
   Algebra(int device, Team& team) : ExecutorAlgebra(device, team), transfer_(executor()) {}
@@ -31,7 +31,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
 
  private:
   cusolverDnHandle_t solver();
-  /// Runs `routine(work, status)` with that much working space, and returns its status.
+  /// Runs `routine(work, status)` with a workspace of `cells` doubles, and returns its status.
   template <class Routine>
   int with_work(Index cells, const Routine& routine);
 

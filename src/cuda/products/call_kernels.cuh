@@ -3,11 +3,13 @@
 #include "core/linalg/product_engine.h"
 #include "cuda/products/products.cuh"
 
-// What surrounds the int8 product of hard calls.
+// The kernels that run before and after cuBLAS's 8-bit integer product of hard calls: they unpack
+// the calls, add up the products, and correct them for missing calls.
 namespace cubreed::cuda {
 
-/// An individual after an individual, with markers in groups of 32: a byte for each call (zero if
-/// it is missing), and a word of bits that say which are missing. Padding is zero.
+/// Calls stored individual by individual, with the markers in groups of 32. A group has a byte for
+/// each call, which is zero if the call is missing, and a word whose bits mark the missing calls.
+/// Padding is zero.
 struct UnpackedCalls {
   static constexpr int kGroup = 32;
 
@@ -17,7 +19,8 @@ struct UnpackedCalls {
   Index groups;
 };
 
-/// Runs over groups, then individuals. Neighbouring individuals find their bytes in the cache.
+/// A step that unpacks four individuals at one group of markers. Neighbouring threads take
+/// neighbouring individuals, whose packed bytes lie in the same cache line.
 struct UnpackCalls {
   PackedPatch from;
   UnpackedCalls to;
@@ -44,7 +47,8 @@ struct UnpackCalls {
         const unsigned four = codes[k] >> 2 * field & 0x03030303U;
         const unsigned flags = four & four >> 1 & 0x01010101U;
         calls[k] = four - 3 * flags;
-        missing |= flags * 0x01020408U >> 24 << 4 * k;  // The product gathers the four flags.
+        // The multiplication gathers the four flags into adjacent bits.
+        missing |= flags * 0x01020408U >> 24 << 4 * k;
       }
       const Index at = (4 * byte + field) * to.groups + group;
       to.calls[2 * at] = {calls[0], calls[1], calls[2], calls[3]};
@@ -54,6 +58,7 @@ struct UnpackCalls {
   }
 };
 
+/// A step that adds one chunk of markers' integer products to a tile.
 struct AddCounts {
   const int* counts;
   Index stride;
@@ -67,7 +72,8 @@ struct AddCounts {
   }
 };
 
-/// What the missing calls of `own` add to its products with `others`.
+/// The arguments of correct_kernel, which adds the terms of the missing calls of `own` to its
+/// products with `others`.
 struct Correction {
   static constexpr int kOthersEach = 16;
 
@@ -75,20 +81,21 @@ struct Correction {
   PackedPatch others;
   const double* fill;
   double* to;
-  Index own_step;
-  Index other_step;
+  Index own_stride;
+  Index other_stride;
 };
 
-/// The grid is own individuals by groups of others. A warp walks one individual's missing calls
-/// together, and each thread has a word of the others' calls. A call's two bits, where they lie in
-/// that word, are read as a subnormal double, so its term takes one mask and one multiply-add.
+/// The grid has a block for each individual of `own` and each group of others. The lanes of a warp
+/// go through that individual's missing calls together, and each lane reads a word of 16 others'
+/// calls. A call's two bits are masked in place and read as a subnormal double, so that its term
+/// costs one mask and one multiply-add.
 __global__ void __launch_bounds__(kStepThreads) correct_kernel(Correction job) {
   const int lane = threadIdx.x % kWarp;
   const Index first = (Index{blockIdx.y} * kStepThreads + threadIdx.x) * Correction::kOthersEach;
   const std::uint8_t* words = job.others.data + (first < job.others.individuals ? first / 4 : 0);
   const unsigned* missing = job.own.missing + blockIdx.x * job.own.groups;
-  constexpr double kLift = 0x1p1000;  // Keeps the products normal.
-  constexpr double kUnit = 0x1p74;    // Undoes that, and the least subnormal's 2^-1074.
+  constexpr double kLift = 0x1p1000;  // Scales the products up, so that they are not subnormal.
+  constexpr double kUnit = 0x1p74;    // Undoes kLift and the 2^-1074 of the smallest subnormal.
   double total[Correction::kOthersEach] = {};
   __shared__ double both_missing[Correction::kOthersEach][kStepThreads];
   for (auto& row : both_missing) row[threadIdx.x] = 0;
@@ -117,7 +124,7 @@ __global__ void __launch_bounds__(kStepThreads) correct_kernel(Correction job) {
 #pragma unroll
   for (int k = 0; k < Correction::kOthersEach; ++k) {
     if (first + k >= job.others.individuals) break;
-    job.to[blockIdx.x * job.own_step + (first + k) * job.other_step] +=
+    job.to[blockIdx.x * job.own_stride + (first + k) * job.other_stride] +=
         total[k] * (kUnit / (1U << 2 * k)) + both_missing[k][threadIdx.x];
   }
 }

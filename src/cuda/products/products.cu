@@ -8,7 +8,7 @@
 namespace cubreed::cuda {
 namespace {
 
-/// A tile and its operands take no more than this for each of its cells.
+/// A tile and its operands need at most this many bytes for each cell of the tile.
 constexpr Index kBytesByCell = 64;
 
 Tiling choose_tiling(Index tile) {
@@ -44,7 +44,8 @@ const T* Products::resident(const std::vector<T>& values) {
   return static_cast<const T*>(copy);
 }
 
-/// `spare` takes the part if the table is not resident.
+/// Returns a block of the table in the device's memory. If the whole table does not fit there, the
+/// block is copied into `spare`.
 Matrix Products::fetch(const Table& table, Range rows, Range columns, Matrix spare) {
   const auto whole = [&](void* memory) {
     return Matrix{static_cast<double*>(memory), table.rows, table.columns, table.rows};
@@ -52,11 +53,11 @@ Matrix Products::fetch(const Table& table, Range rows, Range columns, Matrix spa
   void* copy = resident(&table, table.rows * table.columns * Index{sizeof(double)},
                         [&](void* memory) { algebra_.fill(whole(memory), table.read); });
   if (copy != nullptr) return whole(copy).block(rows, columns);
-  const Matrix part = spare.corner(rows.size(), columns.size());
-  algebra_.fill(part, [&](Index k, Range piece, double* out) {
+  const Matrix copied = spare.corner(rows.size(), columns.size());
+  algebra_.fill(copied, [&](Index k, Range piece, double* out) {
     table.read(columns.first + k, {rows.first + piece.first, rows.first + piece.last}, out);
   });
-  return part;
+  return copied;
 }
 
 PackedPatch Products::fetch(const GenotypeView& genotypes, Range individuals, Range markers,
@@ -81,9 +82,9 @@ PackedPatch Products::fetch(const GenotypeView& genotypes, Range individuals, Ra
             individuals.size(), markers.size()};
   }
   pitch = round_up(bytes.size(), 32);
-  auto* part = spare.take<std::uint8_t>(executor_, pitch * markers.size());
-  send(part, pitch, bytes, markers);
-  return {part, pitch, individuals.size(), markers.size()};
+  auto* copied = spare.take<std::uint8_t>(executor_, pitch * markers.size());
+  send(copied, pitch, bytes, markers);
+  return {copied, pitch, individuals.size(), markers.size()};
 }
 
 std::vector<SegmentSums> Products::sum_segments(const Table& table,
@@ -128,9 +129,9 @@ void Products::stage(const CodedGenotypes& from, Range items, Range depth, Matri
 }
 
 void Products::multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix to) {
-  const Index step = 8 * tiling_.side;
-  for (Index k = 0; k < ceil_div(calls.left.markers, step); ++k) {
-    const Range markers = Range{0, calls.left.markers}.piece(k, step);
+  const Index chunk = 8 * tiling_.side;
+  for (Index k = 0; k < ceil_div(calls.left.markers, chunk); ++k) {
+    const Range markers = Range{0, calls.left.markers}.piece(k, chunk);
     const Index groups = ceil_div(markers.size(), UnpackedCalls::kGroup);
     const auto unpack = [&](const GenotypeView& genotypes, Range individuals, CallSide& side) {
       const Index padded = round_up(individuals.size(), 16);
@@ -155,13 +156,13 @@ void Products::multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix
           "multiplying calls");
     executor_.each(1, to.rows * to.columns, AddCounts{counts, rows.to.individuals, k == 0, to});
     if (!calls.any_missing) continue;
-    const auto correct = [&](const UnpackCalls& own, const PackedPatch& others, Index own_step,
-                             Index other_step) {
+    const auto correct = [&](const UnpackCalls& own, const PackedPatch& others, Index own_stride,
+                             Index other_stride) {
       const dim3 grid(own.from.individuals,
                       ceil_div(others.individuals, kStepThreads * Correction::kOthersEach));
       executor_.launch(correct_kernel, {grid, dim3(kStepThreads)},
                        Correction{own.to, others, resident(*calls.fill) + markers.first, to.data,
-                                  own_step, other_step});
+                                  own_stride, other_stride});
     };
     correct(rows, columns.from, 1, to.stride);
     correct(columns, rows.from, to.stride, 1);

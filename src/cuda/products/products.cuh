@@ -8,8 +8,9 @@
 
 namespace cubreed::cuda {
 
-/// Some individuals' packed genotypes at some markers, on the device. Columns start at multiples
-/// of 4 bytes, and the bytes that round them up can be read.
+/// The packed genotypes of a range of individuals at a range of markers, on the device. Each column
+/// starts at a multiple of 4 bytes, `pitch` bytes after the last, and may be read up to the next
+/// such multiple.
 struct PackedPatch {
   const std::uint8_t* data;
   Index pitch;
@@ -17,8 +18,9 @@ struct PackedPatch {
   Index markers;
 };
 
-/// An input stays on the device if there is room. Otherwise, and whenever tiles are forced, each
-/// part is sent as it is needed.
+/// The GPU's ProductEngine. An input is copied to the device once, and stays resident, if there is
+/// room. Otherwise each piece is sent whenever it is needed. A positive `tile` overrides the tiles'
+/// size and keeps no table or genotypes resident, so that tests can reach that path.
 class Products final : public ProductEngine {
  public:
   Products(int device, Index tile, Team& team);
@@ -58,7 +60,8 @@ class Products final : public ProductEngine {
     Scratch missing;
   };
 
-  /// The device's copy of the input at `key`, or null if it has no room. `send` fills a new one.
+  /// Returns the device's copy of the input at address `key`, or null if there is no room for it.
+  /// The first call runs `send` to fill the copy.
   void* resident(const void* key, Index bytes, const std::function<void(void*)>& send);
   template <class T>
   const T* resident(const std::vector<T>& values);
@@ -69,7 +72,7 @@ class Products final : public ProductEngine {
   Algebra algebra_;
   Executor& executor_;
   Tiling tiling_;
-  Index room_;  // Bytes that inputs may still take.
+  Index room_;  // The bytes that are left for resident inputs.
   std::map<const void*, void*> residents_;
   CallSide sides_[2];
   Scratch counts_;

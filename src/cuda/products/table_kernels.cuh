@@ -3,10 +3,10 @@
 #include "core/linalg/product_engine.h"
 #include "cuda/products/products.cuh"
 
-// Column means, and the staging of operands in double precision.
+// The kernels that sum a table's columns, and that stage tables and genotypes as doubles.
 namespace cubreed::cuda {
 
-/// A warp for each segment of each column. The rows of `from` start at a segment's first.
+/// One warp sums each segment of each column. The first row of `from` must start a segment.
 __global__ void __launch_bounds__(kStepThreads)
     sum_segments_kernel(Matrix from, const double* pivot, PerChain<SegmentSums> by_column) {
   const Index segments = ceil_div(from.rows, SegmentSums::kRows);
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kStepThreads)
   if (threadIdx.x % kWarp == 0) by_column[column][segment] = sums;
 }
 
-/// `from` may be `to`.
+/// A step that stages a table's columns in the given form. `from` and `to` may be the same matrix.
 struct CentreColumns {
   Matrix from;
   const ColumnCentre* centre;
@@ -45,6 +45,7 @@ struct CentreColumns {
   }
 };
 
+/// A step that stages genotypes, by applying each marker's coding to its allele counts.
 template <class Coding>
 struct CodeGenotypes {
   PackedPatch from;

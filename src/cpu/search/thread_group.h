@@ -5,22 +5,23 @@
 
 namespace cubreed::cpu {
 
-/// One thread, as the crew and the squad of core/search/quadratic_state.h.
-struct Crews {
+/// The CPU's thread group (core/search/quadratic_state.h) is a single thread, which also searches
+/// each partition in turn.
+struct ThreadGroup {
   template <class Step>
   static void run(Executor& executor, int islands, const Step& step) {
     executor.team().for_each(islands, [&](Index island) {
-      const Step own = step;  // A local copy, whose pointers the compiler can keep in registers.
-      own(static_cast<int>(island), Crews{});
+      const Step own = step;  // The compiler can keep a local copy's pointers in registers.
+      own(static_cast<int>(island), ThreadGroup{});
     });
   }
 
   bool leads() const { return true; }
   void sync() const {}
 
-  /// In runs of a fixed length, which compilers vectorise.
+  /// Works in runs of a fixed length, which compilers vectorise.
   template <class Work>
-  void share(int count, const Work& work) const {
+  void distribute(int count, const Work& work) const {
     constexpr int kRun = 8;
     int first = 0;
     for (; first + kRun <= count; first += kRun) {
@@ -34,7 +35,7 @@ struct Crews {
 
   template <class Work>
   void each(int count, const Work& work) const {
-    share(count, work);
+    distribute(count, work);
   }
 
   template <class Term>
@@ -54,7 +55,7 @@ struct Crews {
     return best;
   }
 
-  /// A run's screen is vectorised.
+  /// Screens 16 items at a time with vector instructions, and judges only those that pass.
   template <class Screen, class Judge>
   __attribute__((flatten)) Choice best_screened(int first, int last, const Screen& may_beat,
                                                 const Judge& judge) const {
@@ -65,9 +66,9 @@ struct Crews {
       if (choice.rank != Choice::kNothing && choice.beats(found)) found = choice;
     };
     for (; first + kRun <= last; first += kRun) {
-      const double score = found.rank == Choice::kNothing  ? -HUGE_VAL
-                           : found.rank == Choice::kRecord ? HUGE_VAL
-                                                           : found.score;
+      const double score = found.rank == Choice::kNothing        ? -HUGE_VAL
+                           : found.rank == Choice::kNewIncumbent ? HUGE_VAL
+                                                                 : found.score;
       int passed[kRun];
       int any = 0;
       for (int k = 0; k < kRun; ++k) any |= passed[k] = may_beat(first + k, score);
@@ -80,8 +81,8 @@ struct Crews {
   }
 
   template <class Search>
-  Choice best_of_squads(const Search& search) const {
-    return best(0, kSquads, 1, [&](int number) { return search(number, *this); });
+  Choice best_of_partitions(const Search& search) const {
+    return best(0, kPartitions, 1, [&](int number) { return search(number, *this); });
   }
 };
 
