@@ -1,11 +1,12 @@
 # What each of the shell's commands does. `options` is from parse_command().
 
-# Calls `.f` with `...`, and with those of the options called `.names` that were given.
+# Calls `.f` with `...`, and with each option in `.names` that the user gave.
 with_options <- function(.f, .options, .names, ...) {
   given <- c(list(...), .options[intersect(.names, names(.options))])
   quiet <- isTRUE(.options[["quiet"]])
   if ("progress" %in% names(formals(.f))) given$progress <- !quiet
-  # By name, so that a fit's call does not hold a copy of its data.
+  # The call refers to its arguments by name, so that a fit which records it holds no copy of the
+  # data.
   symbols <- sprintf("argument_%d", seq_along(given))
   call <- as.call(c(quote(.f), rlang::set_names(lapply(symbols, as.name), rlang::names2(given))))
   run <- function() eval(call, rlang::set_names(given, symbols), environment())
@@ -45,7 +46,8 @@ genotypes_from <- function(options, path = options[["genotypes"]]) {
 }
 
 table_from <- function(options, path, ...) {
-  # Here, the option for read_phenotypes()'s `na` is --missing.
+  # A warning that suggests read_phenotypes()'s `na` must name --missing, since --na is for
+  # genotypes.
   reword <- function(warning) {
     text <- gsub(
       "`na(\\s+=\\s+(?=\\S)|(?=`))", "`--missing=", conditionMessage(warning), perl = TRUE
@@ -99,7 +101,8 @@ command_fit <- function(options) {
   )
 }
 
-# The function `f` that fits the model, its `priors`, and the `options` that it takes as they are.
+# Returns the function `f` that fits the model, its `priors`, and the names of the `options` that
+# are passed to it unchanged.
 command_model <- function(options) {
   priors <- list(
     bayesc = bayes_c, bayesb = bayes_b, bayesa = bayes_a, bayesr = bayes_r, ridge = bayes_ridge

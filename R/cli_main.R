@@ -62,7 +62,7 @@ run_command <- function(arguments = commandArgs(TRUE)) {
 }
 
 # The C locale, as under cron or in a container, has no letters beyond ASCII. Its command lines and
-# files are UTF-8 in practice, so that is how text is taken until the caller returns.
+# files are UTF-8 in practice, so this switches to a UTF-8 locale until the caller returns.
 local_utf8_text <- function(frame = caller_env()) {
   old <- Sys.getlocale("LC_CTYPE")
   if (old %in% c("C", "POSIX")) {
@@ -74,7 +74,7 @@ local_utf8_text <- function(frame = caller_env()) {
   }
 }
 
-# Advice names R's arguments, and most have an option of the same name.
+# Rewrites the R arguments that a message names, such as `delta_f`, as options, such as `--delta-f`.
 in_shell_terms <- function(text) {
   options <- do.call(c, unname(lapply(command_table(), `[[`, "options")))
   for (name in gsub("-", "_", unique(names(options)))) {
@@ -114,7 +114,8 @@ abort_usage <- function(problem, envir = parent.frame()) {
   )
 }
 
-# The options that were given, named as R's arguments are; or NULL, after printing the help.
+# Returns the options that were given, under the names of R's arguments. If help was asked for, it
+# prints that and returns NULL.
 parse_command <- function(name, command, arguments) {
   as_option <- function(name, spec) {
     flag <- paste0("--", name)
@@ -155,7 +156,8 @@ parse_command <- function(name, command, arguments) {
   c(rlang::set_names(options, gsub("-", "_", names(options))), list(operand = parsed$args))
 }
 
-# optparse would take a value such as -1 for an option, unless it is written as in --na=-1.
+# Joins an option to a value that starts with a dash, as in --na=-1. Otherwise optparse would take
+# the value for another option.
 join_values <- function(arguments, options) {
   valued <- paste0("--", names(options)[vapply(options, `[[`, "", 1) != ""])
   is_value <- grepl("^-(?!-[a-z])", arguments, perl = TRUE) &
@@ -165,7 +167,8 @@ join_values <- function(arguments, options) {
   arguments[!is_value]
 }
 
-# optparse would take part of a name, and the last of a repeated option.
+# Rejects unknown and repeated options. optparse would accept an abbreviation, and would silently
+# use the last of a repeated option.
 check_flags <- function(arguments, known) {
   flags <- sub("=.*", "", sub("^--", "", grep("^--", arguments, value = TRUE)))
   unknown <- setdiff(flags, known)

@@ -33,7 +33,7 @@ command_mate <- function(options) {
   write_outputs(options$out, plan[c("matings", "contributions")])
 }
 
-# Relationships are pairwise wherever missing calls would shrink them.
+# Computes the relationships, and makes them pairwise if missing calls would otherwise shrink them.
 relate_candidates <- function(genotypes, ids, pairwise = FALSE, threads = NULL, progress, ...) {
   threads <- resolve_threads(threads)
   recipe <- relationship_recipe(genotypes, "vanraden", NULL, NULL, threads)
@@ -49,7 +49,7 @@ relate_candidates <- function(genotypes, ids, pairwise = FALSE, threads = NULL, 
   )
 }
 
-# A table with its column of IDs, and any of the `mating_columns`, under those names.
+# Reads a table, and gives its column of IDs and any of the `mating_columns` their standard names.
 candidate_table <- function(options, path) {
   table <- table_from(options, path)
   names(table)[names(table) == default_id(names(table))] <- "id"
@@ -88,7 +88,8 @@ with_details <- function(candidates, details, path) {
   candidates
 }
 
-# The tables' sexes, and those of the genotypes' .fam where the tables give none.
+# Sets each candidate's sex from the user's tables or, where they give none, from the genotypes'
+# .fam.
 with_sexes <- function(candidates, genotypes, options) {
   if (isTRUE(options[["plants"]])) {
     return(candidates)
@@ -118,7 +119,8 @@ with_sexes <- function(candidates, genotypes, options) {
   replace(candidates, "sex", list(sex))
 }
 
-# The pairs in a file's first two columns. Its first row is a header only if it has none of `ids`.
+# Reads the pairs of IDs in a file's first two columns. The first row is a header only if it has
+# none of `ids`.
 read_banned <- function(path, ids, encoding = "UTF-8") {
   check_file(path, "banned", NULL)
   file <- list(path = path, call = NULL)

@@ -1,5 +1,5 @@
-# The shell's commands. Each option has a name for its value, which is N for a number and empty for
-# a switch, and its help.
+# Defines the shell's commands. Each option is a pair of strings: the placeholder for its value,
+# which is N for a number and empty for a switch, and its help.
 command_table <- function() {
   list(
     fit = list(

@@ -1,11 +1,11 @@
-# The user's table, with its `required` and any `optional` columns under those names.
+# Checks the user's table, and gives its `required` and any `optional` columns exactly those names.
 candidate_columns <- function(candidates, required, optional = NULL, call = caller_env()) {
   check_class(candidates, "data.frame", "a data frame", call = call)
   with_column_names(candidates, required, optional, "`candidates`", "candidates", call)
 }
 
-# The candidates' `id`, `merit`, `row` in the relationship matrix and, if asked for, `sex`.
-# `candidates` is from candidate_columns().
+# Returns a table of each candidate's `id`, `merit`, `row` in the relationship matrix and, if
+# `with_sex`, `sex`. `candidates` is from candidate_columns().
 as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = caller_env()) {
   if (!is.null(merit)) {
     at <- column_position(names(candidates), merit, "`candidates`", "candidates", call)
@@ -74,7 +74,8 @@ as_sex <- function(x, where, call) {
   sex
 }
 
-# The limit on coancestry, which is infinite if there is none, and the candidates' own mean.
+# Returns the `limit` on coancestry, which is infinite if there is none, and the `present` mean
+# coancestry C0 of all candidates. A rate of inbreeding gives the limit C0 + delta_f (1 - C0).
 coancestry_limit <- function(max_coancestry, delta_f, rows, relationship, ploidy,
                              call = caller_env()) {
   equal <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
@@ -96,7 +97,8 @@ coancestry_limit <- function(max_coancestry, delta_f, rows, relationship, ploidy
   list(limit = max_coancestry, present = present)
 }
 
-# A single pair of unrelated parents gives a rate of 0.25, and breeders aim at 0.005 to 0.01.
+# Breeders aim at a rate of 0.005 to 0.01, and even a single pair of unrelated parents gives only
+# 0.25. A value that large was probably meant as a percentage.
 warn_if_percentage <- function(delta_f) {
   if (delta_f >= 0.25) {
     warn_cubreed("argument", c(
@@ -107,8 +109,8 @@ warn_if_percentage <- function(delta_f) {
   }
 }
 
-# `most` is the most that the figure which `limit` is for could be. A limit of 1 is a usual way
-# to ask for none.
+# Warns if `limit` is above `most`, the largest value that it could ever restrict. A limit of 1
+# gives no warning, since it is a usual way to ask for none.
 warn_if_unreachable <- function(limit, most, arg = caller_arg(limit)) {
   if (is.finite(limit) && limit > max(1, most)) {
     warn_cubreed("argument", c(

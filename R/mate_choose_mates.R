@@ -1,6 +1,7 @@
-# The `mates` for the uses that optimise_uses() `found`, or for the best uses that can be paired: a
-# matrix with the two parents of a mating in each row, as rows of `pool`. The result also has the
-# `search` that settled the uses.
+# Decides who mates whom, given the uses that optimise_uses() `found`. The uses are changed if they
+# cannot be paired within the rules, or if pairs have a merit of their own. Returns `mates`, which
+# has the two parents of a mating in each row, as rows of `pool`, and a summary of the `search` that
+# decided the uses.
 choose_mates <- function(found, pool, pairs, rules, search, call = caller_env()) {
   mates <- pair_uses(found$uses, pool, pairs, search, call)
   if (!is.null(mates) && is.null(pairs$merit)) {
@@ -11,7 +12,8 @@ choose_mates <- function(found, pool, pairs, rules, search, call = caller_env())
   list(mates = mates, search = run$search)
 }
 
-# It may break the rules on pairs. Sires come before dams in a pool.
+# Pairs the uses in order, which may break the rules on pairs. A pool lists its sires first, so the
+# first column gets the sires.
 any_pairing <- function(uses) {
   matrix(rep(seq_along(uses), uses), ncol = 2)
 }
@@ -20,7 +22,8 @@ pair_merits <- function(a, b, pairs) {
   pairs$merit[match(a$row, pairs$rows), match(b$row, pairs$rows), drop = FALSE]
 }
 
-# What pairing minimises, between 0 and 1, with NA for a pair that may not mate.
+# Returns the cost that pairing minimises, scaled to run from 0 to 1: the pair's relationship, or
+# minus its merit if pairs have one. It is NA for a pair that may not mate.
 pairing_cost <- function(a, b, pairs) {
   cost <- if (is.null(pairs$merit)) {
     unname(pairs$relationship[a$row, b$row, drop = FALSE])
@@ -37,7 +40,8 @@ to_unit_range <- function(x) {
   list(values = (x - low) / spread, low = low, spread = spread)
 }
 
-# The best pairing of the uses, or NULL if none is found. A search begins at `start`.
+# Returns the best pairing of the uses, or NULL if none is found. Two sexes are paired exactly, by a
+# min-cost flow. Plants are paired by a search that begins at `start`.
 pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)) {
   used <- which(uses > 0)
   if (is.null(pool$sex)) {
@@ -55,7 +59,8 @@ pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)
   }
 }
 
-# The MatingProblem of src/core/search/mating_search.h, less its start. `value` is from 0 to 1.
+# Describes a MatingProblem (src/core/search/mating_search.h), except for its starting list. The
+# pairs' `value` must run from 0 to 1.
 mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(value)),
                          most_used = nrow(value), ...) {
   search_space(q,
@@ -65,8 +70,9 @@ mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(
   )
 }
 
-# `rows` are the space's parents in the pool, and `target` a mean value that cannot be passed. There
-# are no `mates` unless the best keep every rule.
+# `rows` are the space's parents as rows of the pool. `target` is an upper bound on the mean value
+# of a mating, at which the search stops. Returns the `best` list found, which is also given as
+# `mates` if it keeps every rule.
 run_mating_search <- function(space, start, rows, target, search, call) {
   space$matings <- match(t(start), rows) - 1L
   space$value <- space$value / nrow(start)
@@ -75,7 +81,8 @@ run_mating_search <- function(space, start, rows, target, search, call) {
   list(best = best, mates = if (run$fitness > space$floor) best, search = run$search)
 }
 
-# Those in use, the next best, and the best mates that each one in use is allowed.
+# Returns the rows of the pool that a search over matings considers: the parents in use, the next
+# best, and the best allowed mates of each parent in use.
 mating_shortlist <- function(found, pool, pairs) {
   ranked <- order(-found$surplus)
   mates <- lapply(which(found$uses > 0), function(k) {
@@ -95,10 +102,10 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
   }
   allowed <- allowed_pairs(parents, parents, pairs)
   unit <- to_unit_range(replace(merit, !allowed, NA))
-  scale <- parents$share / sqrt(rules$ploidy)
+  scale <- parents$per_use / sqrt(rules$ploidy)
   space <- mating_space(parents, unit$values, pairs,
     q = cpp_scaled_submatrix(pairs$coancestry, parents$row - 1L, scale, search$threads),
-    most_used = rules$most_used, limit = rules$limit + tie(rules$limit),
+    most_used = rules$most_used, limit = rules$limit + limit_tolerance(rules$limit),
     price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
   )
   run <- run_mating_search(space, start, rows, (found$bound - unit$low) / unit$spread, search, call)
@@ -108,7 +115,8 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
   run
 }
 
-# Names a rule that the best list breaks. `places` are its parents' rows in `allowed`.
+# Raises an error that names the rules which the best list breaks. `places` are its parents' rows in
+# `allowed`.
 abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
   uses <- tabulate(best, nrow(pool))
   broken <- c(

@@ -1,14 +1,23 @@
-# Chooses whole numbers of uses for the most merit within a limit on coancestry.
+# Optimum contribution selection (Meuwissen 1997) with whole numbers of uses. With g the candidates'
+# merit, G their relationships, and c_i the uses of candidate i times the contribution of one use,
+#   maximise c'g    subject to c'Gc / ploidy <= limit,
+# and to the bounds on each candidate's uses and the total of each group, such as a sex. The problem
+# is first solved with fractional uses, which bounds the merit and gives the genetic algorithm its
+# start.
+
+# `pool` has a row for each candidate, sorted by `group`. Its columns are the candidate's `row` in
+# `relationship`, its `merit`, its `least` and `most` uses, and its contribution `per_use` to the
+# next generation's genes.
 #
-# `pool` has a row for each candidate, sorted by `group`: its `row` in `relationship`, its `merit`,
-# its `least` and `most` uses, and the `share` of the next generation's genes that one use gives.
-# `rules` has the groups' `totals` of uses, which those bounds must allow; the `most_used`
-# candidates of the first group; the `ploidy`; and the `limit`. The result has the `uses`, their
-# `merit` and `coancestry`, a `bound` on the merit, the `price` of coancestry in merit, and the
-# `search`'s record.
+# `rules` has the groups' `totals` of uses, which those bounds must allow; `most_used`, the cap on
+# the number of parents from the first group; the `ploidy`; and the `limit`.
+#
+# Returns the `uses`, their `merit` and `coancestry`, an upper `bound` on the merit, the `price` of
+# a unit of coancestry in merit, each candidate's `surplus` of merit over the price of the
+# coancestry that it adds, and a summary of the `search`.
 optimise_uses <- function(pool, relationship, rules, search, call = caller_env()) {
   check_host_memory(8 * nrow(pool)^2, fewer_candidates, call)
-  slack <- search$slack * max(pool$share)^2 / rules$ploidy
+  slack <- search$slack * max(pool$per_use)^2 / rules$ploidy
   space <- uses_space(pool, relationship, rules, search$threads)
   relaxed <- cpp_relax(space, slack)
   near <- within_cap(relaxed, space, pool, rules, slack)
@@ -21,7 +30,7 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
     need$seconds <- search_seconds(length(rows), search$rules, NULL, search$threads)
     backend <- choose_backend(search$device, need, call)
     narrow <- replace(narrow_space(space, rows, pool$group), "scramble", scramble)
-    target <- goal - near_enough * gain - 1e-12
+    target <- goal - target_gap * gain - 1e-12
     run <- run_search(cpp_evolve_quadratic, narrow, target, backend, search, call)
     c(run, list(uses = replace(integer(nrow(pool)), rows, run$best)))
   }
@@ -43,16 +52,18 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   ))
 }
 
-# A bound that is attained can round to just below the merit.
+# If a plan attains the bound, rounding can leave the bound just below its merit. It is then raised.
 cover_rounding <- function(bound, merit, spread) {
   if (merit - bound < 1e-9 * (spread + abs(merit))) max(bound, merit) else bound
 }
 
-# A search ends when it is within this share of the bound's lead over the candidates' mean.
-near_enough <- 1e-4
+# A search stops when its gap to the bound is this fraction of the bound's lead over the candidates'
+# mean merit.
+target_gap <- 1e-4
 
-# The relaxed solution, and a whole `start` near it. If that would use too many of the first group,
-# both are found again among those that it uses most.
+# Returns the relaxed solution, with its uses rounded to whole numbers as `start`. If those would
+# exceed the cap on parents from the first group, the problem is solved again with only the most
+# used of that group.
 within_cap <- function(relaxed, space, pool, rules, slack) {
   start <- round_uses(relaxed$uses, relaxed$surplus, pool, rules$totals)
   first <- which(pool$group == 1)
@@ -70,12 +81,12 @@ within_cap <- function(relaxed, space, pool, rules, slack) {
   within_cap(cpp_relax(space, slack), space, pool, rules, slack)
 }
 
-# The numbers among the arguments that select_parents() and plan_matings() share.
+# The numeric arguments that select_parents() and plan_matings() have in common.
 search_numbers <- c(
   "max_coancestry", "delta_f", "ploidy", "generations", "seconds", "stall", "seed", "threads"
 )
 
-# How select_parents() and plan_matings() search.
+# Checks and collects the arguments that control the search in select_parents() and plan_matings().
 search_settings <- function(start, generations, seconds, stall, device, threads, progress,
                             call = caller_env()) {
   check_choice(start, c("relaxed", "random"), call = call)
@@ -88,8 +99,8 @@ search_settings <- function(start, generations, seconds, stall, device, threads,
   )
 }
 
-# A coancestry that passes the limit by no more than rounding meets it.
-tie <- function(limit) {
+# A coancestry may exceed the limit by this much, which is only rounding error.
+limit_tolerance <- function(limit) {
   1e-14 + 1e-13 * abs(limit)
 }
 
@@ -106,21 +117,23 @@ factorising_job <- function(size, search, call) {
   engine_job(backend, search$threads, call = call)
 }
 
-# Merit runs from 0 to 1 here: the user's is `centre` plus `spread` times that.
+# Describes the problem for the engine, with merit scaled to run from 0 to 1. The user's merit is
+# `centre` plus `spread` times the scaled one.
 uses_space <- function(pool, relationship, rules, threads) {
   spread <- diff(range(pool$merit))
   if (spread == 0) spread <- 1
-  q <- cpp_scaled_submatrix(relationship, pool$row - 1L, pool$share / sqrt(rules$ploidy), threads)
+  q <- cpp_scaled_submatrix(relationship, pool$row - 1L, pool$per_use / sqrt(rules$ploidy), threads)
   search_space(q,
-    merit = pool$share * (pool$merit - min(pool$merit)) / spread, weight = 0, floor = -1,
-    limit = rules$limit + tie(rules$limit), least = pool$least, most = pool$most,
+    merit = pool$per_use * (pool$merit - min(pool$merit)) / spread, weight = 0, floor = -1,
+    limit = rules$limit + limit_tolerance(rules$limit), least = pool$least, most = pool$most,
     start = round_uses(pool$least, pool$merit, pool, rules$totals),
     group_sizes = tabulate(pool$group), most_used = c(rules$most_used, nrow(pool)),
     centre = min(pool$merit), spread = spread
   )
 }
 
-# Rounds down, and gives what is left of each total to the largest remainders, then by `preference`.
+# Rounds the uses down, and gives what is left of each group's total to the largest remainders. Ties
+# go to the highest `preference`.
 round_uses <- function(uses, preference, pool, totals) {
   whole <- pmin(pmax(floor(uses + 1e-6), pool$least), pool$most)
   for (group in seq_along(totals)) {
@@ -135,7 +148,8 @@ round_uses <- function(uses, preference, pool, totals) {
   whole
 }
 
-# Those in use, and in each group the others with the most surplus: the rest would cost too much.
+# Returns the candidates in use and, from each group, the unused ones with the highest surplus. The
+# others are unlikely to be in the best plan.
 shortlist <- function(uses, surplus, group, least = 100) {
   keep <- function(rows) {
     idle <- rows[uses[rows] == 0]
@@ -152,9 +166,11 @@ narrow_space <- function(space, rows, group) {
   space
 }
 
-# The `best` solution that `engine` finds, its `fitness`, and a record of the `search`.
+# Runs the genetic algorithm `engine`. Returns the `best` solution, its `fitness`, and a summary of
+# the `search`.
 run_search <- function(engine, space, target, backend, search, call) {
-  rules <- c(search$rules, breeding_rules(), lay_out(NULL, NULL, 8, backend), seed = search$seed)
+  population <- size_population(NULL, NULL, 8, backend)
+  rules <- c(search$rules, breeding_rules(), population, seed = search$seed)
   rules$target <- target
   job <- engine_job(backend, search$threads, if (search$progress) "Searching", call = call)
   run <- with_engine_errors(engine(space, rules, job), call)
@@ -170,21 +186,22 @@ run_search <- function(engine, space, target, backend, search, call) {
 }
 
 describe_uses <- function(uses, pool, relationship, rules) {
-  contribution <- replace(numeric(nrow(relationship)), pool$row, uses * pool$share)
+  contribution <- replace(numeric(nrow(relationship)), pool$row, uses * pool$per_use)
   list(
-    uses = uses, merit = sum(uses * pool$share * pool$merit),
+    uses = uses, merit = sum(uses * pool$per_use * pool$merit),
     coancestry = coancestry_of(contribution, relationship, rules$ploidy)
   )
 }
 
 coancestry_of <- function(contribution, relationship, ploidy) {
-  rlang::local_options(matprod = "blas") # Spares R's search for NaN, which takes longer.
+  rlang::local_options(matprod = "blas") # Skips R's scan for NaN, which outlasts the product.
   sum(contribution * (relationship %*% contribution)) / ploidy
 }
 
-# No coancestry can be below `proven`.
+# Raises an error if the coancestry `found` exceeds the limit. `proven` is a lower bound on any
+# plan's coancestry, which can show that the limit is impossible to meet.
 check_limit <- function(found, limit, proven, call) {
-  if (found <= limit + 2 * tie(limit)) {
+  if (found <= limit + 2 * limit_tolerance(limit)) {
     return(invisible())
   }
   abort_cubreed("infeasible", lowest_coancestry = found, call = call, c(

@@ -75,7 +75,7 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
   members <- population_size %||% if (!is.null(islands)) usual * islands
   need$seconds <- search_seconds(problem$n, rules, members, threads)
   backend <- choose_backend(if (is_custom) "cpu" else device, need)
-  rules <- c(rules, lay_out(population_size, islands, usual, backend))
+  rules <- c(rules, size_population(population_size, islands, usual, backend))
   rules$seed <- resolve_seed(seed)
   job <- engine_job(backend, threads, if (progress) "Evolving")
   run <- if (is_custom) {
@@ -138,7 +138,7 @@ search_need <- function(items, members, call = caller_env()) {
 }
 
 # `usual` is the default number of members on an island.
-lay_out <- function(population_size, islands, usual, backend, call = caller_env()) {
+size_population <- function(population_size, islands, usual, backend, call = caller_env()) {
   if (!is.null(islands)) check_count(islands, max = (population_size %||% 2e5) %/% 2, call = call)
   most <- if (backend == "cuda") 128 else 4
   islands <- islands %||% max(1, min(most, (population_size %||% Inf) %/% usual))

@@ -30,7 +30,7 @@ mating_frontier <- function(candidates, relationship, n_matings, ..., limits = N
   }
   seed <- resolve_seed(seed)
   once <- say_once()
-  # The plan, or else the lowest coancestry that was reached.
+  # Returns the plan or, if the limit cannot be met, the lowest coancestry that was reached.
   attempt <- function(limit) {
     tryCatch(
       withCallingHandlers(
@@ -51,7 +51,7 @@ mating_frontier <- function(candidates, relationship, n_matings, ..., limits = N
   structure(frontier, plans = plans, class = c("cubreed_frontier", "data.frame"))
 }
 
-# A handler that muffles any warning or message which it has met before.
+# Returns a handler that muffles any warning or message which it has seen before.
 say_once <- function() {
   said <- character()
   function(condition) {
@@ -64,6 +64,6 @@ spread_limits <- function(attempt, points) {
   highest <- attempt(Inf)$coancestry
   lowest <- attempt(-1e-6)
   if (is.list(lowest)) lowest <- lowest$coancestry
-  # The search that met the lowest need not meet it again, so the first limit is a little above.
+  # Another search may not reach the lowest coancestry again, so the first limit is a little higher.
   lowest + (highest - lowest) * seq(0.05, 1, length.out = points)^2
 }

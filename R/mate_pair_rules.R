@@ -1,5 +1,5 @@
-# Who may mate whom. Candidates are known here by their rows in `relationship`, except that `merit`
-# has a row and a column for each of `rows`.
+# Collects the rules on who may mate whom. Candidates are identified by their rows in
+# `relationship`, except in the matrix `merit`, whose rows and columns follow `rows`.
 pair_rules <- function(table, relationship, banned, max_relationship, repeats, selfing, pair_merit,
                        call = caller_env()) {
   check_number(max_relationship, "a number", function(x) TRUE, call = call)
@@ -18,7 +18,7 @@ pair_rules <- function(table, relationship, banned, max_relationship, repeats, s
   )
 }
 
-# Each pair comes in both orders.
+# Returns the banned pairs as rows of the relationship matrix, each pair in both orders.
 banned_rows <- function(banned, table, call) {
   banned <- banned %||% matrix("", 0, 2)
   if (length(dim(banned)) != 2 || ncol(banned) < 2) {
@@ -40,7 +40,8 @@ banned_rows <- function(banned, table, call) {
   rbind(rows, rows[, 2:1, drop = FALSE])
 }
 
-# A symmetric matrix over the candidates, with NA for two of one sex.
+# Returns `pair_merit` as a symmetric matrix in the candidates' order, with NA for a pair of the
+# same sex.
 align_pair_merit <- function(pair_merit, table, call) {
   if (is.data.frame(pair_merit)) pair_merit <- plain_matrix(pair_merit, call)
   if (!is.numeric(pair_merit) || sum(lengths(dimnames(pair_merit)) > 0) != 2) {
@@ -63,15 +64,17 @@ align_pair_merit <- function(pair_merit, table, call) {
   replace(merit, !is.finite(merit) | (!wanted & !is.null(table$sex)), NA)
 }
 
-# A value for each candidate, such that no pair's merit is above the mean of its two. It is exact
-# where a pair's merit is such a mean.
-merit_ceilings <- function(merit) {
+# Returns a value u for each candidate, such that merit[i, k] <= (u[i] + u[k]) / 2 for every pair. A
+# bound on the parents' mean u is then a bound on the pairs' merit. If each pair's merit is the mean
+# of two parental values, nothing is lost.
+merit_upper_bounds <- function(merit) {
   own <- rowMeans(merit, na.rm = TRUE)
   own <- replace(2 * own - mean(merit, na.rm = TRUE), is.na(own), 0)
   own + apply(merit - outer(own, own, `+`) / 2, 1, function(x) max(-Inf, x, na.rm = TRUE))
 }
 
-# Whether each of the candidates `a` may mate each of `b`. Both are rows of a pool.
+# Returns a matrix of whether each candidate in `a` may mate each in `b`. Both are subsets of the
+# rows of a pool.
 allowed_pairs <- function(a, b, pairs) {
   allowed <- unname(pairs$relationship[a$row, b$row, drop = FALSE] <= pairs$max_relationship)
   banned <- cbind(match(pairs$banned[, 1], a$row), match(pairs$banned[, 2], b$row))
@@ -85,7 +88,7 @@ allowed_pairs <- function(a, b, pairs) {
   allowed & (pairs$selfing | outer(a$row, b$row, `!=`))
 }
 
-# The most uses that each candidate's possible mates could give it.
+# Returns the most matings that each candidate could have, given the limits of its allowed mates.
 mate_supply <- function(table, pairs) {
   each <- if (pairs$repeats) table$most else pmin(table$most, 1)
   if (!is.null(table$sex) && nrow(pairs$banned) == 0 && pairs$max_relationship == Inf) {

@@ -1,6 +1,7 @@
-# `found` is as from optimise_uses(), with any `matings`. `table` has all the candidates.
+# `found` is the result of optimise_uses(), with `matings` added if there are any. `table` has all
+# the candidates, including those left out of the pool.
 new_plan <- function(found, pool, table, limit) {
-  pool$contribution <- found$uses * pool$share
+  pool$contribution <- found$uses * pool$per_use
   if (!is.null(found$matings)) pool$matings <- found$uses
   columns <- intersect(c("id", "sex", "merit", "matings", "contribution"), names(pool))
   parents <- pool[found$uses > 0, columns]

@@ -72,7 +72,7 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
   )
   warn_if_sexes_unused(table, relationship)
   pairs <- pair_rules(table, relationship, banned, max_relationship, repeats, selfing, pair_merit)
-  if (!is.null(pair_merit)) table$merit <- merit_ceilings(pairs$merit)
+  if (!is.null(pair_merit)) table$merit <- merit_upper_bounds(pairs$merit)
   pool <- mating_pool(table, candidates, n_matings, pairs)
   limit <- coancestry_limit(max_coancestry, delta_f, table$row, relationship, ploidy)
   rules <- list(
@@ -101,11 +101,12 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
 
 mating_columns <- c("sex", "min_matings", "max_matings")
 
-# The pool that optimise_uses() takes, with no more uses for anyone than its mates allow.
+# Builds the pool for optimise_uses(). No candidate may have more uses than its allowed mates can
+# supply.
 mating_pool <- function(table, candidates, n_matings, pairs, call = caller_env()) {
   is_female <- (table$sex %||% "") == "F"
   table$group <- 1L + is_female
-  table$share <- 1 / (2 * n_matings)
+  table$per_use <- 1 / (2 * n_matings)
   table$least <- use_limits(candidates, "min_matings", 0, call)
   table$most <- use_limits(candidates, "max_matings", ifelse(is_female, 1, Inf), call)
   table$most <- pmin(table$most, if (pairs$selfing) 2 * n_matings else n_matings)

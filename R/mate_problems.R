@@ -97,7 +97,9 @@ check_problem <- function(problem, call = caller_env()) {
   with_damage_errors("The problem", call, {
     is_custom <- inherits(problem, "cubreed_custom_problem")
     types <- if (is_custom) solution_types else "quadratic"
-    require_fields(problem, "problem", n = whole(1, 1), type = function(x) rlang::is_string(x, types))
+    require_fields(problem, "problem",
+      n = whole(1, 1), type = function(x) rlang::is_string(x, types)
+    )
     n <- problem$n
     require_fields(problem, "problem",
       size = optional(whole(1, 0, n)), names = optional(function(x) length(x) == problem$length),
@@ -114,7 +116,8 @@ check_problem <- function(problem, call = caller_env()) {
         is.double(x) && all(is.matrix(x), dim(x) == n) &&
           identical(rownames(x) %||% colnames(x), problem$names)
       })
-      check_symmetric(problem$q, resolve_threads(), "q", size = max(max(problem$q), -min(problem$q)))
+      size <- max(max(problem$q), -min(problem$q))
+      check_symmetric(problem$q, resolve_threads(), "q", size)
     }
   })
 }
@@ -128,7 +131,7 @@ print.cubreed_problem <- function(x, ...) {
   invisible(x)
 }
 
-# The engine's solutions, which lie end to end, as the rows of a matrix.
+# Converts the engine's solutions, which are stored end to end, into the rows of a matrix.
 as_solutions <- function(values, problem) {
   if (problem$type != "real") values <- as.integer(values)
   solutions <- matrix(values, ncol = problem$length, byrow = TRUE)
@@ -136,7 +139,7 @@ as_solutions <- function(values, problem) {
   solutions
 }
 
-# The function that the engine scores a custom problem's solutions with.
+# Returns the function that the engine calls to score a custom problem's solutions.
 custom_scorer <- function(problem, call) {
   function(values) {
     solutions <- as_solutions(values, problem)
@@ -167,8 +170,8 @@ abort_fitness <- function(score, solution, call) {
   ))
 }
 
-# The QuadraticProblem of src/core/search/quadratic_problem.h, for most x'Qx over free zeros and ones
-# unless `...` says otherwise.
+# Describes a QuadraticProblem (src/core/search/quadratic_problem.h). By default it maximises x'Qx
+# over unconstrained vectors of zeros and ones; `...` replaces any of those fields.
 search_space <- function(q, ...) {
   n <- nrow(q)
   space <- list(

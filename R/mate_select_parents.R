@@ -69,7 +69,7 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
   new_plan(optimise_uses(pool, definite$matrix, rules, search), pool, table, limit)
 }
 
-# One number, or one named "M" and one named "F".
+# Checks `n`, and returns either one number, or two that are named "M" and "F", in that order.
 parent_numbers <- function(n, call = caller_env()) {
   if (!is.numeric(n) || length(n) != max(1, length(names(n)))) {
     abort_argument(n, "a number, or one for each sex, as in {.code c(M = 5, F = 20)}", "n", call)
@@ -87,8 +87,8 @@ parent_numbers <- function(n, call = caller_env()) {
   n[c("M", "F")]
 }
 
-# The pool that optimise_uses() takes. Its order is the matrix's, so that of the table has no
-# effect.
+# Builds the pool for optimise_uses(). It follows the order of the relationship matrix, so that the
+# result does not depend on the order of the user's table.
 parent_pool <- function(table, totals, include, exclude, call = caller_env()) {
   among <- function(ids, arg) {
     ids <- as_ids(ids %||% character(), arg, call)
@@ -109,7 +109,7 @@ parent_pool <- function(table, totals, include, exclude, call = caller_env()) {
     )
   }
   table$group <- if (is.null(table$sex)) rep(1L, nrow(table)) else match(table$sex, names(totals))
-  table$share <- unname(1 / (length(totals) * totals))[table$group]
+  table$per_use <- unname(1 / (length(totals) * totals))[table$group]
   nouns <- if (length(totals) == 1) "parent" else c("male", "female")
   for (k in seq_along(totals)) check_group(table[table$group == k, ], totals[[k]], nouns[[k]], call)
   table <- table[table$most > 0, ]

@@ -62,7 +62,7 @@ plot.cubreed_validation <- function(x, ..., traits = NULL) {
   plot_agreement(table, "Breeding value, from the other folds", "Record less other effects")
 }
 
-# The rows of those traits, with `trait` as a factor in the table's own order.
+# Keeps the rows of the chosen `traits`, and makes `trait` a factor so that panels keep their order.
 pick_traits <- function(table, traits, call = caller_env()) {
   if (nrow(table) == 0 || (!is.null(traits) && length(traits) == 0)) {
     abort_cubreed("argument", "There is nothing to plot.", call = call)
@@ -72,8 +72,8 @@ pick_traits <- function(table, traits, call = caller_env()) {
   table[!is.na(table$trait), ]
 }
 
-# Each row's place `x` along the genome, and its `band`, which is a chromosome.
-lay_out_genome <- function(table) {
+# Adds each row's position `x` along the whole genome, and its chromosome as the factor `band`.
+place_on_genome <- function(table) {
   if (all(is.na(table$position))) table$position <- table[["cm"]] %||% table$position
   if (length(map_order(table)) == 0) {
     table$position <- data.table::rowid(table$trait, table$chromosome)
@@ -97,7 +97,7 @@ lay_out_genome <- function(table) {
 }
 
 plot_genome <- function(table, column, label, top = NULL, unit = "Marker") {
-  table <- lay_out_genome(table)
+  table <- place_on_genome(table)
   table$y <- table[[column]]
   table$shade <- factor(as.integer(table$band) %% 2, 1:0)
   axis <- if (attr(table, "has_map")) {
@@ -120,7 +120,7 @@ plot_genome <- function(table, column, label, top = NULL, unit = "Marker") {
     ggplot2::theme(panel.grid.major.x = ggplot2::element_blank())
 }
 
-# Up to 1,000 draws of each chain, of the parameters that vary.
+# Returns up to 1,000 evenly spaced draws of each chain, for the parameters that are not constant.
 trace_table <- function(fit) {
   stack_traits(lapply(fit$traits, function(trait) {
     traces <- Filter(function(x) stats::sd(x) > 1e-10 * abs(x[[1]]), trait$traces)
@@ -148,7 +148,8 @@ plot_traces <- function(table) {
     plot_theme()
 }
 
-# A class is shown as its number, which is not on the scale of the fitted liability.
+# A threshold trait's class is plotted as its number, which is not on the same scale as the fitted
+# liability.
 fitted_table <- function(fit, call) {
   table <- record_table(fit, call)
   class <- unlist(lapply(fit$training$records, function(records) {
@@ -160,8 +161,8 @@ fitted_table <- function(fit, call) {
   )
 }
 
-# `y` against `x`. Where they are on the `same_scale`, it has their regression, and a dashed line
-# where they are equal.
+# Plots `y` against `x`. For traits where the two are on the `same_scale`, it adds their regression
+# line and a dashed line of equality.
 plot_agreement <- function(table, x_label, y_label) {
   lines <- do.call(rbind, lapply(split(table, table$trait), function(own) {
     line <- stats::lm.fit(cbind(1, own$x), own$y)$coefficients

@@ -93,7 +93,7 @@ plot.cubreed_evolution <- function(x, ...) {
     ggplot2::labs(x = "Generation", y = "Fitness")
 }
 
-# Two named lines over `x`: the first solid, and the second dashed.
+# Plots the two named vectors of `lines` against `x`: the first solid, and the second dashed.
 plot_pair <- function(x, lines) {
   table <- data.frame(
     x = x, y = unlist(lines, use.names = FALSE),

@@ -1,4 +1,5 @@
-# What all plots share. The colours can be told apart with any common colour blindness.
+# The colours and theme of every plot. People with any common colour blindness can tell the colours
+# apart.
 plot_colours <- c(main = "#1B5E8C", pale = "#7FB2D4", accent = "#D55E00")
 
 plot_theme <- function() {

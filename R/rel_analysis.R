@@ -71,22 +71,25 @@ likely_duplicates <- function(relationship, threshold = 0.9) {
   data.frame(pairs[order(-pairs$correlation), ], row.names = NULL)
 }
 
-# The factor by which each individual's relationships are shrunken, where that matters and enough
-# markers are left to undo it; otherwise 1.
+# Returns the factor by which missing calls shrink each individual's relationships. It is 1 where
+# the shrinkage is too slight to matter, or too few markers are left to undo it.
 shrinkage_scale <- function(relationship) {
   coverage <- recorded_coverage(relationship) %||% rep(1, nrow(relationship))
   is_undone <- is_shrunken(coverage) & !is_scant(coverage, attr(relationship, "markers") %||% Inf)
   replace(coverage, !is_undone, 1)
 }
 
-# Of the relationships `values` of the pairs in the rows of `at`, given the diagonal `own`. Each
-# pair's is from the sparser one's markers, so chance can take it a little past 1.
+# Converts the relationships `values` into correlations, G_ik / sqrt(G_ii G_kk), after undoing the
+# shrinkage `scale`. Each row of `at` is a pair (i, k), and `own` is the diagonal. A pair's
+# relationship comes from fewer markers than the denser sample's diagonal, so the ratio can exceed 1
+# by chance, and is capped.
 implied_correlation <- function(values, own, scale, at) {
   own <- replace(own / scale, own < 1e-9 * max(own), NA)
   pmin(1, values / pmin(scale[at[, 1]], scale[at[, 2]]) / sqrt(own[at[, 1]] * own[at[, 2]]))
 }
 
-# The cells above the diagonal that reach `threshold`, until there are more than `most`.
+# Returns the positions of the cells above the diagonal whose implied correlation reaches
+# `threshold`. It stops once it has found more than `most`.
 similar_across_chips <- function(relationship, scale, threshold, most) {
   own <- diagonal(relationship)
   cells <- vector("list", length(own))

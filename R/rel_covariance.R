@@ -96,7 +96,8 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   with_engine_errors(cpp_covariance(left, other, request, job), call)
 }
 
-# The `cells` of `x` as src/bind_matrices.cpp takes them, which is mostly as they are.
+# Describes `x` as to_table() in src/bind_matrices.cpp reads it. The `cells` are converted only if
+# the engine cannot read them in place.
 as_table <- function(x, vector, arg = caller_arg(x), call = caller_env()) {
   force(arg)
   is_vector <- vector && is.atomic(x) && length(dim(x)) < 2
@@ -126,7 +127,7 @@ is_numbers <- function(x) {
   is.numeric(x) || is.logical(x)
 }
 
-# A class such as integer64 keeps its numbers in a form of its own.
+# A class such as integer64 does not store its values as ordinary doubles, so it is converted.
 plain_numbers <- function(x) {
   if (is.object(x) && !is.matrix(x)) as.double(x) else x
 }
@@ -154,7 +155,7 @@ check_equal_rows <- function(left, right, call) {
   }
 }
 
-# Counted from zero; none means all.
+# Returns the zero-based rows that `use` selects, or an empty vector if it selects all of them.
 rows_to_use <- function(left, other, use, threads, call) {
   count <- left$rows
   rows <- integer()

@@ -1,11 +1,12 @@
 # Relationships of individuals that lack many calls, as on a sparser chip.
 #
-# An individual's coverage is the share of the relationships' denominator that comes from markers at
-# which it is called. Where missing calls take the mean, its relationship with itself and with a
-# fully called individual is shrunken by that factor. Pairwise relationships are not shrunken, but
-# they need not be positive semi-definite.
+# With v_j the term that marker j adds to the relationships' denominator, individual i has
+#   coverage_i = (sum of v_j over the markers at which i is called) / (sum of all v_j).
+# When missing calls are replaced by the mean, an individual's relationships with itself and with
+# any fully called individual shrink by that factor. Pairwise relationships do not shrink, but they
+# need not be positive semi-definite.
 
-# Of the rows of a matrix from grm() whose missing calls took the mean. Otherwise it is NULL.
+# Returns the coverage of each row as grm() recorded it, or NULL if the matrix has no such record.
 recorded_coverage <- function(relationship) {
   coverage <- attr(relationship, "coverage")
   if (is.numeric(coverage) && length(coverage) == nrow(relationship)) coverage
@@ -15,12 +16,13 @@ is_pairwise <- function(relationship) {
   isTRUE(attr(relationship, "pairwise"))
 }
 
-# Whether each individual is to be named as shrunken: far short itself, or short among many.
+# Returns whether each individual's coverage deserves a warning: below 0.8, or below 0.9 if the mean
+# coverage is too.
 is_shrunken <- function(coverage) {
   coverage < if (length(coverage) > 0 && mean(coverage) < 0.9) 0.9 else 0.8
 }
 
-# Whether each individual has lost so many markers that the rest say little about any pair.
+# Returns whether each individual has lost so many calls that fewer than about 100 markers are left.
 is_scant <- function(coverage, markers) {
   coverage < 0.8 & coverage * markers < 100
 }
@@ -28,7 +30,7 @@ is_scant <- function(coverage, markers) {
 pairwise_advice <- "Make the relationships with {.code pairwise = TRUE}, so that each pair's is from
                     the markers that both have. Or impute the missing calls first."
 
-# `consequence` is a sentence.
+# `consequence` is a sentence that tells the user what the shrinkage does to their result.
 warn_if_shrunken <- function(ids, coverage, consequence) {
   short <- is_shrunken(coverage)
   if (any(short)) {
@@ -40,8 +42,8 @@ warn_if_shrunken <- function(ids, coverage, consequence) {
   }
 }
 
-# Says what makes the relationships between two sets of genotypes other than a user may expect.
-# Returns the coverage of the `rows`, or NULL if nothing shrinks them.
+# Reports sex chromosomes and missing calls that affect the relationships between two sets of
+# genotypes. Returns the coverage of the `rows`, or NULL if nothing shrinks their relationships.
 report_relationships <- function(rows, columns, recipe, threads) {
   report_sex_relationships(rows$map, recipe)
   sides <- if (identical(rows, columns)) list(rows) else list(rows, columns)
@@ -81,8 +83,9 @@ warn_if_rows_shrunken <- function(relationship, rows, consequence) {
   warn_if_diagonal_small(relationship, rows, consequence)
 }
 
-# A matrix that grm() has not marked, as from a file, shows its shrinkage only in its diagonal. A
-# mild case needs company, since a stray cell can be a true hybrid's.
+# A matrix that did not come from grm(), such as one from a file, records no coverage, and shows
+# shrinkage only by a small diagonal. A few mildly small cells give no warning, since a hybrid can
+# truly have one.
 warn_if_diagonal_small <- function(relationship, rows, consequence) {
   if (!is.null(attr(relationship, "pairwise"))) {
     return(invisible())
@@ -101,8 +104,8 @@ warn_if_diagonal_small <- function(relationship, rows, consequence) {
   }
 }
 
-# The root mean square among some of the individuals. Few markers or few families make it large, and
-# scatter the diagonal about as far.
+# Returns the root mean square correlation among up to 200 of the individuals. It is large if there
+# are few markers or few families, and the diagonal then varies by about as much through chance.
 typical_correlation <- function(relationship) {
   some <- unique(round(seq(1, nrow(relationship), length.out = 200)))
   own <- pmax(diagonal(relationship)[some], 0)
@@ -111,9 +114,10 @@ typical_correlation <- function(relationship) {
   sqrt(sum(squares) / max(1, length(squares)))
 }
 
-# The `matrix` that gives the coancestry of the candidates in `table`, and the `slack`: how far
-# below zero one of its eigenvalues can be. A search would seek out the directions in which pairwise
-# relationships are negative, so those are taken out.
+# Returns the `matrix` from which the coancestry of the candidates in `table` is computed, and the
+# `slack`: how far below zero its eigenvalues can be. Pairwise relationships can have clearly
+# negative eigenvalues, which a search would exploit to understate coancestry, so those are set to
+# zero.
 coancestry_matrix <- function(relationship, table, search, call = caller_env()) {
   rows <- sort(table$row)
   warn_if_rows_shrunken(relationship, rows, "The true coancestry can be several times the limit.")

@@ -4,9 +4,9 @@
 #'
 #' Let \eqn{x} be an allele count, \eqn{p} that allele's frequency, \eqn{q = 1 - p} and \eqn{k} the
 #' ploidy. A relationship is the sum over markers of the product of two individuals' codes, over a
-#' denominator that is a sum over markers too. `weights` multiply each marker's part in both sums.
+#' denominator that is a sum over markers too. `weights` multiply each marker's term in both sums.
 #'
-#' | `method` | Code | Part of the denominator |
+#' | `method` | Code | Term in the denominator |
 #' |---|---|---|
 #' | `"vanraden"` | \eqn{x - kp} | \eqn{kpq} |
 #' | `"standardised"` | \eqn{(x - kp) / \sqrt{kpq}}{(x - kp) / sqrt(kpq)} | 1 |
@@ -15,7 +15,7 @@
 #' These are VanRaden's first method, that of GCTA and PLINK, and Vitezica's. As in PLINK, a marker
 #' with one allele adds nothing to standardised relationships but still counts in their denominator.
 #' Dominance needs whole counts. For polyploids it is the digenic kind, with the code
-#' \eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the part \eqn{2k(k - 1)p^2q^2}.
+#' \eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the term \eqn{2k(k - 1)p^2q^2}.
 #'
 #' A marker with no calls at all is left out, unless its frequency is given.
 #'

@@ -1,5 +1,5 @@
-# A user's relationship matrix, as doubles with the same IDs on both sides. One that is so already
-# is not copied.
+# Checks a user's relationship matrix, and returns it as doubles with the same IDs on both sides. A
+# matrix that is already in that form is not copied.
 as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()) {
   force(arg)
   x <- as_square_matrix(x, arg, call)
@@ -48,8 +48,8 @@ relationship_ids <- function(x, arg, call) {
   as_unique_ids(ids, "the relationship matrix", call = call)
 }
 
-# A matrix that has been through a text file or single precision may be a little asymmetric, for the
-# `size` of its cells.
+# A matrix that has been stored as text or in single precision may be slightly asymmetric, so a
+# difference of up to 1e-6 times `size`, the scale of its cells, is allowed.
 check_symmetric <- function(x, threads, arg, size, call = caller_env()) {
   survey <- cpp_survey_matrix(x, threads)
   labels <- rownames(x) %||% seq_len(nrow(x))
@@ -66,7 +66,7 @@ check_symmetric <- function(x, threads, arg, size, call = caller_env()) {
   }
 }
 
-# `found` is a cli template, for the caller's frame.
+# `found` is a cli template, which is evaluated in the caller's frame.
 abort_cell <- function(pair, problem, found, remedy, arg, call, envir = parent.frame()) {
   abort_cubreed("relationship", call = call, envir = rlang::env(envir, pair = pair, arg = arg), c(
     paste0("{.arg {arg}} ", problem, "."),
@@ -79,7 +79,8 @@ diagonal <- function(x) {
   diag(x, names = FALSE)
 }
 
-# What needs no factorisation: a sound diagonal, and no correlation far above 1.
+# Makes the checks for an indefinite matrix that need no factorisation: the diagonal must not be
+# clearly negative, and no implied correlation may be far above 1.
 check_plausible <- function(x, arg, call) {
   size <- mean(diagonal(x))
   if (size <= 0 || any(diagonal(x) < -0.05 * size) || length(cpp_similar_pairs(x, 1.5, 0)) > 0) {
@@ -98,42 +99,43 @@ abort_indefinite <- function(finding, arg, call, remedy = NULL) {
 
 negligible_eigenvalue <- 1e-5 # Times the mean of the diagonal.
 
-# The sizes (`eigenvalue`) and `vectors` of the eigenvalues below zero, or NULL if they are
-# negligible. Rounding leaves many small ones, and PLINK's denominators for each pair a few larger.
-# A matrix that is known to be pairwise may have any.
+# Returns the absolute values (`eigenvalue`) and the `vectors` of the negative eigenvalues, or NULL
+# if they are negligible. Rounding causes many small ones, and PLINK's pairwise denominators a few
+# larger ones. Still larger ones are an error, unless the matrix is known to be pairwise.
 negative_part <- function(x, job, call) {
   size <- mean(diagonal(x))
   if (with_engine_errors(cpp_eigenvalues_exceed(x, -negligible_eigenvalue * size, job), call)) {
     return(NULL)
   }
   check_host_memory(24 * length(x), "Make the matrix again with {.fn grm}.", call)
-  part <- with_engine_errors(cpp_negative_components(x, job), call)
-  is_clear <- max(part$eigenvalue) > 0.05 * size && part$total > 0.002 * size * nrow(x)
+  negative <- with_engine_errors(cpp_negative_components(x, job), call)
+  is_clear <- max(negative$eigenvalue) > 0.05 * size && negative$total > 0.002 * size * nrow(x)
   if (is_clear && !is_pairwise(x)) {
     finding <- sprintf(
       "Its negative eigenvalues go down to %.3g, and add up to %.2g%% of its trace.",
-      -max(part$eigenvalue), 100 * part$total / size / nrow(x)
+      -max(negative$eigenvalue), 100 * negative$total / size / nrow(x)
     )
     abort_indefinite(finding, "relationship", call, "If each pair's relationship is from its own
       markers, as PLINK's and GCTA's are, read the file with {.code pairwise = TRUE}.")
   }
-  part
+  negative
 }
 
-# The nearest matrix with no negative eigenvalue.
+# Returns the nearest positive semi-definite matrix in the Frobenius norm (Higham 1988), by setting
+# the negative eigenvalues to zero: G + sum |lambda| v v' over each lambda < 0 and its vector v.
 without_negative_part <- function(x, job, call) {
-  part <- negative_part(x, job, call)
-  if (is.null(part)) {
+  negative <- negative_part(x, job, call)
+  if (is.null(negative)) {
     return(x)
   }
   inform_cubreed("relationship", paste(
     "{.arg relationship} is", if (is_pairwise(x)) "pairwise, and so" else "slightly", "indefinite.
-     Its negative eigenvalues, down to {signif(-max(part$eigenvalue), 2)}, are taken as zero."
+     Its negative eigenvalues, down to {signif(-max(negative$eigenvalue), 2)}, are taken as zero."
   ))
-  x + tcrossprod(matrix(part$vectors, nrow(x)) * rep(sqrt(part$eigenvalue), each = nrow(x)))
+  x + tcrossprod(matrix(negative$vectors, nrow(x)) * rep(sqrt(negative$eigenvalue), each = nrow(x)))
 }
 
-# cuSOLVER and LAPACK count cells in 32 bits.
+# cuSOLVER and LAPACK count a matrix's cells in 32-bit integers, which limits its rows.
 most_factorised_rows <- 46000
 
 check_factorisable <- function(rows, noun, remedy, call = caller_env()) {
@@ -145,8 +147,8 @@ check_factorisable <- function(rows, noun, remedy, call = caller_env()) {
   }
 }
 
-# The attributes of a result of grm(). A matrix that would be misread without them gets a class,
-# which keeps them in a subset.
+# Returns the attributes of a result of grm(). A matrix that would be misinterpreted without them is
+# given a class, whose `[` method keeps them.
 relationship_attributes <- function(rows, columns, ploidy, method = NULL, ..., pairwise = NULL,
                                     coverage = NULL) {
   is_usual <- ploidy == 2 && !identical(method, "dominance") && !isTRUE(pairwise) &&
@@ -160,15 +162,15 @@ relationship_attributes <- function(rows, columns, ploidy, method = NULL, ..., p
 
 #' @export
 `[.cubreed_relationship` <- function(x, ...) {
-  part <- NextMethod()
-  if (!is.matrix(part)) {
-    return(part)
+  result <- NextMethod()
+  if (!is.matrix(result)) {
+    return(result)
   }
   names <- c("ploidy", "method", "markers", "families", "has_sexes", "pairwise", "class")
   kept <- attributes(x)[intersect(names, names(attributes(x)))]
-  kept$coverage <- recorded_coverage(x)[match(rownames(part), rownames(x))]
-  attributes(part) <- c(attributes(part), kept)
-  part
+  kept$coverage <- recorded_coverage(x)[match(rownames(result), rownames(x))]
+  attributes(result) <- c(attributes(result), kept)
+  result
 }
 
 recorded_ploidy <- function(relationship) {

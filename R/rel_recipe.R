@@ -1,10 +1,11 @@
-# How markers become relationships: the method, the base frequencies and the weights.
+# A recipe says how markers become relationships: it holds the method, the base population's allele
+# frequencies and the markers' weights. src/core/relationship/relationship.cpp gives the equations.
 
-# In the order of RelationshipMethod in src/core/relationship/relationship.h.
+# These are in the order of RelationshipMethod in src/core/relationship/relationship.h.
 relationship_methods <- c("vanraden", "standardised", "dominance")
 
-# What relationship_rule() in src/core/relationship/relationship.h takes, with the method's `name` and the number
-# of `markers` in use.
+# Returns the arguments of relationship_rule() in src/core/relationship/relationship.h, together
+# with the method's `name` and the number of `markers` in use.
 relationship_recipe <- function(genotypes, method, frequencies, weights, threads,
                                 call = caller_env(), pairwise = FALSE) {
   check_flag(pairwise, call = call)
@@ -89,13 +90,14 @@ base_frequencies <- function(frequencies, map, uncalled, call) {
   replace(frequency, turned, 1 - frequency[turned])
 }
 
-# Only their ratios matter.
+# Only the ratios of the weights matter, so the largest is scaled to 1.
 marker_weights <- function(weights, map, call) {
   weight <- by_marker(weights, map, "finite, and zero or more", Inf, "weights", call)
   weight / max(weight, .Machine$double.xmin)
 }
 
-# `x` for each marker of `map`, each from 0 to `most`, or NA where that is `excused`.
+# Returns the value of `x` for each marker of `map`, matched by name if `x` has names. Each must be
+# from 0 to `most`, except that it may be NA where `excused` is true.
 by_marker <- function(x, map, expected, most, arg, call, excused = FALSE) {
   x <- plain_values(x, call)
   if (!is.numeric(x) || (is.null(names(x)) && length(x) != nrow(map))) {

@@ -12,7 +12,7 @@ is_number <- function(x) {
   is.numeric(x) && length(x) == 1 && !is.na(x) && !inherits(x, "integer64")
 }
 
-# `valid` tests a single number; `expected` says the same in words.
+# `valid` is a function that tests the number, and `expected` describes a valid one for the error.
 check_number <- function(x, expected, valid, arg = caller_arg(x), call = caller_env()) {
   if (!is_number(x) || !valid(x)) {
     abort_argument(x, expected, arg, call)
@@ -52,7 +52,7 @@ check_class <- function(x, class, expected, arg = caller_arg(x), call = caller_e
   }
 }
 
-# The name that the column `x` has in `table`, in any of its ordinary spellings.
+# Returns the name under which `table` has the column `x`, in any of its ordinary spellings.
 find_column <- function(x, table, table_arg, arg = caller_arg(x), call = caller_env()) {
   check_string(x, arg, call)
   at <- column_position(names(table), x, paste0("`", table_arg, "`"), "argument", call)
@@ -89,7 +89,7 @@ check_file <- function(path, arg = caller_arg(path), call = caller_env()) {
   }
 }
 
-# Options follow `...`, so a misspelt or unnamed one ends up there.
+# A function's options follow its `...`, so one that is misspelt or unnamed ends up in the dots.
 check_no_dots <- function(..., call = caller_env()) {
   if (...length() == 0) {
     return(invisible())

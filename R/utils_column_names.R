@@ -1,6 +1,6 @@
 # Finding a column of a user's table by name, however the name is ordinarily spelt.
 
-# Other words for a column, as column_key() gives them.
+# Other names that users give each column, in the form that column_key() returns.
 column_synonyms <- list(
   sex = "gender",
   min_matings = c("minmating", "minimummatings", "minuses", "minimumuses", "matingsmin"),
@@ -11,13 +11,14 @@ column_synonyms <- list(
   frequency = c("freq", "allelefrequency")
 )
 
-# A name without its letter case, spaces, dots, dashes and underscores.
+# Reduces names to lower case without spaces, dots, dashes or underscores, for comparison.
 column_key <- function(names) {
   gsub("[\\s\\h._-]", "", tolower(names), perl = TRUE)
 }
 
-# The place of the column `name` among `names`, or NA. A column that is spelt exactly so is taken
-# before any other, since it is how a user settles the matter. `where` names the table in an error.
+# Returns the position of the column `name` among `names`, or NA. An exact spelling takes
+# precedence, so that a user can resolve an ambiguity by renaming. `where` names the table in an
+# error.
 column_position <- function(names, name, where, kind = "data", call = caller_env()) {
   found <- which(names == name)
   if (length(found) == 0) {
@@ -32,9 +33,9 @@ column_position <- function(names, name, where, kind = "data", call = caller_env
   found[1]
 }
 
-# `table` with its `required` columns, and those that it has of the `optional`, under exactly those
-# names. An optional column that seems to be there under another name is an error, since a result
-# without it would be wrong in silence.
+# Renames the `required` columns of `table`, and any `optional` ones that it has, to exactly those
+# names. A column that only resembles an optional one is an error, since ignoring it could silently
+# give a wrong result.
 with_column_names <- function(table, required = NULL, optional = NULL, where = "The table",
                               kind = "data", call = caller_env()) {
   wanted <- c(required, optional)
@@ -55,8 +56,9 @@ with_column_names <- function(table, required = NULL, optional = NULL, where = "
   table
 }
 
-# Those of `names` that have `name` or a synonym as whole words, as `Animal Sex` has, or as their
-# start, or that are a slip of the keys from it. In a short name, one letter makes another word.
+# Returns those of `names` that resemble `name` or one of its synonyms. They contain it as whole
+# words, as `Animal Sex` does, or add one letter to it, or differ from it by a typing error. Typing
+# errors count only in long names, since changing one letter of a short name makes another word.
 near_misses <- function(names, name) {
   spaced <- gsub("([a-z])([A-Z0-9])", "\\1 \\2", names, perl = TRUE)
   words <- gsub("[^[:alnum:]]+", " ", tolower(spaced))

@@ -1,6 +1,6 @@
-# Columns whose class changes what their stored numbers mean.
+# Converts columns whose class changes the meaning of their stored numbers.
 
-# `x` as the plain numbers or text that it stands for. A bit64 integer is stored in the bits of a
+# Returns the plain numbers or text that `x` stands for. A bit64 integer is stored in the bits of a
 # double, and a labelled column from SPSS or Stata keeps its codes for missing among its values.
 plain_values <- function(x, call = caller_env()) {
   if (inherits(x, "integer64")) {
@@ -18,7 +18,7 @@ plain_values <- function(x, call = caller_env()) {
   x
 }
 
-# A data frame with plain_values() in those of its columns that are in `names`.
+# Applies plain_values() to the columns of `table` that are in `names`.
 with_plain_columns <- function(table, names, call = caller_env()) {
   for (k in which(names(table) %in% names & vapply(table, is.object, TRUE))) {
     table[[k]] <- plain_values(table[[k]], call)

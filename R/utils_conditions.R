@@ -17,7 +17,8 @@ condition_class <- function(type, kind) {
   c(paste("cubreed", type, kind, sep = "_"), paste("cubreed", type, sep = "_"))
 }
 
-# For an object whose parts do not agree. `fault` is a sentence of plain text.
+# Raises the error for an object whose fields contradict each other. `fault` is a sentence of plain
+# text, not a cli template.
 abort_damaged <- function(fault, what = "An object", call = caller_env()) {
   abort_cubreed("damaged", c(
     "{what} is damaged: its parts do not agree.",
@@ -26,14 +27,17 @@ abort_damaged <- function(fault, what = "An object", call = caller_env()) {
   ), call = call)
 }
 
-# src/bind_input.cpp calls this, so the user's own call is the outermost one into the package.
+# src/bind_input.cpp calls this, and cannot say which function the user called. The error is
+# therefore attributed to the outermost call into the package.
 abort_damaged_input <- function(name, fault) {
   is_own <- function(frame) identical(environment(sys.function(frame)), topenv())
   outermost <- Find(is_own, seq_len(sys.nframe()))
-  abort_damaged(sprintf("In the engine's input, `%s` %s.", name, fault), call = sys.frame(outermost))
+  sentence <- sprintf("In the engine's input, `%s` %s.", name, fault)
+  abort_damaged(sentence, call = sys.frame(outermost))
 }
 
-# Rcpp names a condition after the C++ exception that caused it.
+# Turns the engine's C++ exceptions into cubreed's errors. Rcpp gives each condition the name of its
+# exception as a class.
 with_engine_errors <- function(code, call = caller_env()) {
   rethrow <- function(kind, remedy = NULL) {
     function(error) {

@@ -1,6 +1,6 @@
 # Lists, numbers and tables, as messages and print methods show them.
 
-# The first few of `x`, for a message that would otherwise list thousands.
+# Shortens `x` to its first few values, for a message that might otherwise list thousands.
 some <- function(x, most = 5) {
   cli::cli_vec(x, list("vec-trunc" = most, "vec-trunc-style" = "head"))
 }

@@ -26,7 +26,8 @@ as_ids <- function(x, where, call = caller_env()) {
   ifelse(x == round(x), sprintf("%.0f", x), as.character(x))
 }
 
-# In UTF-8. enc2utf8() alone would spell out, as "<c3>", any bytes that the locale cannot read.
+# Converts text to UTF-8. Bytes that the locale cannot read are taken to be UTF-8 already, since
+# enc2utf8() alone would spell them out, as in "<c3>".
 in_utf8 <- function(x, where, call = caller_env()) {
   x <- as.character(x)
   unread <- which(is.na(iconv(x, "", "UTF-8")))

@@ -1,6 +1,7 @@
 # Tests of the fields of an object that a user may have edited.
 
-# Where a part is not even a list, R's own error is the first sign of it.
+# Reports any error in `code` as damage to the object, since a badly edited field can fail in R's
+# own functions before a test rejects it. An error about the format's version is passed on.
 with_damage_errors <- function(what, call, code) {
   tryCatch(code, error = function(error) {
     if (inherits(error, "cubreed_error_version")) stop(error)
@@ -9,7 +10,7 @@ with_damage_errors <- function(what, call, code) {
   invisible()
 }
 
-# `...` has a test for each field of `x`, which is known as `path`.
+# `...` has a test function for each field of `x`. `path` is the name of `x` in the error.
 require_fields <- function(x, path, ...) {
   tests <- rlang::list2(...)
   for (field in names(tests)) {
@@ -27,7 +28,8 @@ is_table <- function(x) {
   is.data.frame(x) && all(vapply(x, NROW, 0) == nrow(x))
 }
 
-# These make tests. `counts` are the lengths that are allowed.
+# The following functions each return a test for require_fields(). `counts` are the lengths that a
+# field may have.
 same_as <- function(expected) {
   function(x) identical(x, expected)
 }

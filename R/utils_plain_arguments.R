@@ -4,7 +4,8 @@ plain_arguments <- function(..., frame = caller_env()) {
   for (name in c(...)) assign(name, plain_values(get(name, frame), frame), frame)
 }
 
-# A data frame, a matrix of the Matrix package or one of 64-bit integers, as an ordinary matrix.
+# Converts a data frame, a matrix of the Matrix package or a matrix of 64-bit integers to an
+# ordinary matrix.
 plain_matrix <- function(x, call) {
   if (is.data.frame(x)) x[] <- lapply(x, plain_values, call)
   if (is.data.frame(x) || isS4(x)) as.matrix(x) else plain_values(x, call)

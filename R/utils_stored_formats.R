@@ -1,4 +1,4 @@
-# The version of each stored object's layout, by class. See docs/stored-objects.md.
+# The current version of each stored object's format, by class. See docs/stored-objects.md.
 stored_formats <- c(
   cubreed_genotypes = 2L, cubreed_fit = 2L, cubreed_plan = 1L, cubreed_checkpoint = 2L
 )
@@ -11,7 +11,7 @@ new_stored <- function(class, fields) {
   structure(c(list(format = format_of(class)), fields), class = class)
 }
 
-# Nothing else in `x` may be read before this, since a later layout could have moved it.
+# Call this before reading any other field of `x`, since a later format could have moved it.
 check_format <- function(x, arg = caller_arg(x), call = caller_env()) {
   found <- x[["format"]]
   newest <- format_of(class(x))

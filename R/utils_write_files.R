@@ -1,6 +1,6 @@
-# Has each of `writers` write its file of `paths` under a temporary name, and gives the files their
-# own names only when all are complete. `bytes` is about their size. `publish(draft, path)` names
-# each file.
+# Writes a set of files, so that none appears unless all are complete. Each of `writers` is a
+# function that writes one file to the temporary path that it is given. Then `publish(draft, path)`
+# gives each file its name in `paths`. `bytes` is their approximate total size.
 write_together <- function(paths, bytes, writers, call = caller_env(), publish = file.rename) {
   check_writable(paths, bytes, call)
   drafts <- tempfile(rep("cubreed-", length(paths)), dirname(paths[[1]]), ".part")
@@ -11,7 +11,8 @@ write_together <- function(paths, bytes, writers, call = caller_env(), publish =
       x = "{conditionMessage(problem)}"
     ), call = call)
   }
-  # R reports a failed close or rename as a warning. Leaving at once would keep the connection.
+  # R reports a failed close or rename as a warning. The error is raised only after the code has
+  # finished, since leaving it at the warning would leak its connection.
   attempt <- function(code) {
     warned <- NULL
     note <- function(warning) {
@@ -28,10 +29,10 @@ write_together <- function(paths, bytes, writers, call = caller_env(), publish =
   invisible(paths)
 }
 
-# A `publish` that leaves alone any file at `path`. Of several processes that try at once, exactly
-# one succeeds, since the file system, or its server, refuses a link under a name that is taken.
+# A `publish` for write_together() that never replaces an existing file. If several processes try at
+# once, exactly one succeeds, since a file system refuses a hard link under a name that is taken.
 publish_if_absent <- function(draft, path) {
-  # FAT and some network drives have no links. There the name is first taken by an empty file.
+  # FAT and some network drives have no hard links, so there an empty file claims the name first.
   if (!make_link(draft, path) && create_if_absent(path)) file.rename(draft, path)
   if (!file.exists(path)) stop("It could not be created.")
 }
@@ -60,7 +61,7 @@ check_writable <- function(paths, bytes, call, arg = "path") {
   }
 }
 
-# A writer of text, with the same line endings on every system.
+# Returns a writer for write_together() that ends lines in the same way on every system.
 lines_writer <- function(lines, encoding = "UTF-8") {
   function(path) {
     connection <- file(path, "wb")

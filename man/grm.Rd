@@ -57,8 +57,8 @@ Computes the relationships between individuals from their markers, on the GPU or
 \details{
 Let \eqn{x} be an allele count, \eqn{p} that allele's frequency, \eqn{q = 1 - p} and \eqn{k} the
 ploidy. A relationship is the sum over markers of the product of two individuals' codes, over a
-denominator that is a sum over markers too. \code{weights} multiply each marker's part in both sums.\tabular{lll}{
-   \code{method} \tab Code \tab Part of the denominator \cr
+denominator that is a sum over markers too. \code{weights} multiply each marker's term in both sums.\tabular{lll}{
+   \code{method} \tab Code \tab Term in the denominator \cr
    \code{"vanraden"} \tab \eqn{x - kp} \tab \eqn{kpq} \cr
    \code{"standardised"} \tab \eqn{(x - kp) / \sqrt{kpq}}{(x - kp) / sqrt(kpq)} \tab 1 \cr
    \code{"dominance"} \tab \eqn{-2p^2}, \eqn{2pq}, \eqn{-2q^2} for \eqn{x} = 0, 1, 2 \tab \eqn{(2pq)^2} \cr
@@ -68,7 +68,7 @@ denominator that is a sum over markers too. \code{weights} multiply each marker'
 These are VanRaden's first method, that of GCTA and PLINK, and Vitezica's. As in PLINK, a marker
 with one allele adds nothing to standardised relationships but still counts in their denominator.
 Dominance needs whole counts. For polyploids it is the digenic kind, with the code
-\eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the part \eqn{2k(k - 1)p^2q^2}.
+\eqn{x(1 - x) + 2(k - 1)px - k(k - 1)p^2} and the term \eqn{2k(k - 1)p^2q^2}.
 
 A marker with no calls at all is left out, unless its frequency is given.
 

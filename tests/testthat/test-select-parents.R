@@ -97,7 +97,7 @@ test_that("the bound is the published optimum of a continuous problem", {
   a <- matrix(0, 50, 50)
   a[cells[, 1:2]] <- a[cells[, 2:1]] <- cells[, 3]
   pool <- data.frame(
-    row = 1:50, merit = read("EBV50")[[1]], least = 0, most = 1, share = 0.5,
+    row = 1:50, merit = read("EBV50")[[1]], least = 0, most = 1, per_use = 0.5,
     group = match(read("SEX50")[[2]], c("M", "F"))
   )
   pool <- pool[order(pool$group), ]
