@@ -7,6 +7,8 @@
 // (core/base/steps.h). They ignore the argument that numbers the chain.
 namespace cubreed {
 
+/// The typical length that sums over columns report. It is short enough that an Executor does not
+/// split them: there are already enough columns to keep every thread busy.
 constexpr Index kColumnLength = 128;
 
 /// Copies the upper triangle to the lower.
