@@ -4,8 +4,83 @@
 
 #include "core/base/random.h"
 
-// The rule that decides a locus in a sweep, for both back ends.
+// The rule that decides a locus in a sweep, for both back ends (docs/sweep.md).
+// It draws whether the locus is in the model, with its effect integrated out, and then the effect.
+//
+// Let x be the locus's centred counts, a its current effect, v its variance, e the residuals and W
+// the weights. With rhs = x'W(e + x a) and lhs = x'Wx + residual / v, the odds that it is in the
+// model are
+//   (1 - prob_zero) / prob_zero * sqrt(residual / (v lhs)) * exp(rhs^2 / (2 residual lhs)),
+// and if it is, its effect is normal with mean rhs / lhs and variance residual / lhs.
+//
+// Only rhs depends on the loci that were decided earlier. So the random numbers are drawn before
+// the sweep, which leaves two cheap functions of rhs: an InclusionTest and an EffectDraw.
 namespace cubreed {
+
+// Arithmetic that each device does in its own way, whatever the rule. A magnitude is any measure
+// that rises with |x|. The GPU takes |x|, which costs its serial scan no instruction. The CPU takes
+// x^2, which spares it a square root for every locus. The two differ only by rounding.
+#ifdef __CUDA_ARCH__
+CUBREED_SHARED inline float magnitude(float x) { return fabsf(x); }
+CUBREED_SHARED inline float magnitude_from_square(float x2) { return x2 < 0 ? -1.0F : sqrtf(x2); }
+
+/// The comparison gives a factor of 0 or 1, since a predicate would make the scan wait longer.
+CUBREED_SHARED inline float is_above(float x, float bound) {
+  float factor;
+  asm("set.gt.f32.f32 %0, %1, %2;" : "=f"(factor) : "f"(x), "f"(bound));
+  return factor;
+}
+CUBREED_SHARED inline float zero_unless(float factor, float x) { return __fmul_rn(factor, x); }
+#else
+CUBREED_SHARED inline float magnitude(float x) { return x * x; }
+CUBREED_SHARED inline float magnitude_from_square(float x2) { return x2; }
+CUBREED_SHARED inline bool is_above(float x, float bound) { return x > bound; }
+CUBREED_SHARED inline float zero_unless(bool condition, float x) { return condition ? x : 0; }
+#endif
+
+/// A locus is in the model if statistic(rhs) is above the bound.
+struct InclusionTest {
+  float bound;
+
+  CUBREED_SHARED static float statistic(float rhs) { return magnitude(rhs); }
+
+  /// The test of a locus that does not vary, or of padding.
+  CUBREED_SHARED static InclusionTest never() { return {HUGE_VALF}; }
+
+  /// Whether a rhs within two standard errors of zero could pass. It only guides prefetching and
+  /// early drawing, so a wrong answer costs time and changes no result.
+  CUBREED_SHARED bool is_within_reach(float rhs_variance) const {
+    return bound < magnitude_from_square(4 * rhs_variance);
+  }
+};
+
+/// The effect that a locus takes if it is in the model.
+struct EffectDraw {
+  float gain;   // 1 / lhs.
+  float noise;  // A normal deviate with variance residual / lhs.
+
+  CUBREED_SHARED float effect(float rhs) const { return rhs * gain + noise; }
+
+  /// This is false for `EffectDraw{}`, which stands for a draw that has been put off.
+  CUBREED_SHARED bool is_drawn() const { return gain != 0; }
+};
+
+// The scans decide a locus through these three functions alone.
+
+CUBREED_SHARED inline auto is_included(InclusionTest test, float rhs) {
+  return is_above(test.statistic(rhs), test.bound);
+}
+
+/// Its sign bit is set exactly where is_included(), so that several tests can be joined bitwise.
+CUBREED_SHARED inline float inclusion_margin(InclusionTest test, float rhs) {
+  return test.bound - test.statistic(rhs);
+}
+
+/// The locus's new effect, which is zero (of either sign) if it is out of the model.
+CUBREED_SHARED inline float decide_locus(InclusionTest test, EffectDraw draw, float rhs) {
+  const auto included = is_included(test, rhs);
+  return zero_unless(included, draw.effect(rhs));
+}
 
 /// What becomes of the shares when the odds of being in the model are multiplied by `factor`.
 struct LeapedShares {
@@ -18,8 +93,8 @@ struct LeapedShares {
   }
 };
 
-/// The conditional of one locus, given its variance and everything else. `xx` is its x'Wx, and rhs
-/// is x'W(e + x a) at its current effect a.
+/// The full conditional of one locus, given its variance. `xx` is its x'Wx. The streams are copied
+/// before use, so a test or a draw is the same however often, and by whichever thread, it is made.
 struct LocusSampler {
   RandomStream inclusion;
   RandomStream effect;
@@ -27,21 +102,14 @@ struct LocusSampler {
   double ridge;  // The residual variance over the locus's own.
   double prob_zero;
 
-  /// The locus is in the model if rhs^2 exceeds this: the usual test of a uniform against the
-  /// chance of inclusion, solved for rhs^2.
-  CUBREED_SHARED float threshold(double xx) const {
-    if (prob_zero == 0) return -HUGE_VALF;
-    const double u = RandomStream(inclusion).uniform();
-    const double lhs = xx + ridge;
-    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge);
-    return static_cast<float>(2 * residual * lhs * log(odds));
+  /// The usual test of a uniform against the chance of inclusion, solved for rhs^2.
+  CUBREED_SHARED InclusionTest inclusion_test(double xx) const {
+    return {magnitude_from_square(squared_rhs_to_enter(xx))};
   }
 
-  /// The effect of a locus that is in the model is rhs * gain + noise.
-  CUBREED_SHARED float gain(double xx) const { return static_cast<float>(1 / (xx + ridge)); }
-
-  CUBREED_SHARED float noise(double xx) const {
-    return static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)));
+  CUBREED_SHARED EffectDraw effect_draw(double xx) const {
+    return {static_cast<float>(1 / (xx + ridge)),
+            static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)))};
   }
 
   /// Under the parameters that a leap proposes (core/bayes/leap_steps.h).
@@ -56,6 +124,15 @@ struct LocusSampler {
     const double lhs = xx + ridge;
     const double fit = rhs * rhs / (2 * residual * lhs);
     return fit + log(prob_zero * exp(-fit) + (1 - prob_zero) * sqrt(ridge / lhs));
+  }
+
+ private:
+  CUBREED_SHARED float squared_rhs_to_enter(double xx) const {
+    if (prob_zero == 0) return -HUGE_VALF;
+    const double u = RandomStream(inclusion).uniform();
+    const double lhs = xx + ridge;
+    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge);
+    return static_cast<float>(2 * residual * lhs * log(odds));
   }
 };
 

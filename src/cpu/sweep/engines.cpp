@@ -8,7 +8,8 @@
 namespace cubreed::cpu {
 namespace {
 
-struct SamplerParts {
+/// The classes from which the core's templates build this back end's engines.
+struct SamplerTypes {
   using Executor = cpu::Executor;
   using Panel = cpu::Panel;
   using Sweep = cpu::Sweep;
@@ -17,17 +18,17 @@ struct SamplerParts {
 }  // namespace
 
 double CpuBackend::sweep_bytes(SweepSize size) const {
-  return panel_and_sweep_bytes<SamplerParts>(size);
+  return panel_and_sweep_bytes<SamplerTypes>(size);
 }
 
 std::unique_ptr<BayesEngine> CpuBackend::bayes_engine(const BayesBatch& batch, Team& team) const {
-  return std::make_unique<GibbsEngine<SamplerParts>>(instruction_set_, batch, team);
+  return std::make_unique<GibbsEngine<SamplerTypes>>(instruction_set_, batch, team);
 }
 
 std::unique_ptr<ValueEngine> CpuBackend::value_engine(const PanelSource& source,
                                                       const std::vector<double>& marker_mean,
                                                       int draws, Team& team) const {
-  return std::make_unique<ScoringEngine<SamplerParts>>(instruction_set_, source, marker_mean, draws,
+  return std::make_unique<ScoringEngine<SamplerTypes>>(instruction_set_, source, marker_mean, draws,
                                                        team);
 }
 

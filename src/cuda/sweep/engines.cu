@@ -8,7 +8,8 @@
 namespace cubreed::cuda {
 namespace {
 
-struct SamplerParts {
+/// The classes from which the core's templates build this back end's engines.
+struct SamplerTypes {
   using Executor = cuda::Executor;
   using Panel = cuda::Panel;
   using Sweep = cuda::Sweep;
@@ -17,17 +18,17 @@ struct SamplerParts {
 }  // namespace
 
 double CudaBackend::sweep_bytes(SweepSize size) const {
-  return panel_and_sweep_bytes<SamplerParts>(size);
+  return panel_and_sweep_bytes<SamplerTypes>(size);
 }
 
 std::unique_ptr<BayesEngine> CudaBackend::bayes_engine(const BayesBatch& batch, Team& team) const {
-  return std::make_unique<GibbsEngine<SamplerParts>>(device_, batch, team);
+  return std::make_unique<GibbsEngine<SamplerTypes>>(device_, batch, team);
 }
 
 std::unique_ptr<ValueEngine> CudaBackend::value_engine(const PanelSource& source,
                                                        const std::vector<double>& marker_mean,
                                                        int draws, Team& team) const {
-  return std::make_unique<ScoringEngine<SamplerParts>>(device_, source, marker_mean, draws, team);
+  return std::make_unique<ScoringEngine<SamplerTypes>>(device_, source, marker_mean, draws, team);
 }
 
 }  // namespace cubreed::cuda

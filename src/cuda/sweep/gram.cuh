@@ -2,7 +2,8 @@
 
 #include "cuda/sweep/panel.cuh"
 
-// X'WX for each block of markers. The upper triangle's tiles are computed, and mirrored.
+// Computes X'WX for each block of markers, where X holds the centred allele counts and W the slots'
+// weights. Only the tiles of the upper triangle are computed, and then mirrored.
 namespace cubreed::cuda {
 
 constexpr int kGramTile = 64;      // Markers on each side.
@@ -20,7 +21,7 @@ struct GramJob {
 
 using GramStage = float[kGramDepth][kGramTile];
 
-/// Stages centred codes, slot by slot, times the slots' weights unless `weight` is null.
+/// Copies centred codes to shared memory, times the slots' weights unless `weight` is null.
 template <class Coding>
 __device__ void stage_markers(const GramJob& job, Index first_marker, Index first_slot,
                               const double* weight, GramStage& stage) {
@@ -41,6 +42,7 @@ __device__ void stage_markers(const GramJob& job, Index first_marker, Index firs
   }
 }
 
+/// The grid is tiles of columns by tiles of rows by blocks.
 template <class Coding>
 __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
   if (blockIdx.x < blockIdx.y) return;
@@ -54,7 +56,7 @@ __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
     stage_markers<Coding>(job, first + blockIdx.y * kGramTile, slot, job.weight, rows);
     stage_markers<Coding>(job, first + blockIdx.x * kGramTile, slot, nullptr, columns);
     __syncthreads();
-    float part[16] = {};
+    float subtotal[16] = {};
 #pragma unroll 8
     for (int i = 0; i < kGramDepth; ++i) {
       const float4 a = *reinterpret_cast<const float4*>(&rows[i][row]);
@@ -62,10 +64,10 @@ __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
       const float left[4] = {a.x, a.y, a.z, a.w};
       const float right[4] = {b.x, b.y, b.z, b.w};
 #pragma unroll
-      for (int cell = 0; cell < 16; ++cell) part[cell] += left[cell / 4] * right[cell % 4];
+      for (int cell = 0; cell < 16; ++cell) subtotal[cell] += left[cell / 4] * right[cell % 4];
     }
 #pragma unroll
-    for (int cell = 0; cell < 16; ++cell) total[cell] += part[cell];
+    for (int cell = 0; cell < 16; ++cell) total[cell] += subtotal[cell];
     __syncthreads();
   }
   const double unit = 1.0 / job.codes.codes_per_allele;

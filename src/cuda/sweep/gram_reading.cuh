@@ -2,8 +2,8 @@
 
 #include "cuda/sweep/panel.cuh"
 
-// X'WX as a pass reads it. Loci are numbered in the order of the pass, and each thread of the scan
-// has a quad of four.
+// How the scan reads X'WX. Loci are numbered in the order of the pass, so a backward pass numbers
+// them from the block's end. Each thread of the scan has a quad of four loci.
 namespace cubreed::cuda {
 
 constexpr int kScanThreads = kBlock / 4;
@@ -18,11 +18,13 @@ struct BlockGram {
   __device__ BlockGram(const float* gram, int block)
       : cells(reinterpret_cast<const float4*>(gram + Index{block} * kBlock * kBlock)) {}
 
+  /// The address of the four cells between `locus` and the loci of `quad`.
   __device__ const float4* place(int locus, int quad) const {
     const unsigned at = locus * kScanThreads + quad;
     return cells + (Backward ? kBlock * kScanThreads - 1 - at : at);
   }
 
+  /// The address of the same quad's cells, `rows` loci later.
   __device__ static const float4* further(const float4* place, int rows) {
     return place + (Backward ? -rows : rows) * kScanThreads;
   }
@@ -33,9 +35,10 @@ struct BlockGram {
   }
 };
 
-/// The cells between each of a warp's quads and its later ones: a packed triangle for each of a
-/// quad's rows. Lane l finds those of the quad of lane s at start(s) + l. A lane that is not later
-/// finds some other number there.
+/// The X'WX that a warp needs while it leads: the cells between each of its quads and its later
+/// quads. `row[k]` is a packed triangle, in which start(s) + l holds the cells between locus k of
+/// lane s and the four loci of lane l > s. A lane l <= s reads some other finite number there, and
+/// multiplies it by zero.
 struct DiagonalTile {
   float4 row[4][1 + kWarp * (kWarp - 1) / 2];
 
@@ -50,7 +53,8 @@ struct Grams {
   int count;
 };
 
-/// Copies the tiles out of the blocks. The grid is blocks by X'WX.
+/// Copies the diagonal tiles out of the blocks, once for a fit. The grid is blocks by distinct
+/// X'WX.
 template <bool Backward>
 __global__ void __launch_bounds__(kScanThreads) copy_tiles_kernel(Grams grams) {
   const BlockGram<Backward> gram(grams.cells[blockIdx.y], blockIdx.x);
@@ -65,8 +69,9 @@ __global__ void __launch_bounds__(kScanThreads) copy_tiles_kernel(Grams grams) {
   }
 }
 
-/// Has the whole grid bring the cells that a block's scan may read into the L2 cache. Of many X'WX
-/// it takes only those for the next warp, which has to wait for them.
+/// Has all warps of the calling kernel bring the cells that a block's scan may read into the L2
+/// cache. Where there are many distinct X'WX, it fetches only the cells between each warp and the
+/// next, since the next warp cannot lead until it has them.
 __device__ inline void prefetch_gram(const Grams& grams, int block, bool backward) {
 #if __CUDA_ARCH__ >= 900
   constexpr int kRows = kBlock - kWarpLoci;
@@ -74,8 +79,8 @@ __device__ inline void prefetch_gram(const Grams& grams, int block, bool backwar
   if (threadIdx.x % kWarp != 0) return;
   const int warps = blockDim.x / kWarp;
   const int own = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  const int step = gridDim.x * gridDim.y * gridDim.z * warps;
-  for (int at = own * warps + threadIdx.x / kWarp; at < grams.count * kRows; at += step) {
+  const int stride = gridDim.x * gridDim.y * gridDim.z * warps;
+  for (int at = own * warps + threadIdx.x / kWarp; at < grams.count * kRows; at += stride) {
     const int locus = at % kRows;
     const int later = (locus / kWarpLoci + 1) * kWarpLoci;
     const int length = grams.count <= kFewGrams ? kBlock - later : kWarpLoci;

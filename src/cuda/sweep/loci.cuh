@@ -1,47 +1,44 @@
 #pragma once
 
 #include "core/bayes/bayes_chain.h"
+#include "core/bayes/locus_rule.h"
 #include "cuda/sweep/panel.cuh"
 #include "cuda/sweep/product.cuh"
 
-// What can be known of the loci before a sweep. With G the block's X'WX, and loci numbered in the
-// order of the pass, locus j's right-hand side at its turn is
-//   x_j'residual + sum over k <= j of G_kj old_k - sum over k < j of G_kj new_k.
-// The middle term is known beforehand, so only loci that end up in the model cost a serial step.
+// Prepares every locus before a sweep: its test and its draw (core/bayes/locus_rule.h), and its
+// carried term. Let G be the block's X'WX, We the weighted residuals before the block's scan, and
+// number the loci in the order of the pass. Then the rhs of locus j at its turn is
+//   x_j'We + (sum over k <= j of G_kj old_k) - (sum over k < j of G_kj new_k).
+// The middle sum is the carried term. Since it is known beforehand, the serial scan has to correct
+// only for the loci that end up in the model, and not for those that leave it.
 namespace cubreed::cuda {
 
 struct alignas(16) Locus {
-  float bound;  // It is in the model if the size of its right-hand side passes this.
-  float gain;
-  float noise;
-  float carried;  // The middle term above.
-
-  /// The test gives a factor of 0 or 1, since a predicate would make the scan wait longer.
-  __device__ float effect(float rhs) const {
-    float enters;
-    asm("set.gt.f32.f32 %0, %1, %2;" : "=f"(enters) : "f"(fabsf(rhs)), "f"(bound));
-    return __fmul_rn(enters, rhs * gain + noise);
-  }
+  InclusionTest test;
+  EffectDraw draw;
+  float carried;
 };
 
+/// The arguments of prepare_kernel() and scan_kernel().
 struct ScanJob {
-  SweepState state;  // It has no turns in a plain pass.
+  SweepState state;  // Its `turn` is null in a plain pass.
   Grams grams;
   PerChain<Locus> loci;
   PerChain<MarkerSums> sums;
-  PerChain<ResidualSums> of_residuals;  // For each block in turn, and one more.
+  PerChain<ResidualSums> of_residuals;  // By position in the pass, and one more.
   MoveLists lists;
   int codes_per_allele;
-  int tiles_held;
+  int tiles_held;  // How many DiagonalTiles the scan keeps in shared memory.
 };
 
-/// A locus of a block that has an effect.
+/// A locus whose old effect is not zero, numbered within its block.
 struct alignas(8) Entry {
   int locus;
   float effect;
 };
 
-/// Fills in every Locus, and clears the sums. The grid is blocks by chains.
+/// Fills in every Locus, and clears the sums that the products add to. The grid is blocks by
+/// chains.
 __global__ void __launch_bounds__(kBlock)
     prepare_kernel(const __grid_constant__ ScanJob job, bool backward) {
   __shared__ Entry entries[kBlock];
@@ -59,21 +56,19 @@ __global__ void __launch_bounds__(kBlock)
   double carried = static_cast<double>(xx) * effect;
   constexpr int kAtOnce = 16;
   for (int first = 0; first < before; first += kAtOnce) {
-    float part = 0;
+    float subtotal = 0;
 #pragma unroll
     for (int at = first; at < first + kAtOnce; ++at) {
       const Entry entry = entries[min(at, before - 1)];
-      part += __ldg(column + entry.locus * kBlock) * (at < before ? entry.effect : 0.0F);
+      subtotal += __ldg(column + entry.locus * kBlock) * (at < before ? entry.effect : 0.0F);
     }
-    carried += part;
+    carried += subtotal;
   }
-  Locus locus{HUGE_VALF};
+  Locus locus{InclusionTest::never()};
   const Chain& model = job.state.chains[chain];
   if (model.locus_varies[marker] != 0) {
     const LocusSampler sampler = model.locus_sampler(marker);
-    const float threshold = sampler.threshold(xx);
-    locus = {threshold < 0 ? -1.0F : sqrtf(threshold), sampler.gain(xx), sampler.noise(xx),
-             static_cast<float>(carried)};
+    locus = {sampler.inclusion_test(xx), sampler.effect_draw(xx), static_cast<float>(carried)};
   }
   job.loci[chain][marker] = locus;
   job.sums[chain][marker] = {};

@@ -2,16 +2,18 @@
 
 #include "cuda/sweep/panel.cuh"
 
-// What a block's moves do to the genetic values of a tile of slots. Half a warp takes a few pairs
-// of moves at a time, and each of its lanes a few slots. A kind of tile says how many, and where
-// their codes are read; the sums are the same to the bit for every kind.
+// X d for a tile of slots, where d holds the changes of effect in one block's list of moves. Each
+// half warp takes a few pairs of moves at a time, and each of its lanes a few slots. The class of
+// the tile says how many slots, and where their codes are read from. The sums are the same to the
+// bit for every class.
 namespace cubreed::cuda {
 
 constexpr int kHalfWarp = kWarp / 2;
 constexpr int kMoveThreads = 256;
 constexpr int kHalfWarps = kMoveThreads / kHalfWarp;
-constexpr int kPairs = 4;  // Of a half warp at once, so that their loads are in flight together.
-constexpr int kRound = 2 * kHalfWarps;  // The moves from one of those pairs to the next.
+// A half warp takes this many pairs at once, so that their loads overlap.
+constexpr int kPairs = 4;
+constexpr int kRound = 2 * kHalfWarps;  // Moves in a round, in which each half warp has a pair.
 constexpr int kWordSlots = 16;
 constexpr int kWideTile = kHalfWarp * kWordSlots;
 static_assert(kBlock % (kPairs * kRound) == 0 && kSlotMultiple % kWideTile == 0);
@@ -21,7 +23,7 @@ struct alignas(8) MovePair {
   Move of[2];
 };
 
-/// What lane 4 * `pair` + `code` of this half warp has.
+/// Returns the `value` of lane 4 * `pair` + `code` of this half warp, which read that pair.
 template <class T>
 __device__ T from_reader(T value, int pair, int code = 0) {
   return __shfl_sync(kAllLanes, value, 4 * pair + code, kHalfWarp);
@@ -57,7 +59,7 @@ __device__ void add_calls(const MovePair& own, const Read& read, float (&total)[
   }
 }
 
-/// Reads the codes of the markers that moved from the panel.
+/// A tile that reads codes straight from the panel, and only those of the markers that moved.
 template <class Coding>
 class WideTile {
  public:
@@ -79,12 +81,12 @@ class WideTile {
   __device__ void add(Dosages, const MovePair& own, float (&total)[kLaneSlots]) const {
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) {
-      const auto shared = [pair](Move move) {
+      const auto broadcast = [pair](Move move) {
         return Move{from_reader(move.marker, pair), from_reader(move.step, pair),
                     from_reader(move.centre, pair)};
       };
-      const Move a = shared(own.of[0]);
-      const Move b = shared(own.of[1]);
+      const Move a = broadcast(own.of[0]);
+      const Move b = broadcast(own.of[1]);
       const auto change = [&](float x, float y) { return fmaf(x, a.step, y * b.step); };
 #pragma unroll
       for (int slot = 0; slot < kLaneSlots; slot += 4) {
@@ -102,8 +104,8 @@ class WideTile {
   Index word_;
 };
 
-/// For a job that leaves the card idle: half as wide, with all the block's calls copied to shared
-/// memory while the scan still runs.
+/// A tile for a job too small to fill the card. It is half as wide, and copies all the block's
+/// calls to shared memory while the scan is still running.
 class HeldTile {
  public:
   static constexpr int kLaneSlots = kWordSlots / 2;
@@ -128,27 +130,29 @@ class HeldTile {
   }
 
  private:
-  const unsigned* words_;  // This lane's, of the block's first marker.
+  const unsigned* words_;  // This lane's word of the block's first marker.
 };
 
-/// Sums each slot's parts over the half warps, and gives each of the first threads one slot's.
+/// Adds up the half warps' subtotals. Thread i gets the total of slot i, if the tile has one.
 template <int Slots>
-__device__ float sum_half_warps(const float (&part)[Slots]) {
+__device__ float sum_half_warps(const float (&subtotal)[Slots]) {
   constexpr int kPadded = Slots + 4;  // So that lanes store to different banks.
-  __shared__ __align__(16) float parts[kHalfWarps][kHalfWarp][kPadded];
-  auto* own = reinterpret_cast<float4*>(parts[threadIdx.x / kHalfWarp][threadIdx.x % kHalfWarp]);
+  __shared__ __align__(16) float subtotals[kHalfWarps][kHalfWarp][kPadded];
+  auto* own =
+      reinterpret_cast<float4*>(subtotals[threadIdx.x / kHalfWarp][threadIdx.x % kHalfWarp]);
 #pragma unroll
-  for (int k = 0; k < Slots; k += 4) own[k / 4] = {part[k], part[k + 1], part[k + 2], part[k + 3]};
+  for (int k = 0; k < Slots; k += 4)
+    own[k / 4] = {subtotal[k], subtotal[k + 1], subtotal[k + 2], subtotal[k + 3]};
   __syncthreads();
   float total = 0;
   if (threadIdx.x >= kHalfWarp * Slots) return total;
 #pragma unroll
-  for (const auto& half : parts) total += half[threadIdx.x / Slots][threadIdx.x % Slots];
+  for (const auto& half : subtotals) total += half[threadIdx.x / Slots][threadIdx.x % Slots];
   return total;
 }
 
-/// One block's moves at one tile, for the chain that is the grid's second side. Making it reads
-/// nothing but codes.
+/// One block's moves at one tile, for chain blockIdx.y. The constructor reads nothing but codes, so
+/// it may run before the scan has finished.
 template <class Tile>
 class TileMoves {
  public:
@@ -161,17 +165,18 @@ class TileMoves {
   /// The change to this thread's slot, if it has one. A barrier must come between two calls.
   __device__ float change() const {
     const int count = *count_;
-    float part[Tile::kLaneSlots] = {};
+    float subtotal[Tile::kLaneSlots] = {};
     int done = 0;
     do {
-      // The load does not wait for the count. A place past it holds an earlier move, or zeros.
+      // Loading before the count is known saves a wait. A place past the count holds an old move or
+      // zeros, whose marker is safe to read.
       MovePair own = *reinterpret_cast<const MovePair*>(own_ + done);
       if (done + first_ >= count) own.of[0].step = 0;
       if (done + first_ + 1 >= count) own.of[1].step = 0;
-      tile_.add(own, part);
+      tile_.add(own, subtotal);
       done += kPairs * kRound;
     } while (done < count);
-    return sum_half_warps(part);
+    return sum_half_warps(subtotal);
   }
 
  private:
@@ -180,5 +185,11 @@ class TileMoves {
   const Move* own_;
   const int* count_;
 };
+
+/// A thread block for each tile of `slots` and each chain.
+template <class Tile>
+LaunchShape tile_grid(Index slots, int chains) {
+  return {dim3(slots / (kHalfWarp * Tile::kLaneSlots), chains), dim3(kMoveThreads)};
+}
 
 }  // namespace cubreed::cuda

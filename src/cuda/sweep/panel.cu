@@ -11,10 +11,10 @@ constexpr int kSquareWarps = 16;
 
 struct PackJob {
   const std::uint8_t* from;
-  Index from_bytes;  // Of a column.
+  Index from_bytes;  // In each column of the source.
   const int* rows;
   std::uint32_t* to;
-  Index to_words;  // Of a column.
+  Index to_words;  // In each column of the panel.
 };
 
 __device__ inline std::uint32_t gather_word(Calls, const std::uint8_t* column, const int* rows,
@@ -31,6 +31,7 @@ __device__ inline std::uint32_t gather_word(Dosages, const std::uint8_t* column,
   return Dosages::get(column, rows[2 * word]) | Dosages::get(column, rows[2 * word + 1]) << 16;
 }
 
+/// Copies the chosen rows of a few markers into the order of Codes. Each thread writes one word.
 template <class Coding>
 __global__ void pack_kernel(PackJob job) {
   const Index word = Index{blockIdx.x} * kPackThreads + threadIdx.x;
@@ -54,34 +55,7 @@ __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lis
   if (threadIdx.x == 0) lists.count[chain][blockIdx.x] = rank.total;
 }
 
-template <class Tile>
-__global__ void __launch_bounds__(kMoveThreads)
-    apply_kernel(const __grid_constant__ Codes codes, MoveLists lists, int block,
-                 PerChain<double> values, ResidualOutput output) {
-  // The next block's kernels can then get ready during this one's scan. The first block's must
-  // wait for the loci.
-  if (block >= 0) let_next_start();
-  const TileMoves<Tile> moves(codes, lists, max(block, 0), blockIdx.x);
-  constexpr int kSlots = kHalfWarp * Tile::kLaneSlots;
-  const int chain = blockIdx.y;
-  const Index slot = Index{blockIdx.x} * kSlots + threadIdx.x % kSlots;
-  // Until the wait, this multiprocessor's cache may hold what other ones have since overwritten.
-  double value = __ldcg(values[chain] + slot);
-  const double target = __ldcg(output.target[chain] + slot);
-  const double weight = output.weight[chain][slot];
-  float* const its_residual = found_early(output.residual[chain] + slot);
-  ResidualSums* const sums = found_early(output.sums[chain]);
-  await_previous();
-  if (block >= 0) value += moves.change();
-  if (threadIdx.x >= kSlots) return;
-  const auto residual = static_cast<float>(target - weight * value);
-  values[chain][slot] = value;
-  *its_residual = residual;
-  // Floats without a sign sort as integers do.
-  const int peak = -warp_min(-__float_as_int(fabsf(residual)));
-  if (threadIdx.x % kWarp == 0) atomicMax(&sums->peak, peak);
-}
-
+/// Sums all blocks' moves into the genetic values. The grid is tiles of slots by chains.
 template <class Coding>
 __global__ void __launch_bounds__(kMoveThreads)
     score_kernel(const __grid_constant__ Codes codes, MoveLists lists, int blocks, Index first_tile,
@@ -95,7 +69,7 @@ __global__ void __launch_bounds__(kMoveThreads)
   values[blockIdx.y][tile * kWideTile + threadIdx.x] = value;
 }
 
-/// A thread block for each list of moves.
+/// Each thread block takes one list of moves, and sums the squares of the values that it gives.
 template <class Coding>
 __global__ void __launch_bounds__(kSquareWarps* kWarp)
     squares_kernel(Codes codes, const Move* moves, const int* start, Index slots, double* sums) {
@@ -106,8 +80,8 @@ __global__ void __launch_bounds__(kSquareWarps* kWarp)
     for (int at = start[blockIdx.x]; at < start[blockIdx.x + 1]; ++at) {
       const Move move = moves[at];
       const float4 x = codes.centred<Coding>(move.marker, quad, move.centre);
-      const float parts[4] = {x.x, x.y, x.z, x.w};
-      for (int k = 0; k < 4; ++k) value[k] += parts[k] * move.step;
+      const float centred[4] = {x.x, x.y, x.z, x.w};
+      for (int k = 0; k < 4; ++k) value[k] += centred[k] * move.step;
     }
     for (int k = 0; k < 4; ++k) total += 4 * quad + k < slots ? square(value[k]) : 0;
   }
@@ -116,11 +90,6 @@ __global__ void __launch_bounds__(kSquareWarps* kWarp)
   __syncthreads();
   total = warp_sum(threadIdx.x < kSquareWarps ? by_warp[threadIdx.x] : 0.0);
   if (threadIdx.x == 0) sums[blockIdx.x] = total;
-}
-
-template <class Tile>
-LaunchShape tiles(Index slots, int chains) {
-  return {dim3(slots / (kHalfWarp * Tile::kLaneSlots), chains), dim3(kMoveThreads)};
 }
 
 }  // namespace
@@ -140,16 +109,16 @@ Panel::Panel(Executor& executor, const PanelSource& source, int chains)
 /// Sends the genotypes a few megabytes at a time, and reorders them on the device.
 void Panel::pack(const PanelSource& source, std::uint32_t* words) {
   constexpr Index kStagingBytes = Index{32} << 20;
-  constexpr Index kMostMarkers = 65535;  // CUDA's limit on a grid's second side.
+  constexpr Index kMostMarkers = 65535;  // CUDA's limit on gridDim.y.
   const GenotypeView& genotypes = source.genotypes;
   const Index bytes = genotypes.column_bytes();
-  const Index step =
+  const Index at_once =
       std::clamp<Index>(kStagingBytes / bytes, 1, std::min(kMostMarkers, genotypes.markers));
-  const DeviceMemory staging = device_memory(step * bytes);
+  const DeviceMemory staging = device_memory(at_once * bytes);
   PackJob job{static_cast<const std::uint8_t*>(staging.get()), bytes,
               executor_.upload(source.padded_rows()), nullptr, codes_.column_bytes / 4};
-  for (Index first = 0; first < genotypes.markers; first += step) {
-    const Index count = std::min(step, genotypes.markers - first);
+  for (Index first = 0; first < genotypes.markers; first += at_once) {
+    const Index count = std::min(at_once, genotypes.markers - first);
     executor_.copy(staging.get(), genotypes.column(first), count * bytes, cudaMemcpyHostToDevice);
     job.to = words + first * job.to_words;
     with_coding(shape_, [&](auto coding) {
@@ -161,45 +130,30 @@ void Panel::pack(const PanelSource& source, std::uint32_t* words) {
   executor_.wait();
 }
 
-void Panel::apply_moves(const Effects& effects, int block, Index slots,
-                        const ResidualOutput& output) {
-  const auto apply = [&](auto kernel, LaunchShape shape) {
-    executor_.launch_early(kernel, shape, codes_, lists_, block, effects.value, output);
-  };
-  const LaunchShape held = tiles<HeldTile>(slots, effects.chains);
-  if (!shape_.has_dosages() && executor_.starts_early(apply_kernel<HeldTile>) &&
-      Index{held.grid.x} * held.grid.y < executor_.attribute(cudaDevAttrMultiProcessorCount)) {
-    return apply(apply_kernel<HeldTile>, held);
-  }
-  with_coding(shape_, [&](auto coding) {
-    using Tile = WideTile<decltype(coding)>;
-    apply(apply_kernel<Tile>, tiles<Tile>(slots, effects.chains));
-  });
-}
-
 void Panel::score(const Effects& effects, Range slots) {
   executor_.launch(list_kernel, {dim3(blocks_, effects.chains), dim3(kBlock)}, effects,
                    codes_.codes_per_allele, lists_);
   with_coding(shape_, [&](auto coding) {
     using Coding = decltype(coding);
     executor_.launch(score_kernel<Coding>,
-                     tiles<WideTile<Coding>>(slots.last - slots.first, effects.chains), codes_,
+                     tile_grid<WideTile<Coding>>(slots.last - slots.first, effects.chains), codes_,
                      lists_, blocks_, slots.first / kWideTile, effects.value);
   });
 }
 
 std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots) {
   if (groups.size() == 0) return {};
-  Executor passing(executor_.device(), executor_.team());  // Its memory goes when it does.
-  const Move* moves = passing.upload(groups.moves);
-  const int* start = passing.upload(groups.start);
-  double* sums = passing.allocate<double>(1, groups.size()).data;
+  // It frees its memory when this function returns.
+  Executor temporary(executor_.device(), executor_.team());
+  const Move* moves = temporary.upload(groups.moves);
+  const int* start = temporary.upload(groups.start);
+  double* sums = temporary.allocate<double>(1, groups.size()).data;
   with_coding(shape_, [&](auto coding) {
-    passing.launch(squares_kernel<decltype(coding)>,
-                   {dim3(groups.size()), dim3(kSquareWarps * kWarp)}, codes_, moves, start, slots,
-                   sums);
+    temporary.launch(squares_kernel<decltype(coding)>,
+                     {dim3(groups.size()), dim3(kSquareWarps * kWarp)}, codes_, moves, start, slots,
+                     sums);
   });
-  return passing.download(sums, groups.size());
+  return temporary.download(sums, groups.size());
 }
 
 }  // namespace cubreed::cuda

@@ -8,12 +8,12 @@
 
 namespace cubreed::cuda {
 
-constexpr int kBlock = 1024;  // Markers.
+constexpr int kBlock = 1024;  // Markers in a block.
 static_assert(kMarkerMultiple % kBlock == 0);
 
-/// Genotypes on the device, a column of 32-bit words for each marker. Dosages are in slot order. In
-/// a word of calls, field f of byte b is slot 4 f + b, so that a shift and a mask give a quad: four
-/// consecutive slots, a byte each.
+/// The genotypes on the device, as a column of 32-bit words for each marker. Dosages are in slot
+/// order. In a word of calls, the 2-bit field f of byte b is slot 4 f + b, so that a shift and a
+/// mask give a quad: four consecutive slots, a byte each.
 struct Codes {
   const std::uint32_t* words;
   unsigned column_bytes;
@@ -47,26 +47,13 @@ struct Codes {
   }
 };
 
-/// A list of moves for each chain and block.
+/// A list of moves for each chain and block. The scan writes it, and the update reads it.
 struct MoveLists {
   PerChain<Move> moves;  // kBlock places for each block.
   PerChain<int> count;   // By block.
 };
 
-/// Of the residuals that a block is multiplied by.
-struct ResidualSums {
-  unsigned long long all;  // The third sum of centred_product().
-  unsigned peak;           // The largest in size, as the bits of a float.
-};
-
-/// Where to put the residuals that follow from new values, and the largest of them in size.
-struct ResidualOutput {
-  PerChain<const double> target;
-  PerChain<const double> weight;
-  PerChain<float> residual;
-  PerChain<ResidualSums> sums;  // Zero beforehand.
-};
-
+/// Owns the device's copy of the genotypes, and applies marker effects to it.
 class Panel {
  public:
   Panel(Executor& executor, const PanelSource& source, int chains);
@@ -76,13 +63,10 @@ class Panel {
   int blocks() const { return blocks_; }
   const MoveLists& lists() const { return lists_; }
 
-  /// Adds the listed moves of one block, or none if it is negative, to the values of the first
-  /// `slots`, and writes their residuals.
-  void apply_moves(const Effects& effects, int block, Index slots, const ResidualOutput& output);
-
+  /// Sets the genetic values of `slots` to X a, where a holds the effects.
   void score(const Effects& effects, Range slots);
 
-  /// As ValueEngine's, over the first `slots`.
+  /// For each list of moves, sums the squares of the values that it gives to the first `slots`.
   std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:

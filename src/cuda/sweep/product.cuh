@@ -4,18 +4,24 @@
 
 #include "cuda/sweep/gram_reading.cuh"
 #include "cuda/sweep/panel.cuh"
+#include "cuda/sweep/update.cuh"
 
-// X' residual for one block of markers. Thread blocks add whole numbers to the sums, so the order
-// in which they finish does not matter.
+// X'We for one block of markers and every chain, where We holds the weighted residuals. The result
+// is left as the integer sums of centred_product(), which the scan turns into each rhs. Since
+// thread blocks add integers, the order in which they finish does not matter.
+//
+// For hard calls each residual is scaled, rounded, and cut into four signed 8-bit digits, which the
+// int8 tensor cores multiply by the calls.
 namespace cubreed::cuda {
 
 constexpr int kProductThreads = 256;
-constexpr int kProductTile = 512;  // Slots.
-constexpr int kWarpMarkers = 16;   // Of calls; a warp takes one marker of dosages.
+constexpr int kProductTile = 512;  // Slots in a tile.
+constexpr int kWarpMarkers = 16;   // Markers of calls for each warp. With dosages a warp has one.
 static_assert(kSlotMultiple % kProductTile == 0);
 
-/// The first two sums of centred_product() for one marker: signed, in codes times the scale. That
-/// of dosages is centred already.
+/// The first two sums of centred_product() for one marker, in units of codes times the residuals'
+/// scale. They are signed, but atomicAdd() takes unsigned numbers. For dosages `by_code` is centred
+/// already, and `missing` is zero.
 struct alignas(16) MarkerSums {
   unsigned long long by_code;
   unsigned long long missing;
@@ -30,13 +36,13 @@ struct ProductJob {
   PerChain<float> residual;
   PerChain<ResidualSums> of_residuals;
   PerChain<MarkerSums> sums;  // By marker.
-  // For the scan that follows.
+  // These two serve only to prefetch X'WX for the scan that follows.
   Grams grams;
   bool backward;
 };
 
-/// The power of two that takes the largest residual to a size that four signed 8-bit digits hold.
-/// Dosages, whose codes are large, give up some of those bits so that their sums fit 64.
+/// The exponent of the power of two that scales the largest residual to fill four signed 8-bit
+/// digits. Dosages have large codes, so their residuals get ten bits fewer to keep sums within 64.
 __device__ inline int residual_exponent(unsigned peak, int codes_per_allele) {
   const int biased = max(peak, __float_as_uint(kLeastPeak)) >> 23;
   return (codes_per_allele == 1 ? 30 : 20) - (biased - 126);
@@ -50,7 +56,7 @@ __device__ inline float residual_scale(unsigned peak, int codes_per_allele) {
   return power_of_two(residual_exponent(peak, codes_per_allele));
 }
 
-/// sums (16 by 8) += a (16 by 32 bytes) * b (32 by 8 signed bytes), in PTX's fragment layout.
+/// sums (16 by 8) += a (16 by 32 bytes) * b (32 by 8 signed bytes), as the fragments of PTX's mma.
 __device__ inline void multiply_bytes(const unsigned (&a)[4], const unsigned (&b)[2],
                                       int (&sums)[4]) {
 #if __CUDA_ARCH__ >= 800
@@ -68,13 +74,14 @@ __device__ inline void multiply_bytes(const unsigned (&a)[4], const unsigned (&b
 #endif
 }
 
-/// A tile's digits as the lanes want them. The product's 8 columns are 4 digits of 2 chains. A lane
-/// reads 8 words of each of its markers. For two fields of two of those words it has one uint4,
-/// with a digit of their 4 quads. The spare places keep the writing threads in different banks.
+/// The digits of a tile's residuals in shared memory, in the order in which the lanes read them.
+/// The mma's 8 columns are the 4 digits of 2 chains. A lane has 8 words of calls for each marker,
+/// and one uint4 here holds a digit of the 4 quads that two fields of two such words cover. The two
+/// spare places in a row keep the writing threads in different banks.
 using DigitStage = uint4[8][kWarp + 2];
 constexpr int kTileQuads = kProductTile / 4;
 
-/// Returns the sum of the quad, as it was rounded.
+/// Rounds a quad of residuals and writes their digits to `stage`. Returns their rounded sum.
 __device__ inline long long stage_digits(float4 residual, float scale, DigitStage& stage) {
   const int whole[4] = {__float2int_rn(residual.x * scale), __float2int_rn(residual.y * scale),
                         __float2int_rn(residual.z * scale), __float2int_rn(residual.w * scale)};
@@ -95,22 +102,23 @@ __device__ inline long long stage_digits(float4 residual, float scale, DigitStag
   return static_cast<long long>(whole[0]) + whole[1] + whole[2] + whole[3];
 }
 
-/// One lane's part of a tile: 8 words of each of two markers, which are 8 apart.
+/// The calls that one lane reads in a tile: 8 words of each of two markers, which are 8 apart.
 struct TileCodes {
   uint4 half[2][2];
 
   __device__ static TileCodes load(const Codes& codes, int marker, Index tile) {
-    const auto at = [&](int which, int part) {
+    const auto at = [&](int which, int which_half) {
       const auto* column = reinterpret_cast<const uint4*>(codes.column(marker + 8 * which));
-      return __ldg(column + tile * 8 + part * 4 + threadIdx.x % 4);
+      return __ldg(column + tile * 8 + which_half * 4 + threadIdx.x % 4);
     };
     return {{{at(0, 0), at(1, 0)}, {at(0, 1), at(1, 1)}}};
   }
 };
 
-/// MarkerSums as fragments, for each pair of chains: two digits of two markers. Unpacking calls is
-/// most of the work for few chains. So, as registers allow, a call is masked in its place in its
-/// byte, which multiplies it by a power of four, and each place has sums of its own.
+/// One lane's mma accumulators: for each pair of chains, two digits of two markers. With few
+/// chains, most of the work is to unpack the calls. So as far as registers allow, a call is masked
+/// where it lies in its byte and not shifted down. That multiplies it by a power of four, so each
+/// place in the byte has its own accumulators, which joined() divides by that power.
 template <int Pairs>
 struct CallSums {
   static constexpr int kPlaces = 4 / Pairs;
@@ -129,7 +137,7 @@ struct CallSums {
     }
   }
 
-  /// Two fields, from `first`, of two words of each marker.
+  /// Multiplies fields `first` and `first` + 1 of two words of each marker.
   __device__ void add_fields(const unsigned (&word)[4], int first, const DigitStage (&stage)[Pairs],
                              int row) {
     unsigned code[2][4];
@@ -167,8 +175,9 @@ struct CallSums {
     return (odd ? second : first) + __shfl_xor_sync(kAllLanes, odd ? first : second, 1);
   }
 
-  /// `marker` is this lane's first, and `first_chain` the thread block's.
-  __device__ void hand_in(const ProductJob& job, int marker, int first_chain) const {
+  /// Adds the lane's sums to the job's. `marker` is the first of the lane's two markers, and
+  /// `first_chain` the first of the thread block's chains.
+  __device__ void add_to_totals(const ProductJob& job, int marker, int first_chain) const {
 #pragma unroll
     for (int pair = 0; pair < Pairs; ++pair) {
       const long long totals[2] = {joined(by_code[pair]), joined(missing[pair])};
@@ -181,7 +190,7 @@ struct CallSums {
   }
 };
 
-/// On int8 tensor cores. The grid is marker groups by shares of the tiles by groups of chains.
+/// The grid is groups of markers by groups of tiles by groups of 2 * Pairs chains.
 template <int Pairs>
 __global__ void __launch_bounds__(kProductThreads, 2)
     multiply_calls_kernel(const __grid_constant__ ProductJob job) {
@@ -197,7 +206,8 @@ __global__ void __launch_bounds__(kProductThreads, 2)
   const float4* quads[Pairs];
   const ResidualSums* of_residuals[Pairs];
   for (int pair = 0; pair < Pairs; ++pair) {
-    const int chain = min(staged_chain(pair), job.chains - 1);  // Places past the last repeat it.
+    // A place past the last chain repeats that chain, and its sums are dropped.
+    const int chain = min(staged_chain(pair), job.chains - 1);
     const auto* own = reinterpret_cast<const float4*>(job.residual[chain]);
     quads[pair] = found_early(own + blockIdx.y * kTileQuads + threadIdx.x % kTileQuads);
     of_residuals[pair] = found_early(job.of_residuals[chain]);
@@ -230,7 +240,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
     sums.add(now, stage[turn]);
     if (tile >= job.tiles) break;
   }
-  sums.hand_in(job, marker, first_chain);
+  sums.add_to_totals(job, marker, first_chain);
   for (int pair = 0; pair < Pairs && blockIdx.x == 0; ++pair) {
     const long long total = warp_sum(all[pair]);
     if (threadIdx.x % kWarp != 0 || staged_chain(pair) >= job.chains) continue;
@@ -238,7 +248,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
   }
 }
 
-/// The grid is marker groups by shares of the tiles by chains.
+/// The grid is groups of markers by groups of tiles by chains.
 __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(ProductJob job) {
   let_next_start();
   prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
@@ -250,32 +260,35 @@ __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(Produ
   const auto* residual = reinterpret_cast<const float4*>(job.residual[chain]);
   double total = 0;
   for (Index tile = blockIdx.y; tile < job.tiles; tile += gridDim.y) {
-    float part = 0;
+    float subtotal = 0;
 #pragma unroll
     for (int k = 0; k < kProductTile / 4; k += kWarp) {
       const Index quad = tile * (kProductTile / 4) + k + lane;
       const float4 x = job.codes.centred<Dosages>(marker, quad, centre);
       const float4 r = residual[quad];
-      part += x.x * r.x + x.y * r.y + x.z * r.z + x.w * r.w;
+      subtotal += x.x * r.x + x.y * r.y + x.z * r.z + x.w * r.w;
     }
-    total += part;
+    total += subtotal;
   }
   total =
       warp_sum(total) * residual_scale(job.of_residuals[chain]->peak, job.codes.codes_per_allele);
   if (lane == 0) atomicAdd(&job.sums[chain][marker].by_code, __double2ll_rn(total));
 }
 
-inline void multiply(Executor& executor, const ProductJob& job) {
+/// Queues the product. Its sums must be zero beforehand.
+inline void launch_product(Executor& executor, const ProductJob& job) {
   constexpr int kWarps = kProductThreads / kWarp;
   if (job.codes.codes_per_allele != 1) {
-    // The tiles are shared out by their number alone, so rounding does not depend on the chains.
+    // The grouping of the tiles depends on their number alone, so that a chain's rounding does not
+    // depend on how many chains there are.
     const dim3 grid(kBlock / kWarps, std::min(job.tiles, 8), job.chains);
     return executor.launch_early(multiply_dosages_kernel, {grid, dim3(kProductThreads)}, job);
   }
-  // One chain needs half the threads to stage it, and smaller blocks fill the card more evenly.
+  // Staging one chain takes only half the threads, and smaller thread blocks fill the card more
+  // evenly.
   const int threads = job.chains == 1 ? kTileQuads : kProductThreads;
   const int marker_groups = kBlock / (threads / kWarp * kWarpMarkers);
-  constexpr Index kMostTiles = 512;  // Of a share, so that a digit's sum fits 32 bits in any place.
+  constexpr Index kMostTiles = 512;  // For a thread block, so that its accumulators fit 32 bits.
   const int pairs = job.chains <= 2 ? 1 : job.chains <= 4 ? 2 : 4;
   const auto kernel = pairs == 1   ? multiply_calls_kernel<1>
                       : pairs == 2 ? multiply_calls_kernel<2>
@@ -283,9 +296,9 @@ inline void multiply(Executor& executor, const ProductJob& job) {
   const Index groups = ceil_div(job.chains, 2 * pairs);
   // A small job takes two tiles at a time, to leave multiprocessors free for the next scan.
   const Index room = executor.resident_blocks(kernel, threads) / (marker_groups * groups);
-  const Index share = std::clamp<Index>(ceil_div(job.tiles, std::max<Index>(room, 1)),
-                                        job.chains > 1 && job.tiles > 12 ? 2 : 1, kMostTiles);
-  const dim3 grid(marker_groups, ceil_div(job.tiles, share), groups);
+  const Index tiles_each = std::clamp<Index>(ceil_div(job.tiles, std::max<Index>(room, 1)),
+                                             job.chains > 1 && job.tiles > 12 ? 2 : 1, kMostTiles);
+  const dim3 grid(marker_groups, ceil_div(job.tiles, tiles_each), groups);
   executor.launch_early(kernel, {grid, dim3(threads)}, job);
 }
 

@@ -6,13 +6,16 @@
 #include "cuda/sweep/gram_reading.cuh"
 #include "cuda/sweep/loci.cuh"
 
-// The serial part of the sweep. The warps lead in turn: one decides its 128 loci alone, from a tile
-// of X'WX in shared memory, while the later ones follow its steps. Loci are numbered in the order
-// of the pass.
+// Decides a block's loci in order, by the rule of core/bayes/locus_rule.h, from the product's sums.
+// It writes the new effects, and lists the changes as moves for the update (docs/sweep.md).
+//
+// Loci are numbered in the order of the pass. Each thread has a quad of four, and each warp 128.
+// The warps lead in turn: the leader decides its loci, and posts a message for each quad that has a
+// locus in the model. The later warps follow, by correcting their rhs for each message.
 namespace cubreed::cuda {
 
-/// A quad of the leading warp that has a locus in the model, or the end of that warp's turn.
-struct alignas(16) Step {
+/// Tells the later warps the new effects of one quad of the leader, or that its turn has ended.
+struct alignas(16) Message {
   struct Content {
     float4 effects;
     int key;  // See Quad::key_.
@@ -24,7 +27,8 @@ struct alignas(16) Step {
 
   __device__ static bool is_end(int key) { return key >= 0; }
 
-  /// Both loads are made at once, where the compiler would put one behind a test of the other.
+  /// Waits for the message. The assembly issues both loads at once, where the compiler would load
+  /// the effects only after testing the key.
   __device__ Content await() const {
     ready.wait();
     Content read;
@@ -37,27 +41,27 @@ struct alignas(16) Step {
   }
 };
 
-/// What a warp shares.
+/// What one warp posts in shared memory.
 struct WarpBoard {
-  Step steps[kWarp + 1];
-  Signal has_tile;
-  Signal has_count;  // Then no lane reads its tile any more.
-  int count;         // Of the moves, up to and including this warp's.
+  Message messages[kWarp + 1];
+  Signal has_tile;   // Its DiagonalTile has arrived.
+  Signal has_count;  // `count` is ready, and the warp has finished with its tile.
+  int count;         // The number of moves of this warp and all earlier ones.
 };
 
-/// One thread's loci.
+/// The four consecutive loci of one thread.
 template <bool Backward>
 class Quad {
  public:
-  /// Reads only what the block's product does not write.
-  __device__ Quad(const ScanJob& job, int block, int stage)
+  /// Reads nothing that the block's product writes, so it may run before await_previous().
+  __device__ Quad(const ScanJob& job, int block, int position)
       : job_(job),
         block_(block),
         key_(DiagonalTile::start(lane()) * int{sizeof(float4)} * kWarp + lane()),
         gram_(job.grams.cells[job.grams.of_chain[chain()]], block),
         per_code_(1.0 / job.codes_per_allele),
         sums_(found_early(job.sums[chain()] + marker(0))),
-        of_residuals_(found_early(job.of_residuals[chain()] + stage)) {
+        of_residuals_(found_early(job.of_residuals[chain()] + position)) {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       locus_[k] = job.loci[chain()][marker(k)];
@@ -67,6 +71,7 @@ class Quad {
     }
   }
 
+  /// Turns the product's integer sums into each locus's rhs, and adds its carried term.
   __device__ void take_products() {
     const auto real = [](long long x) { return static_cast<double>(x); };
     const ResidualSums residuals = *of_residuals_;
@@ -81,41 +86,44 @@ class Quad {
     }
   }
 
-  /// Corrects for all the steps of an earlier warp.
-  __device__ void follow(int warp, const Step* steps) {
+  /// Corrects the rhs for each message of an earlier warp, until that warp's turn ends.
+  __device__ void follow(int warp, const Message* messages) {
     const float4* rows = gram_.place(warp * kWarpLoci, threadIdx.x);
-    while (follow_from<0>(rows, steps)) steps += kPending;
+    while (follow_from<0>(rows, messages)) messages += kPending;
   }
 
-  /// Every lane decides its loci as if it were next. The first that has one in the model is right,
-  /// and the later ones correct for it.
-  __device__ void lead(const DiagonalTile& tile, Step* step) {
+  /// Decides the warp's loci. In each round every lane decides its quad as if it were next, and
+  /// bids if it has a locus in the model and is later than the last winner. The earliest bidder
+  /// wins: all the quads that it passed over are out of the model, so its decisions stand. The
+  /// later lanes correct their rhs for its effects. A round with no bid ends the turn.
+  __device__ void lead(const DiagonalTile& tile, Message* message) {
     const auto* cells = reinterpret_cast<const char*>(tile.row[0] + lane());
     bool is_later = true;
 #pragma unroll 3
-    for (int done = 0; done <= kWarp; ++done, ++step) {
+    for (int done = 0; done <= kWarp; ++done, ++message) {
       decide();
-      const int key = warp_min((least_margin() & (is_later ? INT_MIN : 0)) | key_);
-      const auto* first = reinterpret_cast<const float4*>(cells + (key & INT_MAX) / kWarp);
+      const int bid = joined_margins() & (is_later ? INT_MIN : 0);
+      const int key = warp_min(bid | key_);
+      const auto* winner = reinterpret_cast<const float4*>(cells + (key & INT_MAX) / kWarp);
       constexpr int kRow = sizeof tile.row[0] / sizeof(float4);
-      const float4 rows[4] = {first[0], first[kRow], first[2 * kRow], first[3 * kRow]};
-      const auto from_first = [&](int k) { return __shfl_sync(kAllLanes, fresh_[k], key); };
-      const float4 effects{from_first(0), from_first(1), from_first(2), from_first(3)};
+      const float4 rows[4] = {winner[0], winner[kRow], winner[2 * kRow], winner[3 * kRow]};
+      const auto from_winner = [&](int k) { return __shfl_sync(kAllLanes, new_[k], key); };
+      const float4 effects{from_winner(0), from_winner(1), from_winner(2), from_winner(3)};
       if (lane() == 0) {
-        step->effects = effects;
-        step->key = key;
-        step->ready.raise();
+        message->effects = effects;
+        message->key = key;
+        message->ready.raise();
       }
       is_later = (key_ | INT_MIN) > key;
       correct(rows, is_later ? effects : float4{});
-      if (Step::is_end(key)) return;
+      if (Message::is_end(key)) return;
     }
   }
 
   /// Lists the changes as moves, after those of the earlier warps, and writes the new effects.
   __device__ void store(WarpBoard* boards, int warp) const {
     unsigned movers[4];
-    for (int k = 0; k < 4; ++k) movers[k] = __ballot_sync(kAllLanes, fresh_[k] != old_[k]);
+    for (int k = 0; k < 4; ++k) movers[k] = __ballot_sync(kAllLanes, new_[k] != old_[k]);
     int count = 0;
     if (warp > 0) {
       boards[warp - 1].has_count.wait();
@@ -125,11 +133,11 @@ class Quad {
     const auto per_code = static_cast<float>(per_code_);
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      // The other loci fill the list from its end, which spares the warp a branch.
+      // Loci that did not move fill the list from its end, which spares the warp a branch.
       const int before = count + __popc(movers[k] & ((1U << lane()) - 1));
       const int others_before = warp * kWarpLoci + k * kWarp + lane() - before;
-      moves[fresh_[k] != old_[k] ? before : kBlock - 1 - others_before] = {
-          marker(k), (fresh_[k] - old_[k]) * per_code, static_cast<float>(centre_[k])};
+      moves[new_[k] != old_[k] ? before : kBlock - 1 - others_before] = {
+          marker(k), (new_[k] - old_[k]) * per_code, static_cast<float>(centre_[k])};
       count += __popc(movers[k]);
     }
     if (lane() == 0) {
@@ -138,7 +146,7 @@ class Quad {
     }
     boards[warp].has_count.raise_as_warp();
     // Adding zero turns a negative zero into a plain one.
-    for (int k = 0; k < 4; ++k) job_.state.genetics.effect[chain()][marker(k)] = fresh_[k] + 0.0F;
+    for (int k = 0; k < 4; ++k) job_.state.genetics.effect[chain()][marker(k)] = new_[k] + 0.0F;
     if (!job_.state.turn.data) return;
     for (int k = 0; k < 4; ++k) job_.state.turn[chain()][marker(k)].rhs = at_turn_[k];
   }
@@ -149,21 +157,23 @@ class Quad {
   __device__ static int chain() { return blockIdx.x; }
   __device__ static int lane() { return threadIdx.x % kWarp; }
 
-  /// Asks for each step's rows as soon as it is known, and waits for them only at the warp's end
-  /// or after kPending steps. Returns whether there are more.
+  /// Starts to load the rows of X'WX for each message as soon as it arrives, and uses them only
+  /// when the leader has ended or kPending messages are in hand, so that the loads overlap. Returns
+  /// whether more messages may come.
   template <int At>
-  __device__ bool follow_from(const float4* warp_rows, const Step* steps) {
-    const Step::Content step = steps[At].await();
-    if (Step::is_end(step.key)) return false;
-    const float4* rows = gram_.further(warp_rows, 4 * (step.key & (kWarp - 1)));
-    const float effects[4] = {step.effects.x, step.effects.y, step.effects.z, step.effects.w};
+  __device__ bool follow_from(const float4* warp_rows, const Message* messages) {
+    const Message::Content message = messages[At].await();
+    if (Message::is_end(message.key)) return false;
+    const float4* rows = gram_.further(warp_rows, 4 * (message.key & (kWarp - 1)));
+    const float effects[4] = {message.effects.x, message.effects.y, message.effects.z,
+                              message.effects.w};
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       if (effects[k] != 0) pending_[At][k] = gram_.load(gram_.further(rows, k));
     }
     bool has_more = true;
-    if constexpr (At + 1 < kPending) has_more = follow_from<At + 1>(warp_rows, steps);
-    correct(pending_[At], step.effects);
+    if constexpr (At + 1 < kPending) has_more = follow_from<At + 1>(warp_rows, messages);
+    correct(pending_[At], message.effects);
     return has_more;
   }
 
@@ -172,16 +182,20 @@ class Quad {
     return block_ * kBlock + (Backward ? kBlock - 1 - locus : locus);
   }
 
-  /// Its sign bit is set if any locus passes its bound.
-  __device__ int least_margin() const {
-    const auto margin = [this](int k) { return __float_as_int(locus_[k].bound - fabsf(rhs_[k])); };
+  /// The sign bit is set if any of the quad's loci is in the model. The first such locus has no
+  /// correction from within the quad, so `rhs_` is enough to tell.
+  __device__ int joined_margins() const {
+    const auto margin = [this](int k) {
+      return __float_as_int(inclusion_margin(locus_[k].test, rhs_[k]));
+    };
     return margin(0) | margin(1) | margin(2) | margin(3);
   }
 
+  /// Decides the four loci in order, each corrected for those before it in the quad.
   __device__ void decide() {
     const auto turn = [this](int k, float rhs) {
       at_turn_[k] = rhs;
-      return fresh_[k] = locus_[k].effect(rhs);
+      return new_[k] = decide_locus(locus_[k].test, locus_[k].draw, rhs);
     };
     const float4(&row)[3] = own_rows_;
     const float a = turn(0, rhs_[0]);
@@ -190,6 +204,7 @@ class Quad {
     turn(3, rhs_[3] - row[0].w * a - row[1].w * b - row[2].w * c);
   }
 
+  /// Takes an earlier quad's new effects, times its rows of X'WX, from the rhs.
   __device__ void correct(const float4 (&rows)[4], float4 effects) {
     const float effect[4] = {effects.x, effects.y, effects.z, effects.w};
 #pragma unroll
@@ -203,8 +218,9 @@ class Quad {
 
   const ScanJob& job_;
   int block_;
-  /// The lane in its low bits, and above them the byte where its rows of the tile start. A lane
-  /// that bids for a step sets the sign bit too, so the least key says all that the others need.
+  /// The low five bits are the lane, and those above are the byte offset of its rows in the tile. A
+  /// bid sets the sign bit as well. So the least key in the warp says whether anyone bid, who won,
+  /// and where the winner's rows are.
   int key_;
   BlockGram<Backward> gram_;
   double per_code_;
@@ -212,31 +228,33 @@ class Quad {
   const ResidualSums* of_residuals_;
   Locus locus_[4];
   double centre_[4];
-  float4 own_rows_[3];
-  float4 pending_[kPending][4] = {};  // Where an effect is zero, any earlier row will do.
+  float4 own_rows_[3];                // X'WX within the quad.
+  float4 pending_[kPending][4] = {};  // A zero effect's row is not loaded, as any will do.
   float old_[4];
-  float rhs_[4];  // Corrected for the earlier quads alone.
-  float at_turn_[4];
-  float fresh_[4];
+  float rhs_[4];      // Corrected for the earlier quads alone.
+  float at_turn_[4];  // Corrected within the quad as well.
+  float new_[4];
 };
 
-/// A thread block for each chain. Where there is no room for every warp's tile, a later warp takes
-/// the place of one that has finished.
+/// Each chain has one thread block. `position` is the place of `block` in the pass. Shared memory
+/// holds only `tiles_held` tiles, so a later warp copies its own over that of a warp that has
+/// finished.
 template <bool Backward>
 __global__ void __launch_bounds__(kScanThreads, 1)
-    scan_kernel(const __grid_constant__ ScanJob job, int block, int stage) {
+    scan_kernel(const __grid_constant__ ScanJob job, int block, int position) {
   extern __shared__ DiagonalTile tiles[];
   __shared__ WarpBoard boards[kScanWarps];
   const int lane = threadIdx.x % kWarp;
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);  // Thus known to be uniform.
+  // The shuffle tells the compiler that all lanes have the same value.
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);
   WarpBoard& board = boards[warp];
-  board.steps[lane].ready.clear();
+  board.messages[lane].ready.clear();
   if (lane == 0) {
-    board.steps[kWarp].ready.clear();
+    board.messages[kWarp].ready.clear();
     board.has_tile.clear();
     board.has_count.clear(kWarp);
   }
-  Quad<Backward> quad(job, block, stage);
+  Quad<Backward> quad(job, block, position);
   DiagonalTile& tile = tiles[warp % job.tiles_held];
   const DiagonalTile& source =
       job.grams.tiles[Backward][job.grams.of_chain[blockIdx.x]][block * kScanWarps + warp];
@@ -253,13 +271,13 @@ __global__ void __launch_bounds__(kScanThreads, 1)
   for (int earlier = 0; earlier < warp; ++earlier) {
     if (earlier > 0 && earlier - 1 + job.tiles_held == warp) take_over_tile();
     if (earlier == warp - 1 && job.tiles_held > 1) board.has_tile.wait();
-    quad.follow(earlier, boards[earlier].steps);
+    quad.follow(earlier, boards[earlier].messages);
   }
   if (warp > 0 && job.tiles_held == 1) {
     take_over_tile();
     board.has_tile.wait();
   }
-  quad.lead(tile, board.steps);
+  quad.lead(tile, board.messages);
   quad.store(boards, warp);
 }
 

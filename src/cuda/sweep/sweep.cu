@@ -4,17 +4,19 @@
 #include "cuda/sweep/product.cuh"
 #include "cuda/sweep/scan.cuh"
 #include "cuda/sweep/sweep.cuh"
+#include "cuda/sweep/update.cuh"
 
 namespace cubreed::cuda {
 namespace {
 
-/// Lets the scan hold several diagonal tiles, within the card's shared memory.
+/// Reserves shared memory for the scan's diagonal tiles, and returns how many it can hold.
 int reserve_tiles(const Executor& executor) {
   cudaFuncAttributes scan{};
   check(cudaFuncGetAttributes(&scan, scan_kernel<false>), "loading the scan");
   const std::size_t room =
       executor.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - scan.sharedSizeBytes;
-  constexpr int kEnough = 4;  // More would only delay a scan that could not start early.
+  // Copying more at once would only delay a scan that could not start early.
+  constexpr int kEnough = 4;
   const int tiles = std::min<int>(kEnough, room / sizeof(DiagonalTile));
   for (const auto kernel : {scan_kernel<false>, scan_kernel<true>}) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -70,16 +72,16 @@ void Sweep::make_grams(const std::vector<int>& gram_owners) {
 void Sweep::compute_gram(int chain, float* gram) {
   // A few blocks at a time, so that an interrupt never waits long.
   constexpr Index kSlotsAtOnce = Index{1} << 17;
-  const auto step = static_cast<int>(std::max<Index>(1, kSlotsAtOnce / state_.swept));
+  const auto at_once = static_cast<int>(std::max<Index>(1, kSlotsAtOnce / state_.swept));
   GramJob job{panel_.codes(),
               state_.genetics.centre[chain],
               state_.slot_weight[chain],
               state_.swept,
               0,
               gram};
-  for (; job.first_block < panel_.blocks(); job.first_block += step) {
+  for (; job.first_block < panel_.blocks(); job.first_block += at_once) {
     const dim3 grid(kBlock / kGramTile, kBlock / kGramTile,
-                    std::min(step, panel_.blocks() - job.first_block));
+                    std::min(at_once, panel_.blocks() - job.first_block));
     with_coding(panel_.shape(), [&](auto coding) {
       executor_.launch(gram_kernel<decltype(coding)>, {grid, dim3(kGramThreads)}, job);
     });
@@ -95,26 +97,26 @@ void Sweep::run(Pass pass) {
       state_,     grams_, loci_, sums_, of_residuals_, panel_.lists(), codes.codes_per_allele,
       tiles_held_};
   if (pass == Pass::kPlain) job.state.turn = {};
-  const auto residuals_at = [this](int stage) {
-    return PerChain<ResidualSums>{of_residuals_.data + stage, of_residuals_.stride};
+  const auto residuals_at = [this](int position) {
+    return PerChain<ResidualSums>{of_residuals_.data + position, of_residuals_.stride};
   };
-  const auto update = [&](int moved_block, int next_stage) {
+  const auto update = [&](int moved_block, int next_position) {
     const PerChain<const double> target{state_.target.data, state_.target.stride};
-    panel_.apply_moves(genetics, moved_block, state_.swept,
-                       {target, state_.slot_weight, residual_, residuals_at(next_stage)});
+    launch_update(executor_, panel_, genetics, moved_block, state_.swept,
+                  {target, state_.slot_weight, residual_, residuals_at(next_position)});
   };
   executor_.launch_early(prepare_kernel, {dim3(panel_.blocks(), chains_), dim3(kBlock)}, job,
                          backward);
-  update(-1, 0);
-  for (int stage = 0; stage < panel_.blocks(); ++stage) {
-    const int block = backward ? panel_.blocks() - 1 - stage : stage;
-    multiply(executor_,
-             {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile), chains_,
-              genetics.centre, residual_, residuals_at(stage), sums_, grams_, backward});
+  update(kNoBlock, 0);
+  for (int position = 0; position < panel_.blocks(); ++position) {
+    const int block = backward ? panel_.blocks() - 1 - position : position;
+    launch_product(executor_,
+                   {codes, block * kBlock, static_cast<int>(state_.swept / kProductTile), chains_,
+                    genetics.centre, residual_, residuals_at(position), sums_, grams_, backward});
     executor_.launch_early(backward ? scan_kernel<true> : scan_kernel<false>,
                            {dim3(chains_), dim3(kScanThreads), tiles_held_ * sizeof(DiagonalTile)},
-                           job, block, stage);
-    update(block, stage + 1);
+                           job, block, position);
+    update(block, position + 1);
   }
 }
 

@@ -11,14 +11,18 @@ namespace cubreed::cuda {
 
 struct Locus;
 struct MarkerSums;
+struct ResidualSums;
 
-/// The blocked single-site sweep (docs/methods.md): three kernels for each block of markers.
+/// Draws every marker effect of every chain once, a block at a time (docs/sweep.md). It prepares
+/// the loci (loci.cuh), and then queues three kernels for each block: the product (product.cuh),
+/// the scan (scan.cuh) and the update (update.cuh).
 class Sweep {
  public:
+  /// `gram_owners` has, for each chain, the first chain with the same X'WX.
   Sweep(Executor& executor, Panel& panel, const SweepState& state,
         const std::vector<int>& gram_owners);
 
-  /// What a sweep takes beyond the panel's codes, for a padded shape.
+  /// The memory that a sweep takes beyond the panel's codes, for a padded shape.
   static double bytes(const SweepSize& size);
 
   void run(Pass pass);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "core/bayes/engines.h"
+#include "cpu/sweep/directory.h"
+#include "cpu/sweep/gram.h"
+#include "cpu/sweep/panel.h"
+
+namespace cubreed::cpu {
+
+/// What the product, the scan and the update of a sweep all work on.
+struct SweepInputs {
+  const Panel& panel;
+  const Directory& directory;
+  SweepState state;
+  std::vector<Gram> grams;  // By chain.
+
+  int chains() const { return state.genetics.chains; }
+};
+
+}  // namespace cubreed::cpu
