@@ -27,7 +27,7 @@ roles_of <- function(names) {
 # Words in the longer names of a map's columns, such as UMD_chr and Position (Mb), surest first.
 # BTA, SSC and the like are the chromosomes of cattle, pigs and other livestock.
 map_words <- c(
-  cm = "cm|centimorgans?|genetic|genpos",
+  cm = "cm|centimorgans?|genetic|gen[ ._]?(pos|dist)",
   position = "[mk]bp?|bp|pos|position|location|coordinate",
   chromosome = "chr|chrom|chromosome|lg|bta|ssc|oar|gga|eca|chi"
 )

@@ -25,7 +25,7 @@ test_that("a column's name gives its unit", {
     expect_identical(with_header(paste0("SNP,Chr,", name), c(0.001, 0.0025, 0.001)), physical)
   }
   expect_identical(with_header("SNP,Chr,kb", c(1, 2.5, 1)), physical)
-  for (name in c("cM", "Position (cM)", "pos.cm", "Genetic distance", "PositioncM")) {
+  for (name in c("cM", "Position (cM)", "pos.cm", "Genetic distance", "PositioncM", "GenPos")) {
     expect_identical(with_header(paste0("SNP,Chr,", name), genetic$cm), genetic)
   }
   both <- with_header("SNP,Chr,cM,bp", paste0(genetic$cm, ",", physical$position))
