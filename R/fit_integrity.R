@@ -192,7 +192,8 @@ check_stored_run <- function(fit, trait, individuals) {
   path <- paste0("fit$training$runs$", trait)
   require_fields(settings, "fit$settings",
     chains = whole(1, 1, most_chains), burn_in = whole(1, 0), thin = whole(1, 1),
-    seed = whole(1, -.Machine$integer.max), device = function(x) rlang::is_string(x, c("cpu", "cuda"))
+    seed = whole(1, -.Machine$integer.max),
+    device = function(x) rlang::is_string(x, c("cpu", "cuda"))
   )
   require_fields(part, paste0("fit$traits$", trait), iterations = whole(1, 1))
   kept <- kept_draws(part$iterations, settings)
