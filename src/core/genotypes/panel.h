@@ -54,11 +54,11 @@ struct Effects {
   PerChain<double> value;         // Each slot's genetic value.
 };
 
-/// A change in one marker's effect. Applying it adds `step` * (code - `centre`) to the genetic
+/// A change in one marker's effect. Applying it adds `change` * (code - `centre`) to the genetic
 /// value of every individual who is called at `marker`.
 struct Move {
   int marker;
-  float step;
+  float change;  // For each unit of the code, which for dosages is less than an allele.
   float centre;
 };
 

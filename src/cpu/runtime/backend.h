@@ -5,7 +5,8 @@
 
 namespace cubreed::cpu {
 
-/// Each folder's engines.cpp defines the functions that make its engines.
+/// Makes the CPU's engines. Its functions are defined beside those engines, in the engines.cpp of
+/// cpu/sweep/, cpu/products/ and cpu/search/.
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const InstructionSet& instruction_set) : instruction_set_(instruction_set) {}

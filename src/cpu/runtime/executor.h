@@ -13,7 +13,8 @@
 
 namespace cubreed::cpu {
 
-/// Owns an engine's memory, and runs the shared steps (core/base/steps.h) on the team.
+/// Owns an engine's memory, and runs the steps that are written once for both back ends
+/// (core/base/steps.h) on the team's threads. cuda::Executor has the same interface.
 class Executor {
  public:
   Executor(const InstructionSet& instruction_set, Team& team)
@@ -22,13 +23,14 @@ class Executor {
   const InstructionSet& instruction_set() const { return instruction_set_; }
   Team& team() const { return team_; }
 
-  /// Left as the system gave it, for a caller that fills it all.
+  /// Allocates memory without clearing it, for a caller that will fill it all.
   void* reserve(Index bytes) {
     std::unique_ptr<void, Release> memory(::operator new(bytes, kAlignment));
     prefer_huge_pages(memory.get(), bytes);
     return owned_.emplace_back(std::move(memory)).get();
   }
 
+  /// Allocates `count` zeros for each chain. They last as long as the executor.
   template <class T>
   PerChain<T> allocate(int chains, Index count) {
     const Index bytes = chains * count * Index{sizeof(T)};
@@ -52,22 +54,24 @@ class Executor {
     return {from, from + count};
   }
 
+  /// Takes a copy, which snapshot() returns until the next is taken.
   void snap(const float* from, Index count) { snapshot_.assign(from, from + count); }
   const float* snapshot() const { return snapshot_.data(); }
 
   template <class Step>
   void each(int chains, Index count, const Step& step) {
-    share_out(chains, count, 1, step);
+    distribute(chains, count, 1, step);
   }
 
-  /// A segment is added up in pieces of a fixed length, which threads share if segments are few.
+  /// A segment is added up in pieces of a fixed length, so its total does not depend on the
+  /// threads. Where there are few segments, the threads divide the pieces among them.
   template <class Step>
   void sum(int chains, SumShape shape, const Step& step) {
     if (shape.typical_length > 2 * kPiece && chains * shape.segments < kFewEach * team_.size()) {
       sum_by_pieces(chains, step);
       return;
     }
-    share_out(chains, shape.segments, shape.typical_length, [step](int chain, Index segment) {
+    distribute(chains, shape.segments, shape.typical_length, [step](int chain, Index segment) {
       if (segment >= step.shape(chain).segments) return;
       const Range all{0, step.length(chain, segment)};
       double total = 0;
@@ -81,7 +85,7 @@ class Executor {
   /// Nothing is ever queued, so this only checks for an interrupt.
   void wait() { team_.poll(); }
 
-  /// Runs work that is the same at every call with its number.
+  /// The GPU records such work once, and replays it. The CPU just runs it.
   template <class Work>
   void repeat(int, const Work& work) {
     work();
@@ -89,9 +93,11 @@ class Executor {
 
  private:
   static constexpr std::align_val_t kAlignment{64};
-  static constexpr Index kWorthAThread = 1024;
-  static constexpr Index kPiece = 1024;
-  static constexpr Index kFewEach = 16;  // Segments for a thread.
+  static constexpr Index kWorthAThread =
+      1024;                              // Terms or indices: fewer are not worth waking it for.
+  static constexpr Index kPiece = 1024;  // Terms.
+  // With fewer segments than this for each thread, they are few.
+  static constexpr Index kFewEach = 16;
 
   struct Release {
     void operator()(void* memory) const noexcept { ::operator delete(memory, kAlignment); }
@@ -121,7 +127,7 @@ class Executor {
         }
       }
     }
-    share_out(1, static_cast<Index>(pieces.size()), kPiece, [&pieces, step](int, Index k) {
+    distribute(1, static_cast<Index>(pieces.size()), kPiece, [&pieces, step](int, Index k) {
       Piece& piece = pieces[k];
       piece.total = sum_terms(step, piece.chain, piece.segment, piece.terms);
     });
@@ -135,17 +141,18 @@ class Executor {
     }
   }
 
-  /// Gives each thread a stretch of the (chain, index) pairs, each of which takes `cost` steps.
+  /// Calls `job(chain, index)` for every pair, and gives each thread a stretch of consecutive
+  /// pairs. `cost` is the number of terms that one call handles.
   template <class Job>
-  void share_out(int chains, Index count, Index cost, const Job& job) {
+  void distribute(int chains, Index count, Index cost, const Job& job) {
     const Index pairs = chains * count;
     if (pairs == 0) return;
-    const auto parts = static_cast<int>(
+    const auto threads = static_cast<int>(
         std::clamp<Index>(pairs * cost / kWorthAThread, 1, std::min<Index>(team_.size(), pairs)));
-    team_.run(parts, [&](int part) {
+    team_.run(threads, [&](int thread) {
       const Job own = job;  // A local copy, whose pointers the compiler can keep in registers.
-      const Index first = pairs * part / parts;
-      const Index last = pairs * (part + 1) / parts;
+      const Index first = pairs * thread / threads;
+      const Index last = pairs * (thread + 1) / threads;
       for (Index chain = first / count; chain * count < last; ++chain) {
         const Index end = std::min(count, last - chain * count);
         for (Index i = std::max<Index>(0, first - chain * count); i < end; ++i) {

@@ -11,28 +11,32 @@
 #define CUBREED_X86 1
 #endif
 
-// The CPU's inner loops. Those of the sweep work on strips: the codes of kBlock markers for kStrip
-// slots, marker after marker. Dosages are in slot order. A marker's calls are one cache line of
-// 32-bit words, in which field f of word w is slot kWords f + w, so that one shift of the words
-// gives consecutive slots.
+// The CPU's inner loops, as tables of functions that each instruction set fills in.
+//
+// Those of the sweep work on strips. A strip holds the codes of one block of kBlock markers for
+// kStrip slots, marker after marker. Dosages are in slot order. A marker's calls fill one cache
+// line of 32-bit words, in which the 2-bit field f of word w is slot kWords f + w. So one shift of
+// the words gives consecutive slots.
 namespace cubreed::cpu {
 
-constexpr int kBlock = 256;
-constexpr int kStrip = 256;
-constexpr int kWords = 16;
-constexpr int kFields = 16;  // Of a word.
+constexpr int kBlock = 256;  // Markers in a block.
+constexpr int kStrip = 256;  // Slots in a strip.
+constexpr int kWords = 16;   // Words of one marker's calls in a strip.
+constexpr int kFields = 16;  // Calls in a word.
 constexpr int kLineBytes = 64;
 constexpr int kLineFloats = kLineBytes / sizeof(float);
-constexpr int kLongestRun = 32;  // Strips: these stay in cache for all chains, and overflow no sum.
+// The most strips in one product. So few stay in cache for all chains, and overflow no 32-bit sum.
+constexpr int kLongestRun = 32;
 static_assert(kSlotMultiple % kStrip == 0 && kMarkerMultiple % kBlock == 0);
 static_assert(kWords * kFields == kStrip && Calls::bytes(kStrip) == kLineBytes);
 
-/// The largest residual is scaled to this, which three signed 8-bit digits hold.
+/// No scaled residual is larger than this, which three signed 8-bit digits can hold.
 constexpr float kLargestResidual = 8.3e6F;
 
 inline float scale_for(float peak) { return kLargestResidual / std::max(peak, kLeastPeak); }
 
-/// Sums of scaled residuals over slots. They are integers, so the order of adding does not matter.
+/// The three sums of centred_product(), of residuals that are scaled and rounded. They are
+/// integers, so the order of adding does not matter.
 struct alignas(64) ProductSums {
   std::int64_t by_code[kBlock];  // Times the marker's code; for dosages, times the centred code.
   std::int64_t missing[kBlock];  // Where the marker's call is missing. Zero for dosages.
@@ -50,19 +54,21 @@ struct MissingCall {
   std::uint8_t marker;  // In its block.
 };
 
-constexpr int kMissingAtOnce = 4;  // A list can be read this far past its end.
+constexpr int kMissingAtOnce = 4;  // Kernels read this many at once, so lists are padded.
 
-/// Up to four missing calls for each of a group of markers, for kernels that look up 64 bytes at
-/// once. They are all in the low half of their byte of codes, or all in the high half.
+/// Up to four missing calls for each of 16 consecutive markers in a strip, for kernels that can
+/// look up 64 bytes at once. A byte of codes holds four calls, two in each half, and all the calls
+/// of one row are in the same half of their bytes.
 struct MissingRow {
   static constexpr int kMarkers = 16;
   static constexpr int kFewestCalls = 12;  // Fewer are cheaper one by one.
   static constexpr int kUsed = 0x80;
 
-  /// kUsed, plus the byte of the marker's line, plus kLineBytes for the upper call of the half.
+  /// Zero if unused. Otherwise it is kUsed, plus the call's byte within its marker's cache line,
+  /// plus kLineBytes if it is the upper call of its half.
   std::uint8_t places[kMarkers][4];
-  std::uint8_t group;
-  std::uint8_t half;
+  std::uint8_t group;  // Which kMarkers of the block.
+  std::uint8_t half;   // 0 for the low half of a byte, and 1 for the high.
 };
 
 inline void prefetch_bytes(const void* first, Index bytes) {
@@ -72,7 +78,8 @@ inline void prefetch_bytes(const void* first, Index bytes) {
   asm volatile("");  // GCC may drop a call to a function that does nothing but prefetch.
 }
 
-/// Each missing call is either single or in a row.
+/// A strip's codes, and where its missing calls are. Each of those is listed once, either as a
+/// single or in a row.
 struct Strip {
   const std::uint8_t* codes = nullptr;
   const MissingCall* singles = nullptr;
@@ -91,37 +98,41 @@ struct StripRun {
   const Strip* strips;
   int count;
   const double* centre;  // By marker.
-  int first_marker;      // Earlier ones are not wanted.
-  const Strip* next;     // The one that the caller will want after these.
+  int first_marker;      // The sums of earlier markers are not needed.
+  const Strip* next;     // The strip that the caller will multiply after these.
 
-  /// What to prefetch during a strip: the hardware does not look past a page or to the next block.
+  /// The strip to prefetch during `strip`. The hardware does not prefetch across a page boundary,
+  /// or into the next block.
   const Strip& after(int strip) const { return strip + 1 < count ? strips[strip + 1] : *next; }
 };
 
+/// The sweep's inner loops for one coding of genotypes: hard calls or dosages.
 struct Kernels {
   /// Applies moves, whose markers count from the block's first, to one strip's values.
   void (*apply_moves)(const std::uint8_t* strip, const Move* moves, int count, double* value);
   /// Writes one strip's target - weight * value to `residual`, and returns the largest in size.
   float (*weigh)(const double* target, const double* weight, const double* value, float* residual);
-  /// Adds the run's share of X' (residual * scale) to `sums`.
+  /// Adds X' round(residual * scale), over the slots of the run, to `sums`.
   void (*multiply)(const StripRun& run, const float* residual, float scale, ProductSums& sums);
   /// Takes `row` times `change` from a block's `rhs`, over `markers` that fill whole cache lines.
   void (*correct)(float* rhs, const float* row, Range markers, float change);
-  bool takes_missing_rows = false;
+  bool takes_missing_rows = false;  // Otherwise all missing calls must be listed as singles.
 };
 
-// Relationships are made from unpacked calls, in bands of individuals. A band holds a quad after a
-// quad, and a quad is a 32-bit word for each individual, with its calls at four markers.
+// Relationships are made from calls unpacked to a byte each, in bands of a few individuals. A quad
+// is a 32-bit word for each individual of a band, with its calls at four markers, and a band holds
+// its quads one after another.
 constexpr int kRowBand = 16;
 constexpr int kColumnBand = 8;
-constexpr int kMostQuads = 1024;  // These overflow no 16-bit sum.
+constexpr int kMostQuads = 1024;  // In one product, so that no 16-bit sum overflows.
 
-constexpr int kTermBand = 128;
+constexpr int kTermBand = 128;  // Individuals in one MissingTerms.
 
-/// What a missing call at one marker adds to the products with a band of other individuals.
+/// The correction to an individual's relationships for a missing call at one marker. It depends on
+/// the other individual's code, so this holds a table by code, and the codes of a band of others.
 struct alignas(64) MissingTerms {
   double by_code[4];
-  std::uint8_t codes[Calls::bytes(kTermBand)];  // The others', as in a GenotypeView.
+  std::uint8_t codes[Calls::bytes(kTermBand)];  // Packed as in a GenotypeView.
 };
 
 /// One row of four vectors.
@@ -142,9 +153,9 @@ struct RelationshipKernels {
   /// Sums the terms at the listed markers into `total`, for each of the kTermBand others.
   void (*sum_terms)(const MissingTerms* terms, const std::uint16_t* markers, int count,
                     double* total);
-  /// Adds what four columns of a symmetric matrix, and their mirror image, give to the products.
-  /// `down` starts at the cells' first row, and `across` at their first column. It prefetches as
-  /// many cells from `ahead`.
+  /// Multiplies vectors by four columns of a symmetric matrix's triangle, and by their mirror
+  /// image, reading each cell once. `down` starts at the cells' first row, and `across` at their
+  /// first column. It prefetches as many cells from `ahead`.
   void (*multiply_mirrored)(Matrix cells, const double* ahead, VectorRows down, VectorRows across);
 };
 
@@ -155,10 +166,10 @@ struct InstructionSet {
   RelationshipKernels relationships;
 };
 
-/// Those that this build has and this CPU can run, slowest first.
+/// The instruction sets that this build has and this CPU can run, slowest first.
 std::vector<InstructionSet> usable_instruction_sets();
 
-// Each of these adds its own to the list, if they are usable.
+// Each of these adds its instruction sets to the list, if this CPU can run them.
 void add_portable(std::vector<InstructionSet>& sets);
 void add_avx2(std::vector<InstructionSet>& sets);
 void add_avx512(std::vector<InstructionSet>& sets);

@@ -8,6 +8,7 @@
 
 #define CUBREED_AVX2 __attribute__((target("avx2")))
 
+// The kernels of cpu/runtime/kernels.h for x86 processors with AVX2.
 namespace cubreed::cpu {
 namespace {
 
@@ -37,13 +38,14 @@ CUBREED_AVX2 CUBREED_INLINE void add_floats(__m256 change, double* value) {
   _mm256_storeu_pd(value + 4, _mm256_add_pd(_mm256_loadu_pd(value + 4), high));
 }
 
-/// A quarter of a strip at a time, in registers. The permute reads the low two bits of each lane.
+/// It sums a quarter of a strip at a time, in registers. Each move has a table of its change for
+/// each code, which the permute looks up by the low two bits of a lane.
 CUBREED_AVX2 void apply_call_moves(const std::uint8_t* strip, const Move* moves, int count,
                                    double* value) {
   const __m256 codes = _mm256_setr_ps(0, 1, 2, 0, 0, 1, 2, 0);
   __m256 tables[kBlock];
   for (int k = 0; k < count; ++k) {
-    const __m256 table = (codes - moves[k].centre) * moves[k].step;
+    const __m256 table = (codes - moves[k].centre) * moves[k].change;
     tables[k] = _mm256_blend_ps(table, _mm256_setzero_ps(), 0x88);
   }
 #pragma GCC unroll 4
@@ -72,7 +74,8 @@ struct WideSums {
   __m256i high;
 };
 
-/// Two markers share each load of the digits. A 16-bit lane gathers 16 products of at most 3 * 128.
+/// Multiplies two markers at once, so that each load of the digits serves both. A 16-bit lane
+/// gathers 16 products of at most 3 * 128, so it cannot overflow.
 CUBREED_AVX2 CUBREED_INLINE void multiply_pair(const std::uint8_t* columns,
                                                const plain::Digits& digits, WideSums* wide) {
   const __m256i mask = _mm256_set1_epi8(3);

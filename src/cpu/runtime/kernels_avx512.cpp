@@ -9,6 +9,7 @@
 #define CUBREED_AVX512 \
   __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512vbmi,gfni")))
 
+// The kernels of cpu/runtime/kernels.h for x86 processors with AVX-512, VNNI, VBMI and GFNI.
 namespace cubreed::cpu {
 namespace {
 
@@ -29,7 +30,7 @@ CUBREED_AVX512 CUBREED_INLINE void add_doubles(__m512d low, __m512d high, double
   _mm512_storeu_pd(to + 8, _mm512_loadu_pd(to + 8) + high);
 }
 
-/// The bits of `low` that are in the low half of each four, and the rest from `high`.
+/// Takes the low two bits of every four from `low`, and the high two from `high`.
 CUBREED_AVX512 CUBREED_INLINE __m512i merge_fields(__m512i low, __m512i high) {
   return _mm512_ternarylogic_epi32(_mm512_set1_epi8(0x33), low, high, 0xCA);
 }
@@ -44,8 +45,8 @@ CUBREED_AVX512 void apply_call_moves(const std::uint8_t* strip, const Move* move
     const Move first = moves[k];
     const Move second = k + 1 < count ? moves[k + 1] : Move{first.marker, 0, 0};
     const __m512 table =
-        _mm512_maskz_mul_ps(0x7777, first_code - first.centre, _mm512_set1_ps(first.step)) +
-        _mm512_maskz_mul_ps(0x0FFF, second_code - second.centre, _mm512_set1_ps(second.step));
+        _mm512_maskz_mul_ps(0x7777, first_code - first.centre, _mm512_set1_ps(first.change)) +
+        _mm512_maskz_mul_ps(0x0FFF, second_code - second.centre, _mm512_set1_ps(second.change));
     const __m512i a = _mm512_load_si512(strip + first.marker * kLineBytes);
     const __m512i b = _mm512_load_si512(strip + second.marker * kLineBytes);
     const __m512i pairs[2] = {merge_fields(a, _mm512_slli_epi32(b, 2)),
@@ -68,14 +69,15 @@ struct WideSums {
   Ints of[kDigits];
 };
 
-/// The calls that are 2 * shift bits up each byte: a matrix of bits shifts and masks in one step.
+/// The calls that are 2 * shift bits up each byte. One GFNI instruction both shifts and masks.
 CUBREED_AVX512 CUBREED_INLINE __m512i calls_at(__m512i bytes, int shift) {
   if (shift == 0) return bytes & _mm512_set1_epi8(3);
   const std::uint64_t matrix = std::uint64_t{0x0102} << (48 + 2 * shift);
   return _mm512_gf2p8affine_epi64_epi8(bytes, _mm512_set1_epi64(matrix), 0);
 }
 
-/// Two strips at once fill the registers with digits, and halve the traffic of the sums.
+/// Taking two strips at once halves the loads and stores of the sums, and the digits of two just
+/// fit the registers.
 template <int kStrips, bool kIsFirst>
 CUBREED_AVX512 CUBREED_INLINE void multiply_strips(const StripRun& run, int strip,
                                                    Index first_marker, const plain::Digits* cut,
@@ -86,7 +88,7 @@ CUBREED_AVX512 CUBREED_INLINE void multiply_strips(const StripRun& run, int stri
 #pragma GCC unroll 2
   for (int k = 0; k < kStrips; ++k) {
     codes[k] = run.strips[strip + k].codes;
-    const int beyond = strip + k + 2 - run.count;  // Each fetches the codes two strips on.
+    const int beyond = strip + k + 2 - run.count;  // Codes are prefetched two strips ahead.
     ahead[k] = beyond < 0 ? run.strips[strip + k + 2].codes
                           : run.next->codes + Index{beyond % run.count} * kBlock * kLineBytes;
 #pragma GCC unroll 12
@@ -110,7 +112,7 @@ CUBREED_AVX512 CUBREED_INLINE void multiply_strips(const StripRun& run, int stri
   }
 }
 
-/// Looks up the digits of each row's calls, and adds them up in a lane for each marker.
+/// Sums the residuals at the missing calls of a strip's rows, with a lane for each marker.
 CUBREED_AVX512 CUBREED_INLINE void sum_rows(const Strip& strip, const plain::Digits& digits,
                                             WideSums* by_group) {
   const __m512i ones = _mm512_set1_epi8(1);
@@ -146,14 +148,14 @@ CUBREED_AVX512 CUBREED_INLINE __m512i fold(__m512i a, __m512i b) {
 /// Adds up the lanes of eight markers together, which takes far fewer shuffles than one by one.
 CUBREED_AVX512 CUBREED_INLINE void add_totals(const WideSums* wide, std::int64_t* total) {
   static_assert(Index{kLongestRun} * kStrip * 3 * 128 * 257 <= INT32_MAX);
-  __m512i part[8];
+  __m512i folded[8];
 #pragma GCC unroll 8
   for (int k = 0; k < 8; ++k) {
-    part[k] = fold(raw(wide[k].of[0] + wide[k].of[1] * 256), raw(wide[k].of[2]));
+    folded[k] = fold(raw(wide[k].of[0] + wide[k].of[1] * 256), raw(wide[k].of[2]));
   }
   // Each marker ends as a 64-bit lane: the first two digits' sum below, and the third's above.
-  const __m512i both = fold(fold(fold(part[0], part[1]), fold(part[2], part[3])),
-                            fold(fold(part[4], part[5]), fold(part[6], part[7])));
+  const __m512i both = fold(fold(fold(folded[0], folded[1]), fold(folded[2], folded[3])),
+                            fold(fold(folded[4], folded[5]), fold(folded[6], folded[7])));
   const __m512i low = _mm512_srai_epi64(_mm512_slli_epi64(both, 32), 32);
   const __m512i high = _mm512_slli_epi64(_mm512_srai_epi64(both, 32), 16);
   _mm512_store_si512(total, _mm512_load_si512(total) + low + high);

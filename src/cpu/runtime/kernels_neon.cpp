@@ -6,8 +6,7 @@
 
 #include "cpu/runtime/plain_loops.h"
 
-// The dot-product extension is either part of the build's target, as on macOS, or found at run
-// time.
+// The dot-product extension is either in the build's target, as on macOS, or found at run time.
 #if defined(__ARM_FEATURE_DOTPROD)
 #define CUBREED_DOT
 #elif defined(__linux__) && !defined(__clang__)  // Older clang hides the intrinsics.
@@ -15,6 +14,7 @@
 #define CUBREED_DOT __attribute__((target("arch=armv8.2-a+dotprod")))
 #endif
 
+// The kernels of cpu/runtime/kernels.h for arm64, with and without the dot-product extension.
 namespace cubreed::cpu {
 namespace {
 
@@ -45,7 +45,7 @@ void apply_call_moves(const std::uint8_t* strip, const Move* moves, int count, d
   const uint32x4_t first_bytes = vdupq_n_u32(0x03020100);
   uint8x16_t tables[kBlock];
   for (int k = 0; k < count; ++k) {
-    const float32x4_t table = (codes - moves[k].centre) * moves[k].step;
+    const float32x4_t table = (codes - moves[k].centre) * moves[k].change;
     tables[k] = vreinterpretq_u8_f32(vsetq_lane_f32(0, table, Calls::kMissing));
   }
   for (int quarter = 0; quarter < kQuarters; ++quarter) {
@@ -67,7 +67,8 @@ void apply_call_moves(const std::uint8_t* strip, const Move* moves, int count, d
   }
 }
 
-/// Products of bytes in 16-bit lanes, which hold a strip of digits or kMostQuads of calls.
+/// Sums products of bytes in 16-bit lanes. One strip of digits, or kMostQuads of calls, cannot
+/// overflow them.
 struct WideningSum {
   int16x8_t low{};
   int16x8_t high{};
@@ -76,11 +77,12 @@ struct WideningSum {
     low = vmlal_s8(low, vget_low_s8(a), vget_low_s8(b));
     high = vmlal_high_s8(high, a, b);
   }
-  /// A lane for each four bytes.
+  /// The sums in 32-bit lanes, one for each four bytes of the inputs.
   int32x4_t words() const { return vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)); }
 };
 
-// `Sum` is that or a DotSum, whose callers are flattened so that it is inlined with its target.
+// In the templates below, `Sum` is WideningSum or DotSum. Those that take DotSum are called from
+// flattened functions, so that they are compiled for the dot-product extension.
 
 template <class Sum>
 void multiply_calls(const StripRun& run, const float* residual, float scale, ProductSums& sums) {

@@ -1,6 +1,7 @@
 #include "cpu/runtime/kernels.h"
 #include "cpu/runtime/plain_loops.h"
 
+// The kernels of cpu/runtime/kernels.h in plain C++, for any processor.
 namespace cubreed::cpu {
 namespace {
 
@@ -14,14 +15,15 @@ void apply_call_moves(const std::uint8_t* strip, const Move* moves, int count, d
       for (int w = 0; w < kWords; ++w) {
         const std::int32_t code = words[w] >> 2 * field & 3;
         const auto called = static_cast<float>(code != Calls::kMissing);
-        change[field * kWords + w] += (static_cast<float>(code) - move.centre) * move.step * called;
+        change[field * kWords + w] +=
+            (static_cast<float>(code) - move.centre) * move.change * called;
       }
     }
   }
   for (int i = 0; i < kStrip; ++i) value[i] += change[i];
 }
 
-/// A 16-bit half of a word has eight fields. This is where they go when the halves are unpacked.
+/// Where unpack_column() puts a slot's call. It takes each word as two halves of eight fields.
 constexpr int unpacked_place(int slot) {
   const int field = slot / kWords;
   return field % 8 * 2 * kWords + slot % kWords * 2 + field / 8;
@@ -38,7 +40,7 @@ void unpack_column(const std::uint8_t* __restrict column, std::int16_t* __restri
   }
 }
 
-/// Residuals are cut into two 16-bit digits, whose dot products every vector unit has.
+/// Residuals are cut into two 16-bit digits, since every vector unit can multiply and add those.
 void multiply_calls(const StripRun& run, const float* residual, float scale, ProductSums& sums) {
   constexpr int kBase = 4096;
   for (int strip = 0; strip < run.count; ++strip) {
@@ -65,8 +67,8 @@ void multiply_calls(const StripRun& run, const float* residual, float scale, Pro
   }
 }
 
-/// Two calls share each 16-bit lane. With the other pair reversed, the high byte of their product
-/// is the sum of the two products that are wanted.
+/// Each 16-bit lane holds two calls. If the other individual's two are swapped, the high byte of
+/// the lanes' product is the sum of the two products of calls.
 void multiply_patch(const std::uint32_t* rows, const std::uint32_t* columns, int quads, Matrix to) {
   std::uint16_t sums[4][kRowBand][2] = {};
   for (int quad = 0; quad < quads; ++quad, rows += kRowBand, columns += kColumnBand) {

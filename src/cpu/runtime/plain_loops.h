@@ -28,8 +28,8 @@ CUBREED_INLINE float weigh(const double* __restrict target, const double* __rest
   return peak;
 }
 
-/// Adds the rounded residuals at a strip's single missing calls to their markers' sums. This takes
-/// no vector unit, so a kernel may spread it through its own loop.
+/// Adds the rounded residuals at a strip's single missing calls to their markers' sums. This uses
+/// no vector unit, so a kernel may interleave it with its own vector loop at little cost.
 class SingleSums {
  public:
   CUBREED_INLINE SingleSums(const Strip& strip, const std::int32_t* whole, ProductSums& sums)
@@ -37,8 +37,9 @@ class SingleSums {
     if (call_ != end_) std::memcpy(&next_, call_, sizeof next_);
   }
 
-  /// Does nothing if too few are left. The calls are read a step ahead, so that the addresses of
-  /// the stores are known early: some processors hold back every load until then.
+  /// Adds the next kMissingAtOnce calls, if there are that many. Their places were read in the call
+  /// before, so that the addresses of the stores are known early: some processors hold back every
+  /// load until then.
   CUBREED_INLINE void add_some() {
     static_assert(kMissingAtOnce * sizeof(MissingCall) == sizeof next_);
     if (!has_some()) return;
@@ -83,8 +84,8 @@ CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* __r
 
 constexpr int kDigits = 3;
 
-/// A strip's rounded residuals as signed bytes, with whole = d0 + 256 d1 + 65536 d2. Each byte of
-/// `of[shift][d]` faces the call that is 2 * shift bits up the same byte of a marker's words.
+/// A strip's rounded residuals as signed bytes, with whole = d0 + 256 d1 + 65536 d2. Byte i of
+/// `of[shift][d]` belongs to the slot whose call is 2 * shift bits up byte i of a marker's line.
 struct alignas(64) Digits {
   std::uint32_t of[4][kDigits][kWords];
 };
@@ -110,7 +111,7 @@ CUBREED_INLINE void cut_digits(const std::int32_t* __restrict whole, Digits& __r
   }
 }
 
-/// All that comes before the product of a strip's digits.
+/// Rounds a strip's residuals, sums them at its single missing calls, and cuts them into digits.
 CUBREED_INLINE void start_strip(const StripRun& run, int strip, const float* residual, float scale,
                                 ProductSums& sums, Digits& digits) {
   alignas(64) std::int32_t whole[kStrip];
@@ -119,7 +120,7 @@ CUBREED_INLINE void start_strip(const StripRun& run, int strip, const float* res
   cut_digits(whole, digits);
 }
 
-/// In fixed steps, which vectorise.
+/// It goes a cache line at a time, since a loop of fixed length vectorises.
 CUBREED_INLINE void correct(float* __restrict rhs, const float* __restrict row, Range markers,
                             float change) {
   for (Index from = markers.first; from < markers.last; from += kLineFloats) {
@@ -141,7 +142,7 @@ CUBREED_INLINE void apply_dosage_moves(const std::uint8_t* strip, const Move* mo
     const Move move = moves[k];
     const std::uint8_t* column = strip + move.marker * Dosages::bytes(kStrip);
     for (int i = 0; i < kStrip; ++i)
-      change[i] += centred_dosage(column, i, move.centre) * move.step;
+      change[i] += centred_dosage(column, i, move.centre) * move.change;
   }
   for (int i = 0; i < kStrip; ++i) value[i] += change[i];
 }
@@ -171,16 +172,18 @@ CUBREED_INLINE void multiply_dosages(const StripRun& run, const float* residual,
   }
 }
 
-/// For each group of kCalls codes, where the parts of their terms lie in MissingTerms::by_code.
-template <class Part, int kCalls>
+/// Indices for a vector permute that looks up kCalls terms at once. For each combination of kCalls
+/// codes, it lists the elements of MissingTerms::by_code, taken as an array of `Element`, that make
+/// up their terms.
+template <class Element, int kCalls>
 struct alignas(64) TermPlaces {
-  static constexpr int kParts = sizeof(double) / sizeof(Part);
-  Part of[1 << 2 * kCalls][kCalls * kParts] = {};
+  static constexpr int kPerTerm = sizeof(double) / sizeof(Element);
+  Element of[1 << 2 * kCalls][kCalls * kPerTerm] = {};
 
   constexpr TermPlaces() {
     for (int codes = 0; codes < 1 << 2 * kCalls; ++codes) {
-      for (int at = 0; at < kCalls * kParts; ++at) {
-        of[codes][at] = (codes >> at / kParts * 2 & 3) * kParts + at % kParts;
+      for (int at = 0; at < kCalls * kPerTerm; ++at) {
+        of[codes][at] = (codes >> at / kPerTerm * 2 & 3) * kPerTerm + at % kPerTerm;
       }
     }
   }

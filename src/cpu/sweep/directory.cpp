@@ -8,12 +8,13 @@ namespace {
 
 static_assert(kStrip <= 256 && kBlock <= 256, "A MissingCall has a byte for each.");
 
-/// The calls of one marker that are yet to be listed: the low bit of each field.
+/// One marker's missing calls that are yet to be listed. The low bit of each one's field is set.
 struct Flags {
   std::uint32_t words[kWords];
 };
 
-/// Moves up to four calls of one half of `flags` to `places`, and returns how many.
+/// Moves up to four of the calls that are in the given half of their byte from `flags` to `places`,
+/// and returns how many.
 int take_calls(Flags& flags, int half, std::uint8_t* places) {
   const std::uint32_t in_half = 0x05050505U << 4 * half;
   unsigned words = 0;
@@ -30,7 +31,8 @@ int take_calls(Flags& flags, int half, std::uint8_t* places) {
   return count;
 }
 
-/// Makes rows from one half of a group of markers, for as long as they are full enough.
+/// Makes MissingRows for one group of markers and one half of the bytes, while they are full
+/// enough.
 void take_rows(Flags* flags, int group, int half, std::vector<MissingRow>& rows) {
   Flags* const own = flags + group * MissingRow::kMarkers;
   for (;;) {

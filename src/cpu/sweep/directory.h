@@ -6,10 +6,11 @@
 
 namespace cubreed::cpu {
 
-/// A panel's first strips as its products take them: each with the places of its missing calls.
+/// Lists where the missing calls are in each strip that the sweep multiplies. The product takes a
+/// missing call at its raw code, and corrects for that with a sum over these lists.
 class Directory {
  public:
-  /// The most that a missing call takes, in the emptiest row.
+  /// The most memory that a missing call can take, which it does in the emptiest MissingRow.
   static constexpr double kMostBytes = 1.0 * sizeof(MissingRow) / MissingRow::kFewestCalls;
 
   Directory(const Panel& panel, Index strips, Team& team);
@@ -18,7 +19,8 @@ class Directory {
 
   const Strip& at(Index block, Index strip) const { return entries_[block * strips_ + strip]; }
 
-  /// As many of the `own` strips as a run holds, from `first`. `centre` is by marker.
+  /// Up to kLongestRun of a thread's `own` strips of `block`, starting at `first`. `next_block` is
+  /// the one that the thread will multiply next, and `centre` has every marker's mean code.
   StripRun run(Index block, Index next_block, Range own, Index first, const double* centre) const;
 
  private:

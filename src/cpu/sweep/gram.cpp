@@ -6,8 +6,9 @@
 namespace cubreed::cpu {
 namespace {
 
-/// Row j is the block's product with the residual W x_j, so it needs no kernel of its own. It is
-/// scaled to the most that W x_j could be, so that no sum depends on the order of the slots.
+/// Row j is the block's product with W x_j in place of the residuals, so it needs no kernel of its
+/// own. The scale for rounding comes from the most that W x_j could be, so that no sum depends on
+/// the order of the slots.
 void compute_block(const Panel& panel, const Directory& directory, const SweepState& state,
                    int chain, Index block, const Gram& gram) {
   const Kernels& kernels = panel.kernels();

@@ -7,13 +7,14 @@
 
 namespace cubreed::cpu {
 
-/// The diagonal blocks of one X'WX, by marker.
+/// X'WX within each block of markers, where X holds the centred allele counts and W the slots'
+/// weights. Cells between different blocks are never needed.
 struct Gram {
-  float* rows;  // kBlock each.
-  float* diagonal;
+  float* rows;      // For each marker, its kBlock cells with the markers of its block.
+  float* diagonal;  // For each marker, its x'Wx.
 };
 
-/// With the weights and the means of `chain`. The executor owns the result.
+/// Computes it with the weights and the marker means of `chain`. The executor owns the memory.
 Gram compute_gram(Executor& executor, const Panel& panel, const Directory& directory,
                   const SweepState& state, int chain);
 

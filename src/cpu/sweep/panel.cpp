@@ -98,7 +98,7 @@ std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots
         Move moves[kBlock];
         int count = 0;
         for (; from < last && from->marker / kBlock == block; ++from) {
-          moves[count++] = {from->marker % kBlock, from->step, from->centre};
+          moves[count++] = {from->marker % kBlock, from->change, from->centre};
         }
         kernels_.apply_moves(strip(block, which), moves, count, value);
       }

@@ -9,8 +9,8 @@
 
 namespace cubreed::cpu {
 
-/// Genotypes in the order that the sweep reads them: by block, then by strip
-/// (cpu/runtime/kernels.h).
+/// Owns a copy of the genotypes in the order that the sweep reads them, by block and then by strip
+/// (cpu/runtime/kernels.h), and applies marker effects to it.
 class Panel {
  public:
   Panel(Executor& executor, const PanelSource& source, int chains);
@@ -31,9 +31,10 @@ class Panel {
             static_cast<float>(centre[marker])};
   }
 
+  /// Sets the genetic values of `slots` to X a, where a holds the effects.
   void score(const Effects& effects, Range slots);
 
-  /// As ValueEngine's, over the first `slots`.
+  /// For each list of moves, sums the squares of the values that it gives to the first `slots`.
   std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:

@@ -6,6 +6,7 @@
 #include "cuda/runtime/libraries.cuh"
 #include "cuda/runtime/runtime.cuh"
 
+// Finds and starts GPUs, and says why when none can be used.
 namespace cubreed {
 namespace {
 
@@ -16,6 +17,7 @@ constexpr const char* kForkAdvice =
     "CUDA cannot be used in a forked process. Use separate R processes, such as "
     "future::multisession or parallel::makeCluster().";
 
+/// Loading this shows whether the package has code that the GPU can run.
 __global__ void probe_kernel() {}
 
 std::string version_text(int version) {

@@ -4,7 +4,8 @@
 
 namespace cubreed::cuda {
 
-/// Each folder's engines.cu defines the functions that make its engines.
+/// Makes one GPU's engines. Its functions are defined beside those engines, in the engines.cu of
+/// cuda/sweep/, cuda/products/ and cuda/search/.
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int device) : device_(device) {}

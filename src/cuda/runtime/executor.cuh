@@ -10,6 +10,7 @@
 #include "cuda/runtime/runtime.cuh"
 #include "cuda/runtime/snapshot.cuh"
 
+// Runs the steps that are written once for both back ends (core/base/steps.h) as CUDA kernels.
 namespace cubreed::cuda {
 
 constexpr int kStepThreads = 128;
@@ -21,19 +22,19 @@ __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
   if (i < count) step(blockIdx.y, i);
 }
 
-/// Into how many parts each segment of a sum is cut. A warp takes each.
-__host__ __device__ inline int parts_of(SumShape shape) {
-  constexpr Index kPartLength = 64;
-  constexpr Index kMostParts = 1024;
-  const Index parts = shape.typical_length / kPartLength;
-  return static_cast<int>(parts < 1 ? 1 : parts > kMostParts ? kMostParts : parts);
+/// Into how many pieces each segment of a sum is cut. A warp takes each.
+__host__ __device__ inline int pieces_of(SumShape shape) {
+  constexpr Index kPieceLength = 64;
+  constexpr Index kMostPieces = 1024;
+  const Index pieces = shape.typical_length / kPieceLength;
+  return static_cast<int>(pieces < 1 ? 1 : pieces > kMostPieces ? kMostPieces : pieces);
 }
 
-/// Room for the sums of every chain. A chain may have fewer segments and parts.
+/// The shape of the largest chain's sum. Another chain may have fewer segments and pieces.
 struct SumPlan {
   Index segments;
-  int parts;
-  double* partial;  // Parts by segments by chains; unused if there is one part.
+  int pieces;
+  double* partial;  // Pieces by segments by chains. It is unused if there is one piece.
 };
 
 __device__ inline Index warp_in_grid() {
@@ -41,26 +42,26 @@ __device__ inline Index warp_in_grid() {
 }
 
 template <class Step>
-__global__ void sum_parts_kernel(SumPlan plan, const __grid_constant__ Step step) {
+__global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step step) {
   await_previous();
   const Index warp = warp_in_grid();
   const int chain = blockIdx.y;
   const int lane = threadIdx.x % kWarp;
-  const Index segment = warp / plan.parts;
+  const Index segment = warp / plan.pieces;
   const SumShape own = step.shape(chain);
-  if (segment >= own.segments || warp % plan.parts >= parts_of(own)) return;
+  if (segment >= own.segments || warp % plan.pieces >= pieces_of(own)) return;
   const Index length = step.length(chain, segment);
   double total = 0;
-  for (Index i = warp % plan.parts * kWarp + lane; i < length; i += parts_of(own) * kWarp) {
+  for (Index i = warp % plan.pieces * kWarp + lane; i < length; i += pieces_of(own) * kWarp) {
     total += step.term(chain, segment, i);
   }
   total = warp_sum(total);
   __syncwarp();  // finish() may write what term() read.
   if (lane != 0) return;
-  if (plan.parts == 1) {
+  if (plan.pieces == 1) {
     step.finish(chain, segment, total);
   } else {
-    plan.partial[chain * plan.segments * plan.parts + warp] = total;
+    plan.partial[chain * plan.segments * plan.pieces + warp] = total;
   }
 }
 
@@ -71,14 +72,15 @@ __global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step ste
   const SumShape own = step.shape(blockIdx.y);
   if (segment >= own.segments) return;
   const int lane = threadIdx.x % kWarp;
-  const double* partial = plan.partial + (blockIdx.y * plan.segments + segment) * plan.parts;
+  const double* partial = plan.partial + (blockIdx.y * plan.segments + segment) * plan.pieces;
   double total = 0;
-  for (int part = lane; part < parts_of(own); part += kWarp) total += partial[part];
+  for (int piece = lane; piece < pieces_of(own); piece += kWarp) total += partial[piece];
   total = warp_sum(total);
   if (lane == 0) step.finish(blockIdx.y, segment, total);
 }
 
-/// Owns an engine's device memory and stream, and queues the shared steps (core/base/steps.h).
+/// Owns an engine's device memory and stream, and queues kernels on that stream. cpu::Executor has
+/// the same interface for memory and steps.
 class Executor {
  public:
   Executor(int device, Team& team) : device_(device), team_(team) {
@@ -96,6 +98,7 @@ class Executor {
 
   void* reserve(Index bytes) { return allocate<char>(1, bytes).data; }
 
+  /// Allocates `count` zeros for each chain. They last as long as the executor.
   template <class T>
   PerChain<T> allocate(int chains, Index count) {
     const Index bytes = std::max<Index>(chains * count, 1) * Index{sizeof(T)};
@@ -104,7 +107,7 @@ class Executor {
     return {static_cast<T*>(memory), count};
   }
 
-  /// `from` is free again on return.
+  /// Waits for the copy, so the caller may reuse `from` at once.
   void copy(void* to, const void* from, Index bytes, cudaMemcpyKind kind) {
     if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "copying");
     wait();
@@ -129,6 +132,7 @@ class Executor {
     return values;
   }
 
+  /// Queues a copy to the host, which snapshot() waits for and returns.
   void snap(const float* from, Index count) { snapshot_.take(from, count, stream_.get()); }
   const float* snapshot() const { return snapshot_.read(); }
 
@@ -155,13 +159,14 @@ class Executor {
 
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
-    if (rehearsing_) return;
+    if (is_dry_run_) return;
     kernel<<<shape.grid, shape.block, shape.shared_bytes, stream_.get()>>>(arguments...);
     check(cudaGetLastError(), "launching a kernel");
   }
 
-  /// It takes code that was compiled for Hopper or later, and CUDA 12.3 to record it in a graph.
-  /// The driver can be older than the toolkit, and both must be that new.
+  /// Whether launch_early() really starts kernels early. That needs code compiled for Hopper or
+  /// later, and CUDA 12.3 to record it in a graph. The driver can be older than the toolkit, so
+  /// both are checked.
   template <class Kernel>
   bool starts_early(Kernel kernel) {
     if (code_version_ == 0) {
@@ -173,11 +178,11 @@ class Executor {
     return std::min(CUDART_VERSION, driver_version_) >= 12030 && code_version_ >= 90;
   }
 
-  /// Where the card can, the kernel starts while the one before it still runs: see
-  /// await_previous().
+  /// Launches a kernel that may start while the one before it still runs, which CUDA calls a
+  /// programmatic dependent launch. The kernel must call await_previous().
   template <class... Parameters, class... Arguments>
   void launch_early(void (*kernel)(Parameters...), LaunchShape shape, Arguments... arguments) {
-    if (rehearsing_) return;
+    if (is_dry_run_) return;
     cudaLaunchAttribute early{};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
@@ -193,17 +198,19 @@ class Executor {
 
   template <class Step>
   void sum(int chains, SumShape shape, const Step& step) {
-    const int parts = parts_of(shape);
-    const Index partials = parts > 1 ? shape.segments * parts : 0;
+    const int pieces = pieces_of(shape);
+    const Index partials = pieces > 1 ? shape.segments * pieces : 0;
     if (chains * partials > partial_.stride) partial_ = allocate<double>(1, chains * partials);
-    const SumPlan plan{shape.segments, parts, partial_.data};
-    launch_early(sum_parts_kernel<Step>, threads(shape.segments * parts * kWarp, chains), plan,
+    const SumPlan plan{shape.segments, pieces, partial_.data};
+    launch_early(sum_pieces_kernel<Step>, threads(shape.segments * pieces * kWarp, chains), plan,
                  step);
-    if (parts == 1) return;
+    if (pieces == 1) return;
     launch_early(sum_finish_kernel<Step>, threads(shape.segments * kWarp, chains), plan, step);
   }
 
-  /// Runs work that is the same at every call with its `number`, as a graph that is recorded once.
+  /// Records the launches of `work` as a CUDA graph at the first call with this `number`, and
+  /// replays them at every call. So `work` must launch the same kernels with the same arguments
+  /// each time.
   template <class Work>
   void repeat(int number, const Work& work) {
     Graph& graph = graphs_[number];
@@ -221,9 +228,9 @@ class Executor {
   template <class Work>
   Graph record(const Work& work) {
     // Nothing may be allocated while recording, so a run without launches sizes `partial_` first.
-    rehearsing_ = true;
+    is_dry_run_ = true;
     work();
-    rehearsing_ = false;
+    is_dry_run_ = false;
     check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "recording");
     cudaGraph_t recorded = nullptr;
     try {
@@ -249,7 +256,7 @@ class Executor {
   int code_version_ = 0;
   PerChain<double> partial_;
   Snapshot snapshot_;
-  bool rehearsing_ = false;
+  bool is_dry_run_ = false;
 };
 
 }  // namespace cubreed::cuda

@@ -9,7 +9,7 @@
 namespace cubreed::cuda {
 namespace {
 
-/// Becomes whichever function pointer it is asked to be.
+/// An address from dlsym(), which converts to any type of function pointer.
 struct Symbol {
   void* address;
 
@@ -19,7 +19,7 @@ struct Symbol {
   }
 };
 
-/// Stays open for the life of the process.
+/// A shared library, which stays open for the life of the process.
 class Library {
  public:
   Library(const std::string& stem, int version) : name_(stem + ".so." + std::to_string(version)) {

@@ -9,6 +9,7 @@
 #include "core/base/errors.h"
 #include "core/linalg/matrix.h"
 
+// Checked calls to the CUDA runtime, owners of its handles, and small helpers for kernels.
 namespace cubreed::cuda {
 
 constexpr int kWarp = 32;
@@ -65,7 +66,7 @@ inline Owned<cudaStream_t, cudaStreamDestroy> new_stream() {
   return Owned<cudaStream_t, cudaStreamDestroy>(stream);
 }
 
-/// Queues a copy, without gaps between its columns.
+/// Queues a copy of a matrix to the host, where its columns lie end to end.
 inline void copy_to_host(Matrix from, double* to, cudaStream_t stream) {
   const std::size_t width = from.rows * sizeof(double);
   check(cudaMemcpy2DAsync(to, width, from.data, from.stride * sizeof(double), width, from.columns,
@@ -86,8 +87,9 @@ __device__ inline void let_next_start() {
 #endif
 }
 
-/// Every kernel that Executor::launch_early() launches calls this, in all its threads. Until then
-/// it may read only what was complete when the kernel before it let it start.
+/// Waits until the kernel before this one has finished, and then lets the next one start. Every
+/// thread of a kernel from Executor::launch_early() must call this. Until then, the kernel may read
+/// only what was complete when the one before it called let_next_start().
 __device__ inline void await_previous() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -95,10 +97,10 @@ __device__ inline void await_previous() {
   let_next_start();
 }
 
-/// Has an address in global memory worked out here, before await_previous(). The compiler would
-/// leave that until it is used.
+/// Makes the compiler compute an address in global memory here, before await_previous(), while
+/// there is time to spare. It would otherwise leave that until the address is used.
 template <class T>
-__device__ T* found_early(T* address) {
+__device__ T* address_early(T* address) {
   asm volatile("" : "+l"(address));
   __builtin_assume(__isGlobal(address));
   return address;
@@ -106,7 +108,8 @@ __device__ T* found_early(T* address) {
 
 template <class T>
 __device__ T warp_sum(T value) {
-  for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value += __shfl_xor_sync(kAllLanes, value, distance);
   return value;
 }
 
@@ -114,8 +117,8 @@ __device__ inline int warp_min(int value) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_min_sync(kAllLanes, value);
 #else
-  for (int step = kWarp / 2; step > 0; step /= 2) {
-    value = min(value, __shfl_xor_sync(kAllLanes, value, step));
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = min(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
 #endif
@@ -126,16 +129,16 @@ struct Ranking {
   int total;
 };
 
-/// Sums `count` over a block of `Warps` warps, all of whose threads must call.
+/// A prefix sum of `count` over a thread block of `Warps` warps, all of whose threads must call.
 template <int Warps>
 __device__ Ranking rank_in_block(int count) {
   __shared__ int warp_total[Warps];
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
   int through = count;
-  for (int step = 1; step < kWarp; step *= 2) {
-    const int lower = __shfl_up_sync(kAllLanes, through, step);
-    if (lane >= step) through += lower;
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int lower = __shfl_up_sync(kAllLanes, through, distance);
+    if (lane >= distance) through += lower;
   }
   __syncthreads();  // An earlier call may still be reading.
   if (lane == kWarp - 1) warp_total[warp] = through;

@@ -16,12 +16,14 @@ __device__ inline unsigned shared_address(const void* shared) {
   return __cvta_generic_to_shared(shared);
 }
 
-/// Tells other threads of a thread block, once, that something in shared memory is ready. It lives
-/// there too. Hopper has hardware for it; on other cards it is a flag.
+/// Tells the other threads of a thread block, once, that something in shared memory is ready. The
+/// signal itself is in shared memory too. From Hopper on it is an mbarrier, and on older cards a
+/// flag that waiting threads poll.
 class Signal {
  public:
 #if __CUDA_ARCH__ >= 900
-  /// One thread will raise it, or a whole warp. A barrier of the thread block must follow.
+  /// Prepares the signal to be raised by one thread, or with `raisers` = kWarp by raise_as_warp().
+  /// __syncthreads() must come between this and any other use.
   __device__ void clear(int raisers = 1) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(raisers)
                  : "memory");
@@ -40,7 +42,8 @@ class Signal {
         : "memory");
   }
 
-  /// Raises it once `from` has been copied into shared memory. A whole warp calls.
+  /// Copies `from` into shared memory, and raises the signal when it has arrived. All lanes of a
+  /// warp must call this.
   template <class T>
   __device__ void raise_after_copy(T& to, const T& from) {
     if (threadIdx.x % kWarp != 0) return;

@@ -4,8 +4,8 @@
 
 namespace cubreed::cuda {
 
-/// A copy to the host that takes its turn in a stream, so that more work can be queued behind it
-/// before it is read.
+/// A copy to the host that is queued in a stream. More work can be queued behind it, and read()
+/// waits for the copy alone.
 class Snapshot {
  public:
   /// `count` is the same at every call.

@@ -6,29 +6,30 @@ namespace cubreed::cuda {
 
 void Transfer::for_each(Index items,
                         const std::function<void(Index, std::byte*, cudaStream_t)>& job) {
-  constexpr Index kMostLanes = 16;  // More do not fill the bus any better.
+  constexpr Index kMostChannels = 16;  // More do not fill the bus any better.
   const auto wanted =
-      static_cast<int>(std::min<Index>({items, kMostLanes, executor_.team().size()}));
-  while (static_cast<int>(lanes_.size()) < wanted) {
-    lanes_.push_back({pinned_memory(kLaneBytes), new_stream()});
+      static_cast<int>(std::min<Index>({items, kMostChannels, executor_.team().size()}));
+  while (static_cast<int>(channels_.size()) < wanted) {
+    channels_.push_back({pinned_memory(kBufferBytes), new_stream()});
   }
   executor_.wait();
   if (items == 0) return;
-  executor_.team().for_each(items, wanted, [&](Index item, int part) {
+  executor_.team().for_each(items, wanted, [&](Index item, int thread) {
     check(cudaSetDevice(executor_.device()), "choosing the device");
-    job(item, static_cast<std::byte*>(lanes_[part].buffer.get()), lanes_[part].stream.get());
+    job(item, static_cast<std::byte*>(channels_[thread].buffer.get()),
+        channels_[thread].stream.get());
   });
 }
 
 void Transfer::send(const DeviceColumns& to,
                     const std::function<void(Index, Range, std::byte*)>& read) {
-  // A piece is several whole columns, or part of one.
-  const Index parts = ceil_div(to.bytes, kLaneBytes);
-  const Index at_once = std::max<Index>(1, kLaneBytes / to.bytes);
-  for_each(parts * ceil_div(to.columns, at_once), [&](Index piece, std::byte* buffer,
-                                                      cudaStream_t stream) {
-    const Range bytes = Range{0, to.bytes}.piece(piece % parts, kLaneBytes);
-    const Range columns = Range{0, to.columns}.piece(piece / parts, at_once);
+  // A piece is several whole columns, or a stretch of one.
+  const Index per_column = ceil_div(to.bytes, kBufferBytes);
+  const Index at_once = std::max<Index>(1, kBufferBytes / to.bytes);
+  for_each(per_column * ceil_div(to.columns, at_once), [&](Index piece, std::byte* buffer,
+                                                           cudaStream_t stream) {
+    const Range bytes = Range{0, to.bytes}.piece(piece % per_column, kBufferBytes);
+    const Range columns = Range{0, to.columns}.piece(piece / per_column, at_once);
     for (Index k = 0; k < columns.size(); ++k)
       read(columns.first + k, bytes, buffer + k * bytes.size());
     std::byte* target = static_cast<std::byte*>(to.data) + columns.first * to.pitch + bytes.first;

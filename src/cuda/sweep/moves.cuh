@@ -39,7 +39,7 @@ __device__ void add_calls(const MovePair& own, const Read& read, float (&total)[
   }
   const int code = threadIdx.x % 4;
   const auto change = [code](Move move) {
-    return code == Calls::kMissing ? 0.0F : (static_cast<float>(code) - move.centre) * move.step;
+    return code == Calls::kMissing ? 0.0F : (static_cast<float>(code) - move.centre) * move.change;
   };
 #pragma unroll
   for (int pair = 0; pair < kPairs; ++pair) {
@@ -82,12 +82,12 @@ class WideTile {
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) {
       const auto broadcast = [pair](Move move) {
-        return Move{from_reader(move.marker, pair), from_reader(move.step, pair),
+        return Move{from_reader(move.marker, pair), from_reader(move.change, pair),
                     from_reader(move.centre, pair)};
       };
       const Move a = broadcast(own.of[0]);
       const Move b = broadcast(own.of[1]);
-      const auto change = [&](float x, float y) { return fmaf(x, a.step, y * b.step); };
+      const auto change = [&](float x, float y) { return fmaf(x, a.change, y * b.change); };
 #pragma unroll
       for (int slot = 0; slot < kLaneSlots; slot += 4) {
         const float4 x = codes_.centred<Dosages>(a.marker, 4 * word_ + slot / 4, a.centre);
@@ -159,8 +159,8 @@ class TileMoves {
   __device__ TileMoves(const Codes& codes, const MoveLists& lists, int block, Index tile)
       : tile_(codes, block, tile),
         first_(threadIdx.x / 4 % kPairs * kRound + threadIdx.x / kHalfWarp * 2),
-        own_(found_early(lists.moves[blockIdx.y] + Index{block} * kBlock + first_)),
-        count_(found_early(lists.count[blockIdx.y] + block)) {}
+        own_(address_early(lists.moves[blockIdx.y] + Index{block} * kBlock + first_)),
+        count_(address_early(lists.count[blockIdx.y] + block)) {}
 
   /// The change to this thread's slot, if it has one. A barrier must come between two calls.
   __device__ float change() const {
@@ -171,8 +171,8 @@ class TileMoves {
       // Loading before the count is known saves a wait. A place past the count holds an old move or
       // zeros, whose marker is safe to read.
       MovePair own = *reinterpret_cast<const MovePair*>(own_ + done);
-      if (done + first_ >= count) own.of[0].step = 0;
-      if (done + first_ + 1 >= count) own.of[1].step = 0;
+      if (done + first_ >= count) own.of[0].change = 0;
+      if (done + first_ + 1 >= count) own.of[1].change = 0;
       tile_.add(own, subtotal);
       done += kPairs * kRound;
     } while (done < count);

@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kSquareWarps* kWarp)
       const Move move = moves[at];
       const float4 x = codes.centred<Coding>(move.marker, quad, move.centre);
       const float centred[4] = {x.x, x.y, x.z, x.w};
-      for (int k = 0; k < 4; ++k) value[k] += centred[k] * move.step;
+      for (int k = 0; k < 4; ++k) value[k] += centred[k] * move.change;
     }
     for (int k = 0; k < 4; ++k) total += 4 * quad + k < slots ? square(value[k]) : 0;
   }

@@ -209,8 +209,8 @@ __global__ void __launch_bounds__(kProductThreads, 2)
     // A place past the last chain repeats that chain, and its sums are dropped.
     const int chain = min(staged_chain(pair), job.chains - 1);
     const auto* own = reinterpret_cast<const float4*>(job.residual[chain]);
-    quads[pair] = found_early(own + blockIdx.y * kTileQuads + threadIdx.x % kTileQuads);
-    of_residuals[pair] = found_early(job.of_residuals[chain]);
+    quads[pair] = address_early(own + blockIdx.y * kTileQuads + threadIdx.x % kTileQuads);
+    of_residuals[pair] = address_early(job.of_residuals[chain]);
   }
   TileCodes codes = TileCodes::load(job.codes, marker, blockIdx.y);
   prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);

@@ -60,8 +60,8 @@ class Quad {
         key_(DiagonalTile::start(lane()) * int{sizeof(float4)} * kWarp + lane()),
         gram_(job.grams.cells[job.grams.of_chain[chain()]], block),
         per_code_(1.0 / job.codes_per_allele),
-        sums_(found_early(job.sums[chain()] + marker(0))),
-        of_residuals_(found_early(job.of_residuals[chain()] + position)) {
+        sums_(address_early(job.sums[chain()] + marker(0))),
+        of_residuals_(address_early(job.of_residuals[chain()] + position)) {
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       locus_[k] = job.loci[chain()][marker(k)];

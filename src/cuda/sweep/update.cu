@@ -22,8 +22,8 @@ __global__ void __launch_bounds__(kMoveThreads)
   double value = __ldcg(values[chain] + slot);
   const double target = __ldcg(output.target[chain] + slot);
   const double weight = output.weight[chain][slot];
-  float* const its_residual = found_early(output.residual[chain] + slot);
-  ResidualSums* const sums = found_early(output.sums[chain]);
+  float* const its_residual = address_early(output.residual[chain] + slot);
+  ResidualSums* const sums = address_early(output.sums[chain]);
   await_previous();
   if (block >= 0) value += moves.change();
   if (threadIdx.x >= kSlots) return;
