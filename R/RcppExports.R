@@ -233,3 +233,15 @@ cpp_blup <- function(model, relationship, request, settings) {
     .Call(`_cubreed_cpp_blup`, model, relationship, request, settings)
 }
 
+cpp_workload_seconds <- function(workload, backend, threads) {
+    .Call(`_cubreed_cpp_workload_seconds`, workload, backend, threads)
+}
+
+cpp_workload_memory <- function(workload, backend) {
+    .Call(`_cubreed_cpp_workload_memory`, workload, backend)
+}
+
+cpp_default_islands <- function(backend) {
+    .Call(`_cubreed_cpp_default_islands`, backend)
+}
+

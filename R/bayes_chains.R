@@ -1,4 +1,5 @@
-# Plans and runs the chains.
+# Plans the lengths of Markov chains, and runs them in this process. A batch is the tasks whose
+# chains advance together, with one pass over the genotypes for all of them.
 
 most_chains <- 4096
 stored_draws <- 1000
@@ -34,7 +35,7 @@ chain_settings <- function(iterations, burn_in, thin, chains, call = caller_env(
   )
 }
 
-# One task's chains, or those of them with the consecutive `numbers`, as plain data. They have run
+# A run is one task's chains, or those with the consecutive `numbers`, as plain data. They have run
 # `done` of their `iterations`, lately on the `backend`, and `chains`, `parameters`, `values` and
 # `draws` are the TaskOutput of src/core/bayes/driver.h so far.
 new_run <- function(chains) {
@@ -52,8 +53,9 @@ kept_draws <- function(iteration, settings) {
   max(0, iteration - settings$burn_in) %/% settings$thin
 }
 
-# Gives a run a greater length. A store holds every stride-th kept draw, at the least stride that is
-# a power of two and lets them fit, so what it ends with depends on the length alone.
+# Gives a run a greater length. Only every stride-th kept draw is stored, at the least stride that
+# is a power of two and lets the draws fit. So a run that is lengthened ends with the same stored
+# draws as one that had that length from the start.
 lengthen_run <- function(run, iterations, settings) {
   thinned <- function(store, from, capacity) {
     stride <- from
@@ -69,14 +71,20 @@ lengthen_run <- function(run, iterations, settings) {
   run
 }
 
-# Takes every run to its end, in this process. The result has the `runs`, the `diagnostics` of those
-# that are whole, and the `timing`. `job` has the `call`, `report(share)` for progress, and
-# `save(k, run)`, which is called about every `settings$seconds`.
-run_chains <- function(models, runs, layout, settings, job) {
+# Takes the `run` of each task (R/run_tasks.R) to its end under its `model`, in this process, and
+# saves it on the way. A task's result has the `run`, the `timing`, and the `diagnostics` if the run
+# has all the chains.
+run_chains <- function(tasks, layout, settings, context) {
+  models <- lapply(tasks, `[[`, "model")
+  runs <- lapply(tasks, `[[`, "run")
+  at_once <- replace(settings, "chains", max(lengths(lapply(runs, `[[`, "numbers"))))
+  settings[c("backend", "batch")] <- choose_bayes_backend(context, models, layout, at_once)
+  settings$threads <- context$threads
+  settings$seconds <- if (is.null(context$checkpoint)) Inf else context$checkpoint_seconds
   of_runs <- function(name) vapply(runs, `[[`, 0, name)
   diagnostics <- vector("list", length(runs))
   whole <- vapply(runs, is_whole, TRUE, settings)
-  timing <- c(setup = 0, burn_in = 0, sampling = 0)
+  timings <- rep(list(no_timing), length(runs))
   repeat {
     for (k in which(whole & of_runs("done") == of_runs("iterations") & lengths(diagnostics) == 0)) {
       review <- review_run(runs[[k]], models[[k]], layout, settings)
@@ -87,17 +95,19 @@ run_chains <- function(models, runs, layout, settings, job) {
     if (length(batch) == 0) break
     elsewhere <- sum(of_runs("done")[-batch])
     total <- sum(of_runs("iterations"))
-    report <- function(done) job$report((elsewhere + length(batch) * done) / total)
-    stretch <- run_batch(models[batch], runs[batch], layout, settings, report, job$call)
+    report <- function(done) context$report((elsewhere + length(batch) * done) / total)
+    stretch <- run_batch(models[batch], runs[batch], layout, settings, report, context$call)
     runs[batch] <- stretch$runs
-    timing <- timing + stretch$timing
-    for (k in batch) job$save(k, runs[[k]])
+    timings[batch] <- lapply(timings[batch], `+`, stretch$timing / length(batch))
+    for (k in batch) context$save(tasks[[k]], list(run = runs[[k]]))
   }
-  list(runs = runs, diagnostics = diagnostics, timing = timing)
+  Map(list, run = runs, diagnostics = diagnostics, timing = timings)
 }
 
-# A whole `run` that has ended, with its `diagnostics`. If its chains have not converged and may go
-# on, it is lengthened instead.
+no_timing <- c(setup = 0, burn_in = 0, sampling = 0)
+
+# Judges a `run` that has all its chains and has ended. It comes back with its `diagnostics`, or
+# lengthened if the chains have not converged and may go on.
 review_run <- function(run, model, layout, settings) {
   diagnostics <- diagnose_run(run, model, layout, settings)
   if (run$iterations >= settings$longest || is.null(convergence_problem(diagnostics$monitored))) {
@@ -107,13 +117,13 @@ review_run <- function(run, model, layout, settings) {
   list(run = lengthen_run(run, longer, settings))
 }
 
-# The first unfinished run, and others that are in step with it and make the same passes. Batches
-# are of even size.
+# The positions of the first unfinished run, and of others that are at the same iteration and make
+# the same passes over the genotypes. Batches are of even size, and have at `most` so many runs.
 next_batch <- function(runs, models, most) {
-  steps <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
-  steps <- rbind(steps, vapply(models, makes_leaps, TRUE))
-  first <- which(steps[1, ] < steps[2, ])[1]
-  alike <- which(colSums(steps != steps[, first]) == 0)
+  stages <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
+  stages <- rbind(stages, vapply(models, makes_leaps, TRUE))
+  first <- which(stages[1, ] < stages[2, ])[1]
+  alike <- which(colSums(stages != stages[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))
 }
 

@@ -5,8 +5,8 @@
 #'
 #' @param fit A fit from [fit_bayes()] that has not been stripped.
 #' @param iterations The new length of each chain, with the iterations that it has already run. By
-#'   default the part after the burn-in doubles, and goes on doubling until the chains converge, as
-#'   in [fit_bayes()].
+#'   default the length after the burn-in doubles, and goes on doubling until the chains converge,
+#'   as in [fit_bayes()].
 #' @param device By default, the kind that the fit ran on.
 #' @inheritParams fit_bayes
 #' @returns A fit.
@@ -28,14 +28,16 @@ extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoin
   settings$iterations <- iterations[[1]] %||% (2 * done - settings$burn_in)
   settings$longest <- iterations[[1]] %||% (settings$burn_in + longest_sampling)
   as_before <- if (fit$settings$device == "cpu") "cpu" else "auto"
-  job <- new_job(device %||% as_before, threads, progress, checkpoint, checkpoint_seconds)
-  if (is.null(device)) job$is_settled <- TRUE
+  context <- new_context(device %||% as_before, threads, progress, checkpoint, checkpoint_seconds,
+    distributes = TRUE
+  )
+  # The chains stay on the kind of device that they began on, however little work is left.
+  if (is.null(device)) context <- derive_context(context, is_settled = TRUE)
 
   training <- fit$training
-  with_draws <- function(run, trait) c(run, trait$predictor["draws"])
-  training$runs <- Map(with_draws, training$runs, fit$traits)
+  runs <- Map(function(run, trait) c(run, trait$predictor["draws"]), training$runs, fit$traits)
   training$call[c("iterations", "burn_in")] <- list(max(settings$iterations), settings$burn_in)
-  longer <- sample_traits(fit$formula, training, settings, job, is_new = FALSE)
+  longer <- sample_traits(fit$formula, training, runs, settings, context)
   longer$timing <- longer$timing + fit$timing
   longer
 }

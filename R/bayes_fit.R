@@ -101,7 +101,7 @@
 #' @param burn_in The number of iterations to discard at the start of each chain. By default a
 #'   fifth of `iterations`, or 1,000 if that is not given.
 #' @param thin Every `thin`-th iteration after the burn-in is used.
-#' @param chains The number of chains, up to 4,096. They share each pass over the genotypes.
+#' @param chains The number of chains, up to 4,096. One pass over the genotypes serves them all.
 #' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] works.
 #' @param device `"auto"`, `"cpu"`, `"cuda"`, or a GPU by number as in `"cuda:2"`: see [cubreed].
 #' @param threads The number of CPU threads. By default, all the cores that R may use.
@@ -134,7 +134,9 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
   check_genotypes(genotypes)
   check_flag(directional)
   settings <- chain_settings(iterations, burn_in, thin, chains)
-  job <- new_job(device, threads, progress, checkpoint, checkpoint_seconds)
+  context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
+    distributes = TRUE
+  )
   parsed <- parse_formula(formula)
   traits <- names(parsed$traits)
   given <- list(markers = prior, dominance = dominance, residual = residual, random = random)
@@ -146,8 +148,14 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
     call = match.call(), genotypes = genotypes, records = records, priors = priors,
     directional = directional
   )
-  settings$seed <- resolve_seed(seed %||% job$checkpoint$subject$settings$seed)
-  sample_traits(formula, training, settings, job, is_new = TRUE)
+  settings$seed <- resolve_seed(seed %||% context$checkpoint$subject$settings$seed)
+  runs <- lapply(records, function(one) new_run(settings$chains))
+  fit <- sample_traits(formula, training, runs, settings, context, announce = function() {
+    report_records(records, genotypes$ids)
+    for (one in records) if (!is.null(one$class)) warn_extreme_levels(one)
+  })
+  warn_fit_call_rates(fit)
+  fit
 }
 
 check_residual_priors <- function(priors, records, call = caller_env()) {
@@ -167,43 +175,37 @@ training_layout <- function(training, threads, call) {
   panel_layout(training$genotypes, training$records, dominance, training$directional, threads, call)
 }
 
-# Runs the chains of every trait, from `training$runs` or the job's checkpoint if there are any. A
-# job that `is_settled` needs no choice of device.
-sample_traits <- function(formula, training, settings, job, is_new) {
-  call <- job$call
-  training$priors <- priors_to_resume(training$priors, job$checkpoint)
-  layout <- training_layout(training, job$threads, call)
+# Runs each trait's chains on from its run among `runs`, or from the checkpoint if that has gone
+# further. `announce()` is called once nothing in the model or the checkpoint can be refused.
+sample_traits <- function(formula, training, runs, settings, context, announce = function() NULL) {
+  training$priors <- priors_to_resume(training$priors, context$checkpoint)
+  layout <- training_layout(training, context$threads, context$call)
   models <- Map(bayes_model, training$records, training$priors,
-    MoreArgs = list(layout = layout, threads = job$threads, call = call)
+    MoreArgs = list(layout = layout, threads = context$threads, call = context$call)
   )
-  runs <- training$runs %||% lapply(models, function(model) new_run(settings$chains))
-  left <- settings$iterations - vapply(runs, `[[`, 0, "done")
-  seconds <- sampler_seconds(c(layout$swept, ncol(layout$loci)), left, settings$chains, job$threads)
-  if (is.null(job$is_settled)) job$device <- settle_job_device(job, seconds)
-  job$checkpoint <- claim_checkpoint(job$checkpoint, fit_subject(training, settings), job)
-  chain_parts <- Map(function(run, task, iterations) {
-    saved <- saved_runs(job$checkpoint, task, settings, call)
-    furthest_parts(c(list(run), saved), iterations, settings)
-  }, runs, seq_along(runs), settings$iterations)
-  if (is_new) {
-    report_records(training$records, training$genotypes$ids)
-    for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
-  }
+  context <- settle_device(context, list(workload("sampler",
+    individuals = layout$swept, loci = ncol(layout$loci), chains = settings$chains * length(runs),
+    iterations = mean(settings$iterations - vapply(runs, `[[`, 0, "done"))
+  )))
+  context <- claim_checkpoint(context, fit_subject(training, settings))
+  traits <- new_tasks(names(models), model = models, run = runs, iterations = settings$iterations)
+  traits <- resume_tasks(traits, resume_chains, context, settings)
+  announce()
 
-  sampled <- sample_tasks(models, chain_parts, layout, settings, job)
-  settings$threads <- job$threads
+  sampled <- sample_tasks(traits, layout, settings, context)
+  settings$threads <- context$threads
   settings$backend <- common_backend(vapply(sampled$runs, `[[`, "", "backend"))
-  parts <- Map(bayes_part, training$records, models, sampled$runs, sampled$diagnostics,
+  results <- Map(bayes_part, training$records, models, sampled$runs, sampled$diagnostics,
     MoreArgs = list(layout = layout, settings = settings)
   )
   # The predictors hold the draws.
   training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])
-  settings$iterations <- max(vapply(parts, `[[`, 0, "iterations"))
+  names(training$runs) <- names(models)
+  settings$iterations <- max(vapply(results, `[[`, 0, "iterations"))
   kept <- c("iterations", "burn_in", "thin", "chains", "threads", "backend", "seed")
-  fit <- new_fit("cubreed_bayes", formula, parts, settings[kept], training, sampled$timing)
+  fit <- new_fit("cubreed_bayes", formula, results, settings[kept], training, sampled$timing)
   warn_unconverged(fit)
   report_prior_shares(fit)
-  if (is_new) warn_fit_call_rates(fit)
   fit
 }
 

@@ -3,8 +3,8 @@
 smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
 
 # The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
-# `device` is from settle_device(). Workers leave each other a fair part of the memory.
-choose_bayes_backend <- function(device, models, layout, settings, call = caller_env()) {
+# The context is from settle_device(). Workers leave each other a fair part of the memory.
+choose_bayes_backend <- function(context, models, layout, settings) {
   chains <- settings$chains
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
   state <- max(needs["state", ])
@@ -14,20 +14,20 @@ choose_bayes_backend <- function(device, models, layout, settings, call = caller
     cpp_sweep_bytes(backend, layout$loci, missing_calls, tasks * chains, tasks) + tasks * state
   }
   host <- 2 * state + sum(needs["results", ])
-  need <- list(engine = engine_bytes, host = host, remedy = smaller_fit)
-  backend <- choose_backend(device, need, call)
+  memory <- function(backend) list(device = engine_bytes(backend), host = host)
+  backend <- backend_with_room(context, memory, smaller_fit)
 
   fitting <- function(free, each) 1 + max(0, 0.8 * (free %/% each))
   each <- engine_bytes(backend, 2) - engine_bytes(backend)
   free <- free_memory() - host
-  most <- if (backend == "cuda") {
+  most <- if (names_gpu(backend)) {
     on_card <- cpp_cuda_free_bytes() / process$seat$on_card
     min(fitting(on_card - engine_bytes(backend), each), fitting(free, 2 * state))
   } else {
     fitting(free - engine_bytes(backend), each + 2 * state)
   }
   forced <- getOption("cubreed.batch", most_chains)
-  check_count(forced, arg = "options(cubreed.batch)", call = call)
+  check_count(forced, arg = "options(cubreed.batch)", call = context$call)
   list(backend = backend, batch = floor(min(most, forced, most_chains / chains)))
 }
 

@@ -1,16 +1,17 @@
-# Shares a fit's traits out among workers, and their chains too where there are workers to spare. A
-# part is a run (R/bayes_chains.R) of some of a task's chains.
+# Makes tasks (R/run_tasks.R) of a fit's traits. Where there are workers to spare, a trait's chains
+# are split into groups, each of which is a run (R/bayes_chains.R) and a task of its own.
 
-# A few chains ride through one pass over the genotypes almost free on a GPU.
+# On a GPU a few chains cost little more than one, so smaller groups would save no time.
 fewest_gpu_chains <- 16
 
-# Into how many parts each task's chains are cut.
-count_parts <- function(workers, tasks, chains, on_gpu) {
-  max(1, min(workers %/% tasks, chains %/% if (on_gpu) fewest_gpu_chains else 1))
+# Into how many groups each trait's chains are split.
+count_chain_groups <- function(workers, traits, chains, on_gpu) {
+  max(1, min(workers %/% traits, chains %/% if (on_gpu) fewest_gpu_chains else 1))
 }
 
-# A run from `runs`, with `combine(arrays, stretches)` for each array that they have. An array goes
-# through all the chains once in each of its stretches.
+# Makes one run from `runs`, by calling `combine(arrays, stretches)` on each array that they have.
+# An array is so many `stretches`, such as one for each draw, and each stretch has every chain in
+# turn.
 combine_runs <- function(runs, settings, combine) {
   run <- runs[[1]]
   kept <- kept_draws(run$done, settings)
@@ -38,135 +39,128 @@ select_chains <- function(run, numbers, settings) {
   })
 }
 
-# The `parts` are in step, and in the order of their chains.
-join_parts <- function(parts, settings) {
-  if (length(parts) == 1) {
-    return(parts[[1]])
+# The `groups` are at the same iteration, and in the order of their chains.
+join_chain_groups <- function(groups, settings) {
+  if (length(groups) == 1) {
+    return(groups[[1]])
   }
-  combine_runs(parts, settings, function(arrays, stretches) {
+  combine_runs(groups, settings, function(arrays, stretches) {
     c(do.call(rbind, lapply(arrays, matrix, ncol = stretches)))
   })
 }
 
-# Parts that have each chain once, from whichever of `runs` has taken it furthest, all to be run to
-# one length. The first of `runs` has every chain.
-furthest_parts <- function(runs, iterations, settings) {
-  source <- integer(settings$chains)
-  for (k in rev(order(-vapply(runs, `[[`, 0, "done")))) source[runs[[k]]$numbers] <- k
-  iterations <- max(iterations, vapply(runs, `[[`, 0, "iterations"))
-  lapply(unname(split(seq_along(source), data.table::rleid(source))), function(numbers) {
-    part <- select_chains(runs[[source[[numbers[[1]]]]]], numbers, settings)
-    lengthen_run(part, iterations, settings)
+# Gives a trait's task its `groups` of chains, all to be run to one length. Each chain is taken from
+# whichever of the task's own `run` and the `saved` ones has gone furthest with it.
+resume_chains <- function(task, saved, context, settings) {
+  runs <- c(list(task$run), lapply(saved, `[[`, "run"))
+  planned <- max(vapply(runs, `[[`, 0, "iterations"))
+  if (planned > max(settings$longest, settings$iterations)) {
+    problem <- paste("is for longer chains, of", counted(planned, "iteration"))
+    abort_checkpoint(context$checkpoint$folder, problem, context$call)
+  }
+  furthest <- integer(settings$chains)
+  for (k in rev(order(-vapply(runs, `[[`, 0, "done")))) furthest[runs[[k]]$numbers] <- k
+  by_run <- unname(split(seq_along(furthest), data.table::rleid(furthest)))
+  task$groups <- lapply(by_run, function(numbers) {
+    group <- select_chains(runs[[furthest[[numbers[[1]]]]]], numbers, settings)
+    lengthen_run(group, max(task$iterations, planned), settings)
   })
+  task[names(task) != "run"]
 }
 
-# Takes every task's chains to their end. `parts` is by task, from furthest_parts(). The result has
-# the `runs`, their `diagnostics`, and the `timing`. Convergence is judged on all of a task's
-# chains, so parts come back here each time that they may have to be lengthened.
-sample_tasks <- function(models, parts, layout, settings, job) {
-  diagnostics <- vector("list", length(models))
-  timing <- c(setup = 0, burn_in = 0, sampling = 0)
+# Takes the chains of all `traits`, which are from resume_chains(), to their end. The result has the
+# `runs`, their `diagnostics`, and the `timing`. Convergence is judged on all of a trait's chains,
+# so its groups come back here after each round, and may be lengthened for another.
+sample_tasks <- function(traits, layout, settings, context) {
+  timing <- no_timing
   pool <- NULL
   repeat {
-    for (k in which(lengths(diagnostics) == 0 & vapply(parts, have_ended, TRUE))) {
-      run <- join_parts(parts[[k]], settings)
-      if (length(parts[[k]]) > 1) save_run(job$checkpoint, k, run, settings, job$call)
-      review <- review_run(run, models[[k]], layout, settings)
-      parts[[k]] <- list(review$run)
-      diagnostics[k] <- list(review$diagnostics)
-    }
-    open <- which(lengths(diagnostics) == 0)
+    traits <- lapply(traits, review_trait, layout, settings, context)
+    open <- Filter(function(trait) is.null(trait$diagnostics), traits)
     if (length(open) == 0) break
-    pool <- pool %||% open_sampling_pool(models, layout, settings, job, length(open))
-    for (done in sample_round(pool, open, models, parts, settings)) {
-      parts <- place_parts(parts, done$tasks, done$runs)
-      diagnostics[done$tasks] <- done$diagnostics
-      timing <- timing + done$timing
+    pool <- pool %||% open_sampling_pool(traits, layout, settings, context, length(open))
+    tasks <- chain_group_tasks(open, pool, settings)
+    is_split <- !all(vapply(tasks, function(task) is.null(task$chain_range), TRUE))
+    planned <- vapply(tasks, function(task) task$run$iterations, 0)
+    again <- is_split && any(planned < settings$longest)
+    results <- run_round(pool, tasks, sample_assignment, "Sampling", again)
+    for (k in seq_along(tasks)) {
+      number <- tasks[[k]]$number
+      traits[[number]] <- with_chain_group(traits[[number]], results[[k]])
+      timing <- timing + results[[k]]$timing
     }
   }
   if (!is.null(pool)) close_pool(pool)
-  list(runs = lapply(parts, `[[`, 1), diagnostics = diagnostics, timing = timing)
+  list(
+    runs = lapply(traits, function(trait) trait$groups[[1]]),
+    diagnostics = lapply(traits, `[[`, "diagnostics"), timing = timing
+  )
 }
 
-have_ended <- function(parts) {
-  all(vapply(parts, function(part) part$done == part$iterations, TRUE))
+has_ended <- function(run) {
+  run$done == run$iterations
 }
 
-# Puts `runs` in the place of those parts of their `tasks` that had the same chains.
-place_parts <- function(parts, tasks, runs) {
-  for (k in seq_along(tasks)) {
-    others <- Filter(function(part) !any(part$numbers %in% runs[[k]]$numbers), parts[[tasks[[k]]]])
-    own <- c(others, runs[k])
-    parts[[tasks[[k]]]] <- own[order(vapply(own, function(part) part$numbers[[1]], 0))]
+# Once all of a trait's groups have ended, they are joined, and then diagnosed or lengthened.
+review_trait <- function(trait, layout, settings, context) {
+  if (!is.null(trait$diagnostics) || !all(vapply(trait$groups, has_ended, TRUE))) {
+    return(trait)
   }
-  parts
+  run <- join_chain_groups(trait$groups, settings)
+  if (length(trait$groups) > 1) save_in_checkpoint(context, trait, list(run = run))
+  review <- review_run(run, trait$model, layout, settings)
+  trait$groups <- list(review$run)
+  trait$diagnostics <- review$diagnostics
+  trait
 }
 
-open_sampling_pool <- function(models, layout, settings, job, tasks) {
-  if (!job$is_local) {
+# Puts a task's `result` in the place of the trait's groups that had any of the same chains.
+with_chain_group <- function(trait, result) {
+  others <- Filter(function(group) !any(group$numbers %in% result$run$numbers), trait$groups)
+  groups <- c(others, list(result$run))
+  trait$groups <- groups[order(vapply(groups, function(group) group$numbers[[1]], 0))]
+  trait$diagnostics <- result$diagnostics
+  trait
+}
+
+open_sampling_pool <- function(traits, layout, settings, context, unfinished) {
+  if (context$has_workers) {
+    models <- lapply(traits, `[[`, "model")
     needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
-    check_host_memory(sum(needs["results", ]), smaller_fit, job$call)
+    check_host_memory(sum(needs["results", ]), smaller_fit, context$call)
     # The loci would be sent as a second copy of the genotypes.
     layout[c("loci", "heterozygotes")] <- NULL
   }
-  shared <- list(
-    layout = layout, settings = settings, checkpoint = job$checkpoint, seconds = job$seconds
-  )
-  open_pool(job, shared, tasks * settings$chains)
+  open_pool(context, list(layout = layout, settings = settings), unfinished * settings$chains)
 }
 
-# Gives each worker one share of the `open` tasks' parts.
-sample_round <- function(pool, open, models, parts, settings) {
-  job <- pool$job
-  on_gpu <- job$device != "cpu" && pool$has_gpu
-  count <- count_parts(pool$size, length(open), settings$chains, on_gpu)
-  parts <- lapply(parts[open], function(own) {
-    if (length(own) > 1) {
-      return(Filter(function(part) part$done < part$iterations, own))
+# A task for each group of chains that has not ended. Chains that are not yet split are split here.
+chain_group_tasks <- function(traits, pool, settings) {
+  on_gpu <- pool$context$device != "cpu" && pool$has_gpu
+  count <- count_chain_groups(pool$size, length(traits), settings$chains, on_gpu)
+  do.call(c, lapply(traits, function(trait) {
+    runs <- if (length(trait$groups) > 1) {
+      Filter(Negate(has_ended), trait$groups)
+    } else {
+      numbers <- assign_tasks(rep(1, settings$chains), count)
+      lapply(numbers, select_chains, run = trait$groups[[1]], settings)
     }
-    lapply(deal_tasks(rep(1, settings$chains), count), select_chains, run = own[[1]], settings)
-  })
-  tasks <- rep(open, lengths(parts))
-  runs <- unlist(parts, recursive = FALSE, use.names = FALSE)
-  shares <- lapply(deal_tasks(rep(1, length(runs)), pool$size), function(own) {
-    names <- mapply(name_run, names(models)[tasks[own]], runs[own], settings$chains)
-    list(names = unname(names), tasks = tasks[own], models = models[tasks[own]], runs = runs[own])
-  })
-  keep <- function(share, done) {
-    for (k in seq_along(done$runs)[!done$saved]) {
-      save_run(job$checkpoint, done$tasks[[k]], done$runs[[k]], settings, job$call)
-    }
+    lapply(runs, chain_group_task, trait, settings)
+  }))
+}
+
+chain_group_task <- function(run, trait, settings) {
+  task <- c(trait[c("name", "number", "model")], list(run = run))
+  if (!is_whole(run, settings)) {
+    task$chain_range <- range(run$numbers)
+    chains <- paste(unique(task$chain_range), collapse = " to ")
+    task$name <- paste0(task$name, ", chain", if (length(run$numbers) > 1) "s", " ", chains)
   }
-  has_parts <- !all(vapply(runs, is_whole, TRUE, settings))
-  again <- has_parts && any(vapply(runs, `[[`, 0, "iterations") < settings$longest)
-  work_shares(pool, sample_share, shares, "Sampling", keep, again)
+  task
 }
 
-name_run <- function(trait, run, chains) {
-  if (length(run$numbers) == chains) {
-    return(trait)
-  }
-  ends <- unique(range(run$numbers))
-  paste0(trait, if (length(ends) == 1) ", chain " else ", chains ", paste(ends, collapse = " to "))
-}
-
-# What run_chains() gives, with the share's `tasks` and whether their runs were `saved`.
-sample_share <- function(share, shared, job) {
-  layout <- shared$layout
-  if (is.null(layout$loci)) layout <- with_loci(layout, job$threads, job$call)
-  settings <- shared$settings
-  at_once <- replace(settings, "chains", max(lengths(lapply(share$runs, `[[`, "numbers"))))
-  checkpoint <- reachable_checkpoint(shared$checkpoint)
-  sampling <- c(
-    settings, job["threads"], seconds = if (is.null(checkpoint)) Inf else shared$seconds,
-    choose_bayes_backend(job$device, share$models, layout, at_once, job$call)
-  )
-  job$save <- function(k, run) save_run(checkpoint, share$tasks[[k]], run, settings, job$call)
-  sampled <- run_chains(share$models, share$runs, layout, sampling, job)
-  c(sampled, list(tasks = share$tasks, saved = !is.null(checkpoint)))
-}
-
-save_run <- function(checkpoint, task, run, settings, call) {
-  part <- if (!is_whole(run, settings)) range(run$numbers)
-  save_task(checkpoint, task, list(run = run), call, part)
+sample_assignment <- function(tasks, inputs, context) {
+  layout <- inputs$layout
+  if (is.null(layout$loci)) layout <- with_loci(layout, context$threads, context$call)
+  run_chains(tasks, layout, inputs$settings, context)
 }

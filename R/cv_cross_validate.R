@@ -5,7 +5,7 @@
 #'
 #' Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 #' variances and fixed effects all come from the other records. An individual's records stay in one
-#' fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
+#' fold. One pass over the genotypes serves all the folds of a Bayesian fit, as memory allows.
 #' Folds go to the workers of a [future::plan()], if one is set: see [cubreed]. With `checkpoint`,
 #' finished folds and unfinished chains are saved, and the same call again does only what is left.
 #'
@@ -61,19 +61,21 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
   check_fit(fit)
   check_has_training(fit)
   check_count(repeats, max = 1000)
-  job <- new_job(device, threads, progress, checkpoint, checkpoint_seconds)
+  context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
+    distributes = TRUE
+  )
   lengths <- list(iterations = iterations, burn_in = burn_in, chains = chains)
   if (!all(vapply(lengths, is.null, TRUE))) check_bayes_fit(fit)
-  job$seed <- resolve_seed(seed %||% job$checkpoint$subject$settings$seed)
-  assignments <- assign_folds(folds, repeats, fit$training$records, job$seed)
-  folds <- lapply(fit$training$records, split_folds, assignments, job$call)
+  seed <- resolve_seed(seed %||% context$checkpoint$subject$settings$seed)
+  memberships <- assign_folds(folds, repeats, fit$training$records, seed)
+  folds <- lapply(fit$training$records, split_folds, memberships, context$call)
 
   values <- breeding_values(fit)
   ids <- of_trait(values, names(folds)[[1]])$id
-  results <- validate_folds(fit, folds, lengths, job)
+  results <- validate_folds(fit, folds, lengths, seed, context)
   backend <- common_backend(unlist(lapply(results, lapply, `[[`, "backend")))
-  predictions <- Map(function(own, parts) {
-    table <- data.table::rbindlist(Map(held_out_table, own, parts, MoreArgs = list(ids = ids)))
+  predictions <- Map(function(own, fitted) {
+    table <- data.table::rbindlist(Map(held_out_table, own, fitted, MoreArgs = list(ids = ids)))
     as.data.frame(table)[order(table$round, table$row), ]
   }, folds, results)
   summaries <- Map(function(own, records) {
@@ -84,7 +86,7 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
     predictions = stack_traits(predictions, c("weight", "gebv_within", "total_within")),
     summary = stack_traits(summaries, later_scores),
     folds = stack_traits(Map(summarise_folds, predictions, folds, results), later_scores),
-    settings = with_provenance(list(seed = job$seed, backend = backend))
+    settings = with_provenance(list(seed = seed, backend = backend))
   ))
   warn_new_levels(validation$predictions)
   report_unscored(validation$folds)

@@ -1,53 +1,19 @@
-# Fits the folds of a cross-validation. Each fold of each trait is a task (R/run_workers.R).
+# Fits the folds of a cross-validation. Each fold of each trait is a task (R/run_tasks.R).
+#
+# A refit is all that the folds need of a fit. Each kind of fit has its class of refit, with methods
+# for fold_workloads() and fit_folds().
 
 # What fold_result() gives, by trait and fold as `folds` are. `lengths` are the user's settings of
-# the chains, and `job` has the `seed`.
-validate_folds <- function(fit, folds, lengths, job) {
-  refit <- new_refit(fit, lengths, job)
-  tasks <- unlist(unname(folds), recursive = FALSE)
-  job$device <- settle_refit_device(refit, folds, job)
-  job$checkpoint <- claim_checkpoint(job$checkpoint, folds_subject(refit, tasks, job$seed), job)
-  for (k in seq_along(tasks)) {
-    saved <- unlist(read_task(job$checkpoint, k, job$call), recursive = FALSE)
-    tasks[[k]] <- c(tasks[[k]], list(task = k, run = saved$run, result = saved$result))
-  }
-  results <- lapply(tasks, `[[`, "result")
-  open <- which(vapply(results, is.null, TRUE))
-  if (length(open) > 0) results[open] <- share_folds(refit, tasks[open], job)
+# the chains.
+validate_folds <- function(fit, folds, lengths, seed, context) {
+  refit <- new_refit(fit, lengths, seed, context)
+  all_folds <- unlist(unname(folds), recursive = FALSE)
+  context <- settle_device(context, fold_workloads(refit, folds))
+  context <- claim_checkpoint(context, folds_subject(refit, all_folds, seed))
+  tasks <- new_tasks(vapply(all_folds, name_fold, ""), fold = all_folds)
+  tasks <- resume_tasks(tasks, resume_fold, context)
+  results <- run_tasks(tasks, fit_fold_assignment, refit, context, "Folds")
   split(results, rep(factor(names(folds), names(folds)), vapply(folds, length, 0)))
-}
-
-# All of a fit that its folds need: the `training` data, and for each trait any `chains`' settings.
-new_refit <- function(fit, given, job) {
-  needed <- c("genotypes", "relationship", "records", "priors", "directional")
-  refit <- list(training = fit$training[intersect(needed, names(fit$training))])
-  if (inherits(fit, "cubreed_bayes")) {
-    refit$training$priors <- priors_to_resume(fit$training$priors, job$checkpoint)
-    refit$chains <- lapply(fit$traits, function(trait) {
-      settings <- chain_settings(
-        given$iterations %||% trait$iterations,
-        given$burn_in %||% if (is.null(given$iterations)) fit$settings$burn_in,
-        fit$settings$thin, given$chains %||% fit$settings$chains, job$call
-      )
-      replace(settings, c("store", "seed"), list(FALSE, job$seed))
-    })
-  }
-  refit
-}
-
-settle_refit_device <- function(refit, folds, job) {
-  training <- refit$training
-  if (is.null(refit$chains)) {
-    records <- lapply(folds, vapply, function(fold) length(fold$train$row), 0)
-    seconds <- gblup_seconds(unlist(records), training$genotypes, job$threads)
-    return(settle_job_device(job, seconds, "cusolver"))
-  }
-  loci <- ncol(training$genotypes) * (1 + !is.null(training$priors[[1]]$dominance))
-  seconds <- Map(function(records, settings, own) {
-    shape <- c(length(unique(records$individual)), loci)
-    sampler_seconds(shape, rep(settings$iterations, length(own)), settings$chains, job$threads)
-  }, training$records, refit$chains, folds)
-  settle_job_device(job, Reduce(`+`, seconds))
 }
 
 folds_subject <- function(refit, folds, seed) {
@@ -62,91 +28,142 @@ name_fold <- function(fold) {
   paste0(fold$train$trait, ", fold ", fold$label, round)
 }
 
-share_folds <- function(refit, folds, job) {
-  shared <- list(refit = refit, checkpoint = job$checkpoint, seconds = job$seconds)
-  pool <- open_pool(job, shared, length(folds))
-  shares <- lapply(deal_tasks(rep(1, length(folds)), pool$size), function(own) {
-    list(names = vapply(folds[own], name_fold, ""), folds = folds[own])
-  })
-  keep <- function(share, done) {
-    for (k in seq_along(done$results)[!done$saved]) {
-      save_task(job$checkpoint, share$folds[[k]]$task, list(result = done$results[[k]]), job$call)
-    }
-  }
-  done <- work_shares(pool, fit_share_of_folds, shares, "Folds", keep)
-  unlist(lapply(done, `[[`, "results"), recursive = FALSE)
+# A fold's file has its `result` if it is finished, or else the `run` of its chains so far.
+resume_fold <- function(task, saved, context) {
+  c(task, unlist(saved, recursive = FALSE))
 }
 
-# The `results`, and whether they were `saved`. A trait's Bayesian folds are sampled together.
-fit_share_of_folds <- function(share, shared, job) {
-  folds <- share$folds
-  refit <- shared$refit
-  job$checkpoint <- reachable_checkpoint(shared$checkpoint)
-  job$seconds <- if (is.null(job$checkpoint)) Inf else shared$seconds
-  is_bayes <- !is.null(refit$chains)
-  traits <- vapply(folds, function(fold) fold$train$trait, "")
-  report <- job$report
+fit_fold_assignment <- function(tasks, refit, context) {
+  fit_folds(refit, tasks, context)
+}
+
+# Calls `fit(tasks, context)` on each of the `groups` of tasks in turn, and saves their results.
+fit_fold_groups <- function(groups, context, fit) {
+  total <- sum(lengths(groups))
   results <- list()
-  for (group in split(folds, if (is_bayes) data.table::rleid(traits) else seq_along(folds))) {
-    job$report <- function(done) report((length(results) + done * length(group)) / length(folds))
-    own <- if (is_bayes) {
-      fit_bayes_folds(refit, group, job)
-    } else {
-      list(fit_gblup_fold(refit$training, group[[1]], job))
-    }
-    for (k in seq_along(own)) {
-      save_task(job$checkpoint, group[[k]]$task, list(result = own[[k]]), job$call)
-    }
-    job$report(1)
+  for (tasks in groups) {
+    report <- function(done) context$report((length(results) + done * length(tasks)) / total)
+    own <- fit(tasks, derive_context(context, report = report, progress = FALSE))
+    for (k in seq_along(own)) context$save(tasks[[k]], list(result = own[[k]]))
+    report(1)
     results <- c(results, own)
   }
-  list(results = results, saved = !is.null(job$checkpoint))
+  results
 }
 
-fit_bayes_folds <- function(refit, folds, job) {
-  trait <- folds[[1]]$train$trait
-  settings <- refit$chains[[trait]]
+new_refit <- function(fit, lengths, seed, context) {
+  UseMethod("new_refit")
+}
+
+# A list of workloads (R/run_devices.R) that add up to all the `folds`.
+fold_workloads <- function(refit, folds) {
+  UseMethod("fold_workloads")
+}
+
+# A fold_result() for each of the `tasks`.
+fit_folds <- function(refit, tasks, context) {
+  UseMethod("fit_folds")
+}
+
+refit_training <- function(fit) {
+  needed <- c("genotypes", "relationship", "records", "priors", "directional")
+  fit$training[intersect(needed, names(fit$training))]
+}
+
+#' @export
+new_refit.cubreed_bayes <- function(fit, lengths, seed, context) {
+  training <- refit_training(fit)
+  training$priors <- priors_to_resume(training$priors, context$checkpoint)
+  chains <- lapply(fit$traits, function(trait) {
+    settings <- chain_settings(
+      lengths$iterations %||% trait$iterations,
+      lengths$burn_in %||% if (is.null(lengths$iterations)) fit$settings$burn_in,
+      fit$settings$thin, lengths$chains %||% fit$settings$chains, context$call
+    )
+    replace(settings, c("store", "seed"), list(FALSE, seed))
+  })
+  structure(list(training = training, chains = chains), class = "cubreed_bayes_refit")
+}
+
+#' @export
+fold_workloads.cubreed_bayes_refit <- function(refit, folds) {
+  training <- refit$training
+  loci <- ncol(training$genotypes) * (1 + !is.null(training$priors[[1]]$dominance))
+  Map(function(records, settings, own) {
+    workload("sampler",
+      individuals = length(unique(records$individual)), loci = loci,
+      iterations = settings$iterations, chains = settings$chains * length(own)
+    )
+  }, training$records, refit$chains, folds)
+}
+
+# A trait's folds are sampled together.
+#' @export
+fit_folds.cubreed_bayes_refit <- function(refit, tasks, context) {
+  traits <- vapply(tasks, function(task) task$fold$train$trait, "")
+  fit_fold_groups(split(tasks, data.table::rleid(traits)), context, function(tasks, context) {
+    fit_bayes_folds(refit, tasks, context)
+  })
+}
+
+fit_bayes_folds <- function(refit, tasks, context) {
+  trait <- tasks[[1]]$fold$train$trait
+  settings <- c(refit$chains[[trait]], threads = context$threads)
   training <- refit$training
   training$records <- training$records[trait]
-  layout <- recorded_only(training_layout(training, job$threads, job$call))
-  models <- lapply(folds, function(fold) {
+  layout <- recorded_only(training_layout(training, context$threads, context$call))
+  tasks <- lapply(tasks, function(task) {
+    fold <- task$fold
     label <- enc2utf8(paste(trait, fold$round, fold$label, sep = "\n"))
-    in_fold(fold, call = job$call, bayes_model(
-      fold$train, training$priors[[trait]], layout, job$threads, label, job$call
+    task$model <- in_fold(fold, call = context$call, bayes_model(
+      fold$train, training$priors[[trait]], layout, context$threads, label, context$call
     ))
+    task$run <- lengthen_run(task$run %||% new_run(settings$chains), settings$iterations, settings)
+    task
   })
-  sampling <- c(
-    settings, job[c("threads", "seconds")],
-    choose_bayes_backend(job$device, models, layout, settings, job$call)
-  )
-  runs <- lapply(folds, function(fold) {
-    lengthen_run(fold$run %||% new_run(settings$chains), settings$iterations, settings)
-  })
-  job$save <- function(k, run) save_run(job$checkpoint, folds[[k]]$task, run, settings, job$call)
-  sampled <- run_chains(models, runs, layout, sampling, job)
-  Map(function(fold, model, run, diagnostics) {
-    part <- bayes_part(fold$train, model, run, diagnostics, layout, sampling)
-    fold_result(part, fold, run$backend)
-  }, folds, models, sampled$runs, sampled$diagnostics, USE.NAMES = FALSE)
+  Map(function(task, sampled) {
+    fitted <- bayes_part(
+      task$fold$train, task$model, sampled$run, sampled$diagnostics, layout, settings
+    )
+    fold_result(fitted, task$fold, sampled$run$backend)
+  }, tasks, run_chains(tasks, layout, settings, context))
 }
 
-fit_gblup_fold <- function(training, fold, job) {
+#' @export
+new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
+  structure(list(training = refit_training(fit)), class = "cubreed_gblup_refit")
+}
+
+#' @export
+fold_workloads.cubreed_gblup_refit <- function(refit, folds) {
+  lapply(unlist(folds, recursive = FALSE), function(fold) {
+    workload("gblup", records = length(fold$train$row), markers = ncol(refit$training$genotypes))
+  })
+}
+
+#' @export
+fit_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
+  fit_fold_groups(split(tasks, seq_along(tasks)), context, function(tasks, context) {
+    list(fit_gblup_fold(refit$training, tasks[[1]]$fold, context))
+  })
+}
+
+fit_gblup_fold <- function(training, fold, context) {
   source <- training[intersect(c("genotypes", "relationship"), names(training))]
   source$ids <- source$genotypes$ids %||% rownames(source$relationship)
-  model <- in_fold(fold, gblup_model(fold$train, source, job$call), job$call)
-  backend <- choose_gblup_backend(job$device, model$engine, length(model$related), call = job$call)
-  own <- list(backend = backend, threads = job$threads, progress = FALSE, call = job$call)
-  part <- in_fold(fold, gblup_part(fold$train, model, source, own), job$call)
-  if (!part$reml$converged) report_reml(part$reml["converged"], paste("Fold", fold$label))
-  fold_result(part, fold, backend)
+  model <- in_fold(fold, gblup_model(fold$train, source, context$call), context$call)
+  context <- choose_gblup_backend(context, model$engine, length(model$related))
+  fitted <- in_fold(fold, gblup_part(fold$train, model, source, context), context$call)
+  if (!fitted$reml$converged) report_reml(fitted$reml["converged"], paste("Fold", fold$label))
+  fold_result(fitted, fold, context$backend)
 }
 
-# What validation needs of a fold's part of a fit.
-fold_result <- function(part, fold, backend) {
-  values <- part$tables$breeding_values
-  components <- part$tables$variance_components
+# What validation needs of the trait that was `fitted` without a fold's records.
+fold_result <- function(fitted, fold, backend) {
+  values <- fitted$tables$breeding_values
+  components <- fitted$tables$variance_components
   unexplained <- c("genetic", "dominance", names(fold$train$groups))
-  levels <- part$tables$random_effects
+  levels <- fitted$tables$random_effects
   random <- lapply(rlang::set_names(names(fold$train$groups)), function(term) {
     needed <- levels$term == term & levels$level %in% fold$test$groups[[term]]
     variance <- components$estimate[components$term == term]
@@ -157,8 +174,8 @@ fold_result <- function(part, fold, backend) {
     values = values[fold$test$individual, intersect(
       c("gebv", "dominance"), names(values)
     ), drop = FALSE],
-    fixed = part$tables$fixed_effects$estimate, cuts = part$predictor$liability$cuts,
+    fixed = fitted$tables$fixed_effects$estimate, cuts = fitted$predictor$liability$cuts,
     variance = sum(components$estimate[components$term %in% unexplained]),
-    diagnostics = part$diagnostics, backend = backend
+    diagnostics = fitted$diagnostics, backend = backend
   )
 }

@@ -44,21 +44,24 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   check_has_markers(fit)
   check_choice(what, c("value", "heterosis"))
   check_strand(strand)
-  check_device(device)
-  check_flag(progress)
-  threads <- resolve_threads(threads)
+  context <- new_context(device, threads, progress)
+  threads <- context$threads
   weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
   weights <- weights %||% index_weights(index, names(fit$traits), "index")
   sires <- align_to_fit(sires, fit, strand, threads)
   if (!is.null(dams)) dams <- align_to_fit(dams, fit, strand, threads)
   left <- sires$genotypes
   right <- dams$genotypes %||% left
-  bytes <- 4 * 8 * nrow(left) * as.numeric(nrow(right))
-  cells <- length(weights) * product_cells(nrow(left), nrow(right), FALSE)
-  seconds <- product_seconds(cells, ncol(left), length(left$codes) + length(right$codes), threads)
-  need <- tile_need(bytes, fewer_candidates, seconds)
-  if (has_dominance(fit)) backend <- choose_backend(device, need)
-  if (!has_dominance(fit)) check_host_memory(bytes, need$remedy)
+  copies <- 4 # The loop below holds so many matrices of the result's size.
+  if (has_dominance(fit)) {
+    context <- choose_backend(context, remedy = fewer_candidates, product_workload(
+      nrow(left), nrow(right), ncol(left),
+      products = length(weights), copies = copies,
+      input_bytes = sum(length(left$codes), length(right$codes))
+    ))
+  } else {
+    check_host_memory(prod(8, copies, nrow(left), nrow(right)), fewer_candidates)
+  }
 
   merit <- matrix(0, nrow(left), nrow(right), dimnames = list(left$ids, right$ids))
   for (trait in names(weights)[length(merit) > 0]) {
@@ -66,7 +69,7 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
     part <- function(parents) parent_parts(predictor, parents, what, threads)
     value <- outer(part(left), part(right), `+`)
     if (has_dominance(fit)) {
-      job <- engine_job(backend, threads, if (progress) "Crossing")
+      job <- engine_job(context, "Crossing")
       value <- value + pair_parts(predictor, left, right, job)
     }
     merit <- merit + weights[[trait]] * value

@@ -193,7 +193,7 @@ check_stored_run <- function(fit, trait, individuals) {
   require_fields(settings, "fit$settings",
     chains = whole(1, 1, most_chains), burn_in = whole(1, 0), thin = whole(1, 1),
     seed = whole(1, -.Machine$integer.max),
-    device = function(x) rlang::is_string(x, c("cpu", "cuda"))
+    device = function(x) rlang::is_string(x, device_kinds)
   )
   require_fields(part, paste0("fit$traits$", trait), iterations = whole(1, 1))
   kept <- kept_draws(part$iterations, settings)

@@ -48,8 +48,8 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   check_fit(object)
   object <- current_fit(object)
   check_strand(strand)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  context <- new_context(device, threads)
+  threads <- context$threads
   if (is.null(newdata) && is.null(mates)) {
     return(breeding_values(object))
   }
@@ -66,12 +66,10 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
     )
   }
   frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
-  call <- rlang::current_env()
   values <- lapply(rlang::set_names(names(object$traits)), function(trait) {
     predictor <- object$traits[[trait]]$predictor
     own <- if (!is.null(frequency)) ifelse(is.na(frequency), predictor$mean / 2, frequency)
-    job <- list(device = device, threads = threads, call = call)
-    pev <- prediction_variances(object, trait, aligned$genotypes, own, job)
+    pev <- prediction_variances(object, trait, aligned$genotypes, own, context)
     project_values(predictor, aligned$genotypes, pev, threads, own)
   })
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
@@ -120,21 +118,14 @@ effect_draws <- function(predictor, mates = NULL) {
 }
 
 # For a ValueEngine on these genotypes, and the stored draws of a fit's `traits`.
-choose_value_backend <- function(device, genotypes, traits, threads, call) {
-  rows <- nrow(genotypes)
+choose_value_backend <- function(context, genotypes, traits) {
   draws <- sum(vapply(traits, function(trait) length(trait$predictor$draws), 0))
-  choose_backend(device, call = call, list(
-    engine = function(backend) cpp_sweep_bytes(backend, genotypes, 0, 16, 0) + 200 * rows + 5e7,
-    host = 64 * sum(dim(genotypes)) + 5e7, remedy = "Use fewer individuals at a time.",
-    seconds = work_seconds(threads,
-      genotypes = draws * prod(dim(genotypes)), bytes = length(genotypes$codes)
-    )
-  ))
+  size <- workload("scoring", genotypes = genotypes, draws = draws)
+  choose_backend(context, size, "Use fewer individuals at a time.")$backend
 }
 
-# The PEV of individuals whose markers are those of the fit. `job` has the `device`, `threads` and
-# `call`.
-prediction_variances <- function(fit, trait, newdata, mates, job) {
+# The PEV of individuals whose markers are those of the fit.
+prediction_variances <- function(fit, trait, newdata, mates, context) {
   if (nrow(newdata) == 0) {
     return(numeric())
   }
@@ -142,17 +133,17 @@ prediction_variances <- function(fit, trait, newdata, mates, job) {
 }
 
 #' @export
-prediction_variances.cubreed_bayes <- function(fit, trait, newdata, mates, job) {
-  backend <- choose_value_backend(job$device, newdata, fit$traits[trait], job$threads, job$call)
+prediction_variances.cubreed_bayes <- function(fit, trait, newdata, mates, context) {
+  backend <- choose_value_backend(context, newdata, fit$traits[trait])
   predictor <- fit$traits[[trait]]$predictor
-  variance <- with_engine_errors(
-    cpp_value_variances(effect_draws(predictor, mates), newdata, backend, job$threads), job$call
-  )
+  variance <- with_engine_errors(call = context$call, {
+    cpp_value_variances(effect_draws(predictor, mates), newdata, backend, context$threads)
+  })
   variance * predictor$draw_scale^2
 }
 
 #' @export
-prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, job) {
+prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, context) {
   if (is.null(fit$training)) {
     warn_cubreed("argument", c(
       "{.field pev} and {.field reliability} are missing, since this GBLUP fit has been stripped.",
@@ -160,13 +151,12 @@ prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, job) 
     ))
     return(rep(NA_real_, nrow(newdata)))
   }
-  call <- job$call
+  call <- context$call
   system <- fit$training$systems[[trait]]
   recorded <- fit$training$genotypes[system$recorded, ]
-  records <- length(system$engine$response)
-  seconds <- gblup_seconds(records, recorded, job$threads, others = nrow(newdata))
-  backend <- choose_gblup_backend(job$device, system$engine, nrow(recorded), seconds, call)
-  job <- engine_job(backend, job$threads, call = call)
+  job <- engine_job(choose_gblup_backend(context, system$engine, nrow(recorded),
+    markers = ncol(recorded), others = nrow(newdata)
+  ))
   relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
   request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))
   blup <- with_engine_errors(cpp_blup(system$engine, relationship, request, job), call)

@@ -72,7 +72,7 @@ print.cubreed_fit_summary <- function(x, digits = 3, ...) {
 describe_fit <- function(fit) {
   methods <- lapply(fit$traits, function(trait) describe_method(fit, trait))
   settings <- fit$settings
-  device <- if (settings$device == "cuda") "the GPU" else sprintf("the CPU (%s)", settings$backend)
+  device <- if (names_gpu(settings$device)) "the GPU" else sprintf("the CPU (%s)", settings$backend)
   several <- length(methods) > 1
   of_methods <- function(name) lapply(methods, `[[`, name)
   lines <- Map(c, lapply(names(methods), describe_records, fit), of_methods("line"))

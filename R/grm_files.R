@@ -62,13 +62,15 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
                       family = NULL, checkpoint = NULL, device = "auto", threads = NULL,
                       progress = TRUE, pairwise = FALSE) {
   check_no_dots(...)
-  job <- new_job(device, threads, progress, checkpoint)
+  context <- new_context(device, threads, progress, checkpoint, distributes = TRUE)
   paths <- grm_paths(path)
   if (is_packed(x)) {
     check_genotypes(x)
     families <- named_families(x)
-    recipe <- relationship_recipe(x, method, frequencies, weights, job$threads, pairwise = pairwise)
-    report_relationships(x, x, recipe, job$threads)
+    recipe <- relationship_recipe(x, method, frequencies, weights, context$threads,
+      pairwise = pairwise
+    )
+    report_relationships(x, x, recipe, context$threads)
     markers <- recipe$markers
   } else {
     if (!missing(method) || !missing(pairwise) || !is.null(c(frequencies, weights, checkpoint))) {
@@ -77,7 +79,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
     }
     markers <- attr(x, "markers") %||% 1
     families <- attr(x, "families")
-    x <- as_relationship(x, job$threads)
+    x <- as_relationship(x, context$threads)
     warn_if_shrunken(rownames(x), recorded_coverage(x), "The files cannot record that.")
   }
   ploidy <- if (is_packed(x)) x$ploidy else recorded_ploidy(x)
@@ -87,7 +89,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
   }
   lines <- id_lines(rownames(x), family %||% zero_if_unknown(families[rownames(x)] %||% NA))
   write <- function(cells) {
-    write_together(paths, 2 * triangle_bytes(nrow(x)), call = job$call, list(
+    write_together(paths, 2 * triangle_bytes(nrow(x)), call = context$call, list(
       bin = cells, counts = function(path) cpp_write_constant_triangle(nrow(x), markers, path),
       id = lines_writer(lines)
     ))
@@ -95,9 +97,7 @@ write_grm <- function(x, path, method = "vanraden", ..., frequencies = NULL, wei
   if (!is_packed(x)) {
     return(write(function(path) cpp_write_triangle(x, path)))
   }
-  seconds <- relating_seconds(x, x, method, weights, job$threads, pairwise)
-  job$device <- settle_job_device(job, seconds, "cublas")
-  with_grm_writer(x, recipe, paths, job, write)
+  with_grm_writer(x, recipe, paths, context, write)
 }
 
 #' @rdname write_grm

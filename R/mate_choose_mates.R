@@ -76,7 +76,8 @@ mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(
 run_mating_search <- function(space, start, rows, target, search, call) {
   space$matings <- match(t(start), rows) - 1L
   space$value <- space$value / nrow(start)
-  run <- run_search(cpp_evolve_matings, space, target - 1e-12, instruction_set(call), search, call)
+  context <- derive_context(search$context, backend = instruction_set(call))
+  run <- run_search(cpp_evolve_matings, space, target - 1e-12, search, context)
   best <- matrix(rows[run$best + 1], ncol = 2, byrow = TRUE)
   list(best = best, mates = if (run$fitness > space$floor) best, search = run$search)
 }
@@ -104,7 +105,7 @@ search_matings <- function(start, found, pool, pairs, rules, search, call) {
   unit <- to_unit_range(replace(merit, !allowed, NA))
   scale <- parents$per_use / sqrt(rules$ploidy)
   space <- mating_space(parents, unit$values, pairs,
-    q = cpp_scaled_submatrix(pairs$coancestry, parents$row - 1L, scale, search$threads),
+    q = cpp_scaled_submatrix(pairs$coancestry, parents$row - 1L, scale, search$context$threads),
     most_used = rules$most_used, limit = rules$limit + limit_tolerance(rules$limit),
     price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
   )

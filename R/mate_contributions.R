@@ -18,7 +18,7 @@
 optimise_uses <- function(pool, relationship, rules, search, call = caller_env()) {
   check_host_memory(8 * nrow(pool)^2, fewer_candidates, call)
   slack <- search$slack * max(pool$per_use)^2 / rules$ploidy
-  space <- uses_space(pool, relationship, rules, search$threads)
+  space <- uses_space(pool, relationship, rules, search$context$threads)
   relaxed <- cpp_relax(space, slack)
   near <- within_cap(relaxed, space, pool, rules, slack)
   space$price <- max(near$price, 1e-3 / max(diagonal(space$q)) / sum(rules$totals)^2)
@@ -26,12 +26,10 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   gain <- max(0, relaxed$bound - mean(pool$merit - space$centre) / space$spread)
   goal <- max(relaxed$bound, 0)
   search_among <- function(rows, scramble) {
-    need <- search_need(length(rows), 1024)
-    need$seconds <- search_seconds(length(rows), search$rules, NULL, search$threads)
-    backend <- choose_backend(search$device, need, call)
+    context <- choose_search_backend(search$context, length(rows), search$rules, NULL, 8)
     narrow <- replace(narrow_space(space, rows, pool$group), "scramble", scramble)
     target <- goal - target_gap * gain - 1e-12
-    run <- run_search(cpp_evolve_quadratic, narrow, target, backend, search, call)
+    run <- run_search(cpp_evolve_quadratic, narrow, target, search, context)
     c(run, list(uses = replace(integer(nrow(pool)), rows, run$best)))
   }
   everyone <- seq_len(nrow(pool))
@@ -90,13 +88,10 @@ search_numbers <- c(
 search_settings <- function(start, generations, seconds, stall, device, threads, progress,
                             call = caller_env()) {
   check_choice(start, c("relaxed", "random"), call = call)
-  check_flag(progress, call = call)
-  check_device(device, call)
+  context <- new_context(device, threads, progress, call = call)
   stall <- stall %||% if (is.null(c(generations, seconds))) 30
-  list(
-    rules = stop_rules(generations, NULL, seconds, stall, call), start = start, device = device,
-    threads = resolve_threads(threads, call), progress = progress
-  )
+  rules <- stop_rules(generations, NULL, seconds, stall, call)
+  list(rules = rules, start = start, context = context)
 }
 
 # A coancestry may exceed the limit by this much, which is only rounding error.
@@ -105,16 +100,11 @@ limit_tolerance <- function(limit) {
 }
 
 # Where the relationships of so many individuals are tested for negative eigenvalues.
-factorising_job <- function(size, search, call) {
-  check_factorisable(size, "individual", fewer_candidates, call)
-  need <- list(
-    engine = function(backend) 8 * size^2, host = 0, library = "cusolver",
-    remedy = fewer_candidates,
-    seconds = work_seconds(search$threads, double_products = size^3 / 6, bytes = 8 * size^2)
-  )
+factorising_job <- function(size, context) {
+  check_factorisable(size, "individual", fewer_candidates, context$call)
   # For a small matrix, starting cuSOLVER takes longer than the whole job on the CPU.
-  backend <- choose_backend(if (size < 4000) "cpu" else search$device, need, call)
-  engine_job(backend, search$threads, call = call)
+  if (size < 4000) context <- derive_context(context, device = "cpu", is_settled = TRUE)
+  engine_job(choose_backend(context, workload("factorisation", side = size), fewer_candidates))
 }
 
 # Describes the problem for the engine, with merit scaled to run from 0 to 1. The user's merit is
@@ -168,19 +158,20 @@ narrow_space <- function(space, rows, group) {
 
 # Runs the genetic algorithm `engine`. Returns the `best` solution, its `fitness`, and a summary of
 # the `search`.
-run_search <- function(engine, space, target, backend, search, call) {
+run_search <- function(engine, space, target, search, context) {
+  backend <- context$backend
   population <- size_population(NULL, NULL, 8, backend)
   rules <- c(search$rules, breeding_rules(), population, seed = search$seed)
   rules$target <- target
-  job <- engine_job(backend, search$threads, if (search$progress) "Searching", call = call)
-  run <- with_engine_errors(engine(space, rules, job), call)
+  job <- engine_job(context, "Searching")
+  run <- with_engine_errors(engine(space, rules, job), context$call)
   length <- length(run$solutions) / length(run$fitness)
   list(
     best = as.integer(run$solutions[(which.max(run$fitness) - 1) * length + seq_len(length)]),
     fitness = max(run$fitness),
     search = with_provenance(list(
       stopped = run$stopped, generations = length(run$best) - 1, seconds = max(run$seconds),
-      seed = search$seed, threads = search$threads, backend = backend
+      seed = search$seed, threads = context$threads, backend = backend
     ))
   )
 }

@@ -55,8 +55,6 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
   check_no_dots(...)
   check_problem(problem)
   check_flag(local_search)
-  check_flag(progress)
-  threads <- resolve_threads(threads)
   is_custom <- problem$type != "quadratic"
   if (is_custom && rlang::is_string(device) && names_gpu(device)) {
     abort_cubreed("device", c(
@@ -64,20 +62,20 @@ evolve <- function(problem, population_size = NULL, generations = NULL, target =
       i = "Use {.code device = \"cpu\"}."
     ))
   }
-  check_device(device)
+  if (is_custom && identical(device, "auto")) device <- "cpu"
+  context <- new_context(device, threads, progress)
   rules <- c(
     stop_rules(generations, target, seconds, stall),
     breeding_rules(selection, tournament_size, crossover, mutation, migration)
   )
   if (!is.null(islands)) check_count(islands, max = 1e5)
   usual <- if (is_custom) 32 else 8
-  need <- search_need(problem$n, population_size %||% (usual * (islands %||% 128)))
+  if (!is.null(population_size)) check_count(population_size, min = 2, max = 1e7)
   members <- population_size %||% if (!is.null(islands)) usual * islands
-  need$seconds <- search_seconds(problem$n, rules, members, threads)
-  backend <- choose_backend(if (is_custom) "cpu" else device, need)
-  rules <- c(rules, size_population(population_size, islands, usual, backend))
+  context <- choose_search_backend(context, problem$n, rules, members, usual)
+  rules <- c(rules, size_population(population_size, islands, usual, context$backend))
   rules$seed <- resolve_seed(seed)
-  job <- engine_job(backend, threads, if (progress) "Evolving")
+  job <- engine_job(context, "Evolving")
   run <- if (is_custom) {
     cpp_evolve_custom(problem, custom_scorer(problem, rlang::current_env()), rules, job)
   } else {
@@ -128,19 +126,21 @@ breeding_rules <- function(selection = "tournament", tournament_size = 2, crosso
   )
 }
 
-search_need <- function(items, members, call = caller_env()) {
-  check_count(members, min = 2, max = 1e7, arg = "population_size", call = call)
-  cells <- as.numeric(items) * members
-  list(
-    engine = function(backend) 16 * cells + if (backend == "cuda") 8 * items^2 else 0,
-    host = 32 * cells, remedy = "Use a smaller {.arg population_size}, or fewer items."
+# `rules` are from stop_rules(). Unless the user has set the number of `members`, the back end has
+# its own number of islands, with `island_members` on each.
+choose_search_backend <- function(context, items, rules, members, island_members) {
+  size <- workload("search",
+    items = items, generations = min(rules$generations, rules$stall, 1e9), members = members,
+    island_members = island_members
   )
+  remedy <- "Use a smaller {.arg population_size}, or fewer items."
+  choose_backend(context, size, remedy, time_limit = rules$seconds)
 }
 
 # `usual` is the default number of members on an island.
 size_population <- function(population_size, islands, usual, backend, call = caller_env()) {
   if (!is.null(islands)) check_count(islands, max = (population_size %||% 2e5) %/% 2, call = call)
-  most <- if (backend == "cuda") 128 else 4
+  most <- cpp_default_islands(backend)
   islands <- islands %||% max(1, min(most, (population_size %||% Inf) %/% usual))
   list(population_size = population_size %||% (usual * islands), islands = islands)
 }
@@ -168,7 +168,7 @@ print.cubreed_evolution <- function(x, digits = 7, ...) {
     sprintf(
       "Stopped at %s, after %s and %.2f s on the %s.", reason[[x$stopped]],
       counted(last$generation, "generation"), last$seconds,
-      if (x$settings$device == "cuda") "GPU" else "CPU"
+      if (names_gpu(x$settings$device)) "GPU" else "CPU"
     ),
     paste0(
       "Population: ", big_number(x$settings$population_size), " on ",

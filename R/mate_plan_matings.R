@@ -65,7 +65,7 @@ plan_matings <- function(candidates, relationship, n_matings, ..., merit = "gebv
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
-  relationship <- as_relationship(relationship, search$threads)
+  relationship <- as_relationship(relationship, search$context$threads)
   candidates <- candidate_columns(candidates, "id", mating_columns)
   table <- as_candidates(
     candidates, if (is.null(pair_merit)) merit, rownames(relationship), "sex" %in% names(candidates)

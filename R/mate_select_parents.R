@@ -56,7 +56,7 @@ select_parents <- function(candidates, relationship, n, ..., merit = "gebv", max
   search <- search_settings(start, generations, seconds, stall, device, threads, progress)
   ploidy <- ploidy %||% recorded_ploidy(relationship)
   check_count(ploidy, max = 32)
-  relationship <- as_relationship(relationship, search$threads)
+  relationship <- as_relationship(relationship, search$context$threads)
   totals <- parent_numbers(n)
   candidates <- candidate_columns(candidates, c("id", if (!is.null(names(totals))) "sex"))
   table <- as_candidates(candidates, merit, rownames(relationship), !is.null(names(totals)))

@@ -47,13 +47,12 @@ column_means <- function(x, na.rm = FALSE, ..., # nolint: object_name_linter. As
                          device = "auto", threads = NULL) {
   check_no_dots(...)
   check_flag(na.rm)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  context <- new_context(device, threads)
   table <- as_table(x, vector = FALSE)
   means <- rep(NaN, table$columns)
   if (table$rows > 0 && table$columns > 0) {
-    need <- list(engine = function(backend) 3e8, host = 0, remedy = "Free some memory.")
-    job <- engine_job(choose_backend(sub("auto", "cpu", device), need), threads)
+    size <- workload("column_sums", cells = prod(table$rows, table$columns))
+    job <- engine_job(choose_backend(context, size, "Free some memory."))
     found <- with_engine_errors(cpp_column_means(table, job))
     means <- replace(found$mean, !na.rm & found$count < table$rows, NA)
   }
@@ -64,9 +63,7 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   uses <- c("everything", "all.obs", "complete.obs", "pairwise.complete.obs")
   if (rlang::is_string(use)) use <- c(uses, use)[[pmatch(use, uses, nomatch = 5)]]
   check_choice(use, uses, call = call)
-  check_flag(progress, call = call)
-  check_device(device, call)
-  threads <- resolve_threads(threads, call)
+  context <- new_context(device, threads, progress, call = call)
   left <- as_table(x, vector = !is.null(y), call = call)
   other <- if (!is.null(y)) as_table(y, vector = TRUE, call = call)
   right <- other %||% left
@@ -74,7 +71,7 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   labels <- list(left$names, right$names)
   request <- list(
     correlation = correlation, pairwise = use == "pairwise.complete.obs",
-    rows = rows_to_use(left, other, use, threads, call),
+    rows = rows_to_use(left, other, use, context$threads, call),
     attributes = if (left$is_vector && right$is_vector) {
       list(dim = NULL)
     } else {
@@ -87,12 +84,10 @@ cross_columns <- function(x, y, use, correlation, device, threads, progress, cal
   }
   remedy <- "Take the columns in groups, as {.arg x} and {.arg y}. For relationships between
              individuals, {.fn write_grm} writes a matrix of any size to disk."
-  cells <- product_cells(left$columns, right$columns, is.null(other))
-  bytes <- 8 * left$rows * sum(left$columns, other$columns)
-  seconds <- product_seconds(cells, left$rows, bytes, threads)
-  need <- tile_need(8 * left$columns * right$columns, remedy, seconds)
-  backend <- choose_backend(device, need, call)
-  job <- engine_job(backend, threads, if (progress) "Multiplying", call = call)
+  size <- product_workload(left$columns, right$columns, left$rows,
+    symmetric = is.null(other), input_bytes = 8 * left$rows * sum(left$columns, other$columns)
+  )
+  job <- engine_job(choose_backend(context, size, remedy), "Multiplying")
   with_engine_errors(cpp_covariance(left, other, request, job), call)
 }
 

@@ -122,11 +122,12 @@ coancestry_matrix <- function(relationship, table, search, call = caller_env()) 
   rows <- sort(table$row)
   warn_if_rows_shrunken(relationship, rows, "The true coancestry can be several times the limit.")
   if (!is_pairwise(relationship)) {
-    negative <- negative_part(relationship, factorising_job(nrow(relationship), search, call), call)
+    job <- factorising_job(nrow(relationship), search$context)
+    negative <- negative_part(relationship, job, call)
     slack <- max(negligible_eigenvalue * mean(diagonal(relationship)), negative$eigenvalue)
     return(list(matrix = relationship, slack = slack))
   }
-  job <- factorising_job(length(rows), search, call)
+  job <- factorising_job(length(rows), search$context)
   own <- without_negative_part(relationship[rows, rows, drop = FALSE], job, call)
   relationship[rows, rows] <- own
   list(matrix = relationship, slack = negligible_eigenvalue * mean(diagonal(own)))

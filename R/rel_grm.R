@@ -72,10 +72,9 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
                 pairwise = FALSE) {
   check_no_dots(...)
   check_genotypes(genotypes)
-  check_flag(progress)
   check_flag(pairwise)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  context <- new_context(device, threads, progress)
+  threads <- context$threads
   left <- pick_individuals(genotypes, rows)
   others <- if (is_packed(columns) || is.matrix(columns)) {
     align_genotypes(columns, genotypes$map, genotypes$ploidy, "the genotypes", threads,
@@ -86,8 +85,8 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
     if (identical(rows, columns)) left else pick_individuals(genotypes, columns)
   remedy <- "{.fn write_grm} writes a matrix of any size to disk. Or ask for a block, with
              {.arg rows} and {.arg columns}."
-  seconds <- relating_seconds(left, right, method, weights, threads, pairwise)
-  backend <- choose_backend(device, tile_need(8 * nrow(left) * nrow(right), remedy, seconds))
+  size <- relationship_workload(left, right, method, weights, pairwise)
+  context <- choose_backend(context, size, remedy)
   recipe <- relationship_recipe(
     genotypes, method, frequencies, weights, threads, pairwise = pairwise
   )
@@ -101,7 +100,7 @@ grm <- function(genotypes, method = "vanraden", ..., frequencies = NULL, weights
   if (nrow(left) == 0 || nrow(right) == 0) {
     return(rlang::exec(structure, matrix(0, nrow(left), nrow(right)), !!!attributes))
   }
-  job <- engine_job(backend, threads, if (progress) "Relating")
+  job <- engine_job(context, "Relating")
   result <- with_engine_errors(cpp_grm(left, right, recipe, attributes, job))
   if (pairwise) warn_if_unrelatable(result)
   result

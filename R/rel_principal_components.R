@@ -24,9 +24,8 @@
 principal_components <- function(relationship, n = min(10, nrow(relationship) - 1), ...,
                                  device = "auto", threads = NULL) {
   check_no_dots(...)
-  check_device(device)
-  threads <- resolve_threads(threads)
-  relationship <- as_relationship(relationship, threads)
+  context <- new_context(device, threads)
+  relationship <- as_relationship(relationship, context$threads)
   size <- nrow(relationship)
   if (size < 2) {
     abort_cubreed("data", "At least two individuals are needed, and there is 1.")
@@ -35,9 +34,9 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
   remedy <- "Use a subset of the individuals."
   check_factorisable(size, "individual", remedy)
   is_partial <- size > 1000 && n <= size / 20
-  need <- if (is_partial) lanczos_need(size, n, threads) else decomposition_need(size, n, threads)
-  backend <- choose_backend(device, c(need, list(remedy = remedy, library = "cusolver")))
-  job <- engine_job(backend, threads)
+  engine <- if (is_partial) "lanczos" else "decomposition"
+  work <- workload(engine, side = size, components = n, threads = context$threads)
+  job <- engine_job(choose_backend(context, work, remedy))
   found <- with_engine_errors(cpp_principal_components(relationship, n, is_partial, job))
   eigenvalue <- rev(found$eigenvalue)
   vectors <- matrix(found$vectors, size)[, n:1, drop = FALSE]
@@ -50,25 +49,6 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
       component = colnames(scores), eigenvalue = eigenvalue, share = eigenvalue / found$total
     )
   ))
-}
-
-# For choose_backend(). The search multiplies the matrix by some hundreds of vectors.
-lanczos_need <- function(size, n, threads) {
-  basis <- 8 * size * max(600, 20 * n)
-  list(
-    engine = function(backend) basis + if (backend == "cuda") 8 * size^2 + 3e8 else 0,
-    host = 32 * size * n + 100 * size * threads,
-    seconds = work_seconds(threads,
-      calls = 25, double_products = size^2 * (400 + 20 * n), bytes = 8 * size^2
-    )
-  )
-}
-
-decomposition_need <- function(size, n, threads) {
-  list(
-    engine = function(backend) 8 * size * (if (backend == "cuda") 5.1 * size else size + n),
-    host = 32 * size * n, seconds = work_seconds(threads, cubes = size^3, bytes = 8 * size^2)
-  )
 }
 
 #' @export

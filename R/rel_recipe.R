@@ -37,8 +37,13 @@ relationship_recipe <- function(genotypes, method, frequencies, weights, threads
 }
 
 # Pairwise relationships take two products, and neither is in integers.
-relating_seconds <- function(left, right, method, weights, threads, pairwise) {
-  (1 + pairwise) * relationship_seconds(left, right, if (!pairwise) method, weights, threads)
+relationship_workload <- function(left, right, method, weights, pairwise, copies = 1) {
+  is_plain <- identical(method, "vanraden") && length(weights) == 0 && !pairwise
+  product_workload(nrow(left), nrow(right), ncol(left),
+    symmetric = identical(left$ids, right$ids), products = 1 + pairwise,
+    in_integers = is_plain && left$codes_per_allele == 1,
+    input_bytes = length(left$codes), copies = copies
+  )
 }
 
 check_enough_individuals <- function(genotypes, call) {

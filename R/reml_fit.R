@@ -54,59 +54,52 @@
 fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights = NULL,
                       relationship = NULL, device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
-  job <- new_job(device, threads, progress)
+  context <- new_context(device, threads, progress, distributes = TRUE)
   started <- proc.time()[["elapsed"]]
-  source <- gblup_source(genotypes, relationship, job$threads)
+  source <- gblup_source(genotypes, relationship, context$threads)
   records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), source$ids)
-  models <- lapply(records, gblup_model, source, job$call)
-  seconds <- gblup_seconds(lengths(lapply(records, `[[`, "row")), source$genotypes, job$threads)
-  job$device <- settle_device(device, seconds, "cusolver")
+  models <- lapply(records, gblup_model, source, context$call)
+  context <- settle_device(context, lapply(records, function(one) {
+    workload("gblup", records = length(one$row), markers = ncol(source$genotypes))
+  }))
   report_records(records, source$ids)
-  done <- share_gblup_traits(records, models, source, job)
-  parts <- unlist(lapply(done, `[[`, "parts"), recursive = FALSE)
-  job$backend <- common_backend(vapply(done, `[[`, "", "backend"))
+  tasks <- new_tasks(names(records), records = records, model = models)
+  done <- run_tasks(tasks, fit_gblup_assignment, source, context, if (context$has_workers) "Traits")
+  traits <- rlang::set_names(lapply(done, `[[`, "fitted"), names(records))
+  backend <- common_backend(vapply(done, `[[`, "", "backend"))
   source$relationship <- done[[1]]$corrected %||% source$relationship
   training <- c(source[names(source) != "ids"], list(
-    call = match.call(), records = records, systems = lapply(parts, `[[`, "system")
+    call = match.call(), records = records, systems = lapply(traits, `[[`, "system")
   ))
-  parts <- lapply(parts, function(part) part[names(part) != "system"])
+  traits <- lapply(traits, function(trait) trait[names(trait) != "system"])
   timing <- proc.time()[["elapsed"]] - started
-  fit <- new_fit("cubreed_gblup", formula, parts, job[c("threads", "backend")], training, timing)
-  for (trait in names(parts)) report_reml(parts[[trait]]$reml, if (length(parts) > 1) trait)
+  settings <- list(threads = context$threads, backend = backend)
+  fit <- new_fit("cubreed_gblup", formula, traits, settings, training, timing)
+  for (name in names(traits)) report_reml(traits[[name]]$reml, if (length(traits) > 1) name)
   warn_fit_call_rates(fit)
   fit
 }
 
-# Each trait is a task (R/run_workers.R).
-share_gblup_traits <- function(records, models, source, job) {
-  pool <- open_pool(job, source, length(records))
-  shares <- lapply(deal_tasks(rep(1, length(records)), pool$size), function(own) {
-    list(
-      names = names(records)[own], records = records[own], models = models[own],
-      is_first = own[[1]] == 1
-    )
-  })
-  work_shares(pool, fit_gblup_share, shares, if (!job$is_local) "Traits")
-}
-
-# The `parts` and their `backend`. The first share also has the relationships, if they had to be
-# `corrected`.
-fit_gblup_share <- function(share, source, job) {
-  models <- share$models
-  largest <- models[[which.max(vapply(share$records, function(x) length(x$row), 0))]]
+# Each trait is a task (R/run_tasks.R), whose result has the `fitted` trait and its `backend`. That
+# of the first trait also has the relationships, if they had to be `corrected`.
+fit_gblup_assignment <- function(tasks, source, context) {
+  models <- lapply(tasks, `[[`, "model")
+  largest <- models[[which.max(vapply(tasks, function(task) length(task$records$row), 0))]]
   related <- max(vapply(models, function(model) length(model$related), 0))
-  job$backend <- choose_gblup_backend(job$device, largest$engine, related, call = job$call)
-  job$progress <- isTRUE(job$progress)
+  context <- choose_gblup_backend(context, largest$engine, related)
   given <- source$relationship
   if (is.null(source$genotypes)) {
-    tell_once <- if (share$is_first) identity else suppressMessages
-    source$relationship <- tell_once(without_negative_part(given, gblup_job(job), job$call))
+    tell_once <- if (tasks[[1]]$number == 1) identity else suppressMessages
+    job <- engine_job(context, "Relating")
+    source$relationship <- tell_once(without_negative_part(given, job, context$call))
   }
-  list(
-    parts = Map(gblup_part, share$records, models, MoreArgs = list(source = source, job = job)),
-    backend = job$backend,
-    corrected = if (share$is_first && !identical(given, source$relationship)) source$relationship
-  )
+  lapply(tasks, function(task) {
+    is_corrected <- task$number == 1 && !identical(given, source$relationship)
+    list(
+      fitted = gblup_part(task$records, task$model, source, context), backend = context$backend,
+      corrected = if (is_corrected) source$relationship
+    )
+  })
 }
 
 # A record_model() whose engine knows each record's row among the `related` individuals.
@@ -119,22 +112,18 @@ gblup_model <- function(records, source, call) {
   model
 }
 
-gblup_job <- function(job, label = "Relating", total = 1, envir = parent.frame()) {
-  engine_job(job$backend, job$threads, if (job$progress) label, total, envir, job$call)
-}
-
-# One trait's part of a fit (R/fit_object.R). `job` has the `backend`, `threads`, `progress` and `call`.
-gblup_part <- function(records, model, source, job) {
+# One trait's part of a fit (R/fit_object.R). The context is from choose_gblup_backend().
+gblup_part <- function(records, model, source, context) {
   frame <- rlang::current_env()
-  stage <- function(...) gblup_job(job, ..., envir = frame)
-  call <- job$call
+  stage <- function(label = "Relating", ...) engine_job(context, label, ..., envir = frame)
+  call <- context$call
   if (!is.null(source$genotypes)) source <- relate_recorded(source, model$recorded, stage(), call)
   relationship <- source$relationship
   spread <- relationship_spread(relationship, unique(model$engine$individual) + 1L, call)
   reml <- with_engine_errors(cpp_reml(model$engine, relationship, stage("REML", NA)), call)
   request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
   blup <- with_engine_errors(cpp_blup(model$engine, relationship, request, stage("Solving")), call)
-  gblup_result(records, source, model, c(reml, spread = spread), blup, job$threads)
+  gblup_result(records, source, model, c(reml, spread = spread), blup, context$threads)
 }
 
 # The `ids`, and either the `genotypes` or the `relationship`.
@@ -153,19 +142,14 @@ gblup_source <- function(genotypes, relationship, threads, call = caller_env()) 
   list(ids = rownames(relationship), relationship = relationship)
 }
 
-choose_gblup_backend <- function(device, engine, individuals, seconds = NULL, call = caller_env()) {
-  records <- as.numeric(length(engine$response))
+# `engine` is from gblup_model(), and `...` are further sizes of the workload.
+choose_gblup_backend <- function(context, engine, individuals, ...) {
   fixed <- ncol(engine$basis) + if (engine$has_flat_term) engine$terms[[1]]$levels else 0
-  matrices <- function(backend) {
-    squares <- c(records, individuals)^2
-    own <- if (backend == "cuda") 2 * squares[[1]] + squares[[2]] else max(squares)
-    8 * (own + (records + fixed) * (fixed + 4096)) + 3e8
-  }
-  choose_backend(device, call = call, list(
-    engine = matrices, host = 8 * individuals * (individuals + 4096), library = "cusolver",
-    seconds = seconds,
-    remedy = "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
-  ))
+  size <- workload("gblup",
+    records = length(engine$response), individuals = individuals, fixed_effects = fixed, ...
+  )
+  remedy <- "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
+  choose_backend(context, size, remedy)
 }
 
 # Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them.

@@ -1,6 +1,7 @@
-# A checkpoint is a folder. Its checkpoint.rds has the subject, which is all that the tasks depend
-# on. Each task that has begun has a task-<number>.rds, or a task-<number>/chains-<range>.rds for
-# each part of its chains, so no two workers write one file. Every file is a list of its `format`,
+# A checkpoint is the folder in which a job, which is one call of a heavy function, saves its tasks.
+# Its checkpoint.rds has the subject, which is all the data and settings that the tasks depend on.
+# Each task that has begun has a task-<number>.rds, or a task-<number>/chains-<range>.rds for
+# each group of its chains, so no two workers write one file. Every file is a list of its `format`,
 # the serialised `content`, and that content's `checksum`.
 #
 # The job that creates checkpoint.rds has claimed the folder, for itself and any job with the same
@@ -17,7 +18,7 @@ identify_genotypes <- function(genotypes) {
   }
 }
 
-# The part of a subject that a fit's `training` settles.
+# The fields of a subject that come from a fit's `training` data.
 training_subject <- function(training) {
   of_records <- function(records) {
     frame <- records$frame
@@ -93,30 +94,32 @@ read_claim <- function(path, call) {
 }
 
 # Takes a new checkpoint for `subject`, or refuses one that has another. A subject has its `kind`,
-# its numeric `settings`, and any parts that subject_difference() names. The result has the `folder`
-# as workers can find it, and the claim's `id`.
-claim_checkpoint <- function(checkpoint, subject, job) {
+# its numeric `settings`, and any fields that subject_difference() names. The checkpoint of the
+# context that comes back has the `folder` as workers can find it, and the claim's `id`.
+claim_checkpoint <- function(context, subject) {
+  checkpoint <- context$checkpoint
   if (is.null(checkpoint)) {
-    return(NULL)
+    return(context)
   }
+  call <- context$call
   folder <- checkpoint$folder
   path <- subject_path(checkpoint)
   if (!file.exists(path)) {
-    subject$device <- if (job$device == "cpu") "cpu" else "auto"
+    subject$device <- if (context$device == "cpu") "cpu" else "auto"
     dir.create(folder, showWarnings = FALSE)
-    write_checkpoint_file(path, subject, job$call, publish_if_absent)
+    write_checkpoint_file(path, subject, call, publish_if_absent)
   }
-  claim <- read_claim(path, job$call)
+  claim <- read_claim(path, call)
   difference <- subject_difference(claim$subject, subject)
   if (!is.null(difference) && is.null(checkpoint$subject)) {
     abort_cubreed("checkpoint", c(
       "Another job claimed {.file {folder}} while this one was starting.",
       x = "It was made {difference}.",
       i = "Give each job a {.arg checkpoint} of its own."
-    ), call = job$call)
+    ), call = call)
   }
-  if (!is.null(difference)) abort_checkpoint(folder, paste("was made", difference), job$call)
-  list(folder = normalizePath(folder), id = claim$id)
+  if (!is.null(difference)) abort_checkpoint(folder, paste("was made", difference), call)
+  derive_context(context, checkpoint = list(folder = normalizePath(folder), id = claim$id))
 }
 
 # A job must not write into a folder that has since been emptied, and perhaps claimed by another.
@@ -148,20 +151,15 @@ subject_difference <- function(saved, subject) {
     lengths = "other numbers of iterations or chains",
     recipe = "another method, or other frequencies or weights"
   )
-  for (part in names(others)) {
-    if (!isTRUE(all.equal(saved[[part]], subject[[part]], tolerance = 1e-12, countEQ = FALSE))) {
-      return(paste("for", others[[part]]))
+  for (field in names(others)) {
+    if (!isTRUE(all.equal(saved[[field]], subject[[field]], tolerance = 1e-12, countEQ = FALSE))) {
+      return(paste("for", others[[field]]))
     }
   }
 }
 
-# The job's device once "auto" is settled. A job goes on with the device that it began on.
-settle_job_device <- function(job, seconds, library = NULL) {
-  began_on <- if (job$device == "auto") job$checkpoint$subject$device
-  began_on %||% settle_device(job$device, seconds, library)
-}
-
-# NULL on a worker that does not share the folder.
+# The checkpoint, or NULL if this process does not find it at its path, as on a worker that has
+# another file system.
 reachable_checkpoint <- function(checkpoint) {
   if (is.null(checkpoint)) {
     return(NULL)
@@ -173,25 +171,25 @@ task_stem <- function(checkpoint, task) {
   file.path(checkpoint$folder, sprintf("task-%d", task))
 }
 
-part_files <- function(stem) {
+chain_group_files <- function(stem) {
   list.files(stem, "^chains-[0-9]+-[0-9]+\\.rds$", full.names = TRUE)
 }
 
-# `part` is a range of chains. A whole task takes the place of any parts. Their folder stays, since
-# another run of the job may be writing in it.
-save_task <- function(checkpoint, task, content, call, part = NULL) {
+# With a `chain_range`, the content is of those chains alone. A whole task's file takes the place of
+# any such files. Their folder stays, since another run of the job may be writing in it.
+save_task <- function(checkpoint, task, content, call, chain_range = NULL) {
   if (is.null(checkpoint)) {
     return(invisible())
   }
   check_claim(checkpoint, call)
   stem <- task_stem(checkpoint, task)
   content$owner <- paste(checkpoint$id, task)
-  if (is.null(part)) {
+  if (is.null(chain_range)) {
     write_checkpoint_file(paste0(stem, ".rds"), content, call)
-    unlink(part_files(stem), expand = FALSE)
+    unlink(chain_group_files(stem), expand = FALSE)
   } else {
     dir.create(stem, showWarnings = FALSE)
-    name <- sprintf("chains-%d-%d.rds", part[[1]], part[[2]])
+    name <- sprintf("chains-%d-%d.rds", chain_range[[1]], chain_range[[2]])
     write_checkpoint_file(file.path(stem, name), content, call)
   }
 }
@@ -203,11 +201,12 @@ read_task <- function(checkpoint, task, call) {
   }
   stem <- task_stem(checkpoint, task)
   owner <- paste(checkpoint$id, task)
-  paths <- c(Filter(file.exists, paste0(stem, ".rds")), part_files(stem))
+  paths <- c(Filter(file.exists, paste0(stem, ".rds")), chain_group_files(stem))
   Filter(Negate(is.null), lapply(paths, read_task_file, owner, call))
 }
 
-# NULL if another run of the job has just removed it. That run may also have written it anew.
+# A file's content, or NULL if another run of the job has just removed the file. That run may also
+# have written it anew, so a failed read is tried again.
 read_task_file <- function(path, owner, call, tries = 5) {
   content <- tryCatch(read_checkpoint_file(path, call), cubreed_error = function(error) {
     if (tries == 1) stop(error)
@@ -217,14 +216,4 @@ read_task_file <- function(path, owner, call, tries = 5) {
     abort_checkpoint(path, "belongs to another task or another checkpoint", call)
   }
   content
-}
-
-saved_runs <- function(checkpoint, task, settings, call) {
-  runs <- lapply(read_task(checkpoint, task, call), `[[`, "run")
-  planned <- max(0, vapply(runs, `[[`, 0, "iterations"))
-  if (planned > max(settings$longest, settings$iterations)) {
-    problem <- paste("is for longer chains, of", counted(planned, "iteration"))
-    abort_checkpoint(checkpoint$folder, problem, call)
-  }
-  runs
 }

@@ -17,10 +17,9 @@ cuda_info <- function() {
   card_info(1)
 }
 
-# Starts that GPU.
+# What cuda_info() gives, for the GPU with this number. Asking starts that GPU.
 card_info <- function(card) {
   report <- cpp_cuda_report(card - 1)
-  if (!nzchar(report$problem)) process$started <- union(process$started, "cuda")
   or_na <- function(x) if (nzchar(x)) x else NA_character_
   structure(class = "cubreed_cuda_info", list(
     available = !nzchar(report$problem),

@@ -1,9 +1,11 @@
-# What this process has `started`, as named in `start_seconds`. On a worker it also has its `seat`,
-# from host_seat(), and any data that are `held` for a further round. `told_of_scheduler` is the
-# time of the last message that the scheduler does not answer.
-process <- rlang::env(emptyenv(),
-  started = character(), seat = list(card = 1, on_host = 1, on_card = 1)
-)
+# Chooses where an engine runs. This is the only R file that tells one kind of device from another.
+#
+# A `device` is what the user asks for: "auto", "cpu", "cuda" or "cuda:2". A `backend` is what runs
+# the engine: "cuda", or an instruction set of the CPU. The engines report their own needs of time
+# and memory, through src/bind_workloads.cpp.
+
+# What a result can record as its `device`.
+device_kinds <- c("cpu", "cuda")
 
 check_device_name <- function(device, call = caller_env()) {
   if (!rlang::is_string(device) || !grepl("^(auto|cpu|cuda(:[1-9][0-9]{0,3})?)$", device)) {
@@ -12,12 +14,17 @@ check_device_name <- function(device, call = caller_env()) {
   }
 }
 
+# It takes a device or a back end.
 names_gpu <- function(device) {
   startsWith(device, "cuda")
 }
 
+names_card <- function(device) {
+  startsWith(device, "cuda:")
+}
+
 card_of <- function(device) {
-  if (startsWith(device, "cuda:")) as.integer(substring(device, 6)) else process$seat$card
+  if (names_card(device)) as.integer(substring(device, 6)) else process$seat$card
 }
 
 check_device <- function(device, call = caller_env()) {
@@ -37,58 +44,85 @@ check_device <- function(device, call = caller_env()) {
   }
 }
 
-# Turns "auto" into "cpu" if that is the faster, by the `seconds` that R/run_device_rates.R gives.
-settle_device <- function(device, seconds, library = NULL) {
-  is_open <- device == "auto" && !is.null(seconds)
-  if (is_open && !is_gpu_faster(seconds, library, process$started)) "cpu" else device
+# A task for the named `engine`, with the sizes that src/bind_workloads.cpp reads for that engine.
+workload <- function(engine, ...) {
+  list(engine = engine, ...)
 }
 
-# The name of the back end to run on: "cuda", which is then the chosen GPU, or an instruction set.
-# `need` has
-#   engine   a function that gives the bytes needed in a named back end's own memory
-#   host     the bytes that the host needs besides
-#   remedy   what to do if there are too few
-#   library  optionally, "cublas" or "cusolver"
-#   seconds  from work_seconds(), unless settle_device() has been asked already
-choose_backend <- function(device, need, call = caller_env()) {
-  device <- settle_device(device, need$seconds, need$library)
-  card <- card_of(device)
-  if (names_gpu(device)) check_gpu(card, need, call)
-  check_host_memory(need$host, need$remedy, call)
-  if (names_gpu(device)) {
+# A product of `rows` by `columns` that sums over `depth`: see src/core/linalg/workloads.h.
+product_workload <- function(rows, columns, depth, ..., symmetric = FALSE, in_integers = FALSE) {
+  workload("product",
+    rows = rows, columns = columns, depth = depth, symmetric = symmetric,
+    in_integers = in_integers, ...
+  )
+}
+
+# The time to start the GPU always counts, even if this process has started it already, so that a
+# call makes the same choice whatever ran before it. Under a `time_limit`, the GPU is the faster if
+# it gets sooner to where the CPU would stop.
+is_gpu_faster <- function(workloads, threads, time_limit = Inf) {
+  on <- function(backend) {
+    vapply(workloads, cpp_workload_seconds, c(work = 0, start = 0), backend, threads)
+  }
+  gpu <- on("cuda")
+  cpu <- sum(on("cpu")["work", ])
+  saving <- (cpu - sum(gpu["work", ])) * if (cpu > time_limit) time_limit / cpu else 1
+  saving > max(gpu["start", ])
+}
+
+# Turns "auto" into "cpu" if that is the faster for all the `workloads` together. If it stays
+# "auto", each process uses its GPU where it has one with room. A resumed job keeps its first
+# choice, so that its chains go on bit for bit.
+settle_device <- function(context, workloads, time_limit = Inf) {
+  if (context$is_settled) {
+    return(context)
+  }
+  device <- context$checkpoint$subject$device %||%
+    if (is_gpu_faster(workloads, context$threads, time_limit)) "auto" else "cpu"
+  derive_context(context, device = device, is_settled = TRUE)
+}
+
+# The context with the `backend` that is to run this `workload`. `remedy` tells the user what to do
+# if there is too little memory for it.
+choose_backend <- function(context, workload, remedy, time_limit = Inf) {
+  context <- settle_device(context, list(workload), time_limit)
+  memory <- function(backend) cpp_workload_memory(workload, backend)
+  derive_context(context, backend = backend_with_room(context, memory, remedy))
+}
+
+# `memory(backend)` gives the bytes on the `device` and on the `host`, and any `library` to load.
+backend_with_room <- function(context, memory, remedy) {
+  call <- context$call
+  card <- card_of(context$device)
+  cpu <- instruction_set(call)
+  on_cpu <- memory(cpu)
+  if (names_gpu(context$device)) check_gpu(card, memory, remedy, call)
+  check_host_memory(on_cpu$host, remedy, call)
+  if (names_gpu(context$device)) {
     return("cuda")
   }
-  if (device == "auto" && card_info(card)$available) {
-    refusal <- rlang::catch_cnd(check_gpu(card, need, call), "cubreed_error")
+  if (context$device == "auto" && card_info(card)$available) {
+    refusal <- rlang::catch_cnd(check_gpu(card, memory, remedy, call), "cubreed_error")
     if (is.null(refusal)) {
       return("cuda")
     }
     inform_cubreed("device", c("Using the CPU.", i = "{refusal$message[[1]]}"))
   }
-  backend <- instruction_set(call)
-  check_host_memory(need$host + need$engine(backend), need$remedy, call)
-  backend
+  check_host_memory(on_cpu$host + on_cpu$device, remedy, call)
+  cpu
 }
 
-check_gpu <- function(card, need, call) {
-  with_engine_errors(cpp_cuda_select(card - 1), call)
-  if (!is.null(need$library)) {
-    with_engine_errors(cpp_cuda_load_library(need$library), call)
-    process$started <- union(process$started, c("cublas", need$library))
+# Selects that GPU, and refuses it if it has too little memory once its library is loaded.
+check_gpu <- function(card, memory, remedy, call) {
+  with_engine_errors(call = call, {
+    cpp_cuda_select(card - 1)
+    needs <- memory("cuda")
+    if (isTRUE(nzchar(needs$library))) cpp_cuda_load_library(needs$library)
+    free <- cpp_cuda_free_bytes()
+  })
+  if (needs$device > free) {
+    abort_memory(needs$device, free, "GPU", c(remedy, "Or use {.code device = \"cpu\"}."), call)
   }
-  free <- with_engine_errors(cpp_cuda_free_bytes(), call)
-  if (need$engine("cuda") > free) {
-    remedy <- c(need$remedy, "Or use {.code device = \"cpu\"}.")
-    abort_memory(need$engine("cuda"), free, "GPU", remedy, call)
-  }
-}
-
-# What a tiled job needs beyond its result. On the CPU a small result has small tiles.
-tile_need <- function(result_bytes, remedy, seconds = NULL) {
-  list(
-    engine = function(backend) min(3e8, if (backend != "cuda") 6e7 + 6 * result_bytes),
-    host = result_bytes, remedy = remedy, library = "cublas", seconds = seconds
-  )
 }
 
 instruction_set <- function(call = caller_env()) {
@@ -96,4 +130,24 @@ instruction_set <- function(call = caller_env()) {
   chosen <- getOption("cubreed.instruction_set", usable[[length(usable)]])
   check_choice(chosen, usable, arg = "options(cubreed.instruction_set)", call = call)
   chosen
+}
+
+# Settings with a `backend`, and what else a result records of where it was made.
+with_provenance <- function(settings) {
+  c(settings, list(
+    device = if (names_gpu(settings$backend)) "cuda" else "cpu",
+    version = as.character(utils::packageVersion("cubreed"))
+  ))
+}
+
+# The back end to record for tasks that ran on these.
+common_backend <- function(backends) {
+  backends <- unique(backends)
+  if (length(backends) > 1) {
+    inform_cubreed("device", c(
+      "Tasks ran on different back ends: {.val {backends}}. The first is recorded.",
+      i = "One machine would give other last digits, or other draws."
+    ))
+  }
+  backends[[1]]
 }

@@ -1,7 +1,7 @@
 # Refuses work that there is no room for, before anything is allocated.
 
 # The bytes that this process can still take, by what sets them: the `machine`, the control `group`,
-# and on a worker its `seat`, which is its part of what its host had free when the job began.
+# and on a worker its `seat`, which allows it a share of what its host had free when the job began.
 memory_bounds <- function() {
   most <- process$seat$most_resident
   c(

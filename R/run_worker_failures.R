@@ -3,7 +3,7 @@
 restart_advice <- "If one has died, call plan(sequential) and then set the plan again."
 
 # `failure` is the error from future that took the place of the reply to these `tasks`.
-abort_worker <- function(failure, tasks, job) {
+abort_worker <- function(failure, tasks, context) {
   advice <- launch_advice(failure)
   message <- if (!is.null(advice)) {
     c("A worker could not be launched for {.val {some(tasks)}}.", i = advice)
@@ -11,11 +11,11 @@ abort_worker <- function(failure, tasks, job) {
     c(
       "A worker stopped before it had finished {.val {some(tasks)}}.",
       i = paste("It may have run out of memory or time.", if (!has_batch_plan()) restart_advice),
-      i = if (job$resumes) "Run the same call again to do what is left.",
-      i = if (!job$resumes) "With {.arg checkpoint}, finished tasks would be kept."
+      i = if (context$can_resume) "Run the same call again to do what is left.",
+      i = if (!context$can_resume) "With {.arg checkpoint}, finished tasks would be kept."
     )
   }
-  abort_cubreed("worker", message, tasks = tasks, parent = failure, call = job$call)
+  abort_cubreed("worker", message, tasks = tasks, parent = failure, call = context$call)
 }
 
 has_batch_plan <- function() {
@@ -68,7 +68,8 @@ unless_scheduler_busy <- function(error) {
   NULL
 }
 
-# Whether there is one to tell of. A future cannot be stopped, and its tasks may be worth keeping.
+# Tells the user of the first failure among `replies`, and says whether there was one. The other
+# workers are waited for, since a future cannot be stopped and their tasks may be worth keeping.
 tell_of_failure <- function(replies) {
   failures <- lapply(replies, function(reply) if (inherits(reply, "error")) reply else reply$error)
   failure <- Find(Negate(is.null), failures)

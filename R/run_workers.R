@@ -1,9 +1,5 @@
-# Shares tasks out among the workers of the user's future plan, or runs them here if there is none.
-#
-# A share is all the tasks that go to one worker: a list with their `names`, and whatever else they
-# need. `work(share, shared, job)` is a function of this package, so that no environment travels
-# with it. `shared` is what every share needs, such as the genotypes. Its `job` has the `device`,
-# `threads` and `call`, and `report(share)` for the share of the work that is done.
+# Sends assignments of tasks (R/run_tasks.R) to the workers of the user's future plan, and collects
+# their replies. R/run_worker_orders.R has the workers' side.
 
 most_workers <- function(call) {
   most <- getOption("cubreed.workers", Inf)
@@ -22,20 +18,22 @@ has_workers <- function(call) {
   requireNamespace("future", quietly = TRUE) && !inherits(future::plan(), "sequential")
 }
 
-# The `size` workers that a job can use, up to `most`. Those of a cluster last from one round of
-# shares to the next, and are asked for their `ids`, `hosts`, `free` memory and whether any
-# `has_gpu`. Others are new each time: a scheduler gives each its own cores, memory and GPUs, and
-# the rest run on this host.
-open_pool <- function(job, shared, most) {
-  pool <- rlang::env(emptyenv(), job = job, shared = shared, size = 1, holders = 0, has_gpu = TRUE)
-  if (job$is_local) {
+# A pool is the `size` workers that a job can use, up to `most`. Those of a cluster last from one
+# round to the next, and are asked for their `ids`, `hosts`, `free` memory and whether any
+# `has_gpu`; the first `holders` of them still have the inputs. Other workers are new each time: a
+# scheduler gives each its own cores, memory and GPUs, and the rest run on this host.
+open_pool <- function(context, inputs, most) {
+  pool <- rlang::env(emptyenv(),
+    context = context, inputs = inputs, size = 1, holders = 0, has_gpu = TRUE
+  )
+  if (!context$has_workers) {
     return(pool)
   }
-  pool$size <- min(future::nbrOfWorkers(), most_workers(job$call), most)
+  pool$size <- min(future::nbrOfWorkers(), most_workers(context$call), most)
   pool$key <- basename(tempfile(worker_id()))
   plan <- future::plan()
   if (inherits(plan, "cluster")) {
-    found <- visit_workers(pool$size, describe_worker, job$device, job$call)
+    found <- visit_workers(pool$size, describe_worker, context$device, context$call)
     found <- found[!duplicated(vapply(found, `[[`, "", "id"))]
     pool$size <- length(found)
     pool$ids <- vapply(found, `[[`, "", "id")
@@ -52,58 +50,49 @@ open_pool <- function(job, shared, most) {
 
 # Has the workers drop what they hold for a further round.
 close_pool <- function(pool) {
-  if (pool$holders > 0) visit_workers(pool$holders, hold_shared, NULL, pool$job$call)
+  if (pool$holders > 0) visit_workers(pool$holders, hold_inputs, NULL, pool$context$call)
   pool$holders <- 0
 }
 
-# The positions of the tasks in each share. Neighbours stay together, and shares cost much the same.
-deal_tasks <- function(costs, workers) {
-  worker <- ceiling((cumsum(costs) - costs / 2) / sum(costs) * workers)
-  unname(split(seq_along(costs), worker))
-}
-
-# What `work` gives for each share. `keep(share, value)` gets each as it arrives, even if another
-# fails. With `again`, workers that last hold on to what is shared until close_pool().
-work_shares <- function(pool, work, shares, label, keep = function(...) NULL, again = FALSE) {
-  job <- pool$job
-  if (job$is_local) {
-    job$report <- progress_bar(if (job$progress) label)
-    return(lapply(shares, work, pool$shared, job))
-  }
+# The results of each assignment. What a worker could not save itself goes to `save(task, content)`
+# as soon as its reply arrives, even if another worker fails.
+send_assignments <- function(pool, assignments, work, label, save, again) {
+  context <- pool$context
   # future.batchtools draws from R's generator, which would change the user's next `seed = NULL`.
   state <- globalenv()$.Random.seed
   if (!is.null(state)) on.exit(rlang::env_poke(globalenv(), ".Random.seed", state), add = TRUE)
-  order <- new_order(pool, work, length(shares), again)
-  if (job$progress && requireNamespace("progressr", quietly = TRUE)) {
-    order$progressor <- progressr::progressor(100 * length(shares),
+  order <- new_order(pool, work, length(assignments), again)
+  if (context$progress && requireNamespace("progressr", quietly = TRUE)) {
+    order$progressor <- progressr::progressor(100 * length(assignments),
       message = label, auto_finish = FALSE
     )
   }
   send <- function(k, is_held = k <= holders) {
-    own <- list(number = k, share = shares[[k]], shared = if (!is_held) pool$shared)
+    own <- list(number = k, tasks = assignments[[k]], inputs = if (!is_held) pool$inputs)
     start_future(serve_order, c(order, own))
   }
   receive <- function(k, reply) {
-    if (!is.null(reply$value)) keep(shares[[k]], reply$value)
-    if (isTRUE(reply$lacks_shared)) send(k, is_held = FALSE)
+    for (one in reply$unsaved) save(one$task, one$content)
+    if (isTRUE(reply$lacks_inputs)) send(k, is_held = FALSE)
   }
   holders <- pool$holders
   pool$holders <- 0 # After a failure or an interrupt, the workers are left alone.
-  replies <- await_futures(lapply(seq_along(shares), send), receive)
-  values <- Map(open_reply, replies, lapply(shares, `[[`, "names"), MoreArgs = list(job = job))
-  pool$holders <- if (order$hold) max(holders, length(shares)) else 0
-  values
+  replies <- await_futures(lapply(seq_along(assignments), send), receive)
+  results <- Map(open_reply, replies, assignments, MoreArgs = list(context = context))
+  pool$holders <- if (order$hold) max(holders, length(assignments)) else 0
+  results
 }
 
-# What every worker is told.
+# An order is the message to a worker. This is what the orders of one round have in common.
 new_order <- function(pool, work, count, again) {
-  job <- pool$job
+  context <- pool$context
   # A frame would bring all its variables along, and a call from do.call() its arguments' values.
-  call <- rlang::error_call(job$call)
+  call <- rlang::error_call(context$call)
   list(
     work = work, key = pool$key, hold = again && !is.null(pool$ids),
     ids = pool$ids[seq_len(count)], hosts = pool$hosts[seq_len(count)], free = pool$free,
-    device = job$device, threads = job$given_threads, call = if (is.call(call)) call[1],
+    device = context$device, threads = context$given_threads, call = if (is.call(call)) call[1],
+    checkpoint = context$checkpoint, checkpoint_seconds = context$checkpoint_seconds,
     version = getNamespaceVersion("cubreed"),
     options = sapply(paste0("cubreed.", c("instruction_set", "tile", "batch")), getOption,
       simplify = FALSE
@@ -149,7 +138,7 @@ await_futures <- function(futures, receive = function(...) NULL) {
   values
 }
 
-# NULL while it runs.
+# The future's value or error, or NULL while it is still running.
 poll_future <- function(future) {
   if (inherits(future, "error")) {
     return(future)
@@ -173,15 +162,16 @@ visit_workers <- function(count, fun, argument, call) {
   values
 }
 
-# Signals what the worker would have, had it been this process.
-open_reply <- function(reply, tasks, job) {
-  if (inherits(reply, "error")) abort_worker(reply, tasks, job)
+# A reply's results, once the worker's messages, warnings and any error have been signalled here.
+open_reply <- function(reply, tasks, context) {
+  if (inherits(reply, "error")) abort_worker(reply, vapply(tasks, `[[`, "", "name"), context)
   for (condition in reply$conditions) relay(condition)
   if (!is.null(reply$error)) {
-    if (inherits(reply$error, "cubreed_error")) reply$error$call <- rlang::error_call(job$call)
+    is_ours <- inherits(reply$error, "cubreed_error")
+    if (is_ours) reply$error$call <- rlang::error_call(context$call)
     stop(reply$error)
   }
-  reply$value
+  reply$results
 }
 
 relay <- function(condition) {
@@ -191,16 +181,4 @@ relay <- function(condition) {
   # message() would not end its line.
   own <- setdiff(class(condition), c("rlang_message", "message", "condition"))
   rlang::inform(conditionMessage(condition), own)
-}
-
-# The back end to record for tasks that ran on these.
-common_backend <- function(backends) {
-  backends <- unique(backends)
-  if (length(backends) > 1) {
-    inform_cubreed("device", c(
-      "Tasks ran on different back ends: {.val {backends}}. The first is recorded.",
-      i = "One machine would give other last digits, or other draws."
-    ))
-  }
-  backends[[1]]
 }

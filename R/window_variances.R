@@ -44,8 +44,7 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   check_no_dots(...)
   check_bayes_fit(fit)
   check_has_training(fit)
-  check_device(device)
-  threads <- resolve_threads(threads)
+  context <- new_context(device, threads)
   map <- with_cm(fit$map)
   width <- window_width(map, bp, !missing(bp), markers, cm)
   map$position <- map[[width$scale]]
@@ -56,14 +55,13 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   request <- list(count = max(window), window = replace(rep(-1L, nrow(map)), ordered, window - 1L))
 
   genotypes <- fit$training$genotypes
-  call <- environment()
-  backend <- choose_value_backend(device, genotypes, fit$traits, threads, call)
+  backend <- choose_value_backend(context, genotypes, fit$traits)
   tables <- Map(function(trait, records) {
     predictor <- trait$predictor
     unit <- predictor$draw_scale^2
     own <- list(rows = unique(records$individual) - 1L, genetic = predictor$genetic / unit)
-    found <- with_engine_errors(call = call, cpp_summarise_windows(
-      effect_draws(predictor), genotypes, c(request, own), backend, threads
+    found <- with_engine_errors(call = context$call, cpp_summarise_windows(
+      effect_draws(predictor), genotypes, c(request, own), backend, context$threads
     ))
     data.frame(describe_windows(place, window),
       variance = found$variance * unit, share = found$share,

@@ -704,6 +704,39 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_workload_seconds
+Rcpp::NumericVector cpp_workload_seconds(SEXP workload, const std::string& backend, int threads);
+RcppExport SEXP _cubreed_cpp_workload_seconds(SEXP workloadSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type workload(workloadSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_workload_seconds(workload, backend, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_workload_memory
+Rcpp::List cpp_workload_memory(SEXP workload, const std::string& backend);
+RcppExport SEXP _cubreed_cpp_workload_memory(SEXP workloadSEXP, SEXP backendSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type workload(workloadSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_workload_memory(workload, backend));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_default_islands
+int cpp_default_islands(const std::string& backend);
+RcppExport SEXP _cubreed_cpp_default_islands(SEXP backendSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_default_islands(backend));
+    return rcpp_result_gen;
+END_RCPP
+}
 
 static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
@@ -764,6 +797,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
     {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 3},
     {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 4},
+    {"_cubreed_cpp_workload_seconds", (DL_FUNC) &_cubreed_cpp_workload_seconds, 3},
+    {"_cubreed_cpp_workload_memory", (DL_FUNC) &_cubreed_cpp_workload_memory, 2},
+    {"_cubreed_cpp_default_islands", (DL_FUNC) &_cubreed_cpp_default_islands, 1},
     {NULL, NULL, 0}
 };
 

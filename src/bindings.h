@@ -84,7 +84,7 @@ auto with_team(int threads, const Work& work) {
   return work(team);
 }
 
-/// Where and how a job runs: the list from engine_job() in R/run_jobs.R.
+/// Where and how a job runs: the list from engine_job() in R/run_context.R.
 struct Job {
   std::unique_ptr<Backend> backend;
   int threads;

@@ -53,7 +53,7 @@ test_that("a task can be read and saved in parts while another run saves it whol
   checkpoint <- list(folder = folder, id = checksum_file(file.path(folder, "checkpoint.rds")))
   steps <- list(
     function() save_task(checkpoint, 1, list(), NULL),
-    function() save_task(checkpoint, 1, list(), NULL, part = 1:2),
+    function() save_task(checkpoint, 1, list(), NULL, chain_range = 1:2),
     function() stopifnot(length(read_task(checkpoint, 1, NULL)) %in% 1:2)
   )
   repeated <- function(k) for (time in 1:50) steps[[k]]()

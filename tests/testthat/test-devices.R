@@ -2,6 +2,10 @@ herd <- small_herd()
 fit_on <- function(device, ...) {
   short_fit(y ~ 1, herd$phenotypes, herd$genotypes, device = device, ...)
 }
+backend_for <- function(device, workload) {
+  choose_backend(new_context(device, 2), workload, "Use less.")$backend
+}
+long_search <- workload("search", items = 1000, generations = 1e6, members = 32)
 
 test_that("cuda_info() names a GPU or a reason, and the devices follow it", {
   info <- cuda_info()
@@ -13,44 +17,59 @@ test_that("cuda_info() names a GPU or a reason, and the devices follow it", {
     expect_cubreed_error(fit_on("cuda"), "device", "needs a GPU.*device = \"cpu\"")
     expect_cubreed_error(predict(fit_on("cpu"), device = "cuda"), "device", "needs a GPU")
   }
-  need <- tile_need(0, "", seconds = c(cuda = 1, cpu = 100))
-  expect_identical(choose_backend("auto", need) == "cuda", info$available)
-  need$seconds <- c(cuda = 1, cpu = 0.5)
-  expect_identical(choose_backend("auto", need), instruction_set())
+  expect_identical(backend_for("auto", long_search) == "cuda", info$available)
+  expect_identical(backend_for("auto", workload("search", items = 10)), instruction_set())
 })
 
 test_that("the GPU is chosen once it saves more time than it takes to start", {
-  chosen <- function(seconds, library = NULL, started = character()) {
-    if (is_gpu_faster(seconds, library, started)) "cuda" else "cpu"
+  chosen <- function(..., threads = 2, limit = Inf) {
+    if (is_gpu_faster(list(...), threads, limit)) "cuda" else "cpu"
   }
-  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5)), "cpu")
-  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), started = "cuda"), "cuda")
-  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), "cusolver", "cuda"), "cpu")
-  expect_identical(chosen(c(cuda = 0.1, cpu = 0.5), "cusolver", c("cuda", "cusolver")), "cuda")
+  sampler <- function(individuals, loci, iterations, chains) {
+    workload("sampler",
+      individuals = individuals, loci = loci, iterations = iterations, chains = chains
+    )
+  }
+  expect_identical(chosen(sampler(300, 500, 5000, 4)), "cpu")
+  expect_identical(chosen(sampler(1e4, 5e4, 5000, 1), threads = 16), "cuda")
+  expect_identical(chosen(sampler(1e4, 5e4, 10, 1)), "cpu")
+  expect_identical(chosen(sampler(1e4, 5e4, 10, 128)), "cuda")
+  square <- function(side, depth) {
+    product_workload(side, side, depth, symmetric = TRUE, input_bytes = 8 * side * depth)
+  }
+  expect_identical(chosen(square(7000, 7000)), "cuda")
+  expect_identical(chosen(square(7000, 7000), threads = 64), "cpu")
+  expect_identical(chosen(square(2, 1e9)), "cpu")
+  expect_identical(chosen(workload("column_sums", cells = 1e12)), "cpu")
+  gblup <- function(records) workload("gblup", records = records)
+  expect_identical(chosen(gblup(1e4)), "cuda")
+  # Several tasks pay for one start.
+  expect_identical(chosen(gblup(2800)), "cpu")
+  expect_identical(chosen(gblup(2800), gblup(2800)), "cuda")
+  search <- function(items, length) workload("search", items = items, generations = length)
+  expect_identical(chosen(search(500, 100)), "cpu")
+  expect_identical(chosen(search(2e4, 100)), "cuda")
+  expect_identical(chosen(search(2e4, 1e9), limit = 0.5), "cpu")
+  expect_identical(chosen(search(500, 1e9), limit = 60), "cuda")
+})
 
-  expect_identical(chosen(sampler_seconds(c(300, 500), 5000, 4, threads = 2)), "cpu")
-  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), 5000, 1, threads = 16)), "cuda")
-  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), 10, 1, threads = 2)), "cpu")
-  expect_identical(chosen(sampler_seconds(c(1e4, 5e4), rep(10, 32), 4, threads = 2)), "cuda")
-  square <- function(side, depth, threads) {
-    product_seconds(product_cells(side, side, TRUE), depth, 8 * side * depth, threads)
-  }
-  expect_identical(chosen(square(7000, 7000, threads = 2), "cublas"), "cuda")
-  expect_identical(chosen(square(7000, 7000, threads = 64), "cublas"), "cpu")
-  expect_identical(chosen(square(2, 1e9, threads = 2), started = "cuda"), "cpu")
-  expect_identical(chosen(gblup_seconds(500, herd$genotypes, 2), "cusolver"), "cpu")
-  expect_identical(chosen(gblup_seconds(1e4, NULL, 2), "cusolver"), "cuda")
-  search <- function(items, seconds = NULL) {
-    search_seconds(items, stop_rules(NULL, NULL, seconds, NULL), NULL, 2)
-  }
-  expect_identical(chosen(search(500)), "cpu")
-  expect_identical(chosen(search(2e4)), "cuda")
-  expect_identical(chosen(search(2e4, seconds = 0.5)), "cpu")
-  expect_identical(chosen(search(500, seconds = 60)), "cuda")
+test_that("the choice of device is the same once CUDA has started", {
+  skip_without_cuda()
+  grm(herd$genotypes, device = "cuda")
+  # It would take 0.5 s on the CPU and 0.2 s on a GPU that is running.
+  brief <- workload("search", items = 1000, generations = 180)
+  expect_identical(backend_for("auto", brief), instruction_set())
+})
+
+test_that("a context cannot be changed, and one that is derived leaves it as it was", {
+  context <- new_context("auto", 2)
+  expect_error(context$device <- "cpu", "locked")
+  expect_error(context$backend <- "portable", "locked|cannot add")
+  expect_identical(settle_device(context, list(workload("search", items = 10)))$device, "cpu")
+  expect_identical(context$device, "auto")
 })
 
 test_that("small jobs of every kind leave CUDA alone", {
-  rlang::local_bindings(started = character(), .env = process)
   local_replacement("cpp_cuda_report", function(...) stop("CUDA was started."))
   fit <- fit_on("auto", dominance = TRUE)
   gblup <- fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes)
@@ -151,9 +170,10 @@ for (device in c("cpu", "cuda")) {
 
 test_that("only device = \"auto\" falls back when the GPU is too small", {
   skip_without_cuda()
-  need <- list(engine = function(backend) if (backend == "cuda") 1e15 else 1, host = 1, remedy = "")
-  expect_cubreed_error(choose_backend("cuda", need), "memory", "1 PB of GPU memory")
-  expect_message(backend <- choose_backend("auto", need), loosely("Using the CPU.*1 PB"))
+  # Only a GPU needs a copy of the problem's matrix.
+  huge <- workload("search", items = 1e6, generations = 100, members = 2)
+  expect_cubreed_error(backend_for("cuda", huge), "memory", "8 TB of GPU memory")
+  expect_message(backend <- backend_for("auto", huge), loosely("Using the CPU.*8 TB"))
   expect_identical(backend, instruction_set())
 })
 
@@ -166,7 +186,7 @@ test_that("a forked child is told not to use CUDA, and can use the CPU", {
       refusal(with_engine_errors(cpp_cuda_free_bytes())),
       refusal(with_engine_errors(cpp_cuda_load_library("cublas")))
     ),
-    gpus = cpp_cuda_device_count(), backend = choose_backend("auto", tile_need(0, "")),
+    gpus = cpp_cuda_device_count(), backend = backend_for("auto", long_search),
     device = fit_on("cpu")$settings$device
   ))
   result <- parallel::mccollect(child, wait = FALSE, timeout = 60)[[1]]

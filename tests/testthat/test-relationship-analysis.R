@@ -20,7 +20,8 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("the test for negative eigenvalues is sharp on", device), {
     x <- withr::with_seed(1, crossprod(matrix(stats::rnorm(700 * 601), 700)))
     least <- min(eigen(x, only.values = TRUE)$values)
-    job <- engine_job(if (local_device(device) == "cuda") "cuda" else instruction_set(), 2)
+    size <- workload("factorisation", side = 601)
+    job <- engine_job(choose_backend(new_context(local_device(device), 2), size, ""))
     expect_true(cpp_eigenvalues_exceed(x, 0.999 * least, job))
     expect_false(cpp_eigenvalues_exceed(x, 1.001 * least, job))
   })

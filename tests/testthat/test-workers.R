@@ -18,24 +18,24 @@ expect_as_on_one_machine <- function(code, expect = expect_identical) {
   code <- rlang::enquo(code)
   expect(rlang::eval_tidy(code), on_one_machine(rlang::eval_tidy(code)))
 }
-# The names of the tasks in each share that `code` sends out.
-shares_of <- function(code) {
+# The names of the tasks in each assignment that `code` sends out.
+assignments_of <- function(code) {
   orders <- lapply(arguments_of("start_future", code), `[[`, 2)
-  lapply(Filter(is.list, orders), function(order) order$share$names)
+  lapply(Filter(is.list, orders), function(order) vapply(order$tasks, `[[`, "", "name"))
 }
 
-test_that("tasks are dealt evenly, and chains are cut only where that pays", {
-  expect_identical(deal_tasks(rep(1, 7), 3), list(1:2, 3:5, 6:7))
-  expect_identical(deal_tasks(rep(1, 2), 100), list(1L, 2L))
-  expect_identical(deal_tasks(1:8, 2), list(1:6, 7:8))
-  expect_identical(count_parts(workers = 8, tasks = 3, chains = 4, on_gpu = FALSE), 2)
-  expect_identical(count_parts(workers = 8, tasks = 1, chains = 4, on_gpu = FALSE), 4)
-  expect_identical(count_parts(workers = 2, tasks = 3, chains = 4, on_gpu = FALSE), 1)
-  expect_identical(count_parts(workers = 8, tasks = 1, chains = 4, on_gpu = TRUE), 1)
-  expect_identical(count_parts(workers = 8, tasks = 1, chains = 48, on_gpu = TRUE), 3)
+test_that("tasks are assigned evenly, and chains are cut only where that pays", {
+  expect_identical(assign_tasks(rep(1, 7), 3), list(1:2, 3:5, 6:7))
+  expect_identical(assign_tasks(rep(1, 2), 100), list(1L, 2L))
+  expect_identical(assign_tasks(1:8, 2), list(1:6, 7:8))
+  expect_identical(count_chain_groups(workers = 8, traits = 3, chains = 4, on_gpu = FALSE), 2)
+  expect_identical(count_chain_groups(workers = 8, traits = 1, chains = 4, on_gpu = FALSE), 4)
+  expect_identical(count_chain_groups(workers = 2, traits = 3, chains = 4, on_gpu = FALSE), 1)
+  expect_identical(count_chain_groups(workers = 8, traits = 1, chains = 4, on_gpu = TRUE), 1)
+  expect_identical(count_chain_groups(workers = 8, traits = 1, chains = 48, on_gpu = TRUE), 3)
 })
 
-test_that("workers on a host share out its cores and GPUs", {
+test_that("workers on a host divide its cores and GPUs", {
   seats <- function(...) do.call(rbind, lapply(1:3, function(k) unlist(host_seat(k, 3, ...))))
   expect_identical(seats(cores = 16, gpus = 2), cbind(
     threads = c(6, 5, 5), card = c(1, 2, 1), on_host = 3, on_card = c(2, 1, 2)
@@ -49,24 +49,25 @@ local({
   cluster <- local_cluster(3)
 
   test_that("traits and chains on a cluster give the fit of one machine", {
-    expect_identical(shares_of(fit <- fit_of(dominance = TRUE)), list("y", "fat", "score"))
+    expect_identical(assignments_of(fit <- fit_of(dominance = TRUE)), list("y", "fat", "score"))
     expect_same_fit(fit, on_one_machine(fit_of(dominance = TRUE)))
     # The stored draws are thinned on the way.
     many <- function(iterations) fit_of(score ~ age, chains = 40, thin = 2, iterations = iterations)
     expect_identical(
-      shares_of(fit <- many(41)),
+      assignments_of(fit <- many(41)),
       as.list(paste("score, chains", c("1 to 13", "14 to 27", "28 to 40")))
     )
     expect_same_fit(unconverged(extend_fit(fit, 130)), on_one_machine(many(130)))
     withr::local_options(cubreed.workers = 2, cubreed.instruction_set = "portable")
-    expect_identical(shares_of(fit <- fit_of()), list(c("y", "fat"), "score"))
+    expect_identical(assignments_of(fit <- fit_of()), list(c("y", "fat"), "score"))
     expect_same_fit(fit, on_one_machine(fit_of()))
-    expect_length(shares_of(on_one_machine(fit_of())), 0)
+    expect_length(assignments_of(on_one_machine(fit_of())), 0)
   })
 
   test_that("a forked child leaves its parent's workers alone", {
     skip_on_os("windows")
-    expect_identical(parallel::mccollect(parallel::mcparallel(shares_of(fit_of())))[[1]], list())
+    child <- parallel::mcparallel(assignments_of(fit_of()))
+    expect_identical(parallel::mccollect(child)[[1]], list())
   })
 
   test_that("genotypes reach each worker once, and nothing of the caller's does", {
@@ -107,7 +108,7 @@ local({
   })
 
   test_that("a worker that no longer holds the genotypes is sent them again", {
-    on_entering(cluster[2], "serve_order", quote(hold_shared(NULL)))
+    on_entering(cluster[2], "serve_order", quote(hold_inputs(NULL)))
     withr::defer(stop_entering(cluster[2], "serve_order"))
     expect_as_on_one_machine(extend_fit(fit_of(y ~ 1, chains = 3)), expect_same_fit)
   })
@@ -116,7 +117,7 @@ local({
     fit <- fit_of(cbind(fat, sick) ~ age)
     expect_as_on_one_machine(validate(fit, repeats = 2))
     expect_as_on_one_machine(validate(gblup))
-    expect_identical(shares_of(again <- update(gblup)), list("y", "fat"))
+    expect_identical(assignments_of(again <- update(gblup)), list("y", "fat"))
     expect_same_fit(again, gblup)
     related <- fit_gblup(y ~ 1, herd$phenotypes, relationship = grm(herd$genotypes), device = "cpu")
     expect_as_on_one_machine(validate(related))
@@ -194,7 +195,7 @@ local({
     folders <- file.path(withr::local_tempdir(), c("fit", "folds"))
     run <- function() validate(fit_of(checkpoint = folders[[1]]), checkpoint = folders[[2]])
     first <- run()
-    expect_length(shares_of(expect_identical(run(), first)), 0)
+    expect_length(assignments_of(expect_identical(run(), first)), 0)
     expect_cubreed_error(grm_bytes(), "file", "cannot see")
   })
 })
@@ -252,7 +253,7 @@ test_that("batch jobs give the results of one machine", {
   local_plan(future.batchtools::batchtools_local)
   withr::local_seed(1)
   before <- .Random.seed
-  expect_identical(shares_of(fit <- fit_of()), list(c("y", "fat", "score")))
+  expect_identical(assignments_of(fit <- fit_of()), list(c("y", "fat", "score")))
   expect_same_fit(fit, on_one_machine(fit_of()))
   expect_as_on_one_machine(grm_bytes())
   expect_identical(.Random.seed, before)
@@ -261,11 +262,11 @@ test_that("batch jobs give the results of one machine", {
 test_that("two workers on the GPU give the results of one machine", {
   skip_without_cuda()
   local_cluster(2)
-  expect_identical(shares_of(fit <- fit_of(device = "cuda")), list(c("y", "fat"), "score"))
+  expect_identical(assignments_of(fit <- fit_of(device = "cuda")), list(c("y", "fat"), "score"))
   expect_same_fit(fit, on_one_machine(fit_of(device = "cuda")))
   expect_identical(fit$settings$device, "cuda")
-  expect_identical(shares_of(fit_of(y ~ 1, chains = 4, device = "cuda")), list("y"))
-  expect_length(shares_of(many <- fit_of(y ~ 1, chains = 32, device = "cuda")), 2)
+  expect_identical(assignments_of(fit_of(y ~ 1, chains = 4, device = "cuda")), list("y"))
+  expect_length(assignments_of(many <- fit_of(y ~ 1, chains = 32, device = "cuda")), 2)
   expect_same_fit(many, on_one_machine(fit_of(y ~ 1, chains = 32, device = "cuda")))
   expect_as_on_one_machine(unconverged(extend_fit(many, 60)), expect_same_fit)
   expect_as_on_one_machine(validate(fit, device = "cuda"))

@@ -1,0 +1,140 @@
+#include <map>
+#include <memory>
+#include <string>
+
+#include "bindings.h"
+#include "core/bayes/workloads.h"
+#include "core/linalg/workloads.h"
+#include "core/reml/workloads.h"
+#include "core/search/workloads.h"
+#include "cpu/runtime/profile.h"
+#include "cuda/runtime/profile.h"
+
+// Tells R what an engine will need on a back end. A `workload` is from workload() in
+// R/run_devices.R.
+namespace cubreed {
+namespace {
+
+DeviceProfile named_profile(const std::string& backend, int threads = 1) {
+  return backend == "cuda" ? cuda::profile() : cpu::profile(threads);
+}
+
+/// A size that R leaves out keeps its default.
+template <class Kind>
+std::unique_ptr<Kind> with_sizes(const Input& from,
+                                 const std::map<std::string, double Kind::*>& sizes) {
+  auto workload = std::make_unique<Kind>();
+  for (const auto& [name, member] : sizes) {
+    if (!from[name].is_null()) (*workload).*member = from[name].number();
+  }
+  return workload;
+}
+
+std::unique_ptr<Workload> to_product(const Input& from) {
+  using W = ProductWorkload;
+  auto product = with_sizes<W>(from, {{"rows", &W::rows},
+                                      {"columns", &W::columns},
+                                      {"depth", &W::depth},
+                                      {"products", &W::products},
+                                      {"input_bytes", &W::input_bytes},
+                                      {"copies", &W::copies}});
+  product->symmetric = from["symmetric"].flag();
+  product->in_integers = from["in_integers"].flag();
+  return product;
+}
+
+std::unique_ptr<Workload> to_column_sums(const Input& from) {
+  return with_sizes<ColumnSumsWorkload>(from, {{"cells", &ColumnSumsWorkload::cells}});
+}
+
+std::unique_ptr<Workload> to_factorisation(const Input& from) {
+  return with_sizes<FactorisationWorkload>(from, {{"side", &FactorisationWorkload::side}});
+}
+
+std::unique_ptr<Workload> to_decomposition(const Input& from) {
+  using W = DecompositionWorkload;
+  return with_sizes<W>(from, {{"side", &W::side}, {"components", &W::components}});
+}
+
+std::unique_ptr<Workload> to_lanczos(const Input& from) {
+  using W = LanczosWorkload;
+  return with_sizes<W>(
+      from, {{"side", &W::side}, {"components", &W::components}, {"threads", &W::threads}});
+}
+
+std::unique_ptr<Workload> to_gblup(const Input& from) {
+  using W = GblupWorkload;
+  return with_sizes<W>(from, {{"records", &W::records},
+                              {"individuals", &W::individuals},
+                              {"fixed_effects", &W::fixed_effects},
+                              {"markers", &W::markers},
+                              {"others", &W::others}});
+}
+
+std::unique_ptr<Workload> to_search(const Input& from) {
+  using W = SearchWorkload;
+  return with_sizes<W>(from, {{"items", &W::items},
+                              {"generations", &W::generations},
+                              {"members", &W::members},
+                              {"island_members", &W::island_members}});
+}
+
+std::unique_ptr<Workload> to_sampler(const Input& from) {
+  using W = SamplerWorkload;
+  return with_sizes<W>(from, {{"individuals", &W::individuals},
+                              {"loci", &W::loci},
+                              {"iterations", &W::iterations},
+                              {"chains", &W::all_chains}});
+}
+
+std::unique_ptr<Workload> to_scoring(const Input& from) {
+  auto scoring = with_sizes<ScoringWorkload>(from, {{"draws", &ScoringWorkload::draws}});
+  scoring->shape = genotype_view(from["genotypes"]);
+  return scoring;
+}
+
+std::unique_ptr<Workload> to_workload(SEXP workload) {
+  const std::map<std::string, std::unique_ptr<Workload> (*)(const Input&)> readers = {
+      {"product", to_product},
+      {"column_sums", to_column_sums},
+      {"factorisation", to_factorisation},
+      {"decomposition", to_decomposition},
+      {"lanczos", to_lanczos},
+      {"gblup", to_gblup},
+      {"search", to_search},
+      {"sampler", to_sampler},
+      {"scoring", to_scoring}};
+  const Input from(workload, "workload");
+  const auto reader = readers.find(from["engine"].text());
+  from["engine"].require(reader != readers.end(), "is not an engine");
+  return reader->second(from);
+}
+
+}  // namespace
+}  // namespace cubreed
+
+/// The seconds of the `work` and of the device's `start`. It starts no device.
+// [[Rcpp::export(rng = false)]]
+Rcpp::NumericVector cpp_workload_seconds(SEXP workload, const std::string& backend, int threads) {
+  const auto task = cubreed::to_workload(workload);
+  const cubreed::DeviceProfile profile = cubreed::named_profile(backend, threads);
+  return Rcpp::NumericVector::create(
+      Rcpp::Named("work") = task->seconds(profile),
+      Rcpp::Named("start") = profile.start_seconds[static_cast<int>(task->library())]);
+}
+
+/// The bytes on the `device` and on the `host`, and the `library` to load, which may be "".
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_workload_memory(SEXP workload, const std::string& backend) {
+  const auto task = cubreed::to_workload(workload);
+  const cubreed::DeviceProfile profile = cubreed::named_profile(backend);
+  const cubreed::MemoryNeeds needs = task->memory({profile, *cubreed::named_backend(backend)});
+  return Rcpp::List::create(
+      Rcpp::Named("device") = needs.device, Rcpp::Named("host") = needs.host,
+      Rcpp::Named("library") = profile.library_names[static_cast<int>(task->library())]);
+}
+
+// [[Rcpp::export(rng = false)]]
+int cpp_default_islands(const std::string& backend) {
+  return cubreed::named_profile(backend).islands;
+}

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/base/workload.h"
+#include "core/bayes/engines.h"
+
+// The time and memory of this folder's engines.
+namespace cubreed {
+
+/// The chains of a BayesEngine.
+struct SamplerWorkload final : Workload {
+  double individuals = 0;  // Those with records, whose genotypes each iteration reads.
+  double loci = 0;
+  double iterations = 0;
+  double all_chains = 1;  // Over all tasks.
+
+  Work work() const override {
+    Work work{1};
+    work.iterations = iterations;
+    work.markers = iterations * loci;
+    work.genotypes = iterations * loci * individuals;
+    return work;
+  }
+
+  double chains() const override { return all_chains; }
+  MemoryNeeds memory(const Device&) const override { return {}; }
+};
+
+/// A ValueEngine that applies stored draws of the effects to some genotypes.
+struct ScoringWorkload final : Workload {
+  GenotypeShape shape{};
+  double draws = 0;
+
+  Work work() const override {
+    Work work{1, static_cast<double>(shape.column_bytes() * shape.markers)};
+    work.genotypes = draws * static_cast<double>(shape.individuals * shape.markers);
+    return work;
+  }
+
+  MemoryNeeds memory(const Device& device) const override {
+    constexpr int kDrawsAtOnce = 16;
+    constexpr double kBuffers = 5e7;
+    const auto individuals = static_cast<double>(shape.individuals);
+    return {device.backend.sweep_bytes({shape, 0, kDrawsAtOnce, 0}) + 200 * individuals + kBuffers,
+            kDrawsAtOnce * sizeof(float) * (individuals + static_cast<double>(shape.markers)) +
+                kBuffers};
+  }
+};
+
+}  // namespace cubreed
