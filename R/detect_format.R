@@ -10,17 +10,14 @@ detect_format <- function(file) {
     dart = any(vapply(dart_signatures, begins, TRUE, file = file)),
     raw = begins(file, "#?(FID\\W+)?IID\\W+PAT\\W+MAT\\W"),
     ped = has_extension("\\.ped(\\.gz)?$"), rqtl2 = has_extension("\\.(ya?ml|json)$"),
-    axiom = is_axiom(file)
+    axiom = is_axiom(file), kasp = is_kasp(file), tassel = begins(file, "<(Numeric|Marker)>"),
+    flapjack = begins(file, flapjack_header), qmsim = begins(file, qmsim_header)
   )
-  # Whoever lists the columns of annotation describes a table.
-  if (!any(signs) && is.null(file$annotation)) {
-    signs <- c(
-      kasp = is_kasp(file), tassel = begins(file, "<(Numeric|Marker)>"),
-      flapjack = begins(file, "#\\s*fjFile\\s*=\\s*GENOTYPE"), qmsim = begins(file, qmsim_header),
-      rqtl = is.null(file$skip) && !is.null(rqtl_signature(file))
-    )
+  if (any(signs)) {
+    return(names(which.max(signs)))
   }
-  if (any(signs)) names(which.max(signs)) else detect_plain_format(file)
+  is_rqtl <- is.null(file$annotation) && !is.null(rqtl_signature(file))
+  if (is_rqtl) "rqtl" else detect_plain_format(file)
 }
 
 # Those that have no mark of their own are told by their values.

@@ -11,7 +11,7 @@ axiom_notes <- paste0(
 )
 
 is_axiom <- function(file) {
-  begins(file, "#%", 1) || begins(file, "probe.?set.?id\"?[\\t,;]", 100)
+  begins(file, "#%", 1) || begins(file, "probe.?set.?id[\" ]*[\\t,;]", 100)
 }
 
 read_axiom <- function(file) {

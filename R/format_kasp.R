@@ -27,12 +27,12 @@ kasp_grid_header <- "DNA *\\\\ *Assay|SampleName\\.LabID"
 
 is_kasp <- function(file) {
   begins(file, "KBiosciences|LGC.Genomics", 3) || begins(file, kasp_grid_header, 100) ||
-    begins(file, kasp_long_header, 100)
+    begins(file, kasp_long_header, 100) || begins(file, "(.*\\W)?SNPcall\\W+Xvalue")
 }
 
 read_kasp <- function(file) {
   pattern <- sprintf("^[\\s\"]*(%s|%s|Subject.?ID)", kasp_long_header, kasp_grid_header)
-  file <- from_header(file, pattern, "{.field Call} or {.field DNA \\ Assay}")
+  file <- from_header(file, pattern, "a sample, a marker and a call, or with DNA \\ Assay")
   shape <- table_shape(file)
   read <- if (begins(file, kasp_long_header, 1)) read_kasp_long else read_kasp_grid
   read(file, shape)
@@ -62,9 +62,9 @@ read_kasp_grid <- function(file, shape) {
     known <- setdiff_all(cells, c(coding$missing, file$na))
     length(known) > 0 && mean(is_call(known) | grepl(letter_call, known)) < 0.5
   })
-  notes <- seq_len(max(1, sum(cumsum(!c(TRUE, is_note[-1])) == 0)))
+  notes <- with_last_notes(which(cumsum(!c(TRUE, is_note[-1])) == 0), shape, file)
   layout <- table_layout(shape, notes, FALSE, file,
-    name_cells = 0, summaries = c(kasp_controls, summary_words),
+    summaries = c(kasp_controls, summary_words),
     is_aside = function(cells) !any(is_call(cells[-notes])) || cells[[1]] == "NTC",
     repeated = "To name the samples yourself, give {.arg ids}."
   )

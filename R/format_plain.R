@@ -86,7 +86,8 @@ read_tassel <- function(file) {
   # Its cells may be separated by any mix of spaces and tabs.
   if (!grepl("[,;]", file$head$text[[1]]) && !begins(file, "<Marker>\"?\t", 1)) file$sep <- " "
   file$na <- c(file$na, -999)
-  layout <- table_layout(table_shape(file), 1, FALSE, file, has_comments = TRUE)
+  shape <- table_shape(file)
+  layout <- table_layout(shape, with_last_notes(1, shape, file), FALSE, file)
   values <- as_decimal(layout$sample)
   if (are_numbers(layout$sample) && all(values >= 0 & values <= 1, na.rm = TRUE)) {
     file$coding <- file$coding %||% "0/1"
@@ -97,11 +98,12 @@ read_tassel <- function(file) {
 # A homozygote is one allele, and a heterozygote two around a slash. Flapjack can also be told that
 # its file is transposed.
 read_flapjack <- function(file) {
+  if (begins(file, flapjack_header)) file <- from_header(file, flapjack_header, "fjFile")
   file <- from_header(file, "^[ \"]*+[^#]", "the markers' names")
-  shape <- table_shape(file)
+  shape <- table_shape(utils::modifyList(file, list(skip = NULL)))
   is_mapped <- function(names) any(names %in% file$map$marker)
-  in_rows <- is_mapped(shape$body[, 1]) && !is_mapped(shape$names[-1])
-  layout <- table_layout(shape, 1, any(file$markers_in == "rows", in_rows), file)
+  in_rows <- any(file$markers_in == "rows", is_mapped(shape$body[, 1]) > is_mapped(shape$names))
+  layout <- table_layout(shape, with_last_notes(1, shape, file), in_rows, file)
   calls <- layout$sample
   has_slash <- grepl("/", calls, fixed = TRUE)
   is_spelt <- any(has_slash) && !all(grepl("^[01.]/[01.]$", calls)) && all(file$ploidy == 2)
@@ -113,6 +115,8 @@ read_flapjack <- function(file) {
   }
   read_table_calls(file, layout)
 }
+
+flapjack_header <- "#\\s*fjFile\\s*=\\s*GENOTYPE"
 
 # QMSim's header says how its calls are written: as two alleles, or as one digit.
 read_qmsim <- function(file) {

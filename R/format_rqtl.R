@@ -46,31 +46,39 @@ cross_coding <- function(parents) {
 }
 
 # R/qtl leaves the cells of the map empty beside its phenotypes. The result says whether the markers
-# are `in_rows`, and if the file has positions; it is NULL for any other table.
+# are `in_rows`, if the file `has_positions`, and which `lines` start it; it is NULL for any other
+# table.
 rqtl_signature <- function(file) {
-  separator <- file$sep %||% genotype_separator(file$head$text)
-  text <- gsub("[\" ]", "", file$head$text)
-  has_gap <- function(line, cells) grepl(sprintf("^%s[%s]", cells, separator), text[line])
-  first <- sprintf("[^%1$s]+[%1$s]", separator)
-  in_rows <- has_gap(1, first)
-  if (any(separator == " ", has_gap(1, ""), length(text) < 2, !(in_rows | has_gap(2, "")))) {
+  kept <- file$head$number > (file$skip %||% 0) & !is_remark(file$head$text)
+  separator <- file$sep %||% genotype_separator(file$head$text[kept] %0% "")
+  gap <- sprintf("^([^%1$s]*[%1$s])?[\" ]*[%1$s]", separator)
+  if (separator == " " || !any(grepl(gap, utils::head(file$head$text[kept], 20)))) {
     return(NULL)
   }
-  top <- head_cells(file, separator)
-  cells <- cell_matrix(top$cells, top$width[[1]])
+  top <- head_cells(file, separator, kept)
+  rows <- cumsum(top$width > stats::median(top$width) / 2) > 0
+  if (sum(rows) < 3) {
+    return(NULL)
+  }
+  cells <- cell_matrix(top$cells[rows], max(2, top$width[rows][[1]]))
+  in_rows <- cells[1, 2] == ""
   if (in_rows) cells <- t(cells)
-  if (is_rqtl_table(cells, top$width, in_rows)) {
-    list(separator = separator, in_rows = in_rows, has_positions = cells[3, 1] == "")
+  if (is_rqtl_table(cells, top$width[rows], in_rows)) {
+    list(
+      separator = separator, in_rows = in_rows, has_positions = cells[3, 1] == "",
+      lines = top$number[rows]
+    )
   }
 }
 
 # `cells` have the markers in columns. An unnamed column or individual leaves such a gap too, but
 # is not followed by both positions and letters.
 is_rqtl_table <- function(cells, widths, in_rows) {
-  if (nrow(cells) < 3 || widths[[1]] < stats::median(widths)) {
+  has_gap <- nrow(cells) >= 3 && nzchar(cells[1, 1]) && !nzchar(cells[2, 1])
+  if (!has_gap || widths[[1]] < stats::median(widths)) {
     return(FALSE)
   }
-  markers <- cumsum(nzchar(cells[2, ])) > 0
+  markers <- cumsum(nzchar(cells[2, ])) > 0 & !cells[1, ] %in% c("", summary_words)
   has_positions <- cells[3, 1] == ""
   calls <- setdiff_all(cells[-seq_len(2 + has_positions), markers], table_missing)
   is_map <- !any(cells[2, markers] %in% calls) |
@@ -87,12 +95,18 @@ read_rqtl <- function(file) {
     ))
   }
   check_markers_in(form$in_rows, file)
+  file$head <- read_head(file, form$lines[[1]])
   layout <- c(if (form$in_rows) rqtl_rows(file, form) else rqtl_columns(file, form), list(
     separator = form$separator, markers_in_rows = form$in_rows, missing = table_missing
   ))
   top <- head_cells(file, form$separator, number = read_head(file, layout$first_line)$number)
-  calls <- unlist(lapply(top$cells, `[`, -seq_len(layout$leading)))
-  layout$sample <- setdiff_all(as.character(calls), missing_codes(file))
+  body <- cell_matrix(top$cells, max(top$width, layout$leading))
+  body <- body[!body[, 1] %in% summary_words, -seq_len(layout$leading), drop = FALSE]
+  layout$sample <- setdiff_all(c(body), missing_codes(file))
+  layout$summaries <- summary_words
+  layout$is_aside <- function(cells) {
+    is_summary_row(cells[layout$leading + seq_len(ncol(body))], body, file)
+  }
   if (is.null(file$coding) && "3" %in% layout$sample && all(layout$sample %in% 1:5)) {
     return(read_rows(file, c(numbered_cross_coding(1:5, 1:5), layout)))
   }
@@ -129,13 +143,13 @@ rqtl_rows <- function(file, form) {
   first_line <- from_header(file, filled, "a chromosome")$head$number[[1]]
   leading <- 2 + form$has_positions
   cells <- function(line) line_cells(file, line, form$separator)
-  traits <- head_cells(file, form$separator, number = as.numeric(seq_len(first_line - 1)))
-  names <- vapply(traits$cells, `[`, "", 1)
-  id <- rqtl_id(names, traits$cells[[which(traits$width > 0)[[1]]]][-seq_len(leading)], file)
+  above <- as.numeric(seq(form$lines[[1]], length.out = first_line - form$lines[[1]]))
+  traits <- head_cells(file, form$separator, number = above)$cells
+  id <- rqtl_id(vapply(traits, `[`, "", 1), unlist(traits[1])[-seq_len(leading)], file)
   count <- length(cells(first_line)) - leading
   list(
     first_line = first_line, leading = leading,
-    columns = if (length(id) > 0) cells(id)[-seq_len(leading)] else as.character(seq_len(count)),
+    columns = if (length(id) > 0) cells(above[id])[-seq_len(leading)] else paste(seq_len(count)),
     labels = c(chromosome = 1, cm = if (form$has_positions) 2)
   )
 }

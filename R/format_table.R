@@ -12,13 +12,14 @@ read_table <- function(file) {
     way <- if (direction$in_rows) "rows" else "columns"
     report_guess(genotypes, file, paste0("with its markers in ", way, ", from ", toString(signs)),
       "markers_in", way, "Otherwise give the other direction.",
-      report = if (length(signs) == 1) warn_cubreed else inform_cubreed
+      report = if (sum(signs != "GenSel's coding") > 1) inform_cubreed else warn_cubreed
     )
   }
   genotypes
 }
 
 report_guess <- function(genotypes, file, guess, arg, value, otherwise, report = warn_cubreed) {
+  force(genotypes)
   report("file", c(
     "{.file {file$path}} is read {guess}.",
     x = "That gives {counted(nrow(genotypes), 'individual')} ({.val {some(genotypes$ids, 2)}}) by

@@ -69,6 +69,12 @@ annotation_columns <- function(shape, in_rows, file) {
   which(columns <= leading | columns > last)
 }
 
+# The annotation of a format that has its `leading` columns, and any that someone added at the end.
+with_last_notes <- function(leading, shape, file) {
+  is_note <- has_word(rev(utils::tail(shape$names[-leading], 20)), individual_notes)
+  file$annotation %||% c(leading, length(shape$names) + 1 - which(cumsum(!is_note) == 0))
+}
+
 column_labels <- function(shape) {
   ifelse(shape$names %in% c(NA, ""), paste("column", seq_along(shape$names)), shape$names)
 }

@@ -35,10 +35,10 @@ read_head <- function(file, first = 1, lines = 100, bytes = 20000) {
 from_header <- function(file, pattern, expected) {
   find <- function(head) head$number[grep(pattern, head$text, ignore.case = TRUE, perl = TRUE)[1]]
   line <- find(file$head)
-  if (is.na(line)) line <- find(read_head(file, 1, 1e6, 1000))
+  if (is.na(line)) line <- find(read_head(file, file$head$number[[1]], 1e6, 1000))
   if (is.na(line)) {
     abort_cubreed("file", c(
-      "{.file {file$path}} has no header with {expected}.",
+      paste0("{.file {file$path}} has no header with ", expected, "."),
       i = "If it is of another kind, give its {.arg format}."
     ), call = file$call)
   }

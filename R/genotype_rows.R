@@ -290,9 +290,10 @@ choose_alleles <- function(rows, map, pair, file) {
   first <- known(rows$first_allele)
   second <- known(rows$second_allele)
   seen <- unique(c(first, second))
-  is_ab <- all(seen %in% c("A", "B", NA)) && ("B" %in% c(seen, pair))
+  is_ab <- all(nrow(map) > 0, seen %in% c("A", "B", NA), "B" %in% c(seen, pair))
   if (is_ab) map[c("other_allele", "allele")] <- list("A", "B")
-  if (!is.null(pair)) map[!has_alleles(map), c("other_allele", "allele")] <- as.list(pair)
+  unnamed <- !has_alleles(map) & !is.null(pair)
+  if (any(unnamed)) map[unnamed, c("other_allele", "allele")] <- as.list(pair)
   in_map <- function(x) is.na(x) | (x == map$allele | x == map$other_allele) %in% TRUE
   mapped <- !is.na(map$allele) & in_map(first) & in_map(second)
   overruled <- map$marker[!mapped & !is.na(map$allele) & rows$left_out == 0]

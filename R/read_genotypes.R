@@ -4,7 +4,7 @@
 #' allele that each marker counts. Text files may be gzipped, and have any line ending.
 #'
 #' @section Formats:
-#' The format is told from the file's first lines, unless `format` names it.
+#' The format is told from a signature in the file's first lines, unless `format` names it.
 #'
 #' | `format` | Files | The counted allele |
 #' |---|---|---|
@@ -18,6 +18,13 @@
 #' | `"dart"` | DArT SNPs, in one row or two | the SNP allele |
 #' | | SilicoDArT | presence |
 #' | | DArTag doses | REF |
+#' | `"axiom"` | Axiom exports: AB codes, numbers or bases | B, or the last in the alphabet |
+#' | `"kasp"` | KASP from LGC or Intertek, long or grid | the last in the alphabet |
+#' | `"flapjack"` | Flapjack genotypes | the last in the alphabet |
+#' | `"tassel"` | TASSEL's numeric genotypes, from 0 to 1 | not named: the one at 1 |
+#' | `"rqtl"` | R/qtl's csv, csvs, csvr and csvsr | the second parent's |
+#' | `"rqtl2"` | R/qtl2's control file, in YAML or JSON | the second parent's |
+#' | `"qmsim"` | QMSim's markers, as alleles or digits | 2 |
 #' | `"blupf90"` | an ID and a string of digits, with 5 missing | not named |
 #' | `"alphagenes"` | an ID and counts, with 9 missing | not named |
 #' | `"gensel"` | a header, and -10, 0 and 10 | not named: the one at 10 |
@@ -31,7 +38,20 @@
 #' are numbers, they count no named allele. A message says which of DArT's reports was read.
 #' DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
 #' Files with no marker names take those of `map`, in its order, or else are named by their places
-#' or as `marker_1` and so on.
+#' or as `marker_1` and so on; such markers match only those of a file that has as many.
+#'
+#' @section Axiom, KASP and crosses:
+#' In an Axiom export, `Chr_id` and `Start` give the map. `NoCall`, `OTV`, `ZeroCN` and their numbers
+#' are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
+#'
+#' In KASP results, `-` is a deletion, and `?`, `Uncallable` and the like are missing. Wells with no
+#' template (`NTC`) are passed over. In a long file, repeats of a sample are merged, and a call is
+#' missing where they disagree or have no line.
+#'
+#' A cross may have any two letters for its parents, with `H` or both letters for a heterozygote.
+#' The parent that is later in the alphabet is counted. Partial calls (`C`, `D`, `not AA`) are
+#' missing. R/qtl's IDs are its phenotype `id`; other phenotypes are passed over. R/qtl2's control
+#' file needs the yaml package, and gives the codes and both maps; its tables can also be read alone.
 #'
 #' @section PLINK and VCF:
 #' Families, parents and sexes are kept as `$pedigree`, and a third column of the .bim or .map as
@@ -51,16 +71,17 @@
 #'
 #' @section Tables:
 #' A table has names in its header and first columns, and may have a title above them. What the file
-#' does not settle is an error that names the argument.
+#' does not settle is an error, and a guess is a warning; both name the argument that settles it.
 #'
 #' **Direction.** Columns such as `chrom` and `pos`, the first cell (`marker`, `animal`), names such
 #' as `rs123`, `map` and the alleles show whether the markers are in rows. Signs that conflict are
-#' an error. A guess from weak ones alone, such as a first cell `id`, comes with a message.
+#' an error. One weak sign alone, such as a first cell `id`, is a guess; two give a message.
 #'
 #' **Annotation.** Columns before the calls are annotation if their names (`maf`, `sex`) or their
-#' values show it, and those after the calls if their names do. A message lists them, and any row
-#' such as `Total` that is passed over. Give `annotation` where a column with another name has
-#' values that could be calls.
+#' values show it, and those after the calls if their names do. A message lists them. Give
+#' `annotation` where a column with another name has values that could be calls. A row such as
+#' `Total` is passed over, with a message, only if its values are not calls or are the others' sums
+#' or means.
 #'
 #' | `coding` | Calls | The counted allele |
 #' |---|---|---|
@@ -71,13 +92,14 @@
 #' | `"letters"` | `AG`, `A/G`, `AAAG`, `12` or IUPAC's `R` | `ALT`, B or the last in the alphabet |
 #' | `"alleles"` | two columns for each call, such as `snp_1` and `snp_2` | the same |
 #'
-#' Letters may be in either case, unless the case tells the alleles apart, as in `Aa`. `NA`, `.`,
-#' `-`, `NN`, `XX` and an empty cell are missing, and so is `0` among letters.
+#' One letter is a homozygote, and `H` the heterozygote of the marker's own alleles, as in T3's GBS
+#' calls. Letters may be in either case, unless the case tells the alleles apart, as in `Aa`. `NA`,
+#' `.`, `-`, `NN`, `XX`, `NoCall` and an empty cell are missing, and so is `0` among letters.
 #'
 #' @section What is left out:
 #' A marker with more than two alleles, or in a VCF without the `field`, is left out. A call that is
-#' half missing, or of another ploidy, is missing. A message counts these, and [dropped()] lists
-#' them.
+#' half missing, partial or of another ploidy is missing. A message counts these, and [dropped()]
+#' lists them.
 #'
 #' @section Limits:
 #' A line may be up to 256 MB long, and a file may have up to 100 million individuals and as many
@@ -163,7 +185,9 @@ read_genotypes <- function(path, format = NULL, ..., individuals = NULL, markers
   genotypes
 }
 
-table_options <- c("markers_in", "coding", "ploidy", "ids", "header", "sep", "skip", "na")
+table_options <- c(
+  "markers_in", "coding", "ploidy", "ids", "header", "annotation", "sep", "skip", "na"
+)
 
 # Each format has a reader, such as read_vcf(), and takes these options.
 format_options <- list(
@@ -172,9 +196,9 @@ format_options <- list(
   hapmap = c("coding", "ploidy", "ids", "na"),
   illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
   alphagenes = "na", gensel = "na",
-  kasp = table_options, axiom = c(table_options, "annotation"), tassel = table_options,
-  flapjack = table_options, rqtl = table_options, rqtl2 = c("ids", "na"),
-  qmsim = table_options, table = c(table_options, "annotation")
+  kasp = table_options, axiom = table_options, tassel = table_options, flapjack = table_options,
+  rqtl = setdiff(table_options, "annotation"), qmsim = setdiff(table_options, "annotation"),
+  rqtl2 = c("ids", "na"), table = table_options
 )
 
 check_reader_options <- function(options, call = caller_env()) {

@@ -50,6 +50,13 @@ test_that("the IDs are the phenotype id, wherever it is, or else the rows' numbe
   }
 })
 
+test_that("a title and a total do not hide R/qtl's layout", {
+  lines <- cross_lines(c("A", "H", "B", "-"))
+  expect_identical(counts_of(c("sep=,", "", lines, "Total,3,2")), two_markers)
+  expect_identical(counts_of(c("Cross,7,,,,", rotate(lines), "Total,,,2,1,2")), two_markers)
+  expect_identical(counts_of(c("a,b,c", lines), skip = 1), two_markers)
+})
+
 test_that("a table that only lacks a name is not taken for R/qtl's", {
   refused(c("animal,s1,s2", ",1,2", "y,1,0", "z,2,0"), "Line 2.*no name")
   expect_identical(counts_of(c("animal,,s1,s2", "x,F,0,2", "y,M,1,NA", "z,F,2,0")), two_markers)
