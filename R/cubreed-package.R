@@ -9,10 +9,10 @@
 #' [cuda_info()], as in `"cuda:2"`. Only `"auto"` ever falls back to the CPU.
 #'
 #' `"auto"` estimates the job's time on each device from its size and `threads`. It takes the first
-#' GPU if that is the faster and has enough free memory. The estimate counts a second to start CUDA,
-#' and up to another for its libraries, unless this process has started them already. So the same
-#' small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
-#' name the device as well as the seed.
+#' GPU if that is the faster and has enough free memory. The estimate always counts a second to
+#' start CUDA, and up to another for its libraries, so the choice does not depend on what ran
+#' before. For many small jobs in one session, `"cuda"` can therefore be faster. To repeat a result
+#' to the last bit on another machine or with other `threads`, name the device as well as the seed.
 #'
 #' `threads` defaults to the option `cubreed.threads`, or else [parallelly::availableCores()] within
 #' any CPU quota of the job.
@@ -28,14 +28,14 @@
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
 #' [fit_bayes()] and [extend_fit()], the traits of [fit_gblup()], the folds of [cross_validate()],
-#' and the tiles of [write_grm()].
-#' Each worker gets the genotypes once, with an even share of the tasks. With the
+#' and the strips of [write_grm()].
+#' Each worker gets the genotypes once, with an even assignment of tasks. With the
 #' same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 #' BLAS is used, give `threads` too. The option `cubreed.workers` caps the number of workers, and 0
 #' keeps all work in this process.
 #'
 #' A trait's chains are split only if there are at least two workers for each trait, and for GPUs
-#' only into groups of 16 or more. Workers on one host share out its GPUs and cores; a `threads`
+#' only into groups of 16 or more. Workers on one host divide its GPUs and cores; a `threads`
 #' that is given is for each worker. This process needs no GPU. Progress is signalled through the
 #' progressr package. CUDA cannot be used in forked workers (`multicore`): use `multisession`.
 #'

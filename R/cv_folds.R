@@ -1,5 +1,5 @@
-# Which records are held out together. The result has, for each repeat, a factor with the fold of
-# each row of the fit's data. A row with NA is never held out.
+# Decides which records are held out together. The result has the memberships: for each repeat, a
+# factor with the fold of each row of the fit's data. A row with NA is never held out.
 assign_folds <- function(folds, repeats, records, seed, call = caller_env()) {
   used <- unique(data.table::rbindlist(lapply(records, `[`, c("row", "individual"))))
   used <- as.data.frame(used)[order(used$row), ]
@@ -70,9 +70,9 @@ labelled_folds <- function(labels, used, rows, call) {
 }
 
 # One trait's folds, each with its `round`, its `label`, and the records that `train` and `test`.
-split_folds <- function(records, assignments, call) {
-  folds <- lapply(seq_along(assignments), function(round) {
-    fold <- assignments[[round]][records$row, drop = TRUE]
+split_folds <- function(records, memberships, call) {
+  folds <- lapply(seq_along(memberships), function(round) {
+    fold <- memberships[[round]][records$row, drop = TRUE]
     lapply(levels(fold), function(label) {
       held_out <- fold %in% label
       if (length(unique(records$individual[!held_out])) < 2) {

@@ -166,9 +166,9 @@ relate_recorded <- function(source, recorded, job, call) {
 
 # The variance among the individuals in `rows` that a `grm_scale` of 1 implies.
 relationship_spread <- function(relationship, rows, call = caller_env()) {
-  share <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
-  own <- sum(share * diagonal(relationship))
-  spread <- own - sum(share * (relationship %*% share))
+  weight <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
+  own <- sum(weight * diagonal(relationship))
+  spread <- own - sum(weight * (relationship %*% weight))
   if (spread <= 1e-10 * abs(own)) {
     abort_cubreed("relationship", c(
       "The relationships do not tell the individuals with records apart.",

@@ -52,9 +52,9 @@ group_folders <- function(controller) {
 # The folders from a mount's own down to the group at `path`. A container mounts only the part of
 # the tree below some `root`.
 mounted_groups <- function(path, root, folder) {
-  steps <- function(path) strsplit(path, "/", fixed = TRUE)[[1]][-1]
-  path <- steps(path)
-  root <- steps(unescape_mount(root))
+  split_path <- function(path) strsplit(path, "/", fixed = TRUE)[[1]][-1]
+  path <- split_path(path)
+  root <- split_path(unescape_mount(root))
   below <- path[seq_along(path) > length(root)]
   if (identical(c(root, below), path) && !".." %in% below) {
     Reduce(file.path, below, unescape_mount(folder), accumulate = TRUE)

@@ -69,7 +69,7 @@ out.
 \details{
 Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 variances and fixed effects all come from the other records. An individual's records stay in one
-fold. The folds of a Bayesian fit share each pass over the genotypes, as far as memory allows.
+fold. One pass over the genotypes serves all the folds of a Bayesian fit, as memory allows.
 Folds go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint},
 finished folds and unfinished chains are saved, and the same call again does only what is left.
 }

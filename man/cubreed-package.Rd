@@ -22,10 +22,10 @@ Estimates marker effects and genomic breeding values from genotypes and records,
 \code{\link[=cuda_info]{cuda_info()}}, as in \code{"cuda:2"}. Only \code{"auto"} ever falls back to the CPU.
 
 \code{"auto"} estimates the job's time on each device from its size and \code{threads}. It takes the first
-GPU if that is the faster and has enough free memory. The estimate counts a second to start CUDA,
-and up to another for its libraries, unless this process has started them already. So the same
-small job can run on the CPU at first and on the GPU later: to repeat a result to the last bit,
-name the device as well as the seed.
+GPU if that is the faster and has enough free memory. The estimate always counts a second to
+start CUDA, and up to another for its libraries, so the choice does not depend on what ran
+before. For many small jobs in one session, \code{"cuda"} can therefore be faster. To repeat a result
+to the last bit on another machine or with other \code{threads}, name the device as well as the seed.
 
 \code{threads} defaults to the option \code{cubreed.threads}, or else \code{\link[parallelly:availableCores]{parallelly::availableCores()}} within
 any CPU quota of the job.
@@ -43,14 +43,14 @@ on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled toget
 
 Once a \code{\link[future:plan]{future::plan()}} other than \code{sequential} is set, its workers run the traits and chains of
 \code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the traits of \code{\link[=fit_gblup]{fit_gblup()}}, the folds of \code{\link[=cross_validate]{cross_validate()}},
-and the tiles of \code{\link[=write_grm]{write_grm()}}.
-Each worker gets the genotypes once, with an even share of the tasks. With the
+and the strips of \code{\link[=write_grm]{write_grm()}}.
+Each worker gets the genotypes once, with an even assignment of tasks. With the
 same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 BLAS is used, give \code{threads} too. The option \code{cubreed.workers} caps the number of workers, and 0
 keeps all work in this process.
 
 A trait's chains are split only if there are at least two workers for each trait, and for GPUs
-only into groups of 16 or more. Workers on one host share out its GPUs and cores; a \code{threads}
+only into groups of 16 or more. Workers on one host divide its GPUs and cores; a \code{threads}
 that is given is for each worker. This process needs no GPU. Progress is signalled through the
 progressr package. CUDA cannot be used in forked workers (\code{multicore}): use \code{multisession}.
 

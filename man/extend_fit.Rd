@@ -19,8 +19,8 @@ extend_fit(
 \item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} that has not been stripped.}
 
 \item{iterations}{The new length of each chain, with the iterations that it has already run. By
-default the part after the burn-in doubles, and goes on doubling until the chains converge, as
-in \code{\link[=fit_bayes]{fit_bayes()}}.}
+default the length after the burn-in doubles, and goes on doubling until the chains converge,
+as in \code{\link[=fit_bayes]{fit_bayes()}}.}
 
 \item{...}{Must be empty: give the options by name.}
 

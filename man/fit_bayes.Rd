@@ -68,7 +68,7 @@ fifth of \code{iterations}, or 1,000 if that is not given.}
 
 \item{thin}{Every \code{thin}-th iteration after the burn-in is used.}
 
-\item{chains}{The number of chains, up to 4,096. They share each pass over the genotypes.}
+\item{chains}{The number of chains, up to 4,096. One pass over the genotypes serves them all.}
 
 \item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
 
