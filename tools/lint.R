@@ -1,5 +1,5 @@
-# Lints all R code. lintr looks names up in the installed package and then in the global
-# environment, so the helpers of the tests and the scripts go there.
+# Lints all R code, or the files that are named. lintr looks names up in the installed package and
+# then in the global environment, so the helpers of the tests and the scripts go there.
 library(testthat)
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
 source("bench/sampler_tools.R")
@@ -7,6 +7,18 @@ source("validation/prior_draws.R")
 files <- list.files(c("R", "tests", "tools", "bench", "validation", "vignettes"), "\\.(R|Rmd)$",
   recursive = TRUE, full.names = TRUE
 )
-lints <- lapply(setdiff(files, "R/RcppExports.R"), lintr::lint)
+if (length(commandArgs(TRUE)) > 0) files <- commandArgs(TRUE)
+
+# lintr does not see that on_first_use() defines variables, so they are attached for their file.
+lint_file <- function(file) {
+  code <- if (startsWith(file, "tests/")) as.list(parse(file))
+  blocks <- Filter(function(line) rlang::is_call(line, "on_first_use"), code)
+  defined <- unlist(lapply(blocks, function(block) assigned_names(block[[2]])))
+  withr::local_environment(list2env(sapply(defined, function(name) identity, simplify = FALSE)))
+  lintr::lint(file)
+}
+
+cores <- if (.Platform$OS.type == "unix") parallelly::availableCores() else 1
+lints <- parallel::mclapply(setdiff(files, "R/RcppExports.R"), lint_file, mc.cores = cores)
 for (found in Filter(length, lints)) print(found)
-quit(status = sum(lengths(lints)) > 0)
+quit(status = !all(vapply(lints, function(found) is.list(found) && length(found) == 0, TRUE)))

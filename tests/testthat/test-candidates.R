@@ -1,8 +1,10 @@
-herd <- simulate_population(40, 500, seed = 1)
-relationship <- grm(herd$genotypes, device = "cpu")
-candidates <- with(herd$phenotypes, data.frame(
-  id, gebv = round(100 * true_value), sex, max_matings = ifelse(sex == "M", 2, 1)
-))
+on_first_use({
+  herd <- simulate_population(40, 500, seed = 1)
+  relationship <- grm(herd$genotypes, device = "cpu")
+  candidates <- with(herd$phenotypes, data.frame(
+    id, gebv = round(100 * true_value), sex, max_matings = ifelse(sex == "M", 2, 1)
+  ))
+})
 
 plan <- function(table = candidates, n = 8, ...) {
   plan_matings(table, relationship, n, ..., seed = 1, device = "cpu")$matings

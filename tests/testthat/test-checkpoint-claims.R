@@ -1,4 +1,6 @@
-herd <- small_herd()
+on_first_use({
+  herd <- small_herd()
+})
 fit_in <- function(folder, seed = 1, ...) {
   short_fit(y ~ age, herd$phenotypes, herd$genotypes, checkpoint = folder, seed = seed, ...)
 }

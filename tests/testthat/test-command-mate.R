@@ -1,9 +1,12 @@
-herd <- simulate_population(60, 1500, seed = 1)
-candidates <- with(herd$phenotypes, data.frame(id, gebv = true_value, sex))
-folder <- withr::local_tempdir()
+on_first_use({
+  herd <- simulate_population(60, 1500, seed = 1)
+  candidates <- with(herd$phenotypes, data.frame(id, gebv = true_value, sex))
+  folder <- withr::local_tempdir(.local_envir = teardown_env())
+  write_plink(herd$genotypes, file.path(folder, "herd"))
+  fam <- paste("0", candidates$id, "0 0", 1 + (candidates$sex == "F"), -9)
+  writeLines(fam, file.path(folder, "herd.fam"))
+})
 at <- function(name) file.path(folder, name)
-write_plink(herd$genotypes, at("herd"))
-writeLines(paste("0", candidates$id, "0 0", 1 + (candidates$sex == "F"), -9), at("herd.fam"))
 
 # The exit status, what was said, and any matings.
 mate <- function(table, ..., genotypes = at("herd.bed")) {

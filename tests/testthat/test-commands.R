@@ -1,10 +1,13 @@
-herd <- mixed_herd(120, 80)
-herd$phenotypes$id[[1]] <- rownames(herd$genotypes)[[1]] <- "=1+1"
-folder <- withr::local_tempdir()
+on_first_use({
+  herd <- mixed_herd(120, 80)
+  herd$phenotypes$id[[1]] <- rownames(herd$genotypes)[[1]] <- "=1+1"
+  folder <- withr::local_tempdir(.local_envir = teardown_env())
+  bed <- write_plink(herd$genotypes, file.path(folder, "herd"))[["bed"]]
+  write_report(herd$phenotypes, file.path(folder, "records.csv"))
+  inputs <- c("--genotypes", bed, "--phenotypes", file.path(folder, "records.csv"))
+  inputs <- c(inputs, "--device", "cpu")
+})
 at <- function(name) file.path(folder, name)
-write_plink(herd$genotypes, at("herd"))
-write_report(herd$phenotypes, at("records.csv"))
-inputs <- c("--genotypes", at("herd.bed"), "--phenotypes", at("records.csv"), "--device", "cpu")
 
 # The exit status, with what was said.
 run <- function(...) {

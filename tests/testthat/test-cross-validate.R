@@ -1,7 +1,9 @@
-herd <- mixed_herd(150, 80)
-records <- herd$phenotypes[c(1:140, 1:20), ]
-records$y[141:160] <- records$y[141:160] + sin(1:20)
-records$family <- c("x", "y", "z")[c(1:140, 1:20) %% 3 + 1]
+on_first_use({
+  herd <- mixed_herd(150, 80)
+  records <- herd$phenotypes[c(1:140, 1:20), ]
+  records$y[141:160] <- records$y[141:160] + sin(1:20)
+  records$family <- c("x", "y", "z")[c(1:140, 1:20) %% 3 + 1]
+})
 bayes <- function(formula = y ~ sex + age, data = records, ...) {
   short_fit(formula, data, herd$genotypes, ...)
 }

@@ -1,8 +1,12 @@
-herd <- mixed_herd()
-records <- herd$phenotypes
-counts <- as.matrix(herd$genotypes)
+on_first_use({
+  herd <- mixed_herd()
+  records <- herd$phenotypes
+  counts <- as.matrix(herd$genotypes)
+})
 of_breed <- function(herd, breed) herd$genotypes[herd$phenotypes$breed == breed, ]
-fit <- short_fit(cbind(y, fat) ~ sex, records, herd$genotypes, dominance = TRUE, iterations = 40)
+on_first_use({
+  fit <- short_fit(cbind(y, fat) ~ sex, records, herd$genotypes, dominance = TRUE, iterations = 40)
+})
 
 # The expected value of each pair's progeny, where `sires` and `dams` are complete counts.
 progeny_values <- function(sires, dams, additive, dominance) {

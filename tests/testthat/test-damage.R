@@ -1,13 +1,15 @@
 withr::local_options(cubreed.threads = 1)
-herd <- mixed_herd(24, 12)
-genotypes <- herd$genotypes
-records <- herd$phenotypes[1:20, ]
-bayes <- suppressMessages(short_fit(score ~ age + (1 | pen), records, genotypes,
-  dominance = TRUE, iterations = 4, burn_in = 2
-))
-gblup <- suppressMessages(fit_gblup(y ~ age + (1 | pen), records, genotypes, device = "cpu"))
-relationship <- grm(genotypes, device = "cpu")
-candidates <- data.frame(id = records$id, sex = records$sex, gebv = records$y)
+on_first_use({
+  herd <- mixed_herd(24, 12)
+  genotypes <- herd$genotypes
+  records <- herd$phenotypes[1:20, ]
+  bayes <- suppressMessages(short_fit(score ~ age + (1 | pen), records, genotypes,
+    dominance = TRUE, iterations = 4, burn_in = 2
+  ))
+  gblup <- suppressMessages(fit_gblup(y ~ age + (1 | pen), records, genotypes, device = "cpu"))
+  relationship <- grm(genotypes, device = "cpu")
+  candidates <- data.frame(id = records$id, sex = records$sex, gebv = records$y)
+})
 
 validated <- function(fit) {
   cross_validate(fit, 2, seed = 1, device = "cpu", progress = FALSE)$predictions

@@ -1,10 +1,12 @@
-herd <- simulate_population(1000, 300, qtl = 40, seed = 1)
-records <- withr::with_seed(1, within(herd$phenotypes, {
-  env <- sample(8, 1000, replace = TRUE)
-  block <- sample(4, 1000, replace = TRUE)
-  in_env <- y + 20 * stats::rnorm(8)[env]
-  noise <- stats::rnorm(1000)
-}))
+on_first_use({
+  herd <- simulate_population(1000, 300, qtl = 40, seed = 1)
+  records <- withr::with_seed(1, within(herd$phenotypes, {
+    env <- sample(8, 1000, replace = TRUE)
+    block <- sample(4, 1000, replace = TRUE)
+    in_env <- y + 20 * stats::rnorm(8)[env]
+    noise <- stats::rnorm(1000)
+  }))
+})
 fit_to <- function(formula, data = records, ...) short_fit(formula, data, herd$genotypes, ...)
 means_of <- function(fit) {
   priors <- fit$traits[[1]]$priors

@@ -1,4 +1,6 @@
-herd <- small_herd()
+on_first_use({
+  herd <- small_herd()
+})
 fit_on <- function(device, ...) {
   short_fit(y ~ 1, herd$phenotypes, herd$genotypes, device = device, ...)
 }

@@ -36,10 +36,12 @@ exact_posterior <- function(toy, grid) {
 # one passes 5 about once in 2,000 runs.
 expect_exact <- function(toy, prior, exact, device) {
   estimates <- vapply(1:30, function(seed) {
-    fit <- short_fit(y ~ 1, toy$data, toy$genotypes,
+    # With ten markers, three missing calls make a low call rate.
+    fit <- suppressWarnings(classes = "cubreed_warning_call_rate", short_fit(
+      y ~ 1, toy$data, toy$genotypes,
       prior = prior, residual = variance_prior(1, df = Inf), weights = toy$data$w,
       iterations = 4100, burn_in = 100, chains = 1, seed = seed, device = device, threads = 1
-    )
+    ))
     markers <- marker_effects(fit)
     c(markers$inclusion, markers$effect, mean(traces_of(fit)$prob_zero %||% prior$shares[[1]]))
   }, exact)
@@ -48,13 +50,14 @@ expect_exact <- function(toy, prior, exact, device) {
   testthat::expect_true(all(abs(rowMeans(estimates) - exact) < 5 * error + 1e-12))
 }
 
-toy <- toy_trial()
-per_marker <- 0.6 / sum(colMeans(toy$x^2))
-fixed <- exact_posterior(toy, data.frame(q = 0.3, variance = per_marker / 0.3))
-
-midpoints <- (1:50 - 0.5) / 50
-grid <- expand.grid(q = midpoints, product = per_marker * (8 - 2) / stats::qchisq(midpoints, 8))
-estimated <- exact_posterior(toy, transform(grid, variance = product / q))
+on_first_use({
+  toy <- toy_trial()
+  per_marker <- 0.6 / sum(colMeans(toy$x^2))
+  fixed <- exact_posterior(toy, data.frame(q = 0.3, variance = per_marker / 0.3))
+  midpoints <- (1:50 - 0.5) / 50
+  grid <- expand.grid(q = midpoints, product = per_marker * (8 - 2) / stats::qchisq(midpoints, 8))
+  estimated <- exact_posterior(toy, transform(grid, variance = product / q))
+})
 
 test_that("the exact posterior is not a trivial one", {
   expect_equal(fixed[[1]], fixed[[2]])

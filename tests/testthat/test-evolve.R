@@ -7,7 +7,9 @@ quadratic_values <- function(x, q) {
   rowSums(x %*% q * x)
 }
 
-all_vectors <- unname(as.matrix(expand.grid(rep(list(0:1), 13))))
+on_first_use({
+  all_vectors <- unname(as.matrix(expand.grid(rep(list(0:1), 13))))
+})
 
 # Every figure of a result follows from its solutions.
 expect_consistent <- function(result, fitness) {

@@ -1,5 +1,7 @@
-herd <- mixed_herd(600, 70)
-records <- herd$phenotypes[1:300, ]
+on_first_use({
+  herd <- mixed_herd(600, 70)
+  records <- herd$phenotypes[1:300, ]
+})
 fit_to <- function(iterations, ..., formula = cbind(fat, score) ~ age + (1 | pen), data = records,
                    genotypes = herd$genotypes, burn_in = 20) {
   short_fit(formula, data, genotypes, ..., iterations = iterations, burn_in = burn_in)

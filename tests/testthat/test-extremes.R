@@ -1,8 +1,11 @@
-counts <- random_counts(60, 9)
-rownames(counts) <- sprintf("i%02d", 1:60)
-records <- replay_records(counts, 1)
-records <- records[match(rownames(counts), records$id), ]
-genotypes <- as_genotypes(counts)
+on_first_use({
+  counts <- random_counts(60, 9)
+  rownames(counts) <- sprintf("i%02d", 1:60)
+  records <- replay_records(counts, 1)
+  records <- records[match(rownames(counts), records$id), ]
+  genotypes <- as_genotypes(counts)
+  one_heavy <- transform(records, w = c(1e6, rep(1, 59)))
+})
 
 as_clones <- function(counts, rows) {
   counts[rows, ] <- rep(counts[rows[[1]], ], each = length(rows))
@@ -10,7 +13,7 @@ as_clones <- function(counts, rows) {
 }
 
 # Each has its `counts` and its `records`, in the same order.
-extremes <- list(
+extremes <- alist(
   "one marker" = list(counts = counts[, 1, drop = FALSE], records = records),
   "two individuals" = list(counts = counts[1:2, ], records = records[1:2, ]),
   "one huge outlier" = list(counts = counts, records = transform(records, y = replace(y, 5, 1e9))),
@@ -20,11 +23,11 @@ extremes <- list(
   "a family of clones" = list(counts = as_clones(counts, 1:40), records = records)
 )
 
-one_heavy <- transform(records, w = c(1e6, rep(1, 59)))
-
-priors <- list(
-  bayes_a(4), bayes_b(NULL, 4), bayes_c(NULL, 4), bayes_r(genetic_variance = 4), bayes_ridge(4)
-)
+on_first_use({
+  priors <- list(
+    bayes_a(4), bayes_b(NULL, 4), bayes_c(NULL, 4), bayes_r(genetic_variance = 4), bayes_ridge(4)
+  )
+})
 
 # Variances at zero, or that cannot be told apart, are to be expected here.
 quiet_gblup <- function(data, genotypes, device) {
@@ -79,11 +82,14 @@ expect_best_pairs <- function(counts, merit, device) {
 }
 
 for (name in names(extremes)) {
-  x <- extremes[[name]]$counts
-  data <- extremes[[name]]$records
-  packed <- as_genotypes(x)
-  cases <- lapply(priors, function(prior) {
-    replay_case(x, prior, fixed = "1", random = character(), iterations = 3, data = data)
+  on_first_use({
+    extreme <- eval(extremes[[name]])
+    x <- extreme$counts
+    data <- extreme$records
+    packed <- as_genotypes(x)
+    cases <- lapply(priors, function(prior) {
+      replay_case(x, prior, fixed = "1", random = character(), iterations = 3, data = data)
+    })
   })
 
   for (device in c("cpu", "cuda")) {
@@ -198,7 +204,7 @@ for (device in c("cpu", "cuda")) {
 }
 
 test_that("default priors are refused with weights too uneven for them", {
-  for (data in list(extremes[["weights that span 1e6"]]$records, one_heavy)) {
+  for (data in list(eval(extremes[["weights that span 1e6"]])$records, one_heavy)) {
     fit <- function(...) short_fit(y ~ 1, data, genotypes, weights = w, ...)
     expect_cubreed_error(fit(), "records", "too uneven for the default priors")
     expect_cubreed_error(fit(prior = bayes_c(NULL, 4)), "records", "Give every prior its mean")
@@ -275,8 +281,10 @@ encodings <- list(
 validate <- function(fit, labels) {
   unconverged(cross_validate(fit, rep(labels[1:2], 30), seed = 1, device = "cpu"))$predictions
 }
-by_bayes <- validate(short_fit(y ~ 1, records, genotypes), foreign)
-by_gblup <- transform(breeding_values(fit_gblup(y ~ 1, records, genotypes)), id = foreign)
+on_first_use({
+  by_bayes <- validate(short_fit(y ~ 1, records, genotypes), foreign)
+  by_gblup <- transform(breeding_values(fit_gblup(y ~ 1, records, genotypes)), id = foreign)
+})
 
 for (locale in unique(c("C", if (l10n_info()[["UTF-8"]]) Sys.getlocale("LC_CTYPE")))) {
   for (encoding in names(encodings)) {

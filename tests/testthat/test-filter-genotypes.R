@@ -1,9 +1,11 @@
-counts <- random_counts(203, 300, missing = 0.04)
-counts[, 1:20] <- counts[, 1:20] %/% 2L * 2L
-counts[, 21] <- 0L
-counts[, 22] <- NA
-counts[1:3, 1:150] <- NA
-genotypes <- as_genotypes(counts)
+on_first_use({
+  counts <- random_counts(203, 300, missing = 0.04)
+  counts[, 1:20] <- counts[, 1:20] %/% 2L * 2L
+  counts[, 21] <- 0L
+  counts[, 22] <- NA
+  counts[1:3, 1:150] <- NA
+  genotypes <- as_genotypes(counts)
+})
 
 # From the chance of each table of genotypes.
 plain_hardy_weinberg <- function(x) {

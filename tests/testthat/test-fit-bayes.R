@@ -1,4 +1,6 @@
-herd <- small_herd()
+on_first_use({
+  herd <- small_herd()
+})
 fit_to <- function(..., formula = y ~ sex + (1 | pen), data = herd$phenotypes) {
   short_fit(formula, data, herd$genotypes, ...)
 }
@@ -61,7 +63,8 @@ test_that("the tables have their columns", {
   fit <- fit_to()
   expect_named(breeding_values(fit), c("trait", "id", "gebv", "pev", "reliability", "call_rate"))
   expect_named(marker_effects(fit), c(
-    "trait", "marker", "chromosome", "position", "allele", "frequency", "effect", "sd", "inclusion"
+    "trait", "marker", "chromosome", "position", "allele", "frequency", "effect", "sd", "inclusion",
+    "cm"
   ))
   components <- variance_components(fit)
   expect_named(components, c("trait", "term", "estimate", "sd", "lower", "upper", "rhat", "ess"))

@@ -1,15 +1,17 @@
-herd <- simulate_population(151, 93, qtl = 30, seed = 1, chromosomes = 2, missing_rate = 0.02)
-counts <- as.matrix(herd$genotypes)
+on_first_use({
+  herd <- simulate_population(151, 93, qtl = 30, seed = 1, chromosomes = 2, missing_rate = 0.02)
+  counts <- as.matrix(herd$genotypes)
 
-# Weighted and repeated records on the first 120 individuals, in no order.
-records <- withr::with_seed(1, {
-  table <- herd$phenotypes[sample(c(1:120, 1:60, 1:30)), ]
-  table$age <- stats::rnorm(210, 50, 5)
-  table$pen <- sample(letters[1:9], 210, replace = TRUE)
-  table$w <- stats::runif(210, 1, 5)
-  noise <- stats::rnorm(9)[factor(table$pen)] + stats::rnorm(210) / sqrt(table$w)
-  table$y <- 100 + 10 * (table$y + noise)
-  table
+  # Weighted and repeated records on the first 120 individuals, in no order.
+  records <- withr::with_seed(1, {
+    table <- herd$phenotypes[sample(c(1:120, 1:60, 1:30)), ]
+    table$age <- stats::rnorm(210, 50, 5)
+    table$pen <- sample(letters[1:9], 210, replace = TRUE)
+    table$w <- stats::runif(210, 1, 5)
+    noise <- stats::rnorm(9)[factor(table$pen)] + stats::rnorm(210) / sqrt(table$w)
+    table$y <- 100 + 10 * (table$y + noise)
+    table
+  })
 })
 
 estimates <- function(fit, column = "estimate") {

@@ -1,6 +1,8 @@
-herd <- mixed_herd()
-records <- transform(herd$phenotypes[150:11, ], known = age / 10)
-counts <- as.matrix(herd$genotypes)
+on_first_use({
+  herd <- mixed_herd()
+  records <- transform(herd$phenotypes[150:11, ], known = age / 10)
+  counts <- as.matrix(herd$genotypes)
+})
 
 test_that("fitted values are the sum of a record's effects, in the order of the data", {
   fit <- short_fit(

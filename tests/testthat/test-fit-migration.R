@@ -1,7 +1,9 @@
 folder <- test_path("fixtures", "1")
-old <- read_fixtures(folder)
-records <- old$answers$records
-genotypes <- old$genotypes
+on_first_use({
+  old <- read_fixtures(folder)
+  records <- old$answers$records
+  genotypes <- old$genotypes
+})
 # As the first release's strip_fit() left it.
 stripped <- function(fit) replace(fit, "training", list(NULL))
 

@@ -1,5 +1,7 @@
-herd <- small_herd(n = 330)
-records <- transform(herd$phenotypes, group = sprintf("g%03d", 1:110), w = 1 + 1:330 %% 4)
+on_first_use({
+  herd <- small_herd(n = 330)
+  records <- transform(herd$phenotypes, group = sprintf("g%03d", 1:110), w = 1 + 1:330 %% 4)
+})
 fit_to <- function(formula, ...) short_fit(formula, records, herd$genotypes, ...)
 
 # With next to no genetic variance and a known residual one, the fixed effects are drawn

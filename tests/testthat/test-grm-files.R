@@ -1,6 +1,8 @@
-counts <- random_counts(301, 99, missing = 0.02)
-genotypes <- as_genotypes(counts)
-relationship <- grm(genotypes, device = "cpu")
+on_first_use({
+  counts <- random_counts(301, 99, missing = 0.02)
+  genotypes <- as_genotypes(counts)
+  relationship <- grm(genotypes, device = "cpu")
+})
 
 local_prefix <- function(envir = parent.frame()) {
   file.path(withr::local_tempdir(.local_envir = envir), "my herd")

@@ -2,7 +2,9 @@ related <- function(ids = c("007", "1E5", "Zo\u00eb", "x4", "x5", "x6")) {
   cells <- round(plain_grm(random_counts(length(ids), 40)) + diag(0.05, length(ids)), 6)
   `dimnames<-`(cells, list(ids, ids))
 }
-g <- related()
+on_first_use({
+  g <- related()
+})
 
 read_text_grm <- function(lines, ..., extension = ".txt") {
   found <- quietly(read_grm(local_lines(lines, extension), ...))

@@ -1,5 +1,7 @@
-counts <- cbind(random_counts(203, 517, missing = 0.03), fixed = 2L, uncalled = NA)
-genotypes <- as_genotypes(counts)
+on_first_use({
+  counts <- cbind(random_counts(203, 517, missing = 0.03), fixed = 2L, uncalled = NA)
+  genotypes <- as_genotypes(counts)
+})
 
 for (backend in backends) {
   test_that(paste("integer products match plain R at odd sizes and small tiles on", backend), {

@@ -1,9 +1,11 @@
-herd <- simulate_population(300, 3000, seed = 1)
-mixed <- on_two_chips(herd$genotypes)
-truth <- grm(herd$genotypes, device = "cpu")
-by_pair <- grm(mixed, pairwise = TRUE, device = "cpu")
-by_mean <- shrunken(grm(mixed, device = "cpu"))
-candidates <- transform(herd$phenotypes, gebv = true_value)
+on_first_use({
+  herd <- simulate_population(300, 3000, seed = 1)
+  mixed <- on_two_chips(herd$genotypes)
+  truth <- grm(herd$genotypes, device = "cpu")
+  by_pair <- grm(mixed, pairwise = TRUE, device = "cpu")
+  by_mean <- shrunken(grm(mixed, device = "cpu"))
+  candidates <- transform(herd$phenotypes, gebv = true_value)
+})
 
 expect_shrunken <- function(code, pattern = "pairwise = TRUE") {
   testthat::expect_warning(code, loosely(pattern), class = "cubreed_warning_shrunken")

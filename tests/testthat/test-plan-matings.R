@@ -1,12 +1,14 @@
-herd <- simulate_population(30, 40, seed = 2, chromosomes = 1)
-relationship <- grm(herd$genotypes, device = "cpu")
-animals <- data.frame(
-  id = rownames(relationship)[8:1], sex = rep(c("M", "F"), each = 4),
-  gebv = herd$phenotypes$true_value[8:1], min_matings = 0, max_matings = rep(c(4, 2), each = 4)
-)
-plants <- animals[1:5, c("id", "gebv", "min_matings", "max_matings")]
-heterosis <- withr::with_seed(1, matrix(stats::rnorm(900), 30, dimnames = dimnames(relationship)))
-heterosis <- heterosis + t(heterosis)
+on_first_use({
+  herd <- simulate_population(30, 40, seed = 2, chromosomes = 1)
+  relationship <- grm(herd$genotypes, device = "cpu")
+  animals <- data.frame(
+    id = rownames(relationship)[8:1], sex = rep(c("M", "F"), each = 4),
+    gebv = herd$phenotypes$true_value[8:1], min_matings = 0, max_matings = rep(c(4, 2), each = 4)
+  )
+  plants <- animals[1:5, c("id", "gebv", "min_matings", "max_matings")]
+  heterosis <- withr::with_seed(1, matrix(stats::rnorm(900), 30, dimnames = dimnames(relationship)))
+  heterosis <- heterosis + t(heterosis)
+})
 
 # Every list of four matings that keeps `rules`, with its merit, coancestry, inbreeding and uses.
 enumerate <- function(table, rules) {
@@ -61,23 +63,25 @@ expect_best_plan <- function(table, rules, device) {
 }
 
 best <- function(table, sex) with(table[table$sex == sex, ], id[order(-gebv)])
-cases <- list(
-  "no other rule" = list(animals, list()),
-  "repeats" = list(animals, list(repeats = TRUE)),
-  "least matings" = list(transform(animals, min_matings = as.numeric(rank(gebv) <= 2)), list()),
-  "a cap on sires" = list(
-    transform(animals, max_matings = c(2, 3, 4, 2, 2, 1, 2, 2)), list(max_sires = 2)
-  ),
-  "one sire" = list(animals, list(max_sires = 1, repeats = TRUE)),
-  "banned pairs" = list(animals, list(
-    banned = data.frame(x = best(animals, "F")[c(1, 2, 1)], y = best(animals, "M")[c(1, 1, 2)])
-  )),
-  "a limit on relationship" = list(animals, list(max_relationship = 0)),
-  "pair merit" = list(animals, list(pair_merit = heterosis, max_sires = 3)),
-  "plants" = list(plants, list()),
-  "selfing" = list(plants, list(selfing = TRUE, repeats = TRUE)),
-  "plants' pair merit" = list(plants, list(pair_merit = heterosis, selfing = TRUE))
-)
+on_first_use({
+  cases <- list(
+    "no other rule" = list(animals, list()),
+    "repeats" = list(animals, list(repeats = TRUE)),
+    "least matings" = list(transform(animals, min_matings = as.numeric(rank(gebv) <= 2)), list()),
+    "a cap on sires" = list(
+      transform(animals, max_matings = c(2, 3, 4, 2, 2, 1, 2, 2)), list(max_sires = 2)
+    ),
+    "one sire" = list(animals, list(max_sires = 1, repeats = TRUE)),
+    "banned pairs" = list(animals, list(
+      banned = data.frame(x = best(animals, "F")[c(1, 2, 1)], y = best(animals, "M")[c(1, 1, 2)])
+    )),
+    "a limit on relationship" = list(animals, list(max_relationship = 0)),
+    "pair merit" = list(animals, list(pair_merit = heterosis, max_sires = 3)),
+    "plants" = list(plants, list()),
+    "selfing" = list(plants, list(selfing = TRUE, repeats = TRUE)),
+    "plants' pair merit" = list(plants, list(pair_merit = heterosis, selfing = TRUE))
+  )
+})
 
 for (device in c("cpu", "cuda")) {
   test_that(paste("each kind of plan is the optimum of enumeration on", device), {

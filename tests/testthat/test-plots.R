@@ -1,6 +1,8 @@
-herd <- mixed_herd()
-records <- herd$phenotypes
-fit <- short_fit(cbind(y, sick) ~ sex, records, herd$genotypes, iterations = 30)
+on_first_use({
+  herd <- mixed_herd()
+  records <- herd$phenotypes
+  fit <- short_fit(cbind(y, sick) ~ sex, records, herd$genotypes, iterations = 30)
+})
 
 # The data of a layer, once the whole plot has been drawn without complaint.
 drawn <- function(plot, layer = 1) {

@@ -1,9 +1,13 @@
-herd <- simulate_population(701, 1061, qtl = 8, seed = 1, missing_rate = 0.03)
-counts <- as.matrix(herd$genotypes)
+on_first_use({
+  herd <- simulate_population(701, 1061, qtl = 8, seed = 1, missing_rate = 0.03)
+  counts <- as.matrix(herd$genotypes)
+})
 training <- 1:150
-fit <- short_fit(y ~ 1, herd$phenotypes[training, ], herd$genotypes[training, ], iterations = 25)
-candidates <- herd$genotypes[-training, ]
-expected <- predict(fit, candidates, device = "cpu")
+on_first_use({
+  fit <- short_fit(y ~ 1, herd$phenotypes[training, ], herd$genotypes[training, ], iterations = 25)
+  candidates <- herd$genotypes[-training, ]
+  expected <- predict(fit, candidates, device = "cpu")
+})
 
 # The candidates, after `edit` has changed their `counts` and their `map`.
 predict_edited <- function(edit, object = fit) {

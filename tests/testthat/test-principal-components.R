@@ -1,16 +1,22 @@
-counts <- rbind(random_counts(60, 800), random_counts(41, 800, seed = 2))
-rownames(counts) <- paste0("i", 1:101)
+on_first_use({
+  counts <- rbind(random_counts(60, 800), random_counts(41, 800, seed = 2))
+  rownames(counts) <- paste0("i", 1:101)
+})
 
 # Large enough for the partial method, and of a size that fills no band or tile. Unrelated
 # individuals have close eigenvalues, which are the slowest to separate.
 size <- 1103
-unrelated <- grm(as_genotypes(random_counts(size, 600)), frequencies = 0.5, device = "cpu")
+on_first_use({
+  unrelated <- grm(as_genotypes(random_counts(size, 600)), frequencies = 0.5, device = "cpu")
+})
 
 centred <- function(x) {
   x - outer(rowMeans(x), colMeans(x), `+`) + mean(x)
 }
 
-exact <- eigen(centred(unrelated), symmetric = TRUE)
+on_first_use({
+  exact <- eigen(centred(unrelated), symmetric = TRUE)
+})
 
 # The stated tolerance, which holds however the vectors of a repeated eigenvalue are rotated.
 expect_eigenpairs <- function(found, x, values) {

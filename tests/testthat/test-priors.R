@@ -1,4 +1,6 @@
-herd <- small_herd()
+on_first_use({
+  herd <- small_herd()
+})
 fit_to <- function(prior, ...) {
   short_fit(y ~ sex, herd$phenotypes, herd$genotypes, prior = prior, ...)
 }

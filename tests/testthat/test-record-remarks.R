@@ -1,5 +1,7 @@
-herd <- small_herd()
-records <- herd$phenotypes
+on_first_use({
+  herd <- small_herd()
+  records <- herd$phenotypes
+})
 fit_to <- function(formula, data = records, ...) short_fit(formula, data, herd$genotypes, ...)
 
 test_that("numbers that look like codes are remarked on as covariates, and measures are not", {

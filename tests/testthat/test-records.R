@@ -1,5 +1,7 @@
-herd <- small_herd()
-records <- herd$phenotypes
+on_first_use({
+  herd <- small_herd()
+  records <- herd$phenotypes
+})
 fit_to <- function(data, formula = y ~ age + (1 | pen), ..., genotypes = herd$genotypes) {
   short_fit(formula, data, genotypes, ...)
 }

@@ -1,6 +1,8 @@
-counts <- rbind(random_counts(60, 800), random_counts(41, 800, seed = 2))
-rownames(counts) <- paste0("i", 1:101)
-relationship <- grm(as_genotypes(counts), device = "cpu")
+on_first_use({
+  counts <- rbind(random_counts(60, 800), random_counts(41, 800, seed = 2))
+  rownames(counts) <- paste0("i", 1:101)
+  relationship <- grm(as_genotypes(counts), device = "cpu")
+})
 
 test_that("inbreeding is 1 for full homozygotes at any ploidy, and -1 for diploid heterozygotes", {
   for (ploidy in c(2, 4)) {

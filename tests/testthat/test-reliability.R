@@ -1,6 +1,8 @@
 # Against simulated truth. validation/reliability.R does the same over replicates and priors.
-herd <- simulate_population(1500, 400, qtl = 60, h2 = 0.15, seed = 2, chromosomes = 3)
-truth <- herd$phenotypes$true_value
+on_first_use({
+  herd <- simulate_population(1500, 400, qtl = 60, h2 = 0.15, seed = 2, chromosomes = 3)
+  truth <- herd$phenotypes$true_value
+})
 training <- 1:900
 fit_to <- function(data = herd$phenotypes[training, ], ...) {
   short_fit(y ~ 1, data, herd$genotypes, ..., iterations = 600)

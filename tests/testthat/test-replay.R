@@ -85,10 +85,13 @@ replay_cases <- list(
 )
 
 for (name in names(replay_cases)) {
-  case <- replay_cases[[name]]()
+  on_first_use({
+    case <- replay_cases[[name]]()
+  })
   for (backend in backends) {
     test_that(paste(backend, "follows the plain sampler draw for draw with", name), {
-      expect_replay(case, local_backend(backend))
+      device <- local_backend(backend)
+      expect_replay(case, device)
     })
   }
 }

@@ -1,6 +1,8 @@
-herd <- simulate_population(40, 60, seed = 1, chromosomes = 1)
-relationship <- grm(herd$genotypes, device = "cpu")
-candidates <- transform(herd$phenotypes[16:1, ], gebv = true_value + 3)
+on_first_use({
+  herd <- simulate_population(40, 60, seed = 1, chromosomes = 1)
+  relationship <- grm(herd$genotypes, device = "cpu")
+  candidates <- transform(herd$phenotypes[16:1, ], gebv = true_value + 3)
+})
 
 # The merit and coancestry of every choice of `n` parents, and whether it has each candidate.
 enumerate <- function(n) {

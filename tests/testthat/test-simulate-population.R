@@ -1,5 +1,7 @@
-herd <- simulate_population(1501, 2003, qtl = 30, h2 = 0.3, seed = 1, chromosomes = 4)
-counts <- as.matrix(herd$genotypes)
+on_first_use({
+  herd <- simulate_population(1501, 2003, qtl = 30, h2 = 0.3, seed = 1, chromosomes = 4)
+  counts <- as.matrix(herd$genotypes)
+})
 
 test_that("true values are the centred counts times the QTL effects", {
   expect_identical(nrow(herd$qtl), 30L)

@@ -2,7 +2,9 @@
 skip_if_not_installed("future.batchtools")
 skip_on_os("windows")
 template <- system.file("templates", "slurm.tmpl", package = "cubreed")
-herd <- small_herd()
+on_first_use({
+  herd <- small_herd()
+})
 fit_herd <- function() fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes, device = "cpu")
 
 job_script <- function(..., log = "job.log") {

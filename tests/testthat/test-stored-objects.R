@@ -24,8 +24,10 @@ expect_answers <- function(fit, genotypes, answers, device) {
 }
 
 for (folder in folders) {
-  old <- read_fixtures(folder)
-  answers <- old$answers
+  on_first_use({
+    old <- read_fixtures(folder)
+    answers <- old$answers
+  })
   set <- paste("set", basename(folder))
 
   test_that(paste("the genotypes of", set, "have their calls and their map"), {

@@ -1,5 +1,7 @@
-herd <- mixed_herd()
-records <- herd$phenotypes
+on_first_use({
+  herd <- mixed_herd()
+  records <- herd$phenotypes
+})
 fit_to <- function(values, ..., formula = y ~ age) {
   short_fit(formula, replace(records, "y", list(values)), herd$genotypes, ...)
 }

@@ -1,6 +1,8 @@
-herd <- mixed_herd(700, 150)
-records <- herd$phenotypes[c(1:650, 1:40), ]
-records$sick[records$pen == "a" | seq_len(690) > 600] <- NA
+on_first_use({
+  herd <- mixed_herd(700, 150)
+  records <- herd$phenotypes[c(1:650, 1:40), ]
+  records$sick[records$pen == "a" | seq_len(690) > 600] <- NA
+})
 fit_to <- function(traits, ..., data = records) {
   formula <- stats::reformulate(c("age", "(1 | pen)"), str2lang(traits))
   short_fit(formula, data, herd$genotypes, ...)

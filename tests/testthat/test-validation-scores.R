@@ -1,10 +1,12 @@
-herd <- simulate_population(900, 200, qtl = 40, seed = 1, chromosomes = 3)
-records <- withr::with_seed(1, within(herd$phenotypes, {
-  young <- seq_along(y) > 600
-  group <- paste0("g", (seq_along(y) - 1) %/% 15)
-  tank <- paste(young, sample(5, 900, replace = TRUE))
-  shifted <- y + 2 * stats::rnorm(60)[factor(group)]
-}))
+on_first_use({
+  herd <- simulate_population(900, 200, qtl = 40, seed = 1, chromosomes = 3)
+  records <- withr::with_seed(1, within(herd$phenotypes, {
+    young <- seq_along(y) > 600
+    group <- paste0("g", (seq_along(y) - 1) %/% 15)
+    tank <- paste(young, sample(5, 900, replace = TRUE))
+    shifted <- y + 2 * stats::rnorm(60)[factor(group)]
+  }))
+})
 validate <- function(formula, data, ..., weights = NULL) {
   fit <- fit_gblup(formula, data, herd$genotypes, weights = weights, device = "cpu")
   cross_validate(fit, ..., seed = 1, device = "cpu", progress = FALSE)
@@ -34,11 +36,13 @@ test_that("new levels of crossed terms are removed together", {
   expect_equal(found$gebv_within, net(found$gebv), tolerance = 1e-6)
 })
 
-trial <- withr::with_seed(2, within(herd$phenotypes[rep(1:200, 3), ], {
-  env <- rep(c("north", "south", "west"), each = 200)
-  plots <- sample(c(1, 9), 600, replace = TRUE)
-  y <- true_value + 3 * match(env, unique(env)) + stats::rnorm(600, sd = 2 / sqrt(plots))
-}))
+on_first_use({
+  trial <- withr::with_seed(2, within(herd$phenotypes[rep(1:200, 3), ], {
+    env <- rep(c("north", "south", "west"), each = 200)
+    plots <- sample(c(1, 9), 600, replace = TRUE)
+    y <- true_value + 3 * match(env, unique(env)) + stats::rnorm(600, sd = 2 / sqrt(plots))
+  }))
+})
 
 test_that("a trial scores the same with fixed or random environments, and higher on means", {
   fixed <- suppressMessages(validate(y ~ env + (1 | id), trial))

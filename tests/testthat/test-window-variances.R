@@ -1,5 +1,7 @@
-herd <- mixed_herd(600, 300)
-records <- herd$phenotypes[1:550, ]
+on_first_use({
+  herd <- mixed_herd(600, 300)
+  records <- herd$phenotypes[1:550, ]
+})
 
 # From the stored draws, with dense matrices.
 plain_windows <- function(fit, genotypes, window) {

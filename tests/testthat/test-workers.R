@@ -1,9 +1,13 @@
 skip_if_not_installed("future")
-herd <- mixed_herd(200, 90)
+on_first_use({
+  herd <- mixed_herd(200, 90)
+})
 fit_of <- function(formula = cbind(y, fat, score) ~ age + (1 | pen), ..., iterations = 30) {
   short_fit(formula, herd$phenotypes, herd$genotypes, ..., iterations = iterations, burn_in = 10)
 }
-gblup <- fit_gblup(cbind(y, fat) ~ age, herd$phenotypes, herd$genotypes, device = "cpu")
+on_first_use({
+  gblup <- fit_gblup(cbind(y, fat) ~ age, herd$phenotypes, herd$genotypes, device = "cpu")
+})
 validate <- function(fit, ..., folds = 3, seed = 1, device = "cpu") {
   unconverged(cross_validate(fit, folds, ..., seed = seed, device = device))
 }
