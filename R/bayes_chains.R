@@ -74,11 +74,11 @@ lengthen_run <- function(run, iterations, settings) {
 # Takes the `run` of each task (R/run_tasks.R) to its end under its `model`, in this process, and
 # saves it on the way. A task's result has the `run`, the `timing`, and the `diagnostics` if the run
 # has all the chains.
-run_chains <- function(tasks, layout, settings, context) {
+run_chains <- function(tasks, panel, settings, context) {
   models <- lapply(tasks, `[[`, "model")
   runs <- lapply(tasks, `[[`, "run")
   at_once <- replace(settings, "chains", max(lengths(lapply(runs, `[[`, "numbers"))))
-  settings[c("backend", "batch")] <- choose_bayes_backend(context, models, layout, at_once)
+  settings[c("backend", "batch")] <- choose_bayes_backend(context, models, panel, at_once)
   settings$threads <- context$threads
   settings$seconds <- if (is.null(context$checkpoint)) Inf else context$checkpoint_seconds
   of_runs <- function(name) vapply(runs, `[[`, 0, name)
@@ -87,7 +87,7 @@ run_chains <- function(tasks, layout, settings, context) {
   timings <- rep(list(no_timing), length(runs))
   repeat {
     for (k in which(whole & of_runs("done") == of_runs("iterations") & lengths(diagnostics) == 0)) {
-      review <- review_run(runs[[k]], models[[k]], layout, settings)
+      review <- review_run(runs[[k]], models[[k]], panel, settings)
       runs[[k]] <- review$run
       diagnostics[k] <- list(review$diagnostics)
     }
@@ -96,7 +96,7 @@ run_chains <- function(tasks, layout, settings, context) {
     elsewhere <- sum(of_runs("done")[-batch])
     total <- sum(of_runs("iterations"))
     report <- function(done) context$report((elsewhere + length(batch) * done) / total)
-    stretch <- run_batch(models[batch], runs[batch], layout, settings, report, context$call)
+    stretch <- run_batch(models[batch], runs[batch], panel, settings, report, context$call)
     runs[batch] <- stretch$runs
     timings[batch] <- lapply(timings[batch], `+`, stretch$timing / length(batch))
     for (k in batch) context$save(tasks[[k]], list(run = runs[[k]]))
@@ -108,8 +108,8 @@ no_timing <- c(setup = 0, burn_in = 0, sampling = 0)
 
 # Judges a `run` that has all its chains and has ended. It comes back with its `diagnostics`, or
 # lengthened if the chains have not converged and may go on.
-review_run <- function(run, model, layout, settings) {
-  diagnostics <- diagnose_run(run, model, layout, settings)
+review_run <- function(run, model, panel, settings) {
+  diagnostics <- diagnose_run(run, model, panel, settings)
   if (run$iterations >= settings$longest || is.null(convergence_problem(diagnostics$monitored))) {
     return(list(run = run, diagnostics = diagnostics))
   }
@@ -121,20 +121,20 @@ review_run <- function(run, model, layout, settings) {
 # the same passes over the genotypes. Batches are of even size, and have at `most` so many runs.
 next_batch <- function(runs, models, most) {
   stages <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
-  stages <- rbind(stages, vapply(models, makes_leaps, TRUE))
+  stages <- rbind(stages, vapply(models, makes_joint_moves, TRUE))
   first <- which(stages[1, ] < stages[2, ])[1]
   alike <- which(colSums(stages != stages[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))
 }
 
-run_batch <- function(models, runs, layout, settings, report, call) {
+run_batch <- function(models, runs, panel, settings, report, call) {
   numbers <- runs[[1]]$numbers
   sampling <- utils::modifyList(settings, c(
     runs[[1]][c("done", "iterations", "draw_stride", "trace_stride")],
     list(chains = length(numbers), first_chain = numbers[[1]] - 1L)
   ))
   result <- with_engine_errors(call = call, cpp_run_chains(
-    layout, lapply(models, `[[`, "engine"), lapply(runs, `[[`, "chains"), sampling, report
+    panel, models, lapply(runs, `[[`, "chains"), sampling, report
   ))
   append <- function(run, output) {
     grown <- c("parameters", "values", "draws")

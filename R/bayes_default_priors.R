@@ -8,13 +8,13 @@ default_means <- function(model, records, rule) {
     genetic <- model$scale^2 * if (is.null(rule)) 1 + terms else 1
     return(list(markers = genetic, dominance = genetic / 5, random = rep(model$scale^2, terms)))
   }
-  parts <- list(within = 1, between = numeric(terms))
-  if (!is.null(rule)) parts <- split_record_variance(model, records)
-  within <- parts$within * model$scale^2
-  share <- within / 2 / (1 + terms)
+  split <- list(within = 1, between = numeric(terms))
+  if (!is.null(rule)) split <- split_record_variance(model, records)
+  within <- split$within * model$scale^2
+  each <- within / 2 / (1 + terms)
   list(
-    markers = within / 2, dominance = within / 10, residual = share,
-    random = pmax(share, parts$between * model$scale^2)
+    markers = within / 2, dominance = within / 10, residual = each,
+    random = pmax(each, split$between * model$scale^2)
   )
 }
 
@@ -55,7 +55,7 @@ groups_individuals <- function(level, individual) {
   data.table::uniqueN(data.frame(level, individual)) >= 2 * nlevels(level)
 }
 
-# Splits the variance that the fixed effects leave into its shares `between` the levels of each
+# Splits the variance that the fixed effects leave into its fractions `between` the levels of each
 # random term that groups individuals, and `within` them all. Terms with fewer levels go first.
 split_record_variance <- function(model, records) {
   groups <- records$groups
@@ -64,7 +64,7 @@ split_record_variance <- function(model, records) {
   removed <- list()
   for (k in order(vapply(groups, nlevels, 0))) {
     if (!groups_individuals(groups[[k]], records$individual)) next
-    left <- variance_within(model$engine, c(removed, groups[k]))
+    left <- variance_within(model, c(removed, groups[k]))
     if (is.na(left)) next
     between[[k]] <- within - left
     within <- left
@@ -73,17 +73,18 @@ split_record_variance <- function(model, records) {
   list(within = within, between = between)
 }
 
-# The mean square of an engine's response, less its fixed effects and the means of these `groups`,
+# The mean square of a model's response, less its fixed effects and the means of these `groups`,
 # or NA if too little is left. The same steps are applied to pure noise, which measures the degrees
 # of freedom however the terms are nested or crossed.
-variance_within <- function(engine, groups) {
-  weight <- engine$weight
+variance_within <- function(model, groups) {
+  fixed <- model$terms$fixed
+  weight <- model$weight
   noise <- sign(cpp_uniforms(4 * length(weight), 0, "degrees of freedom") - 0.5) / sqrt(weight)
-  columns <- cbind(engine$response, matrix(noise, ncol = 4))
-  flat <- if (engine$has_flat_term) list(engine$terms[[1]]$level + 1L)
+  columns <- cbind(model$response, matrix(noise, ncol = 4))
+  absorbed <- if (!is.null(fixed$absorbed)) list(fixed$absorbed$level + 1L)
   for (round in 1:10) {
-    columns <- columns - engine$basis %*% crossprod(engine$basis, weight * columns)
-    for (level in c(flat, groups)) columns <- centre_within(columns, level, weight)$centred
+    columns <- columns - fixed$basis %*% crossprod(fixed$basis, weight * columns)
+    for (level in c(absorbed, groups)) columns <- centre_within(columns, level, weight)$centred
   }
   squares <- colSums(weight * columns^2)
   freedom <- mean(squares[-1])

@@ -1,3 +1,6 @@
+# Whether chains have converged, by the rank-normalised R-hat and the bulk effective sample size of
+# Vehtari et al. (2021).
+
 highest_rhat <- 1.05
 lowest_ess <- 100
 
@@ -23,16 +26,12 @@ summarise_traces <- function(traces) {
   data.frame(term = names(traces), t(vapply(traces, summarise, numeric(6))))
 }
 
-# Whether each term is a parameter of a marker prior. Those mix slowly, and matter less.
-describes_markers <- function(term) {
-  grepl("^(dominance_)?(marker|prob_zero|share_[0-9.e+-]+)$", term)
-}
-
-# `components` summarises each of `traces`. `monitored` has the `term`, `rhat` and `ess` of all that
-# a fit answers for, with the worst figures of the traced breeding `values` as one term.
-diagnose_chains <- function(traces, values) {
-  components <- summarise_traces(traces)
-  monitored <- components[!describes_markers(components$term), c("term", "rhat", "ess")]
+# `components` summarises each trace of the `report`. `monitored` has the `term`, `rhat` and `ess` of
+# all that a fit answers for, with the worst figures of the traced breeding `values` as one term. It
+# leaves out the parameters of the marker priors, which mix slowly and matter less.
+diagnose_chains <- function(report, values) {
+  components <- summarise_traces(report$value)
+  monitored <- components[report$role != "marker_prior", c("term", "rhat", "ess")]
   gebv <- stats::na.omit(t(vapply(values, diagnose, c(rhat = 0, ess = 0))))
   if (nrow(gebv) > 0) {
     worst <- data.frame(term = "gebv", rhat = max(gebv[, "rhat"]), ess = min(gebv[, "ess"]))

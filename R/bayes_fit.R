@@ -170,21 +170,22 @@ check_residual_priors <- function(priors, records, call = caller_env()) {
   }
 }
 
-training_layout <- function(training, threads, call) {
+training_panel <- function(training, threads, call) {
   dominance <- !is.null(training$priors[[1]]$dominance)
-  panel_layout(training$genotypes, training$records, dominance, training$directional, threads, call)
+  population <- training_population(training)
+  sampler_panel(population, training$records, dominance, training$directional, threads, call)
 }
 
 # Runs each trait's chains on from its run among `runs`, or from the checkpoint if that has gone
 # further. `announce()` is called once nothing in the model or the checkpoint can be refused.
 sample_traits <- function(formula, training, runs, settings, context, announce = function() NULL) {
   training$priors <- priors_to_resume(training$priors, context$checkpoint)
-  layout <- training_layout(training, context$threads, context$call)
+  panel <- training_panel(training, context$threads, context$call)
   models <- Map(bayes_model, training$records, training$priors,
-    MoreArgs = list(layout = layout, threads = context$threads, call = context$call)
+    MoreArgs = list(panel = panel, threads = context$threads, call = context$call)
   )
   context <- settle_device(context, list(workload("sampler",
-    individuals = layout$swept, loci = ncol(layout$loci), chains = settings$chains * length(runs),
+    individuals = panel$swept, loci = ncol(panel$loci), chains = settings$chains * length(runs),
     iterations = mean(settings$iterations - vapply(runs, `[[`, 0, "done"))
   )))
   context <- claim_checkpoint(context, fit_subject(training, settings))
@@ -192,11 +193,11 @@ sample_traits <- function(formula, training, runs, settings, context, announce =
   traits <- resume_tasks(traits, resume_chains, context, settings)
   announce()
 
-  sampled <- sample_tasks(traits, layout, settings, context)
+  sampled <- sample_tasks(traits, panel, settings, context)
   settings$threads <- context$threads
   settings$backend <- common_backend(vapply(sampled$runs, `[[`, "", "backend"))
-  results <- Map(bayes_part, training$records, models, sampled$runs, sampled$diagnostics,
-    MoreArgs = list(layout = layout, settings = settings)
+  results <- Map(bayes_result, training$records, models, sampled$runs, sampled$diagnostics,
+    MoreArgs = list(panel = panel, settings = settings)
   )
   # The predictors hold the draws.
   training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])

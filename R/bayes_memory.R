@@ -4,14 +4,14 @@ smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a la
 
 # The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
 # The context is from settle_device(). Workers leave each other a fair part of the memory.
-choose_bayes_backend <- function(context, models, layout, settings) {
+choose_bayes_backend <- function(context, models, panel, settings) {
   chains <- settings$chains
-  needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
+  needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
   state <- max(needs["state", ])
-  called <- mean(models[[1]]$sets$markers$called) / length(unique(models[[1]]$engine$record_slot))
-  missing_calls <- prod(dim(layout$loci)) * (1 - called)
+  called <- mean(models[[1]]$sets$markers$called) / length(models[[1]]$base)
+  missing_calls <- prod(dim(panel$loci)) * (1 - called)
   engine_bytes <- function(backend, tasks = 1) {
-    cpp_sweep_bytes(backend, layout$loci, missing_calls, tasks * chains, tasks) + tasks * state
+    cpp_sweep_bytes(backend, panel$loci, missing_calls, tasks * chains, tasks) + tasks * state
   }
   host <- 2 * state + sum(needs["results", ])
   memory <- function(backend) list(device = engine_bytes(backend), host = host)
@@ -32,19 +32,11 @@ choose_bayes_backend <- function(context, models, layout, settings) {
 }
 
 # About what one task's `state` takes in the back end, and its `results` on the host.
-task_bytes <- function(model, layout, settings) {
-  engine <- model$engine
+task_bytes <- function(model, panel, settings) {
   chains <- settings$chains
-  records <- length(engine$response)
   kept <- kept_draws(settings$longest, settings)
-  levels <- sum(vapply(engine$terms, `[[`, 0, "levels"))
-  tallies <- (40 + 16 * makes_leaps(model)) * chains * (sum(dim(layout$loci)) + levels)
-  traces <- 8 * chains * (kept * (8 + length(engine$terms)) + 100 * min(kept, stored_draws))
-  included <- 1 - mean(vapply(engine$marker_priors, function(x) c(x$shares, 0)[[1]], 0))
-  draws <- if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
-  c(
-    state = 8 * (length(engine$basis) + records * (5 + length(engine$terms) + 3 * chains)) +
-      1.5 * tallies + 6e4 * chains,
-    results = tallies + 6 * traces + draws * ncol(layout$loci) * (1 / 8 + 4 * included)
-  )
+  cpp_task_bytes(panel, list(model), list(
+    chains = chains, first_chain = 0, seed = 0, traces = kept, traced = min(kept, stored_draws),
+    stored = if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
+  ))
 }

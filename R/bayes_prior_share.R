@@ -1,22 +1,22 @@
 # How much a Bayesian fit's genetic variance owes to its prior. docs/methods.md has the measures.
 
-# From 0 to 1, or NA if there are too few draws. `part` is one trait's part of a fit (R/fit_object.R), and
+# From 0 to 1, or NA if there are too few draws. `result` is one trait of a fit (R/fit_object.R), and
 # `pev` is the mean over the individuals with records.
-prior_share <- function(part, pev, marker_variances) {
-  prior <- part$priors$markers
-  genetic <- c(part$traces$genetic)
+prior_share <- function(result, pev, marker_variances) {
+  prior <- result$priors$markers
+  genetic <- c(result$traces$genetic)
   if (length(genetic) < 100) {
     return(NA_real_)
   }
-  ratio <- part$predictor$variance_ratio
+  ratio <- result$predictor$variance_ratio
   disagreement <- 1 - min(ratio, 1 / ratio)
   is_fixed <- if (prior$own_variances) !prior$estimate_scale else prior$df == Inf
   if (is_fixed) {
     reliability <- max(0, 1 - pev / mean(genetic))
     return(max(disagreement, 1 - reliability^2))
   }
-  prob_zero <- prior$shares[1] %||% part$traces$prob_zero
-  relative <- c(part$traces$marker * (1 - prob_zero)) * marker_variances / prior$genetic_variance
+  prob_zero <- prior$shares[1] %||% result$traces$prob_zero
+  relative <- c(result$traces$marker * (1 - prob_zero)) * marker_variances / prior$genetic_variance
   slope <- log_density_slope(prior, relative)
   weight <- abs(stats::cov(log(relative), slope))
   shift <- abs(mean(slope)) * stats::var(log(relative)) / max(1 - weight, 1e-3)
@@ -38,11 +38,11 @@ log_density_slope <- function(prior, relative) {
 }
 
 # A sentence, or NULL.
-prior_remark <- function(part) {
-  if (isTRUE(part$prior_share > 0.5)) {
+prior_remark <- function(result) {
+  if (isTRUE(result$prior_share > 0.5)) {
     paste0(
       "The genetic variance owes more to its prior, with a mean of ",
-      format(part$priors$markers$genetic_variance, digits = 3),
+      format(result$priors$markers$genetic_variance, digits = 3),
       ", than to the data. So do h2 and the reliabilities."
     )
   }

@@ -120,7 +120,7 @@ variance_prior <- function(variance = NULL, df = 4, ...) {
   )
 }
 
-# The MarkerPrior of src/core/bayes/bayes_priors.h. `shares` are by class, or NULL to estimate them.
+# `shares` are the mixture weights of the classes, or NULL to estimate them.
 new_marker_prior <- function(name, shares, genetic_variance, df, estimate_scale, classes = c(0, 1),
                              own_variances = FALSE, call = caller_env()) {
   check_variance_prior(genetic_variance, df, call = call)
@@ -138,6 +138,11 @@ new_marker_prior <- function(name, shares, genetic_variance, df, estimate_scale,
     genetic_variance = genetic_variance, df = df, own_variances = own_variances && is.finite(df),
     estimate_scale = estimate_scale
   ))
+}
+
+# The family in src/core/bayes/priors/. The priors of the first release do not name theirs.
+prior_family <- function(prior) {
+  prior[["family"]] %||% if (prior$own_variances) "own_variances" else "common_variance"
 }
 
 # The shape of the gamma prior of the scale. Infinity fixes the scale.

@@ -1,4 +1,7 @@
-# Reads a run's traces, which are in the engine's order (src/core/bayes/bayes_chain.h) and units.
+# Reads a run's traces and running moments, through its model's table of positions.
+
+# The name under which the core lists the breeding values (src/core/bayes/terms/kinds.h).
+breeding_term <- "(breeding values)"
 
 # A matrix of draws by chains for each of the `count` variables in `trace`.
 split_traces <- function(trace, count, chains) {
@@ -6,57 +9,28 @@ split_traces <- function(trace, count, chains) {
   lapply(seq_len(count), function(k) matrix(trace[k, ], ncol = chains, byrow = TRUE))
 }
 
-# Named, and in the trait's units.
-parameter_traces <- function(run, model, chains) {
-  priors <- model$priors
-  sets <- priors[names(model$sets)]
-  sizes <- c(
-    own = 4, vapply(sets, function(prior) 1 + length(prior$classes), 0),
-    random = length(priors$random), thresholds = length(model$engine$categories$start)
-  )
-  part <- factor(rep(names(sizes), sizes), names(sizes))
-  raw <- split(split_traces(run$parameters, sum(sizes), chains), part)
-  unit <- model$scale^2
-  has_dominance <- !is.null(priors$dominance)
-  variances <- c(
-    list(genetic = raw$own[[2]] * unit),
-    if (has_dominance) list(dominance = raw$own[[3]] * unit),
-    list(residual = raw$own[[1]] * unit * model$mean_weight),
-    rlang::set_names(lapply(raw$random, `*`, unit), names(priors$random))
-  )
-  thresholds <- lapply(raw$thresholds, `*`, model$scale)
-  names(thresholds) <- if (length(thresholds) > 0) threshold_names(model$classes)[-1]
-  c(
-    variances, list(h2 = heritability(variances, model$typical_weight)),
-    prior_traces(raw$markers, priors$markers, unit, ""),
-    if (has_dominance) prior_traces(raw$dominance, priors$dominance, unit, "dominance_"),
-    if (has_dominance) list(mean_dominance = raw$own[[4]] * model$scale), thresholds
-  )
+draws_by_position <- function(run, model, chains) {
+  split_traces(run$parameters, model$positions$parameter_count, chains)
 }
 
-# Of a record with this `weight`, from a list of all the variances.
-heritability <- function(variances, weight) {
-  variances$residual <- variances$residual / weight
-  variances$genetic / Reduce(`+`, variances)
+# The report_model() of a run, whose values are matrices of draws by chains.
+report_run <- function(run, model, chains) {
+  draws <- draws_by_position(run, model, chains)
+  genetic <- draws[[positions_of(model$positions$parameters, breeding_term, "variance")]] *
+    model$scale^2
+  report <- report_model(model, model$positions, draws, list(
+    reported("genetic", "genetic_variance", genetic)
+  ))
+  weight <- weight_in_record(report, model$typical_weight)
+  total <- Reduce(`+`, Map(`*`, report$value[weight > 0], weight[weight > 0]))
+  add_reported(report, list(reported("h2", "heritability", genetic / total)))
 }
 
-# `raw` is a MarkerPrior's scale, and then its shares.
-prior_traces <- function(raw, prior, unit, prefix) {
-  shares <- raw[-(1:2)]
-  mean_ratio <- Reduce(`+`, Map(`*`, shares, prior$classes[-1] / max(prior$classes)))
-  traces <- list(marker = raw[[1]] * unit * (mean_ratio / Reduce(`+`, shares)))
-  if (is.null(prior$shares)) {
-    traces$prob_zero <- raw[[2]]
-    if (length(shares) > 1) traces[paste0("share_", prior$classes[-1])] <- shares
-  }
-  rlang::set_names(traces, paste0(prefix, names(traces)))
-}
-
-# The run's `traces`, with all that diagnose_chains() gives.
-diagnose_run <- function(run, model, layout, settings) {
-  traces <- parameter_traces(run, model, settings$chains)
-  values <- split_traces(run$values, length(layout$traced_slots), settings$chains)
-  c(list(traces = traces), diagnose_chains(traces, values))
+# The run's `traces` and the `role` of each, with all that diagnose_chains() gives.
+diagnose_run <- function(run, model, panel, settings) {
+  report <- report_run(run, model, settings$chains)
+  values <- split_traces(run$values, length(panel$traced), settings$chains)
+  c(list(traces = report$value, role = report$role), diagnose_chains(report, values))
 }
 
 # The values of one trace at a run's stored draws, in their order.
@@ -64,11 +38,17 @@ at_stored_draws <- function(trace, run) {
   c(t(trace[seq(run$draw_stride, nrow(trace), run$draw_stride), , drop = FALSE]))
 }
 
-# The `mean` and `variance` over all chains of one of a run's tallies, in the engine's units.
-pool_moments <- function(run, name, settings) {
+# What one term has of an array that the chains save, with a column for each chain.
+saved_array <- function(run, model, name, array) {
+  rows <- positions_of(model$positions$arrays, name, array)
+  matrix(run$chains[[array]], ncol = length(run$numbers))[rows, , drop = FALSE]
+}
+
+# The `mean` and `variance` over all chains of one term's running moments, in the engine's units.
+pool_moments <- function(run, model, settings, name, array) {
   draws <- kept_draws(run$done, settings)
-  means <- matrix(run$chains[[paste0(name, "_mean")]], ncol = settings$chains)
+  means <- saved_array(run, model, name, paste0(array, "_mean"))
   mean <- rowMeans(means)
-  squares <- run$chains[[paste0(name, "_squares")]] + draws * (means - mean)^2
+  squares <- saved_array(run, model, name, paste0(array, "_squares")) + draws * (means - mean)^2
   list(mean = mean, variance = rowSums(squares) / (settings$chains * draws - 1))
 }

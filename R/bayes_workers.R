@@ -22,7 +22,7 @@ combine_runs <- function(runs, settings, combine) {
   for (name in names(which(stretches > 0))) {
     run[[name]] <- combine(lapply(runs, `[[`, name), stretches[[name]])
   }
-  for (name in names(run$chains)) {
+  for (name in names(Filter(length, run$chains))) {
     run$chains[[name]] <- combine(lapply(runs, function(one) one$chains[[name]]), 1)
   }
   run
@@ -71,14 +71,14 @@ resume_chains <- function(task, saved, context, settings) {
 # Takes the chains of all `traits`, which are from resume_chains(), to their end. The result has the
 # `runs`, their `diagnostics`, and the `timing`. Convergence is judged on all of a trait's chains,
 # so its groups come back here after each round, and may be lengthened for another.
-sample_tasks <- function(traits, layout, settings, context) {
+sample_tasks <- function(traits, panel, settings, context) {
   timing <- no_timing
   pool <- NULL
   repeat {
-    traits <- lapply(traits, review_trait, layout, settings, context)
+    traits <- lapply(traits, review_trait, panel, settings, context)
     open <- Filter(function(trait) is.null(trait$diagnostics), traits)
     if (length(open) == 0) break
-    pool <- pool %||% open_sampling_pool(traits, layout, settings, context, length(open))
+    pool <- pool %||% open_sampling_pool(traits, panel, settings, context, length(open))
     tasks <- chain_group_tasks(open, pool, settings)
     is_split <- !all(vapply(tasks, function(task) is.null(task$chain_range), TRUE))
     planned <- vapply(tasks, function(task) task$run$iterations, 0)
@@ -102,13 +102,13 @@ has_ended <- function(run) {
 }
 
 # Once all of a trait's groups have ended, they are joined, and then diagnosed or lengthened.
-review_trait <- function(trait, layout, settings, context) {
+review_trait <- function(trait, panel, settings, context) {
   if (!is.null(trait$diagnostics) || !all(vapply(trait$groups, has_ended, TRUE))) {
     return(trait)
   }
   run <- join_chain_groups(trait$groups, settings)
   if (length(trait$groups) > 1) save_in_checkpoint(context, trait, list(run = run))
-  review <- review_run(run, trait$model, layout, settings)
+  review <- review_run(run, trait$model, panel, settings)
   trait$groups <- list(review$run)
   trait$diagnostics <- review$diagnostics
   trait
@@ -123,15 +123,15 @@ with_chain_group <- function(trait, result) {
   trait
 }
 
-open_sampling_pool <- function(traits, layout, settings, context, unfinished) {
+open_sampling_pool <- function(traits, panel, settings, context, unfinished) {
   if (context$has_workers) {
     models <- lapply(traits, `[[`, "model")
-    needs <- vapply(models, task_bytes, c(state = 0, results = 0), layout, settings)
+    needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
     check_host_memory(sum(needs["results", ]), smaller_fit, context$call)
     # The loci would be sent as a second copy of the genotypes.
-    layout[c("loci", "heterozygotes")] <- NULL
+    panel[c("loci", "heterozygotes")] <- NULL
   }
-  open_pool(context, list(layout = layout, settings = settings), unfinished * settings$chains)
+  open_pool(context, list(panel = panel, settings = settings), unfinished * settings$chains)
 }
 
 # A task for each group of chains that has not ended. Chains that are not yet split are split here.
@@ -160,7 +160,7 @@ chain_group_task <- function(run, trait, settings) {
 }
 
 sample_assignment <- function(tasks, inputs, context) {
-  layout <- inputs$layout
-  if (is.null(layout$loci)) layout <- with_loci(layout, context$threads, context$call)
-  run_chains(tasks, layout, inputs$settings, context)
+  panel <- inputs$panel
+  if (is.null(panel$loci)) panel <- with_loci(panel, context$threads, context$call)
+  run_chains(tasks, panel, inputs$settings, context)
 }

@@ -111,22 +111,22 @@ fit_bayes_folds <- function(refit, tasks, context) {
   settings <- c(refit$chains[[trait]], threads = context$threads)
   training <- refit$training
   training$records <- training$records[trait]
-  layout <- recorded_only(training_layout(training, context$threads, context$call))
+  panel <- recorded_only(training_panel(training, context$threads, context$call))
   tasks <- lapply(tasks, function(task) {
     fold <- task$fold
     label <- enc2utf8(paste(trait, fold$round, fold$label, sep = "\n"))
     task$model <- in_fold(fold, call = context$call, bayes_model(
-      fold$train, training$priors[[trait]], layout, context$threads, label, context$call
+      fold$train, training$priors[[trait]], panel, context$threads, label, context$call
     ))
     task$run <- lengthen_run(task$run %||% new_run(settings$chains), settings$iterations, settings)
     task
   })
   Map(function(task, sampled) {
-    fitted <- bayes_part(
-      task$fold$train, task$model, sampled$run, sampled$diagnostics, layout, settings
+    fitted <- bayes_result(
+      task$fold$train, task$model, sampled$run, sampled$diagnostics, panel, settings
     )
     fold_result(fitted, task$fold, sampled$run$backend)
-  }, tasks, run_chains(tasks, layout, settings, context))
+  }, tasks, run_chains(tasks, panel, settings, context))
 }
 
 #' @export
@@ -149,11 +149,10 @@ fit_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
 }
 
 fit_gblup_fold <- function(training, fold, context) {
-  source <- training[intersect(c("genotypes", "relationship"), names(training))]
-  source$ids <- source$genotypes$ids %||% rownames(source$relationship)
-  model <- in_fold(fold, gblup_model(fold$train, source, context$call), context$call)
-  context <- choose_gblup_backend(context, model$engine, length(model$related))
-  fitted <- in_fold(fold, gblup_part(fold$train, model, source, context), context$call)
+  population <- training_population(training)
+  model <- in_fold(fold, gblup_model(fold$train, population, context$call), context$call)
+  context <- choose_gblup_backend(context, model)
+  fitted <- in_fold(fold, fit_gblup_trait(model, population, context), context$call)
   if (!fitted$reml$converged) report_reml(fitted$reml["converged"], paste("Fold", fold$label))
   fold_result(fitted, fold, context$backend)
 }

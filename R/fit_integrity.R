@@ -120,16 +120,16 @@ check_fit_tables <- function(tables, traits, ids) {
 check_stored_records <- function(fit, trait, individuals) {
   path <- paste0("fit$training$records$", trait)
   records <- fit$training$records[[trait]]
-  part <- fit$traits[[trait]]
-  require_fields(part, paste0("fit$traits$", trait), counts = whole(2, 1))
-  count <- part$counts[["records"]]
-  has_classes <- !is.null(part$predictor$liability)
+  result <- fit$traits[[trait]]
+  require_fields(result, paste0("fit$traits$", trait), counts = whole(2, 1))
+  count <- result$counts[["records"]]
+  has_classes <- !is.null(result$predictor$liability)
   require_fields(records, path,
     trait = same_as(trait), dropped = is_table, offset = numbers(count), weight = numbers(count, 0),
     row = function(x) whole(count, 1, count + nrow(records$dropped))(x) && !anyDuplicated(x),
     individual = function(x) {
       whole(count, 1, individuals)(x) && !is.unsorted(x) &&
-        length(unique(x)) == part$counts[["recorded"]]
+        length(unique(x)) == result$counts[["recorded"]]
     },
     response = optional(numbers(count), !has_classes),
     class = optional(factor_of(count), has_classes),
@@ -187,7 +187,7 @@ check_stored_priors <- function(fit, trait) {
 # The engine checks the arrays of the `chains` themselves.
 check_stored_run <- function(fit, trait, individuals) {
   settings <- fit$settings
-  part <- fit$traits[[trait]]
+  result <- fit$traits[[trait]]
   run <- fit$training$runs[[trait]]
   path <- paste0("fit$training$runs$", trait)
   require_fields(settings, "fit$settings",
@@ -195,40 +195,27 @@ check_stored_run <- function(fit, trait, individuals) {
     seed = whole(1, -.Machine$integer.max),
     device = function(x) rlang::is_string(x, device_kinds)
   )
-  require_fields(part, paste0("fit$traits$", trait), iterations = whole(1, 1))
-  kept <- kept_draws(part$iterations, settings)
+  require_fields(result, paste0("fit$traits$", trait), iterations = whole(1, 1))
+  kept <- kept_draws(result$iterations, settings)
   require_fields(run, path,
-    numbers = equal_to(seq_len(settings$chains)), done = equal_to(part$iterations),
-    iterations = equal_to(part$iterations), backend = rlang::is_string, chains = is_named_list,
+    numbers = equal_to(seq_len(settings$chains)), done = equal_to(result$iterations),
+    iterations = equal_to(result$iterations), backend = rlang::is_string, chains = is_named_list,
     trace_stride = whole(1, 1), parameters = numbers(kept * length(run$chains$parameter))
   )
   traced <- min(100, individuals) * settings$chains
   require_fields(run, path,
     values = numbers(traced * (kept %/% run$trace_stride)),
     draw_stride = function(x) {
-      whole(1, 1)(x) && settings$chains * (kept %/% x) == length(part$predictor$draws)
+      whole(1, 1)(x) && settings$chains * (kept %/% x) == length(result$predictor$draws)
     }
   )
 }
 
-# The engine checks the rest of a GBLUP fit's system of equations.
 check_stored_system <- function(fit, trait) {
   path <- paste0("fit$training$systems$", trait)
   system <- fit$training$systems[[trait]]
   records <- fit$training$records[[trait]]
-  recorded <- unique(records$individual)
-  require_fields(system, path,
-    recorded = equal_to(recorded), scale = numbers(1, 0),
-    variances = numbers(2 + length(records$groups), 0)
-  )
-  require_fields(system$engine, paste0(path, "$engine"),
-    individual = equal_to(match(records$individual, recorded) - 1), basis = is.matrix,
-    has_flat_term = rlang::is_bool,
-    terms = function(x) {
-      length(x) == system$engine$has_flat_term + length(records$groups) &&
-        all(vapply(x, function(term) whole(1, 1, length(records$row))(term$levels), TRUE))
-    }
-  )
+  require_fields(system, path, variances = numbers(2 + length(records$groups), 0))
   require_fields(system$recipe, paste0(path, "$recipe"),
     method = equal_to(0), ploidy = equal_to(fit$ploidy), weight = numbers(0),
     frequency = numbers(nrow(fit$map), 0, may_lack = TRUE)

@@ -1,20 +1,20 @@
 # What both kinds of fit have in common.
 
-# `parts` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
-# accessors, which are stacked. A part's `predictor` has, by marker, the `mean` count, the additive
+# `results` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
+# accessors, which are stacked. A result's `predictor` has, by marker, the `mean` count, the additive
 # `effect`, and the `effect_variance` that it has beforehand; with dominance it has the same again
 # for the heterozygote indicator. scale_predictor() adds the rest. `training` is for strip_fit() to
 # drop, and has the `records` by trait, the `call`, and any `genotypes`.
-new_fit <- function(class, formula, parts, settings, training, timing) {
+new_fit <- function(class, formula, results, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()
-  parts <- Map(function(part, records) {
-    part$tables$dropped <- records$dropped
-    part$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
-    part$typical_weight <- typical_weight(records$weight)
-    part
-  }, parts, training$records)
-  stored <- split_parts(parts)
+  results <- Map(function(result, records) {
+    result$tables$dropped <- records$dropped
+    result$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
+    result$typical_weight <- typical_weight(records$weight)
+    result
+  }, results, training$records)
+  stored <- split_results(results)
   new_stored(c(class, "cubreed_fit"), list(
     formula = formula, settings = with_provenance(settings), tables = stored$tables,
     traits = stored$traits,
@@ -23,12 +23,12 @@ new_fit <- function(class, formula, parts, settings, training, timing) {
   ))
 }
 
-# The parts' stacked `tables`, and the rest of them as `traits`.
-split_parts <- function(parts) {
-  tables <- lapply(rlang::set_names(names(parts[[1]]$tables)), function(name) {
-    stack_traits(lapply(parts, function(part) part$tables[[name]]))
+# The results' stacked `tables`, and the rest of them as `traits`.
+split_results <- function(results) {
+  tables <- lapply(rlang::set_names(names(results[[1]]$tables)), function(name) {
+    stack_traits(lapply(results, function(result) result$tables[[name]]))
   })
-  list(tables = tables, traits = lapply(parts, function(part) part[names(part) != "tables"]))
+  list(tables = tables, traits = lapply(results, function(result) result[names(result) != "tables"]))
 }
 
 # One table, from a list of them by trait. A column that a trait lacks is NA, and any of the columns
@@ -80,23 +80,4 @@ marker_table <- function(map, frequency, effect, inclusion, model) {
   )
   table$cm <- if (!all(is.na(map[["cm"]]))) map[["cm"]]
   table
-}
-
-# `location` runs over the fixed effects that are not aliased, then the random terms' levels.
-location_tables <- function(location, model, groups) {
-  estimate <- location$mean * model$scale
-  sd <- sqrt(location$variance) * model$scale
-  fixed <- model$fixed
-  is_random <- seq_along(estimate) > length(fixed$position)
-  at <- match(seq_along(fixed$names), fixed$position)
-  levels <- lapply(groups, levels)
-  list(
-    fixed_effects = data.frame(
-      term = as.character(fixed$names), estimate = fixed$estimate[at] + estimate[at], sd = sd[at]
-    ),
-    random_effects = data.frame(
-      term = rep(as.character(names(levels)), lengths(levels)),
-      level = as.character(unlist(levels)), estimate = estimate[is_random], sd = sd[is_random]
-    )
-  )
 }

@@ -153,12 +153,16 @@ prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, conte
   }
   call <- context$call
   system <- fit$training$systems[[trait]]
-  recorded <- fit$training$genotypes[system$recorded, ]
-  job <- engine_job(choose_gblup_backend(context, system$engine, nrow(recorded),
-    markers = ncol(recorded), others = nrow(newdata)
+  population <- training_population(fit$training)
+  # The fit has given any warning about its formula.
+  model <- suppressWarnings(
+    gblup_model(fit$training$records[[trait]], population, call), "cubreed_warning_formula"
+  )
+  base <- population$genotypes[population$genotype_row[model$base], ]
+  job <- engine_job(choose_gblup_backend(context, model,
+    markers = ncol(base), others = nrow(newdata)
   ))
-  relationship <- with_engine_errors(cpp_grm(recorded, recorded, system$recipe, list(), job), call)
-  request <- c(system[c("variances", "recipe")], list(genotypes = recorded, others = newdata))
-  blup <- with_engine_errors(cpp_blup(system$engine, relationship, request, job), call)
-  blup$others$variance * system$scale^2
+  request <- c(system[c("variances", "recipe")], list(genotypes = base, others = newdata))
+  model <- with_terms(model, list(related_term(relate_markers(request, job, call), model, call)))
+  with_engine_errors(cpp_blup(model, request, job), call)$others$variance * model$scale^2
 }

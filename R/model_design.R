@@ -1,30 +1,80 @@
-# The records and their effects, as every engine takes them. `engine` is the RecordModel of
-# src/core/model/record_model.h, with positions counted from zero. It has the records less their
-# least-squares fixed effects, divided by `scale`, and the weights divided by `mean_weight`, so that
-# no engine meets the trait's own units. By default `scale` is their standard deviation. `fixed` is
-# from fixed_design().
+# The model of one trait, as both the sampler and REML take it (src/core/model/model.h):
+#   response = the sum of the terms' effects + e,  Var(e) = residual variance / weight.
+#
+# No engine meets the trait's own units. The `response` is the records less their least-squares
+# fixed effects, divided by `scale`, and the `weight`s are divided by `mean_weight`.
+
+# A model with the residual, the fixed effects and the formula's random terms. By default `scale` is
+# the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
 record_model <- function(records, covariates = NULL, scale = NULL, call = caller_env()) {
   mean_weight <- mean(records$weight)
   weight <- records$weight / mean_weight
-  fixed <- fixed_design(records, weight, covariates, call)
-  scale <- scale %||% sqrt(fixed$variance)
-  factors <- c(if (!is.null(fixed$flat)) list(fixed$flat), records$groups)
-  list(
-    engine = list(
-      response = fixed$residual / scale, weight = weight, basis = fixed$basis,
-      has_flat_term = !is.null(fixed$flat),
-      terms = lapply(factors, function(x) list(level = as.integer(x) - 1L, levels = nlevels(x)))
-    ),
-    scale = scale, mean_weight = mean_weight, typical_weight = typical_weight(records$weight),
-    fixed = fixed[c("names", "position", "estimate", "to_effects")]
+  design <- fixed_design(records, weight, covariates, call)
+  scale <- scale %||% sqrt(design$variance)
+  groups <- records$groups
+  model <- list(
+    response = design$residual / scale, weight = weight, scale = scale, mean_weight = mean_weight,
+    typical_weight = typical_weight(records$weight), base = centring_base(records)
   )
+  random <- Map(random_term, groups, names(groups), seq_along(groups))
+  with_terms(model, c(list(residual_term(), fixed_term(design)), random))
 }
 
-check_markers_vary <- function(markers, individuals, call) {
-  if (!any(markers$variance > 0)) {
-    abort_cubreed("genotypes", c(
-      "No marker varies among the {counted(individuals, 'individual')} in use.",
-      i = "Check that the genotypes are not all missing or all the same, and that the IDs match."
-    ), call = call)
-  }
+# Says which of the population's individuals the engine has, in its own `order`. It counts from
+# zero.
+with_individuals <- function(model, records, order) {
+  model$population <- length(order)
+  model$individual <- match(records$individual, order) - 1L
+  model$base_individuals <- match(model$base, order) - 1L
+  model
+}
+
+# A model's terms are listed by name. New ones go after the term that is named, or else last.
+with_terms <- function(model, terms, after = NULL) {
+  names(terms) <- vapply(terms, `[[`, "", "name")
+  at <- if (is.null(after)) length(model$terms) else match(after, names(model$terms))
+  model$terms <- append(model$terms, terms, at)
+  model
+}
+
+# A term has a `name` of its own within the model, and the fields that its `kind` reads in C++. It
+# may have further fields for its methods. Each kind has a file R/model_term_<kind>.R.
+new_term <- function(kind, name, ...) {
+  structure(list(kind = kind, name = name, ...), class = paste0("cubreed_term_", kind))
+}
+
+# The term with its prior, in the engine's units, from a trait's `priors`.
+with_prior <- function(term, priors, model) {
+  UseMethod("with_prior")
+}
+
+#' @export
+with_prior.default <- function(term, priors, model) {
+  term
+}
+
+# A list of what the term reports of its parameters, each from reported(). `values(name, kind)`
+# gives a list of the values of those parameters, in the engine's units.
+report_parameters <- function(term, values, model) {
+  UseMethod("report_parameters")
+}
+
+#' @export
+report_parameters.default <- function(term, values, model) {
+  list()
+}
+
+# The rows that the term adds to the tables of a fit, in a list that is named by table.
+# `moments(name, array)` gives the `mean` and `variance` of a term's effects, in the engine's units.
+term_tables <- function(term, moments, model) {
+  UseMethod("term_tables")
+}
+
+#' @export
+term_tables.default <- function(term, moments, model) {
+  list()
+}
+
+in_engine_units <- function(prior, model, weight = 1) {
+  list(variance = prior$variance / (weight * model$scale^2), df = prior$df)
 }

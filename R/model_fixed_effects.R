@@ -1,8 +1,8 @@
-# The fixed effects in the form that the sampler draws them: a `flat` factor, which is the intercept
+# The fixed effects in the form that the sampler draws them: an `absorbed` factor, which is the intercept
 # or a factor of many levels, and a `basis` for the other columns that is orthonormal under the
 # weights and orthogonal to that factor. The result also has:
 #   names       of all the effects, in the order of the model matrix
-#   position    in `names`, of the columns that are not aliased and then of the flat levels
+#   position    in `names`, of the columns that are not aliased and then of the absorbed levels
 #   to_effects  turns coefficients of the basis into changes of those effects
 #   estimate    of those effects, by least squares
 #   residual, variance
@@ -11,9 +11,9 @@
 fixed_design <- function(records, weight, covariates, call) {
   split <- split_fixed_terms(as_model_factors(records$frame), call)
   split$columns <- cbind(split$columns, covariates)
-  flat <- split$flat
-  columns <- centre_within(split$columns, flat, weight)
-  response <- centre_within(cbind(records$response), flat, weight)
+  absorbed <- split$absorbed
+  columns <- centre_within(split$columns, absorbed, weight)
+  response <- centre_within(cbind(records$response), absorbed, weight)
   root <- sqrt(weight)
   qr <- qr(columns$centred * root)
   inside <- seq_len(qr$rank)
@@ -27,11 +27,11 @@ fixed_design <- function(records, weight, covariates, call) {
   coefficients <- crossprod(basis, weight * response$centred)
   residual <- c(response$centred - basis %*% coefficients)
   list(
-    flat = flat, basis = basis, names = c(levels(flat), colnames(split$columns)),
-    position = c(nlevels(flat) + kept, seq_len(nlevels(flat))), to_effects = to_effects,
+    absorbed = absorbed, basis = basis, names = c(levels(absorbed), colnames(split$columns)),
+    position = c(nlevels(absorbed) + kept, seq_len(nlevels(absorbed))), to_effects = to_effects,
     estimate = c(to_effects %*% coefficients) + c(numeric(qr$rank), response$means),
     residual = residual,
-    variance = remaining_variance(records, residual, weight, qr$rank + nlevels(flat), call)
+    variance = remaining_variance(records, residual, weight, qr$rank + nlevels(absorbed), call)
   )
 }
 
@@ -77,18 +77,18 @@ most_dense_columns <- 5000
 
 split_fixed_terms <- function(frame, call) {
   terms <- attr(frame, "terms")
-  absorbed <- absorbable_term(frame)
-  flat <- absorbed$factor
-  if (!is.null(flat)) {
-    terms <- without_term(terms, absorbed$label)
+  many <- absorbable_term(frame)
+  absorbed <- many$factor
+  if (!is.null(absorbed)) {
+    terms <- without_term(terms, many$label)
   } else if (attr(terms, "intercept") == 1) {
-    flat <- factor(rep("(Intercept)", nrow(frame)))
+    absorbed <- factor(rep("(Intercept)", nrow(frame)))
   }
   check_dense_size(terms, frame, call)
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
   list(
-    flat = flat, columns = columns[, attr(columns, "assign") > 0, drop = FALSE], terms = terms,
-    absorbed = absorbed$variables
+    absorbed = absorbed, columns = columns[, attr(columns, "assign") > 0, drop = FALSE], terms = terms,
+    absorbed_variables = many$variables
   )
 }
 
@@ -141,12 +141,12 @@ check_dense_size <- function(terms, frame, call) {
   check_host_memory(8 * 8 * sum(widths) * nrow(frame), "Fit fewer fixed effects.", call)
 }
 
-# The weighted `means` of the columns in each level of `flat`, and the columns less those.
-centre_within <- function(columns, flat, weight) {
-  if (is.null(flat)) {
+# The weighted `means` of the columns in each level of `absorbed`, and the columns less those.
+centre_within <- function(columns, absorbed, weight) {
+  if (is.null(absorbed)) {
     return(list(means = columns[0, , drop = FALSE], centred = columns))
   }
-  level <- as.integer(flat)
+  level <- as.integer(absorbed)
   means <- rowsum(columns * weight, level) / c(rowsum(weight, level))
   centred <- columns - means[level, , drop = FALSE]
   # What rounding leaves of a column that is constant in each level would pass for a covariate.

@@ -20,8 +20,8 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   columns <- stats::model.matrix(split$terms, new)
   term <- attr(columns, "assign")
   columns <- columns[, term > 0, drop = FALSE]
-  slopes <- estimate[nlevels(split$flat) + seq_len(ncol(columns))]
-  parts <- Map(function(variables, k) {
+  slopes <- estimate[nlevels(split$absorbed) + seq_len(ncol(columns))]
+  by_term <- Map(function(variables, k) {
     own <- term[term > 0] == k
     value <- function(x) c(x[, own, drop = FALSE] %*% slopes[own])
     list(
@@ -29,15 +29,15 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
       new = replace(value(columns), is.na(find_row(names(variables))), NA)
     )
   }, term_variables(split$terms, frame), seq_along(labels(split$terms)))
-  if (!is.null(split$flat)) {
-    old <- estimate[split$flat]
-    variables <- as.character(split$absorbed)
-    parts <- c(parts, list(list(variables = variables, old = old, new = old[find_row(variables)])))
+  if (!is.null(split$absorbed)) {
+    old <- estimate[split$absorbed]
+    variables <- as.character(split$absorbed_variables)
+    by_term <- c(by_term, list(list(variables = variables, old = old, new = old[find_row(variables)])))
   }
-  filled <- lapply(parts, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
+  filled <- lapply(by_term, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
   list(
     value = Reduce(`+`, filled, numeric(nrow(new))),
-    new_levels = lapply(Filter(function(x) anyNA(x$new), parts), function(x) {
+    new_levels = lapply(Filter(function(x) anyNA(x$new), by_term), function(x) {
       level <- combine_levels(Filter(is.factor, given[x$variables]))
       replace(as.integer(level), !is.na(x$new), NA)
     })

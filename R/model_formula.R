@@ -97,7 +97,7 @@ check_random_names <- function(random, call) {
     ), call = call)
   }
   reserved <- c("genetic", "dominance", "mean_dominance", "residual", "h2", "gebv", "grm_scale")
-  taken <- names(random)[names(random) %in% reserved | describes_markers(names(random))]
+  taken <- names(random)[names(random) %in% reserved | is_marker_label(names(random))]
   if (length(taken) > 0) {
     abort_cubreed("formula", c(
       "A random term cannot be named {.field {taken[[1]]}}: the results use that name.",

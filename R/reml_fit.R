@@ -56,19 +56,19 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   check_no_dots(...)
   context <- new_context(device, threads, progress, distributes = TRUE)
   started <- proc.time()[["elapsed"]]
-  source <- gblup_source(genotypes, relationship, context$threads)
-  records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), source$ids)
-  models <- lapply(records, gblup_model, source, context$call)
+  population <- gblup_population(genotypes, relationship, context$threads)
+  records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), population$ids)
+  models <- lapply(records, gblup_model, population, context$call)
   context <- settle_device(context, lapply(records, function(one) {
-    workload("gblup", records = length(one$row), markers = ncol(source$genotypes))
+    workload("gblup", records = length(one$row), markers = ncol(population$genotypes))
   }))
-  report_records(records, source$ids)
-  tasks <- new_tasks(names(records), records = records, model = models)
-  done <- run_tasks(tasks, fit_gblup_assignment, source, context, if (context$has_workers) "Traits")
+  report_records(records, population$ids)
+  tasks <- new_tasks(names(records), model = models)
+  done <- run_tasks(tasks, fit_gblup_assignment, population, context, if (context$has_workers) "Traits")
   traits <- rlang::set_names(lapply(done, `[[`, "fitted"), names(records))
   backend <- common_backend(vapply(done, `[[`, "", "backend"))
-  source$relationship <- done[[1]]$corrected %||% source$relationship
-  training <- c(source[names(source) != "ids"], list(
+  population$relationship <- done[[1]]$corrected %||% population$relationship
+  training <- c(Filter(length, population[c("genotypes", "relationship")]), list(
     call = match.call(), records = records, systems = lapply(traits, `[[`, "system")
   ))
   traits <- lapply(traits, function(trait) trait[names(trait) != "system"])
@@ -82,98 +82,88 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
 
 # Each trait is a task (R/run_tasks.R), whose result has the `fitted` trait and its `backend`. That
 # of the first trait also has the relationships, if they had to be `corrected`.
-fit_gblup_assignment <- function(tasks, source, context) {
+fit_gblup_assignment <- function(tasks, population, context) {
   models <- lapply(tasks, `[[`, "model")
-  largest <- models[[which.max(vapply(tasks, function(task) length(task$records$row), 0))]]
-  related <- max(vapply(models, function(model) length(model$related), 0))
-  context <- choose_gblup_backend(context, largest$engine, related)
-  given <- source$relationship
-  if (is.null(source$genotypes)) {
+  largest <- models[[which.max(lengths(lapply(models, `[[`, "response")))]]
+  context <- choose_gblup_backend(context, largest, max(vapply(models, `[[`, 0L, "population")))
+  given <- population$relationship
+  if (is.null(population$genotypes)) {
     tell_once <- if (tasks[[1]]$number == 1) identity else suppressMessages
     job <- engine_job(context, "Relating")
-    source$relationship <- tell_once(without_negative_part(given, job, context$call))
+    population$relationship <- tell_once(without_negative_part(given, job, context$call))
   }
   lapply(tasks, function(task) {
-    is_corrected <- task$number == 1 && !identical(given, source$relationship)
+    is_corrected <- task$number == 1 && !identical(given, population$relationship)
     list(
-      fitted = gblup_part(task$records, task$model, source, context), backend = context$backend,
-      corrected = if (is_corrected) source$relationship
+      fitted = fit_gblup_trait(task$model, population, context), backend = context$backend,
+      corrected = if (is_corrected) population$relationship
     )
   })
 }
 
-# A record_model() whose engine knows each record's row among the `related` individuals.
-gblup_model <- function(records, source, call) {
+# A record_model() of the individuals that REML relates: all those of a relationship matrix, or
+# with genotypes, the base alone. The others' values then follow from the markers.
+gblup_model <- function(records, population, call) {
   check_factorisable(length(records$row), "record", "{.fn fit_bayes} has no such limit.", call)
   model <- record_model(records, call = call)
-  model$recorded <- unique(records$individual)
-  model$related <- if (is.null(source$genotypes)) seq_along(source$ids) else model$recorded
-  model$engine$individual <- match(records$individual, model$related) - 1L
-  model
+  related <- if (is.null(population$genotypes)) seq_along(population$ids) else model$base
+  with_individuals(model, records, related)
 }
 
-# One trait's part of a fit (R/fit_object.R). The context is from choose_gblup_backend().
-gblup_part <- function(records, model, source, context) {
+# One trait of a fit (R/fit_object.R). The context is from choose_gblup_backend().
+fit_gblup_trait <- function(model, population, context) {
   frame <- rlang::current_env()
-  stage <- function(label = "Relating", ...) engine_job(context, label, ..., envir = frame)
+  stage <- function(label, ...) engine_job(context, label, ..., envir = frame)
   call <- context$call
-  if (!is.null(source$genotypes)) source <- relate_recorded(source, model$recorded, stage(), call)
-  relationship <- source$relationship
-  spread <- relationship_spread(relationship, unique(model$engine$individual) + 1L, call)
-  reml <- with_engine_errors(cpp_reml(model$engine, relationship, stage("REML", NA)), call)
-  request <- c(source$markers, list(variances = reml$variances, fitted = TRUE))
-  blup <- with_engine_errors(cpp_blup(model$engine, relationship, request, stage("Solving")), call)
-  gblup_result(records, source, model, c(reml, spread = spread), blup, context$threads)
+  markers <- NULL
+  relationship <- population$relationship
+  if (!is.null(population$genotypes)) {
+    markers <- base_markers(population, model$base, context)
+    relationship <- relate_markers(markers, stage("Relating"), call)
+  }
+  model <- with_terms(model, list(related_term(relationship, model, call)))
+  reml <- with_engine_errors(cpp_reml(model, stage("REML", NA)), call)
+  request <- c(markers, list(variances = reml$variances, fitted = TRUE))
+  blup <- with_engine_errors(cpp_blup(model, request, stage("Solving")), call)
+  gblup_result(model, population, markers, reml, blup, context$threads)
 }
 
-# The `ids`, and either the `genotypes` or the `relationship`.
-gblup_source <- function(genotypes, relationship, threads, call = caller_env()) {
+gblup_population <- function(genotypes, relationship, threads, call = caller_env()) {
   if (is.null(relationship)) {
     expected <- "packed genotypes, unless a matrix is given by name as {.arg relationship}"
     check_class(genotypes, "cubreed_genotypes", expected, call = call)
     check_genotypes(genotypes, call = call)
-    return(list(ids = genotypes$ids, genotypes = genotypes))
+    return(new_population(genotypes))
   }
   if (!is.null(genotypes)) {
     inform_cubreed("argument", "{.arg relationship} is given, so {.arg genotypes} is not used.")
   }
   relationship <- as_relationship(relationship, threads, call = call)
   check_factorisable(nrow(relationship), "individual", "Give {.arg genotypes} instead.", call)
-  list(ids = rownames(relationship), relationship = relationship)
+  new_population(relationship = relationship)
 }
 
-# `engine` is from gblup_model(), and `...` are further sizes of the workload.
-choose_gblup_backend <- function(context, engine, individuals, ...) {
-  fixed <- ncol(engine$basis) + if (engine$has_flat_term) engine$terms[[1]]$levels else 0
+# `model` is from gblup_model(), and `...` are further sizes of the workload.
+choose_gblup_backend <- function(context, model, individuals = model$population, ...) {
   size <- workload("gblup",
-    records = length(engine$response), individuals = individuals, fixed_effects = fixed, ...
+    records = length(model$response), individuals = individuals,
+    fixed_effects = ncol(model$terms$fixed$to_effects), ...
   )
   remedy <- "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
   choose_backend(context, size, remedy)
 }
 
-# Adds the `relationship` of the `recorded` individuals, and the `markers` as cpp_blup() takes them.
-relate_recorded <- function(source, recorded, job, call) {
-  everyone <- length(recorded) == length(source$ids)
-  own <- if (everyone) source$genotypes else source$genotypes[recorded, ]
-  recipe <- relationship_recipe(own, "vanraden", NULL, NULL, job$threads, call)
-  c(source, list(
-    relationship = with_engine_errors(cpp_grm(own, own, recipe, list(), job), call),
-    recorded = recorded,
-    markers = list(genotypes = own, recipe = recipe, others = source$genotypes[-recorded, ])
-  ))
+# As cpp_blup() takes them: the base's `genotypes`, the `recipe` of their relationships, and the
+# genotypes of all `others`.
+base_markers <- function(population, base, context) {
+  genotypes <- population$genotypes
+  rows <- population$genotype_row[base]
+  own <- if (length(rows) == nrow(genotypes)) genotypes else genotypes[rows, ]
+  recipe <- relationship_recipe(own, "vanraden", NULL, NULL, context$threads, context$call)
+  list(genotypes = own, recipe = recipe, others = genotypes[-rows, ])
 }
 
-# The variance among the individuals in `rows` that a `grm_scale` of 1 implies.
-relationship_spread <- function(relationship, rows, call = caller_env()) {
-  weight <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
-  own <- sum(weight * diagonal(relationship))
-  spread <- own - sum(weight * (relationship %*% weight))
-  if (spread <= 1e-10 * abs(own)) {
-    abort_cubreed("relationship", c(
-      "The relationships do not tell the individuals with records apart.",
-      i = "Check that there are records on several individuals, and that they are not all clones."
-    ), call = call)
-  }
-  spread
+relate_markers <- function(markers, job, call) {
+  own <- markers$genotypes
+  with_engine_errors(cpp_grm(own, own, markers$recipe, list(), job), call)
 }

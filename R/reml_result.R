@@ -1,48 +1,62 @@
-# Turns REML's estimates and the predictions at them into a part of a fit, in the trait's own
-# units. Its `system` is what the PEV of new individuals needs.
-gblup_result <- function(records, source, model, reml, blup, threads) {
-  terms <- c("genetic", "residual", names(records$groups))
-  locations <- Map(c, fixed_estimates(blup, model$fixed$to_effects), blup$levels)
-  tables <- location_tables(locations, model, records$groups)
-  tables$variance_components <- reml_table(reml, terms, model)
-  grm_scale <- reml$variances[[1]] * model$scale^2
-  predictor <- NULL
-  system <- NULL
-  if (is.null(source$genotypes)) {
-    tables$breeding_values <- value_table(
-      source$ids, blup$individuals$mean * model$scale, blup$individuals$variance * model$scale^2,
-      grm_scale * diagonal(source$relationship)
-    )
-    tables$breeding_values$call_rate <- NA_real_
+# Turns REML's estimates, and the predictions at them, into a trait of a fit (R/fit_object.R), in
+# the trait's own units. Its `system` is what the PEV of new individuals needs.
+gblup_result <- function(model, population, markers, reml, blup, threads) {
+  report <- report_reml_variances(model, reml)
+  tables <- effect_tables(model, function(name, array) {
+    if (name == "fixed") {
+      return(fixed_estimates(blup, t(model$terms$fixed$to_effects)))
+    }
+    lapply(blup$levels, `[`, positions_of(reml$positions$arrays, name, "level"))
+  })
+  tables$variance_components <- reml_table(report, model)
+  grm_scale <- report$estimate[["genetic"]] / model$terms$related$spread
+  genetic <- if (is.null(markers)) {
+    related_values(model, population, blup, grm_scale)
   } else {
-    genotypes <- source$genotypes
-    recipe <- source$markers$recipe
-    tables$marker_effects <- marker_table(genotypes$map, recipe$frequency, blup$markers, 1, model)
-    predictor <- list(
-      mean = genotypes$ploidy * recipe$frequency, effect = tables$marker_effects$effect,
-      effect_variance = grm_scale / cpp_relationship_denominator(recipe)
-    )
-    markers <- summarise_markers(genotypes, source$recorded, threads)
-    predictor <- with_genetic_variance(
-      predictor, tables, genotypes, source$recorded, markers, threads
-    )
-    pev <- numeric(nrow(genotypes))
-    pev[source$recorded] <- blup$individuals$variance * model$scale^2
-    pev[-source$recorded] <- blup$others$variance * model$scale^2
-    tables$breeding_values <- project_values(predictor, genotypes, pev, threads)
-    system <- list(
-      engine = model$engine, scale = model$scale, variances = reml$variances, recipe = recipe,
-      recorded = source$recorded
-    )
+    marker_values(model, population, markers, blup, tables, grm_scale, threads)
   }
-  list(tables = tables, predictor = predictor, system = system, reml = list(
-    iterations = reml$iterations, converged = reml$converged,
-    at_zero = terms[reml$variances == 0 & reml$identified],
-    unidentified = terms[!reml$identified & reml$converged]
+  list(
+    tables = c(tables, genetic$tables), predictor = genetic$predictor,
+    system = if (!is.null(markers)) list(variances = reml$variances, recipe = markers$recipe),
+    reml = list(
+      iterations = reml$iterations, converged = reml$converged,
+      at_zero = report$label[report$estimate == 0 & report$identified],
+      unidentified = report$label[!report$identified & reml$converged]
+    )
+  )
+}
+
+# The breeding values of a fit to a relationship matrix.
+related_values <- function(model, population, blup, grm_scale) {
+  values <- value_table(
+    population$ids, blup$individuals$mean * model$scale, blup$individuals$variance * model$scale^2,
+    grm_scale * diagonal(model$terms$related$relationship)
+  )
+  list(tables = list(breeding_values = data.frame(values, call_rate = NA_real_)))
+}
+
+# The marker effects that were solved back, with their `predictor` and the breeding values.
+marker_values <- function(model, population, markers, blup, tables, grm_scale, threads) {
+  genotypes <- population$genotypes
+  frequency <- markers$recipe$frequency
+  tables$marker_effects <- marker_table(genotypes$map, frequency, blup$markers, 1, model)
+  predictor <- list(
+    mean = genotypes$ploidy * frequency, effect = tables$marker_effects$effect,
+    effect_variance = grm_scale / cpp_relationship_denominator(markers$recipe)
+  )
+  base <- population$genotype_row[model$base]
+  summary <- summarise_markers(genotypes, base, threads)
+  predictor <- with_genetic_variance(predictor, tables, genotypes, base, summary, threads)
+  pev <- numeric(nrow(genotypes))
+  pev[base] <- blup$individuals$variance * model$scale^2
+  pev[-base] <- blup$others$variance * model$scale^2
+  list(predictor = predictor, tables = list(
+    marker_effects = tables$marker_effects,
+    breeding_values = project_values(predictor, genotypes, pev, threads)
   ))
 }
 
-# From the basis's coefficients and the flat levels to the user's own effects.
+# From the basis's coefficients and the absorbed levels to the user's own effects.
 fixed_estimates <- function(blup, to_effects) {
   count <- length(blup$fixed)
   covariance <- matrix(blup$fixed_covariance, count, count)
@@ -55,20 +69,35 @@ fixed_estimates <- function(blup, to_effects) {
   )
 }
 
-reml_table <- function(reml, terms, model) {
-  units <- model$scale^2 * c(reml$spread, model$mean_weight, rep(1, length(terms) - 2))
-  variance <- reml$variances * units
-  covariance <- matrix(reml$covariance, length(terms)) * outer(units, units)
-  sd <- replace(sqrt(diagonal(covariance)), variance == 0 | !reml$identified, NA)
-  in_record <- ifelse(terms == "residual", 1 / model$typical_weight, 1)
-  h2 <- variance[[1]] / sum(variance * in_record)
-  slope <- ((terms == "genetic") - h2 * in_record) / sum(variance * in_record)
-  h2_sd <- if (is.na(sd[[1]]) || h2 == 1) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
-  table <- data.frame(
-    term = c(terms, "h2", "grm_scale"), estimate = c(variance, h2, variance[[1]] / reml$spread),
-    sd = c(sd, h2_sd, sd[[1]] / reml$spread)
-  )
-  with_intervals(table)
+# The report_model() of the variances, with the `estimate` of each, their `covariance`, and whether
+# each is `identified`. A variance is a multiple of one of the engine's, so reporting the unit
+# vectors gives the matrix that converts them.
+report_reml_variances <- function(model, reml) {
+  count <- reml$positions$parameter_count
+  report <- report_model(model, reml$positions, asplit(diag(count), 1))
+  convert <- do.call(rbind, report$value)
+  c(report, list(
+    estimate = drop(convert %*% reml$variances),
+    covariance = convert %*% matrix(reml$covariance, count) %*% t(convert),
+    identified = c((convert != 0) %*% reml$identified) > 0
+  ))
+}
+
+# The error of h2 is by the delta method.
+reml_table <- function(report, model) {
+  variance <- unname(report$estimate)
+  covariance <- unname(report$covariance)
+  sd <- replace(sqrt(diagonal(covariance)), variance == 0 | !report$identified, NA)
+  genetic <- report$role == "genetic_variance"
+  weight <- weight_in_record(report, model$typical_weight)
+  h2 <- variance[genetic] / sum(variance * weight)
+  slope <- (genetic - h2 * weight) / sum(variance * weight)
+  h2_sd <- if (is.na(sd[genetic]) || h2 == 1) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
+  spread <- model$terms$related$spread
+  with_intervals(data.frame(
+    term = c(report$label, "h2", "grm_scale"), estimate = c(variance, h2, variance[genetic] / spread),
+    sd = c(sd, h2_sd, sd[genetic] / spread)
+  ))
 }
 
 with_intervals <- function(table) {

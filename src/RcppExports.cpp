@@ -12,16 +12,38 @@ Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
 // cpp_run_chains
-Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings, const Rcpp::Function& progress);
-RcppExport SEXP _cubreed_cpp_run_chains(SEXP layoutSEXP, SEXP tasksSEXP, SEXP savedSEXP, SEXP settingsSEXP, SEXP progressSEXP) {
+Rcpp::List cpp_run_chains(SEXP panel, SEXP tasks, SEXP saved, SEXP settings, const Rcpp::Function& progress);
+RcppExport SEXP _cubreed_cpp_run_chains(SEXP panelSEXP, SEXP tasksSEXP, SEXP savedSEXP, SEXP settingsSEXP, SEXP progressSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type layout(layoutSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type panel(panelSEXP);
     Rcpp::traits::input_parameter< SEXP >::type tasks(tasksSEXP);
     Rcpp::traits::input_parameter< SEXP >::type saved(savedSEXP);
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< const Rcpp::Function& >::type progress(progressSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(layout, tasks, saved, settings, progress));
+    rcpp_result_gen = Rcpp::wrap(cpp_run_chains(panel, tasks, saved, settings, progress));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_chain_positions
+Rcpp::List cpp_chain_positions(SEXP model);
+RcppExport SEXP _cubreed_cpp_chain_positions(SEXP modelSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_chain_positions(model));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_task_bytes
+Rcpp::NumericVector cpp_task_bytes(SEXP panel, SEXP tasks, SEXP settings);
+RcppExport SEXP _cubreed_cpp_task_bytes(SEXP panelSEXP, SEXP tasksSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type panel(panelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type tasks(tasksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_task_bytes(panel, tasks, settings));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -680,27 +702,25 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_reml
-Rcpp::List cpp_reml(SEXP model, SEXP relationship, SEXP settings);
-RcppExport SEXP _cubreed_cpp_reml(SEXP modelSEXP, SEXP relationshipSEXP, SEXP settingsSEXP) {
+Rcpp::List cpp_reml(SEXP model, SEXP settings);
+RcppExport SEXP _cubreed_cpp_reml(SEXP modelSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type relationship(relationshipSEXP);
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_reml(model, relationship, settings));
+    rcpp_result_gen = Rcpp::wrap(cpp_reml(model, settings));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_blup
-Rcpp::List cpp_blup(SEXP model, SEXP relationship, SEXP request, SEXP settings);
-RcppExport SEXP _cubreed_cpp_blup(SEXP modelSEXP, SEXP relationshipSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
+Rcpp::List cpp_blup(SEXP model, SEXP request, SEXP settings);
+RcppExport SEXP _cubreed_cpp_blup(SEXP modelSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type relationship(relationshipSEXP);
     Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_blup(model, relationship, request, settings));
+    rcpp_result_gen = Rcpp::wrap(cpp_blup(model, request, settings));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -740,6 +760,8 @@ END_RCPP
 
 static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
+    {"_cubreed_cpp_chain_positions", (DL_FUNC) &_cubreed_cpp_chain_positions, 1},
+    {"_cubreed_cpp_task_bytes", (DL_FUNC) &_cubreed_cpp_task_bytes, 3},
     {"_cubreed_cpp_uniforms", (DL_FUNC) &_cubreed_cpp_uniforms, 3},
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 4},
     {"_cubreed_cpp_summarise_windows", (DL_FUNC) &_cubreed_cpp_summarise_windows, 5},
@@ -795,8 +817,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
-    {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 3},
-    {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 4},
+    {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 2},
+    {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 3},
     {"_cubreed_cpp_workload_seconds", (DL_FUNC) &_cubreed_cpp_workload_seconds, 3},
     {"_cubreed_cpp_workload_memory", (DL_FUNC) &_cubreed_cpp_workload_memory, 2},
     {"_cubreed_cpp_default_islands", (DL_FUNC) &_cubreed_cpp_default_islands, 1},

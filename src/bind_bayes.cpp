@@ -3,86 +3,40 @@
 #include <utility>
 #include <vector>
 
+#include "bind_model.h"
 #include "bindings.h"
+#include "core/bayes/batch_state.h"
 #include "core/bayes/draw_summaries.h"
 #include "core/bayes/driver.h"
+#include "core/bayes/needs.h"
 
 using cubreed::BayesBatch;
 using cubreed::BayesTask;
 using cubreed::Doubles;
 using cubreed::Index;
 using cubreed::Input;
-using cubreed::MarkerPrior;
 using cubreed::Team;
 using Rcpp::List;
 using Rcpp::Named;
 
 namespace {
 
-cubreed::VariancePrior to_prior(const Input& from) {
-  const cubreed::VariancePrior prior{from["variance"].number(), from["df"].number()};
-  from.require(prior.mean >= 0 && prior.df > 0, "has a negative variance or degrees of freedom");
-  return prior;
+/// From bayes_model() in R/bayes_model.R.
+cubreed::Model to_model(const Input& from) {
+  return cubreed::read_model<cubreed::SampledSpecs, cubreed::ResidualTerm, cubreed::FixedTerm,
+                             cubreed::MarkerTerm>(from);
 }
 
-/// From engine_marker_prior() in R/bayes_model.R.
-MarkerPrior to_marker_prior(const Input& from) {
-  const Doubles ratio = from["ratios"].finite();
-  const auto classes = static_cast<int>(ratio.size());
-  from["ratios"].require(classes >= 2 && classes <= MarkerPrior::kMostClasses,
-                         "has too few or too many classes");
-  const Doubles share = from["shares"].sized_or_empty(classes).finite();
-  MarkerPrior prior{to_prior(from), from["markers"].number(), classes};
-  std::copy(ratio.begin(), ratio.end(), prior.ratio);
-  std::copy(share.begin(), share.end(), prior.share);
-  prior.estimate_shares = share.empty();
-  prior.own_variances = from["own_variances"].flag();
-  prior.shape = from["shape"].number();
-  return prior;
-}
-
-cubreed::Categories to_categories(const Input& from, Index records) {
-  const Index drawn = from["start"].size();
-  return {from["of_record"].sized(records).indices(drawn + 2),
-          from["offset"].sized(records).finite(), from["start"].finite(),
-          from["step"].sized(drawn).finite()};
-}
-
-cubreed::DominanceTerms to_dominance(const Input& from, const cubreed::PanelSource& panel,
-                                     int coefficients) {
-  const auto slots = static_cast<Index>(panel.rows.size());
-  from.require(panel.genotypes.markers % 2 == 0, "does not fit the loci");
-  return {from["tilt"].sized(panel.genotypes.markers / 2).finite(), from["base"].number(),
-          from["slope"].sized(coefficients).finite(), from["breeding_value"].sized(slots).finite(),
-          from["genetic_value"].sized(slots).finite()};
-}
-
-/// From the `engine` of bayes_model() in R/bayes_model.R.
 BayesTask to_task(const Input& from, const BayesBatch& batch, int seed) {
-  BayesTask task;
-  static_cast<cubreed::RecordModel&>(task) = cubreed::record_model(from);
-  const auto records = static_cast<Index>(task.response.size());
-  const Index loci = batch.panel.genotypes.markers;
-  const Index effects = task.coefficients + task.flat_levels();
-  const bool has_dominance = !from["dominance"].is_null();
-  task.key = cubreed::random_key(seed, from["label"].text());
-  task.record_slot = from["record_slot"].sized(records).indices(batch.swept);
-  from["record_slot"].require(std::is_sorted(task.record_slot.begin(), task.record_slot.end()),
-                              "is not in order");
-  task.locus_mean = from["locus_mean"].sized(loci).finite();
-  task.locus_varies = from["locus_varies"].sized(loci).integers(0, 1);
-  task.to_fixed_effects = from["to_fixed_effects"].sized(effects * task.coefficients).numbers();
-  task.residual_prior = to_prior(from["residual_prior"]);
-  for (const Input& prior : from["random_priors"].sized(task.random_terms()).elements()) {
-    task.random_priors.push_back(to_prior(prior));
-  }
-  for (const Input& prior : from["marker_priors"].sized(has_dominance ? 2 : 1).elements()) {
-    task.marker_priors.push_back(to_marker_prior(prior));
-  }
-  if (!from["categories"].is_null()) task.categories = to_categories(from["categories"], records);
-  if (has_dominance) {
-    task.dominance = to_dominance(from["dominance"], batch.panel, task.coefficients);
-  }
+  BayesTask task{to_model(from), cubreed::random_key(seed, from["label"].text()), {}};
+  const cubreed::Model& model = task.model;
+  task.base = from["base_individuals"].filled().indices(batch.swept);
+  from.require(model.population == static_cast<Index>(batch.panel.rows.size()) &&
+                   model.only<cubreed::MarkerTerm>().loci() == batch.panel.genotypes.markers,
+               "does not fit the panel");
+  from["individual"].require(std::is_sorted(model.individual.begin(), model.individual.end()) &&
+                                 model.individual.back() < batch.swept,
+                             "is not in order among those with records");
   return task;
 }
 
@@ -92,21 +46,18 @@ cubreed::PanelSource to_panel(const Input& genotypes, const Input& rows) {
   return {view, rows.filled().indices(view.individuals)};
 }
 
-BayesBatch to_batch(const Input& layout, const Input& tasks, const Input& settings) {
-  const Index slots = layout["rows"].size();
-  BayesBatch batch{to_panel(layout["loci"], layout["rows"]),
-                   layout["swept"].integer(1, slots),
-                   layout["traced_slots"].indices(slots),
+BayesBatch to_batch(const Input& panel, const Input& tasks, const Input& settings) {
+  const Index slots = panel["rows"].size();
+  BayesBatch batch{to_panel(panel["loci"], panel["rows"]),
+                   panel["swept"].integer(1, slots),
+                   panel["traced"].indices(slots),
                    settings["chains"].integer(1, 4096),
                    {},
                    settings["first_chain"].integer(0)};
   for (const Input& from : tasks.filled().elements()) {
-    const BayesTask& task =
-        batch.tasks.emplace_back(to_task(from, batch, settings["seed"].integer(-INT_MAX)));
-    const bool leaps =
-        task.marker_priors.front().estimate_shares || task.marker_priors.back().estimate_shares;
-    from.require(leaps == batch.leaps() && (task.marker_priors.size() > 1) == batch.has_dominance(),
-                 "is not of the first task's kind");
+    batch.tasks.push_back(to_task(from, batch, settings["seed"].integer(-INT_MAX)));
+    from.require(makes_joint_moves(batch.tasks.back()) == makes_joint_moves(batch.tasks.front()),
+                 "does not make the same passes as the first task");
   }
   return batch;
 }
@@ -155,12 +106,12 @@ cubreed::EffectDraws to_draws(const Input& from, Index markers) {
 
 }  // namespace
 
-// `layout` is from panel_layout() in R/bayes_model.R, and the rest from R/bayes_chains.R.
+// `panel` is from sampler_panel() in R/bayes_model.R, and the rest from R/bayes_chains.R.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings,
+Rcpp::List cpp_run_chains(SEXP panel, SEXP tasks, SEXP saved, SEXP settings,
                           const Rcpp::Function& progress) {
   const Input given(settings, "settings");
-  const BayesBatch batch = to_batch({layout, "layout"}, {tasks, "tasks"}, given);
+  const BayesBatch batch = to_batch({panel, "panel"}, {tasks, "tasks"}, given);
   std::vector<cubreed::SavedChains> chains;
   for (const Input& task : Input(saved, "chains").sized(Rf_xlength(tasks)).elements()) {
     chains.push_back(to_saved(task));
@@ -179,6 +130,22 @@ Rcpp::List cpp_run_chains(SEXP layout, SEXP tasks, SEXP saved, SEXP settings,
                       Named("timing") = Rcpp::NumericVector::create(
                           Named("setup") = timing.setup, Named("burn_in") = timing.burn_in,
                           Named("sampling") = timing.sampling));
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_chain_positions(SEXP model) {
+  return cubreed::from_positions(cubreed::chain_positions(to_model({model, "model"})));
+}
+
+// `tasks` has one model. `settings` has the `chains`, and the fields of KeptDraws.
+// [[Rcpp::export(rng = false)]]
+Rcpp::NumericVector cpp_task_bytes(SEXP panel, SEXP tasks, SEXP settings) {
+  const Input given(settings, "settings");
+  const cubreed::TaskBytes bytes = cubreed::task_bytes(
+      to_batch({panel, "panel"}, Input(tasks, "tasks").sized(1), given),
+      {given["traces"].number(), given["traced"].number(), given["stored"].number()});
+  return Rcpp::NumericVector::create(Named("state") = bytes.state,
+                                     Named("results") = bytes.results);
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "bind_model.h"
 #include "bindings.h"
 #include "core/relationship/grm_file.h"
 #include "core/relationship/relationship.h"
@@ -33,11 +34,13 @@ cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
   return rule;
 }
 
-cubreed::MixedModel to_mixed_model(SEXP given, SEXP relationship) {
-  const Input model(given, "model");
-  const cubreed::Matrix cells = Input(relationship, "relationship").square();
-  return {cubreed::record_model(model), cells,
-          model["individual"].sized(model["response"].size()).indices(cells.rows)};
+cubreed::MixedModel to_mixed_model(SEXP given) {
+  using cubreed::FixedTerm;
+  using cubreed::RelatedTerm;
+  using cubreed::ResidualTerm;
+  using Specs = cubreed::TypeList<ResidualTerm, FixedTerm, cubreed::RandomTerm, RelatedTerm>;
+  return cubreed::MixedModel(
+      cubreed::read_model<Specs, ResidualTerm, FixedTerm, RelatedTerm>({given, "model"}));
 }
 
 cubreed::GblupRequest to_request(const Input& from, const cubreed::MixedModel& model) {
@@ -130,9 +133,9 @@ void cpp_stream_grm(SEXP genotypes, SEXP recipe, SEXP strips, const Rcpp::Functi
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_reml(SEXP model, SEXP relationship, SEXP settings) {
+Rcpp::List cpp_reml(SEXP model, SEXP settings) {
   const Job job(settings);
-  const cubreed::MixedModel mixed = to_mixed_model(model, relationship);
+  const cubreed::MixedModel mixed = to_mixed_model(model);
   const cubreed::RemlEstimates estimates = with_team(job.threads, [&](Team& team) {
     const auto algebra = job.backend->algebra(team);
     cubreed::MixedSolver solver(mixed, *algebra, team);
@@ -141,13 +144,14 @@ Rcpp::List cpp_reml(SEXP model, SEXP relationship, SEXP settings) {
   return List::create(
       Named("variances") = estimates.variances, Named("covariance") = estimates.covariance,
       Named("identified") = estimates.identified, Named("iterations") = estimates.iterations,
-      Named("converged") = estimates.converged);
+      Named("converged") = estimates.converged,
+      Named("positions") = cubreed::from_positions(mixed.positions()));
 }
 
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_blup(SEXP model, SEXP relationship, SEXP request, SEXP settings) {
+Rcpp::List cpp_blup(SEXP model, SEXP request, SEXP settings) {
   const Job job(settings);
-  const cubreed::MixedModel mixed = to_mixed_model(model, relationship);
+  const cubreed::MixedModel mixed = to_mixed_model(model);
   cubreed::GblupRequest wanted = to_request({request, "request"}, mixed);
   wanted.tile = job.tile;
   const cubreed::GblupResult result = with_team(job.threads, [&](Team& team) {

@@ -10,7 +10,6 @@
 #include "core/backend.h"
 #include "core/base/team.h"
 #include "core/genotypes/genotype_view.h"
-#include "core/model/record_model.h"
 
 // Conversions that the bindings share.
 namespace cubreed {
@@ -49,22 +48,6 @@ inline void set_attributes(Rcpp::RObject& object, const Rcpp::List& attributes) 
   if (attributes.size() == 0) return;
   const auto names = Rcpp::as<std::vector<std::string>>(attributes.names());
   for (std::size_t k = 0; k < names.size(); ++k) object.attr(names[k]) = attributes[k];
-}
-
-/// From the `engine` of record_model() in R/model_design.R.
-inline RecordModel record_model(const Input& from) {
-  const Index records = from["response"].filled().size();
-  const Matrix basis = from["basis"].matrix();
-  from["basis"].require(basis.rows == records, "does not have a row for each record");
-  RecordModel model{from["response"].finite(),       from["weight"].sized(records).finite(),
-                    static_cast<int>(basis.columns), from["basis"].finite(),
-                    from["has_flat_term"].flag(),    {}};
-  for (const Input& term : from["terms"].elements()) {
-    const int levels = term["levels"].integer(1, records);
-    model.terms.push_back({term["level"].sized(records).indices(levels), levels});
-  }
-  from["terms"].require(model.random_terms() >= 0, "is empty");
-  return model;
 }
 
 /// Zeroed storage for genotypes of this shape.

@@ -9,7 +9,7 @@ records <- transform(herd$phenotypes, pen = seq_along(y) %% 7, age = sin(seq_alo
 counts <- as.matrix(herd$genotypes)
 run <- function(f, ...) invisible(suppressWarnings(suppressMessages(f(..., device = device))))
 
-# This seed leaps in both directions. Each number of chains has kernels of its own.
+# This seed sweeps in both directions. Each number of chains has kernels of its own.
 for (chains in c(1, 2, 3, 17)) {
   genotypes <- if (chains == 2) as_genotypes(counts * 0.9) else herd$genotypes
   fit <- run(fit_bayes, y ~ age + (1 | pen), records, genotypes,

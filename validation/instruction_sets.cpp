@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <memory>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Case {
   GenotypeShape shape;
   double prob_zero;
   int chains;
+  bool joint_moves = false;
 };
 
 /// Linked markers with 4% of calls missing. The first is 2 in everyone but one, for the largest
@@ -71,40 +73,49 @@ class Genotypes {
 /// fixed, so that nothing but the sweep changes them.
 BayesBatch make_batch(const Case& test, const Genotypes& genotypes) {
   const Index markers = test.shape.markers;
-  BayesTask task;
-  task.key = random_key(2, "y");
+  BayesTask task{{}, random_key(2, "y"), {}};
+  Model& model = task.model;
+  model.population = test.shape.individuals;
   RandomStream random(task.key, 0, 0, Purpose::kUniform, 0);
   for (int i = 0; i < test.shape.individuals; ++i) {
-    task.record_slot.push_back(i);
-    task.weight.push_back(exp(random.normal() - 0.5));
-    task.response.push_back(genotypes.filled(i, 3) - genotypes.filled(i, markers - 1) +
-                            random.normal() / sqrt(task.weight.back()));
+    model.individual.push_back(i);
+    model.weight.push_back(exp(random.normal() - 0.5));
+    model.response.push_back(genotypes.filled(i, 3) - genotypes.filled(i, markers - 1) +
+                             random.normal() / sqrt(model.weight.back()));
   }
-  task.locus_mean = genotypes.mean();
-  task.locus_varies.assign(markers, 1);
+  task.base = model.individual;
   const auto loci = static_cast<double>(markers);
-  task.marker_priors = {
-      {{1 / loci, HUGE_VAL}, loci, 2, {0, 1}, {test.prob_zero, 1 - test.prob_zero}}};
-  return {{genotypes.view(), task.record_slot}, test.shape.individuals, {}, test.chains, {task}};
+  const MarkerPrior prior{{{1 / loci, HUGE_VAL},
+                           loci,
+                           2,
+                           {0, 1},
+                           {test.prob_zero, 1 - test.prob_zero},
+                           test.joint_moves}};
+  const auto term = std::make_shared<MarkerTerm>();
+  term->sets = {{"markers", {0, markers}, prior}};
+  term->mean = genotypes.mean();
+  term->varies.assign(markers, 1);
+  model.terms = {std::make_shared<ResidualTerm>(), term};
+  return {{genotypes.view(), task.base}, test.shape.individuals, {}, test.chains, {task}};
 }
 
 /// The single-site sweep of docs/methods.md, at the chain's variances `now`.
 void plain_sweep(const BayesTask& task, const Genotypes& genotypes, int chain, int iteration,
                  const double* now, std::vector<double>& effect, std::vector<double>& e) {
-  const double residual = now[kResidual];
-  const double variance = now[kFirstOfPriors + MarkerPrior::kScale];
-  const double prob_zero = now[kFirstOfPriors + MarkerPrior::kShares];
+  const double residual = now[kResidualVariance];
+  const double variance = now[kFirstFreePosition + MarkerPrior::kScale];
+  const double prob_zero = now[kFirstFreePosition + MarkerPrior::kWeights];
   const GenotypeView& shape = genotypes.view();
   for (Index j = 0; j < shape.markers; ++j) {
-    const auto x = [&](Index i) { return genotypes.filled(i, j) - task.locus_mean[j]; };
+    const auto x = [&](Index i) { return genotypes.filled(i, j) - genotypes.mean()[j]; };
     const auto stream = [&](Purpose use) {
       return RandomStream(task.key, chain, iteration, use, j);
     };
     double rhs = 0;
     double lhs = residual / variance;
     for (Index i = 0; i < shape.individuals; ++i) {
-      rhs += x(i) * task.weight[i] * (e[i] + x(i) * effect[j]);
-      lhs += x(i) * task.weight[i] * x(i);
+      rhs += x(i) * task.model.weight[i] * (e[i] + x(i) * effect[j]);
+      lhs += x(i) * task.model.weight[i] * x(i);
     }
     const double odds_against = prob_zero / (1 - prob_zero) * sqrt(variance * lhs / residual) *
                                 exp(-rhs * rhs / (2 * residual * lhs));
@@ -116,7 +127,7 @@ void plain_sweep(const BayesTask& task, const Genotypes& genotypes, int chain, i
   }
 }
 
-struct Parts {
+struct Device {
   using Executor = cpu::Executor;
   using Panel = cpu::Panel;
   using Sweep = cpu::Sweep;
@@ -130,7 +141,7 @@ struct Draws {
 
 Draws run_sampler(const cpu::InstructionSet& set, const BayesBatch& batch, int threads) {
   Team team(threads, [] {});
-  GibbsEngine<Parts> engine(set, batch, team);
+  GibbsEngine<Device> engine(set, batch, team);
   Draws draws;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     draws.parameters.push_back(engine.parameters(0));
@@ -149,7 +160,7 @@ double replay_error(const Draws& draws, const BayesBatch& batch, const Genotypes
   double largest = 0;
   for (int chain = 0; chain < batch.chains; ++chain) {
     std::vector<double> effect(genotypes.view().markers);
-    std::vector<double> residuals = batch.tasks[0].response;
+    std::vector<double> residuals = batch.tasks[0].model.response;
     for (int iteration = 0; iteration < kIterations; ++iteration) {
       const std::vector<double>& all = draws.parameters[iteration];
       plain_sweep(batch.tasks[0], genotypes, chain, iteration,
@@ -186,13 +197,12 @@ bool check_sampler(const Case& test) {
 }
 
 /// The portable kernels stand in for a twin here: test-replay.R holds them to one.
-bool check_leaps() {
-  const Case test{"leaps", {301, 523}, 0, 2};
+bool check_joint_moves() {
+  const Case test{"joint moves", {301, 523}, 0, 2, true};
   const Genotypes genotypes(test.shape);
   BayesBatch batch = make_batch(test, genotypes);
   BayesTask& task = batch.tasks[0];
-  task.marker_priors[0].estimate_shares = true;
-  while (pass_with_leaps(task.key, 2) == pass_with_leaps(task.key, 5)) ++task.key.seed;
+  while (pass_with_joint_moves(task.key, 2) == pass_with_joint_moves(task.key, 5)) ++task.key.seed;
   const std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
   const std::vector<float> expected = run_sampler(sets.front(), batch, 1).effects.back();
   const auto [least, most] = std::minmax_element(expected.begin(), expected.end());
@@ -253,7 +263,7 @@ int main(int count, char** arguments) {
     return 1;
   }
   bool passed = check_products();
-  passed &= check_leaps();
+  passed &= check_joint_moves();
   for (const Case& test : cases) passed &= check_sampler(test);
   return passed ? 0 : 1;
 }

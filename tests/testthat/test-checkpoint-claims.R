@@ -79,12 +79,12 @@ test_that("a job whose folder is emptied and claimed again stops, and spoils not
   folder <- withr::local_tempfile()
   local({
     original <- run_batch
-    local_replacement("run_batch", function(models, runs, layout, settings, ...) {
+    local_replacement("run_batch", function(models, runs, panel, settings, ...) {
       if (settings$seed == 1) {
         unlink(folder, recursive = TRUE)
         fit_in(folder, seed = 2)
       }
-      original(models, runs, layout, settings, ...)
+      original(models, runs, panel, settings, ...)
     })
     expect_cubreed_error(fit_in(folder), "checkpoint", "removed while this job was running")
   })

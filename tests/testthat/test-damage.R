@@ -37,8 +37,8 @@ test_that("a fit whose genotypes were subset, sorted or replaced is refused, by 
 test_that("shortened indices deep in a fit are refused", {
   bayes$training$records$score$individual <- bayes$training$records$score$individual[-1]
   expect_cubreed_error(extend_fit(bayes, 10), "damaged", "records.score.individual")
-  gblup$training$systems$y$engine$terms$pen$level <- 0L
-  expect_cubreed_error(predict(gblup, genotypes), "damaged", "level` has a length of 1, not 20")
+  gblup$training$records$y$groups$pen <- gblup$training$records$y$groups$pen[1]
+  expect_cubreed_error(predict(gblup, genotypes), "damaged", "records.y.groups")
 })
 
 test_that("no damage to a Bayesian fit goes unnoticed", {
@@ -108,12 +108,12 @@ test_that("the engines refuse input of the wrong length, type or range without R
   })
   expect_gt(length(calls), 20)
   # Settings that R has just made, and other genotypes, selections or values that are sound.
-  selections <- "genotypes|loci|others|rows|columns|individuals|traced_slots|ids|frequency|terms"
+  selections <- "genotypes|loci|others|rows|columns|individuals|traced|ids|frequency|terms|ratios"
   sound <- paste(
     sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
     "^(threshold|bound|settings|plan|attributes|individuals )", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
-    "(priors.*markers|least) (too_large|negative)"
+    "(prior.markers|least) (too_large|negative)"
   )
   for (name in names(calls)[lengths(calls) > 0]) {
     use <- function(arguments) {

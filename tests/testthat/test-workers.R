@@ -142,8 +142,8 @@ local({
 
   test_that("workers on one host do not each count on all of its memory", {
     need <- 0.5 * free_memory()
-    on_entering(cluster, "gblup_part", bquote(check_host_memory(.(need), "Use less.")))
-    withr::defer(stop_entering(cluster, "gblup_part"))
+    on_entering(cluster, "fit_gblup_trait", bquote(check_host_memory(.(need), "Use less.")))
+    withr::defer(stop_entering(cluster, "fit_gblup_trait"))
     expect_cubreed_error(validate(gblup), "memory", "3 workers share.*cubreed.workers")
     withr::local_options(cubreed.workers = 1)
     expect_as_on_one_machine(validate(gblup))

@@ -36,7 +36,7 @@ enum class Purpose : std::uint32_t {
   kUniform = 22,
   kDrift = 23,
   kDirection = 24,
-  kLeap = 25,
+  kJointMove = 25,
   kRescaling = 26,
 };
 

@@ -87,7 +87,7 @@ class Recorder {
 
  private:
   void fetch_traces() {
-    const auto traced = static_cast<Index>(batch_.traced_slots.size());
+    const auto traced = static_cast<Index>(batch_.traced.size());
     for (int task = 0; task < tasks_; ++task) {
       TaskOutput& output = outputs_[task];
       const std::vector<double> recent = engine_.recent_traces(task);

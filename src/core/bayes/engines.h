@@ -3,11 +3,15 @@
 #include <vector>
 
 #include "core/base/team.h"
-#include "core/bayes/bayes_chain.h"
-#include "core/bayes/bayes_model.h"
+#include "core/bayes/loci.h"
+#include "core/bayes/task.h"
 
 // All that the sampler's drivers know of a back end. Every array runs through one chain, then the
-// next.
+// next. GibbsEngine and ScoringEngine implement these from three classes that a back end names:
+//   Executor  owns memory and runs steps (core/base/steps.h);
+//   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
+//             ends are multiples of kSlotMultiple, to X a;
+//   Sweep     run(pass) visits every locus once, and keeps the values of the swept slots current.
 namespace cubreed {
 
 /// Runs the chains of a batch. Work may be queued: it is done once a call returns data.
@@ -26,7 +30,7 @@ class BayesEngine {
   virtual void snap_effects() = 0;
   /// The last such copy, padded to a multiple of kMarkerMultiple for each chain.
   virtual const float* snapped_effects() = 0;
-  /// Each chain's Tally::trace.
+  /// Each chain's Chain::trace.
   virtual std::vector<double> recent_traces(int task) = 0;
   virtual SavedChains save(int task) = 0;
 };

@@ -3,70 +3,48 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/bayes/bayes_state.h"
-#include "core/bayes/bayes_steps.h"
-#include "core/bayes/bayes_tally.h"
+#include "core/bayes/batch_state.h"
+#include "core/bayes/chain_steps.h"
 #include "core/bayes/engines.h"
-#include "core/bayes/leap_steps.h"
-#include "core/bayes/liability_steps.h"
+#include "core/bayes/term_steps.h"
 
+// The Gibbs sampler. An iteration draws each term's effects given all else, and then each term's
+// parameters given its effects.
 namespace cubreed {
 
-/// Makes a step that takes a Chain into one that takes its number.
-template <class Step>
-struct OverChains {
-  const Chain* chains;
-  Step step;
-
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    if (i < step.count(chains[chain])) step(chains[chain], i);
-  }
-  CUBREED_SHARED SumShape shape(int chain) const { return step.shape(chains[chain]); }
-  CUBREED_SHARED Index length(int chain, Index segment) const {
-    return step.length(chains[chain], segment);
-  }
-  CUBREED_SHARED double term(int chain, Index segment, Index i) const {
-    return step.term(chains[chain], segment, i);
-  }
-  CUBREED_SHARED void finish(int chain, Index segment, double total) const {
-    step.finish(chains[chain], segment, total);
-  }
-};
-
-/// `Parts` are those of core/bayes/scoring_engine.h.
-template <class Parts>
+/// `Device` names what a back end supplies: see core/bayes/engines.h.
+template <class Device>
 class GibbsEngine final : public BayesEngine {
  public:
-  template <class Device>
-  GibbsEngine(const Device& device, const BayesBatch& batch, Team& team)
+  template <class Handle>
+  GibbsEngine(const Handle& device, const BayesBatch& batch, Team& team)
       : chains_(batch.all_chains()),
         per_task_(batch.chains),
-        leaps_(batch.leaps()),
+        joint_moves_(makes_joint_moves(batch.tasks.front())),
         slots_(batch.panel.slots()),
         executor_(device, team),
         state_(executor_, batch),
         panel_(executor_, batch.panel, chains_),
         sweep_(executor_, panel_, state_.sweep(), state_.gram_owners()) {
-    for (const Chain& task : state_.outlines()) most_terms_ = std::max(most_terms_, task.terms);
-    each(StartChain{});
+    const Index sums = largest_shape(SumForParameters{state_.terms().on_host(), {}}).segments;
+    sums_ = executor_.template allocate<double>(chains_, sums);
+    each([](const Terms& terms) { return StartChain{terms}; });
   }
 
   void restore(const std::vector<SavedChains>& tasks, int done) override {
     for (int task = 0; task < chains_ / per_task_; ++task) state_.restore(task, tasks[task]);
     state_.set_iteration(done);
     done_ = done;
-    each(ApplyCoefficients{});
+    run_terms([](auto kind, auto& run) { decltype(kind)::Type::after_restoring(run); });
   }
 
   void iterate() override {
-    const Pass pass = leaps_ ? pass_with_leaps(state_.outlines().front().key, done_) : Pass::kPlain;
-    executor_.repeat(static_cast<int>(pass), [this, pass] {
-      draw_liabilities();
-      draw_locations();
-      draw_loci(pass);
-      sum(SumForParameters{});
-      each(DrawParameters{});
-      each(ApplyRescaling{});
+    pass_ = joint_moves_ ? pass_with_joint_moves(first_chain(0).key, done_) : Pass::kPlain;
+    executor_.repeat(static_cast<int>(pass_), [this] {
+      run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_effects(run); });
+      sum([this](const Terms& terms) { return SumForParameters{terms, sums_}; });
+      each([this](const Terms& terms) { return DrawParameters{terms, sums_}; });
+      run_terms([](auto kind, auto& run) { decltype(kind)::Type::finish_iteration(run); });
     });
     ++done_;
   }
@@ -76,13 +54,13 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void keep(int draw) override {
-    find_breeding_values();
-    sum(MeasureGeneticVariances{});
-    each(KeepDraw{draw});
+    run_terms([](auto kind, auto& run) { decltype(kind)::Type::prepare_to_keep(run); });
+    sum([](const Terms& terms) { return MeasureGeneticVariance{terms.chains}; });
+    each([draw](const Terms& terms) { return KeepDraw{terms, draw}; });
   }
 
   std::vector<double> parameters(int task) override {
-    const Chain& first = state_.outlines()[task];
+    const Chain& first = first_chain(task);
     return executor_.download(first.parameter, Index{per_task_} * first.parameters);
   }
 
@@ -94,80 +72,92 @@ class GibbsEngine final : public BayesEngine {
   const float* snapped_effects() override { return executor_.snapshot(); }
 
   std::vector<double> recent_traces(int task) override {
-    const Chain& first = state_.outlines()[task];
-    return executor_.download(first.tally.trace,
-                              Index{per_task_} * kRecentDraws * first.trace_width());
+    const Chain& first = first_chain(task);
+    return executor_.download(first.trace, Index{per_task_} * kRecentDraws * first.trace_width());
   }
 
   SavedChains save(int task) override { return state_.save(task); }
 
- private:
-  template <class Step>
-  void each(const Step& step) {
+  // The rest is for the terms, through their TermRunner.
+
+  Pass pass() const { return pass_; }
+  void sweep() { sweep_.run(pass_); }
+
+  /// A sweep keeps X a current only for the individuals with records.
+  void score_unrecorded() {
+    const SweepState& state = state_.sweep();
+    if (slots_ > state.swept) panel_.score(state.genetics, {state.swept, slots_});
+  }
+
+  void score_derived_effects() { panel_.score(state_.derived_effects(), {0, slots_}); }
+
+  /// `make(terms)` gives the step. It is made once on the host's copy of the terms, for its size.
+  template <class Make>
+  void each(const Make& make) {
+    const auto on_host = make(state_.terms().on_host());
     Index count = 0;
-    for (const Chain& task : state_.outlines()) count = std::max(count, step.count(task));
-    executor_.each(chains_, count, OverChains<Step>{state_.sweep().chains, step});
+    for (int chain = 0; chain < chains_; chain += per_task_) {
+      count = std::max(count, on_host.count(chain));
+    }
+    executor_.each(chains_, count, make(state_.terms().on_device()));
+  }
+
+  template <class Make>
+  void sum(const Make& make) {
+    const SumShape shape = largest_shape(make(state_.terms().on_host()));
+    if (shape.segments > 0) executor_.sum(chains_, shape, make(state_.terms().on_device()));
+  }
+
+  /// Whether `test(terms, chain)` holds for the first chain of any task.
+  template <class Test>
+  bool any_task(const Test& test) const {
+    bool holds = false;
+    for (int chain = 0; chain < chains_; chain += per_task_) {
+      holds = holds || test(state_.terms().on_host(), chain);
+    }
+    return holds;
+  }
+
+ private:
+  const Chain& first_chain(int task) const {
+    return state_.terms().on_host().chains[task * per_task_];
   }
 
   template <class Step>
-  void sum(const Step& step) {
+  SumShape largest_shape(const Step& on_host) const {
     SumShape largest{0, 0};
-    for (const Chain& task : state_.outlines()) {
-      const SumShape own = step.shape(task);
+    for (int chain = 0; chain < chains_; chain += per_task_) {
+      const SumShape own = on_host.shape(chain);
       largest = {std::max(largest.segments, own.segments),
                  std::max(largest.typical_length, own.typical_length)};
     }
-    if (largest.segments == 0) return;
-    executor_.sum(chains_, largest, OverChains<Step>{state_.sweep().chains, step});
+    return largest;
   }
 
-  void draw_liabilities() {
-    each(ProposeThresholds{});
-    sum(AcceptThresholds{0});
-    sum(AcceptThresholds{1});
-    each(DrawLiabilities{});
-  }
-
-  void draw_locations() {
-    each(StoreWeightedResiduals{});
-    sum(DrawCoefficients{});
-    each(ApplyCoefficients{});
-    for (int term = 0; term < most_terms_; ++term) {
-      sum(DrawLevels{term});
-      sum(DrawShift{term});
-      each(ApplyShift{term});
-    }
-  }
-
-  void draw_loci(Pass pass) {
-    each(CollapseRecords{});
-    if (pass == Pass::kPlain) return sweep_.run(pass);
-    each(ProposeLeap{});
-    sweep_.run(pass);
-    sum(JudgeLeap{});
-    each(UndoRefusedLeap{});
-  }
-
-  void find_breeding_values() {
-    const SweepState& swept = state_.sweep();
-    if (state_.outlines().front().has_dominance()) {
-      each(FindSubstitutionEffects{});
-      panel_.score(state_.substitution(), {0, slots_});
-    } else if (slots_ > swept.swept) {
-      panel_.score(swept.genetics, {swept.swept, slots_});
-    }
+  /// Calls `job(TypeTag<Kind>, runner)` for each term, in the order of the kinds.
+  template <class Job>
+  void run_terms(const Job& job) {
+    SampledKinds::for_each([&](auto kind) {
+      using Kind = typename decltype(kind)::Type;
+      const Terms& terms = state_.terms().on_host();
+      for (int which = 0; which < terms.of_kind<Kind>().most; ++which) {
+        TermRunner<GibbsEngine, Kind> run(*this, which);
+        job(kind, run);
+      }
+    });
   }
 
   int chains_;
   int per_task_;
-  bool leaps_;
+  bool joint_moves_;
   int done_ = 0;
-  int most_terms_ = 0;
+  Pass pass_ = Pass::kPlain;
   Index slots_;
-  typename Parts::Executor executor_;
-  BayesState<typename Parts::Executor> state_;
-  typename Parts::Panel panel_;
-  typename Parts::Sweep sweep_;
+  typename Device::Executor executor_;
+  BatchState<typename Device::Executor> state_;
+  typename Device::Panel panel_;
+  typename Device::Sweep sweep_;
+  PerChain<double> sums_;  // Behind the parameters.
 };
 
 }  // namespace cubreed

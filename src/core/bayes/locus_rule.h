@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/base/random.h"
+#include "core/bayes/planted_faults.h"
 
 // The rule that decides a locus in a sweep, for both back ends (docs/sweep.md).
 // It draws whether the locus is in the model, with its effect integrated out, and then the effect.
@@ -82,12 +83,13 @@ CUBREED_SHARED inline float decide_locus(InclusionTest test, EffectDraw draw, fl
   return zero_unless(included, draw.effect(rhs));
 }
 
-/// What becomes of the shares when the odds of being in the model are multiplied by `factor`.
-struct LeapedShares {
+/// What becomes of the mixture weights when the odds of being in the model are multiplied by
+/// `factor`.
+struct ChangedOdds {
   double prob_zero;
-  double growth;  // Of every other share. The scale shrinks by as much.
+  double growth;  // Of every other weight. The scale shrinks by as much.
 
-  CUBREED_SHARED static LeapedShares from(double prob_zero, double factor) {
+  CUBREED_SHARED static ChangedOdds from(double prob_zero, double factor) {
     const double total = prob_zero + (1 - prob_zero) * factor;
     return {prob_zero / total, factor / total};
   }
@@ -95,7 +97,7 @@ struct LeapedShares {
 
 /// The full conditional of one locus, given its variance. `xx` is its x'Wx. The streams are copied
 /// before use, so a test or a draw is the same however often, and by whichever thread, it is made.
-struct LocusSampler {
+struct LocusConditional {
   RandomStream inclusion;
   RandomStream effect;
   double residual;
@@ -112,10 +114,10 @@ struct LocusSampler {
             static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)))};
   }
 
-  /// Under the parameters that a leap proposes (core/bayes/leap_steps.h).
-  CUBREED_SHARED LocusSampler after_leap(double odds_factor) const {
+  /// Under the parameters that a joint sparsity move proposes (moves/joint_sparsity.h).
+  CUBREED_SHARED LocusConditional with_odds_times(double odds_factor) const {
     if (odds_factor == 1) return *this;
-    const LeapedShares after = LeapedShares::from(prob_zero, odds_factor);
+    const ChangedOdds after = ChangedOdds::from(prob_zero, odds_factor);
     return {inclusion, effect, residual, ridge * after.growth, after.prob_zero};
   }
 
@@ -131,7 +133,8 @@ struct LocusSampler {
     if (prob_zero == 0) return -HUGE_VALF;
     const double u = RandomStream(inclusion).uniform();
     const double lhs = xx + ridge;
-    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge);
+    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge) *
+                        (is_planted(Fault::kPriorOdds) ? 1.3 : 1);
     return static_cast<float>(2 * residual * lhs * log(odds));
   }
 };

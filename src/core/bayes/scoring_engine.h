@@ -4,11 +4,7 @@
 
 #include "core/bayes/engines.h"
 
-// The engines, put together from the parts that a back end supplies:
-//   Executor  owns memory and runs the shared steps (core/base/steps.h);
-//   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
-//             ends are multiples of kSlotMultiple, to X a;
-//   Sweep     run(pass) visits every locus once, and keeps the values of the swept slots current.
+// Applies stored draws of the effects to genotypes, on any back end.
 namespace cubreed {
 
 /// Adds `count` draws of the values, which come after `before` others, to their moments.
@@ -23,11 +19,11 @@ struct AddValues {
   }
 };
 
-template <class Parts>
+template <class Device>
 class ScoringEngine final : public ValueEngine {
  public:
-  template <class Device>
-  ScoringEngine(const Device& device, const PanelSource& source,
+  template <class Handle>
+  ScoringEngine(const Handle& device, const PanelSource& source,
                 const std::vector<double>& marker_mean, int draws, Team& team)
       : individuals_(static_cast<Index>(source.rows.size())),
         slots_(source.slots()),
@@ -57,19 +53,19 @@ class ScoringEngine final : public ValueEngine {
   Index individuals_;
   Index slots_;
   int added_ = 0;
-  typename Parts::Executor executor_;
+  typename Device::Executor executor_;
   Effects effects_;
   Moments moments_;
-  typename Parts::Panel panel_;
+  typename Device::Panel panel_;
 };
 
 /// The bytes that a panel and its sweep take.
-template <class Parts>
+template <class Device>
 double panel_and_sweep_bytes(SweepSize size) {
   GenotypeShape& shape = size.shape;
   shape.individuals = round_up(shape.individuals, kSlotMultiple);
   shape.markers = round_up(shape.markers, kMarkerMultiple);
-  return static_cast<double>(shape.column_bytes() * shape.markers) + Parts::Sweep::bytes(size);
+  return static_cast<double>(shape.column_bytes() * shape.markers) + Device::Sweep::bytes(size);
 }
 
 }  // namespace cubreed

@@ -46,7 +46,7 @@ struct SquareColumns {
 
   CUBREED_SHARED SumShape shape(int) const { return {from.columns, kColumnLength}; }
   CUBREED_SHARED Index length(int, Index) const { return from.rows; }
-  CUBREED_SHARED double term(int, Index column, Index i) const {
+  CUBREED_SHARED double addend(int, Index column, Index i) const {
     return from(i, column) * from(i, column);
   }
   CUBREED_SHARED void finish(int, Index column, double total) const { to[column] = total; }
@@ -103,7 +103,7 @@ struct TraceColumns {
   CUBREED_SHARED SumShape shape(int) const { return {to.rows * to.columns, kColumnLength}; }
   CUBREED_SHARED Index length(int, Index segment) const { return segment / to.rows + 1; }
 
-  CUBREED_SHARED double term(int, Index segment, Index i) const {
+  CUBREED_SHARED double addend(int, Index segment, Index i) const {
     const Index k = segment / to.rows;
     return (i == k ? 1 : 2) * symmetric(i, k) *
            terms.cell(static_cast<int>(segment % to.rows), i, k);

@@ -27,7 +27,7 @@ class Predictor {
   }
 
   void add_levels(int term, Predictions& to) {
-    const FactorTerm& factor = model_.records.random_term(term);
+    const Factor& factor = model_.random[term]->factor;
     const auto indicators = [&](Index level, Range rows, double* out) {
       for (Index i = rows.first; i < rows.last; ++i) *out++ = factor.level[i] == level ? 1 : 0;
     };
@@ -103,8 +103,7 @@ struct OtherRelationships {
 
 Index count_effects(const MixedModel& model, const GblupRequest& request) {
   Index fitted = model.relationship.rows + request.genotypes.markers;
-  for (int term = 0; term < model.records.random_terms(); ++term)
-    fitted += model.records.random_term(term).levels;
+  for (const RandomTerm* term : model.random) fitted += term->factor.levels;
   return request.others.individuals + (request.fitted ? fitted : 0);
 }
 
@@ -132,7 +131,7 @@ GblupResult predict_effects(const MixedModel& model, const GblupRequest& request
   std::vector<double> own(model.relationship.rows);
   for (Index i = 0; i < model.relationship.rows; ++i) own[i] = model.relationship(i, i);
   predictor.add_individuals(model.relationship, own, result.individuals);
-  for (int term = 0; term < model.records.random_terms(); ++term)
+  for (int term = 0; term < static_cast<int>(model.random.size()); ++term)
     predictor.add_levels(term, result.levels);
   if (request.genotypes.markers > 0) predictor.add_markers(result.markers);
   result.fixed = solver.fixed_estimates();

@@ -7,6 +7,9 @@
 #include "core/relationship/relationship.h"
 #include "core/reml/mixed_model.h"
 
+// Best linear unbiased prediction (Henderson 1975). For an effect u whose covariances with the
+// records are c, the prediction is c'P y and its error variance is Var(u) - c'P c, with P as in
+// mixed_model.h.
 namespace cubreed {
 
 struct GblupRequest {
@@ -32,8 +35,8 @@ struct GblupResult {
   FixedEstimates fixed;
 };
 
-/// Best linear unbiased predictions. `progress` gets the share that is done. Throws NumericalError
-/// if the variances give the records no proper covariance.
+/// Best linear unbiased predictions. `progress` gets the fraction that is done. Throws
+/// NumericalError if the variances give the records no proper covariance.
 GblupResult predict_effects(const MixedModel& model, const GblupRequest& request,
                             const Backend& backend, Team& team,
                             const std::function<void(double)>& progress);

@@ -8,28 +8,27 @@
 namespace cubreed {
 namespace {
 
-/// The flat term is also put in V, as a factor of this variance. P does not notice, and V stays
-/// positive definite when the residual variance is zero and the relationships are centred.
-constexpr double kFlatVariance = 1;
+/// The absorbed factor is also put in V, as a factor of this variance. P does not notice, and V
+/// stays positive definite when the residual variance is zero and the relationships are centred.
+constexpr double kAbsorbedVariance = 1;
 
 Eigen::Map<const Eigen::MatrixXd> shaped(const std::vector<double>& cells, Index rows) {
   return {cells.data(), rows, static_cast<Index>(cells.size()) / rows};
 }
 
 CovarianceTerms upload_terms(const MixedModel& model, Algebra& algebra) {
-  const RecordModel& records = model.records;
-  const auto count = static_cast<Index>(records.response.size());
+  const Index count = model.records();
+  const Factor& absorbed = model.fixed->absorbed;
   std::vector<int> level;
-  // The flat term goes last.
-  for (std::size_t k = 0; k < records.terms.size(); ++k) {
-    const FactorTerm& term = records.terms[(k + records.flat_terms()) % records.terms.size()];
-    level.insert(level.end(), term.level.begin(), term.level.end());
+  for (const RandomTerm* term : model.random) {
+    level.insert(level.end(), term->factor.level.begin(), term->factor.level.end());
   }
+  level.insert(level.end(), absorbed.level.begin(), absorbed.level.end());
   const Matrix inverse_weight = algebra.allocate(count, 1);
   algebra.fill(inverse_weight, [&](Index, Range rows, double* out) {
-    for (Index i = rows.first; i < rows.last; ++i) *out++ = 1 / records.weight[i];
+    for (Index i = rows.first; i < rows.last; ++i) *out++ = 1 / model.weight[i];
   });
-  return {model.variances() + records.flat_terms(),
+  return {model.variances() + (absorbed.levels > 0 ? 1 : 0),
           count,
           algebra.adopt(model.relationship),
           algebra.upload(model.individual),
@@ -43,8 +42,8 @@ MixedSolver::MixedSolver(const MixedModel& model, Algebra& algebra, Team& team)
     : model_(model),
       algebra_(algebra),
       team_(team),
-      records_(static_cast<Index>(model.records.response.size())),
-      fixed_(model.records.coefficients + model.records.flat_levels()),
+      records_(model.records()),
+      fixed_(model.fixed->effects()),
       terms_(upload_terms(model, algebra)),
       variances_(algebra.allocate(terms_.count, 1)),
       factor_(algebra.allocate(records_, records_)),
@@ -56,14 +55,14 @@ MixedSolver::MixedSolver(const MixedModel& model, Algebra& algebra, Team& team)
       term_sums_(algebra.allocate(model.variances(), records_)) {}
 
 void MixedSolver::read_design(Index column, Range rows, double* out) const {
-  const RecordModel& records = model_.records;
+  const FixedTerm& fixed = *model_.fixed;
   for (Index i = rows.first; i < rows.last; ++i) {
-    if (column < records.coefficients) {
-      *out++ = records.basis[column * records_ + i];
+    if (column < fixed.coefficients) {
+      *out++ = fixed.basis[column * records_ + i];
     } else if (column < fixed_) {
-      *out++ = records.terms[0].level[i] == column - records.coefficients ? 1 : 0;
+      *out++ = fixed.absorbed.level[i] == column - fixed.coefficients ? 1 : 0;
     } else {
-      *out++ = records.response[i];
+      *out++ = model_.response[i];
     }
   }
 }
@@ -78,7 +77,7 @@ double MixedSolver::log_determinant(Matrix factor) {
 
 std::optional<double> MixedSolver::evaluate(const std::vector<double>& variances) {
   std::vector<double> all = variances;
-  all.resize(terms_.count, kFlatVariance);
+  all.resize(terms_.count, kAbsorbedVariance);
   algebra_.copy(all.data(), terms_.count, variances_);
   algebra_.run(FillCovariance{terms_, variances_.data, factor_});
   const bool is_definite = algebra_.factorise(factor_);
@@ -118,12 +117,11 @@ std::vector<double> MixedSolver::times_terms(const std::vector<double>& by_recor
   algebra_.multiply({terms_.relationship}, {from}, {}, to);
   const std::vector<double> genetic = algebra_.download(to);
 
-  const RecordModel& records = model_.records;
   std::vector<double> columns;
   for (Index i = 0; i < records_; ++i) columns.push_back(genetic[model_.individual[i]]);
-  for (Index i = 0; i < records_; ++i) columns.push_back(by_record[i] / records.weight[i]);
-  for (int k = 0; k < records.random_terms(); ++k) {
-    const FactorTerm& term = records.random_term(k);
+  for (Index i = 0; i < records_; ++i) columns.push_back(by_record[i] / model_.weight[i]);
+  for (const RandomTerm* random : model_.random) {
+    const Factor& term = random->factor;
     const std::vector<double> sums = sum_by(term.level, term.levels);
     for (Index i = 0; i < records_; ++i) columns.push_back(sums[term.level[i]]);
   }
@@ -198,8 +196,8 @@ FixedEstimates MixedSolver::fixed_estimates() {
   algebra_.invert(triangle);
   algebra_.run(Mirror{triangle});
   FixedEstimates result{algebra_.download(estimate), algebra_.download(triangle)};
-  for (Index k = model_.records.coefficients; k < fixed_; ++k)
-    result.covariance[k * fixed_ + k] -= kFlatVariance;
+  for (Index k = model_.fixed->coefficients; k < fixed_; ++k)
+    result.covariance[k * fixed_ + k] -= kAbsorbedVariance;
   return result;
 }
 

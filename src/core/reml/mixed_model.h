@@ -1,22 +1,59 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/base/team.h"
 #include "core/linalg/algebra.h"
-#include "core/model/record_model.h"
+#include "core/model/positions.h"
+#include "core/model/terms.h"
 
+// The linear mixed model y = X b + the random terms' effects + e, through the records' covariance
+//   V = the sum over terms of variance * K,
+// where a term's K is its relation among the records. REML (Patterson and Thompson 1971) maximises
+//   -(log det V + log det X'V^-1 X + y'P y) / 2.
 namespace cubreed {
 
-/// Records with fixed effects, random factors, and genetic values whose covariance is a variance
-/// times `relationship`. Variances are in the order of CovarianceTerms, one for each random term.
-struct MixedModel {
-  RecordModel records;
-  Matrix relationship;          // On the host.
-  std::vector<int> individual;  // By record: its row in `relationship`.
+/// Effects of the individuals, whose covariance is a variance times a relationship matrix.
+struct RelatedTerm : Term {
+  static constexpr const char* kKind = "related";
 
-  int variances() const { return CovarianceTerms::kFirstFactor + records.random_terms(); }
+  Matrix relationship;  // On the host, and owned by R.
+
+  template <class Input>
+  void read(const Input& from, const Model& model) {
+    relationship = from["relationship"].square();
+    from.require(relationship.rows == model.population, "does not fit the population");
+  }
+};
+
+/// A Model with one residual, one fixed and one related term, and any number of random ones.
+struct MixedModel : Model {
+  const FixedTerm* fixed;
+  std::vector<const RandomTerm*> random;
+  Matrix relationship;
+
+  explicit MixedModel(Model model)
+      : Model(std::move(model)),
+        fixed(&only<FixedTerm>()),
+        random(all<RandomTerm>()),
+        relationship(only<RelatedTerm>().relationship) {}
+
+  int variances() const { return CovarianceTerms::kFirstFactor + static_cast<int>(random.size()); }
+
+  /// Of the variances, which are in the order of CovarianceTerms, and of the random levels.
+  Positions positions() const {
+    Positions found(CovarianceTerms::kFirstFactor);
+    found.place_parameter(only<RelatedTerm>().name, "variance", CovarianceTerms::kGenetic);
+    found.place_parameter(only<ResidualTerm>().name, "variance", CovarianceTerms::kResidual);
+    for (const RandomTerm* term : random) {
+      found.add_parameters(term->name, "variance");
+      found.add_to_array(term->name, "level", term->factor.levels);
+    }
+    return found;
+  }
 };
 
 /// With V the covariance of the records, X the fixed effects and K a term's matrix,
@@ -34,7 +71,7 @@ struct Projections {
 };
 
 struct FixedEstimates {
-  std::vector<double> estimate;  // The basis's coefficients, then the flat levels.
+  std::vector<double> estimate;  // The basis's coefficients, then the absorbed levels.
   std::vector<double> covariance;
 };
 

@@ -76,7 +76,7 @@ class Executor {
       const Range all{0, step.length(chain, segment)};
       double total = 0;
       for (Index k = 0; k * kPiece < all.last; ++k) {
-        total += sum_terms(step, chain, segment, all.piece(k, kPiece));
+        total += add_up(step, chain, segment, all.piece(k, kPiece), 1);
       }
       step.finish(chain, segment, total);
     });
@@ -104,13 +104,6 @@ class Executor {
   };
 
   template <class Step>
-  static double sum_terms(const Step& step, int chain, Index segment, Range terms) {
-    double total = 0;
-    for (Index i = terms.first; i < terms.last; ++i) total += step.term(chain, segment, i);
-    return total;
-  }
-
-  template <class Step>
   void sum_by_pieces(int chains, const Step& step) {
     struct Piece {
       int chain;
@@ -129,7 +122,7 @@ class Executor {
     }
     distribute(1, static_cast<Index>(pieces.size()), kPiece, [&pieces, step](int, Index k) {
       Piece& piece = pieces[k];
-      piece.total = sum_terms(step, piece.chain, piece.segment, piece.terms);
+      piece.total = add_up(step, piece.chain, piece.segment, piece.terms, 1);
     });
     for (auto piece = pieces.begin(); piece != pieces.end();) {
       const Piece& first = *piece;

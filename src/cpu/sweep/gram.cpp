@@ -27,7 +27,7 @@ void compute_block(const Panel& panel, const Directory& directory, const SweepSt
   for (Index first = 0; first < strips.last; first += kLongestRun) {
     StripRun run = directory.run(block, block, strips, first, centre);
     for (int j = 0; j < kBlock; ++j) {
-      if (state.chains[chain].locus_varies[block * kBlock + j] == 0) continue;
+      if (state.loci[chain].varies[block * kBlock + j] == 0) continue;
       const Move negated = panel.move(block * kBlock + j, -1, centre);
       for (Index strip = 0; strip < run.count; ++strip) {
         alignas(64) double value[kStrip] = {};

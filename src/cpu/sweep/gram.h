@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/bayes/bayes_chain.h"
+#include "core/bayes/loci.h"
 #include "cpu/runtime/executor.h"
 #include "cpu/sweep/directory.h"
 #include "cpu/sweep/panel.h"

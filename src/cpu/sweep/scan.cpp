@@ -27,18 +27,18 @@ void Scan::start_sweep() {
 }
 
 __attribute__((flatten)) void Scan::draw_rules(int chain, Index block) {
-  const Chain loci = inputs_.state.chains[chain];
+  const Loci loci = inputs_.state.loci[chain];
   const Index first = block * kBlock;
   const float* xx = inputs_.grams[chain].diagonal + first;
-  const auto residual_variance = static_cast<float>(loci.parameter[kResidual]);
+  const auto residual_variance = static_cast<float>(loci.residual_variance());
   BlockRules& rules = rules_[chain][block];
   for (int k = 0; k < kBlock; ++k) {
     rules.test[k] = InclusionTest::never();
     rules.draw[k] = {};
-    if (loci.locus_varies[first + k] == 0) continue;
-    const LocusSampler sampler = loci.locus_sampler(first + k);
-    rules.test[k] = sampler.inclusion_test(xx[k]);
-    if (loci.effect[first + k] != 0) rules.draw[k] = sampler.effect_draw(xx[k]);
+    if (loci.varies[first + k] == 0) continue;
+    const LocusConditional conditional = loci.conditional(first + k);
+    rules.test[k] = conditional.inclusion_test(xx[k]);
+    if (loci.effect[first + k] != 0) rules.draw[k] = conditional.effect_draw(xx[k]);
   }
   // This loop is separate and has no branch: in the one above, a mispredicted branch on a test
   // would have to wait for its logarithm.
@@ -51,7 +51,7 @@ __attribute__((flatten)) void Scan::draw_rules(int chain, Index block) {
   rules.likely_count = count;
   for (int i = 0; i < count; ++i) {
     const int k = rules.likely[i];
-    if (!rules.draw[k].is_drawn()) rules.draw[k] = loci.locus_sampler(first + k).effect_draw(xx[k]);
+    if (!rules.draw[k].is_drawn()) rules.draw[k] = loci.conditional(first + k).effect_draw(xx[k]);
   }
 }
 
@@ -92,7 +92,7 @@ void Scan::decide(const Assignment& own, int chain, Visit visit, float* __restri
     if (!included && old_effect[k] == 0) continue;
     EffectDraw draw = rules.draw[k];
     if (included && !draw.is_drawn()) {
-      draw = state.chains[chain].locus_sampler(first + k).effect_draw(xx[k]);
+      draw = state.loci[chain].conditional(first + k).effect_draw(xx[k]);
     }
     new_effect[k] = decide_locus(rules.test[k], draw, rhs[k]);
     const float change = new_effect[k] - old_effect[k];

@@ -50,13 +50,9 @@ __global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step ste
   const Index segment = warp / plan.pieces;
   const SumShape own = step.shape(chain);
   if (segment >= own.segments || warp % plan.pieces >= pieces_of(own)) return;
-  const Index length = step.length(chain, segment);
-  double total = 0;
-  for (Index i = warp % plan.pieces * kWarp + lane; i < length; i += pieces_of(own) * kWarp) {
-    total += step.term(chain, segment, i);
-  }
-  total = warp_sum(total);
-  __syncwarp();  // finish() may write what term() read.
+  const Range range{warp % plan.pieces * kWarp + lane, step.length(chain, segment)};
+  const double total = warp_sum(add_up(step, chain, segment, range, pieces_of(own) * kWarp));
+  __syncwarp();  // finish() may write what addend() read.
   if (lane != 0) return;
   if (plan.pieces == 1) {
     step.finish(chain, segment, total);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/bayes/bayes_chain.h"
+#include "core/bayes/loci.h"
 #include "core/bayes/locus_rule.h"
 #include "cuda/sweep/panel.cuh"
 #include "cuda/sweep/product.cuh"
@@ -65,10 +65,11 @@ __global__ void __launch_bounds__(kBlock)
     carried += subtotal;
   }
   Locus locus{InclusionTest::never()};
-  const Chain& model = job.state.chains[chain];
-  if (model.locus_varies[marker] != 0) {
-    const LocusSampler sampler = model.locus_sampler(marker);
-    locus = {sampler.inclusion_test(xx), sampler.effect_draw(xx), static_cast<float>(carried)};
+  const Loci& loci = job.state.loci[chain];
+  if (loci.varies[marker] != 0) {
+    const LocusConditional conditional = loci.conditional(marker);
+    locus = {conditional.inclusion_test(xx), conditional.effect_draw(xx),
+             static_cast<float>(carried)};
   }
   job.loci[chain][marker] = locus;
   job.sums[chain][marker] = {};

@@ -1,4 +1,4 @@
-# Traits whose records are classes, which a threshold model explains by a liability.
+# Recognises and checks traits whose records are classes, for R/model_term_thresholds.R.
 
 most_classes <- 20
 
@@ -91,75 +91,4 @@ warn_extreme_levels <- function(records) {
            another, or fit the term as random."
     ))
   }
-}
-
-# A record_model() on the scale of the liability, whose engine has the Categories of
-# src/core/bayes/bayes_model.h. The chains start from the classes' normal scores, at a heritability of a
-# half.
-liability_model <- function(records, covariates, call) {
-  check_classes(records, call)
-  scale <- 1 / sqrt(mean(records$weight))
-  share <- c(table(records$class)) / length(records$class)
-  cuts <- stats::qnorm(c(0, cumsum(share)[-length(share)], 1))
-  scores <- truncated_mean(utils::head(cuts, -1), cuts[-1])
-  from_first <- function(z) unname(sqrt(2) * (z - cuts[[2]]))
-  score <- from_first(scores)[records$class]
-  records$response <- score * scale - records$offset
-  model <- record_model(records, covariates, scale, call)
-  drawn <- seq_along(share)[-(1:2)]
-  information <- length(score) * stats::dnorm(cuts[drawn])^2 *
-    (1 / share[drawn - 1] + 1 / share[drawn])
-  model$engine$categories <- list(
-    of_record = as.integer(records$class) - 1L, offset = score - model$engine$response,
-    start = from_first(cuts[drawn]), step = unname(3 / sqrt(information))
-  )
-  model
-}
-
-# The mean of a standard normal between two limits, from the side where the tail is small.
-truncated_mean <- function(low, high) {
-  flip <- low < -high
-  from <- ifelse(flip, -high, low)
-  to <- ifelse(flip, -low, high)
-  log_tail <- function(x) stats::pnorm(x, lower.tail = FALSE, log.p = TRUE)
-  log_mass <- log_tail(from) + log1p(-exp(log_tail(to) - log_tail(from)))
-  density <- function(x) exp(stats::dnorm(x, log = TRUE) - log_mass)
-  (density(from) - density(to)) * ifelse(flip, -1, 1)
-}
-
-# What a record's class says of its liability less `mean`, if that is normal with this `sd`.
-expected_excess <- function(class, cuts, mean, sd) {
-  limits <- c(-Inf, cuts, Inf)
-  class <- as.integer(class)
-  sd * truncated_mean((limits[class] - mean) / sd, (limits[class + 1] - mean) / sd)
-}
-
-threshold_names <- function(classes) {
-  paste0("threshold ", utils::head(classes, -1), "|", classes[-1])
-}
-
-# What class_chances() needs of a fit. `fixed` is the fixed part of each record's liability, and up
-# to 200 `baselines` stand for those.
-liability_predictor <- function(records, cuts, fixed, random_variance) {
-  strata <- split(sort(fixed), cut(seq_along(fixed), min(length(fixed), 200)))
-  list(
-    classes = levels(records$class), cuts = cuts, variance = 1 + random_variance,
-    mean = mean(fixed[has_finite_effects(records)]),
-    baselines = unname(vapply(strata, mean, 0)), shares = unname(lengths(strata)) / length(fixed)
-  )
-}
-
-# The `liability`, and a column for the chance of each class.
-class_chances <- function(liability, genetic_value, pev) {
-  sd <- sqrt(liability$variance + replace(pev, is.na(pev), 0))
-  below <- lapply(liability$cuts, function(cut) {
-    add <- function(sum, k) {
-      gap <- cut - liability$baselines[[k]] - genetic_value
-      sum + liability$shares[[k]] * stats::pnorm(gap / sd)
-    }
-    Reduce(add, seq_along(liability$baselines), 0)
-  })
-  chances <- Map(function(upper, lower) pmax(upper - lower, 0), c(below, 1), c(0, below))
-  names(chances) <- paste0("prob_", liability$classes)
-  data.frame(liability = liability$mean + genetic_value, chances, check.names = FALSE)
 }

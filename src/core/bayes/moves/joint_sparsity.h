@@ -1,0 +1,94 @@
+#pragma once
+
+#include "core/bayes/terms/marker_state.h"
+
+// A Metropolis move of an estimated prob_zero, the scale and all the loci together, along the ridge
+// where their average variance stays the same. It multiplies the odds of being in the model by a
+// random factor, sweeps under the new parameters, and accepts with the ratio
+//   prior(new log odds) / prior(old) * the product over loci of Z(new) / Z(old),
+// where Z is a locus's likelihood at its turn, with its effect integrated out. A move that is
+// refused is undone. docs/methods.md derives it.
+namespace cubreed {
+
+/// The pass after `done` iterations, in a model that makes these moves. Its direction is drawn from
+/// the seed alone, so that all chains can share it.
+inline Pass pass_with_joint_moves(RandomKey key, int done) {
+  constexpr int kInterval = 3;
+  if (done % kInterval != kInterval - 1) return Pass::kPlain;
+  RandomStream random({key.seed, 0}, 0, done, Purpose::kDirection, 0);
+  return random.uniform() < 0.5 ? Pass::kForward : Pass::kBackward;
+}
+
+struct ProposeJointMove : OverLociAndIndividuals {
+  CUBREED_SHARED void operator()(const Chain& c, const MarkerState& t, Index i) const {
+    if (i < t.locus_count) t.held_effect[i] = t.loci.effect[i];
+    if (i < c.population) t.held_value[i] = t.value[i];
+    if (i >= t.loci.set_count || !t.loci.sets[i].prior.estimate_weights) return;
+    // How far the data let the log odds go is not known, but the least shrinks with the root of the
+    // number of markers. The distances are spread evenly on a log scale, from that to 2.
+    const double least = fmin(1.0, 10 / sqrt(t.loci.sets[i].prior.markers));
+    const double side = 2 * c.stream(Purpose::kJointMove, i).uniform() - 1;
+    t.loci.odds_factor[i] = exp(copysign(least * pow(2 / least, fabs(side)), side));
+  }
+};
+
+struct JudgeJointMove {
+  CUBREED_SHARED static SumShape shape(const Chain&, const MarkerState& t) {
+    return {1, t.locus_count};
+  }
+  CUBREED_SHARED static Index length(const Chain&, const MarkerState& t, Index) {
+    return t.locus_count;
+  }
+
+  /// log Z(new) - log Z(old).
+  CUBREED_SHARED static double addend(const Chain&, const MarkerState& t, Index, Index locus) {
+    const double factor = t.loci.odds_factor[t.loci.set_of(locus)];
+    if (factor == 1 || t.loci.varies[locus] == 0) return 0;
+    const LocusConditional before = t.loci.conditional_at(locus, t.held_effect[locus]);
+    const Turn turn = t.turn[locus];
+    return before.with_odds_times(factor).log_evidence(turn.rhs, turn.xx) -
+           before.log_evidence(turn.rhs, turn.xx);
+  }
+
+  CUBREED_SHARED static void finish(const Chain& c, const MarkerState& t, Index, double log_ratio) {
+    const Loci& loci = t.loci;
+    for (int set = 0; set < loci.set_count; ++set) log_ratio += log_prior_ratio(loci, set);
+    const bool accepted =
+        log(c.stream(Purpose::kJointMove, loci.set_count).uniform()) < log_ratio ||
+        is_planted(Fault::kJointMoveAccepted);
+    *t.is_refused = accepted ? 0 : 1;
+    for (int set = 0; set < loci.set_count; ++set) {
+      if (accepted) move_parameters(loci, set);
+      loci.odds_factor[set] = 1;
+    }
+  }
+
+ private:
+  CUBREED_SHARED static double log_prior_ratio(const Loci& loci, int set) {
+    if (loci.odds_factor[set] == 1) return 0;
+    const double prob_zero = loci.prior_parameters(set)[MarkerPrior::kWeights];
+    const ChangedOdds after = ChangedOdds::from(prob_zero, loci.odds_factor[set]);
+    return (loci.sets[set].prior.classes - 1) * log(after.growth) +
+           log(after.prob_zero / prob_zero);
+  }
+
+  CUBREED_SHARED static void move_parameters(const Loci& loci, int set) {
+    if (loci.odds_factor[set] == 1) return;
+    double* now = loci.prior_parameters(set);
+    double* weights = now + MarkerPrior::kWeights;
+    const ChangedOdds after = ChangedOdds::from(weights[0], loci.odds_factor[set]);
+    now[MarkerPrior::kScale] /= after.growth;
+    weights[0] = after.prob_zero;
+    for (int c = 1; c < loci.sets[set].prior.classes; ++c) weights[c] *= after.growth;
+  }
+};
+
+struct UndoRefusedMove : OverLociAndIndividuals {
+  CUBREED_SHARED void operator()(const Chain& c, const MarkerState& t, Index i) const {
+    if (*t.is_refused == 0) return;
+    if (i < t.locus_count) t.loci.effect[i] = static_cast<float>(t.held_effect[i]);
+    if (i < c.population) t.value[i] = t.held_value[i];
+  }
+};
+
+}  // namespace cubreed

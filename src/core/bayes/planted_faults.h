@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/base/portable.h"
+
+// validation/faults.R shows that the calibration would notice a wrong sampler, by building it with
+// one fault at a time: -DCUBREED_PLANTED_FAULT=kPriorOdds, for example. Any other build has none.
+namespace cubreed {
+
+enum class Fault {
+  kNone,
+  kDegreeOfFreedom,    // A variance gets one too many.
+  kResidualWeights,    // The residual variance takes the roots of the weights.
+  kPriorOdds,          // The odds of no effect are 1.3 times too high.
+  kBetaDraw,           // prob_zero is drawn as if it did not scale the effects.
+  kOwnVariance,        // A locus's own variance gets a degree of freedom too few.
+  kJointMoveAccepted,  // The joint sparsity move is always accepted.
+  kRescalingJacobian,  // The rescaling has no Jacobian.
+  kLiabilityWeights,   // Liabilities ignore the weights.
+};
+
+CUBREED_SHARED constexpr bool is_planted([[maybe_unused]] Fault fault) {
+#ifdef CUBREED_PLANTED_FAULT
+  return fault == Fault::CUBREED_PLANTED_FAULT;
+#else
+  return false;
+#endif
+}
+
+}  // namespace cubreed
