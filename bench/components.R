@@ -6,6 +6,8 @@ source("bench/tools.R")
 
 size <- as.numeric(c(commandArgs(TRUE), NA, NA))
 size <- ifelse(is.na(size[1:2]), c(10000, 20000), size[1:2])
+threads <- cores
+devices <- c("cpu", if (has_gpu) "cuda")
 seconds <- function(code) system.time(code)[["elapsed"]]
 
 populations <- list(
@@ -27,7 +29,7 @@ row <- function(program, time, eigenvalues, exact) {
 
 # It starts from the genotypes, so its time includes the relationships.
 time_plink <- function(stem, mode, exact) {
-  options <- c("--bfile", stem, "--pca 10", mode, "--threads", cores, "--seed 1 --out", stem)
+  options <- c("--bfile", stem, "--pca 10", mode, "--threads", threads, "--seed 1 --out", stem)
   time <- seconds(stopifnot(system2("plink2", options, stdout = FALSE) == 0))
   row(paste("plink2 --pca", mode), time, scan(paste0(stem, ".eigenval"), quiet = TRUE), exact)
 }
@@ -46,7 +48,7 @@ measure <- function(name) {
   relating <- seconds(relationship <- grm(genotypes, "standardised", progress = FALSE))
   rows <- list()
   exact <- NULL
-  for (device in c("cpu", if (has_gpu) "cuda")) {
+  for (device in devices) {
     time <- seconds(found <- principal_components(relationship, device = device))
     exact <- c(exact, found$variance$eigenvalue)[1:10]
     rows[[device]] <- row(paste("cubreed on", device), time, found$variance$eigenvalue, exact)

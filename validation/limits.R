@@ -187,7 +187,8 @@ file_cases <- list(
   genotype_rows = function() {
     rows <- 1e8
     write <- function(path) {
-      data.table::fwrite(list(id = seq_len(rows), m1 = rep_len(0:2, rows), m2 = rep(1L, rows)), path)
+      table <- list(id = seq_len(rows), m1 = rep_len(0:2, rows), m2 = rep(1L, rows))
+      data.table::fwrite(table, path)
     }
     read <- with_file(write, function(path) read_genotypes(path, markers_in = "columns"))
     stopifnot(dim(read) == c(rows, 2), as.matrix(read[rows - 2:0, 1]) == c(1, 2, 0))

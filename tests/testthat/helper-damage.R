@@ -58,7 +58,8 @@ with_damage <- function(x, path, damage) {
 # gave before. Lines that match `except` are not tried.
 unnoticed_damage <- function(x, uses, except = "^$") {
   # Thousands of errors would take a minute to format.
-  local_replacement("abort_cubreed", function(...) stop(errorCondition("", class = "refusal")))
+  refuse <- function(...) stop(errorCondition("", class = "refusal"))
+  local_replacement("abort_cubreed", refuse) # nolint: object_usage.
   quietly <- function(use, object) suppressMessages(suppressWarnings(use(object)))
   before <- lapply(uses, quietly, x)
   is_harmless <- function(use, expected, damaged) {

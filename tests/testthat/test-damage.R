@@ -56,6 +56,18 @@ test_that("no damage to a GBLUP fit goes unnoticed", {
   expect_identical(unnoticed_damage(gblup, uses, other_values), character())
 })
 
+test_that("no damage to genotypes goes unnoticed", {
+  uses <- list(
+    counts = function(x) as.matrix(x[2:3, ]), summary = summary,
+    grm = function(x) grm(x, device = "cpu"),
+    predict = function(x) predict(gblup, x, device = "cpu")
+  )
+  dosages <- as_genotypes(0.9 * as.matrix(genotypes), map = genotypes$map)
+  for (x in list(genotypes, dosages)) {
+    expect_identical(unnoticed_damage(x, uses, other_values), character())
+  }
+})
+
 test_that("no damage to a problem goes unnoticed", {
   uses <- list(evolve = function(problem) {
     evolve(problem, generations = 2, seed = 1, device = "cpu", progress = FALSE)$population
@@ -64,7 +76,9 @@ test_that("no damage to a problem goes unnoticed", {
     quadratic_problem(relationship, size = 3), custom_problem(sum, n = 9, size = 3),
     custom_problem(sum, lower = c(a = 0, b = 1), upper = 2), custom_problem(sum, n = 5)
   )
-  for (problem in problems) expect_identical(unnoticed_damage(problem, uses, other_values), character())
+  for (problem in problems) {
+    expect_identical(unnoticed_damage(problem, uses, other_values), character())
+  }
 })
 
 test_that("a plan that has lost its shape is refused", {
@@ -83,7 +97,7 @@ first_engine_calls <- function(code) {
   frame <- environment()
   lapply(grep("^cpp_", ls(asNamespace("cubreed")), value = TRUE), function(name) {
     engine <- get(name)
-    local_replacement(name, envir = frame, function(...) {
+    local_replacement(name, envir = frame, function(...) { # nolint: object_usage.
       first[[name]] <<- first[[name]] %||% rlang::set_names(list(...), names(formals(engine)))
       engine(...)
     })

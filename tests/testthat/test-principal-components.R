@@ -22,10 +22,10 @@ on_first_use({
 expect_eigenpairs <- function(found, x, values) {
   scores <- as.matrix(found$scores[-1])
   bound <- 1e-8 * values[[1]]
-  expect_lt(max(abs(found$variance$eigenvalue - values)), bound)
-  expect_equal(crossprod(scores), diag(values, length(values)), ignore_attr = TRUE)
+  testthat::expect_lt(max(abs(found$variance$eigenvalue - values)), bound)
+  testthat::expect_equal(crossprod(scores), diag(values, length(values)), ignore_attr = TRUE)
   residuals <- centred(x) %*% scores - sweep(scores, 2, values, `*`)
-  expect_lt(max(sqrt(colSums(residuals^2)) - bound * sqrt(values)), 1e-12)
+  testthat::expect_lt(max(sqrt(colSums(residuals^2)) - bound * sqrt(values)), 1e-12)
 }
 
 for (backend in backends) {
