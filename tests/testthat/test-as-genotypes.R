@@ -1,4 +1,6 @@
-counts <- random_counts(9, 4, missing = 0.2)
+on_first_use({
+  counts <- random_counts(9, 4, missing = 0.2)
+})
 
 test_that("counts come back as they went in, at every size of the last byte", {
   for (n in 1:9) {

@@ -1,5 +1,7 @@
-counts <- random_counts(11, 7, missing = 0.2)
-genotypes <- as_genotypes(counts)
+on_first_use({
+  counts <- random_counts(11, 7, missing = 0.2)
+  genotypes <- as_genotypes(counts)
+})
 
 test_that("hard calls take 2 bits each, and dosages 16", {
   expect_length(as_genotypes(random_counts(400, 10))$codes, 400 * 10 / 4)

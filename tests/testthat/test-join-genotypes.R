@@ -1,7 +1,9 @@
-panel <- random_panel(3)
-panel$map[1:2, c("allele", "other_allele")] <- list(c("A", "C"), c("T", "G"))
-whole <- as_genotypes(panel$counts, panel$map)
-first <- whole[1:3, ]
+on_first_use({
+  panel <- random_panel(3)
+  panel$map[1:2, c("allele", "other_allele")] <- list(c("A", "C"), c("T", "G"))
+  whole <- as_genotypes(panel$counts, panel$map)
+  first <- whole[1:3, ]
+})
 
 # The other individuals, with some markers counting the other allele or on the other strand.
 later <- function(turned = integer(), flipped = integer(), rows = -(1:3)) {

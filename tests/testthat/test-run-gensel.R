@@ -1,10 +1,12 @@
-herd <- simulate_population(120, 60, qtl = 3, chromosomes = 2, seed = 1)
-ids <- c("0185", "=1+1", "'-x", "é", sprintf("%04d", 5:120))
-counts <- `rownames<-`(as.matrix(herd$genotypes), ids)
-records <- data.frame(
-  SNP = ids, "gain/day" = round(herd$phenotypes$y, 3), "pen$" = c("01", "1", "2"), age = sin(1:120),
-  "note#" = "x", rinverse = c(1, 2), check.names = FALSE
-)
+on_first_use({
+  herd <- simulate_population(120, 60, qtl = 3, chromosomes = 2, seed = 1)
+  ids <- c("0185", "=1+1", "'-x", "é", sprintf("%04d", 5:120))
+  counts <- `rownames<-`(as.matrix(herd$genotypes), ids)
+  records <- data.frame(
+    SNP = ids, "gain/day" = round(herd$phenotypes$y, 3), "pen$" = c("01", "1", "2"),
+    age = sin(1:120), "note#" = "x", rinverse = c(1, 2), check.names = FALSE
+  )
+})
 settings <- c(
   "markerFileName geno.txt", "phenotypeFileName pheno.txt", "analysisType Bayes",
   "bayesType BayesC",

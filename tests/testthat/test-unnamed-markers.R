@@ -1,6 +1,10 @@
-counts <- random_counts(120, 201, missing = 0.02)
+on_first_use({
+  counts <- random_counts(120, 201, missing = 0.02)
+})
 unnamed <- function(rows, columns) as_genotypes(`colnames<-`(counts[rows, columns], NULL))
-records <- data.frame(id = rownames(counts), y = rowSums(counts[, 1:20], na.rm = TRUE))[1:100, ]
+on_first_use({
+  records <- data.frame(id = rownames(counts), y = rowSums(counts[, 1:20], na.rm = TRUE))[1:100, ]
+})
 fit_to <- function(genotypes) quietly(fit_gblup(y ~ 1, records, genotypes, threads = 1))
 
 test_that("markers with no names match only a set that had as many", {
