@@ -60,10 +60,14 @@ test_that("a Bayesian fold agrees with the fit to the other records", {
   alone <- bayes(data = records[records$family != "y", ], iterations = 4000)
   values <- breeding_values(alone)
   fixed <- c(stats::model.matrix(~ sex + age, held) %*% coef(alone))
-  expect_equal(
-    found$gebv[found$fold == "y"], values$gebv[match(held$id, values$id)], tolerance = 0.06
-  )
-  expect_equal(found$observed[found$fold == "y"], held$y - fixed, tolerance = 0.02)
+  values <- values[match(held$id, values$id), ]
+  # Both are means of draws, of which even the slowest quantity has about 1,000 effective ones. A
+  # mean distance is expected to be 0.8 Monte Carlo errors, and varies less than a single one.
+  mcse <- function(sd) mean(sd) * sqrt(2 / 1000)
+  distance <- function(column, other) mean(abs(found[[column]][found$fold == "y"] - other))
+  expect_within(distance("gebv", values$gebv), 0, mcse(sqrt(values$pev)), 2, at_most = 0.03)
+  of_sex <- fixed_effects(alone)$sd[[2]]
+  expect_within(distance("observed", held$y - fixed), 0, mcse(of_sex), 2, at_most = 0.017)
 })
 
 test_that("random folds are even, keep an individual together, and follow the seed", {
@@ -146,7 +150,7 @@ test_that("a threshold model's predictions have a slope near one", {
   big <- simulate_population(2000, 100, qtl = 10, seed = 3)
   fit <- short_fit(y > 0.8 ~ sex, big$phenotypes, big$genotypes, iterations = 300, chains = 1)
   result <- validate(fit, 3)
-  expect_equal(result$summary$slope, 1, tolerance = 0.12)
+  expect_within(result$summary$slope, 1, result$summary$slope_se, errors = 3, at_most = 0.12)
   expect_identical(result$predictions$class == "TRUE", result$predictions$observed > 0)
 })
 
@@ -159,6 +163,7 @@ test_that("on wheat's own folds, both kinds of fit reach the published level", {
   by_reml <- fit_gblup(formula, data$records, data$genotypes, device = "cpu")
   expect_lt(max(abs(ability(by_reml) - published)), 0.002)
   by_chains <- short_fit(formula, data$records, data$genotypes)
+  # BayesC is another model than rrBLUP's, so this limit is not one of Monte Carlo error.
   expect_lt(
     max(abs(ability(by_chains, iterations = 1500, chains = 1, device = "auto") - published)), 0.03
   )

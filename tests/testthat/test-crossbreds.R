@@ -113,7 +113,9 @@ test_that("under dominance, selecting for the cross gives better crossbreds", {
 test_that("without dominance, the two ways of selecting agree", {
   trials <- as.data.frame(t(vapply(1:4, crossing_trial, numeric(3), dominance = 0)))
   expect_gt(min(trials$agreement), 0.97)
-  expect_equal(mean(trials$cross), mean(trials$pure), tolerance = 0.03)
+  # Four trials estimate their error poorly: on 3 degrees of freedom, 1 seed in 250 exceeds 8.
+  gain <- trials$cross - trials$pure
+  expect_within(mean(gain), 0, standard_error(gain), errors = 8, at_most = 0.03 * mean(trials$pure))
 })
 
 # Trains on three breeds and two of their crosses, and predicts the third cross.
@@ -132,7 +134,9 @@ heterosis_trial <- function(seed, dominance) {
 test_that("the heterosis of a cross with no records is predicted", {
   directional <- vapply(1:6, heterosis_trial, numeric(2), dominance = 0.7)
   expect_gt(min(directional["true", ]), 0.4)
-  expect_equal(mean(directional["predicted", ]), mean(directional["true", ]), tolerance = 0.1)
+  # Six trials are few, and a bias of a tenth would mislead, so that caps the limit.
+  miss <- directional["predicted", ] - directional["true", ]
+  expect_within(mean(miss), 0, standard_error(miss), at_most = mean(directional["true", ]) / 10)
   expect_lt(max(abs(vapply(1:2, heterosis_trial, numeric(2), dominance = 0))), 0.15)
 })
 

@@ -29,7 +29,9 @@ test_that("the variance between groups goes to their own term, however they are 
       within / 6,
     tolerance = 0.01
   )
-  expect_equal(means_of(fit_to(in_env ~ (1 | env)))[["genetic"]], 0.5, tolerance = 0.1)
+  # The means of the eight groups take a chi-square on 7 degrees of freedom from the sum of squares.
+  half <- stats::var(records$y) / 2
+  expect_within(means_of(fit_to(in_env ~ (1 | env)))[["genetic"]], half, half * sqrt(2 * 7) / 1000)
   expect_identical(means_of(fit_to(y > 0 ~ (1 | env) + (1 | block)))[["genetic"]], 1)
 })
 

@@ -47,7 +47,7 @@ expect_exact <- function(toy, prior, exact, device) {
   }, exact)
   error <- apply(estimates, 1, stats::sd) / sqrt(30)
   testthat::expect_lt(max(error), 0.005)
-  testthat::expect_true(all(abs(rowMeans(estimates) - exact) < 5 * error + 1e-12))
+  expect_within(rowMeans(estimates), exact, error + 1e-13, errors = 5)
 }
 
 on_first_use({

@@ -18,8 +18,8 @@ expect_least_squares <- function(formula, as_lm = formula) {
   testthat::expect_setequal(fixed_effects(fit)$term, names(stats::coef(reference)))
   testthat::expect_identical(is.na(effects$estimate), is.na(se))
   error <- (effects$estimate - stats::coef(reference)) / se
-  testthat::expect_lt(max(abs(error), na.rm = TRUE), 4.5 / sqrt(2000))
-  testthat::expect_lt(max(abs(effects$sd / se - 1), na.rm = TRUE), 4.5 / sqrt(2 * 2000))
+  expect_within(stats::na.omit(error), 0, 1 / sqrt(2000), errors = 4.5)
+  expect_within(stats::na.omit(effects$sd / se), 1, 1 / sqrt(2 * 2000), errors = 4.5)
 }
 
 test_that("covariates, factors and interactions are those of lm()", {
@@ -51,7 +51,8 @@ test_that("a factor with one level, or with unused ones, is ordinary", {
   expect_identical(effects$estimate[-2], fixed_effects(fit_to(y ~ sex))$estimate)
   expect_identical(effects$estimate[[2]], NA_real_)
   alone <- fixed_effects(short_fit(I(y + 100) ~ 0 + farm, records, herd$genotypes))
-  expect_equal(alone$estimate, 100 + mean(records$y), tolerance = 0.002)
+  # The 16 draws of a mean are independent, and their spread is at most that of the records' mean.
+  expect_within(alone$estimate, 100 + mean(records$y), standard_error(records$y) / sqrt(16))
   stats::contrasts(records$sex) <- stats::contr.sum(3)
   expect_warning(short_fit(y ~ sex, records, herd$genotypes), class = "cubreed_warning_formula")
 })

@@ -121,7 +121,7 @@ test_that("individuals on a sparse chip have their true inbreeding", {
   expect_equal(found, inbreeding(by_pair))
   expect_equal(inbreeding(by_mean[9:2, 9:2])$inbreeding, found$inbreeding[9:2])
   error <- (found$inbreeding - inbreeding(truth)$inbreeding)[c(FALSE, TRUE)]
-  expect_lt(abs(mean(error)), 0.01)
+  expect_within(mean(error), 0, standard_error(error), errors = 3, at_most = 0.01)
   expect_lt(stats::sd(error), 0.06)
 })
 

@@ -6,9 +6,10 @@ expect_bglr <- function(fit, path, variances) {
   testthat::expect_gte(stats::cor(values$gebv, reference$gebv), 0.998)
   testthat::expect_lt(abs(stats::sd(values$gebv) / stats::sd(reference$gebv) - 1), 0.05)
   testthat::expect_lt(abs(mean(values$pev) / mean(reference$pev) - 1), 0.05)
-  components <- variance_components(fit)
-  estimate <- components$estimate[match(names(variances), components$term)]
-  testthat::expect_lt(max(abs(estimate / variances - 1)), 0.05)
+  # BGLR's runs were longer, so their Monte Carlo error is at most ours. They are given to 3 digits.
+  found <- component(fit, names(variances))
+  mcse <- sqrt(2 * found$sd^2 / found$ess + (10^floor(log10(variances)) / 100)^2 / 12)
+  expect_within(found$estimate, variances, mcse, at_most = 0.05 * variances)
 }
 
 expect_converges <- function(formula, data, device, ...) {
@@ -28,7 +29,9 @@ for (device in c("cpu", "cuda")) {
     )
     variances <- c(genetic = 2.49, residual = 3.48, cage = 2.34)
     expect_bglr(fit, real_data("mice", "bglr_weight.csv"), variances)
-    expect_equal(fixed_effects(fit)$estimate[[2]], 5.87, tolerance = 0.01)
+    # A fit that has converged has at least 100 effective draws.
+    males <- fixed_effects(fit)[2, ]
+    expect_within(males$estimate, 5.87, males$sd / sqrt(100), at_most = 0.0587)
   })
 
   test_that(paste("wheat yield gives BGLR's answer on", device), {

@@ -11,7 +11,11 @@ fit_to <- function(data = herd$phenotypes[training, ], ...) {
 test_that("reliability is the squared accuracy, even where the prior's mean is far too high", {
   for (prior in list(bayes_c(), bayes_b(0.95), bayes_a())) {
     values <- breeding_values(fit_to(prior = prior))[-training, ]
-    expect_lt(abs(mean(values$reliability) - stats::cor(values$gebv, truth[-training])^2), 0.15)
+    accuracy <- stats::cor(values$gebv, truth[-training])
+    # This is the squared accuracy's sampling error alone. Reliability has an error of its own, from
+    # the estimated variances, so the limit is wider than usual.
+    se <- 2 * accuracy * (1 - accuracy^2) / sqrt(nrow(values))
+    expect_within(mean(values$reliability), accuracy^2, se, errors = 4.7)
   }
   noise <- transform(herd$phenotypes, y = y - true_value)[1:500, ]
   expect_lt(mean(breeding_values(suppressMessages(fit_to(noise)))$reliability), 0.15)
@@ -31,11 +35,13 @@ test_that("intervals cover the true values at any call rate, and a low one warns
     at <- function(rate) predict(fit, replace(counts, lost > rate, NA), device = "cpu")
     expect_warning(low <- at(0.2), "300 individuals", class = "cubreed_warning_call_rate")
     values <- list(at(1), at(0.9), low)
-    for (one in values) expect_gt(mean(abs(one$gebv - truth) < 1.96 * sqrt(one$pev)), 0.9)
+    coverage <- vapply(values, function(x) mean(abs(x$gebv - truth) < 1.96 * sqrt(x$pev)), 0)
+    expect_within(coverage, 0.95, sqrt(0.95 * 0.05 / 300), errors = 3.9)
     expect_true(all(diff(vapply(values, function(x) mean(x$pev), 0)) > 0))
     expect_true(all(diff(vapply(values, function(x) mean(x$reliability), 0)) < 0))
     expect_equal(low$call_rate, rowMeans(matrix(lost <= 0.2, 300)))
-    expect_equal(mean(low$pev), mean((low$gebv - truth)^2), tolerance = 0.3)
+    # The mean of 300 squared normal errors has a relative error of sqrt(2 / 300).
+    expect_within(mean(low$pev) / mean((low$gebv - truth)^2), 1, sqrt(2 / 300), errors = 3.5)
   }
 })
 
@@ -69,7 +75,6 @@ test_that("h2 is the records' genetic share, whatever the unit of the weights", 
   bayes <- lapply(c(1, 128), in_unit, short_fit, iterations = 300)
   expect_equal(bayes[[1]], bayes[[2]])
   share <- stats::var(data$true_value) / stats::var(data$y)
-  expect_equal(c(in_unit(100, fit_gblup)$estimate, bayes[[2]]$estimate), c(share, share),
-    tolerance = 0.1
-  )
+  h2 <- rbind(in_unit(100, fit_gblup), bayes[[2]])
+  expect_within(h2$estimate, share, h2$sd, errors = 3, at_most = share / 10)
 })

@@ -14,7 +14,7 @@ test_that("true values are the centred counts times the QTL effects", {
 test_that("the trait has the heritability asked for", {
   expect_equal(stats::var(herd$phenotypes$true_value), 0.3)
   noise <- stats::var(herd$phenotypes$y - herd$phenotypes$true_value)
-  expect_lt(abs(noise / 0.7 - 1), 4 * sqrt(2 / 1500))
+  expect_within(noise, 0.7, 0.7 * sqrt(2 / 1500))
 })
 
 test_that("markers are linked within a chromosome alone", {
@@ -30,7 +30,7 @@ test_that("markers are linked within a chromosome alone", {
 test_that("missing calls come at their rate, and change nothing else", {
   holed <- simulate_population(1501, 2003, 30, 0.3, 1, chromosomes = 4, missing_rate = 0.1)
   called <- !is.na(as.matrix(holed$genotypes))
-  expect_lt(abs(mean(called) - 0.9), 4 * sqrt(0.09 / length(called)))
+  expect_within(mean(called), 0.9, sqrt(0.09 / length(called)))
   expect_identical(as.matrix(holed$genotypes)[called], counts[called])
   expect_identical(holed$phenotypes, herd$phenotypes)
 })
@@ -56,8 +56,15 @@ test_that("breeds diverge as asked, and a crossbred has a haplotype from each", 
   p <- lapply(counts, function(x) colMeans(x) / 2)
   between <- p$A * (1 - p$B) + p$B * (1 - p$A)
   # The 32 founders add drift of their own.
-  expect_equal(mean((p$A - p$B)^2) / mean(between), 1 - (1 - 0.3) * (1 - 1 / 32), tolerance = 0.05)
-  expect_lt(max(abs(colMeans(counts$AxB == 1) - between)), 0.15)
+  fst <- 1 - (1 - 0.3) * (1 - 1 / 32)
+  # Markers are linked, but chromosomes are independent. The cap keeps that drift, of 7%, in view.
+  sums <- rowsum(cbind((p$A - p$B)^2, between), herd$genotypes$map$chromosome)
+  se <- standard_error(sums[, 1] / sums[, 2])
+  expect_within(sum(sums[, 1]) / sum(sums[, 2]), fst, se, at_most = 0.05 * fst)
+  # The error is that of 300 crossbreds and of each breed's 600 alleles, at 2,000 markers.
+  of_breed <- function(own, other) own * (1 - own) * (1 - 2 * other)^2 / 600
+  se <- sqrt(between * (1 - between) / 300 + of_breed(p$A, p$B) + of_breed(p$B, p$A))
+  expect_within(colMeans(counts$AxB == 1), between, se, errors = 5, at_most = 0.15)
   three <- simulate_population(9, 10, breeds = 3, crossbreds = 3, seed = 1)$phenotypes$breed
   expect_identical(three, c("A", "A", "B", "B", "C", "C", "AxB", "AxC", "BxC"))
   expect_cubreed_error(simulate_population(9, 10, crossbreds = 3), "argument", "two or more")
@@ -72,6 +79,7 @@ test_that("true values have the dominance effects, which give heterosis", {
   expect_equal(stats::var(value), 0.5)
   substitution <- herd$qtl$effect + (1 - colMeans(x)) * herd$qtl$dominance
   expect_gt(stats::cor(truth$true_breeding_value, x %*% substitution), 0.999)
-  expect_equal(mean(herd$qtl$dominance / abs(herd$qtl$effect)), 0.8, tolerance = 0.15)
+  # Each of the 100 degrees of dominance has a standard deviation of half their mean.
+  expect_within(mean(herd$qtl$dominance / abs(herd$qtl$effect)), 0.8, 0.4 / sqrt(100), errors = 3)
   expect_gt(mean(value[truth$breed == "AxB"]), mean(value[truth$breed != "AxB"]) + 0.3)
 })

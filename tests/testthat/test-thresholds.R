@@ -17,10 +17,13 @@ test_that("with no genetic variance, a threshold model is the probit model", {
   )
   probit <- stats::glm(y ~ x + offset(known), stats::binomial("probit"), data)
   se <- sqrt(diag(stats::vcov(probit)))
-  # The Monte Carlo error is about a twentieth of a standard error.
-  expect_lt(max(abs(coef(fit)[1:2] - coef(probit)) / se), 0.25)
-  expect_equal(fixed_effects(fit)$sd[1:2], unname(se), tolerance = 0.1)
-  expect_equal(mean(breeding_values(fit)$prob_TRUE), mean(data$y), tolerance = 0.02)
+  # The spread between seeds shows that the 2,400 draws are worth about 300 independent ones.
+  effective <- 300
+  expect_within(coef(fit)[1:2], coef(probit), se / sqrt(effective))
+  expect_within(fixed_effects(fit)$sd[1:2], se, se / sqrt(2 * effective), errors = 2.4)
+  expect_within(
+    mean(breeding_values(fit)$prob_TRUE), mean(data$y), standard_error(data$y) / sqrt(effective)
+  )
 })
 
 test_that("liabilities and the chances of the classes predict new individuals", {
@@ -31,8 +34,12 @@ test_that("liabilities and the chances of the classes predict new individuals", 
   )
   fit <- short_fit(score ~ sex, data[1:1500, ], big$genotypes[1:1500, ], iterations = 600)
   # In the fit's units the residual variance is 1, where it was a half.
-  expect_equal(unname(coef(fit)[-1]), sqrt(2) * c(1, 0, 1, 2.3), tolerance = 0.08)
-  expect_equal(glance(fit)$h2, 0.5, tolerance = 0.1)
+  effects <- fixed_effects(fit)[-1, ]
+  truth <- sqrt(2) * c(1, 0, 1, 2.3)
+  expect_within(effects$estimate, truth, effects$sd, errors = 3)
+  # A wrong scale of the liability would move them all together, which their mean error shows.
+  expect_lt(sum(abs(effects$estimate - truth)) / sum(truth), 0.08)
+  expect_within(glance(fit)$h2, 0.5, component(fit, "h2")$sd, errors = 2.5, at_most = 0.05)
 
   new <- predict(fit, big$genotypes[-(1:1500), ], device = "cpu")
   chances <- as.matrix(new[paste0("prob_", 1:4)])
@@ -42,7 +49,7 @@ test_that("liabilities and the chances of the classes predict new individuals", 
   third <- cut(new$gebv, stats::quantile(new$gebv, 0:3 / 3), include.lowest = TRUE)
   expected <- rowsum(chances, third)
   observed <- unclass(table(third, data$score[-(1:1500)]))
-  expect_lt(max(abs(observed - expected) / sqrt(expected)), 4)
+  expect_within(observed, expected, sqrt(expected))
 })
 
 test_that("classes can be logical, factors, whole numbers or two words", {

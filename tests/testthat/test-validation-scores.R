@@ -24,8 +24,11 @@ test_that("young animals in new groups score as they would with no group effects
     result <- forward(formula)
     gebv <- result$predictions$gebv
     y <- records$y[records$young]
-    expect_equal(result$summary$predictive_ability, stats::cor(gebv, y), tolerance = 0.05)
-    expect_equal(result$summary$slope, stats::cov(gebv, y) / stats::var(gebv), tolerance = 0.05)
+    plain <- c(stats::cor(gebv, y), stats::cov(gebv, y) / stats::var(gebv))
+    # The scores differ only by the 20 of 300 degrees of freedom that the groups take.
+    se <- unlist(result$summary[c("se", "slope_se")]) * sqrt(20 / 300)
+    found <- unlist(result$summary[c("predictive_ability", "slope")])
+    expect_within(found, plain, se, errors = 3, at_most = 0.05 * plain)
   }
 })
 

@@ -67,7 +67,10 @@ test_that("windows find planted QTL", {
   )
   expect_gte(sum(share > 0.03), 3)
   expect_gt(min(windows$inclusion[at[share > 0.03]]), 0.95)
-  expect_lt(max(abs(windows$share[at] - share)), 0.06)
+  # The posterior of a window that is seldom included is far from normal, and its SD says little.
+  large <- share > 0.03
+  expect_within(windows$share[at[large]], share[large], windows$share_sd[at[large]], at_most = 0.06)
+  expect_lt(max(windows$share[at[!large]]), 0.06)
   expect_lt(max(windows$inclusion[-at]), 0.9)
 })
 
