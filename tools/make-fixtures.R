@@ -7,7 +7,10 @@ stopifnot(dir.create(folder, recursive = TRUE))
 options(cubreed.instruction_set = "portable", cubreed.threads = 1)
 
 herd <- simulate_population(45, 31, qtl = 6, seed = 1, chromosomes = 2, missing_rate = 0.03)
-genotypes <- herd$genotypes
+# By way of PLINK's files, which gives them a pedigree.
+stem <- tempfile()
+write_plink(herd$genotypes, stem, family = "A", sex = herd$phenotypes$sex)
+genotypes <- read_genotypes(paste0(stem, ".bed"))
 rownames(genotypes)[[1]] <- "Bl\u00fcmli"
 counts <- as.matrix(genotypes)
 dosages <- as_genotypes(counts[1:5, ] * 1.75, genotypes$map, ploidy = 4)
