@@ -201,7 +201,7 @@ Rcpp::List cpp_read_columns(const std::string& path, int most, bool has_comments
   });
 }
 
-// `from` is made by read_number_rows() in R/grm_text.R.
+// `from` is made by read_number_rows() in R/io_grm_text.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_numbers(const std::string& path, const Rcpp::List& from,
                             const Rcpp::Function& progress) {
@@ -223,7 +223,7 @@ Rcpp::List cpp_read_numbers(const std::string& path, const Rcpp::List& from,
   });
 }
 
-// `from` is made by read_rows() in R/genotype_rows.R.
+// `from` is made by read_rows() in R/io_genotype_rows.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
@@ -254,7 +254,7 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                     [&](Lines& lines) { return from_text(read_rows(lines, layout)); });
 }
 
-// `from` is made by read_long() in R/genotype_rows.R.
+// `from` is made by read_long() in R/io_genotype_rows.R.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_long(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
@@ -287,7 +287,7 @@ Rcpp::List cpp_read_bed(const std::string& path, int individuals, SEXP rows, SEX
                       Named("last_is_padding") = edge.last_is_padding);
 }
 
-// `pgen` is made by read_pgen() in R/format_pgen.R. The result says which markers have dosages.
+// `pgen` is made by read_pgen() in R/io_format_pgen.R. The result says which markers have dosages.
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_survey_pgen(const Rcpp::List& pgen) {
   return with_pgen(

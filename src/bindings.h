@@ -14,7 +14,7 @@
 // Conversions that the bindings share.
 namespace cubreed {
 
-/// Of a genotype object (R/genotypes.R), which must outlive the view.
+/// Of a genotype object (R/geno_object.R), which must outlive the view.
 inline GenotypeView genotype_view(const Input& genotypes) {
   const GenotypeShape shape{genotypes["ids"].size(), genotypes["map"]["marker"].size(),
                             genotypes["codes_per_allele"].integer(1, Dosages::kMissing - 1)};

@@ -13,7 +13,7 @@
 // Turns the text of one call into a Code.
 namespace cubreed {
 
-/// What reading found at one marker. R/genotype_rows.R words these.
+/// What reading found at one marker. R/io_genotype_rows.R words these.
 struct Findings {
   enum LeftOut : int { kKept, kManyAlleles, kNoField, kUnlistedAllele };
 

@@ -18,7 +18,7 @@ inline bool is_wanted(const Wanted& wanted, const std::string& name) {
   return !wanted || wanted->count(name) > 0;
 }
 
-/// R/genotype_rows.R lists these in the same order.
+/// R/io_genotype_rows.R lists these in the same order.
 enum class CallForm {
   kNumbers,
   kDigits,       // One cell has all of a row's numbers, at an even width.

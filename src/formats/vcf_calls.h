@@ -20,7 +20,7 @@ class VcfCalls {
   /// Of the last line, as codes of haploids, if the layout keeps the phase.
   const std::vector<Code>& first_haplotypes() const { return first_; }
   /// A marker with no `id` is named by its place. Its alleles are added to a name if it is wanted
-  /// with them, which is how R/format_vcf.R tells the rows of one site apart.
+  /// with them, which is how R/io_format_vcf.R tells the rows of one site apart.
   std::string marker_name(const std::vector<std::string_view>& leading, std::string id) const;
 
  private:
