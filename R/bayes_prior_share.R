@@ -28,13 +28,16 @@ prior_share <- function(result, pev, marker_variances) {
 log_density_slope <- function(prior, relative) {
   shape <- scale_shape(prior)
   df <- prior$df
-  if (prior$own_variances) {
-    shape * (1 - relative)
-  } else if (prior$estimate_scale) {
-    shape - (shape + df / 2) / (1 + (df - 2) / (2 * shape * relative))
-  } else {
-    (df - 2) / (2 * relative) - df / 2
-  }
+  switch(prior_family(prior),
+    own_variances = shape * (1 - relative),
+    common_variance = if (prior$estimate_scale) {
+      shape - (shape + df / 2) / (1 + (df - 2) / (2 * shape * relative))
+    } else {
+      (df - 2) / (2 * relative) - df / 2
+    },
+    # Any other family is judged only by how far its parameters are from the fitted variance.
+    0 * relative
+  )
 }
 
 # A sentence, or NULL.

@@ -50,6 +50,7 @@
 #' | `argument` | An argument is misspelt or has a wrong value. |
 #' | `usage` | A shell command is misspelt or incomplete. |
 #' | `file` | A file is absent, damaged or ambiguous. |
+#' | `merged` | Codes in a file, such as 1.1 and 1.10, are equal as numbers (a `file` warning). |
 #' | `ids` | IDs are absent or repeated, or do not match. |
 #' | `genotypes` | Allele counts are out of range, or no marker varies. |
 #' | `markers` | Markers or their alleles do not match. |

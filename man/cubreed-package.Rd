@@ -65,6 +65,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{argument} \tab An argument is misspelt or has a wrong value. \cr
    \code{usage} \tab A shell command is misspelt or incomplete. \cr
    \code{file} \tab A file is absent, damaged or ambiguous. \cr
+   \code{merged} \tab Codes in a file, such as 1.1 and 1.10, are equal as numbers (a \code{file} warning). \cr
    \code{ids} \tab IDs are absent or repeated, or do not match. \cr
    \code{genotypes} \tab Allele counts are out of range, or no marker varies. \cr
    \code{markers} \tab Markers or their alleles do not match. \cr

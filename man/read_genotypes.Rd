@@ -93,7 +93,7 @@ allele that each marker counts. Text files may be gzipped, and have any line end
 }
 \section{Formats}{
 
-The format is told from the file's first lines, unless \code{format} names it.\tabular{lll}{
+The format is told from a signature in the file's first lines, unless \code{format} names it.\tabular{lll}{
    \code{format} \tab Files \tab The counted allele \cr
    \code{"bed"} \tab PLINK .bed, .bim and .fam \tab the first in the .bim \cr
    \code{"pgen"} \tab PLINK 2 .pgen, .pvar and .psam \tab ALT \cr
@@ -105,6 +105,13 @@ The format is told from the file's first lines, unless \code{format} names it.\t
    \code{"dart"} \tab DArT SNPs, in one row or two \tab the SNP allele \cr
     \tab SilicoDArT \tab presence \cr
     \tab DArTag doses \tab REF \cr
+   \code{"axiom"} \tab Axiom exports: AB codes, numbers or bases \tab B, or the last in the alphabet \cr
+   \code{"kasp"} \tab KASP from LGC or Intertek, long or grid \tab the last in the alphabet \cr
+   \code{"flapjack"} \tab Flapjack genotypes \tab the last in the alphabet \cr
+   \code{"tassel"} \tab TASSEL's numeric genotypes, from 0 to 1 \tab not named: the one at 1 \cr
+   \code{"rqtl"} \tab R/qtl's csv, csvs, csvr and csvsr \tab the second parent's \cr
+   \code{"rqtl2"} \tab R/qtl2's control file, in YAML or JSON \tab the second parent's \cr
+   \code{"qmsim"} \tab QMSim's markers, as alleles or digits \tab 2 \cr
    \code{"blupf90"} \tab an ID and a string of digits, with 5 missing \tab not named \cr
    \code{"alphagenes"} \tab an ID and counts, with 9 missing \tab not named \cr
    \code{"gensel"} \tab a header, and -10, 0 and 10 \tab not named: the one at 10 \cr
@@ -120,7 +127,22 @@ file's \code{alleles} disagree with its calls, the calls are followed, with a me
 are numbers, they count no named allele. A message says which of DArT's reports was read.
 DArTag's clone names are taken from the row above the header. SilicoDArT is read as haploid.
 Files with no marker names take those of \code{map}, in its order, or else are named by their places
-or as \code{marker_1} and so on.
+or as \code{marker_1} and so on; such markers match only those of a file that has as many.
+}
+
+\section{Axiom, KASP and crosses}{
+
+In an Axiom export, \code{Chr_id} and \code{Start} give the map. \code{NoCall}, \code{OTV}, \code{ZeroCN} and their numbers
+are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
+
+In KASP results, \code{-} is a deletion, and \verb{?}, \code{Uncallable} and the like are missing. Wells with no
+template (\code{NTC}) are passed over. In a long file, repeats of a sample are merged, and a call is
+missing where they disagree or have no line.
+
+A cross may have any two letters for its parents, with \code{H} or both letters for a heterozygote.
+The parent that is later in the alphabet is counted. Partial calls (\code{C}, \code{D}, \verb{not AA}) are
+missing. R/qtl's IDs are its phenotype \code{id}; other phenotypes are passed over. R/qtl2's control
+file needs the yaml package, and gives the codes and both maps; its tables can also be read alone.
 }
 
 \section{PLINK and VCF}{
@@ -146,16 +168,17 @@ taken as centimorgans unless one is above 10,000.
 \section{Tables}{
 
 A table has names in its header and first columns, and may have a title above them. What the file
-does not settle is an error that names the argument.
+does not settle is an error, and a guess is a warning; both name the argument that settles it.
 
 \strong{Direction.} Columns such as \code{chrom} and \code{pos}, the first cell (\code{marker}, \code{animal}), names such
 as \code{rs123}, \code{map} and the alleles show whether the markers are in rows. Signs that conflict are
-an error. A guess from weak ones alone, such as a first cell \code{id}, comes with a message.
+an error. One weak sign alone, such as a first cell \code{id}, is a guess; two give a message.
 
 \strong{Annotation.} Columns before the calls are annotation if their names (\code{maf}, \code{sex}) or their
-values show it, and those after the calls if their names do. A message lists them, and any row
-such as \code{Total} that is passed over. Give \code{annotation} where a column with another name has
-values that could be calls.\tabular{lll}{
+values show it, and those after the calls if their names do. A message lists them. Give
+\code{annotation} where a column with another name has values that could be calls. A row such as
+\code{Total} is passed over, with a message, only if its values are not calls or are the others' sums
+or means.\tabular{lll}{
    \code{coding} \tab Calls \tab The counted allele \cr
    \code{"0/1/2"} \tab counts or dosages, from 0 to \code{ploidy} \tab \code{ALT}, if there is such a column \cr
    \code{"-1/0/1"}, \code{"-10/0/10"} \tab the same, centred \tab the same \cr
@@ -166,15 +189,16 @@ values that could be calls.\tabular{lll}{
 }
 
 
-Letters may be in either case, unless the case tells the alleles apart, as in \code{Aa}. \code{NA}, \code{.},
-\code{-}, \code{NN}, \code{XX} and an empty cell are missing, and so is \code{0} among letters.
+One letter is a homozygote, and \code{H} the heterozygote of the marker's own alleles, as in T3's GBS
+calls. Letters may be in either case, unless the case tells the alleles apart, as in \code{Aa}. \code{NA},
+\code{.}, \code{-}, \code{NN}, \code{XX}, \code{NoCall} and an empty cell are missing, and so is \code{0} among letters.
 }
 
 \section{What is left out}{
 
 A marker with more than two alleles, or in a VCF without the \code{field}, is left out. A call that is
-half missing, or of another ploidy, is missing. A message counts these, and \code{\link[=dropped]{dropped()}} lists
-them.
+half missing, partial or of another ploidy is missing. A message counts these, and \code{\link[=dropped]{dropped()}}
+lists them.
 }
 
 \section{Limits}{
