@@ -49,10 +49,6 @@ cpp_cuda_free_bytes <- function() {
     .Call(`_cubreed_cpp_cuda_free_bytes`)
 }
 
-cpp_sweep_bytes <- function(backend, genotypes, missing_calls, chains, grams) {
-    .Call(`_cubreed_cpp_sweep_bytes`, backend, genotypes, missing_calls, chains, grams)
-}
-
 cpp_evolve_quadratic <- function(space, plan, settings) {
     .Call(`_cubreed_cpp_evolve_quadratic`, space, plan, settings)
 }

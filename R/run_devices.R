@@ -86,23 +86,22 @@ settle_device <- function(context, workloads, time_limit = Inf) {
 # if there is too little memory for it.
 choose_backend <- function(context, workload, remedy, time_limit = Inf) {
   context <- settle_device(context, list(workload), time_limit)
-  memory <- function(backend) cpp_workload_memory(workload, backend)
-  derive_context(context, backend = backend_with_room(context, memory, remedy))
+  derive_context(context, backend = backend_with_room(context, workload, remedy))
 }
 
-# `memory(backend)` gives the bytes on the `device` and on the `host`, and any `library` to load.
-backend_with_room <- function(context, memory, remedy) {
+# It weighs memory alone, so the context's device must have been settled.
+backend_with_room <- function(context, workload, remedy) {
   call <- context$call
   card <- card_of(context$device)
   cpu <- instruction_set(call)
-  on_cpu <- memory(cpu)
-  if (names_gpu(context$device)) check_gpu(card, memory, remedy, call)
+  on_cpu <- cpp_workload_memory(workload, cpu)
+  if (names_gpu(context$device)) check_gpu(card, workload, remedy, call)
   check_host_memory(on_cpu$host, remedy, call)
   if (names_gpu(context$device)) {
     return("cuda")
   }
   if (context$device == "auto" && card_info(card)$available) {
-    refusal <- rlang::catch_cnd(check_gpu(card, memory, remedy, call), "cubreed_error")
+    refusal <- rlang::catch_cnd(check_gpu(card, workload, remedy, call), "cubreed_error")
     if (is.null(refusal)) {
       return("cuda")
     }
@@ -113,16 +112,30 @@ backend_with_room <- function(context, memory, remedy) {
 }
 
 # Selects that GPU, and refuses it if it has too little memory once its library is loaded.
-check_gpu <- function(card, memory, remedy, call) {
+check_gpu <- function(card, workload, remedy, call) {
   with_engine_errors(call = call, {
     cpp_cuda_select(card - 1)
-    needs <- memory("cuda")
-    if (isTRUE(nzchar(needs$library))) cpp_cuda_load_library(needs$library)
+    needs <- cpp_workload_memory(workload, "cuda")
+    if (nzchar(needs$library)) cpp_cuda_load_library(needs$library)
     free <- cpp_cuda_free_bytes()
   })
   if (needs$device > free) {
     abort_memory(needs$device, free, "GPU", c(remedy, "Or use {.code device = \"cpu\"}."), call)
   }
+}
+
+# How many tasks the `backend` has room for at once, from the workloads of `one` task and of `two`.
+# Tasks after the first take at most 80% of what is left, and workers on one GPU divide its memory.
+tasks_with_room <- function(backend, one, two) {
+  bytes <- function(workload) unlist(cpp_workload_memory(workload, backend)[c("device", "host")])
+  first <- bytes(one)
+  each <- bytes(two) - first
+  further <- if (names_gpu(backend)) {
+    (c(cpp_cuda_free_bytes() / process$seat$on_card, free_memory()) - first) %/% each
+  } else {
+    (free_memory() - sum(first)) %/% sum(each)
+  }
+  1 + floor(0.8 * max(0, min(further)))
 }
 
 instruction_set <- function(call = caller_env()) {

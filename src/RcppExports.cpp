@@ -141,20 +141,6 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_sweep_bytes
-double cpp_sweep_bytes(const std::string& backend, SEXP genotypes, double missing_calls, int chains, int grams);
-RcppExport SEXP _cubreed_cpp_sweep_bytes(SEXP backendSEXP, SEXP genotypesSEXP, SEXP missing_callsSEXP, SEXP chainsSEXP, SEXP gramsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const std::string& >::type backend(backendSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
-    Rcpp::traits::input_parameter< double >::type missing_calls(missing_callsSEXP);
-    Rcpp::traits::input_parameter< int >::type chains(chainsSEXP);
-    Rcpp::traits::input_parameter< int >::type grams(gramsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_sweep_bytes(backend, genotypes, missing_calls, chains, grams));
-    return rcpp_result_gen;
-END_RCPP
-}
 // cpp_evolve_quadratic
 Rcpp::List cpp_evolve_quadratic(SEXP space, SEXP plan, SEXP settings);
 RcppExport SEXP _cubreed_cpp_evolve_quadratic(SEXP spaceSEXP, SEXP planSEXP, SEXP settingsSEXP) {
@@ -771,7 +757,6 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_cuda_select", (DL_FUNC) &_cubreed_cpp_cuda_select, 1},
     {"_cubreed_cpp_cuda_load_library", (DL_FUNC) &_cubreed_cpp_cuda_load_library, 1},
     {"_cubreed_cpp_cuda_free_bytes", (DL_FUNC) &_cubreed_cpp_cuda_free_bytes, 0},
-    {"_cubreed_cpp_sweep_bytes", (DL_FUNC) &_cubreed_cpp_sweep_bytes, 5},
     {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
     {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},

@@ -1,7 +1,6 @@
 #include <vector>
 
 #include "bindings.h"
-#include "core/bayes/engines.h"
 
 using Rcpp::Named;
 
@@ -37,10 +36,3 @@ void cpp_cuda_load_library(const std::string& name) { cubreed::cuda_load_library
 
 // [[Rcpp::export(rng = false)]]
 double cpp_cuda_free_bytes() { return cubreed::cuda_free_bytes(); }
-
-// [[Rcpp::export(rng = false)]]
-double cpp_sweep_bytes(const std::string& backend, SEXP genotypes, double missing_calls, int chains,
-                       int grams) {
-  return cubreed::named_backend(backend)->sweep_bytes(
-      {cubreed::genotype_view(genotypes), missing_calls, chains, grams});
-}

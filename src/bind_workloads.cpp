@@ -81,10 +81,16 @@ std::unique_ptr<Workload> to_search(const Input& from) {
 
 std::unique_ptr<Workload> to_sampler(const Input& from) {
   using W = SamplerWorkload;
-  return with_sizes<W>(from, {{"individuals", &W::individuals},
-                              {"loci", &W::loci},
-                              {"iterations", &W::iterations},
-                              {"chains", &W::all_chains}});
+  auto sampler = with_sizes<W>(from, {{"individuals", &W::individuals},
+                                      {"loci", &W::loci},
+                                      {"iterations", &W::iterations},
+                                      {"chains", &W::all_chains},
+                                      {"call_rate", &W::call_rate},
+                                      {"tasks", &W::tasks},
+                                      {"state_bytes", &W::state_bytes},
+                                      {"result_bytes", &W::result_bytes}});
+  if (!from["genotypes"].is_null()) sampler->shape = genotype_view(from["genotypes"]);
+  return sampler;
 }
 
 std::unique_ptr<Workload> to_scoring(const Input& from) {

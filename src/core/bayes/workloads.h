@@ -12,6 +12,12 @@ struct SamplerWorkload final : Workload {
   double loci = 0;
   double iterations = 0;
   double all_chains = 1;  // Over all tasks.
+  // Only the memory depends on the rest.
+  GenotypeShape shape{};  // Of every individual's loci.
+  double call_rate = 1;
+  double tasks = 1;         // In the batch.
+  double state_bytes = 0;   // Of the largest task, from task_bytes().
+  double result_bytes = 0;  // Of all tasks, in this batch or not.
 
   Work work() const override {
     Work work{1};
@@ -22,7 +28,14 @@ struct SamplerWorkload final : Workload {
   }
 
   double chains() const override { return all_chains; }
-  MemoryNeeds memory(const Device&) const override { return {}; }
+
+  /// The host holds two copies of the batch's state while the chains are saved or restored.
+  MemoryNeeds memory(const Device& device) const override {
+    const double missing = static_cast<double>(shape.individuals * shape.markers) * (1 - call_rate);
+    const SweepSize sweep{shape, missing, static_cast<int>(all_chains), static_cast<int>(tasks)};
+    return {device.backend.sweep_bytes(sweep) + tasks * state_bytes,
+            2 * tasks * state_bytes + result_bytes};
+  }
 };
 
 /// A ValueEngine that applies stored draws of the effects to some genotypes.
