@@ -49,10 +49,15 @@ test_that("workers on a host divide its cores and GPUs", {
   expect_identical(take_seat(c(order, list(free = 1:3)))$on_host, 2L)
 })
 
+# These tests share three workers, which become the plan when the first of them asks for `cluster`.
 local({
-  cluster <- local_cluster(3)
+  these_tests <- environment()
+  on_first_use({
+    cluster <- local_cluster(3, these_tests)
+  })
 
   test_that("traits and chains on a cluster give the fit of one machine", {
+    force(cluster)
     expect_identical(assignments_of(fit <- fit_of(dominance = TRUE)), list("y", "fat", "score"))
     expect_same_fit(fit, on_one_machine(fit_of(dominance = TRUE)))
     # The stored draws are thinned on the way.
@@ -69,12 +74,14 @@ local({
   })
 
   test_that("a forked child leaves its parent's workers alone", {
+    force(cluster)
     skip_on_os("windows")
     child <- parallel::mcparallel(assignments_of(fit_of()))
     expect_identical(parallel::mccollect(child)[[1]], list())
   })
 
   test_that("genotypes reach each worker once, and nothing of the caller's does", {
+    force(cluster)
     sent <- list()
     send <- utils::getS3method("sendData", "SOCKnode", envir = asNamespace("parallel"))
     registerS3method("sendData", "watched", envir = asNamespace("parallel"), function(node, data) {
@@ -112,12 +119,14 @@ local({
   })
 
   test_that("a worker that no longer holds the genotypes is sent them again", {
+    force(cluster)
     on_entering(cluster[2], "serve_order", quote(hold_inputs(NULL)))
     withr::defer(stop_entering(cluster[2], "serve_order"))
     expect_as_on_one_machine(extend_fit(fit_of(y ~ 1, chains = 3)), expect_same_fit)
   })
 
   test_that("folds and strips on a cluster give the results of one machine", {
+    force(cluster)
     fit <- fit_of(cbind(fat, sick) ~ age)
     expect_as_on_one_machine(validate(fit, repeats = 2))
     expect_as_on_one_machine(validate(gblup))
@@ -130,6 +139,7 @@ local({
   })
 
   test_that("a worker batches its tasks, on its part of the cores", {
+    force(cluster)
     withr::local_options(cubreed.threads = NULL)
     on_entering(cluster, "run_batch", quote(message(length(runs), " on ", settings$threads)))
     withr::defer(stop_entering(cluster, "run_batch"))
@@ -141,6 +151,7 @@ local({
   })
 
   test_that("workers on one host do not each count on all of its memory", {
+    force(cluster)
     need <- 0.5 * free_memory()
     on_entering(cluster, "fit_gblup_trait", bquote(check_host_memory(.(need), "Use less.")))
     withr::defer(stop_entering(cluster, "fit_gblup_trait"))
@@ -150,6 +161,7 @@ local({
   })
 
   test_that("a worker's conditions reach the user as they are", {
+    force(cluster)
     on_entering(cluster[1], "run_batch", quote({
       inform_cubreed("device", "A message.")
       warn_cubreed("variance", "A warning.")
@@ -170,6 +182,7 @@ local({
   })
 
   test_that("progress comes back through progressr, and R's generator is left alone", {
+    force(cluster)
     skip_if_not_installed("progressr")
     withr::local_seed(1)
     withr::local_options(progressr.enable = TRUE)
@@ -194,6 +207,7 @@ local({
   })
 
   test_that("workers that cannot see the checkpoint have their tasks saved for them", {
+    force(cluster)
     on_entering(cluster, "reachable_checkpoint", quote(checkpoint$folder <- "elsewhere"))
     withr::defer(stop_entering(cluster, "reachable_checkpoint"))
     folders <- file.path(withr::local_tempdir(), c("fit", "folds"))
