@@ -57,10 +57,11 @@ read_kasp_long <- function(file, shape) {
 read_kasp_grid <- function(file, shape) {
   check_markers_in(FALSE, file)
   coding <- kasp_coding()
-  is_call <- function(cells) grepl("^[-\\w?]+(:[-\\w?]+)+$", cells, perl = TRUE)
+  pattern <- paste0("^[-\\w?]+(:[-\\w?]+)+$|", letter_call)
+  is_call <- function(cells) grepl(pattern, cells, perl = TRUE) & !cells %in% coding$missing
   is_note <- apply(shape$body, 2, function(cells) {
     known <- setdiff_all(cells, c(coding$missing, file$na))
-    length(known) > 0 && mean(is_call(known) | grepl(letter_call, known)) < 0.5
+    length(known) > 0 && mean(is_call(known)) < 0.5
   })
   notes <- with_last_notes(which(cumsum(!c(TRUE, is_note[-1])) == 0), shape, file)
   layout <- table_layout(shape, notes, FALSE, file,
@@ -68,7 +69,7 @@ read_kasp_grid <- function(file, shape) {
     is_aside = function(cells) !any(is_call(cells[-notes])) || cells[[1]] == "NTC",
     repeated = "To name the samples yourself, give {.arg ids}."
   )
-  sizes <- count_matches(layout$sample[is_call(layout$sample)], ":") + 1
-  coding$ploidy <- coding$letters <- file$ploidy %||% min(32, which.max(tabulate(c(sizes %0% 2))))
+  sizes <- count_matches(grep(":", layout$sample, value = TRUE), ":") + 1
+  coding$ploidy <- coding$letters <- file$ploidy %||% min(32, which.max(tabulate(sizes %0% 2)))
   read_table_calls(file, c(coding, layout))
 }

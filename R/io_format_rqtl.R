@@ -99,9 +99,15 @@ read_rqtl <- function(file) {
   layout <- c(if (form$in_rows) rqtl_rows(file, form) else rqtl_columns(file, form), list(
     separator = form$separator, markers_in_rows = form$in_rows, missing = table_missing
   ))
-  top <- head_cells(file, form$separator, number = read_head(file, layout$first_line)$number)
-  body <- cell_matrix(top$cells, max(top$width, layout$leading))
-  body <- body[!body[, 1] %in% summary_words, -seq_len(layout$leading), drop = FALSE]
+  lines <- read_head(file, layout$first_line)$number
+  rows <- head_cells(file, form$separator, number = lines)$cells
+  # Hundreds of phenotypes would fill the first cells of a line.
+  if (layout$leading > most_head_cells / 2) {
+    rows <- lapply(utils::head(lines, 10), line_cells, file = file, separator = form$separator)
+  }
+  rows <- rows[!vapply(rows, `[`, "", 1) %in% summary_words]
+  calls <- lapply(rows, `[`, -seq_len(layout$leading))
+  body <- cell_matrix(calls, max(1, lengths(calls)))
   layout$sample <- setdiff_all(c(body), missing_codes(file))
   layout$summaries <- summary_words
   layout$is_aside <- function(cells) {

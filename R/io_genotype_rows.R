@@ -84,6 +84,7 @@ stream_rows <- function(file, layout, wanted, filter) {
   rows <- or_abort_line(cpp_read_rows(file$source, request, file$progress), file, hints)
   records <- records_passed_over(rows$summary_lines, layout, file)
   if (length(records) > 0) {
+    rm(rows)
     layout$summaries <- setdiff(layout$summaries, records)
     return(stream_rows(file, layout, wanted, filter))
   }

@@ -41,8 +41,8 @@
 #' or as `marker_1` and so on; such markers match only those of a file that has as many.
 #'
 #' @section Axiom, KASP and crosses:
-#' In an Axiom export, `Chr_id` and `Start` give the map. `NoCall`, `OTV`, `ZeroCN` and their numbers
-#' are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
+#' In an Axiom export, `Chr_id` and `Start` give the map. `NoCall`, `OTV`, `ZeroCN` and their
+#' numbers are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
 #'
 #' In KASP results, `-` is a deletion, and `?`, `Uncallable` and the like are missing. Wells with no
 #' template (`NTC`) are passed over. In a long file, repeats of a sample are merged, and a call is
@@ -51,7 +51,7 @@
 #' A cross may have any two letters for its parents, with `H` or both letters for a heterozygote.
 #' The parent that is later in the alphabet is counted. Partial calls (`C`, `D`, `not AA`) are
 #' missing. R/qtl's IDs are its phenotype `id`; other phenotypes are passed over. R/qtl2's control
-#' file needs the yaml package, and gives the codes and both maps; its tables can also be read alone.
+#' file needs the yaml package, and gives the codes and both maps; its tables also read alone.
 #'
 #' @section PLINK and VCF:
 #' Families, parents and sexes are kept as `$pedigree`, and a third column of the .bim or .map as

@@ -40,6 +40,8 @@ test_that("partial calls are missing, and counted", {
 test_that("the IDs are the phenotype id, wherever it is, or else the rows' numbers", {
   lines <- cross_lines(c("A", "H", "B", "-"))
   traits <- paste0(c("weight,sex,", ",,", ",,", "1.5,0,", "-,1,", "2,1,"), lines)
+  many <- paste0(strrep(c("t,", ",", ",", "1,", "2,", "3,"), 600), lines)
+  expect_identical(counts_of(many), two_markers)
   unnamed <- sub("^([^,]*,[^,]*),[^,]*", "\\1", traits)
   for (turn in list(identity, rotate)) {
     expect_message(found <- read_lines(turn(traits)), "weight and sex")
