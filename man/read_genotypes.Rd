@@ -132,8 +132,8 @@ or as \code{marker_1} and so on; such markers match only those of a file that ha
 
 \section{Axiom, KASP and crosses}{
 
-In an Axiom export, \code{Chr_id} and \code{Start} give the map. \code{NoCall}, \code{OTV}, \code{ZeroCN} and their numbers
-are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
+In an Axiom export, \code{Chr_id} and \code{Start} give the map. \code{NoCall}, \code{OTV}, \code{ZeroCN} and their
+numbers are missing, and a haploid's call is a homozygote. Samples keep their whole column names.
 
 In KASP results, \code{-} is a deletion, and \verb{?}, \code{Uncallable} and the like are missing. Wells with no
 template (\code{NTC}) are passed over. In a long file, repeats of a sample are merged, and a call is
@@ -142,7 +142,7 @@ missing where they disagree or have no line.
 A cross may have any two letters for its parents, with \code{H} or both letters for a heterozygote.
 The parent that is later in the alphabet is counted. Partial calls (\code{C}, \code{D}, \verb{not AA}) are
 missing. R/qtl's IDs are its phenotype \code{id}; other phenotypes are passed over. R/qtl2's control
-file needs the yaml package, and gives the codes and both maps; its tables can also be read alone.
+file needs the yaml package, and gives the codes and both maps; its tables also read alone.
 }
 
 \section{PLINK and VCF}{
