@@ -1,6 +1,7 @@
 # Lints all R code, or the files that are named. lintr looks names up in the installed package and
 # then in the global environment, so the helpers of the tests and the scripts go there.
 library(testthat)
+invisible(loadNamespace("lintr")) # Its print method is needed here, and not only in the children.
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
 source("bench/sampler_tools.R")
 source("validation/prior_draws.R")

@@ -11,11 +11,11 @@ arguments <- optparse::parse_args2(optparse::OptionParser("%prog [options] [PATT
 # These watch the free memory, or start workers that take every core, so each runs alone.
 alone <- c("checkpoint-claims", "devices", "slurm", "workers")
 # These take longest, so they start first and no core waits for them at the end.
-longest <- c("real-data", "cross-validate", "replay", "enumeration", "extremes", "crossbreds")
+longest <- c("real-data", "cross-validate", "replay", "formats", "extremes", "crossbreds")
 # These reach every area in about a minute on two cores.
 quick <- c(
   "interface", "stored-objects", "replay", "priors", "records", "formula", "predict", "fit-gblup",
-  "fit-methods", "genotypes", "formats", "read-phenotypes", "grm", "select-parents", "commands"
+  "fit-methods", "read-genotypes", "read-phenotypes", "grm", "select-parents", "commands"
 )
 
 # A row for each test of one file, with its `outcome` and a `report` of what went wrong.
