@@ -129,24 +129,25 @@ mating_calls <- alist(
   custom_problem(sum, type = "binary", n = 4)
 )
 
+mistaken_calls <- alist(
+  grm(genotypes, "none"), grm(genotypes, misspelt = 1), grm(genotypes, device = "cuda:99"),
+  read_genotypes("absent.bed"), genotypes["nobody", ], genotypes[, "nothing"],
+  as_genotypes(as.matrix(genotypes) + 5), covariance(iris), inbreeding(related[1:2, ]),
+  fit_gblup(y ~ absent, records, genotypes), fit_gblup(I(0 * y) ~ 1, records[-1, ], genotypes),
+  filter_genotypes(genotypes, 0.2), cross_validate(gblup, rep("a", 60)),
+  fit_bayes(y ~ 1, records[-1, ], genotypes, iterations = 20, seed = 1, progress = FALSE),
+  predict(replace(gblup, "format", 999L), genotypes),
+  evolve(custom_problem(toString, type = "binary", n = 4), 4, 1, seed = 1),
+  plan_matings(transform(candidates, sex = "?"), related, 6, delta_f = 0.1),
+  plan_matings(candidates, related, 6, max_coancestry = 1e-9, generations = 3, seed = 1)
+)
+
 # The class of the first condition that each common mistake raises.
 interface_of_mistakes <- function(envir) {
-  mistakes <- alist(
-    grm(genotypes, "none"), grm(genotypes, misspelt = 1), grm(genotypes, device = "cuda:99"),
-    read_genotypes("absent.bed"), genotypes["nobody", ], genotypes[, "nothing"],
-    as_genotypes(as.matrix(genotypes) + 5), covariance(iris), inbreeding(related[1:2, ]),
-    fit_gblup(y ~ absent, records, genotypes), fit_gblup(I(0 * y) ~ 1, records[-1, ], genotypes),
-    filter_genotypes(genotypes, 0.2), cross_validate(gblup, rep("a", 60)),
-    fit_bayes(y ~ 1, records[-1, ], genotypes, iterations = 20, seed = 1, progress = FALSE),
-    predict(replace(gblup, "format", 999L), genotypes),
-    evolve(custom_problem(toString, type = "binary", n = 4), 4, 1, seed = 1),
-    plan_matings(transform(candidates, sex = "?"), related, 6, delta_f = 0.1),
-    plan_matings(candidates, related, 6, max_coancestry = 1e-9, generations = 3, seed = 1)
-  )
-  classes <- lapply(mistakes, function(call) {
+  classes <- lapply(mistaken_calls, function(call) {
     grep("^cubreed", class(rlang::catch_cnd(eval(call, envir))), value = TRUE)
   })
-  stats::setNames(classes, paste("condition", vapply(mistakes, deparse1, "")))
+  stats::setNames(classes, paste("condition", vapply(mistaken_calls, deparse1, "")))
 }
 
 # Every kind of condition that the package's code names, which covers those that are hard to raise.

@@ -1,7 +1,7 @@
 # Each default that has changed on purpose since the release, with its new form.
 changed_defaults <- c(
-  "estimate_scale = FALSE" = "estimate_scale = NULL", # bayes_a() and bayes_b()
-  'family = "0"' = "family = NULL", "sex = NA" = "sex = NULL" # write_plink()
+  "estimate_scale = FALSE" = "estimate_scale = NULL", # In bayes_a() and bayes_b().
+  'family = "0"' = "family = NULL", "sex = NA" = "sex = NULL" # In write_plink().
 )
 
 expect_interface_kept <- function(section, current) {
