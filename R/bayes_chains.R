@@ -5,8 +5,8 @@ most_chains <- 4096
 stored_draws <- 1000
 longest_sampling <- 128000
 
-# `longest` is the length that the chains may be extended to, and `store` whether more than one
-# draw of the effects is kept.
+# Checks the user's settings of the chains, and fills in their defaults. `longest` is the length
+# that the chains may be extended to, and `store` whether more than one draw of the effects is kept.
 chain_settings <- function(iterations, burn_in, thin, chains, call = caller_env()) {
   if (!is.null(iterations)) check_count(iterations, call = call)
   burn_in <- burn_in %||% if (is.null(iterations)) 1000 else iterations %/% 5
@@ -117,8 +117,8 @@ review_run <- function(run, model, panel, settings) {
   list(run = lengthen_run(run, longer, settings))
 }
 
-# The positions of the first unfinished run, and of others that are at the same iteration and make
-# the same passes over the genotypes. Batches are of even size, and have at `most` so many runs.
+# Which runs go next: the first that is unfinished, and others that are at the same iteration and
+# make the same passes over the genotypes. Batches are about equal, and no larger than `most`.
 next_batch <- function(runs, models, most) {
   stages <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
   stages <- rbind(stages, vapply(models, makes_joint_moves, TRUE))

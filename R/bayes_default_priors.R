@@ -74,8 +74,8 @@ split_record_variance <- function(model, records) {
 }
 
 # The mean square of a model's response, less its fixed effects and the means of these `groups`,
-# or NA if too little is left. The same steps are applied to pure noise, which measures the degrees
-# of freedom however the terms are nested or crossed.
+# or NA if too little is left. The same effects are taken from pure noise, which measures the
+# degrees of freedom however the terms are nested or crossed.
 variance_within <- function(model, groups) {
   fixed <- model$terms$fixed
   weight <- model$weight

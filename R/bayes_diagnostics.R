@@ -4,7 +4,7 @@
 highest_rhat <- 1.05
 lowest_ess <- 100
 
-# Of a matrix of draws by chains. Both are NA for a constant, or from too few draws.
+# The `rhat` and `ess` of a matrix of draws by chains. Both are NA for a constant or too few draws.
 diagnose <- function(draws) {
   if (nrow(draws) < 12 || all(draws == draws[[1]])) {
     return(c(rhat = NA_real_, ess = NA_real_))
@@ -27,8 +27,8 @@ summarise_traces <- function(traces) {
 }
 
 # `components` summarises each trace of the `report`. `monitored` has the `term`, `rhat` and `ess` of
-# all that a fit answers for, with the worst figures of the traced breeding `values` as one term. It
-# leaves out the parameters of the marker priors, which mix slowly and matter less.
+# all that convergence is judged on, with the worst figures of the traced breeding `values` as one
+# term. It leaves out the parameters of the marker priors, which mix slowly and matter less.
 diagnose_chains <- function(report, values) {
   components <- summarise_traces(report$value)
   monitored <- components[report$role != "marker_prior", c("term", "rhat", "ess")]
@@ -69,7 +69,7 @@ warn_unconverged <- function(fit) {
   ))
 }
 
-# Enough for twice the least effective sample size, if that grows in step with the iterations.
+# Enough iterations for twice `lowest_ess`, if the effective sample size is proportional to them.
 suggest_iterations <- function(traits) {
   wanted <- vapply(traits, function(trait) {
     trait$iterations * 2 * lowest_ess / min(trait$diagnostics$ess, lowest_ess)

@@ -24,7 +24,7 @@ choose_bayes_backend <- function(context, models, panel, settings) {
 # About what one task's `state` takes in the back end, and its `results` on the host.
 task_bytes <- function(model, panel, settings) {
   chains <- settings$chains
-  kept <- kept_draws(settings$longest, settings)
+  kept <- kept_draws(max(settings$longest, settings$iterations), settings)
   cpp_task_bytes(panel, list(model), list(
     chains = chains, first_chain = 0, seed = 0, traces = kept, traced = min(kept, stored_draws),
     stored = if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0

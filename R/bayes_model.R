@@ -30,7 +30,7 @@ with_loci <- function(panel, threads, call) {
   panel
 }
 
-# The same without the individuals that have no records, who then get no PEV, and with none traced.
+# A panel for folds: it traces no one, and leaves out those with no records, who then get no PEV.
 recorded_only <- function(panel) {
   panel[c("order", "rows")] <- lapply(panel[c("order", "rows")], `[`, seq_len(panel$swept))
   panel$traced <- integer()

@@ -1,7 +1,7 @@
 # How much a Bayesian fit's genetic variance owes to its prior. docs/methods.md has the measures.
 
-# From 0 to 1, or NA if there are too few draws. `result` is one trait of a fit (R/fit_object.R), and
-# `pev` is the mean over the individuals with records.
+# The share is from 0 to 1, or NA if there are too few draws. `result` is one trait of a fit
+# (R/fit_object.R), and `pev` is the mean over the individuals with records.
 prior_share <- function(result, pev, marker_variances) {
   prior <- result$priors$markers
   genetic <- c(result$traces$genetic)
@@ -40,7 +40,7 @@ log_density_slope <- function(prior, relative) {
   )
 }
 
-# A sentence, or NULL.
+# A sentence for a trait whose prior outweighs its data, or else NULL.
 prior_remark <- function(result) {
   if (isTRUE(result$prior_share > 0.5)) {
     paste0(

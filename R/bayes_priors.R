@@ -65,7 +65,7 @@
 bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
                     estimate_scale = NULL) {
   check_no_dots(...)
-  shares <- two_shares(prob_zero)
+  shares <- two_class_weights(prob_zero)
   new_marker_prior("BayesC", shares, genetic_variance, df, estimate_scale)
 }
 
@@ -81,7 +81,7 @@ bayes_ridge <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = N
 bayes_b <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
                     estimate_scale = NULL) {
   check_no_dots(...)
-  shares <- two_shares(prob_zero)
+  shares <- two_class_weights(prob_zero)
   new_marker_prior("BayesB", shares, genetic_variance, df, estimate_scale, own_variances = TRUE)
 }
 
@@ -150,7 +150,7 @@ scale_shape <- function(prior) {
   if (!prior$estimate_scale) Inf else if (prior$own_variances) 1.1 else 0.5
 }
 
-two_shares <- function(prob_zero, call = caller_env()) {
+two_class_weights <- function(prob_zero, call = caller_env()) {
   if (!is.null(prob_zero)) {
     check_number(prob_zero, "at least 0 and below 1", function(x) x >= 0 && x < 1, call = call)
     c(prob_zero, 1 - prob_zero)

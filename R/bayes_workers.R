@@ -9,18 +9,17 @@ count_chain_groups <- function(workers, traits, chains, on_gpu) {
   max(1, min(workers %/% traits, chains %/% if (on_gpu) fewest_gpu_chains else 1))
 }
 
-# Makes one run from `runs`, by calling `combine(arrays, stretches)` on each array that they have.
-# An array is so many `stretches`, such as one for each draw, and each stretch has every chain in
-# turn.
+# Makes one run from `runs`, by calling `combine(arrays, slices)` on each array that they have.
+# An array is so many `slices`, such as one for each draw, and each slice has every chain in turn.
 combine_runs <- function(runs, settings, combine) {
   run <- runs[[1]]
   kept <- kept_draws(run$done, settings)
-  stretches <- c(
+  slices <- c(
     numbers = 1, parameters = kept, values = kept %/% run$trace_stride,
     draws = kept %/% run$draw_stride
   )
-  for (name in names(which(stretches > 0))) {
-    run[[name]] <- combine(lapply(runs, `[[`, name), stretches[[name]])
+  for (name in names(which(slices > 0))) {
+    run[[name]] <- combine(lapply(runs, `[[`, name), slices[[name]])
   }
   for (name in names(Filter(length, run$chains))) {
     run$chains[[name]] <- combine(lapply(runs, function(one) one$chains[[name]]), 1)
@@ -33,9 +32,9 @@ select_chains <- function(run, numbers, settings) {
     return(run)
   }
   wanted <- run$numbers %in% numbers
-  combine_runs(list(run), settings, function(arrays, stretches) {
-    each <- length(arrays[[1]]) / stretches / length(wanted)
-    arrays[[1]][rep(rep(wanted, each = each), stretches)]
+  combine_runs(list(run), settings, function(arrays, slices) {
+    each <- length(arrays[[1]]) / slices / length(wanted)
+    arrays[[1]][rep(rep(wanted, each = each), slices)]
   })
 }
 
@@ -44,8 +43,8 @@ join_chain_groups <- function(groups, settings) {
   if (length(groups) == 1) {
     return(groups[[1]])
   }
-  combine_runs(groups, settings, function(arrays, stretches) {
-    c(do.call(rbind, lapply(arrays, matrix, ncol = stretches)))
+  combine_runs(groups, settings, function(arrays, slices) {
+    c(do.call(rbind, lapply(arrays, matrix, ncol = slices)))
   })
 }
 

@@ -1,5 +1,6 @@
-# A fold's held-out records, net of every effect that is not the individual's own. A `result` is
-# from fold_result().
+# A fold's held-out records, net of every effect that is not the individual's own:
+#   observed = record - fixed effects - random effects,
+# with the estimates from the fold's training records. A `result` is from fold_result().
 
 held_out_table <- function(fold, result, ids) {
   test <- fold$test
@@ -44,7 +45,8 @@ random_values <- function(fold, result) {
   known
 }
 
-# A class keeps only part of a liability's variance, and its regression on anything shrinks as much.
+# The expected_excess() of each class has only a fraction of the liability's variance, and its
+# regression on a prediction shrinks by as much. Dividing by that fraction restores the slope.
 observed_liability <- function(class, cuts, mean, sd) {
   limits <- c(-Inf, cuts, Inf)
   kept <- lapply(seq_len(nlevels(class)), function(k) {
@@ -74,7 +76,7 @@ within_levels <- function(columns, new_levels, weight) {
 # Whether each record is in a new level that has no other individual to compare it with.
 is_alone <- function(new_levels, individual) {
   Reduce(`|`, init = FALSE, lapply(new_levels, function(level) {
-    shared <- level[individual != individual[match(level, level)]]
-    !is.na(level) & !level %in% shared
+    with_others <- level[individual != individual[match(level, level)]]
+    !is.na(level) & !level %in% with_others
   }))
 }

@@ -66,8 +66,8 @@ summarise_rounds <- function(predictions, records, reliability) {
 }
 
 # A record that is held out also trains the other folds, so its noise enters a pooled score twice:
-# as the record and in others' predictions. The variance grows by the part of the predictions that
-# is such noise, which is about 1 - reliability where all training records are held out in turn.
+# as the record and in others' predictions. The variance grows by the fraction of the predictions
+# that is such noise, about 1 - reliability where all training records are held out in turn.
 pooling_factor <- function(fold, records, reliability) {
   size <- c(table(fold))
   reused <- stats::weighted.mean((sum(size) - size) / (length(records$row) - size), size)
@@ -126,7 +126,7 @@ warn_new_levels <- function(predictions) {
   }
 }
 
-# Averages over records are what is reported, so folds get more room than a fit does.
+# A fold's R-hat may be higher than a fit's, since only averages over its records are reported.
 warn_unconverged_folds <- function(folds) {
   poor <- which(folds[["rhat"]] > 1.1)
   if (length(poor) > 0) {

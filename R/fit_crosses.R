@@ -66,11 +66,11 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   merit <- matrix(0, nrow(left), nrow(right), dimnames = list(left$ids, right$ids))
   for (trait in names(weights)[length(merit) > 0]) {
     predictor <- fit$traits[[trait]]$predictor
-    part <- function(parents) parent_parts(predictor, parents, what, threads)
-    value <- outer(part(left), part(right), `+`)
+    from_one <- function(parents) parent_contributions(predictor, parents, what, threads)
+    value <- outer(from_one(left), from_one(right), `+`)
     if (has_dominance(fit)) {
       job <- engine_job(context, "Crossing")
-      value <- value + pair_parts(predictor, left, right, job)
+      value <- value + pair_contributions(predictor, left, right, job)
     }
     merit <- merit + weights[[trait]] * value
   }
@@ -82,14 +82,15 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
 # With z a parent's count less twice the training frequency p, the progeny is heterozygous with the
 # chance 2 p (1 - p) + (1 - 2 p) (z1 + z2) / 2 - z1 z2 / 2. The terms in one z give half of each
 # parent's breeding value.
-parent_parts <- function(predictor, parents, what, threads) {
+parent_contributions <- function(predictor, parents, what, threads) {
   effect <- predictor$effect + tilt_at(predictor$mean / 2) * (predictor$dominance$effect %||% 0)
   own <- if (what == "heterosis") genetic_values(predictor, parents, threads) else 0
   (marker_sums(parents, predictor$mean, effect, threads) - own) / 2
 }
 
-# The other terms, less the training population's own heterozygosity.
-pair_parts <- function(predictor, left, right, job, call = caller_env()) {
+# The dominance effects times the rest of that chance, 2 p (1 - p) - z1 z2 / 2, less the training
+# population's own heterozygosity.
+pair_contributions <- function(predictor, left, right, job, call = caller_env()) {
   dominance <- predictor$dominance
   known <- !is.na(predictor$mean)
   mean <- replace(predictor$mean, !known, 0)

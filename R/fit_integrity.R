@@ -1,5 +1,5 @@
-# A fit is a plain list that users can edit, and its parts refer to each other by position. These
-# checks refuse one whose parts no longer line up. A number that was changed in place is taken as
+# A fit is a plain list that users can edit, and its fields refer to each other by position. These
+# checks refuse one whose fields no longer line up. A number that was changed in place is taken as
 # meant. The engines check their own input too (src/bind_input.h), but cannot see IDs.
 
 # What every use of a fit reads.
@@ -146,7 +146,7 @@ check_stored_records <- function(fit, trait, individuals) {
 # A model frame has the trait too, which shows whether its rows are still the records'.
 is_frame_of <- function(frame, records) {
   values <- frame[[1]]
-  in_step <- if (!is.null(records$class)) {
+  is_aligned <- if (!is.null(records$class)) {
     first_alike <- function(x) match(unclass(x), unclass(x))
     identical(first_alike(values), first_alike(records$class))
   } else {
@@ -154,7 +154,7 @@ is_frame_of <- function(frame, records) {
   }
   variables <- attr(attr(frame, "terms"), "dataClasses")
   is_text <- variables %in% c("character", "factor", "ordered")
-  in_step && identical(names(frame), names(variables)) && !anyNA(frame) &&
+  is_aligned && identical(names(frame), names(variables)) && !anyNA(frame) &&
     !any(vapply(frame, is.character, TRUE) & !is_text)
 }
 

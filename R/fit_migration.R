@@ -48,7 +48,7 @@ with_typical_heritability <- function(result, records) {
   result
 }
 
-# Of a record with this `weight`. A fit of format 1 lists its `variances` before h2, by these names.
+# The h2 of a record with this `weight`. `variances` are those that a format 1 fit lists before h2.
 heritability <- function(variances, weight) {
   variances$residual <- variances$residual / weight
   variances$genetic / Reduce(`+`, variances)
@@ -70,7 +70,7 @@ with_reliability <- function(result, genotypes, recorded) {
 
 # A stripped fit no longer says who had records, or which calls were missing. Its table gives back
 # the variance that the prior implied for each individual, and their mean stands for that of those
-# with records. The markers' variances are taken to be in step with p (1 - p).
+# with records. The markers' variances are taken to be proportional to p (1 - p).
 with_approximate_reliability <- function(result, ploidy) {
   values <- result$tables$breeding_values
   known <- values$reliability > 0

@@ -1,10 +1,14 @@
 # What both kinds of fit have in common.
 
-# `results` has an element for each trait, which becomes `fit$traits`, less its `tables`: those of the
-# accessors, which are stacked. A result's `predictor` has, by marker, the `mean` count, the additive
-# `effect`, and the `effect_variance` that it has beforehand; with dominance it has the same again
-# for the heterozygote indicator. scale_predictor() adds the rest. `training` is for strip_fit() to
-# drop, and has the `records` by trait, the `call`, and any `genotypes`.
+# `results` has an element for each trait, which becomes `fit$traits`, less its `tables`. Those are
+# stacked into `fit$tables`, which the accessors such as breeding_values() return.
+#
+# A result's `predictor` has, by marker, the `mean` count, the additive `effect`, and the prior
+# `effect_variance`; with dominance it has the same again for the heterozygote indicator.
+# scale_predictor() adds the rest.
+#
+# `training` is what strip_fit() drops. It has the `records` by trait, the `call`, and any
+# `genotypes`.
 new_fit <- function(class, formula, results, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
   environment(formula) <- globalenv()
@@ -45,8 +49,10 @@ of_trait <- function(table, trait) {
   table[table$trait == trait, , drop = FALSE]
 }
 
-# For `genotypes` with the predictor's markers, and the `pev` of the calls that they have. `mates`
-# is the allele frequencies of their mates, if those are not the training population's.
+# The table of breeding values of `genotypes`, which have the predictor's markers:
+#   gebv = the sum over markers of (count - mean) * substitution effect.
+# `pev` is that of the calls that they have. `mates` is the allele frequencies of their mates, if
+# those are not the training population's.
 project_values <- function(predictor, genotypes, pev, threads, mates = NULL) {
   additive <- additive_values(predictor, genotypes, pev, mates, threads)
   values <- additive$table

@@ -42,8 +42,7 @@
 #' candidates <- predict(fit, herd$genotypes[301:400, ], threads = 2)
 #' cor(candidates$gebv, herd$phenotypes$true_value[301:400])
 predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, strand = "auto",
-                                device = "auto",
-                                threads = NULL) {
+                                device = "auto", threads = NULL) {
   check_no_dots(...)
   check_fit(object)
   object <- current_fit(object)

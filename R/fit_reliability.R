@@ -1,4 +1,6 @@
-# How far a predicted breeding value can be trusted. docs/methods.md has the definitions.
+# How far a predicted breeding value can be trusted:
+#   reliability = 1 - PEV / the individual's own genetic variance under the fit.
+# docs/methods.md has the definitions.
 
 lowest_call_rate <- 0.8
 
@@ -8,8 +10,8 @@ value_table <- function(ids, gebv, pev, own_variance) {
   data.frame(id = ids, gebv = gebv, pev = pev, reliability = reliability)
 }
 
-# Adds to a predictor (R/fit_object.R) what ties its PEVs and reliabilities to the `genetic` variance in
-# the trait's `tables`. `markers` summarises the `recorded` rows of the genotypes.
+# Adds to a predictor (R/fit_object.R) what ties its PEVs and reliabilities to the `genetic`
+# variance in the trait's `tables`. `markers` summarises the `recorded` rows of the genotypes.
 with_genetic_variance <- function(predictor, tables, genotypes, recorded, markers, threads) {
   expected <- sum(substitution_prior(predictor)$variance * markers$variance)
   if (!is.null(predictor$dominance)) {
@@ -75,14 +77,14 @@ additive_values <- function(predictor, genotypes, pev, mates, threads) {
   list(table = table, call_rate = call_rate)
 }
 
-# Over the markers that have calls among the individuals with records.
+# Each individual's call rate, over the markers that have calls among the individuals with records.
 call_rates <- function(predictor, genotypes, threads) {
   known <- as.numeric(!is.na(predictor$mean))
   1 - cpp_sum_over_missing_calls(genotypes, known, threads) / sum(known)
 }
 
-# `matched` is the share of the fit's markers that these individuals' genotypes have at all. The
-# others have had a warning of their own.
+# `matched` is the fraction of the fit's markers that these individuals' genotypes have at all.
+# The absent markers have had a warning of their own.
 warn_low_call_rates <- function(ids, call_rate, matched = 1) {
   low <- which(call_rate < lowest_call_rate * matched)
   if (length(low) > 0) {

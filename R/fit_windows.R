@@ -107,12 +107,12 @@ window_width <- function(map, bp, has_bp, markers, cm, call = caller_env()) {
 number_windows <- function(place, size, markers) {
   chromosome <- data.table::rleid(place$chromosome)
   # In doubles, 0.3 / 0.1 is just below 3.
-  part <- if (is.null(markers)) {
+  interval <- if (is.null(markers)) {
     floor(place$position / size * (1 + 1e-12))
   } else {
     (data.table::rowid(chromosome) - 1) %/% markers
   }
-  data.table::rleid(chromosome, part)
+  data.table::rleid(chromosome, interval)
 }
 
 warn_whole_chromosomes <- function(place, size) {

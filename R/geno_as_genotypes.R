@@ -66,7 +66,8 @@ pack_numbers <- function(numbers, map, ploidy, job) {
   new_genotypes(codes, job$ids, map, ploidy, codes_per_allele)
 }
 
-# A handful of calls may well have no homozygote. The first cells nearly always settle it.
+# Counts that never exceed 1 may be on a scale where 1 is a homozygote. Fewer than five copies in
+# all are too few to tell. The first cells nearly always have a 2, which saves a full scan.
 report_if_halved <- function(counts, is_whole) {
   is_low <- function(x) max(0, x, na.rm = TRUE) <= 1
   if (is_low(counts[seq_len(min(1e4, length(counts)))]) && is_low(counts) &&

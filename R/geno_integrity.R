@@ -1,4 +1,4 @@
-# Genotypes are a plain list, whose parts a user can edit until they no longer agree.
+# Genotypes are a plain list, whose fields a user can edit until they no longer agree.
 
 # The first fault in words, or NULL.
 damage_to <- function(x) {

@@ -96,8 +96,8 @@ add_batch <- function(joined, own, k, strand) {
   list(map = rbind(map, map_rows_of(own, new)), matches = c(joined$matches, list(match)))
 }
 
-# With `keep_all`, an absent marker loses nothing, and one that does not match loses a batch's
-# calls.
+# The table of what a join drops. With `keep_all` it lists, for each batch, the markers whose calls
+# are lost because they do not match. A marker that the batch lacks loses none, and is not listed.
 unmatched_table <- function(map, matches, sizes, keep_all) {
   tables <- Map(function(match, k) {
     reason <- replace(match$reason, is.na(match$column) & is.na(match$reason), "absent")
@@ -113,7 +113,7 @@ stack_batches <- function(batches, matches, map, kept, ids, threads, call) {
   codes_per_allele <- max(vapply(batches, `[[`, 0L, "codes_per_allele"))
   bytes <- packed_bytes(length(ids), nrow(map), codes_per_allele)
   check_host_memory(2 * bytes, "Join fewer individuals or markers.", call)
-  parts <- Map(function(batch, match) {
+  aligned <- Map(function(batch, match) {
     column <- match$column[kept]
     turned <- match$turned[kept] %in% TRUE
     if (!any(turned) && identical(column, seq_len(ncol(batch)))) {
@@ -121,13 +121,13 @@ stack_batches <- function(batches, matches, map, kept, ids, threads, call) {
     }
     subset_genotypes(batch, seq_len(nrow(batch)), column, threads, turned, map)
   }, batches, matches)
-  stack <- function(parts) cpp_stack_genotypes(parts, length(ids), codes_per_allele, threads)
-  has_phase <- !vapply(parts, function(part) is.null(part$phase), TRUE)
+  stack <- function(each) cpp_stack_genotypes(each, length(ids), codes_per_allele, threads)
+  has_phase <- !vapply(aligned, function(batch) is.null(batch$phase), TRUE)
   if (any(has_phase) && !all(has_phase)) {
     inform_cubreed("genotypes", "The phase is not kept: batch {which.min(has_phase)} has none.")
   }
   new_genotypes(
-    stack(parts), ids, map, batches[[1]]$ploidy, codes_per_allele, stack_pedigrees(batches),
-    if (all(has_phase)) stack(lapply(parts, first_haplotypes))
+    stack(aligned), ids, map, batches[[1]]$ploidy, codes_per_allele, stack_pedigrees(batches),
+    if (all(has_phase)) stack(lapply(aligned, first_haplotypes))
   )
 }

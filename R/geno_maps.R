@@ -21,10 +21,10 @@ with_cm <- function(map) {
 }
 
 map_rows_of <- function(map, rows) {
-  part <- list2DF(lapply(with_cm(map), `[`, rows))
+  picked <- list2DF(lapply(with_cm(map), `[`, rows))
   count <- numbered_count(map)
-  if (!identical(numbered_count(part), count)) attr(part, "numbered") <- count
-  part
+  if (!identical(numbered_count(picked), count)) attr(picked, "numbered") <- count
+  picked
 }
 
 has_alleles <- function(map) {

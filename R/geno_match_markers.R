@@ -115,7 +115,7 @@ match_markers <- function(from, to, strand = "auto", call = caller_env()) {
   )
 }
 
-# NA for anything but one base.
+# The base on the other strand, or NA for anything but one base.
 complement <- function(allele) {
   unname(c(A = "T", C = "G", G = "C", T = "A")[allele])
 }
@@ -138,7 +138,8 @@ match_alleles <- function(from, to, known) {
 
   reason <- rep(NA_character_, nrow(from))
   reason[!kept & !turned & !flipped] <- "with other alleles"
-  # A file that names its other alleles has counted an unseen one here, which could be either.
+  # A map that names the alleles of other markers but not of this one has counted an allele that it
+  # never saw, which could be either of the two.
   unnamed <- (has_alleles(from) & !has_alleles(to) & any(known)) |
     (has_alleles(to) & !has_alleles(from) & any(has_alleles(from)))
   reason[unnamed | (turned & could_be_respelt(
@@ -164,7 +165,7 @@ could_be_respelt <- function(map, allele, other_allele) {
   is.na(map$other_allele) & is.na(other_allele) & respelt %in% TRUE
 }
 
-# What is unknown agrees with anything.
+# Whether `x` and `y` could be the same. An NA agrees with anything.
 agree <- function(x, y) {
   is.na(x) | is.na(y) | x == y
 }

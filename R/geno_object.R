@@ -115,7 +115,8 @@ dimnames.cubreed_genotypes <- function(x) {
   }
   ids <- as_unique_ids(value[[1]], "the new row names")
   if (!is.null(x$pedigree)) x$pedigree <- renamed_pedigree(x, ids)
-  # Naming the markers vouches for them, even with the names that they had.
+  # A user who sets the marker names, even to what they were, means them as names. They are then no
+  # longer checked as places in a file (R/geno_unnamed_markers.R).
   if (identical(ids, x$ids) || !identical(value[[2]], x$map$marker)) attr(x$map, "numbered") <- NULL
   x$ids <- ids
   x$map$marker <- as_marker_names(value[[2]])

@@ -24,14 +24,14 @@ with_sex_chromosomes <- function(figures, genotypes, threads) {
   called <- round(figures$individuals$call_rate * possible)
   for (kind in unique(kinds[!is.na(kinds)])) {
     columns <- which(kinds == kind)
-    part <- genotypes[, columns]
+    of_kind <- genotypes[, columns]
     copies <- copies_by_sex[[kind]]
-    own <- sex_marker_figures(part, copies, sex, threads)
+    own <- sex_marker_figures(of_kind, copies, sex, threads)
     figures$markers[columns, names(own)] <- own
     if (is.null(copies$two)) {
       lacking <- !is.na(sex) & !sex %in% copies$one
       possible <- possible - lacking * length(columns)
-      called <- called - lacking * (length(columns) - cpp_count_missing_calls(part, threads))
+      called <- called - lacking * (length(columns) - cpp_count_missing_calls(of_kind, threads))
       figures$individuals$call_rate <- ifelse(possible > 0, called / possible, 0)
     }
   }
@@ -95,9 +95,9 @@ report_sex_filters <- function(genotypes, limits) {
 
 # `failed` is whether each marker fails the Hardy-Weinberg test.
 warn_if_chromosome_fails <- function(failed, chromosome) {
-  share <- tapply(failed, chromosome, mean)
-  odd <- names(share)[share > 0.5 & share > 3 * stats::median(share) & table(chromosome) >= 10]
-  odd <- odd[is.na(chromosome_kinds(c(odd, names(share)))[seq_along(odd)])]
+  rate <- tapply(failed, chromosome, mean)
+  odd <- names(rate)[rate > 0.5 & rate > 3 * stats::median(rate) & table(chromosome) >= 10]
+  odd <- odd[is.na(chromosome_kinds(c(odd, names(rate)))[seq_along(odd)])]
   if (length(odd) > 0) {
     warn_cubreed("chromosomes", c(
       "Most markers on chromosome {.val {some(odd)}} fail the Hardy-Weinberg test, and few

@@ -68,7 +68,7 @@ simulate_population <- function(n = 1000, markers = 5000, qtl = min(100, markers
     missing_rate = missing_rate, seed = resolve_seed(seed)
   )
   drawn <- with_engine_errors(cpp_simulate_population(settings, threads))
-  # The centimorgans are as a .bim gives them back.
+  # Rounded as in a .bim, so that the map is the same after it is written and read.
   cm <- as.numeric(sprintf("%.6f", 100 * morgans))
   map <- new_map(numbered("snp", markers), chromosome, ceiling(morgans * 1e8), "A", "G", cm)
   genotypes <- new_genotypes(drawn$codes, numbered("ind", n), map)

@@ -19,7 +19,7 @@ numbered_count <- function(map) {
   attr(map, "numbered") %||% if (all(numbers == seq_along(numbers) + first - 1)) length(numbers)
 }
 
-# Such names are only places in a file, so one more marker would shift all those after it.
+# Made-up names are only places in a file, so one more marker would shift all those after it.
 check_marker_numbering <- function(from, to, call) {
   counts <- list(numbered_count(from), numbered_count(to))
   if (length(unlist(counts)) == 0 || !any(from$marker %in% to$marker)) {
@@ -47,7 +47,7 @@ seen_frequencies <- function(genotypes, threads) {
   list(frequency = markers$frequency, individuals = markers$called)
 }
 
-# As `known` for align_genotypes().
+# The fit's allele frequencies, in the form of align_genotypes()'s `known`.
 fit_frequencies <- function(fit) {
   function() {
     trait <- fit$traits[[1]]

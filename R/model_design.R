@@ -1,8 +1,8 @@
 # The model of one trait, as both the sampler and REML take it (src/core/model/model.h):
 #   response = the sum of the terms' effects + e,  Var(e) = residual variance / weight.
 #
-# No engine meets the trait's own units. The `response` is the records less their least-squares
-# fixed effects, divided by `scale`, and the `weight`s are divided by `mean_weight`.
+# The engines never work in the trait's own units. The `response` is the records less their
+# least-squares fixed effects, divided by `scale`, and the `weight`s are divided by `mean_weight`.
 
 # A model with the residual, the fixed effects and the formula's random terms. By default `scale` is
 # the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
@@ -20,8 +20,8 @@ record_model <- function(records, covariates = NULL, scale = NULL, call = caller
   with_terms(model, c(list(residual_term(), fixed_term(design)), random))
 }
 
-# Says which of the population's individuals the engine has, in its own `order`. It counts from
-# zero.
+# Renumbers the records' individuals and the base for an engine, which counts from zero. `order`
+# lists the individuals that the engine has, in its own order, and `population` becomes their count.
 with_individuals <- function(model, records, order) {
   model$population <- length(order)
   model$individual <- match(records$individual, order) - 1L
@@ -75,6 +75,7 @@ term_tables.default <- function(term, moments, model) {
   list()
 }
 
+# A variance_prior() as the VariancePrior of src/core/model/variance_prior.h.
 in_engine_units <- function(prior, model, weight = 1) {
   list(variance = prior$variance / (weight * model$scale^2), df = prior$df)
 }

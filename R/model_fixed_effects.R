@@ -1,6 +1,6 @@
-# The fixed effects in the form that the sampler draws them: an `absorbed` factor, which is the intercept
-# or a factor of many levels, and a `basis` for the other columns that is orthonormal under the
-# weights and orthogonal to that factor. The result also has:
+# The fixed effects in the form that both estimators take: an `absorbed` factor, which is the
+# intercept or a factor of many levels, and a `basis` for the other columns that is orthonormal
+# under the weights and orthogonal to that factor. The result also has:
 #   names       of all the effects, in the order of the model matrix
 #   position    in `names`, of the columns that are not aliased and then of the absorbed levels
 #   to_effects  turns coefficients of the basis into changes of those effects
@@ -92,7 +92,8 @@ split_fixed_terms <- function(frame, call) {
   )
 }
 
-# With an intercept. Parsing the labels again, as drop.terms() does, would lose the L of 2L.
+# The other terms, with an intercept.
+# Parsing the labels again, as drop.terms() does, would lose the L of 2L.
 without_term <- function(terms, label) {
   variables <- as.list(attr(terms, "variables"))[-1]
   join <- function(operator) function(a, b) rlang::call2(operator, a, b)

@@ -7,15 +7,15 @@ parse_formula <- function(formula, call = caller_env()) {
       i = "For example, {.code weight ~ sex + (1 | cage)}, or {.code weight ~ 1}."
     ), call = call)
   }
-  parts <- split_bars(formula[[3]], call)
-  formula[[3]] <- parts$fixed %||% 1
-  random <- unlist(lapply(parts$bars, expand_bar, call), recursive = FALSE) %||% list()
+  right_side <- split_bars(formula[[3]], call)
+  formula[[3]] <- right_side$fixed %||% 1
+  random <- unlist(lapply(right_side$bars, expand_bar, call), recursive = FALSE) %||% list()
   names(random) <- vapply(random, function(x) paste(vapply(x, label_of, ""), collapse = ":"), "")
   check_random_names(random, call)
   list(fixed = formula, random = random, traits = split_traits(formula[[2]], call))
 }
 
-# Each is evaluated on its own, since cbind() would turn classes into numbers.
+# Each trait is evaluated on its own, since cbind() would turn classes into numbers.
 split_traits <- function(left, call) {
   traits <- if (rlang::is_call(left, "cbind")) as.list(left)[-1] else list(left)
   given <- enc2utf8(rlang::names2(traits))

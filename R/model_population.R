@@ -9,7 +9,7 @@ new_population <- function(genotypes = NULL, relationship = NULL) {
   )
 }
 
-# `training` is a fit's.
+# The population that a fit was made from, given its `fit$training`.
 training_population <- function(training) {
   new_population(training[["genotypes"]], training[["relationship"]])
 }

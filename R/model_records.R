@@ -1,15 +1,17 @@
-# Joins the records to the genotypes by ID, and checks those that can be used. `threshold` says, by
-# trait, whether its values are classes, or is NA to let them decide. Each trait's result has:
+# Joins the records to the population by ID, and checks those that can be used. `parsed` is from
+# parse_formula(). `threshold` says, by trait, whether its values are classes, or is NA to let them
+# decide. Each trait's result has:
 #   trait     its name
 #   frame     the model frame of the fixed effects
 #   groups    a factor for each random term
 #   row, individual, offset, weight
-#             for each record: its row in `data` and in the genotypes, any offset, and its weight
+#             for each record: its row in `data`, its number in the population, any offset, and
+#             its weight
 #   response  for each record, the trait less the offset; or else
 #   class     the trait as an ordered factor
 #   dropped   a table of the records that are left out
 # Records are sorted by individual, so that their order in `data` does not change a fit.
-match_records <- function(model, data, id, weights, genotype_ids, threshold = FALSE,
+match_records <- function(parsed, data, id, weights, genotype_ids, threshold = FALSE,
                           call = caller_env()) {
   check_class(data, "data.frame", "a data frame", call = call)
   id <- find_column(id, data, "data", call = call)
@@ -17,14 +19,13 @@ match_records <- function(model, data, id, weights, genotype_ids, threshold = FA
   individual <- match(ids, genotype_ids)
   check_ids_in_common(individual, ids, genotype_ids, call)
 
-  env <- environment(model$fixed)
-  others <- unlist(lapply(c(unlist(model$random), model$traits), all.vars))
-  frames <- lapply(model$traits, function(trait) {
-    fixed_frame(rlang::`f_lhs<-`(model$fixed, trait), data, c(id, all.vars(weights), others), call)
+  env <- environment(parsed$fixed)
+  others <- unlist(lapply(c(unlist(parsed$random), parsed$traits), all.vars))
+  frames <- lapply(parsed$traits, function(trait) {
+    fixed_frame(rlang::`f_lhs<-`(parsed$fixed, trait), data, c(id, all.vars(weights), others), call)
   })
-  shared <- list(
-    ids = ids, individual = individual, groups = lapply(model$random, group_frame, data, env, call)
-  )
+  groups <- lapply(parsed$random, group_frame, data, env, call)
+  shared <- list(ids = ids, individual = individual, groups = groups)
   weights <- evaluate_weights(weights, data, env, names(frames), call)
   Map(trait_records, rlang::set_names(names(frames)), frames, weights, threshold,
     MoreArgs = list(shared = shared, call = call)

@@ -32,7 +32,8 @@ engine_marker_prior <- function(prior, set, scale) {
   )
 }
 
-# See src/core/bayes/moves/joint_sparsity.h.
+# Whether any set's mixture weights are estimated, and so moved with its loci by
+# src/core/bayes/moves/joint_sparsity.h.
 makes_joint_moves <- function(model) {
   any(vapply(model$terms$loci$sets, function(set) length(set$prior$mixture_weights) == 0, TRUE))
 }
@@ -67,7 +68,8 @@ is_marker_label <- function(label) {
 }
 
 # What a predictor (R/fit_object.R) has of one set: its loci's `mean` codes, and the
-# `effect_variance` that the prior's parameters give them. `draws` is as `values` is above.
+# `effect_variance` that the prior's parameters give them. `draws(name, kind)` gives the draws of
+# those parameters.
 set_predictor <- function(name, model, draws) {
   loci <- model$sets[[name]]
   by_class <- Map(`*`, draws(name, "mixture_weight"), model$terms$loci$sets[[name]]$prior$ratios)

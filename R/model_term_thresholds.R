@@ -46,7 +46,7 @@ truncated_mean <- function(low, high) {
   (density(from) - density(to)) * ifelse(flip, -1, 1)
 }
 
-# What a record's class says of its liability less `mean`, if that is normal with this `sd`.
+# The expected liability less `mean` given a record's class, for a normal liability with this `sd`.
 expected_excess <- function(class, cuts, mean, sd) {
   limits <- c(-Inf, cuts, Inf)
   class <- as.integer(class)
@@ -57,8 +57,8 @@ threshold_names <- function(classes) {
   paste0("threshold ", utils::head(classes, -1), "|", classes[-1])
 }
 
-# What class_chances() needs of a fit. `fixed` is the fixed part of each record's liability, and up
-# to 200 `baselines` stand for those.
+# What class_chances() needs of a fit. `fixed` is the sum of each record's fixed effects. They are
+# sorted into up to 200 strata, with the means `baselines` and the fractions `shares`.
 liability_predictor <- function(records, cuts, fixed, random_variance) {
   strata <- split(sort(fixed), cut(seq_along(fixed), min(length(fixed), 200)))
   list(

@@ -56,7 +56,8 @@ marker_values <- function(model, population, markers, blup, tables, grm_scale, t
   ))
 }
 
-# From the basis's coefficients and the absorbed levels to the user's own effects.
+# The `mean` and `variance` of the user's own fixed effects, from the basis's coefficients b and the
+# absorbed levels: effect = to_effects b, plus its level for an absorbed one.
 fixed_estimates <- function(blup, to_effects) {
   count <- length(blup$fixed)
   covariance <- matrix(blup$fixed_covariance, count, count)
@@ -83,7 +84,7 @@ report_reml_variances <- function(model, reml) {
   ))
 }
 
-# The error of h2 is by the delta method.
+# The table of variance_components(). The standard error of h2 is by the delta method.
 reml_table <- function(report, model) {
   variance <- unname(report$estimate)
   covariance <- unname(report$covariance)

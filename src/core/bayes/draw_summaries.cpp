@@ -46,9 +46,9 @@ class WindowMoves {
       const std::vector<int>& markers = members_[window];
       if (std::any_of(markers.begin(), markers.end(), has_effect)) ++included[window];
       for (const int marker : markers) {
-        const float step = substitution(draws_, draw, effect, marker) / unit_;
+        const float per_code = substitution(draws_, draw, effect, marker) / unit_;
         const auto centre = static_cast<float>(draws_.marker_mean[marker] * unit_);
-        if (step != 0) groups.moves.push_back({marker, step, centre});
+        if (per_code != 0) groups.moves.push_back({marker, per_code, centre});
       }
       if (static_cast<int>(groups.moves.size()) == groups.start.back()) continue;
       groups.start.push_back(static_cast<int>(groups.moves.size()));

@@ -7,7 +7,7 @@
 #include "core/bayes/effect_draws.h"
 #include "core/bayes/engines.h"
 
-// What is worked out after a fit from its stored draws. Both throw DamagedError for a damaged one.
+// What is worked out after a fit from its stored draws. A damaged draw throws DamagedError.
 namespace cubreed {
 
 /// Draws of the markers' substitution effects: a + tilt * (d + direction).
@@ -29,7 +29,7 @@ struct Windows {
 
 /// Means over the draws, by window.
 struct WindowSummary {
-  std::vector<double> variance;       // Of the window's part of the breeding values.
+  std::vector<double> variance;       // Of what the window adds to the breeding values.
   std::vector<double> share;          // That over the draw's `genetic` variance.
   std::vector<double> share_squared;  // Its square.
   std::vector<double> inclusion;      // Whether any of its markers has an effect of its own.

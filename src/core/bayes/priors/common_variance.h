@@ -32,7 +32,7 @@ struct CommonVariance {
   }
 
   /// The prior mean of the average variance, for one update of the mixture weights and the scale.
-  /// It is no part of the chain's state: every other step has it integrated out.
+  /// The chain does not keep it: every other update has it integrated out.
   CUBREED_SHARED double draw_prior_mean(const double* now, RandomStream random) const {
     const VariancePrior& average = prior.average;
     if (prior.shape == HUGE_VAL) return average.mean;

@@ -6,8 +6,8 @@
 #include "core/model/terms.h"
 
 // Breeding values under dominance (Falconer and Mackay 1996). The marker term has two sets of loci:
-// allele counts with effects a, and then heterozygote indicators with effects d, which has this
-// term's name. Every d also has a common mean m, which follows from the fixed effect of inbreeding.
+// allele counts with effects a, and then heterozygote indicators with effects d. The second set
+// has this term's name. Every d also has a common mean m, from the fixed effect of inbreeding.
 // With p an allele's frequency, the breeding values are the counts times the substitution effects
 //   a + (1 - 2p) (d + m),
 // and the dominance deviations are what the genetic values have beyond those.
@@ -51,7 +51,7 @@ struct Dominance : SampledTerm {
   const double* coefficient;  // Of the fixed effects.
   const float* effect;        // a, and then d.
   const double* value;        // By individual: the loci times those.
-  float* substitution;        // Without m's part, so that they are as sparse as the effects.
+  float* substitution;        // a + tilt d. Without m they are as sparse as the effects.
   Moments substitution_tally;
 
   static void declare(const Spec& spec, Positions& positions) {

@@ -25,7 +25,7 @@ struct MarkerTerm : Term {
   // By locus.
   std::vector<double> mean;
   std::vector<int> varies;
-  /// Whether X a is the term's part of the breeding values. If not, another term supplies that.
+  /// Whether X a adds to the breeding values. If not, another term works those out from the loci.
   bool is_additive = true;
 
   Index loci() const { return static_cast<Index>(mean.size()); }
@@ -62,7 +62,7 @@ struct MarkerState : SampledTerm {
   double* value;   // By individual: X a.
   double* target;  // As in SweepState.
 
-  // Of a joint sparsity move.
+  // For a joint sparsity move: the state before it, and whether it must be undone.
   double* held_effect;
   double* held_value;
   double* is_refused;

@@ -99,13 +99,13 @@ struct Markers : MarkerState {
     }
   }
 
-  /// Those of the rescaling, and then one for each parameter of each set's prior.
+  /// The sums of the rescaling, and then one for each parameter of each set's prior.
   CUBREED_SHARED SumShape sums(const Chain& /*c*/) const { return {sum_count, largest_set}; }
 
   CUBREED_SHARED Index sum_length(const Chain& /*c*/, Index k) const {
     if (k < kRescalingSums) return recorded_count;
     const LocusSet& set = set_of_sum(k);
-    // The loci that are out are all those that are not counted as in.
+    // Class 0 needs no sum, since its loci are those that no other class has.
     return k - set.first_sum == MarkerPrior::kWeights ? 0 : set.loci.size();
   }
 

@@ -8,18 +8,23 @@
 
 namespace cubreed {
 
-/// The base of a term's state in one chain, as the back end holds it. A kind of term hides those of
-/// these functions that it needs, and is listed in kinds.h. It must also have:
+/// The base of a term's state in one chain, as the back end holds it. A kind of term redefines
+/// those of these functions that it needs, and is listed in kinds.h. It must also have:
 ///
 ///   using Spec = ...;  the Term of the model that it samples.
 ///   static void declare(const Spec&, Positions&);
 ///       names its parameters, and the arrays that are saved with the chain.
-///   static auto upload(const Spec&, TaskMemory&);
+///   static auto upload(const Spec&, TaskMemory&);  (core/bayes/task_memory.h)
 ///       copies its data to the back end, says what it adds to records and to breeding values, and
 ///       returns a function that makes its state for chain k.
 ///
 /// Its own steps are those of core/base/steps.h, with the chain and the term in place of a chain's
-/// number. One for each() has count(chain, term) indices.
+/// number. A step for each() also has count(chain, term), its number of indices. A GPU records an
+/// iteration's steps once and replays them, so whatever changes must be in the chain's memory.
+///
+/// Its random numbers are Chain::stream(purpose, index), and no other draw may use the same pair.
+/// Index a parameter's by its position, and an effect's under Purpose::kLevel by its place in the
+/// array "level". Any other draw needs a new Purpose (core/base/random.h).
 struct SampledTerm {
   bool is_present = false;  // The tasks of a batch need not have the same terms.
 
@@ -31,10 +36,10 @@ struct SampledTerm {
   /// After every term's parameters have been drawn.
   template <class Runner>
   static void finish_iteration(Runner& /*run*/) {}
-  /// Makes its part of the breeding values current, before a draw is kept.
+  /// Brings what it adds to the breeding values up to date, before a draw is kept.
   template <class Runner>
   static void prepare_to_keep(Runner& /*run*/) {}
-  /// Works out again whatever is not saved with the chain.
+  /// Works out again whatever is not saved with the chain, such as scratch that it adds to records.
   template <class Runner>
   static void after_restoring(Runner& /*run*/) {}
 
