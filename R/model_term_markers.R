@@ -32,8 +32,8 @@ engine_marker_prior <- function(prior, set, scale) {
   )
 }
 
-# Whether any set's mixture weights are estimated, and so moved with its loci by
-# src/core/bayes/moves/joint_sparsity.h.
+# Whether any set's mixture weights are estimated, and so are moved together with its loci, as
+# src/core/bayes/moves/joint_sparsity.h describes.
 makes_joint_moves <- function(model) {
   any(vapply(model$terms$loci$sets, function(set) length(set$prior$mixture_weights) == 0, TRUE))
 }

@@ -133,3 +133,16 @@ test_that("what cannot be extended is refused", {
   fit$training$runs$fat$chains$effect <- 1
   expect_cubreed_error(extend(fit, 50), "damaged", "do not match")
 })
+
+test_that("the memory check counts all the traces of chains that go past their default limit", {
+  herd <- simulate_population(n = 40, markers = 30, qtl = 3, seed = 1)
+  records <- match_records(
+    parse_formula(y ~ 1), herd$phenotypes, "id", rlang::quo(NULL), herd$genotypes$ids
+  )
+  panel <- sampler_panel(new_population(herd$genotypes), records, FALSE, FALSE, threads = 1)
+  given <- list(markers = bayes_c(), residual = variance_prior())
+  model <- bayes_model(records$y, gather_priors(given, "y", character())$y, panel, threads = 1)
+  long <- chain_settings(400000, 1000, 1, 4)
+  extended <- replace(long, "longest", 1000 + longest_sampling)
+  expect_identical(task_bytes(model, panel, extended), task_bytes(model, panel, long))
+})
