@@ -26,9 +26,9 @@ summarise_traces <- function(traces) {
   data.frame(term = names(traces), t(vapply(traces, summarise, numeric(6))))
 }
 
-# `components` summarises each trace of the `report`. `monitored` has the `term`, `rhat` and `ess` of
-# all that convergence is judged on, with the worst figures of the traced breeding `values` as one
-# term. It leaves out the parameters of the marker priors, which mix slowly and matter less.
+# `components` summarises each trace of the `report`. `monitored` has the `term`, `rhat` and `ess`
+# of all that convergence is judged on, with the worst figures of the traced breeding `values` as
+# one term. It leaves out the parameters of the marker priors, which mix slowly and matter less.
 diagnose_chains <- function(report, values) {
   components <- summarise_traces(report$value)
   monitored <- components[report$role != "marker_prior", c("term", "rhat", "ess")]

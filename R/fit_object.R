@@ -32,7 +32,8 @@ split_results <- function(results) {
   tables <- lapply(rlang::set_names(names(results[[1]]$tables)), function(name) {
     stack_traits(lapply(results, function(result) result$tables[[name]]))
   })
-  list(tables = tables, traits = lapply(results, function(result) result[names(result) != "tables"]))
+  traits <- lapply(results, function(result) result[names(result) != "tables"])
+  list(tables = tables, traits = traits)
 }
 
 # One table, from a list of them by trait. A column that a trait lacks is NA, and any of the columns

@@ -87,8 +87,8 @@ split_fixed_terms <- function(frame, call) {
   check_dense_size(terms, frame, call)
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
   list(
-    absorbed = absorbed, columns = columns[, attr(columns, "assign") > 0, drop = FALSE], terms = terms,
-    absorbed_variables = many$variables
+    absorbed = absorbed, columns = columns[, attr(columns, "assign") > 0, drop = FALSE],
+    terms = terms, absorbed_variables = many$variables
   )
 }
 

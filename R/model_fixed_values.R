@@ -32,7 +32,8 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   if (!is.null(split$absorbed)) {
     old <- estimate[split$absorbed]
     variables <- as.character(split$absorbed_variables)
-    by_term <- c(by_term, list(list(variables = variables, old = old, new = old[find_row(variables)])))
+    absorbed <- list(variables = variables, old = old, new = old[find_row(variables)])
+    by_term <- c(by_term, list(absorbed))
   }
   filled <- lapply(by_term, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
   list(

@@ -75,6 +75,7 @@ set_predictor <- function(name, model, draws) {
   by_class <- Map(`*`, draws(name, "mixture_weight"), model$terms$loci$sets[[name]]$prior$ratios)
   variance <- mean(draws(name, "scale")[[1]] * Reduce(`+`, by_class)) * model$scale^2
   list(
-    mean = replace(loci$mean, loci$called == 0, NA), effect_variance = variance * (loci$variance > 0)
+    mean = replace(loci$mean, loci$called == 0, NA),
+    effect_variance = variance * (loci$variance > 0)
   )
 }

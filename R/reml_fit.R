@@ -64,7 +64,8 @@ fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights =
   }))
   report_records(records, population$ids)
   tasks <- new_tasks(names(records), model = models)
-  done <- run_tasks(tasks, fit_gblup_assignment, population, context, if (context$has_workers) "Traits")
+  label <- if (context$has_workers) "Traits"
+  done <- run_tasks(tasks, fit_gblup_assignment, population, context, label)
   traits <- rlang::set_names(lapply(done, `[[`, "fitted"), names(records))
   backend <- common_backend(vapply(done, `[[`, "", "backend"))
   population$relationship <- done[[1]]$corrected %||% population$relationship

@@ -93,10 +93,12 @@ reml_table <- function(report, model) {
   weight <- weight_in_record(report, model$typical_weight)
   h2 <- variance[genetic] / sum(variance * weight)
   slope <- (genetic - h2 * weight) / sum(variance * weight)
-  h2_sd <- if (is.na(sd[genetic]) || h2 == 1) NA else sqrt(max(0, sum(slope * covariance %*% slope)))
+  h2_variance <- max(0, sum(slope * covariance %*% slope))
+  h2_sd <- if (is.na(sd[genetic]) || h2 == 1) NA else sqrt(h2_variance)
   spread <- model$terms$related$spread
   with_intervals(data.frame(
-    term = c(report$label, "h2", "grm_scale"), estimate = c(variance, h2, variance[genetic] / spread),
+    term = c(report$label, "h2", "grm_scale"),
+    estimate = c(variance, h2, variance[genetic] / spread),
     sd = c(sd, h2_sd, sd[genetic] / spread)
   ))
 }
