@@ -24,6 +24,9 @@ run_tests <- function(name) {
     filter = sprintf("^%s$", name), package = "cubreed", load_package = "installed",
     reporter = "silent", stop_on_failure = FALSE
   )
+  if (length(results) == 0) {
+    return(data.frame(outcome = "skipped", report = sprintf("all of test-%s.R", name)))
+  }
   do.call(rbind, lapply(results, function(test) {
     is <- function(kinds) vapply(test$results, inherits, TRUE, paste0("expectation_", kinds))
     faults <- test$results[is(c("failure", "error", "warning"))]

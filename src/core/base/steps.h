@@ -21,6 +21,23 @@ struct SumShape {
   Index typical_length;
 };
 
+/// A GPU starts a step's kernel before the last one has finished, and calls this while it waits. A
+/// step can overload it, to cache() data that no step writes.
+template <class Step>
+CUBREED_SHARED void cache_constants(const Step& /*step*/, int /*chain*/) {}
+
+/// Brings a few small objects into a GPU's nearest cache.
+template <class T>
+CUBREED_SHARED void cache([[maybe_unused]] const T* first, [[maybe_unused]] int count = 1) {
+#ifdef __CUDA_ARCH__
+  constexpr unsigned kSector = 32;
+  // Each lane of a warp asks for one sector.
+  const unsigned at = threadIdx.x % 32 * kSector;
+  if (at >= count * sizeof(T)) return;
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char*>(first) + at));
+#endif
+}
+
 /// Adds up every stride-th addend in a range. A step that would repeat work for each addend can
 /// overload this, and then needs no addend().
 template <class Step>

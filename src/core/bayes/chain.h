@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/random.h"
+#include "core/base/steps.h"
 
 // What the terms of one Markov chain have in common. It lives in a back end's memory, where the
 // steps read it. Each term keeps the rest of the chain's state (core/bayes/terms/term.h).
@@ -56,6 +57,10 @@ struct ChainRandom {
 struct RecordEffect {
   const double* effect;
   const int* index;
+
+  CUBREED_SHARED double of(Index record) const {
+    return effect[index != nullptr ? index[record] : record];
+  }
 };
 
 /// What a term adds to each individual's breeding value: value[individual], times any multiplier.
@@ -87,12 +92,27 @@ struct Chain : ChainRandom {
   CUBREED_SHARED int trace_width() const { return parameters + traced_count; }
   CUBREED_SHARED double residual_variance() const { return parameter[kResidualVariance]; }
 
+  /// See cache_constants() in core/base/steps.h.
+  CUBREED_SHARED void cache_lists() const {
+    cache(this);
+    cache(record_effects, record_effect_count);
+    cache(breeding_effects, breeding_effect_count);
+  }
+
   /// The sum of a record's effects.
   CUBREED_SHARED double fit_of(Index record) const {
     double fit = 0;
-    for (int k = 0; k < record_effect_count; ++k) {
-      const RecordEffect term = record_effects[k];
-      fit += term.effect[term.index != nullptr ? term.index[record] : record];
+#ifdef __CUDA_ARCH__
+    constexpr int kAtOnce = 4;  // A GPU waits for the loads of these terms together.
+#else
+    constexpr int kAtOnce = 1;
+#endif
+    for (int first = 0; first < record_effect_count; first += kAtOnce) {
+      double effect[kAtOnce];
+      for (int k = 0; k < kAtOnce; ++k) {
+        effect[k] = first + k < record_effect_count ? record_effects[first + k].of(record) : 0;
+      }
+      for (const double one : effect) fit += one;
     }
     return fit;
   }

@@ -36,6 +36,12 @@ struct TermStep {
   }
 };
 
+template <class Kind, class Step>
+CUBREED_SHARED void cache_constants(const TermStep<Kind, Step>& step, int chain) {
+  step.terms.cache_kind(chain);
+  step.chains[chain].cache_lists();
+}
+
 /// What a term's static functions queue their steps with. `Engine` is a GibbsEngine.
 template <class Engine, class Kind>
 class TermRunner {

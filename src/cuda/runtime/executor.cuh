@@ -17,6 +17,7 @@ constexpr int kStepThreads = 128;
 
 template <class Step>
 __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
+  cache_constants(step, blockIdx.y);
   await_previous();
   const Index i = Index{blockIdx.x} * kStepThreads + threadIdx.x;
   if (i < count) step(blockIdx.y, i);
@@ -43,6 +44,7 @@ __device__ inline Index warp_in_grid() {
 
 template <class Step>
 __global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  cache_constants(step, blockIdx.y);
   await_previous();
   const Index warp = warp_in_grid();
   const int chain = blockIdx.y;
@@ -63,6 +65,7 @@ __global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step ste
 
 template <class Step>
 __global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step step) {
+  cache_constants(step, blockIdx.y);
   await_previous();
   const Index segment = warp_in_grid();
   const SumShape own = step.shape(blockIdx.y);
