@@ -32,7 +32,7 @@ random_key <- function(seed, label) {
 purposes <- c(
   start = 0, coefficient = 1, level = 2, shift = 3, inclusion = 4, effect = 5, parameter = 6,
   locus_variance = 7, locus_total = 18, liability = 19, proposal = 20, acceptance = 21,
-  direction = 24, leap = 25, rescaling = 26
+  direction = 24, joint_move = 25, rescaling = 26
 )
 
 # `chain`, `iteration` and `index` count from zero.

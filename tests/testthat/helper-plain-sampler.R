@@ -19,7 +19,7 @@ plain_chain <- function(case, key, chain, iterations) {
     for (k in seq_along(case$groups)) now <- plain_random_term(now, case, stream, k)
     now <- if (estimates_shares && iteration %% 3 == 2) {
       backward <- random_stream(c(key[[1]], 0), 0, iteration, "direction", 0)$uniform() >= 0.5
-      plain_leap(now, case, stream, backward)
+      plain_joint_move(now, case, stream, backward)
     } else {
       plain_sweep(now, now, case, stream)
     }
@@ -165,12 +165,12 @@ plain_markers <- function(now, before, case, stream, k, in_order) {
   now
 }
 
-plain_leap <- function(now, case, stream, backward) {
+plain_joint_move <- function(now, case, stream, backward) {
   proposal <- now
   log_prior_ratio <- 0
   for (k in which(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))) {
     shares <- now$sets[[k]]$shares
-    side <- 2 * stream("leap", k - 1)$uniform() - 1
+    side <- 2 * stream("joint_move", k - 1)$uniform() - 1
     least <- min(1, 10 / sqrt(sum(colSums(case$sets[[k]]$x^2) > 0)))
     step <- sign(side) * least^(1 - abs(side)) * 2^abs(side)
     prob_zero <- stats::plogis(stats::qlogis(shares[[1]]) - step)
@@ -181,7 +181,7 @@ plain_leap <- function(now, case, stream, backward) {
     log_prior_ratio <- log_prior_ratio + log_prior(prob_zero) - log_prior(shares[[1]])
   }
   proposal <- plain_sweep(proposal, now, case, stream, backward)
-  u <- stream("leap", length(case$sets))$uniform()
+  u <- stream("joint_move", length(case$sets))$uniform()
   if (log(u) < proposal$log_ratio + log_prior_ratio) proposal else now
 }
 

@@ -33,7 +33,7 @@ replay_cases <- list(
   "an estimated prob_zero, past a rebuild of the values" = function() {
     replay_case(awkward_counts(203, 131), bayes_c(NULL, 4, df = 6), iterations = 70, chains = 2)
   },
-  "leaps over several blocks" = function() {
+  "joint moves over several blocks" = function() {
     replay_case(awkward_counts(97, 2077), bayes_c(NULL, 4), fixed = "1", iterations = 18)
   },
   "every marker in the model" = function() {

@@ -38,6 +38,13 @@ CUBREED_SHARED void cache([[maybe_unused]] const T* first, [[maybe_unused]] int 
 #endif
 }
 
+/// Runs a step of each() over a range of indices. A step that would repeat work for each index can
+/// overload this, and then needs no call operator.
+template <class Step>
+CUBREED_SHARED void run_range(const Step& step, int chain, Range range) {
+  for (Index i = range.first; i < range.last; ++i) step(chain, i);
+}
+
 /// Adds up every stride-th addend in a range. A step that would repeat work for each addend can
 /// overload this, and then needs no addend().
 template <class Step>

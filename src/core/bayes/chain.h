@@ -134,4 +134,11 @@ struct Chain : ChainRandom {
 
 CUBREED_SHARED constexpr Index larger(Index a, Index b) { return a > b ? a : b; }
 
+/// Calls `job(i)` for the indices of `range` that are below `count`.
+template <class Job>
+CUBREED_SHARED void for_each_below(Index count, Range range, const Job& job) {
+  const Index last = range.last < count ? range.last : count;
+  for (Index i = range.first; i < last; ++i) job(i);
+}
+
 }  // namespace cubreed

@@ -112,19 +112,21 @@ struct KeepDraw {
     terms.for_each(chain, [&](const auto& term) { most = larger(most, term.tally_count()); });
     return most;
   }
-
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    const Chain& c = terms.chains[chain];
-    terms.for_each(chain, [&](const auto& term) {
-      if (i < term.tally_count()) term.tally(c, i, reciprocal);
-    });
-    if (i < c.population) c.breeding_tally.add(i, c.breeding_value(i), reciprocal);
-    if (i < c.trace_width()) {
-      c.trace[Index{draw - 1} % kRecentDraws * c.trace_width() + i] =
-          i < c.parameters ? c.parameter[i] : c.breeding_value(c.traced[i - c.parameters]);
-    }
-  }
 };
+
+CUBREED_SHARED inline void run_range(const KeepDraw& step, int chain, Range range) {
+  const Chain& c = step.terms.chains[chain];
+  const double reciprocal = step.reciprocal;
+  step.terms.for_each(chain, [&](const auto& term) {
+    for_each_below(term.tally_count(), range, [&](Index i) { term.tally(c, i, reciprocal); });
+  });
+  for_each_below(c.population, range,
+                 [&](Index i) { c.breeding_tally.add(i, c.breeding_value(i), reciprocal); });
+  double* row = c.trace + Index{step.draw - 1} % kRecentDraws * c.trace_width();
+  for_each_below(c.trace_width(), range, [&](Index i) {
+    row[i] = i < c.parameters ? c.parameter[i] : c.breeding_value(c.traced[i - c.parameters]);
+  });
+}
 
 CUBREED_SHARED inline void cache_constants(const SumForParameters& step, int chain) {
   step.terms.cache_chain(chain);

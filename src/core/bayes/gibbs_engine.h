@@ -42,6 +42,7 @@ class GibbsEngine final : public BayesEngine {
     pass_ = joint_moves_ ? pass_with_joint_moves(first_chain(0).key, done_) : Pass::kPlain;
     executor_.repeat(static_cast<int>(pass_), [this] {
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_effects(run); });
+      run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_last_effects(run); });
       sum([this](const Terms& terms) { return SumForParameters{terms, sums_}; });
       each([this](const Terms& terms) { return DrawParameters{terms, sums_}; });
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::finish_iteration(run); });

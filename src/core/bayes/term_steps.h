@@ -18,9 +18,6 @@ struct TermStep {
   CUBREED_SHARED Index count(int chain) const {
     return own(chain).is_present ? step.count(chains[chain], own(chain)) : 0;
   }
-  CUBREED_SHARED void operator()(int chain, Index i) const {
-    if (i < count(chain)) step(chains[chain], own(chain), i);
-  }
 
   CUBREED_SHARED SumShape shape(int chain) const {
     return own(chain).is_present ? step.shape(chains[chain], own(chain)) : SumShape{0, 0};
@@ -35,6 +32,13 @@ struct TermStep {
     step.finish(chains[chain], own(chain), segment, total);
   }
 };
+
+template <class Kind, class Step>
+CUBREED_SHARED void run_range(const TermStep<Kind, Step>& step, int chain, Range range) {
+  const Chain& c = step.chains[chain];
+  const Kind& term = step.own(chain);
+  for_each_below(step.count(chain), range, [&](Index i) { step.step(c, term, i); });
+}
 
 template <class Kind, class Step>
 CUBREED_SHARED void cache_constants(const TermStep<Kind, Step>& step, int chain) {

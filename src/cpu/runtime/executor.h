@@ -148,9 +148,7 @@ class Executor {
       const Index last = pairs * (thread + 1) / threads;
       for (Index chain = first / count; chain * count < last; ++chain) {
         const Index end = std::min(count, last - chain * count);
-        for (Index i = std::max<Index>(0, first - chain * count); i < end; ++i) {
-          own(static_cast<int>(chain), i);
-        }
+        run_range(own, static_cast<int>(chain), {std::max<Index>(0, first - chain * count), end});
       }
     });
   }

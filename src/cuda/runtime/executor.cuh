@@ -20,7 +20,7 @@ __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
   cache_constants(step, blockIdx.y);
   await_previous();
   const Index i = Index{blockIdx.x} * kStepThreads + threadIdx.x;
-  if (i < count) step(blockIdx.y, i);
+  if (i < count) run_range(step, blockIdx.y, {i, i + 1});
 }
 
 /// Into how many pieces each segment of a sum is cut. A warp takes each.

@@ -11,8 +11,6 @@
 namespace cubreed {
 
 /// The kinds of term that the sampler knows, in the order in which an iteration draws them.
-/// A kind that adds to records must come before Markers: the rescaling (moves/rescaling.h) reuses
-/// the sweep's target, which is right only if no record's other effects have changed since.
 using SampledKinds = TypeList<Residual, Thresholds, FixedEffects, RandomLevels, Markers, Dominance>;
 
 template <class... Kinds>

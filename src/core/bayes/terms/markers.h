@@ -70,8 +70,9 @@ struct Markers : MarkerState {
     }
   };
 
+  /// The rescaling uses the sweep's target again, so no other effect may change between the two.
   template <class Runner>
-  static void draw_effects(Runner& run) {
+  static void draw_last_effects(Runner& run) {
     run.each(CollapseRecords{});
     if (run.engine().pass() == Pass::kPlain) return run.engine().sweep();
     run.each(ProposeJointMove{});

@@ -33,6 +33,9 @@ struct SampledTerm {
   /// Draws the term's effects given all else.
   template <class Runner>
   static void draw_effects(Runner& /*run*/) {}
+  /// The same, after every other term's effects. It is the marker term's alone.
+  template <class Runner>
+  static void draw_last_effects(Runner& /*run*/) {}
   /// After every term's parameters have been drawn.
   template <class Runner>
   static void finish_iteration(Runner& /*run*/) {}
