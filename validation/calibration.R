@@ -81,12 +81,12 @@ case_ranks <- function(case, trial) {
   formula <- stats::reformulate(
     c(if (is.null(case$classes)) "age", "(1 | pen)"), as.call(lapply(c("cbind", traits), as.name))
   )
-  fit <- unconverged(fit_bayes(formula, trial$data, trial$genotypes,
+  fit <- suppressMessages(unconverged(fit_bayes(formula, trial$data, trial$genotypes,
     prior = case$prior, residual = case$residual, random = list(pen = case$random),
     weights = trial$data$w, dominance = case$dominance, directional = isTRUE(case$directional),
     iterations = thin * (8 + draws), burn_in = 8 * thin, thin = thin, chains = 1, seed = 1,
     device = device, progress = FALSE
-  ))
+  )))
   do.call(rbind, Map(function(truth, trait) {
     sampled <- c(
       traces_of(fit, trait), describe_effects(stored_effects(fit, trait), trial, truth$y)

@@ -13,30 +13,14 @@
 //
 // The number of a chain's segments, and the order in which their addends are added, depend only on
 // step.shape(chain), so its sums do not change with the other chains that run beside it. The
-// argument `shape` must be at least as large as every chain's own.
+// argument `shape` must be at least as large as every chain's own. step.shape() may read only what
+// no step writes, since a GPU works it out while it waits for the kernel before.
 namespace cubreed {
 
 struct SumShape {
   Index segments;
   Index typical_length;
 };
-
-/// A GPU starts a step's kernel before the last one has finished, and calls this while it waits. A
-/// step can overload it, to cache() data that no step writes.
-template <class Step>
-CUBREED_SHARED void cache_constants(const Step& /*step*/, int /*chain*/) {}
-
-/// Brings a few small objects into a GPU's nearest cache.
-template <class T>
-CUBREED_SHARED void cache([[maybe_unused]] const T* first, [[maybe_unused]] int count = 1) {
-#ifdef __CUDA_ARCH__
-  constexpr unsigned kSector = 32;
-  // Each lane of a warp asks for one sector.
-  const unsigned at = threadIdx.x % 32 * kSector;
-  if (at >= count * sizeof(T)) return;
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char*>(first) + at));
-#endif
-}
 
 /// Runs a step of each() over a range of indices. A step that would repeat work for each index can
 /// overload this, and then needs no call operator.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/base/random.h"
-#include "core/base/steps.h"
 
 // What the terms of one Markov chain have in common. It lives in a back end's memory, where the
 // steps read it. Each term keeps the rest of the chain's state (core/bayes/terms/term.h).
@@ -91,13 +90,6 @@ struct Chain : ChainRandom {
 
   CUBREED_SHARED int trace_width() const { return parameters + traced_count; }
   CUBREED_SHARED double residual_variance() const { return parameter[kResidualVariance]; }
-
-  /// See cache_constants() in core/base/steps.h.
-  CUBREED_SHARED void cache_lists() const {
-    cache(this);
-    cache(record_effects, record_effect_count);
-    cache(breeding_effects, breeding_effect_count);
-  }
 
   /// The sum of a record's effects.
   CUBREED_SHARED double fit_of(Index record) const {

@@ -128,20 +128,4 @@ CUBREED_SHARED inline void run_range(const KeepDraw& step, int chain, Range rang
   });
 }
 
-CUBREED_SHARED inline void cache_constants(const SumForParameters& step, int chain) {
-  step.terms.cache_chain(chain);
-}
-
-CUBREED_SHARED inline void cache_constants(const DrawParameters& step, int chain) {
-  step.terms.cache_chain(chain);
-}
-
-CUBREED_SHARED inline void cache_constants(const KeepDraw& step, int chain) {
-  step.terms.cache_chain(chain);
-}
-
-CUBREED_SHARED inline void cache_constants(const MeasureGeneticVariance& step, int chain) {
-  step.chains[chain].cache_lists();
-}
-
 }  // namespace cubreed

@@ -40,12 +40,6 @@ CUBREED_SHARED void run_range(const TermStep<Kind, Step>& step, int chain, Range
   for_each_below(step.count(chain), range, [&](Index i) { step.step(c, term, i); });
 }
 
-template <class Kind, class Step>
-CUBREED_SHARED void cache_constants(const TermStep<Kind, Step>& step, int chain) {
-  step.terms.cache_kind(chain);
-  step.chains[chain].cache_lists();
-}
-
 /// What a term's static functions queue their steps with. `Engine` is a GibbsEngine.
 template <class Engine, class Kind>
 class TermRunner {

@@ -22,8 +22,6 @@ struct TermArray {
     return terms[Index{chain} * most + which];
   }
 
-  CUBREED_SHARED void cache_kind(int chain) const { cache(terms + Index{chain} * most, most); }
-
   template <class Job>
   CUBREED_SHARED void for_each_of_kind(int chain, const Job& job) const {
     for (int which = 0; which < most; ++which) {
@@ -43,13 +41,6 @@ struct TermTable<TypeList<Kinds...>> : TermArray<Kinds>... {
   template <class Kind>
   CUBREED_SHARED const TermArray<Kind>& of_kind() const {
     return *this;
-  }
-
-  /// See cache_constants() in core/base/steps.h.
-  CUBREED_SHARED void cache_chain(int chain) const {
-    (of_kind<Kinds>().cache_kind(chain), ...);
-    chains[chain].cache_lists();
-    for_each(chain, [](const auto& term) { term.cache_lists(); });
   }
 
   /// Calls `job(term)` for each of a chain's terms, in the order of the kinds.

@@ -17,9 +17,8 @@ constexpr int kStepThreads = 128;
 
 template <class Step>
 __global__ void each_kernel(Index count, const __grid_constant__ Step step) {
-  cache_constants(step, blockIdx.y);
-  await_previous();
   const Index i = Index{blockIdx.x} * kStepThreads + threadIdx.x;
+  await_previous();
   if (i < count) run_range(step, blockIdx.y, {i, i + 1});
 }
 
@@ -44,13 +43,12 @@ __device__ inline Index warp_in_grid() {
 
 template <class Step>
 __global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step step) {
-  cache_constants(step, blockIdx.y);
-  await_previous();
   const Index warp = warp_in_grid();
   const int chain = blockIdx.y;
   const int lane = threadIdx.x % kWarp;
   const Index segment = warp / plan.pieces;
   const SumShape own = step.shape(chain);
+  await_previous();
   if (segment >= own.segments || warp % plan.pieces >= pieces_of(own)) return;
   const Range range{warp % plan.pieces * kWarp + lane, step.length(chain, segment)};
   const double total = warp_sum(add_up(step, chain, segment, range, pieces_of(own) * kWarp));
@@ -65,10 +63,9 @@ __global__ void sum_pieces_kernel(SumPlan plan, const __grid_constant__ Step ste
 
 template <class Step>
 __global__ void sum_finish_kernel(SumPlan plan, const __grid_constant__ Step step) {
-  cache_constants(step, blockIdx.y);
-  await_previous();
   const Index segment = warp_in_grid();
   const SumShape own = step.shape(blockIdx.y);
+  await_previous();
   if (segment >= own.segments) return;
   const int lane = threadIdx.x % kWarp;
   const double* partial = plan.partial + (blockIdx.y * plan.segments + segment) * plan.pieces;

@@ -91,8 +91,6 @@ struct Markers : MarkerState {
     if (run.any([](const Markers& t) { return t.is_additive; })) run.engine().score_unrecorded();
   }
 
-  CUBREED_SHARED void cache_lists() const { cache(loci.sets, loci.set_count); }
-
   CUBREED_SHARED void start(const Chain& c) const {
     for (int set = 0; set < loci.set_count; ++set) {
       const int first = loci.sets[set].first_parameter;

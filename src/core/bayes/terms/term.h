@@ -48,9 +48,6 @@ struct SampledTerm {
 
   // The back end runs these for all terms in one step, since a GPU pays for each step.
 
-  /// Calls cache() on any short list that it points to and that no step writes.
-  CUBREED_SHARED void cache_lists() const {}
-
   CUBREED_SHARED void start(const Chain& /*c*/) const {}
 
   /// The sums that its parameters are drawn from. Sum k adds addend(c, k, i) over i below
