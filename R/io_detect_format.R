@@ -2,6 +2,7 @@
 
 detect_format <- function(file) {
   has_extension <- function(pattern) grepl(pattern, file$path, ignore.case = TRUE)
+  if (has_extension("\\.tped(\\.gz)?$") && is.null(file$annotation)) abort_tped(file)
   signs <- c(
     vcf = begins(file, "#CHROM\\s+POS\\s.*\\sFILTER\\s+INFO") ||
       is_transposed_vcf(file$head$text) || has_extension("\\.vcf(\\.b?gz)?$"),
@@ -20,6 +21,13 @@ detect_format <- function(file) {
   if (is_rqtl) "rqtl" else detect_plain_format(file)
 }
 
+abort_tped <- function(file) {
+  abort_cubreed("file", c(
+    "{.file {file$path}} is PLINK's transposed text, with two columns for each individual.",
+    i = "Convert it with {.code plink --tfile PREFIX --make-bed}, and read the .bed."
+  ), call = file$call)
+}
+
 # Those that have no mark of their own are told by their values.
 detect_plain_format <- function(file) {
   if (length(unlist(file[setdiff(format_options$table, "na")])) > 0) {
@@ -35,9 +43,10 @@ detect_plain_format <- function(file) {
     gensel = all(
       looks_like_gensel(values), genotype_separator(lines[[1]]) %in% c(" ", "\t"),
       !has_word(first[[1]], "markers?"), !are_like(first[-1], marker_pattern),
-      !has_word(words[[1]][-1], individual_notes)
+      !has_word(words[[1]][-1], individual_notes), !any(first[-1] %in% file$map$marker)
     )
   )
+  signs[["gensel"]] <- signs[["gensel"]] && !has_markers_spread(cell_matrix(words[-1], 500)[, -1])
   c(names(which(signs)), "table")[[1]]
 }
 

@@ -116,7 +116,22 @@ read_rqtl <- function(file) {
   if (is.null(file$coding) && "3" %in% layout$sample && all(layout$sample %in% 1:5)) {
     return(read_rows(file, c(numbered_cross_coding(1:5, 1:5), layout)))
   }
+  if (setequal(layout$sample, 1:2)) {
+    return(read_rows(file, c(two_class_coding(file), layout)))
+  }
   read_calls(file, layout, is_cross = TRUE)
+}
+
+# Where there is no 3, R/qtl's 2 is a backcross's heterozygote or an inbred line's homozygote.
+two_class_coding <- function(file) {
+  if (!isTRUE(file$coding %in% c("0/1", "0/1/2"))) {
+    abort_cubreed("file", c(
+      "The calls of {.file {file$path}} are 1 and 2 alone, so the kind of cross is not clear.",
+      i = "Give {.code coding = \"0/1\"} if 2 is the other homozygote, as in inbred lines, or
+           {.code coding = \"0/1/2\"} if it is the heterozygote, as in a backcross."
+    ), call = file$call)
+  }
+  numbered_cross_coding(1:2, c(1, if (file$coding == "0/1") 3 else 2))
 }
 
 # R/qtl numbers the first homozygote, the heterozygote, the second homozygote and the partial calls.
@@ -133,13 +148,14 @@ rqtl_columns <- function(file, form) {
     abort_line(file, lines[[odd]], "does not have a cell for each marker.")
   }
   map <- lapply(rows, `[`, -seq_len(leading))
-  where <- c(file[c("path", "call")], list(sep = ",", line = rep(lines[3], length(map[[1]]))))
+  count <- length(map[[1]])
+  where <- c(file[c("path", "call")], sep = form$separator, list(line = rep(lines[3], count)))
   top <- head_cells(file, form$separator, file$head$number > max(lines))
   id <- rqtl_id(rows[[1]][seq_len(leading)], vapply(top$cells, `[`, "", 1), file)
   list(
     first_line = max(lines) + 1, leading = leading, name_cells = id - 1, are_numbered = TRUE,
     columns = new_map(as_marker_names(map[[1]], file$call), map[[2]],
-      cm = if (form$has_positions) as_positions(map[[3]], file$dec %||% ".", where) else NA
+      cm = if (form$has_positions) as_positions(map[[3]], file$dec, where) else NA
     )
   )
 }

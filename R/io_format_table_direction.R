@@ -89,3 +89,11 @@ weak_signs <- function(shape, labels) {
     "GenSel's coding" = -is_gensel(shape)
   )
 }
+
+# Whether the rows of `cells` look like markers, whose means differ more than individuals' do.
+has_markers_spread <- function(cells) {
+  values <- matrix(as_decimal(cells), NROW(cells))
+  values <- values[, colSums(!is.na(values)) > 0, drop = FALSE]
+  spread <- function(means) stats::sd(means(values, na.rm = TRUE), na.rm = TRUE)
+  min(dim(values)) >= 20 && isTRUE(spread(rowMeans) > 1.5 * spread(colMeans))
+}

@@ -35,7 +35,7 @@ has_commented_names <- function(lines) {
 
 read_map_table <- function(path, dec, encoding, call) {
   read <- function(...) read_phenotypes(path, ..., na = c("n/a", "N/A"), encoding = encoding)
-  names <- names(suppressMessages(suppressWarnings(read(dec = "."))))
+  names <- names(with_map_advice(suppressMessages(suppressWarnings(read(dec = "."))), call))
   role <- map_roles(names)
   at <- rlang::set_names(match(map_details, role), map_details)
   at <- c(marker = marker_columns(names, role)[1], at)
@@ -63,6 +63,17 @@ read_map_table <- function(path, dec, encoding, call) {
   map$position <- in_base_pairs(map$position, names[at["position"]], path)
   map$marker <- map$marker %||% place_names(map$chromosome, map$position)
   read_map(map, dec, encoding, call)
+}
+
+# The errors of read_phenotypes() advise options that read_genotypes() does not apply to a map.
+with_map_advice <- function(code, call) {
+  withCallingHandlers(code, cubreed_error_file = function(error) {
+    abort_cubreed("file", parent = error, call = call, c(
+      "{.arg map} cannot be read as a table with a header.",
+      i = "To give options for it, read it with {.fn read_phenotypes}, and give the result as
+           {.arg map}. Name its columns {.field marker}, {.field chromosome} and {.field position}."
+    ))
+  })
 }
 
 in_base_pairs <- function(position, name, path) {

@@ -50,14 +50,17 @@
 #'
 #' A cross may have any two letters for its parents, with `H` or both letters for a heterozygote.
 #' The parent that is later in the alphabet is counted. Partial calls (`C`, `D`, `not AA`) are
-#' missing. R/qtl's IDs are its phenotype `id`; other phenotypes are passed over. R/qtl2's control
-#' file needs the yaml package, and gives the codes and both maps; its tables also read alone.
+#' missing. R/qtl's numbers 1, 2 and 3 become 0, 1 and 2. With no 3, give `coding = "0/1"` for
+#' inbred lines or `"0/1/2"` for a backcross. R/qtl's IDs are its phenotype `id`; other phenotypes
+#' are passed over. R/qtl2's control file needs the yaml package, and gives the codes and both maps;
+#' its tables also read alone.
 #'
 #' @section PLINK and VCF:
 #' Families, parents and sexes are kept as `$pedigree`, and a third column of the .bim or .map as
 #' `$map$cm`, in centimorgans, unless it is all zeros. A line that starts with `#` is a comment, and
 #' a negative position excludes its marker. In a .ped, `0` and `.` are missing, and a line may have
-#' only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first.
+#' only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first, and a .tped
+#' converted to a .bed.
 #'
 #' Rows of a VCF or .pvar that share a name and a place get their alleles added, as in
 #' `1:2500:A:G`. Where a sample has no dosage, its call is used. A haploid's dosage is scaled as its

@@ -68,3 +68,7 @@ test_that("a .ped reads as PLINK 1.9 reads it, with or without padding between i
   counts[, !is_same] <- 2L - counts[, !is_same]
   expect_identical(as.matrix(found), counts)
 })
+
+test_that("a .tped is refused with the way to convert it", {
+  refused(c("1 s1 0 10 A A A G", "1 s2 0 20 C T T T"), "--tfile", extension = ".tped")
+})

@@ -90,3 +90,20 @@ test_that("R/qtl2's control file gives the tables, their codes and their maps", 
   save("other.yaml", "title: 7")
   expect_cubreed_error(read("other.yaml"), "file", "not a control file")
 })
+
+test_that("R/qtl's 1 and 2 alone are not taken for counts", {
+  lines <- cross_lines(c(1, 2, 2, "-"))
+  backcross <- matrix(c(0, 1, 1, 1, NA, 0), 3, dimnames = dimnames(two_markers))
+  for (form in list(lines, rotate(lines))) {
+    refused(form, "kind of cross is not clear")
+    expect_equal(counts_of(form, coding = "0/1/2"), backcross)
+    expect_equal(counts_of(form, coding = "0/1"), 2 * backcross)
+  }
+})
+
+test_that("R/qtl's map may have decimal commas", {
+  lines <- cross_lines(c("A", "H", "B", "-"))
+  for (form in list(lines, rotate(lines))) {
+    expect_identical(read_lines(chartr(",.", ";,", form))$map$cm, c(0, 12.5))
+  }
+})

@@ -257,3 +257,19 @@ test_that("N is no allele of a VCF", {
   panel$map$other_allele <- "N"
   expect_identical(unique(read_lines(vcf_lines(panel))$map$other_allele), NA_character_)
 })
+
+test_that("GenSel's coding with markers in rows is not taken for GenSel's own in silence", {
+  withr::local_seed(1)
+  counts <- sapply(seq(0.05, 0.95, length.out = 90), stats::rbinom, n = 60, size = 2)
+  dimnames(counts) <- list(paste0("US", 1:60), paste0("ALGA", 1:90))
+  as_lines <- function(x) {
+    rows <- apply(10 * x - 10, 1, paste, collapse = " ")
+    c(paste(c("SNP", colnames(x)), collapse = " "), paste(rownames(x), rows))
+  }
+  expect_equal(as.matrix(expect_silent(read_lines(as_lines(counts)))), counts)
+  expect_warning(read_lines(as_lines(t(counts))), "markers_in", class = "cubreed_warning_file")
+  expect_equal(counts_of(as_lines(t(counts)), markers_in = "rows"), counts)
+  few <- counts[1:6, 44:46]
+  map <- data.frame(marker = colnames(few), chromosome = 1, position = 1:3)
+  expect_equal(counts_of(as_lines(t(few)), map = map), few)
+})

@@ -48,3 +48,11 @@ test_that("Flapjack's maps are told from PLINK's", {
   plink <- paste(c(1, 1, 2), paste0("m", 1:3), physical$position)
   expect_identical(map_from(c("# A comment", plink), ".map"), physical)
 })
+
+test_that("the advice for a map with no header leads to its places", {
+  calls <- c("animal,s1,s2", "x,0,2", "y,1,NA")
+  path <- local_lines(c("1,s1,10", "2,s2,20"), ".csv")
+  refused(calls, "give the result as `map`", map = path)
+  map <- read_phenotypes(path, columns = c("chromosome", "marker", "position"))
+  expect_identical(read_lines(calls, map = map)$map$position, c(10, 20))
+})
