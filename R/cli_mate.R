@@ -119,7 +119,7 @@ with_sexes <- function(candidates, genotypes, options) {
   replace(candidates, "sex", list(sex))
 }
 
-# Reads the pairs of IDs in a file's first two columns. The first row is a header only if it has
+# Reads the pairs of IDs in a file's banned_columns(). The first row is a header only if it has
 # none of `ids`.
 read_banned <- function(path, ids, encoding = "UTF-8") {
   check_file(path, "banned", NULL)
@@ -132,6 +132,7 @@ read_banned <- function(path, ids, encoding = "UTF-8") {
   # write.csv() puts row numbers first, under no name.
   if (length(columns) > 2 && columns[[1]][[1]] == "") columns <- columns[-1]
   if (length(columns) < 2) abort_line(file, rows$line[[1]], "should have a pair of IDs.")
+  columns <- columns[banned_columns(columns, vapply(columns, `[[`, "", 1), ids)]
   pairs <- cbind(unprotect_text(columns[[1]]), unprotect_text(columns[[2]]))
   is_title <- cumsum(pairs[, 1] %in% ids | !(pairs[, 2] == "" | startsWith(pairs[, 1], "#"))) == 0
   pairs <- pairs[!is_title, , drop = FALSE]

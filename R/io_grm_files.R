@@ -37,8 +37,8 @@
 #'   file to read.
 #' @param method,frequencies,weights For genotypes: as in [grm()].
 #' @param family The family IDs, one for all or one for each individual. By default they are those
-#'   of the genotypes or the files that `x` came from, or else `0`, as in [write_plink()]. Neither
-#'   kind of ID can hold a space.
+#'   of the genotypes or the files that `x` came from, or else `0`, as in [write_plink()]. A subset
+#'   of a matrix may have lost them: see [grm()]. Neither kind of ID can hold a space.
 #' @param pairwise For `write_grm()` of genotypes: as in [grm()]. For `read_grm()`: whether the
 #'   files hold such relationships, as PLINK's and GCTA's do. Their negative eigenvalues are then no
 #'   error, however large.

@@ -24,8 +24,9 @@ banned_rows <- function(banned, table, call) {
   if (length(dim(banned)) != 2 || ncol(banned) < 2) {
     abort_argument(banned, "a data frame with two columns of IDs", "banned", call)
   }
-  ids <- unlist(lapply(as.data.frame(banned)[1:2], as_ids, "`banned`", call), use.names = FALSE)
-  header <- intersect(colnames(banned)[1:2], c(table$id, make.names(table$id)))
+  at <- banned_columns(as.data.frame(banned), colnames(banned), table$id)
+  ids <- unlist(lapply(as.data.frame(banned)[at], as_ids, "`banned`", call), use.names = FALSE)
+  header <- intersect(colnames(banned)[at], c(table$id, make.names(table$id)))
   if (length(setdiff(header, c("V1", "V2", "X1", "X2"))) > 0) {
     warn_cubreed("ids", c(
       "The columns of {.arg banned} are named after candidates: {.val {header}}.",
@@ -38,6 +39,24 @@ banned_rows <- function(banned, table, call) {
   }
   rows <- matrix(table$row[match(ids, table$id)], ncol = 2)
   rbind(rows, rows[, 2:1, drop = FALSE])
+}
+
+# Returns the positions of the two `columns` that hold the pairs. Later columns named sire and dam
+# may be the pair's parents, so they are used only if the first two do not both name candidates.
+banned_columns <- function(columns, names, ids) {
+  at <- match(c("sire", "dam"), sub("id$", "", column_key(names)))
+  if (anyNA(at) || all(at <= 2)) {
+    return(1:2)
+  }
+  has_ids <- vapply(columns[1:2], function(x) any(as.character(x) %in% ids), TRUE)
+  if (!all(has_ids)) {
+    return(at)
+  }
+  warn_cubreed("ids", c(
+    "The banned pairs are taken from the columns {.field {names[1:2]}}, not {.field {names[at]}}.",
+    i = "Keep only the two columns that hold the pairs."
+  ))
+  1:2
 }
 
 # Returns `pair_merit` as a symmetric matrix in the candidates' order, with NA for a pair of the

@@ -26,7 +26,7 @@
 #' @param n_matings The number of matings.
 #' @param max_sires The most males to use.
 #' @param banned Pairs that must not mate: a data frame or matrix whose first two columns are IDs,
-#'   in either order.
+#'   in either order. If those are not, columns named `sire` and `dam` are used.
 #' @param max_relationship The most that `relationship` may be for a pair that mates.
 #' @param repeats Whether a pair may mate more than once.
 #' @param selfing Whether a plant may be crossed with itself.

@@ -26,6 +26,9 @@ principal_components <- function(relationship, n = min(10, nrow(relationship) - 
   check_no_dots(...)
   context <- new_context(device, threads)
   relationship <- as_relationship(relationship, context$threads)
+  warn_if_shrunken(rownames(relationship), recorded_coverage(relationship),
+    "Their scores are drawn towards the centre."
+  )
   size <- nrow(relationship)
   if (size < 2) {
     abort_cubreed("data", "At least two individuals are needed, and there is 1.")

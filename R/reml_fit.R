@@ -141,6 +141,10 @@ gblup_population <- function(genotypes, relationship, threads, call = caller_env
   }
   relationship <- as_relationship(relationship, threads, call = call)
   check_factorisable(nrow(relationship), "individual", "Give {.arg genotypes} instead.", call)
+  warn_if_shrunken(rownames(relationship), recorded_coverage(relationship),
+    "Their {.field pev} will be too low, and their {.field reliability} too high. A fit to
+     {.arg genotypes} allows for that."
+  )
   new_population(relationship = relationship)
 }
 

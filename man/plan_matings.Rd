@@ -54,7 +54,7 @@ where \code{C0} is the mean coancestry of all the candidates. It is a proportion
 \item{max_sires}{The most males to use.}
 
 \item{banned}{Pairs that must not mate: a data frame or matrix whose first two columns are IDs,
-in either order.}
+in either order. If those are not, columns named \code{sire} and \code{dam} are used.}
 
 \item{max_relationship}{The most that \code{relationship} may be for a pair that mates.}
 

@@ -43,8 +43,8 @@ file to read.}
 \item{...}{Must be empty: give the options by name.}
 
 \item{family}{The family IDs, one for all or one for each individual. By default they are those
-of the genotypes or the files that \code{x} came from, or else \code{0}, as in \code{\link[=write_plink]{write_plink()}}. Neither
-kind of ID can hold a space.}
+of the genotypes or the files that \code{x} came from, or else \code{0}, as in \code{\link[=write_plink]{write_plink()}}. A subset
+of a matrix may have lost them: see \code{\link[=grm]{grm()}}. Neither kind of ID can hold a space.}
 
 \item{checkpoint}{A folder to keep finished strips in, so that the same call again makes only the
 rest. They take as much room as the \code{.grm.bin}, and are deleted once it is complete.}

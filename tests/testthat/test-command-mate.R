@@ -48,10 +48,12 @@ test_that("every ban holds, with or without a header", {
   banned <- expected()[1:2, c("sire", "dam")]
   right <- expected(banned = banned)
   expect_false(isTRUE(all.equal(right, expected(banned = banned[2, ]))))
+  expect_equal(expected(banned = cbind(reason = "horns", banned)), right)
+  expect_warning(expected(banned = cbind(id = banned$dam, banned)), "columns id and sire")
   pairs <- paste(banned$sire, banned$dam, sep = ",")
   files <- list(
     pairs, c("bull,cow", pairs), sub(",", " ", pairs), c("# Full sibs", pairs),
-    utils::capture.output(utils::write.csv(banned))
+    utils::capture.output(utils::write.csv(banned)), c("Reason,Sire,Dam", paste0("horns,", pairs))
   )
   for (lines in files) {
     writeLines(lines, at("banned.txt"))

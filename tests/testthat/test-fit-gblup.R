@@ -215,7 +215,7 @@ test_that("plink2's matrix of the pine, with its missing calls, is accepted", {
   pine <- read_phenotypes(real_data("pine", "phenotypes.csv"))
   expect_message(fit <- fit_to(dbh ~ 1, pine, relationship = theirs), "slightly indefinite")
   standardised <- shrunken(grm(read_genotypes(stem), "standardised"))
-  ours <- fit_to(dbh ~ 1, pine, relationship = standardised)
+  ours <- shrunken(fit_to(dbh ~ 1, pine, relationship = standardised))
   expect_gt(stats::cor(breeding_values(fit)$gebv, breeding_values(ours)$gebv), 0.99)
 })
 

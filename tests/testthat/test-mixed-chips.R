@@ -141,7 +141,7 @@ test_that("GBLUP across two chips is nearer the truth with pairwise relationship
   }
   error <- function(values) mean((values$gebv - candidates$true_value)^2)
   expect_message(found <- fit(by_pair), "pairwise")
-  expect_lt(error(found), error(fit(by_mean)))
+  expect_lt(error(found), error(shrunken(fit(by_mean))))
   expect_true(all(found$pev > 0))
 })
 
@@ -153,4 +153,13 @@ test_that("pairs with no marker in common, and failed samples, are named", {
   expect_cubreed_error(inbreeding(apart), "relationship", "no marker in common")
   counts[2, ] <- replace(counts[3, ], 1:880, NA)
   expect_warning(grm(as_genotypes(counts), pairwise = TRUE), "\"i2\" is called at fewer")
+})
+
+test_that("a fit to shrunken relationships warns, and so do their principal components", {
+  fit <- function(relationship) {
+    quietly(fit_gblup(gebv ~ 1, candidates[1:100, ], relationship = relationship, device = "cpu"))
+  }
+  expect_shrunken(fit(by_mean), "pev will be too low")
+  expect_no_warning(fit(truth / 2))
+  expect_shrunken(principal_components(by_mean, 2, device = "cpu"), "towards the centre")
 })
