@@ -205,12 +205,12 @@ glance.cubreed_fit <- function(x, ...) {
   stack_traits(Map(function(name, trait) {
     components <- of_trait(variance_components(x), name)
     main <- components[components$term %in% c("genetic", "dominance", "residual", "h2"), ]
+    method <- describe_method(x, trait)
     data.frame(
-      method = describe_method(x, trait)$name, nobs = trait$counts[["records"]],
+      method = method$name, nobs = trait$counts[["records"]],
       individuals = trait$counts[["recorded"]], markers = NROW(x$map),
       as.list(rlang::set_names(main$estimate, main$term)),
-      iterations = trait$iterations %||% trait$reml$iterations,
-      converged = trait$reml$converged %||% is.null(convergence_problem(trait$diagnostics))
+      iterations = method$iterations, converged = method$converged
     )
   }, names(x$traits), x$traits))
 }

@@ -7,25 +7,26 @@ current_fit <- function(fit) {
     return(fit)
   }
   if (!is.null(fit$training)) check_fit_training(fit, caller_env())
+  is_bayes <- inherits(fit, "cubreed_bayes")
   results <- lapply(rlang::set_names(names(fit$traits)), function(trait) {
     result <- fit$traits[[trait]]
     result$tables <- lapply(fit$tables, function(table) of_trait(table, trait)[-1])
     records <- fit$training$records[[trait]]
-    if (!is.null(records)) result <- with_typical_heritability(result, records)
+    if (!is.null(records)) result <- with_typical_heritability(result, records, is_bayes)
     if (is.null(result$predictor)) {
       result$tables$breeding_values$call_rate <- NA_real_
       result
     } else if (is.null(records)) {
-      with_approximate_reliability(result, fit$ploidy)
+      with_approximate_reliability(result, fit$ploidy, is_bayes)
     } else {
-      with_reliability(result, fit$training$genotypes, unique(records$individual))
+      with_reliability(result, fit$training$genotypes, centring_base(records), is_bayes)
     }
   })
   fit[c("format", "tables", "traits")] <- c(list(format_of("cubreed_fit")), split_results(results))
   fit
 }
 
-with_typical_heritability <- function(result, records) {
+with_typical_heritability <- function(result, records, is_bayes) {
   result$typical_weight <- typical_weight(records$weight)
   table <- result$tables$variance_components
   at <- match("h2", table$term)
@@ -33,7 +34,7 @@ with_typical_heritability <- function(result, records) {
   if (result$typical_weight == 1) {
     return(result)
   }
-  if (is.null(result$reml)) {
+  if (is_bayes) {
     result$traces$h2 <- heritability(result$traces[terms], result$typical_weight)
     table[at, ] <- summarise_traces(result$traces["h2"])
   } else {
@@ -54,7 +55,7 @@ heritability <- function(variances, weight) {
   variances$genetic / Reduce(`+`, variances)
 }
 
-with_reliability <- function(result, genotypes, recorded) {
+with_reliability <- function(result, genotypes, recorded, is_bayes) {
   threads <- resolve_threads(NULL)
   markers <- summarise_markers(genotypes, recorded, threads)
   result$predictor <- with_genetic_variance(
@@ -62,7 +63,7 @@ with_reliability <- function(result, genotypes, recorded) {
   )
   pev <- result$tables$breeding_values$pev
   result$tables$breeding_values <- project_values(result$predictor, genotypes, pev, threads)
-  if (is.null(result$reml)) {
+  if (is_bayes) {
     result$prior_share <- prior_share(result, mean(pev[recorded]), sum(markers$variance))
   }
   result
@@ -71,13 +72,13 @@ with_reliability <- function(result, genotypes, recorded) {
 # A stripped fit no longer says who had records, or which calls were missing. Its table gives back
 # the variance that the prior implied for each individual, and their mean stands for that of those
 # with records. The markers' variances are taken to be proportional to p (1 - p).
-with_approximate_reliability <- function(result, ploidy) {
+with_approximate_reliability <- function(result, ploidy, is_bayes) {
   values <- result$tables$breeding_values
   known <- values$reliability > 0
   implied <- values$pev[known] / (1 - values$reliability[known])
   components <- result$tables$variance_components
   genetic <- components$estimate[components$term == "genetic"]
-  expected <- if (is.null(result$reml) && any(known)) mean(implied) else genetic
+  expected <- if (is_bayes && any(known)) mean(implied) else genetic
   frequency <- replace(result$predictor$mean / ploidy, is.na(result$predictor$mean), 0)
   variance <- frequency * (1 - frequency)
   total <- sum(variance * substitution_prior(result$predictor)$variance)

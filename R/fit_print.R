@@ -136,6 +136,7 @@ describe_method.cubreed_bayes <- function(fit, trait) {
   classes <- trait$predictor$liability$classes
   list(
     name = paste0(trait$priors$markers$name, if (has_dominance(fit)) " and dominance"),
+    iterations = trait$iterations, converged = is.null(convergence_problem(trait$diagnostics)),
     line = c(
       if (!is.null(classes)) paste("Classes:  ", paste(classes, collapse = " < ")),
       paste0(
@@ -155,7 +156,8 @@ describe_method.cubreed_bayes <- function(fit, trait) {
 #' @export
 describe_method.cubreed_gblup <- function(fit, trait) {
   list(
-    name = "GBLUP", line = paste("REML:     ", counted(trait$reml$iterations, "iteration")),
+    name = "GBLUP", iterations = trait$reml$iterations, converged = trait$reml$converged,
+    line = paste("REML:     ", counted(trait$reml$iterations, "iteration")),
     verdict = c(if (trait$reml$converged) "REML has converged.", unlist(reml_remarks(trait$reml)))
   )
 }
