@@ -14,9 +14,11 @@ expect_bglr <- function(fit, path, variances) {
 
 expect_converges <- function(formula, data, device, ...) {
   testthat::expect_warning(regexp = NA, {
-    fit <- fit_bayes(formula, data$records, data$genotypes, ...,
+    # Some of the pines lack most of their calls.
+    fit <- suppressWarnings(classes = "cubreed_warning_call_rate", fit_bayes(
+      formula, data$records, data$genotypes, ...,
       seed = 1, device = device, progress = FALSE
-    )
+    ))
   })
   fit
 }
