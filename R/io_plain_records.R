@@ -27,8 +27,9 @@ read_plain_records <- function(file, id, as_text, sep, dec, encoding) {
   }
   table <- data.table::fread(
     text = text, sep = top$sep, dec = dec, header = FALSE, skip = 1, blank.lines.skip = TRUE,
-    colClasses = ifelse(cells == text_cell(top$sep), "character", "numeric"), nThread = 1,
-    na.strings = c("NA", "", "."), encoding = "UTF-8", data.table = FALSE, showProgress = FALSE
+    colClasses = ifelse(cells == text_cell(top$sep), "character", "numeric"),
+    na.strings = c("NA", "", "."), encoding = "UTF-8", data.table = FALSE, showProgress = FALSE,
+    nThread = resolve_threads(call = file$call)
   )
   names(table) <- unprotect_text(names)
   if (!any(grepl(total_pattern, unlist(utils::tail(table, 1)), perl = TRUE))) {

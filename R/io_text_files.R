@@ -49,6 +49,9 @@ read_as_utf8 <- function(path, encoding, call) {
   connection <- file(normalizePath(path), "rb", raw = TRUE)
   on.exit(close(connection))
   bytes <- readBin(connection, "raw", size)
+  if (encoding == "UTF-8") {
+    return(bytes)
+  }
   iconv(list(bytes), encoding, "UTF-8", sub = not_text, toRaw = TRUE)[[1]]
 }
 
