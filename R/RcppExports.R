@@ -237,6 +237,58 @@ cpp_blup <- function(model, request, settings) {
     .Call(`_cubreed_cpp_blup`, model, request, settings)
 }
 
+cpp_plan_solvers <- function(model, rounds, parameters) {
+    .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters)
+}
+
+cpp_start_solver <- function(solver, matrices, settings) {
+    .Call(`_cubreed_cpp_start_solver`, solver, matrices, settings)
+}
+
+cpp_close_solver <- function(solver) {
+    invisible(.Call(`_cubreed_cpp_close_solver`, solver))
+}
+
+cpp_solver_evaluate <- function(solver, values) {
+    .Call(`_cubreed_cpp_solver_evaluate`, solver, values)
+}
+
+cpp_solver_solve <- function(solver, observations, fixed) {
+    .Call(`_cubreed_cpp_solver_solve`, solver, observations, fixed)
+}
+
+cpp_solver_relate <- function(solver, term, by_level, direction) {
+    .Call(`_cubreed_cpp_solver_relate`, solver, term, by_level, direction)
+}
+
+cpp_solver_traces <- function(solver) {
+    .Call(`_cubreed_cpp_solver_traces`, solver)
+}
+
+cpp_solver_root_trace <- function(solver, term, direction) {
+    .Call(`_cubreed_cpp_solver_root_trace`, solver, term, direction)
+}
+
+cpp_solver_fixed_variances <- function(solver) {
+    .Call(`_cubreed_cpp_solver_fixed_variances`, solver)
+}
+
+cpp_solver_level_errors <- function(solver, term, advance) {
+    .Call(`_cubreed_cpp_solver_level_errors`, solver, term, advance)
+}
+
+cpp_solver_forms <- function(solver, term, vectors, advance) {
+    .Call(`_cubreed_cpp_solver_forms`, solver, term, vectors, advance)
+}
+
+cpp_solver_design_product <- function(solver, term, vectors, transposed) {
+    .Call(`_cubreed_cpp_solver_design_product`, solver, term, vectors, transposed)
+}
+
+cpp_vector_products <- function(vectors, by_level, threads) {
+    .Call(`_cubreed_cpp_vector_products`, vectors, by_level, threads)
+}
+
 cpp_workload_seconds <- function(workload, backend, threads) {
     .Call(`_cubreed_cpp_workload_seconds`, workload, backend, threads)
 }

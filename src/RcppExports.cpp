@@ -710,6 +710,157 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_plan_solvers
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters);
+RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< double >::type rounds(roundsSEXP);
+    Rcpp::traits::input_parameter< double >::type parameters(parametersSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_plan_solvers(model, rounds, parameters));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_start_solver
+Rcpp::List cpp_start_solver(SEXP solver, SEXP matrices, SEXP settings);
+RcppExport SEXP _cubreed_cpp_start_solver(SEXP solverSEXP, SEXP matricesSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matrices(matricesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_start_solver(solver, matrices, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_close_solver
+void cpp_close_solver(SEXP solver);
+RcppExport SEXP _cubreed_cpp_close_solver(SEXP solverSEXP) {
+BEGIN_RCPP
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    cpp_close_solver(solver);
+    return R_NilValue;
+END_RCPP
+}
+// cpp_solver_evaluate
+double cpp_solver_evaluate(SEXP solver, SEXP values);
+RcppExport SEXP _cubreed_cpp_solver_evaluate(SEXP solverSEXP, SEXP valuesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_evaluate(solver, values));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_solve
+Rcpp::List cpp_solver_solve(SEXP solver, SEXP observations, SEXP fixed);
+RcppExport SEXP _cubreed_cpp_solver_solve(SEXP solverSEXP, SEXP observationsSEXP, SEXP fixedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type observations(observationsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type fixed(fixedSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_solve(solver, observations, fixed));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_relate
+SEXP cpp_solver_relate(SEXP solver, SEXP term, SEXP by_level, SEXP direction);
+RcppExport SEXP _cubreed_cpp_solver_relate(SEXP solverSEXP, SEXP termSEXP, SEXP by_levelSEXP, SEXP directionSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type by_level(by_levelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type direction(directionSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_relate(solver, term, by_level, direction));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_traces
+Rcpp::List cpp_solver_traces(SEXP solver);
+RcppExport SEXP _cubreed_cpp_solver_traces(SEXP solverSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_traces(solver));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_root_trace
+double cpp_solver_root_trace(SEXP solver, SEXP term, SEXP direction);
+RcppExport SEXP _cubreed_cpp_solver_root_trace(SEXP solverSEXP, SEXP termSEXP, SEXP directionSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type direction(directionSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_root_trace(solver, term, direction));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_fixed_variances
+std::vector<double> cpp_solver_fixed_variances(SEXP solver);
+RcppExport SEXP _cubreed_cpp_solver_fixed_variances(SEXP solverSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_fixed_variances(solver));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_level_errors
+SEXP cpp_solver_level_errors(SEXP solver, SEXP term, const Rcpp::Function& advance);
+RcppExport SEXP _cubreed_cpp_solver_level_errors(SEXP solverSEXP, SEXP termSEXP, SEXP advanceSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type advance(advanceSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_level_errors(solver, term, advance));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_forms
+SEXP cpp_solver_forms(SEXP solver, SEXP term, SEXP vectors, const Rcpp::Function& advance);
+RcppExport SEXP _cubreed_cpp_solver_forms(SEXP solverSEXP, SEXP termSEXP, SEXP vectorsSEXP, SEXP advanceSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type vectors(vectorsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type advance(advanceSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_forms(solver, term, vectors, advance));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_design_product
+SEXP cpp_solver_design_product(SEXP solver, SEXP term, SEXP vectors, bool transposed);
+RcppExport SEXP _cubreed_cpp_solver_design_product(SEXP solverSEXP, SEXP termSEXP, SEXP vectorsSEXP, SEXP transposedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type vectors(vectorsSEXP);
+    Rcpp::traits::input_parameter< bool >::type transposed(transposedSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_design_product(solver, term, vectors, transposed));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_vector_products
+SEXP cpp_vector_products(SEXP vectors, SEXP by_level, int threads);
+RcppExport SEXP _cubreed_cpp_vector_products(SEXP vectorsSEXP, SEXP by_levelSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type vectors(vectorsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type by_level(by_levelSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_vector_products(vectors, by_level, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_workload_seconds
 Rcpp::NumericVector cpp_workload_seconds(SEXP workload, const std::string& backend, int threads);
 RcppExport SEXP _cubreed_cpp_workload_seconds(SEXP workloadSEXP, SEXP backendSEXP, SEXP threadsSEXP) {
@@ -804,6 +955,19 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
     {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 2},
     {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 3},
+    {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 3},
+    {"_cubreed_cpp_start_solver", (DL_FUNC) &_cubreed_cpp_start_solver, 3},
+    {"_cubreed_cpp_close_solver", (DL_FUNC) &_cubreed_cpp_close_solver, 1},
+    {"_cubreed_cpp_solver_evaluate", (DL_FUNC) &_cubreed_cpp_solver_evaluate, 2},
+    {"_cubreed_cpp_solver_solve", (DL_FUNC) &_cubreed_cpp_solver_solve, 3},
+    {"_cubreed_cpp_solver_relate", (DL_FUNC) &_cubreed_cpp_solver_relate, 4},
+    {"_cubreed_cpp_solver_traces", (DL_FUNC) &_cubreed_cpp_solver_traces, 1},
+    {"_cubreed_cpp_solver_root_trace", (DL_FUNC) &_cubreed_cpp_solver_root_trace, 3},
+    {"_cubreed_cpp_solver_fixed_variances", (DL_FUNC) &_cubreed_cpp_solver_fixed_variances, 1},
+    {"_cubreed_cpp_solver_level_errors", (DL_FUNC) &_cubreed_cpp_solver_level_errors, 3},
+    {"_cubreed_cpp_solver_forms", (DL_FUNC) &_cubreed_cpp_solver_forms, 4},
+    {"_cubreed_cpp_solver_design_product", (DL_FUNC) &_cubreed_cpp_solver_design_product, 4},
+    {"_cubreed_cpp_vector_products", (DL_FUNC) &_cubreed_cpp_vector_products, 3},
     {"_cubreed_cpp_workload_seconds", (DL_FUNC) &_cubreed_cpp_workload_seconds, 3},
     {"_cubreed_cpp_workload_memory", (DL_FUNC) &_cubreed_cpp_workload_memory, 2},
     {"_cubreed_cpp_default_islands", (DL_FUNC) &_cubreed_cpp_default_islands, 1},

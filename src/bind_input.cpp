@@ -103,6 +103,13 @@ Rcpp::Function Input::function() const {
   return value_;
 }
 
+void* Input::address(const char* tag) const {
+  require(TYPEOF(value_) == EXTPTRSXP && R_ExternalPtrTag(value_) == Rf_install(tag) &&
+              R_ExternalPtrAddr(value_) != nullptr,
+          "is not an open handle");
+  return R_ExternalPtrAddr(value_);
+}
+
 const std::uint8_t* Input::bytes() const {
   require(TYPEOF(value_) == RAWSXP, "is not a raw vector");
   return RAW(value_);

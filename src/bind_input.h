@@ -50,6 +50,8 @@ class Input {
   bool flag() const { return integer(0, 1) != 0; }
   std::string text() const;
   Rcpp::Function function() const;
+  /// Of an external pointer that has this tag, and has not been released.
+  void* address(const char* tag) const;
 
   // The following return views of R's own memory, not copies.
   const std::uint8_t* bytes() const;

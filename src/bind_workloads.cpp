@@ -2,6 +2,7 @@
 #include <memory>
 #include <string>
 
+#include "bind_solver.h"
 #include "bindings.h"
 #include "core/bayes/workloads.h"
 #include "core/linalg/workloads.h"
@@ -99,6 +100,20 @@ std::unique_ptr<Workload> to_scoring(const Input& from) {
   return scoring;
 }
 
+/// The workload of a solver's plan, which R keeps alive.
+struct PlannedWorkload final : Workload {
+  const Workload& plan;
+
+  explicit PlannedWorkload(const Workload& planned) : plan(planned) {}
+  Work work() const override { return plan.work(); }
+  MemoryNeeds memory(const Device& device) const override { return plan.memory(device); }
+  Library library() const override { return plan.library(); }
+};
+
+std::unique_ptr<Workload> to_solver(const Input& from) {
+  return std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan);
+}
+
 std::unique_ptr<Workload> to_workload(SEXP workload) {
   const std::map<std::string, std::unique_ptr<Workload> (*)(const Input&)> readers = {
       {"product", to_product},
@@ -107,6 +122,7 @@ std::unique_ptr<Workload> to_workload(SEXP workload) {
       {"decomposition", to_decomposition},
       {"lanczos", to_lanczos},
       {"gblup", to_gblup},
+      {"solver", to_solver},
       {"search", to_search},
       {"sampler", to_sampler},
       {"scoring", to_scoring}};

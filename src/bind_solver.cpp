@@ -1,0 +1,302 @@
+#include "bind_solver.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/linalg/tables.h"
+#include "core/reml/design.h"
+
+// A mixed model's solver (core/reml/solver.h), which R drives through a handle: see
+// R/reml_solver.R. Terms are numbered from 1 here, and everything inside a model from 0.
+using cubreed::Doubles;
+using cubreed::Index;
+using cubreed::Input;
+using cubreed::SolverSession;
+using Eigen::MatrixXd;
+using Rcpp::List;
+using Rcpp::Named;
+namespace reml = cubreed::reml;
+
+namespace {
+
+reml::Design to_design(const Input& from, Index observations) {
+  reml::Design design;
+  design.columns = from["columns"].integer(1);
+  design.levels = from["levels"].integer(0, INT_MAX / design.columns);
+  design.value = from["value"].finite();
+  design.observation = from["observation"].sized(design.cells()).indices(observations);
+  design.column = from["column"].sized(design.cells()).indices(design.columns);
+  design.level = from["level"].sized(design.cells()).indices(design.levels);
+  from.require(std::is_sorted(design.observation.begin(), design.observation.end()),
+               "is not sorted by observation");
+  return design;
+}
+
+reml::SparseCells to_root(const Input& from, Index levels) {
+  reml::SparseCells root;
+  root.value = from["value"].finite();
+  root.row = from["row"].sized(root.size()).indices(levels);
+  root.column = from["column"].sized(root.size()).indices(levels);
+  std::vector<int> pivots(levels);
+  bool is_lower = true;
+  for (Index k = 0; k < root.size(); ++k) {
+    is_lower = is_lower && root.row[k] >= root.column[k];
+    if (root.row[k] == root.column[k] && root.value[k] > 0) ++pivots[root.row[k]];
+  }
+  from.require(is_lower && std::count(pivots.begin(), pivots.end(), 1) == levels,
+               "is not a lower triangle with a positive diagonal");
+  return root;
+}
+
+reml::RandomEffects to_term(const Input& from, Index observations) {
+  reml::RandomEffects term;
+  term.design = to_design(from, observations);
+  from["levels"].integer(1);
+  term.block = from["block"].sized(term.design.columns).indices(term.design.columns);
+  if (!from["matrix"].is_null()) {
+    term.relation = reml::Relation::kDense;
+    term.matrix = from["matrix"].integer(0);
+  } else if (!from["root"].is_null()) {
+    term.relation = reml::Relation::kRoot;
+    term.root = to_root(from["root"], term.design.levels);
+  }
+  return term;
+}
+
+reml::Model to_model(const Input& from) {
+  reml::Model model;
+  model.observations = from["observations"].integer(1);
+  model.fixed = to_design(from["fixed"], model.observations);
+  from["fixed"]["columns"].integer(1, 1);
+  for (const Input& term : from["terms"].filled().elements())
+    model.terms.push_back(to_term(term, model.observations));
+  const reml::Design& residual = model.terms.back().design;
+  const std::vector<int>& rows = residual.observation;
+  from["terms"].require(model.terms.back().relation == reml::Relation::kIdentity &&
+                            residual.cells() == model.observations &&
+                            std::adjacent_find(rows.begin(), rows.end()) == rows.end() &&
+                            std::is_sorted(residual.level.begin(), residual.level.end()),
+                        "does not end in a residual");
+  return model;
+}
+
+SolverSession& session_of(SEXP handle) { return cubreed::solver_session({handle, "solver"}); }
+
+SolverSession& evaluated(SEXP handle) {
+  SolverSession& session = session_of(handle);
+  Input(handle, "solver").require(session.is_evaluated, "has not been evaluated");
+  return session;
+}
+
+int term_number(const SolverSession& session, SEXP term) {
+  return Input(term, "term").integer(1, session.model->residual() + 1) - 1;
+}
+
+MatrixXd to_cells(const Input& from, Index rows) {
+  const cubreed::Matrix cells = from.matrix();
+  from.require(cells.rows == rows, "has the wrong number of rows");
+  return MatrixXd::Map(cells.data, cells.rows, cells.columns);
+}
+
+Rcpp::RObject from_cells(const MatrixXd& cells) {
+  Rcpp::RObject result = cubreed::new_matrix(cells.rows(), cells.cols());
+  std::copy_n(cells.data(), cells.size(), cubreed::matrix_view(result).data);
+  return result;
+}
+
+Doubles to_direction(const reml::RandomEffects& term, SEXP direction) {
+  const Input from(direction, "direction");
+  from.require(term.relation == reml::Relation::kRoot, "is for a term without a root");
+  return from.sized(term.root.size()).finite();
+}
+
+reml::Advance to_advance(const Rcpp::Function& advance) {
+  return [&advance](Index count) { advance(static_cast<double>(count)); };
+}
+
+/// Each level's centred count of each marker, and zero for a missing call.
+cubreed::Table centred_counts(const Input& from, Index levels) {
+  const cubreed::GenotypeView view = cubreed::genotype_view(from["genotypes"]);
+  const cubreed::Table counts = cubreed::genotype_table(
+      view, {view.individuals, from["rows"].sized(levels).indices(view.individuals)});
+  const Doubles mean = from["mean"].sized(view.markers).numbers();
+  return {levels, view.markers, [counts, mean](Index marker, cubreed::Range rows, double* out) {
+            counts.read(marker, rows, out);
+            for (Index i = 0; i < rows.size(); ++i) {
+              const double centred = out[i] - mean[marker];
+              out[i] = std::isnan(centred) ? 0 : centred;
+            }
+          }};
+}
+
+/// From a matrix, or from a list of `genotypes`, their `rows` and the markers' `mean` counts.
+cubreed::Table to_vectors(const Input& from, Index levels) {
+  if (from.is_list()) return centred_counts(from, levels);
+  const cubreed::Matrix cells = from.matrix();
+  from.require(cells.rows == levels, "has the wrong number of rows");
+  return {levels, cells.columns, [cells](Index k, cubreed::Range rows, double* out) {
+            std::copy_n(&cells(rows.first, k), rows.size(), out);
+          }};
+}
+
+}  // namespace
+
+/// A handle for each way to solve the model, by name.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters) {
+  const auto shared = std::make_shared<const reml::Model>(to_model({model, "model"}));
+  List handles;
+  for (const auto plan : {reml::plan_equations, reml::plan_covariance, reml::plan_spectral}) {
+    auto session = std::make_unique<SolverSession>();
+    session->model = shared;
+    session->plan = plan(*shared, {rounds, parameters});
+    if (!session->plan) continue;
+    const reml::SolverPlan& made = *session->plan;
+    Rcpp::XPtr<SolverSession> handle(session.release(), true, Rf_install("cubreed_solver"));
+    handles.push_back(handle, made.name());
+  }
+  return handles;
+}
+
+/// Returns the plan's least residual variance, and its products in forms() for each term.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_start_solver(SEXP solver, SEXP matrices, SEXP settings) {
+  SolverSession& session = session_of(solver);
+  const Input given(matrices, "matrices");
+  given.require(!session.team, "has been given already");
+  cubreed::Job job(settings);
+  session.kept = matrices;
+  for (const Input& matrix : given.elements()) session.matrices.push_back(matrix.square());
+  Doubles products;
+  for (const reml::RandomEffects& term : session.model->terms) {
+    given.require(term.matrix < given.size() &&
+                      (term.matrix < 0 || session.matrices[term.matrix].rows == term.design.levels),
+                  "does not fit the terms");
+    products.push_back(session.plan->form_products(static_cast<int>(products.size())));
+  }
+  session.device_backend = std::move(job.backend);
+  session.host_backend = cubreed::cpu_backend(cubreed::cpu_instruction_sets().back());
+  session.team = std::make_unique<cubreed::Team>(job.threads, Rcpp::checkUserInterrupt);
+  session.host = session.host_backend->algebra(*session.team);
+  session.device = session.device_backend->algebra(*session.team);
+  session.solver =
+      session.plan->start({session.matrices, *session.device, *session.host, *session.team});
+  return List::create(Named("least_residual") = session.plan->least_residual(),
+                      Named("form_products") = products);
+}
+
+// [[Rcpp::export(rng = false)]]
+void cpp_close_solver(SEXP solver) { Rcpp::XPtr<SolverSession>(solver).release(); }
+
+/// `values` has a list for each term, with its `covariance` and any new `root`.
+// [[Rcpp::export(rng = false)]]
+double cpp_solver_evaluate(SEXP solver, SEXP values) {
+  SolverSession& session = session_of(solver);
+  Input(solver, "solver").require(session.solver != nullptr, "has not been started");
+  std::vector<reml::TermValues> all;
+  for (const Input& own : Input(values, "values").sized(session.model->residual() + 1).elements()) {
+    const reml::RandomEffects& term = session.model->terms[all.size()];
+    own["covariance"].sized(term.design.columns * term.design.columns).finite();
+    all.push_back(
+        {to_cells(own["covariance"], term.design.columns),
+         own["root"].is_null() ? Doubles{} : own["root"].sized(term.root.size()).finite()});
+  }
+  session.is_evaluated = false;
+  const std::optional<double> determinants = session.solver->evaluate(all);
+  session.is_evaluated = determinants.has_value();
+  return determinants.value_or(NA_REAL);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_solver_solve(SEXP solver, SEXP observations, SEXP fixed) {
+  SolverSession& session = evaluated(solver);
+  const reml::Sides right{to_cells({observations, "observations"}, session.model->observations),
+                          to_cells({fixed, "fixed"}, session.model->fixed.levels)};
+  Input(fixed, "fixed").require(right.fixed.cols() == right.observations.cols(), "does not fit");
+  const reml::Sides solution = session.solver->solve(right);
+  return List::create(Named("observations") = from_cells(solution.observations),
+                      Named("fixed") = from_cells(solution.fixed));
+}
+
+/// With a `direction` for the term's root, it multiplies by the change in the relation.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_solver_relate(SEXP solver, SEXP term, SEXP by_level, SEXP direction) {
+  SolverSession& session = session_of(solver);
+  Input(solver, "solver").require(session.solver != nullptr, "has not been started");
+  const int number = term_number(session, term);
+  const reml::RandomEffects& own = session.model->terms[number];
+  const MatrixXd cells = to_cells({by_level, "by_level"}, own.design.levels);
+  if (Rf_isNull(direction) == TRUE) return from_cells(session.solver->relate(number, cells));
+  return from_cells(session.solver->relate_slope(number, to_direction(own, direction), cells));
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_solver_traces(SEXP solver) {
+  List traces;
+  for (const MatrixXd& own : evaluated(solver).solver->traces()) traces.push_back(from_cells(own));
+  return traces;
+}
+
+// [[Rcpp::export(rng = false)]]
+double cpp_solver_root_trace(SEXP solver, SEXP term, SEXP direction) {
+  SolverSession& session = evaluated(solver);
+  const int number = term_number(session, term);
+  return session.solver->root_trace(number, to_direction(session.model->terms[number], direction));
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_solver_fixed_variances(SEXP solver) {
+  return evaluated(solver).solver->fixed_variances();
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_solver_level_errors(SEXP solver, SEXP term, const Rcpp::Function& advance) {
+  SolverSession& session = evaluated(solver);
+  const int number = term_number(session, term);
+  Input(term, "term").require(number != session.model->residual(), "is the residual");
+  return from_cells(session.solver->level_errors(number, to_advance(advance)));
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_solver_forms(SEXP solver, SEXP term, SEXP vectors, const Rcpp::Function& advance) {
+  SolverSession& session = evaluated(solver);
+  const int number = term_number(session, term);
+  const reml::RandomEffects& own = session.model->terms[number];
+  Input(term, "term").require(own.relation == reml::Relation::kDense, "is not dense");
+  const cubreed::Table table = to_vectors({vectors, "vectors"}, own.design.levels);
+  return from_cells(session.solver->forms(number, table, to_advance(advance)));
+}
+
+/// Z' times each column, or with `transposed` false, Z times each.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_solver_design_product(SEXP solver, SEXP term, SEXP vectors, bool transposed) {
+  const SolverSession& session = session_of(solver);
+  const reml::Design& design = session.model->terms[term_number(session, term)].design;
+  const Index observations = session.model->observations;
+  const Input given(vectors, "vectors");
+  const cubreed::Matrix from = given.matrix();
+  given.require(from.rows == (transposed ? observations : design.effects()), "does not fit");
+  Rcpp::RObject to =
+      cubreed::new_matrix(transposed ? design.effects() : observations, from.columns);
+  (transposed ? reml::sum_by_effect : reml::sum_by_observation)(design, from,
+                                                                cubreed::matrix_view(to));
+  return to;
+}
+
+/// The product of the transposed `vectors`, as cpp_solver_forms() takes them, with `by_level`.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_vector_products(SEXP vectors, SEXP by_level, int threads) {
+  const Input given(by_level, "by_level");
+  const MatrixXd right = to_cells(given, given.rows());
+  const cubreed::Table table = to_vectors({vectors, "vectors"}, right.rows());
+  MatrixXd products(table.columns, right.cols());
+  cubreed::with_team(threads, [&](cubreed::Team& team) {
+    MatrixXd scratch(table.rows, team.size());
+    team.for_each(table.columns, team.size(), [&](Index k, int thread) {
+      table.read(k, {0, table.rows}, &scratch(0, thread));
+      for (Index j = 0; j < right.cols(); ++j)
+        products(k, j) = scratch.col(thread).dot(right.col(j));
+    });
+  });
+  return from_cells(products);
+}
