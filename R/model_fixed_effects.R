@@ -2,14 +2,18 @@
 # intercept or a factor of many levels, and a `basis` for the other columns that is orthonormal
 # under the weights and orthogonal to that factor. The result also has:
 #   names       of all the effects, in the order of the model matrix
+#   assign      the label of each one's term
 #   position    in `names`, of the columns that are not aliased and then of the absorbed levels
 #   to_effects  turns coefficients of the basis into changes of those effects
 #   estimate    of those effects, by least squares
 #   residual, variance
 #               what least squares leaves of each record, and its mean square
+#   null        the cells of a basis of the changes in all the effects that change no record's fit
+#   coding      what model_cells() needs to code other rows
 # `covariates` are named columns that follow those of the formula.
 fixed_design <- function(records, weight, covariates, call) {
-  split <- split_fixed_terms(as_model_factors(records$frame), call)
+  frame <- as_model_factors(records$frame)
+  split <- split_fixed_terms(frame, call)
   split$columns <- cbind(split$columns, covariates)
   absorbed <- split$absorbed
   columns <- centre_within(split$columns, absorbed, weight)
@@ -30,9 +34,57 @@ fixed_design <- function(records, weight, covariates, call) {
     absorbed = absorbed, basis = basis, names = c(levels(absorbed), colnames(split$columns)),
     position = c(nlevels(absorbed) + kept, seq_len(nlevels(absorbed))), to_effects = to_effects,
     estimate = c(to_effects %*% coefficients) + c(numeric(qr$rank), response$means),
-    residual = residual,
+    residual = residual, assign = c(split$assign, colnames(covariates)),
+    null = null_cells(qr, columns, absorbed, weight),
+    coding = list(
+      terms = split$terms, frame = frame[0, -1, drop = FALSE], levels = nlevels(absorbed),
+      absorbed = frame[match(seq_len(nlevels(absorbed)), as.integer(absorbed)),
+        split$absorbed_variables, drop = FALSE]
+    ),
     variance = remaining_variance(records, residual, weight, qr$rank + nlevels(absorbed), call)
   )
+}
+
+aliasing_tolerance <- 1e-7
+
+null_cells <- function(qr, columns, absorbed, weight) {
+  inside <- seq_len(qr$rank)
+  outside <- setdiff(seq_along(qr$pivot), inside)
+  null <- matrix(0, length(qr$pivot), length(outside))
+  null[cbind(qr$pivot[outside], seq_along(outside))] <- 1
+  if (qr$rank > 0 && length(outside) > 0) {
+    null[qr$pivot[inside], ] <- -backsolve(qr$qr, qr$qr[inside, outside, drop = FALSE], qr$rank)
+  }
+  size <- abs(null) * sqrt(colSums(weight * columns$centred^2))
+  null[size < 1e-9 * rep(colSums(size), each = nrow(size))] <- 0
+  levels <- -columns$means %*% null
+  levels[abs(levels) < 1e-11 * abs(columns$means) %*% abs(null)] <- 0
+  dense_cells(rbind(levels, null))
+}
+
+# The cells of the model matrix of the rows `new`. A level that was never seen gives a cell whose
+# column or value is NA.
+model_cells <- function(coding, new, covariates, call) {
+  columns <- with_formula_errors(dense_columns(coding$terms, new), call)
+  level <- if (coding$levels > 0) match_levels(new, coding$absorbed)
+  bind_cells(list(level_cells(level), dense_cells(cbind(columns, covariates))), c(0, coding$levels))
+}
+
+dense_columns <- function(terms, frame) {
+  terms <- stats::delete.response(terms)
+  attr(frame, "terms") <- terms
+  columns <- stats::model.matrix(terms, frame)
+  columns[, attr(columns, "assign") > 0, drop = FALSE]
+}
+
+# For each row of `new`, the first row of `known` that has the same levels of all its factors.
+match_levels <- function(new, known) {
+  if (length(known) == 0) {
+    return(rep(1L, nrow(new)))
+  }
+  codes <- lapply(names(known), function(x) c(as.integer(new[[x]]), as.integer(known[[x]])))
+  key <- data.table::frankv(codes, ties.method = "dense")
+  match(key[seq_len(nrow(new))], key[nrow(new) + seq_len(nrow(known))])
 }
 
 # Settles the order of levels and their contrasts, which would otherwise follow the locale and the
@@ -88,7 +140,10 @@ split_fixed_terms <- function(frame, call) {
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
   list(
     absorbed = absorbed, columns = columns[, attr(columns, "assign") > 0, drop = FALSE],
-    terms = terms, absorbed_variables = many$variables
+    terms = terms, absorbed_variables = many$variables,
+    assign = c(
+      rep(many$label %||% "(Intercept)", nlevels(absorbed)), labels(terms)[attr(columns, "assign")]
+    )
   )
 }
 

@@ -6,7 +6,7 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
   split <- split_fixed_terms(frame, call)
   given <- new
-  new <- with_levels_of(new, frame)
+  new <- with_levels_of(new, frame[-1], call)
   usable <- rep_len(usable, nrow(frame))
   # For each row of `new`, a usable row with the same levels of these variables.
   find_row <- function(names) {
@@ -45,11 +45,24 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   )
 }
 
-with_levels_of <- function(new, frame) {
-  for (k in setdiff(which(vapply(frame, is.factor, TRUE)), 1)) {
-    new[[k]] <- structure(factor(new[[k]], levels(frame[[k]]), ordered = is.ordered(frame[[k]])),
-      contrasts = attr(frame[[k]], "contrasts")
-    )
+# Gives the factors of `new` the levels and contrasts that they have in `frame`, which has no
+# response. Other levels become NA.
+with_levels_of <- function(new, frame, call) {
+  for (name in names(frame)) {
+    old <- frame[[name]]
+    x <- new[[name]]
+    if (is.factor(old)) {
+      new[[name]] <- structure(factor(x, levels(old), ordered = is.ordered(old)),
+        contrasts = attr(old, "contrasts")
+      )
+    } else if (is.factor(x) || is.character(x) || NCOL(x) != NCOL(old)) {
+      abort_cubreed("formula", c(
+        "{.field {name}} was fitted as a number, and is now {.obj_type_friendly {x}}.",
+        i = "Give it the type that it has in the records."
+      ), call = call)
+    } else if (is.logical(x) && is.null(dim(x))) {
+      new[[name]] <- as.numeric(x)
+    }
   }
   new
 }

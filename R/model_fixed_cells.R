@@ -1,0 +1,22 @@
+# A sparse matrix as its cells: a list of each one's `row`, `column` and `value`.
+
+# Cells that are NA are kept.
+dense_cells <- function(x) {
+  at <- which(x != 0 | is.na(x))
+  list(row = (at - 1L) %% nrow(x) + 1L, column = (at - 1L) %/% nrow(x) + 1L, value = x[at])
+}
+
+# The indicators of a factor's levels.
+level_cells <- function(level) {
+  list(row = seq_along(level), column = as.integer(level), value = rep(1, length(level)))
+}
+
+# Joins matrices side by side. `before` is the number of columns to the left of each.
+bind_cells <- function(parts, before = integer(length(parts))) {
+  joined <- function(x) unlist(x, use.names = FALSE)
+  list(
+    row = as.integer(joined(lapply(parts, `[[`, "row"))),
+    column = as.integer(joined(Map(function(x, shift) x$column + shift, parts, before))),
+    value = as.numeric(joined(lapply(parts, `[[`, "value")))
+  )
+}
