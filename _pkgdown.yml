@@ -27,6 +27,7 @@ reference:
       - filter_genotypes
       - rbind.cubreed_genotypes
       - read_phenotypes
+      - as_pedigree
       - dropped
       - simulate_population
   - title: Fit a model
@@ -42,7 +43,7 @@ reference:
   - title: Predict
     contents: [predict.cubreed_fit, predict_crosses, selection_index]
   - title: Relationships and covariance
-    contents: [grm, inbreeding, principal_components, covariance]
+    contents: [grm, relationship_matrix, inbreeding, principal_components, covariance]
   - title: Choose parents and matings
     contents: [plan_matings, select_parents, mating_frontier]
   - title: The genetic algorithm

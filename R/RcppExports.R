@@ -209,6 +209,26 @@ cpp_scaled_submatrix <- function(matrix, individuals, scales, threads) {
     .Call(`_cubreed_cpp_scaled_submatrix`, matrix, individuals, scales, threads)
 }
 
+cpp_pedigree_loops <- function(links, born, most) {
+    .Call(`_cubreed_cpp_pedigree_loops`, links, born, most)
+}
+
+cpp_inbreeding <- function(links, rows, threads) {
+    .Call(`_cubreed_cpp_inbreeding`, links, rows, threads)
+}
+
+cpp_pedigree_block <- function(links, rows, columns, attributes, threads) {
+    .Call(`_cubreed_cpp_pedigree_block`, links, rows, columns, attributes, threads)
+}
+
+cpp_pass_down <- function(links, values) {
+    .Call(`_cubreed_cpp_pass_down`, links, values)
+}
+
+cpp_regress_on_relatives <- function(links, variance, rows, values) {
+    .Call(`_cubreed_cpp_regress_on_relatives`, links, variance, rows, values)
+}
+
 cpp_relationship_denominator <- function(recipe) {
     .Call(`_cubreed_cpp_relationship_denominator`, recipe)
 }

@@ -54,6 +54,7 @@
 #' | `ids` | IDs are absent or repeated, or do not match. |
 #' | `genotypes` | Allele counts are out of range, or no marker varies. |
 #' | `markers` | Markers or their alleles do not match. |
+#' | `pedigree` | A pedigree has a loop, two sets of parents, a wrong sex or unclear columns. |
 #' | `data` | A table is not numeric, or has too few rows or a missing value. |
 #' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
 #' | `formula` | The formula cannot be fitted. |

@@ -1,6 +1,7 @@
 #' Inbreeding and duplicate samples
 #'
 #' What a matrix of additive relationships, such as [grm()] returns, says about a population.
+#' `inbreeding()` also takes a pedigree, of millions if need be, and never forms its matrix.
 #'
 #' Missing calls shrink the relationships of [grm()] unless it is given `pairwise = TRUE`.
 #' `inbreeding()` undoes that by the `coverage` which the matrix records. For `likely_duplicates()`
@@ -8,13 +9,17 @@
 #' large there is a warning, and the sparser sample's markers are taken to be among the other's, as
 #' with most chips. Only pairwise relationships find duplicates whatever calls are missing.
 #'
-#' @param relationship A symmetric matrix named by ID.
+#' @param relationship A symmetric matrix named by ID. For `inbreeding()` it may be a pedigree.
+#' @param pedigree A pedigree from [read_pedigree()] or [as_pedigree()], or a data frame that the
+#'   latter takes, in place of `relationship`. Its individuals are diploid.
+#' @inheritParams fit_bayes
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param threshold The least `correlation` of a pair that is listed. Parent and offspring have
 #'   about 0.5, and two samples of one individual about 1.
 #' @returns
 #' `inbreeding()` gives a data frame of each `id` and its `inbreeding`: the diagonal less 1, over
-#' the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
+#' the ploidy less 1. It is relative to the matrix's base population, so it can be negative. From
+#' a pedigree it is Wright's coefficient, with unknown parents unrelated and not inbred.
 #'
 #' `likely_duplicates()` gives a data frame of pairs, the most alike first: `id_1`, `id_2`, their
 #' `relationship`, and the `correlation` that it implies. More than a million pairs are an error.
@@ -25,7 +30,16 @@
 #' relationship <- grm(as_genotypes(rbind(counts, again = counts[7, ])), threads = 2)
 #' head(inbreeding(relationship))
 #' likely_duplicates(relationship)
-inbreeding <- function(relationship, ploidy = NULL) {
+#'
+#' inbreeding(data.frame(id = 1:3, sire = c(0, 1, 1), dam = c(0, 0, 2)), threads = 2)
+inbreeding <- function(relationship, ploidy = NULL, ..., pedigree = NULL, threads = NULL) {
+  check_no_dots(...)
+  if (missing(relationship) == is.null(pedigree)) {
+    abort_cubreed("argument", "Give either a {.arg relationship} matrix or a {.arg pedigree}.")
+  }
+  if (!is.null(pedigree) || is_pedigree_like(relationship)) {
+    return(pedigree_inbreeding(pedigree %||% relationship, "pedigree", ploidy, threads))
+  }
   ploidy <- plain_values(ploidy) %||% recorded_ploidy(relationship)
   check_count(ploidy, min = 2, max = 32)
   if (identical(attr(relationship, "method"), "dominance")) {
@@ -34,7 +48,7 @@ inbreeding <- function(relationship, ploidy = NULL) {
       i = "Use {.code grm(genotypes)}."
     ))
   }
-  relationship <- as_relationship(relationship, resolve_threads())
+  relationship <- as_relationship(relationship, resolve_threads(threads))
   coverage <- recorded_coverage(relationship) %||% 1
   own <- diagonal(relationship) / replace(coverage, coverage < 1e-9, NA)
   warn_if_diagonal_small(relationship, seq_along(own), "Their inbreeding is then far too low.")

@@ -3,13 +3,17 @@
 #' Whatever leaves out a record, an individual or a marker lists it in its result. This gives that
 #' list.
 #'
-#' @param x Genotypes, a fit, a result of [predict()][predict.cubreed_fit], [predict_crosses()] or
-#'   [window_variances()], or a block from [grm()] between two sets of genotypes.
+#' @param x Genotypes, a pedigree, a fit, a result of [predict()][predict.cubreed_fit],
+#'   [predict_crosses()] or [window_variances()], or a block from [grm()] between two sets of
+#'   genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
 #'   used, by their `row` in the data and their `id`. For genotypes it lists each `marker` or `id`
 #'   that reading, filtering or joining left out; where only some of a marker's calls were lost or
 #'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that
 #'   could not be used in the second set of genotypes, or placed in a window.
+#'
+#'   For a pedigree it lists each link that was cut: the offspring's `id`, the `role`, which is
+#'   `"sire"` or `"dam"`, and the `parent`. A row that was left out has only its `id`.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -22,11 +26,15 @@ dropped <- function(x) {
     check_format(x)
     return(x$dropped %||% dropped_table())
   }
+  if (inherits(x, "cubreed_pedigree")) {
+    return(attr(x, "dropped") %||% pedigree_dropped())
+  }
   if (!is.null(attr(x, "dropped"))) {
     return(attr(x, "dropped"))
   }
   check_class(
-    x, "cubreed_fit", "genotypes, a fit, or a result of {.fn predict} just as it was returned"
+    x, "cubreed_fit",
+    "genotypes, a pedigree, a fit, or a result of {.fn predict} just as it was returned"
   )
   fit_table(x, "dropped")
 }

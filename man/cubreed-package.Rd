@@ -69,6 +69,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{ids} \tab IDs are absent or repeated, or do not match. \cr
    \code{genotypes} \tab Allele counts are out of range, or no marker varies. \cr
    \code{markers} \tab Markers or their alleles do not match. \cr
+   \code{pedigree} \tab A pedigree has a loop, two sets of parents, a wrong sex or unclear columns. \cr
    \code{data} \tab A table is not numeric, or has too few rows or a missing value. \cr
    \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
    \code{formula} \tab The formula cannot be fitted. \cr

@@ -7,8 +7,9 @@
 dropped(x)
 }
 \arguments{
-\item{x}{Genotypes, a fit, a result of \link[=predict.cubreed_fit]{predict()}, \code{\link[=predict_crosses]{predict_crosses()}} or
-\code{\link[=window_variances]{window_variances()}}, or a block from \code{\link[=grm]{grm()}} between two sets of genotypes.}
+\item{x}{Genotypes, a pedigree, a fit, a result of \link[=predict.cubreed_fit]{predict()},
+\code{\link[=predict_crosses]{predict_crosses()}} or \code{\link[=window_variances]{window_variances()}}, or a block from \code{\link[=grm]{grm()}} between two sets of
+genotypes.}
 }
 \value{
 A data frame with a \code{reason} in each row. For a fit it lists the records that were not
@@ -16,6 +17,9 @@ used, by their \code{row} in the data and their \code{id}. For genotypes it list
 that reading, filtering or joining left out; where only some of a marker's calls were lost or
 changed, \code{calls} counts them. A subset starts a new list. Otherwise it lists each \code{marker} that
 could not be used in the second set of genotypes, or placed in a window.
+
+For a pedigree it lists each link that was cut: the offspring's \code{id}, the \code{role}, which is
+\code{"sire"} or \code{"dam"}, and the \code{parent}. A row that was left out has only its \code{id}.
 }
 \description{
 Whatever leaves out a record, an individual or a marker lists it in its result. This gives that

@@ -5,27 +5,36 @@
 \alias{likely_duplicates}
 \title{Inbreeding and duplicate samples}
 \usage{
-inbreeding(relationship, ploidy = NULL)
+inbreeding(relationship, ploidy = NULL, ..., pedigree = NULL, threads = NULL)
 
 likely_duplicates(relationship, threshold = 0.9)
 }
 \arguments{
-\item{relationship}{A symmetric matrix named by ID.}
+\item{relationship}{A symmetric matrix named by ID. For \code{inbreeding()} it may be a pedigree.}
 
 \item{ploidy}{By default, what the matrix records, or else 2.}
+
+\item{...}{Must be empty: give the options by name.}
+
+\item{pedigree}{A pedigree from \code{\link[=read_pedigree]{read_pedigree()}} or \code{\link[=as_pedigree]{as_pedigree()}}, or a data frame that the
+latter takes, in place of \code{relationship}. Its individuals are diploid.}
+
+\item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{threshold}{The least \code{correlation} of a pair that is listed. Parent and offspring have
 about 0.5, and two samples of one individual about 1.}
 }
 \value{
 \code{inbreeding()} gives a data frame of each \code{id} and its \code{inbreeding}: the diagonal less 1, over
-the ploidy less 1. It is relative to the matrix's base population, so it can be negative.
+the ploidy less 1. It is relative to the matrix's base population, so it can be negative. From
+a pedigree it is Wright's coefficient, with unknown parents unrelated and not inbred.
 
 \code{likely_duplicates()} gives a data frame of pairs, the most alike first: \code{id_1}, \code{id_2}, their
 \code{relationship}, and the \code{correlation} that it implies. More than a million pairs are an error.
 }
 \description{
 What a matrix of additive relationships, such as \code{\link[=grm]{grm()}} returns, says about a population.
+\code{inbreeding()} also takes a pedigree, of millions if need be, and never forms its matrix.
 }
 \details{
 Missing calls shrink the relationships of \code{\link[=grm]{grm()}} unless it is given \code{pairwise = TRUE}.
@@ -39,6 +48,8 @@ counts <- as.matrix(simulate_population(50, 1000, seed = 1)$genotypes)
 relationship <- grm(as_genotypes(rbind(counts, again = counts[7, ])), threads = 2)
 head(inbreeding(relationship))
 likely_duplicates(relationship)
+
+inbreeding(data.frame(id = 1:3, sire = c(0, 1, 1), dam = c(0, 0, 2)), threads = 2)
 }
 \seealso{
 \code{\link[=principal_components]{principal_components()}}

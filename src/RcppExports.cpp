@@ -624,6 +624,68 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_pedigree_loops
+std::vector<std::vector<int>> cpp_pedigree_loops(SEXP links, SEXP born, int most);
+RcppExport SEXP _cubreed_cpp_pedigree_loops(SEXP linksSEXP, SEXP bornSEXP, SEXP mostSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type born(bornSEXP);
+    Rcpp::traits::input_parameter< int >::type most(mostSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_pedigree_loops(links, born, most));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_inbreeding
+Rcpp::List cpp_inbreeding(SEXP links, SEXP rows, int threads);
+RcppExport SEXP _cubreed_cpp_inbreeding(SEXP linksSEXP, SEXP rowsSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_inbreeding(links, rows, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_pedigree_block
+SEXP cpp_pedigree_block(SEXP links, SEXP rows, SEXP columns, const Rcpp::List& attributes, int threads);
+RcppExport SEXP _cubreed_cpp_pedigree_block(SEXP linksSEXP, SEXP rowsSEXP, SEXP columnsSEXP, SEXP attributesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type attributes(attributesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_pedigree_block(links, rows, columns, attributes, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_pass_down
+SEXP cpp_pass_down(SEXP links, SEXP values);
+RcppExport SEXP _cubreed_cpp_pass_down(SEXP linksSEXP, SEXP valuesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_pass_down(links, values));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_regress_on_relatives
+std::vector<double> cpp_regress_on_relatives(SEXP links, SEXP variance, SEXP rows, SEXP values);
+RcppExport SEXP _cubreed_cpp_regress_on_relatives(SEXP linksSEXP, SEXP varianceSEXP, SEXP rowsSEXP, SEXP valuesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type variance(varianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_regress_on_relatives(links, variance, rows, values));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_relationship_denominator
 double cpp_relationship_denominator(SEXP recipe);
 RcppExport SEXP _cubreed_cpp_relationship_denominator(SEXP recipeSEXP) {
@@ -948,6 +1010,11 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_negative_components", (DL_FUNC) &_cubreed_cpp_negative_components, 2},
     {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
     {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},
+    {"_cubreed_cpp_pedigree_loops", (DL_FUNC) &_cubreed_cpp_pedigree_loops, 3},
+    {"_cubreed_cpp_inbreeding", (DL_FUNC) &_cubreed_cpp_inbreeding, 3},
+    {"_cubreed_cpp_pedigree_block", (DL_FUNC) &_cubreed_cpp_pedigree_block, 5},
+    {"_cubreed_cpp_pass_down", (DL_FUNC) &_cubreed_cpp_pass_down, 2},
+    {"_cubreed_cpp_regress_on_relatives", (DL_FUNC) &_cubreed_cpp_regress_on_relatives, 4},
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
     {"_cubreed_cpp_marker_coverage", (DL_FUNC) &_cubreed_cpp_marker_coverage, 3},
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},

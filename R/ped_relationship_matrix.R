@@ -1,0 +1,170 @@
+#' Relationships from a pedigree
+#'
+#' Computes the numerator relationship matrix A of a pedigree, or its sparse inverse. With
+#' `genotypes` it computes the single-step matrix H, which joins the pedigree to the markers.
+#' [plan_matings()] and [select_parents()] take A or H as they take a result of [grm()].
+#'
+#' A relationship is twice a coancestry, and the diagonal is 1 plus the inbreeding. Individuals are
+#' diploid. Unknown parents are unrelated and not inbred, whatever their groups.
+#'
+#' Relationships among `individuals` come from all their ancestors, but the rest of the matrix is
+#' never formed. The result takes 8 bytes a cell, and one that does not fit in memory is refused.
+#'
+#' @section The inverse:
+#' It is for the whole pedigree, in the order of its rows, and allows for inbreeding. It does not
+#' exist if both parents of an individual are completely inbred. To within rounding, that is so
+#' after 34 generations of selfing, which is then an error.
+#'
+#' @section Single-step:
+#' Among the genotyped, H is \eqn{G = (1 - w) ZZ'/k + w A_{gg}}{G = (1 - w) ZZ'/k + w A_gg}. Here
+#' \eqn{w} is `polygenic`, and \eqn{ZZ'/k} is [grm()] at the allele frequencies of all of
+#' `genotypes`. It is not rescaled to the pedigree's base. The pedigree passes the difference
+#' between G and A on to their relatives. G is never inverted, so `polygenic` may be 0.
+#'
+#' Genotyped individuals that the pedigree lacks are added as founders, with a message. If any of
+#' `individuals` has no genotypes, it takes 24 bytes for each pair of the genotyped, of whom there
+#' can then be 46,000 at most.
+#'
+#' @param pedigree A pedigree from [read_pedigree()] or [as_pedigree()], or a data frame that the
+#'   latter takes.
+#' @param genotypes [Packed genotypes][genotypes] of some of the individuals, matched by ID.
+#' @param individuals The IDs of the matrix's rows and columns, in order; by default everyone. A
+#'   number is an ID too, never a row's position.
+#' @param polygenic The fraction of the genetic variance that the markers do not explain.
+#' @param inverse Whether to return the inverse of A.
+#' @inheritParams fit_bayes
+#' @returns A symmetric matrix named by ID. The attribute `added` of H lists any genotyped
+#'   individuals that the pedigree lacked. The inverse is a sparse `dsCMatrix` of the Matrix
+#'   package, and has the attribute `inverse = TRUE`.
+#' @references Colleau (2002). An indirect approach to the extensive calculation of relationship
+#'   coefficients. *Genetics Selection Evolution* 34, 409-421.
+#'
+#'   Legarra, Aguilar and Misztal (2009). A relationship matrix including full pedigree and genomic
+#'   information. *Journal of Dairy Science* 92, 4656-4663.
+#' @seealso [inbreeding()]
+#' @export
+#' @examples
+#' pedigree <- data.frame(
+#'   id = c("ind3", "ind4", "ind5"), sire = c("ind1", "ind1", "ind3"), dam = c("ind2", NA, "ind4")
+#' )
+#' pedigree <- as_pedigree(pedigree)
+#' relationship_matrix(pedigree, threads = 2)
+#' inbreeding(pedigree, threads = 2)
+#'
+#' genotypes <- simulate_population(4, 500, seed = 1)$genotypes
+#' relationship_matrix(pedigree, genotypes, individuals = c("ind4", "ind5"), threads = 2)
+relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, polygenic = 0.05,
+                                inverse = FALSE, ..., device = "auto", threads = NULL,
+                                progress = TRUE) {
+  check_no_dots(...)
+  plain_arguments("polygenic")
+  check_number(polygenic, "a number from 0 to 1", function(x) x >= 0 && x <= 1)
+  check_flag(inverse)
+  if (!is.null(genotypes)) check_genotypes(genotypes)
+  context <- new_context(device, threads, progress)
+  pedigree <- checked_pedigree(pedigree)
+  if (inverse) {
+    check_whole_inverse(genotypes, individuals)
+    return(pedigree_inverse(pedigree, context$threads))
+  }
+  added <- unlisted_genotyped(pedigree, genotypes)
+  pedigree <- with_founders(pedigree, added)
+  rows <- pedigree_rows_of(individuals, pedigree)
+  ids <- pedigree$id[rows]
+  attributes <- list(dimnames = list(ids, ids))
+  if (is.null(genotypes)) {
+    return(pedigree_block(pedigree, rows, rows, context$threads, attributes))
+  }
+  result <- single_step_block(pedigree, genotypes, rows, polygenic, context)
+  dimnames(result) <- attributes$dimnames
+  attr(result, "added") <- added
+  result
+}
+
+check_whole_inverse <- function(genotypes, individuals, call = caller_env()) {
+  if (!is.null(genotypes) || !is.null(individuals)) {
+    abort_cubreed("argument", c(
+      "{.code inverse = TRUE} is for a whole pedigree, with no {.arg genotypes} or
+       {.arg individuals}.",
+      i = "Any other inverse is dense. Give the matrix itself to {.fn solve}."
+    ), call = call)
+  }
+}
+
+pedigree_inverse <- function(pedigree, threads, call = caller_env()) {
+  if (!requireNamespace("Matrix", quietly = TRUE)) {
+    abort_cubreed("argument", "A sparse inverse needs the {.pkg Matrix} package.", call = call)
+  }
+  found <- pedigree_root(pedigree, threads, call)
+  root <- Matrix::sparseMatrix(found$root$row + 1L, found$order[found$root$column + 1L],
+    x = found$root$value, dims = rep(nrow(pedigree), 2), dimnames = list(NULL, pedigree$id)
+  )
+  inverse <- Matrix::forceSymmetric(Matrix::crossprod(root))
+  attr(inverse, "inverse") <- TRUE
+  inverse
+}
+
+# Reports and returns the IDs of the genotyped individuals that the pedigree lacks, or NULL.
+unlisted_genotyped <- function(pedigree, genotypes) {
+  absent <- setdiff(genotypes$ids, pedigree$id)
+  if (length(absent) == 0) {
+    return(NULL)
+  }
+  if (length(absent) == length(genotypes$ids)) {
+    warn_cubreed("ids", c(
+      "None of the genotyped individuals is in the pedigree, so all are added as founders.",
+      i = "IDs are matched as text. Theirs are {.val {some(absent, 3)}}, and the pedigree's are
+           {.val {some(pedigree$id, 3)}}."
+    ))
+    return(absent)
+  }
+  inform_cubreed("pedigree", "The pedigree lacks {counted(length(absent), 'genotyped individual')},
+    now added as {cli::qty(length(absent))}{?a founder/founders}: {.val {some(absent)}}.")
+  warn_if_misspelt(absent, pedigree$id, "genotyped individual")
+  absent
+}
+
+pedigree_rows_of <- function(individuals, pedigree, call = caller_env()) {
+  if (is.null(individuals)) {
+    return(seq_len(nrow(pedigree)))
+  }
+  if (is.logical(individuals) || length(individuals) == 0) {
+    abort_argument(individuals, "one or more IDs", "individuals", call)
+  }
+  ids <- as_ids(individuals, "`individuals`", call)
+  rows <- match(ids, pedigree$id)
+  if (anyNA(rows)) {
+    abort_cubreed("ids", c(
+      "Every one of {.arg individuals} must be in the pedigree.",
+      x = "{sum(is.na(rows))} {?is/are} not: {.val {some(ids[is.na(rows)])}}.",
+      i = "IDs are matched as text. The pedigree's are {.val {some(pedigree$id, 3)}}."
+    ), call = call)
+  }
+  if (anyDuplicated(rows)) {
+    abort_cubreed("ids", call = call, c(
+      "{.arg individuals} has {.val {some(unique(ids[duplicated(rows)]))}} more than once.",
+      i = "Give each ID once, as {.fn unique} does."
+    ))
+  }
+  rows
+}
+
+# Tells a pedigree from a relationship matrix, which may be a data frame too.
+is_pedigree_like <- function(x) {
+  if (inherits(x, "cubreed_pedigree") || is_packed(x)) {
+    return(TRUE)
+  }
+  if (!is.data.frame(x) && !is.matrix(x)) {
+    return(FALSE)
+  }
+  is_numeric <- if (is.matrix(x)) is.numeric(x) else all(vapply(x, is.numeric, TRUE))
+  is_named <- has_parent_columns(colnames(x)) && !any(colnames(x) %in% rownames(x))
+  is_named || is.data.frame(x) && ncol(x) <= 3 && (nrow(x) > 3 || !is_numeric)
+}
+
+pedigree_inbreeding <- function(x, arg, ploidy, threads, call = caller_env()) {
+  if (!is.null(ploidy)) check_number(ploidy, "2 for a pedigree", function(x) x == 2, call = call)
+  threads <- resolve_threads(threads, call)
+  pedigree <- checked_pedigree(x, arg, call)
+  data.frame(id = pedigree$id, inbreeding = trace_inbreeding(pedigree, threads)$inbreeding)
+}
