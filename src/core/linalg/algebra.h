@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/linalg/algebra_steps.h"
+#include "core/linalg/design_steps.h"
 #include "core/linalg/matrix.h"
 
 namespace cubreed {
@@ -61,12 +62,24 @@ class Algebra {
   /// Returns the `count` largest eigenvalues in increasing order, and overwrites the first `count`
   /// columns with their eigenvectors.
   virtual std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) = 0;
+  /// Does the same for all the eigenvalues, and may take room for two more such matrices to be
+  /// faster.
+  virtual std::vector<double> decompose(Matrix symmetric) {
+    return largest_eigenvalues(symmetric, symmetric.rows);
+  }
 
   virtual void run(const Mirror& step) = 0;
   virtual void run(const AddCells& step) = 0;
   virtual void run(const FillCovariance& step) = 0;
   virtual void run(const TraceColumns& step) = 0;
   virtual void run(const SquareColumns& step) = 0;
+  virtual void run(const FillIdentity& step) = 0;
+  virtual void run(const ScaleCells& step) = 0;
+  virtual void run(const MultiplyBlocks& step) = 0;
+  virtual void run(const MultiplySparse& step) = 0;
+  virtual void run(const AddTermCovariance& step) = 0;
+  virtual void run(const PairProducts& step) = 0;
+  virtual void run(const TraceCells& step) = 0;
 
   void copy(const double* host, Index stride, Matrix to) {
     fill(to, [=](Index column, Range rows, double* out) {
@@ -96,6 +109,13 @@ class ExecutorAlgebra : public Algebra {
   void run(const FillCovariance& step) override { executor_.each(1, step.cells(), step); }
   void run(const TraceColumns& step) override { executor_.sum(1, step.shape(0), step); }
   void run(const SquareColumns& step) override { executor_.sum(1, step.shape(0), step); }
+  void run(const FillIdentity& step) override { executor_.each(1, step.cells(), step); }
+  void run(const ScaleCells& step) override { executor_.each(1, step.cells(), step); }
+  void run(const MultiplyBlocks& step) override { executor_.each(1, step.cells(), step); }
+  void run(const MultiplySparse& step) override { executor_.each(1, step.cells(), step); }
+  void run(const AddTermCovariance& step) override { executor_.each(1, step.cells(), step); }
+  void run(const PairProducts& step) override { executor_.sum(1, step.shape(0), step); }
+  void run(const TraceCells& step) override { executor_.sum(1, step.shape(0), step); }
 
  private:
   Executor executor_;

@@ -39,6 +39,94 @@ struct AddCells {
   }
 };
 
+/// Writes ones on the diagonal, and zeros elsewhere.
+struct FillIdentity {
+  Matrix to;
+
+  Index cells() const { return to.rows * to.columns; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % to.rows;
+    const Index column = cell / to.rows;
+    to(row, column) = row == column ? 1 : 0;
+  }
+};
+
+/// Multiplies each cell by its own factor. With a step of zero, rows or columns share factors.
+struct ScaleCells {
+  Matrix from;
+  const double* factors;
+  Index row_step;
+  Index column_step;
+  Matrix to;
+
+  Index cells() const { return to.rows * to.columns; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % to.rows;
+    const Index column = cell / to.rows;
+    to(row, column) = from(row, column) * factors[row * row_step + column * column_step];
+  }
+};
+
+/// Multiplies by a small matrix that differs from row to row. Each run of `inputs` columns of
+/// `from` gives a run of `outputs` columns of `to`.
+struct MultiplyBlocks {
+  Matrix blocks;  // Each row holds a matrix of `outputs` by `inputs`, in column-major order.
+  Index outputs;
+  Index inputs;
+  Matrix from;
+  Matrix to;
+
+  Index cells() const { return to.rows * to.columns; }
+
+  CUBREED_SHARED void operator()(int, Index cell) const {
+    const Index row = cell % to.rows;
+    const Index column = cell / to.rows;
+    const Index output = column % outputs;
+    const Index first = column / outputs * inputs;
+    double total = 0;
+    for (Index k = 0; k < inputs; ++k)
+      total += blocks(row, output + k * outputs) * from(row, first + k);
+    to(row, column) = total;
+  }
+};
+
+/// The layout of a stack of matrices: the cells from one matrix, column or row to the next.
+struct StackSteps {
+  Index matrix;
+  Index column;
+  Index row;
+};
+
+/// For each matrix of two stacks, writes the products of some pairs of a left and a right column.
+struct PairProducts {
+  const double* left;
+  const double* right;
+  StackSteps steps;
+  Index rows;
+  const int* pairs;  // The left and the right column of each.
+  Matrix to;         // A row for each pair and a column for each matrix.
+
+  CUBREED_SHARED SumShape shape(int) const { return {to.rows * to.columns, kColumnLength}; }
+  CUBREED_SHARED Index length(int, Index) const { return rows; }
+  CUBREED_SHARED void finish(int, Index segment, double total) const {
+    to(segment % to.rows, segment / to.rows) = total;
+  }
+};
+
+CUBREED_SHARED inline double add_up(const PairProducts& step, int, Index segment, Range range,
+                                    Index stride) {
+  const int* pair = step.pairs + 2 * (segment % step.to.rows);
+  const Index matrix = segment / step.to.rows * step.steps.matrix;
+  const double* left = step.left + matrix + pair[0] * step.steps.column;
+  const double* right = step.right + matrix + pair[1] * step.steps.column;
+  double total = 0;
+  for (Index i = range.first; i < range.last; i += stride)
+    total += left[i * step.steps.row] * right[i * step.steps.row];
+  return total;
+}
+
 /// Writes each column's sum of squares.
 struct SquareColumns {
   Matrix from;

@@ -1,6 +1,7 @@
 #include "cpu/products/algebra.h"
 
 #include <algorithm>
+#include <climits>
 #include <cstddef>
 #include <string>
 
@@ -23,6 +24,8 @@ void dtrsm_(const char*, const char*, const char*, const char*, In, In, const do
             const double*, In, double*, In, Length, Length, Length, Length);
 void dpotrf_(const char*, In, double*, In, int&, Length);
 void dpotri_(const char*, In, double*, In, int&, Length);
+void dsyevd_(const char*, const char*, In, double*, In, double*, double*, In, int*, In, int&,
+             Length, Length);
 void dsyevr_(const char*, const char*, const char*, In, double*, In, const double&, const double&,
              In, In, const double&, int&, double*, double*, In, int*, double*, In, int*, In, int&,
              Length, Length, Length);
@@ -128,6 +131,21 @@ std::vector<double> Algebra::largest_eigenvalues(Matrix symmetric, Index count) 
   check(found == count ? status : -1, "dsyevr");
   copy(vectors.data, size, symmetric.corner(size, count));
   values.resize(count);
+  return values;
+}
+
+std::vector<double> Algebra::decompose(Matrix symmetric) {
+  const Index size = symmetric.rows;
+  const Index cells = 2 * size * size + 128 * size + 8192;
+  if (cells > INT_MAX) return largest_eigenvalues(symmetric, size);
+  std::vector<double> values(size);
+  std::vector<double> work(cells);
+  std::vector<int> integer_work(5 * size + 3);
+  int status = 0;
+  run(Mirror{symmetric});  // LAPACK reduces the lower triangle faster.
+  dsyevd_("V", "L", size, symmetric.data, symmetric.stride, values.data(), work.data(), work.size(),
+          integer_work.data(), integer_work.size(), status, 1, 1);
+  check(status, "dsyevd");
   return values;
 }
 

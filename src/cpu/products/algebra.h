@@ -24,6 +24,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   void solve_left(Operand triangle, Matrix b) override;
   void solve_right(Matrix triangle, Matrix b) override;
   std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override;
+  std::vector<double> decompose(Matrix symmetric) override;
 
  private:
   int earlier_threads_;
