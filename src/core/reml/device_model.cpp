@@ -19,8 +19,9 @@ Matrix Buffer::holding(const MatrixXd& cells) {
 
 MatrixXd to_host(Algebra& device, Matrix from) {
   if (from.rows * from.columns == 0) return MatrixXd::Zero(from.rows, from.columns);
-  // A GPU sends one long column much faster than many short ones.
-  const Matrix sent = from.stride == from.rows ? reshaped(from, from.rows * from.columns) : from;
+  // A GPU sends one long column much faster than many short ones, but limits its length.
+  const Index cells = from.rows * from.columns;
+  const Matrix sent = from.stride == from.rows && cells < (1 << 27) ? reshaped(from, cells) : from;
   return MatrixXd::Map(device.download(sent).data(), from.rows, from.columns);
 }
 
