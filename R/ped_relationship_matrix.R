@@ -151,7 +151,7 @@ pedigree_rows_of <- function(individuals, pedigree, call = caller_env()) {
 
 # Tells a pedigree from a relationship matrix, which may be a data frame too.
 is_pedigree_like <- function(x) {
-  if (inherits(x, "cubreed_pedigree") || is_packed(x)) {
+  if (inherits(x, "cubreed_pedigree")) {
     return(TRUE)
   }
   if (!is.data.frame(x) && !is.matrix(x)) {
