@@ -20,6 +20,8 @@ struct Work {
   double markers = 0;     // Summed over the iterations, as are the genotypes.
   double genotypes = 0;
   double pairs = 0;  // The square of a search's items, for each generation of 32 members.
+  /// Scattered reads or writes by one thread of the host, which no device makes faster.
+  double host_steps = 0;
 };
 
 /// The dense linear algebra that an engine calls. A solver includes the products.
@@ -72,7 +74,7 @@ class Workload {
     double total = 0;
     for (const auto kind :
          {&Work::calls, &Work::bytes, &Work::integer_products, &Work::double_products, &Work::cubes,
-          &Work::iterations, &Work::markers, &Work::genotypes, &Work::pairs}) {
+          &Work::iterations, &Work::markers, &Work::genotypes, &Work::pairs, &Work::host_steps}) {
       total += amount.*kind * profile.unit_seconds.*kind;
     }
     return total * (1 + (chains() - 1) * profile.further_chain);

@@ -1,0 +1,7 @@
+#pragma once
+
+// See core/linalg/eigen.h.
+#pragma GCC system_header
+
+#include <Eigen/OrderingMethods>
+#include <Eigen/SparseCore>
