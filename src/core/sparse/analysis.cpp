@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
@@ -118,8 +117,8 @@ struct Shape {
 /// Joining a child to its parent stores some zeros and multiplies by them, but saves the child's
 /// scattered updates. One of those costs many multiplications where BLAS has room to run fast.
 bool should_join(Shape child, Shape parent) {
-  static const double kMostPerUpdate = getenv("SP_A") ? atof(getenv("SP_A")) : 16;
-  static const double kRowsPerProduct = getenv("SP_B") ? atof(getenv("SP_B")) : 32;
+  constexpr double kMostPerUpdate = 24;
+  constexpr double kRowsPerProduct = 16;
   const Shape joined{child.width, parent.width + parent.reach};
   const double per_update = std::clamp(joined.reach / kRowsPerProduct, 1.0, kMostPerUpdate);
   return joined.products() - child.products() <= per_update * child.updates() || parent.width == 0;
