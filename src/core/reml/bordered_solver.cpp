@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace cubreed::reml {
@@ -158,8 +159,7 @@ class BorderedSolver final : public Solver {
     for (Index level = 0; level < design.levels; ++level) {
       auto own = MatrixXd::Map(&errors(0, level), design.columns, design.columns);
       const double prior = on_->is_dense(term) ? on_->host_relation(term)(level, level) : 1;
-      const MatrixXd half = covariance.lazyProduct(own);
-      own = prior * covariance - half.lazyProduct(covariance);
+      own = prior * covariance - sandwich(covariance, own);
     }
     return errors;
   }
@@ -295,6 +295,12 @@ MatrixXd InnerInverse::relation_forms(DeviceModel& on, int term, const std::vect
   const Index columns = on.design(term).columns;
   return on.map_vectors(on.relation_columns(term, levels), form_height(term), columns * columns,
                         advance, [&](Matrix batch) { return forms(term, batch); });
+}
+
+MatrixXd InnerInverse::relation_forms(DeviceModel& on, int term, const Advance& advance) {
+  std::vector<int> levels(on.design(term).levels);
+  std::iota(levels.begin(), levels.end(), 0);
+  return relation_forms(on, term, levels, advance);
 }
 
 std::unique_ptr<Solver> bordered_solver(std::unique_ptr<DeviceModel> on,

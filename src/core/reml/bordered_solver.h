@@ -38,6 +38,8 @@ class InnerInverse {
   /// level_forms() by way of forms(), for some levels of a dense term.
   MatrixXd relation_forms(DeviceModel& on, int term, const std::vector<int>& levels,
                           const Advance& advance);
+  /// The same for all its levels.
+  MatrixXd relation_forms(DeviceModel& on, int term, const Advance& advance);
 };
 
 /// `inner` works on `on`, and holds all the terms but those in `border`.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "core/reml/bordered_solver.h"
@@ -124,11 +123,7 @@ class CovarianceInverse final : public InnerInverse {
   MatrixXd level_forms(int term, const Advance& advance) override {
     if (uses_diagonal_) return plain_level_forms(advance);
     const Design& design = on_.design(term);
-    if (on_.is_dense(term)) {
-      std::vector<int> levels(design.levels);
-      std::iota(levels.begin(), levels.end(), 0);
-      return relation_forms(on_, term, levels, advance);
-    }
+    if (on_.is_dense(term)) return relation_forms(on_, term, advance);
     invert();
     MatrixXd cells = MatrixXd::Zero(design.columns * design.columns, design.levels);
     for (Index k = 0; k < design.cells(); ++k) {

@@ -17,6 +17,10 @@ Matrix Buffer::holding(const MatrixXd& cells) {
   return to;
 }
 
+MatrixXd sandwich(const MatrixXd& outer, const MatrixXd& inner) {
+  return outer.transpose() * (inner * outer);
+}
+
 MatrixXd to_host(Algebra& device, Matrix from) {
   if (from.rows * from.columns == 0) return MatrixXd::Zero(from.rows, from.columns);
   // A GPU sends one long column much faster than many short ones, but limits its length.

@@ -27,6 +27,9 @@ inline Matrix reshaped(Matrix matrix, Index rows) {
   return {matrix.data, rows, matrix.rows * matrix.columns / rows, rows};
 }
 
+/// Returns outer' inner outer.
+MatrixXd sandwich(const MatrixXd& outer, const MatrixXd& inner);
+
 MatrixXd to_host(Algebra& device, Matrix from);
 /// Of U'U, given the triangle U.
 double factor_log_determinant(Algebra& device, Matrix factor);

@@ -18,6 +18,11 @@ struct SparseCells {
   std::vector<double> value;
 
   Index size() const { return static_cast<Index>(value.size()); }
+  void add(int at_row, int at_column, double cell) {
+    row.push_back(at_row);
+    column.push_back(at_column);
+    value.push_back(cell);
+  }
 };
 
 /// The cells of Z, sorted by observation. An observation has a few, or none.
