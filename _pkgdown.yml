@@ -27,6 +27,7 @@ reference:
       - filter_genotypes
       - rbind.cubreed_genotypes
       - read_phenotypes
+      - read_pedigree
       - as_pedigree
       - dropped
       - simulate_population

@@ -73,6 +73,10 @@ cpp_read_head <- function(path, first, count, length, progress) {
     .Call(`_cubreed_cpp_read_head`, path, first, count, length, progress)
 }
 
+cpp_read_bytes <- function(path, most) {
+    .Call(`_cubreed_cpp_read_bytes`, path, most)
+}
+
 cpp_read_cells <- function(path, numbers, separator, most, progress) {
     .Call(`_cubreed_cpp_read_cells`, path, numbers, separator, most, progress)
 }

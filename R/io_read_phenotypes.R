@@ -30,9 +30,9 @@
 #' give a warning where they lie below all other values or are the commonest value.
 #'
 #' @section Limits:
-#' A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
-#' compressed file first. A file that was cut between rows, or within its last cell, cannot be told
-#' from a whole one.
+#' A text file may be compressed with gzip. Its text can be up to 1 GB, and reading it takes up to
+#' 20 times that size in memory. A plain file that was cut between rows, or within its last cell,
+#' cannot be told from a whole one.
 #'
 #' @param path The path of a text file, or of an `.xlsx` or `.xls` workbook.
 #' @param id The name of the column of IDs. By default it is the column named `id`, in any letter
@@ -79,11 +79,7 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
 
 # The `table` of records as text, their `sep`, and the `line` of each.
 read_any_records <- function(file, id, sheet, sep, skip, columns, encoding) {
-  rows <- if (is_workbook(file$path) || !is.null(sheet)) {
-    sheet_cells(file, sheet, skip %||% 0)
-  } else {
-    read_cells(file, sep, skip %||% 0, encoding)
-  }
+  rows <- table_cells(file, sheet, sep, skip %||% 0, encoding)
   check_has_records(rows, above = if (is.null(columns)) 1 else 0, file)
   header <- if (!is.null(columns)) 0 else if (!is.null(skip)) 1 else find_header(rows, file)
   check_has_records(rows, header, file)
@@ -97,6 +93,18 @@ read_any_records <- function(file, id, sheet, sep, skip, columns, encoding) {
   kept <- are_records(table, id %||% default_id(names(table), file$call), is.null(columns), file)
   if (!all(kept)) table <- lapply(table, `[`, kept)
   list(table = table, sep = file$sep, line = file$line[kept])
+}
+
+table_cells <- function(file, sheet, sep, skip, encoding) {
+  if (is_workbook(file$path) || !is.null(sheet)) {
+    sheet_cells(file, sheet, skip)
+  } else {
+    read_cells(file, sep, skip, encoding)
+  }
+}
+
+is_comment <- function(first_cells) {
+  grepl("^#(\\W|$)", first_cells)
 }
 
 unprotect_cells <- function(x) {
@@ -168,7 +176,7 @@ first_below_title <- function(top) {
     return(1)
   }
   numbers <- vapply(top, function(x) any(grepl(number_pattern(".,"), x, perl = TRUE)), TRUE)
-  comment <- vapply(top, function(x) grepl("^#(\\W|$)", x[[1]]), TRUE)
+  comment <- is_comment(vapply(top, `[[`, "", 1))
   wide <- used > 1 & used >= stats::median(used) & (lengths(top) == width | used == width)
   first <- which(wide & !comment)[1]
   sure <- !is.na(first) && !numbers[[first]] && any(numbers[-seq_len(first)]) &&

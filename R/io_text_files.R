@@ -15,7 +15,7 @@ read_text <- function(path, encoding = "UTF-8", call = caller_env()) {
     abort_line(list(path = path, call = call), line, "is not {encoding} text.", c(
       i = "If the file has another encoding, give it as {.arg encoding}: Excel on Windows writes
            {.val windows-1252} in western Europe, and {.val UTF-16} for \"Unicode Text\".",
-      i = "If it is a compressed or binary file, unpack it or save it as text."
+      i = "If it is a binary file, or compressed but not by gzip, unpack it or save it as text."
     ))
   }
   Encoding(text) <- "UTF-8"
@@ -37,18 +37,28 @@ check_encoding <- function(encoding, call) {
   })
 }
 
-read_as_utf8 <- function(path, encoding, call) {
-  size <- file.size(path)
-  # R's decoder counts bytes in 32 bits, and text can grow as it is decoded.
-  if (size > 1e9) {
+# R's decoder counts bytes in 32 bits, and text can grow as it is decoded.
+most_text_bytes <- 1e9
+
+# R's gzfile() would give the start of a file that was cut short, and say nothing.
+read_unpacked <- function(path, call) {
+  is_small <- file.size(path) <= most_text_bytes
+  native <- enc2native(path.expand(path))
+  bytes <- if (is_small) with_engine_errors(cpp_read_bytes(native, most_text_bytes), call)
+  if (!is_small || length(bytes) > most_text_bytes) {
     abort_cubreed("file", c(
       "{.file {path}} is larger than 1 GB, the limit for a text table.",
       i = "Check that it is the right file, or split it."
     ), call = call)
   }
-  connection <- file(normalizePath(path), "rb", raw = TRUE)
-  on.exit(close(connection))
-  bytes <- readBin(connection, "raw", size)
+  bytes %||% abort_cubreed("file", c(
+    "{.file {path}} is damaged or cut short, so it cannot be unpacked.",
+    i = "Copy it again."
+  ), call = call)
+}
+
+read_as_utf8 <- function(path, encoding, call) {
+  bytes <- read_unpacked(path, call)
   if (encoding == "UTF-8") {
     return(bytes)
   }

@@ -59,7 +59,8 @@ without_code_rows <- function(pedigree, codes, source) {
 }
 
 abort_code_row <- function(id, row, codes, source) {
-  place <- if (is.null(source$line)) paste("row", row) else paste("line", source$line[[row]])
+  noun <- if (is.null(source$line)) "row" else "line"
+  place <- paste(noun, source$line[row] %||% row) # nolint: object_usage.
   abort_cubreed("pedigree", call = source$call, if (id %in% always_unknown) {
     c("{source$name} has parents but no ID on {place}.", i = "Fill it in, or leave the row out.")
   } else if (id %in% codes$groups) {
@@ -75,9 +76,35 @@ abort_code_row <- function(id, row, codes, source) {
   })
 }
 
-with_parents_rows <- function(pedigree, source) {
+# A column of numbers with gaps is written by R as 1e+05, and by pandas as 7.0, where the IDs'
+# column of integers has 100000 and 7.
+with_numbers_respelt <- function(pedigree) {
+  plainly <- function(x) {
+    odd <- grep("^(\\d{1,15}\\.0+|\\d(\\.\\d+)?e\\+(0\\d|1[0-4]))$", x, perl = TRUE)
+    replace(x, odd, sprintf("%.0f", as.numeric(x[odd])))
+  }
+  rowless <- rowless_parents(pedigree)
+  row <- if (length(rowless) > 0) match(plainly(rowless), plainly(pedigree$id))
+  from <- rowless[!is.na(row)]
+  if (length(from) == 0) {
+    return(pedigree)
+  }
+  to <- pedigree$id[row[!is.na(row)]]
+  inform_cubreed("pedigree", "Among the parents, taking {.val {some(from)}} as {.val {some(to)}}.")
+  for (role in parent_roles) {
+    at <- match(pedigree[[role]], from)
+    pedigree[[role]][!is.na(at)] <- to[at[!is.na(at)]]
+  }
+  pedigree
+}
+
+rowless_parents <- function(pedigree) {
   parents <- c(pedigree$sire, pedigree$dam)
-  rowless <- unique(parents[is.na(data.table::chmatch(parents, pedigree$id)) & !is.na(parents)])
+  unique(parents[is.na(data.table::chmatch(parents, pedigree$id)) & !is.na(parents)])
+}
+
+with_parents_rows <- function(pedigree, source) {
+  rowless <- rowless_parents(pedigree)
   if (length(rowless) == 0) {
     return(pedigree)
   }

@@ -46,8 +46,11 @@ has_parent_columns <- function(names) {
 }
 
 # Returns the position of the `id`, `sire`, `dam`, `sex` and `born` columns, or NA for one that the
-# table lacks. `given` has the names or numbers of those that the user chose.
+# table lacks. `given` has the names or numbers of those that the user chose. If its `sex` is FALSE,
+# any column of sexes is returned as `unchecked_sex`.
 pedigree_positions <- function(table, given, source) {
+  ignores_sex <- isFALSE(given$sex)
+  given <- Filter(Negate(is.null), if (ignores_sex) given[names(given) != "sex"] else given)
   at <- rlang::rep_named(names(pedigree_names), NA_integer_)
   for (role in names(given)) at[[role]] <- chosen_column(given[[role]], table, role, source)
   if (anyDuplicated(at, incomparables = NA)) {
@@ -66,7 +69,10 @@ pedigree_positions <- function(table, given, source) {
     }
     at[[role]] <- found[1]
   }
-  with_unnamed_columns(at, table, source)
+  at <- with_unnamed_columns(at, table, source)
+  check_pedigree_columns(at, table, source)
+  if (ignores_sex) at[c("sex", "unchecked_sex")] <- c(NA, at[["sex"]])
+  at
 }
 
 chosen_column <- function(x, table, role, source) {
@@ -77,22 +83,31 @@ chosen_column <- function(x, table, role, source) {
   match(find_column(x, table, source$arg, role, source$call), names(table))
 }
 
-# Columns whose names say nothing are taken in the usual order: individual, sire and dam. A named
-# column is taken for a parent only if it holds some of the individuals.
+# Where no parent's column is known, the two after the individuals' are the sires and dams. If they
+# have names they must each hold some of the individuals, since they could be anything.
 with_unnamed_columns <- function(at, table, source) {
-  is_automatic <- grepl("^(V|X|column_|\\.\\.\\.)?\\d*$", names(table))
-  free <- setdiff(seq_along(table), at)
-  guessed <- character()
-  for (role in c("id", parent_roles)[is.na(at[c("id", parent_roles)])]) {
-    column <- if (role == "id") free[1] else free[free > at[["id"]] & free <= at[["id"]] + 2][1]
-    if (is.na(column) || is.na(at[["id"]]) && role != "id") next
-    is_guess <- !is_automatic[[column]] || !all(is_automatic[seq_len(column)])
-    if (role != "id" && is_guess && !holds_parents(table, column, at)) next
-    at[[role]] <- column
-    free <- setdiff(free, column)
-    if (is_guess) guessed <- c(guessed, paste(names(table)[[column]], "as the", role))
+  known <- at
+  if (is.na(at[["id"]])) at[["id"]] <- setdiff(seq_along(table), at)[1]
+  is_named <- !grepl("^(V|X|column_|\\.\\.\\.)?\\d*$", names(table))
+  pair <- setdiff(intersect(at[["id"]] + 1:2, seq_along(table)), at)
+  holds_individuals <- function(x) is.atomic(x) && any(x[!is.na(x)] %in% table[[at[["id"]]]])
+  if (all(is.na(at[parent_roles]))) {
+    is_likely <- length(pair) == 2 && all(vapply(table[pair], holds_individuals, TRUE))
+    if (!any(is_named[pair]) || is_likely) at[parent_roles] <- pair[1:2]
   }
-  if (is.na(at[["id"]]) || all(is.na(at[parent_roles]))) {
+  guessed <- at[is.na(known) & !is.na(at)]
+  if (any(is_named[guessed]) && !all(is.na(at[parent_roles]))) {
+    inform_cubreed("pedigree", c(
+      "Taking the column {paste(names(table)[guessed], 'as the', names(guessed))}.",
+      i = "Give {.arg id}, {.arg sire} and {.arg dam} to choose others."
+    ))
+  }
+  at
+}
+
+check_pedigree_columns <- function(at, table, source) {
+  absent <- parent_roles[is.na(at[parent_roles])]
+  if (is.na(at[["id"]]) || length(absent) == 2) {
     abort_cubreed("pedigree", c(
       "{source$name} needs a column of individuals, and one of their sires or dams.",
       x = "Its columns are {.field {some(names(table), 20)}}.",
@@ -100,23 +115,13 @@ with_unnamed_columns <- function(at, table, source) {
            {.fn read_pedigree}."
     ), call = source$call)
   }
-  if (length(guessed) > 0) {
+  unused <- names(table)[setdiff(seq_along(table), at)]
+  if (length(absent) == 1 && length(unused) > 0) {
     inform_cubreed("pedigree", c(
-      "Taking the column{?s} {guessed}.",
-      i = "Give {.arg id}, {.arg sire} and {.arg dam} to choose others."
+      "{source$name} has no column of {absent}s, so all are unknown.",
+      i = "If it is {.or {.field {some(unused)}}}, give that as {.arg {absent}}."
     ))
   }
-  at
-}
-
-# Beside a parent's column that is known by name, a column of years or herds could pass for the
-# other parent's where IDs are numbers. So that is never guessed.
-holds_parents <- function(table, column, at) {
-  is_named <- has_parent_columns(names(table)) ||
-    any(!is.na(at[parent_roles]) & at[parent_roles] != column - 1)
-  pair <- at[["id"]] + 1:2
-  !is_named && max(pair) <= length(table) && !any(pair %in% at[c("sex", "born")]) &&
-    all(vapply(table[pair], function(x) any(x %in% table[[at[["id"]]]] & !is.na(x)), TRUE))
 }
 
 # Returns a list of `id`, `sire` and `dam` as text, and then the table's other columns.
@@ -126,10 +131,8 @@ pedigree_columns <- function(table, at, source) {
       return(rep(NA_character_, nrow(table)))
     }
     values <- table[[column]]
-    where <- paste("column", names(table)[[column]], "of the pedigree")
-    as.character(as_ids(if (inherits(values, "AsIs")) unclass(values) else values,
-      where, source$call
-    ))
+    if (inherits(values, "AsIs")) values <- unclass(values)
+    as.character(as_ids(values, "the pedigree", source$call))
   })
   others <- as.list(table)
   # A later check of the pedigree must find the sexes again.
@@ -137,6 +140,7 @@ pedigree_columns <- function(table, at, source) {
     names(others) <- make.unique(c("sex", names(others)), sep = "_")[-1]
     names(others)[[at[["sex"]]]] <- "sex"
   }
+  if (!is.na(at["unchecked_sex"])) names(others)[[at[["unchecked_sex"]]]] <- "unchecked_sex"
   columns <- c(text, others[setdiff(seq_along(others), at[c("id", parent_roles)])])
   rlang::set_names(columns, make.unique(names(columns), sep = "_"))
 }

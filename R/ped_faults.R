@@ -1,7 +1,25 @@
-# Finds what cannot be true in a pedigree. Each fault is an error, unless its links are to be `cut`.
+# Finds what cannot be true in a pedigree. Each check cuts the links at fault, lists them in the
+# attribute `dropped`, and adds sentences about them to the attribute `faults`. Unless the user
+# asked for cuts, check_no_faults() then raises one error that has them all.
 
-offer_to_cut <- "Correct the pedigree. Or give {.code cut = TRUE} to {.fn as_pedigree} or
-                 {.fn read_pedigree}, which makes such parents unknown and lists them."
+check_no_faults <- function(pedigree, source) {
+  faults <- attr(pedigree, "faults")
+  if (length(faults) > 0) {
+    abort_cubreed("pedigree", c(
+      "The pedigree has links that cannot be true.",
+      rlang::set_names(sprintf("{faults[[%d]]}", seq_along(faults)), names(faults)),
+      i = "Correct it. Or give {.code cut = TRUE} to {.fn as_pedigree} or {.fn read_pedigree}, which
+           makes such parents unknown and lists them."
+    ), call = source$call)
+  }
+}
+
+# `template` is for cli, and `bullet` is "x" for a fault or "i" for a hint.
+note_fault <- function(pedigree, template, bullet = "x", envir = parent.frame()) {
+  sentence <- cli::format_inline(gsub("\\s+", " ", template), .envir = envir)
+  attr(pedigree, "faults") <- c(attr(pedigree, "faults"), rlang::set_names(sentence, bullet))
+  pedigree
+}
 
 # A `role` of NA stands for a whole row.
 pedigree_dropped <- function(id = character(), role = NA, parent = NA, reason = NA) {
@@ -40,7 +58,7 @@ report_pedigree_changes <- function(dropped) {
 }
 
 # Keeps the first row of each ID, and fills its gaps from the others.
-merge_repeated_ids <- function(pedigree, cut, source) {
+merge_repeated_ids <- function(pedigree) {
   first <- data.table::chmatch(pedigree$id, pedigree$id)
   later <- which(first != seq_along(first))
   if (length(later) == 0) {
@@ -54,27 +72,27 @@ merge_repeated_ids <- function(pedigree, cut, source) {
     pedigree[[k]] <- x
     differs <- differs | (x[later] != x[first[later]]) %in% TRUE
   }
-  for (role in parent_roles) {
-    parent <- pedigree[[role]]
-    disputed <- first %in% first[which(parent != parent[first])] & !is.na(parent)
-    rows <- which(disputed)[!duplicated(paste(first[disputed], parent[disputed]))]
-    if (length(rows) > 0 && !cut) abort_two_parents(pedigree$id[rows], parent[rows], role, source)
-    pedigree <- cut_links(pedigree, rows, role, paste0("one of several ", role, "s"))
-  }
+  for (role in parent_roles) pedigree <- without_rival_parents(pedigree, first, role)
   reason <- ifelse(differs, "repeated ID with other values", "repeated row")
   note_dropped(take_pedigree_rows(pedigree, -later), pedigree$id[later], NA, NA, reason)
 }
 
-abort_two_parents <- function(id, parent, role, source) {
-  ids <- unique(id)
-  abort_cubreed("pedigree", c(
-    "{length(ids)} ID{?s} {?has/have} more than one set of parents: {.val {some(ids, 10)}}.",
-    x = "The {role}s of {.val {ids[[1]]}} are {.val {some(parent[id == ids[[1]]])}}.",
-    i = offer_to_cut
-  ), call = source$call)
+# `first` is the first row that has each row's ID.
+without_rival_parents <- function(pedigree, first, role) {
+  parent <- pedigree[[role]]
+  rows <- which(first %in% first[which(parent != parent[first])] & !is.na(parent))
+  rows <- rows[!duplicated(paste(first[rows], parent[rows]))]
+  if (length(rows) == 0) {
+    return(pedigree)
+  }
+  ids <- unique(pedigree$id[rows]) # nolint: object_usage.
+  pedigree <- note_fault(pedigree, "{.val {some(ids, 10)}} {?has/have} more than one set of parents.
+    The {role}s of {.val {ids[[1]]}} are
+    {.val {some(parent[rows][pedigree$id[rows] == ids[[1]]])}}.")
+  cut_links(pedigree, rows, role, paste0("one of several ", role, "s"))
 }
 
-without_wrong_sexes <- function(pedigree, cut, source) {
+without_wrong_sexes <- function(pedigree, source) {
   column <- pedigree_candidates(names(pedigree), "sex")
   sex <- if (length(column) == 1) pedigree_sexes(pedigree[[column]])
   if (!any(sex %in% c("M", "F"))) {
@@ -82,55 +100,63 @@ without_wrong_sexes <- function(pedigree, cut, source) {
   }
   parents <- parent_rows(pedigree)
   uses <- lapply(parents, tabulate, nrow(pedigree))
-  is_both <- is.na(sex) & uses$sire > 0 & uses$dam > 0
+  is_both <- uses$sire > 0 & uses$dam > 0 & !sex %in% "both"
   wrong <- list(sire = sex %in% "F" & uses$sire > 0, dam = sex %in% "M" & uses$dam > 0)
-  faults <- sum(wrong$sire, wrong$dam)
-  is_reversed <- faults >= 10 && faults > sum(!is.na(sex) & uses$sire + uses$dam > 0) / 2
-  if ((faults > 0 || any(is_both)) && (!cut || is_reversed)) {
-    ids <- lapply(c(wrong, list(both = is_both)), function(is_wrong) pedigree$id[is_wrong])
-    abort_wrong_sexes(ids, is_reversed, source)
-  }
+  ids <- lapply(c(wrong, list(both = is_both)), function(is_wrong) pedigree$id[is_wrong])
+  check_sexes_not_reversed(ids, sum(!is.na(sex) & uses$sire + uses$dam > 0), source)
+  pedigree <- note_wrong_sexes(pedigree, ids)
   for (role in parent_roles) {
     reason <- c(sire = "sire is female", dam = "dam is male")[[role]]
     pedigree <- cut_links(pedigree, which(wrong[[role]][parents[[role]]]), role, reason)
-    is_rarer <- is_both & uses[[role]] == pmin(uses$sire, uses$dam)
+    is_rarer <- is_both & is.na(sex) & uses[[role]] == pmin(uses$sire, uses$dam)
     pedigree <- cut_links(pedigree, which(is_rarer[parents[[role]]]), role, "both sire and dam")
   }
   pedigree
 }
 
-abort_wrong_sexes <- function(ids, is_reversed, source) {
-  abort_cubreed("pedigree", c(
-    "Some parents in the pedigree are of the wrong sex.",
-    x = if (length(ids$sire) > 0) "{.val {some(ids$sire, 10)}} {?is a female sire/are female sires}.",
-    x = if (length(ids$dam) > 0) "{.val {some(ids$dam, 10)}} {?is a male dam/are male dams}.",
-    x = if (length(ids$both) > 0) "{.val {some(ids$both, 10)}} {?is/are} both sire and dam.",
-    i = if (is_reversed) {
-      "Most are, so check that the sires and dams are not swapped, and that 1 is male and 2 female."
-    } else {
-      offer_to_cut
-    },
-    i = "If an individual can be either parent, give its sex as {.val both}."
-  ), call = source$call)
+# `ids` has the female sires as `sire`, the male dams as `dam`, and those who are `both`.
+note_wrong_sexes <- function(pedigree, ids) {
+  faults <- c(
+    sire = "{?is a sire/are sires}, but of female sex",
+    dam = "{?is a dam/are dams}, but of male sex",
+    both = "{?is/are} both sire and dam"
+  )
+  for (name in names(which(lengths(ids) > 0))) {
+    pedigree <- note_fault(pedigree, paste0("{.val {some(ids[[name]], 10)}} ", faults[[name]], "."))
+  }
+  if (any(lengths(ids) > 0)) {
+    pedigree <- note_fault(pedigree, bullet = "i", "If it is the sexes that are wrong,
+      {.code sex = FALSE} leaves them unchecked. A plant that can be either parent has the sex
+      {.val both}.")
+  }
+  pedigree
 }
 
-without_loops <- function(pedigree, born, cut, source) {
-  shown <- 5
-  most <- if (cut) .Machine$integer.max else shown + 1
-  loops <- lapply(cpp_pedigree_loops(parent_links(pedigree), born, most), `+`, 1L)
-  if (length(loops) > 0 && !cut) {
-    chains <- lapply(utils::head(loops, shown), function(loop) pedigree$id[rev(loop)])
-    lines <- sprintf(
-      "{.val {chains[[%1$d]][[1]]}} is its own %2$s.", seq_along(chains), ifelse(
-        lengths(chains) == 1, "parent",
-        sprintf("ancestor, through {.val {some(rev(chains[[%d]][-1]), 20)}}", seq_along(chains))
-      )
-    )
+# To cut these links would leave little of the pedigree.
+check_sexes_not_reversed <- function(ids, sexed_parents, source) {
+  wrong <- c(ids$sire, ids$dam)
+  if (length(wrong) >= 10 && length(wrong) > sexed_parents / 2) {
     abort_cubreed("pedigree", c(
-      "The pedigree has {cli::qty(length(loops))}{?a loop/loops}.", rlang::set_names(lines, "x"),
-      x = if (length(loops) > shown) "There are more.", i = offer_to_cut
+      "Most parents in the pedigree are of the wrong sex: {.val {some(wrong)}}.",
+      i = "Check that the sires and dams are not swapped, and that 1 is male and 2 female.",
+      i = "{.code sex = FALSE} in {.fn as_pedigree} or {.fn read_pedigree} leaves sexes unchecked."
     ), call = source$call)
   }
+}
+
+# Unless it is to `cut` them all, it stops at as many loops as an error can show.
+without_loops <- function(pedigree, born, cut) {
+  shown <- 10
+  most <- if (cut) .Machine$integer.max else shown + 1
+  loops <- lapply(cpp_pedigree_loops(parent_links(pedigree), born, most), `+`, 1L)
+  for (loop in utils::head(loops, shown)) {
+    ids <- pedigree$id[loop]
+    pedigree <- note_fault(pedigree, paste(
+      "There is a loop: {.val {ids[[length(ids)]]}} is its own",
+      if (length(ids) == 1) "parent." else "ancestor, through {.val {some(ids[-length(ids)], 20)}}."
+    ))
+  }
+  if (length(loops) > shown) pedigree <- note_fault(pedigree, "There are more loops.")
   rows <- vapply(loops, function(loop) loop[[length(loop)]], 0L)
   parent <- pedigree$id[vapply(loops, `[[`, 0L, 1)]
   for (role in parent_roles) {
@@ -147,7 +173,8 @@ warn_if_born_late <- function(pedigree, born) {
   late <- which(born[parent] > born)
   if (length(late) > 0) {
     offspring <- pedigree$id[(late - 1) %% nrow(pedigree) + 1]
-    pairs <- unique(paste0(pedigree$id[parent[late]], " (parent of ", offspring, ")"))
+    pairs <- paste0(pedigree$id[parent[late]], " (parent of ", offspring, ")")
+    pairs <- unique(pairs)
     warn_cubreed("pedigree", c(
       "In {counted(length(pairs), 'case')}, a parent was born after its offspring:
        {some(pairs, 10)}.",

@@ -16,7 +16,8 @@
 #' | `born` | born, birth date, birth year, dob, yob |
 #'
 #' One of `sire` and `dam` is enough. Columns without names are taken as the individual, its sire
-#' and its dam, in that order. IDs become text: 100000 is `"100000"`, and `"007"` is not `"7"`.
+#' and its dam, in that order. IDs become text: 100000 is `"100000"`, and `"007"` is not `"7"`. A
+#' parent written as `1e+05` or `7.0` is taken for the individual `100000` or `7`, with a message.
 #'
 #' Sexes are M and F, male and female, or 1 for males and 2 for females. H or `both` marks one that
 #' can be either parent, and any other code is unknown. Births are years, dates or any numbers that
@@ -31,7 +32,7 @@
 #' through any edit. Groups change no relationship.
 #'
 #' @section Errors in a pedigree:
-#' Each of these is an error that names the individuals. With `cut = TRUE` the links at fault are
+#' These give one error that names the individuals. With `cut = TRUE` the links at fault are
 #' made unknown instead, and [dropped()] lists them.
 #'
 #' | Fault | What is cut |
@@ -53,6 +54,7 @@
 #' @param groups The labels that stand for groups of unknown parents.
 #' @param ... Must be empty: give the options by name.
 #' @param id,sire,dam,sex,born The names or numbers of these columns, if not the usual ones.
+#'   With `sex = FALSE` the sexes are not checked, and their column becomes `unchecked_sex`.
 #' @param unknown The codes for an unknown parent, in place of 0 and the words. A blank, `NA` and a
 #'   dot are always unknown.
 #' @param cut Whether to cut the links that cannot be true, rather than stop.
@@ -64,7 +66,8 @@
 #' @export
 #' @examples
 #' herd <- data.frame(
-#'   animal = c("calf", "cow", "bull"), father = c("bull", "bull", "import"), mother = c("cow", 0, 0)
+#'   animal = c("calf", "cow", "bull"), father = c("bull", "bull", "import"),
+#'   mother = c("cow", 0, 0)
 #' )
 #' as_pedigree(herd, groups = "import")
 #'
@@ -76,7 +79,8 @@ as_pedigree <- function(x, groups = NULL, ..., id = NULL, sire = NULL, dam = NUL
   check_no_dots(...)
   source <- pedigree_source("x", rlang::current_env(), "The table")
   given <- list(id = id, sire = sire, dam = dam, sex = sex, born = born)
-  new_pedigree(pedigree_table(x, source), source, given, groups, unknown, cut)
+  table <- pedigree_table(x, source)
+  new_pedigree(table, pedigree_positions(table, given, source), source, groups, unknown, cut)
 }
 
 # A valid pedigree with a row for every individual, from a pedigree or a data frame. What was
@@ -84,7 +88,8 @@ as_pedigree <- function(x, groups = NULL, ..., id = NULL, sire = NULL, dam = NUL
 checked_pedigree <- function(x, arg = caller_arg(x), call = caller_env()) {
   source <- pedigree_source(arg, call, paste0("`", arg, "`"))
   source$is_quiet <- !missing(x) && inherits(x, "cubreed_pedigree")
-  new_pedigree(pedigree_table(x, source), source)
+  table <- pedigree_table(x, source)
+  new_pedigree(table, pedigree_positions(table, list(), source), source)
 }
 
 # Says how messages refer to a table. One from a file also has the `line` of each row.
@@ -107,10 +112,9 @@ pedigree_table <- function(x, source) {
   if (inherits(x, "cubreed_pedigree")) x else as.data.frame(x)
 }
 
-new_pedigree <- function(table, source, given = list(), groups = NULL, unknown = NULL,
-                         cut = FALSE) {
+# `at` is from pedigree_positions().
+new_pedigree <- function(table, at, source, groups = NULL, unknown = NULL, cut = FALSE) {
   check_flag(cut, call = source$call)
-  at <- pedigree_positions(table, Filter(Negate(is.null), given), source)
   pedigree <- frame_of(pedigree_columns(table, at, source))
   codes <- list(
     groups = as_ids(groups, "`groups`", source$call),
@@ -118,20 +122,22 @@ new_pedigree <- function(table, source, given = list(), groups = NULL, unknown =
     is_settled = inherits(table, "cubreed_pedigree")
   )
   pedigree <- with_parent_codes(pedigree, codes, source)
-  pedigree <- merge_repeated_ids(pedigree, cut, source)
-  pedigree <- with_parents_rows(pedigree, source)
+  if (!source$is_quiet) pedigree <- with_numbers_respelt(pedigree)
+  pedigree <- with_parents_rows(merge_repeated_ids(pedigree), source)
   born <- rep(NA_real_, nrow(pedigree))
   if (!is.na(at[["born"]]) && !source$is_quiet) {
-    born <- birth_times(pedigree[[3 + sum(!seq_len(at[["born"]]) %in% at[c("id", parent_roles)])]])
+    others <- setdiff(seq_along(table), at[c("id", parent_roles)])
+    born <- birth_times(pedigree[[3 + match(at[["born"]], others)]])
   }
-  pedigree <- without_wrong_sexes(pedigree, cut, source)
-  pedigree <- without_loops(pedigree, born, cut, source)
+  pedigree <- without_loops(without_wrong_sexes(pedigree, source), born, cut)
+  if (!cut) check_no_faults(pedigree, source)
   warn_if_born_late(pedigree, born)
   report_pedigree_changes(attr(pedigree, "dropped"))
   earlier <- if (codes$is_settled) attr(table, "dropped")
-  attr(pedigree, "dropped") <- rbind(earlier, attr(pedigree, "dropped"))
-  class(pedigree) <- c("cubreed_pedigree", "data.frame")
-  pedigree
+  structure(pedigree,
+    class = c("cubreed_pedigree", "data.frame"), faults = NULL,
+    dropped = rbind(earlier, attr(pedigree, "dropped"))
+  )
 }
 
 # As list2DF(), but a column may be a matrix.
@@ -142,7 +148,9 @@ frame_of <- function(columns) {
 # An NA among `rows` gives a row of missing values. `[` would spend its time on making row names.
 take_pedigree_rows <- function(pedigree, rows) {
   taken <- lapply(pedigree, function(x) if (is.null(dim(x))) x[rows] else x[rows, , drop = FALSE])
-  structure(frame_of(taken), class = class(pedigree), dropped = attr(pedigree, "dropped"))
+  structure(frame_of(taken),
+    class = class(pedigree), dropped = attr(pedigree, "dropped"), faults = attr(pedigree, "faults")
+  )
 }
 
 # Appends as founders any of `ids` that the pedigree lacks.

@@ -76,9 +76,19 @@ relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, 
     return(pedigree_block(pedigree, rows, rows, context$threads, attributes))
   }
   result <- single_step_block(pedigree, genotypes, rows, polygenic, context)
+  report_genomic_part(genotypes, context$threads)
   dimnames(result) <- attributes$dimnames
   attr(result, "added") <- added
   result
+}
+
+report_genomic_part <- function(genotypes, threads, call = caller_env()) {
+  recipe <- relationship_recipe(genotypes, "vanraden", NULL, NULL, threads, call)
+  report_sex_relationships(genotypes$map, recipe)
+  warn_if_shrunken(genotypes$ids, cpp_marker_coverage(genotypes, recipe, threads),
+    "Coancestry and inbreeding will be too low.",
+    advice = "Impute the missing calls first, or leave out the genotypes of those individuals."
+  )
 }
 
 check_whole_inverse <- function(genotypes, individuals, call = caller_env()) {

@@ -64,7 +64,6 @@ marker_relationships <- function(genotypes, used, weights, context) {
     size <- relationship_workload(genotypes, genotypes, "vanraden", weights, FALSE)
     context <- choose_backend(context, size, fewer_individuals)
   }
-  report_relationships(genotypes, genotypes, recipe, context$threads)
   job <- engine_job(context, "Relating")
   with_engine_errors(cpp_grm(genotypes, genotypes, recipe, list(), job), call)
 }

@@ -31,13 +31,13 @@ pairwise_advice <- "Make the relationships with {.code pairwise = TRUE}, so that
                     the markers that both have. Or impute the missing calls first."
 
 # `consequence` is a sentence that tells the user what the shrinkage does to their result.
-warn_if_shrunken <- function(ids, coverage, consequence) {
+warn_if_shrunken <- function(ids, coverage, consequence, advice = pairwise_advice) {
   short <- is_shrunken(coverage)
   if (any(short)) {
     warn_cubreed("shrunken", c(
       "Missing calls shrink the relationships of {counted(sum(short), 'individual')} towards zero,
        to as little as {signif(min(coverage), 2)} of their size: {.val {some(ids[short])}}.",
-      x = consequence, i = pairwise_advice
+      x = consequence, i = advice
     ))
   }
 }

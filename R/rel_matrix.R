@@ -2,12 +2,25 @@
 # matrix that is already in that form is not copied.
 as_relationship <- function(x, threads, arg = caller_arg(x), call = caller_env()) {
   force(arg)
+  check_holds_relationships(x, arg, call)
   x <- as_square_matrix(x, arg, call)
   ids <- relationship_ids(x, arg, call)
   if (!identical(rownames(x), ids)) dimnames(x) <- list(ids, ids)
   check_symmetric(x, threads, arg, mean(abs(diagonal(x))), call)
   check_plausible(x, arg, call)
   x
+}
+
+# An inverse is symmetric and definite too, so no later check would notice one.
+check_holds_relationships <- function(x, arg, call) {
+  is_pedigree <- inherits(x, "cubreed_pedigree")
+  if (is_pedigree || isTRUE(attr(x, "inverse"))) {
+    abort_cubreed("relationship", c(
+      "{.arg {arg}} must be a relationship matrix, not
+       {if (is_pedigree) 'a pedigree' else 'its inverse'}.",
+      i = "Make one with {.code relationship_matrix(pedigree, individuals = ids)}."
+    ), call = call)
+  }
 }
 
 as_square_matrix <- function(x, arg, call = caller_env()) {

@@ -24,7 +24,8 @@ as_pedigree(
 
 \item{...}{Must be empty: give the options by name.}
 
-\item{id, sire, dam, sex, born}{The names or numbers of these columns, if not the usual ones.}
+\item{id, sire, dam, sex, born}{The names or numbers of these columns, if not the usual ones.
+With \code{sex = FALSE} the sexes are not checked, and their column becomes \code{unchecked_sex}.}
 
 \item{unknown}{The codes for an unknown parent, in place of 0 and the words. A blank, \code{NA} and a
 dot are always unknown.}
@@ -55,7 +56,8 @@ suffix such as \verb{_id}.\tabular{ll}{
 
 
 One of \code{sire} and \code{dam} is enough. Columns without names are taken as the individual, its sire
-and its dam, in that order. IDs become text: 100000 is \code{"100000"}, and \code{"007"} is not \code{"7"}.
+and its dam, in that order. IDs become text: 100000 is \code{"100000"}, and \code{"007"} is not \code{"7"}. A
+parent written as \code{1e+05} or \code{7.0} is taken for the individual \code{100000} or \code{7}, with a message.
 
 Sexes are M and F, male and female, or 1 for males and 2 for females. H or \code{both} marks one that
 can be either parent, and any other code is unknown. Births are years, dates or any numbers that
@@ -74,7 +76,7 @@ through any edit. Groups change no relationship.
 
 \section{Errors in a pedigree}{
 
-Each of these is an error that names the individuals. With \code{cut = TRUE} the links at fault are
+These give one error that names the individuals. With \code{cut = TRUE} the links at fault are
 made unknown instead, and \code{\link[=dropped]{dropped()}} lists them.\tabular{ll}{
    Fault \tab What is cut \cr
    An ID has two different sires, or dams. \tab Both. \cr
@@ -95,7 +97,8 @@ are merged.
 
 \examples{
 herd <- data.frame(
-  animal = c("calf", "cow", "bull"), father = c("bull", "bull", "import"), mother = c("cow", 0, 0)
+  animal = c("calf", "cow", "bull"), father = c("bull", "bull", "import"),
+  mother = c("cow", 0, 0)
 )
 as_pedigree(herd, groups = "import")
 

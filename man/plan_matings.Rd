@@ -37,8 +37,8 @@ and unlimited otherwise. A selfing counts twice. Names may differ in case, space
 and underscores, as \verb{Max Matings} does, and \code{Gender} is \code{sex}. A column that only resembles one
 of these, as \verb{Animal Sex} does, is an error.}
 
-\item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} gives, with up to 46,000
-rows. It may have others than the candidates.}
+\item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
+gives, with up to 46,000 rows. It may have others than the candidates.}
 
 \item{n_matings}{The number of matings.}
 

@@ -86,9 +86,9 @@ give a warning where they lie below all other values or are the commonest value.
 
 \section{Limits}{
 
-A file can be up to 1 GB, and reading it takes up to 20 times its size in memory. Unpack a
-compressed file first. A file that was cut between rows, or within its last cell, cannot be told
-from a whole one.
+A text file may be compressed with gzip. Its text can be up to 1 GB, and reading it takes up to
+20 times that size in memory. A plain file that was cut between rows, or within its last cell,
+cannot be told from a whole one.
 }
 
 \examples{

@@ -30,8 +30,8 @@ select_parents(
 \code{\link[=breeding_values]{breeding_values()}} gives. For numbers by sex it also needs \code{sex}: M or F, male or female, or 1
 (male) or 2, in any letter case. Columns may be spelt as \code{ID}, \code{Sex} or \code{Gender} too.}
 
-\item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} gives, with up to 46,000
-rows. It may have others than the candidates.}
+\item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
+gives, with up to 46,000 rows. It may have others than the candidates.}
 
 \item{n}{The number of parents, or the number of each sex, as in \code{c(M = 5, F = 20)}.}
 

@@ -216,6 +216,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_read_bytes
+SEXP cpp_read_bytes(const std::string& path, double most);
+RcppExport SEXP _cubreed_cpp_read_bytes(SEXP pathSEXP, SEXP mostSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const std::string& >::type path(pathSEXP);
+    Rcpp::traits::input_parameter< double >::type most(mostSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_read_bytes(path, most));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_cells
 Rcpp::List cpp_read_cells(const std::string& path, const std::vector<double>& numbers, const std::string& separator, int most, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_cells(SEXP pathSEXP, SEXP numbersSEXP, SEXP separatorSEXP, SEXP mostSEXP, SEXP progressSEXP) {
@@ -976,6 +987,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
+    {"_cubreed_cpp_read_bytes", (DL_FUNC) &_cubreed_cpp_read_bytes, 2},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
     {"_cubreed_cpp_read_columns", (DL_FUNC) &_cubreed_cpp_read_columns, 4},
     {"_cubreed_cpp_read_numbers", (DL_FUNC) &_cubreed_cpp_read_numbers, 3},

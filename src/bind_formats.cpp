@@ -150,6 +150,22 @@ Rcpp::List cpp_read_head(const std::string& path, double first, int count, int l
   });
 }
 
+// The bytes of a file that may be gzipped, or NULL if it is damaged. It stops soon after `most`.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_read_bytes(const std::string& path, double most) {
+  const cubreed::ByteSource read =
+      cubreed::open_bytes(path, [](double) { Rcpp::checkUserInterrupt(); });
+  std::vector<char> chunk(std::size_t{1} << 20);
+  std::string bytes;
+  while (static_cast<double>(bytes.size()) <= most) {
+    const Index count = read(chunk.data(), static_cast<Index>(chunk.size()));
+    if (count < 0) return R_NilValue;
+    if (count == 0) break;
+    bytes.append(chunk.data(), count);
+  }
+  return Rcpp::RawVector(bytes.begin(), bytes.end());
+}
+
 // Up to `most` cells of each of those lines, which rise, and their `width` without empty last
 // cells.
 // [[Rcpp::export(rng = false)]]

@@ -29,3 +29,8 @@ plain_pedigree_matrix <- function(pedigree) {
 selfing_pedigree <- function(generations) {
   data.frame(id = 0:generations + 1, sire = 0:generations, dam = 0:generations)
 }
+
+# A pedigree as a plain data frame.
+links_of <- function(pedigree) {
+  list2DF(as.list(pedigree)[names(pedigree)])
+}
