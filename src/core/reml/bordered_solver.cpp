@@ -5,25 +5,11 @@
 #include <numeric>
 #include <utility>
 
+#include "core/reml/design.h"
+#include "core/reml/equations_relations.h"
+
 namespace cubreed::reml {
 namespace {
-
-/// An L with L L' = S, by Cholesky's method with pivoting, which allows S to be singular. Returns
-/// nothing if S has a negative eigenvalue.
-std::optional<MatrixXd> covariance_root(const MatrixXd& covariance) {
-  MatrixXd left = covariance;
-  MatrixXd root = MatrixXd::Zero(left.rows(), left.cols());
-  const Eigen::ArrayXd own = covariance.diagonal().array().abs();
-  for (Index k = 0; k < root.cols(); ++k) {
-    Index pivot = 0;
-    const Eigen::ArrayXd unexplained = (own > 0).select(left.diagonal().array() / own, 0);
-    if (unexplained.maxCoeff(&pivot) < 1e-14) break;
-    root.col(k) = left.col(pivot) / std::sqrt(left(pivot, pivot));
-    left -= root.col(k).lazyProduct(root.col(k).transpose());
-  }
-  if (left.cwiseAbs().maxCoeff() > 1e-9 * own.maxCoeff()) return std::nullopt;
-  return root;
-}
 
 /// Multiplies the columns that belong to a term's effects by its L (x) I.
 void scale_effects(MatrixXd& cells, Range effects, const MatrixXd& root) {
@@ -46,12 +32,6 @@ SparseCells border_cells(const Model& model, const std::vector<int>& border) {
   for (const int term : border) append(model.terms[term].design);
   append(model.fixed);
   return all;
-}
-
-Index count_effects(const Model& model, const std::vector<int>& terms) {
-  Index effects = 0;
-  for (const int term : terms) effects += model.terms[term].design.effects();
-  return effects;
 }
 
 class BorderedSolver final : public Solver {
@@ -95,15 +75,10 @@ class BorderedSolver final : public Solver {
     Sides solution = right;
     const Index size = batch_size(std::max(model_.observations, width_));
     for_each_batch(right.observations.cols(), size, [&](Range batch) {
-      auto observations = solution.observations.middleCols(batch.first, batch.size());
-      auto fixed = solution.fixed.middleCols(batch.first, batch.size());
-      MatrixXd padded = MatrixXd::Zero(width_, batch.size());
-      padded.bottomRows(fixed.rows()) = fixed;
-      const Matrix by_observation = first_.holding(observations);
-      const Matrix by_effect = second_.holding(padded);
-      solve_in_place(by_observation, by_effect);
-      observations = to_host(device_, by_observation);
-      fixed = to_host(device_, by_effect).bottomRows(fixed.rows());
+      const Sides part = solve_batch(right.observations.middleCols(batch.first, batch.size()),
+                                     right.fixed.middleCols(batch.first, batch.size()));
+      solution.observations.middleCols(batch.first, batch.size()) = part.observations;
+      solution.fixed.middleCols(batch.first, batch.size()) = part.fixed;
     });
     return solution;
   }
@@ -199,19 +174,21 @@ class BorderedSolver final : public Solver {
   bool penalise() {
     MatrixXd products = to_host(device_, factor_);
     Range effects;
+    roots_.clear();
     for (const int term : border_) {
-      const std::optional<MatrixXd> root = covariance_root(values_[term].covariance);
+      const auto root = equations::factorise_covariance(values_[term].covariance);
       if (!root) return false;
       effects = {effects.last, effects.last + on_->design(term).effects()};
+      roots_.emplace_back(effects, root->factor);
       keep_level_forms(term, products, effects.first);
-      scale_effects(products, effects, *root);
+      scale_effects(products, effects, root->factor);
       products.transposeInPlace();
-      scale_effects(products, effects, *root);
+      scale_effects(products, effects, root->factor);
       const Matrix own = correction_.column_block(effects);
       const Matrix unscaled = first_.shaped(own.rows, own.columns);
       const Index height = own.rows * on_->design(term).levels;
       device_.run(AddCells{own, unscaled, false});
-      device_.multiply({reshaped(unscaled, height)}, {second_.holding(*root)}, {},
+      device_.multiply({reshaped(unscaled, height)}, {second_.holding(root->factor)}, {},
                        reshaped(own, height));
     }
     products.diagonal().head(penalised_).array() += 1;
@@ -231,16 +208,46 @@ class BorderedSolver final : public Solver {
     }
   }
 
-  /// With t = H'c - R'^-1 k, the solution is V0^-1 c - H t and R^-1 t.
-  void solve_in_place(Matrix by_observation, Matrix by_effect) {
-    if (width_ > 0) {
-      device_.solve_left(transposed(factor_), by_effect);
-      device_.multiply(transposed(correction_), {by_observation}, {1, -1}, by_effect);
+  /// Returns R'^-1 times `fixed`, with zeros in the place of the border's random effects.
+  Matrix whiten_fixed(const MatrixXd& fixed) {
+    MatrixXd padded = MatrixXd::Zero(width_, fixed.cols());
+    padded.bottomRows(fixed.rows()) = fixed;
+    const Matrix by_effect = second_.holding(padded);
+    device_.solve_left(transposed(factor_), by_effect);
+    return by_effect;
+  }
+
+  /// Returns c - B x.
+  MatrixXd less_border(MatrixXd observations, const MatrixXd& effects) const {
+    MatrixXd unscaled = effects.transpose();
+    for (const auto& [own, root] : roots_) scale_effects(unscaled, own, root.transpose());
+    for (Index k = 0; k < observations.cols(); ++k) {
+      for (Index cell = 0; cell < cells_.size(); ++cell)
+        observations(cells_.column[cell], k) -= cells_.value[cell] * unscaled(k, cells_.row[cell]);
     }
-    inner_->solve(by_observation);
-    if (width_ == 0) return;
-    device_.multiply({correction_}, {by_effect}, {-1, 1}, by_observation);
-    device_.solve_left({factor_}, by_effect);
+    return observations;
+  }
+
+  /// The border's effects are x = R^-1 (H'c - R'^-1 k), and then a = V0^-1 (c - B x).
+  Sides solve_batch(const MatrixXd& observations, const MatrixXd& fixed) {
+    MatrixXd effects(width_, fixed.cols());
+    if (width_ > 0) {
+      const Matrix by_effect = whiten_fixed(fixed);
+      device_.multiply(transposed(correction_), {first_.holding(observations)}, {1, -1}, by_effect);
+      device_.solve_left({factor_}, by_effect);
+      effects = to_host(device_, by_effect);
+    }
+    const Matrix solved = first_.holding(less_border(observations, effects));
+    inner_->solve(solved);
+    Sides solution{to_host(device_, solved), effects.bottomRows(fixed.rows())};
+    if (fixed.size() == 0) return solution;
+    // Where V0 is nearly singular along X, as with a centred K and no residual, it magnifies the
+    // rounding in that direction. The error shows in X'a, and is taken out by solving for that.
+    MatrixXd reached(fixed.rows(), fixed.cols());
+    sum_by_effect(model_.fixed, equations::view(solution.observations), equations::view(reached));
+    device_.multiply({correction_}, {whiten_fixed(fixed - reached)}, {1, 1}, solved);
+    solution.observations = to_host(device_, solved);
+    return solution;
   }
 
   /// K times `by_level`, which must not be in `second_`.
@@ -283,6 +290,7 @@ class BorderedSolver final : public Solver {
   Matrix correction_;                    // H.
   Matrix factor_;                        // R.
   std::vector<MatrixXd> border_forms_;   // What level_forms() would give for terms in the border.
+  std::vector<std::pair<Range, MatrixXd>> roots_;  // Their columns of T, and the roots of their S.
   std::vector<TermValues> values_;
   Buffer first_{device_};
   Buffer second_{device_};
@@ -303,76 +311,16 @@ MatrixXd InnerInverse::relation_forms(DeviceModel& on, int term, const Advance& 
   return relation_forms(on, term, levels, advance);
 }
 
+Index count_effects(const Model& model, const std::vector<int>& terms) {
+  Index effects = 0;
+  for (const int term : terms) effects += model.terms[term].design.effects();
+  return effects;
+}
+
 std::unique_ptr<Solver> bordered_solver(std::unique_ptr<DeviceModel> on,
                                         std::unique_ptr<InnerInverse> inner,
                                         const std::vector<int>& border) {
   return std::make_unique<BorderedSolver>(std::move(on), std::move(inner), border);
-}
-
-BorderedPlan::BorderedPlan(const Model& model, Effort effort, std::vector<int> border)
-    : model_(model),
-      effort_(effort),
-      border_(std::move(border)),
-      width_(static_cast<double>(count_effects(model, border_) + model.fixed.levels)) {}
-
-double BorderedPlan::form_products(int term) const {
-  if (model_.terms[term].relation != Relation::kDense) return 0;
-  return inner_form_products(term) + width_ * model_.terms[term].design.effects();
-}
-
-double BorderedPlan::batch_cells(double height, double vectors) {
-  return height * std::min<double>(vectors, batch_size(static_cast<Index>(height)));
-}
-
-double BorderedPlan::relation_cells() const {
-  std::vector<double> cells;
-  for (const RandomEffects& term : model_.terms) {
-    if (term.relation != Relation::kDense) continue;
-    cells.resize(std::max<std::size_t>(cells.size(), term.matrix + 1));
-    cells[term.matrix] = square(term.design.levels);
-  }
-  return Eigen::VectorXd::Map(cells.data(), static_cast<Index>(cells.size())).sum();
-}
-
-Work BorderedPlan::work() const {
-  const auto observations = static_cast<double>(model_.observations);
-  const double vectors = 1 + (effort_.rounds > 0 ? effort_.parameters : 0);
-  Work total = inner_work(width_ + vectors);
-  double round = width_ * (width_ * (observations / 2 + width_ / 6) + 2 * observations * vectors);
-  round += kStepProducts * observations * (width_ * (2 + border_.size()) + 4 * vectors);
-  double corrections = 0;
-  for (const RandomEffects& term : model_.terms) {
-    const auto effects = static_cast<double>(term.design.effects());
-    corrections += kStepProducts * width_ * (term.design.cells() + 2 * effects);
-    if (term.relation != Relation::kDense) continue;
-    corrections +=
-        term.design.levels * (effects * (width_ + 1) + kReadVectors * term.design.levels);
-  }
-  total.double_products += evaluations() * round + (effort_.rounds + 1) * corrections;
-  total.bytes += sizeof(double) *
-                 (2 * relation_cells() + evaluations() * observations * (width_ + 2 * vectors));
-  total.calls += 2 + evaluations() / 4;
-  return total;
-}
-
-MemoryNeeds BorderedPlan::memory(const Device& device) const {
-  const auto observations = static_cast<double>(model_.observations);
-  const auto fixed = static_cast<double>(model_.fixed.levels);
-  const double solved = batch_cells(observations, effort_.parameters + 1);
-  double scratch = observations * (width_ - fixed) + fixed * fixed + solved;
-  double results = 0;
-  for (const RandomEffects& term : model_.terms) {
-    const auto effects = static_cast<double>(term.design.effects());
-    scratch += 2 * batch_cells(effects, width_) + effects;
-    if (term.relation == Relation::kDense) scratch += batch_cells(term.design.levels, INFINITY);
-    if (&term != &model_.terms.back()) results += 3 * effects * term.design.columns;
-  }
-  MemoryNeeds needs = inner_memory(device.profile);
-  needs.device += sizeof(double) * (width_ * (observations + width_) + scratch +
-                                    (device.profile.copies_inputs ? relation_cells() : 0));
-  needs.host += sizeof(double) * (results + 4 * observations * (effort_.parameters + 1) +
-                                  (border_.empty() ? 0 : 2 * width_ * width_));
-  return needs;
 }
 
 }  // namespace cubreed::reml

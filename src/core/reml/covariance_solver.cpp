@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/reml/bordered_solver.h"
+#include "core/reml/bordered_plan.h"
 
 // Solves a model through the Cholesky factor U of V, the dense covariance of its observations. No
 // relation and no S is inverted, so any of them may be singular. The traces need V^-1, which is
@@ -15,7 +15,7 @@ namespace cubreed::reml {
 namespace {
 
 /// Wider panels waste work on zeros, and narrower ones make slow products.
-Index panel_width(Index observations) { return std::clamp<Index>(observations / 16, 128, 1024); }
+Index panel_width(Index observations) { return 128 * std::clamp<Index>(observations / 2000, 1, 8); }
 
 bool has_repeats(const std::vector<int>& sorted) {
   return std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end();
@@ -287,7 +287,7 @@ class CovariancePlan final : public BorderedPlan {
     double sums = 0;
     for (const RandomEffects& term : model_.terms) {
       if (term.relation == Relation::kDense)
-        scratch += batch_cells(size_ * term.design.columns, INFINITY);
+        scratch += kBatchBuffers * batch_cells(size_ * term.design.columns, INFINITY);
       sums += static_cast<double>(term.design.cells()) * term.design.columns;
     }
     return {sizeof(double) * (size_ * size_ + scratch), sizeof(double) * sums};

@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <functional>
 #include <utility>
 
-#include "core/reml/bordered_solver.h"
+#include "core/reml/bordered_plan.h"
 #include "core/reml/grid_inverse.h"
 
 // Solves a model whose observations lie on a grid (grid.h) in the eigenvectors of its one dense
@@ -155,6 +156,10 @@ class SpectralPlan final : public BorderedPlan {
   }
 
   std::string name() const override { return "spectral"; }
+  /// Absorbing gaps magnifies rounding in the traces by the square of one over that variance.
+  double least_residual() const override {
+    return gaps_ > 0 ? 1e-6 : BorderedPlan::least_residual();
+  }
 
   std::unique_ptr<Solver> start(const Resources& resources) const override {
     auto on = std::make_unique<DeviceModel>(model_, resources);
@@ -166,7 +171,6 @@ class SpectralPlan final : public BorderedPlan {
   double gapped_cells() const { return static_cast<double>((cell_gaps_ > 0).count()); }
 
   Work inner_work(double vectors) const override {
-    const double blocks = rows_ * (kStepProducts * 100 + 25 * cells_ * cells_ * cells_);
     const double gap_products = rows_ * (gaps_ * gaps_ + cell_gaps_.square().sum()) / 2 +
                                 kStepProducts * rows_ * gaps_ * gapped_cells() / 2;
     const double solves = (2 * rows_ * gaps_ + gaps_ * gaps_) * (vectors + 3 * kReadVectors) +
@@ -182,9 +186,11 @@ class SpectralPlan final : public BorderedPlan {
     }
     if (has_independent) errors += rows_ * products_of_form(cells_);
     Work work;
-    work.cubes = rows_ * rows_ * rows_;
-    work.double_products = evaluations() * (blocks + gap_products + gap_cube / 6 + solves) +
-                           effort_.rounds * (blocks + gap_products + gap_cube / 3) + errors;
+    work.cubes = 1.5 * rows_ * rows_ * rows_;  // Every eigenvector is needed.
+    work.host_steps =
+        (evaluations() + effort_.rounds) * rows_ * (200 + cells_ * cells_ * (10 + cells_ / 2));
+    work.double_products = evaluations() * (gap_products + gap_cube / 6 + solves) +
+                           effort_.rounds * (gap_products + gap_cube / 3) + errors;
     work.bytes = sizeof(double) * rows_ * (rows_ + 2 * evaluations() * cells_ * cells_);
     work.calls = 2 + evaluations() * (gaps_ / 4000 + square(gapped_cells()) / 500);
     return work;
@@ -202,7 +208,7 @@ class SpectralPlan final : public BorderedPlan {
       forms = std::max(forms, height * batch_size(grid_.form_height(columns)));
     }
     // On a GPU, inverting a matrix takes room for another.
-    scratch += forms + gaps_ * (rows_ + (profile.copies_inputs ? 3 : 2) * gaps_) +
+    scratch += kBatchBuffers * forms + gaps_ * (rows_ + (profile.copies_inputs ? 3 : 2) * gaps_) +
                rows_ * (cell_gaps_.maxCoeff() + 2 * cells_ * cells_);
     // The CPU frees the working space of the eigendecomposition, but a GPU keeps it.
     const double workspace = std::max(2.0, profile.eigen_workspace) * rows_ * rows_;
@@ -243,7 +249,9 @@ std::unique_ptr<SolverPlan> plan_spectral(const Model& model, Effort effort) {
     std::optional<Grid> grid = find_grid(model, scales_rows, kMostDenseRows);
     if (!grid) continue;
     auto plan = std::make_unique<SpectralPlan>(model, effort, std::move(*grid));
-    if (plan->border_width() > kMostDenseRows) continue;
+    // BLAS takes all the border's cells for one of a term's columns as one vector.
+    const double width = plan->border_width();
+    if (width > kMostDenseRows || width * model.observations > INT_MAX) continue;
     if (!best || products(*plan) < products(*best)) best = std::move(plan);
   }
   return best;
