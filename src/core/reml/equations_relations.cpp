@@ -56,7 +56,7 @@ bool find_basis(Matrix relation, const std::vector<int>& levels, double ridge, d
 
 }  // namespace
 
-std::optional<CovarianceFactor> factorise_covariance(const MatrixXd& covariance) {
+std::unique_ptr<CovarianceFactor> factorise_covariance(const MatrixXd& covariance) {
   const Index size = covariance.rows();
   CovarianceFactor found{MatrixXd::Zero(size, size), MatrixXd::Zero(size, size)};
   MatrixXd rest = covariance;
@@ -79,8 +79,8 @@ std::optional<CovarianceFactor> factorise_covariance(const MatrixXd& covariance)
     found.inverse.row(c) /= found.factor(pivot, c);
   }
   const double allowed = kLeastVariance + 1e-7 * covariance.diagonal().maxCoeff();
-  if (!(rest.cwiseAbs().maxCoeff() <= allowed)) return std::nullopt;
-  return found;
+  if (!(rest.cwiseAbs().maxCoeff() <= allowed)) return nullptr;
+  return std::make_unique<CovarianceFactor>(found);
 }
 
 RootRelation::RootRelation(const SparseCells& cells, Index levels)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "core/linalg/algebra.h"
@@ -25,8 +25,8 @@ struct CovarianceFactor {
   MatrixXd inverse;
 };
 
-/// Returns nothing if S is not positive semi-definite.
-std::optional<CovarianceFactor> factorise_covariance(const MatrixXd& covariance);
+/// Returns null if S is not positive semi-definite.
+std::unique_ptr<CovarianceFactor> factorise_covariance(const MatrixXd& covariance);
 
 /// A relation with K^-1 = B'B. Any values of B's cells give the same pattern.
 class RootRelation {

@@ -121,12 +121,7 @@ void Cholesky::update_targets(int s) {
 }
 
 void Cholesky::update_by_tiles(Matrix border, const Overlap& overlap) {
-  const Range all{overlap.rows.first, border.columns};
-  for (Index k = 0; k * kTileColumns < all.size(); ++k) {
-    if (k > 0) team_.poll();
-    const Range columns = all.piece(k, kTileColumns);
-    const Range rows{all.first, overlap.rows_end(columns.last - 1)};
-    const Matrix products = tile(rows.size(), columns.size());
+  for_each_tile(overlap, border.columns, [&](Range rows, Range columns, Matrix products) {
     panels_.multiply(transposed(border.column_block(rows)), {border.column_block(columns)}, {},
                      products);
     for (Index j = columns.first; j < columns.last; ++j) {
@@ -135,7 +130,7 @@ void Cholesky::update_by_tiles(Matrix border, const Overlap& overlap) {
       const Index end = overlap.rows_end(j);
       for (Index i = rows.first; i < end; ++i) column[overlap.place[i]] -= *from++;
     }
-  }
+  });
 }
 
 void Cholesky::forward(Matrix b) {

@@ -43,6 +43,18 @@ class Cholesky {
 
  private:
   Matrix tile(Index rows, Index columns);
+  /// Calls `visit(rows, columns, scratch)` for each tile of an overlap, in a reach of this
+  /// `length`.
+  template <class Visit>
+  void for_each_tile(const Overlap& overlap, Index length, const Visit& visit) {
+    const Range all{overlap.rows.first, length};
+    for (Index k = 0; k * kTileColumns < all.size(); ++k) {
+      if (k > 0) team_.poll();
+      const Range columns = all.piece(k, kTileColumns);
+      const Range rows{all.first, overlap.rows_end(columns.last - 1)};
+      visit(rows, columns, tile(rows.size(), columns.size()));
+    }
+  }
   void pace(int s, Index columns);
   void update_targets(int s);
   void update_by_tiles(Matrix border, const Overlap& overlap);

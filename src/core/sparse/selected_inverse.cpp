@@ -34,12 +34,7 @@ void multiply_directly(Matrix border, const Overlap& overlap, const double* inve
 }  // namespace
 
 void Cholesky::multiply_by_tiles(Matrix border, const Overlap& overlap, Matrix to) {
-  const Range all{overlap.rows.first, border.columns};
-  for (Index k = 0; k * kTileColumns < all.size(); ++k) {
-    if (k > 0) team_.poll();
-    const Range columns = all.piece(k, kTileColumns);
-    const Range rows{all.first, overlap.rows_end(columns.last - 1)};
-    const Matrix cells = tile(rows.size(), columns.size());
+  for_each_tile(overlap, border.columns, [&](Range rows, Range columns, Matrix cells) {
     for (Index j = columns.first; j < columns.last; ++j) {
       const double* column = inverse_ + overlap.column_offset(j);
       double* out = &cells(0, j - columns.first);
@@ -51,7 +46,7 @@ void Cholesky::multiply_by_tiles(Matrix border, const Overlap& overlap, Matrix t
     panels_.multiply({border.column_block(rows)}, {cells}, kSubtract, to.column_block(columns));
     panels_.multiply({border.column_block(columns)}, transposed(cells), kSubtract,
                      to.column_block(rows));
-  }
+  });
 }
 
 void Cholesky::invert_panel(int s) {
