@@ -91,7 +91,20 @@ for (device in c("cpu", "cuda")) {
       }
     })
   }
+}
 
+expect_extreme_heritabilities <- function(solver, case, least_residual, name) {
+  for (scales in list(c(1, least_residual), c(1e-4, 1), c(1e-9, 1))) {
+    values <- lapply(scales, function(scale) {
+      list(covariance = scale * (diag(case$model$terms[[1]]$columns) + 1) / 2)
+    })
+    # Rounding is magnified by one over the residual variance.
+    tolerance <- if (scales[2] < 1) 1e-5 else 1e-8
+    expect_plain_solver(solver, case, values, plain_solver(case, values), name, tolerance)
+  }
+}
+
+for (device in c("cpu", "cuda")) {
   test_that(paste("the dense solvers on", device, "take a heritability near 0 or 1"), {
     local_device(device)
     withr::local_seed(1)
@@ -100,19 +113,13 @@ for (device in c("cpu", "cuda")) {
       solvers <- local_solvers(case, device)
       for (name in c("covariance", "spectral")) {
         least <- if (name == "spectral" && nrow(layout) < 100) 1e-6 else 1e-9
-        for (scales in list(c(1, least), c(1e-4, 1), c(1e-9, 1))) {
-          values <- lapply(scales, function(scale) {
-            list(covariance = scale * (diag(max(layout$trait)) + 1) / 2)
-          })
-          # Rounding is magnified by one over the residual variance.
-          tolerance <- if (scales[2] < 1) 1e-5 else 1e-8
-          plain <- plain_solver(case, values)
-          expect_plain_solver(solvers[[name]], case, values, plain, name, tolerance)
-        }
+        expect_extreme_heritabilities(solvers[[name]], case, least, name)
       }
     }
   })
+}
 
+for (device in c("cpu", "cuda")) {
   test_that(paste("a trait's mean does not spoil y'Py on", device, "when there is no residual"), {
     local_device(device)
     withr::local_seed(1)

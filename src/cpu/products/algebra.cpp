@@ -142,8 +142,7 @@ std::vector<double> Algebra::decompose(Matrix symmetric) {
   std::vector<double> work(cells);
   std::vector<int> integer_work(5 * size + 3);
   int status = 0;
-  run(Mirror{symmetric});  // LAPACK reduces the lower triangle faster.
-  dsyevd_("V", "L", size, symmetric.data, symmetric.stride, values.data(), work.data(), work.size(),
+  dsyevd_("V", "U", size, symmetric.data, symmetric.stride, values.data(), work.data(), work.size(),
           integer_work.data(), integer_work.size(), status, 1, 1);
   check(status, "dsyevd");
   return values;
