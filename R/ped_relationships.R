@@ -70,7 +70,7 @@ fewer_individuals <- "Ask for the relationships of fewer {.arg individuals}."
 group_shares <- function(pedigree, call = caller_env()) {
   labels <- lapply(parent_roles, function(role) {
     group <- pedigree[[group_columns[[role]]]] %||% rep(NA, nrow(pedigree))
-    replace(as.character(group), !is.na(pedigree[[role]]), NA)
+    replace(as.character(group), !is.na(pedigree[[role]]) | group %in% always_unknown, NA)
   })
   groups <- sort(unique(unlist(labels, use.names = FALSE)), method = "radix")
   if (length(groups) == 0) {

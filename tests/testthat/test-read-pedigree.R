@@ -45,6 +45,8 @@ test_that("a header is found in other words, below a title, and where files were
   joined <- c("Herd book,,", "", "id,sire,dam", typed_rows[1], "id,sire,dam", typed_rows[-1])
   expect_message(found <- read_typed(joined), loosely("lines 1 and 5"))
   expect_identical(found, typed_links)
+  expect_message(found <- read_typed(c("sep=,", "# Herd book", typed_rows)), "Skipped")
+  expect_identical(found, typed_links)
   expect_identical(read_typed(c("Herd book", typed_rows), skip = 1), typed_links)
 })
 

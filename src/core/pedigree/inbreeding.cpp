@@ -4,6 +4,8 @@
 #include <memory>
 #include <tuple>
 
+#include "core/pedigree/lanes.h"
+
 namespace cubreed {
 namespace {
 
@@ -66,10 +68,10 @@ class Ancestry {
   }
 
   /// Forgets everyone, and zeroes their `values`.
-  void clear(std::vector<double>& values) {
+  void clear(std::vector<Lanes>& values) {
     visit_down([&](int one) {
       is_listed_[one] = false;
-      values[one] = 0;
+      values[one].setZero();
     });
     for (; generations_ > 0; --generations_) by_generation_[generations_ - 1].clear();
   }
@@ -81,30 +83,43 @@ class Ancestry {
   int generations_ = 0;
 };
 
-/// One thread's work space for the offspring of one common parent at a time.
+/// One thread's work space. It traces up to `kLanes` common parents at once, which in a deep
+/// pedigree have most of their ancestors in common.
 class FamilyTracer {
  public:
   explicit FamilyTracer(const Pedigree& pedigree)
-      : pedigree_(pedigree), own_(pedigree), mates_(pedigree), values_(pedigree.size()) {}
+      : pedigree_(pedigree),
+        own_(pedigree),
+        mates_(pedigree),
+        values_(pedigree.size(), Lanes::Zero()) {}
 
-  /// Needs the Mendelian variances of the common parent and its ancestors, and of no one else.
+  /// Needs the Mendelian variances of the common parents and their ancestors, and of no one else.
   void trace(const Birth* first, const Birth* last, Inbreeding& result) {
-    own_.add(first->common);
-    values_[first->common] = 1;
+    const auto for_each_birth = [&](const auto& visit) {
+      int lane = 0;
+      for (const Birth* birth = first; birth != last; ++birth) {
+        if (birth != first && birth->common != birth[-1].common) ++lane;
+        visit(*birth, lane);
+      }
+    };
+    for_each_birth([&](const Birth& birth, int lane) {
+      own_.add(birth.common);
+      mates_.add(birth.mate);
+      values_[birth.common][lane] = 1;
+    });
     own_.trace_up([&](int one) {
-      const double half = values_[one] / 2;
+      const Lanes half = values_[one] / 2;
       pedigree_.parents[one].for_each([&](int parent) { values_[parent] += half; });
       values_[one] *= result.mendelian_variance[one];
     });
-    std::for_each(first, last, [&](const Birth& birth) { mates_.add(birth.mate); });
     mates_.trace_up([](int) {});
     mates_.visit_down([&](int one) {
-      double sum = 0;
+      Lanes sum = Lanes::Zero();
       pedigree_.parents[one].for_each([&](int parent) { sum += values_[parent]; });
       values_[one] += sum / 2;
     });
-    std::for_each(first, last, [&](const Birth& birth) {
-      result.coefficient[birth.offspring] = std::min(1.0, values_[birth.mate] / 2);
+    for_each_birth([&](const Birth& birth, int lane) {
+      result.coefficient[birth.offspring] = std::min(1.0, values_[birth.mate][lane] / 2);
     });
     own_.clear(values_);
     mates_.clear(values_);
@@ -114,7 +129,7 @@ class FamilyTracer {
   const Pedigree& pedigree_;
   Ancestry own_;
   Ancestry mates_;
-  std::vector<double> values_;
+  std::vector<Lanes> values_;
 };
 
 /// Sets what follows from the inbreeding of an individual's parents alone.
@@ -132,7 +147,7 @@ void inherit(const Parents& parents, int individual, Inbreeding& result) {
 Inbreeding compute_inbreeding(const Pedigree& pedigree, Team& team) {
   Inbreeding result{std::vector<double>(pedigree.size()), std::vector<double>(pedigree.size())};
   const std::vector<Birth> births = list_births(pedigree);
-  const int threads = std::min(team.size(), kMostPedigreeThreads);
+  const int threads = pedigree_threads(pedigree, team);
   std::vector<std::unique_ptr<FamilyTracer>> tracers(threads);
   int next = 0;
   std::size_t birth = 0;
@@ -141,17 +156,16 @@ Inbreeding compute_inbreeding(const Pedigree& pedigree, Team& team) {
       inherit(pedigree.parents[next], next, result);
     }
     std::vector<std::size_t> starts;
-    for (; birth < births.size() && births[birth].common < next; ++birth) {
-      if (starts.empty() || births[birth].common != births[birth - 1].common) {
-        starts.push_back(birth);
-      }
+    for (int families = 0; birth < births.size() && births[birth].common < next; ++birth) {
+      if (families > 0 && births[birth].common == births[birth - 1].common) continue;
+      if (families++ % kLanes == 0) starts.push_back(birth);
     }
-    const auto families = static_cast<Index>(starts.size());
-    if (families == 0) continue;
+    const auto batches = static_cast<Index>(starts.size());
+    if (batches == 0) continue;
     starts.push_back(birth);
-    team.for_each(families, threads, [&](Index family, int thread) {
+    team.for_each(batches, threads, [&](Index batch, int thread) {
       if (!tracers[thread]) tracers[thread] = std::make_unique<FamilyTracer>(pedigree);
-      tracers[thread]->trace(births.data() + starts[family], births.data() + starts[family + 1],
+      tracers[thread]->trace(births.data() + starts[batch], births.data() + starts[batch + 1],
                              result);
     });
   }

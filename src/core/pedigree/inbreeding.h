@@ -23,8 +23,4 @@ struct Inbreeding {
 /// The result does not depend on the number of threads.
 Inbreeding compute_inbreeding(const Pedigree& pedigree, Team& team);
 
-/// Each thread keeps a few numbers for every individual, and more threads than this would only wait
-/// for memory.
-constexpr int kMostPedigreeThreads = 16;
-
 }  // namespace cubreed

@@ -3,14 +3,10 @@
 #include <algorithm>
 
 #include "core/base/errors.h"
-#include "core/linalg/eigen.h"
+#include "core/pedigree/lanes.h"
 
 namespace cubreed {
 namespace {
-
-/// Columns go through the pedigree together, as many as fill a cache line.
-constexpr int kLanes = 8;
-using Lanes = Eigen::Array<double, kLanes, 1>;
 
 void multiply_by_relationships(const Pedigree& pedigree, const std::vector<double>& variance,
                                std::vector<Lanes>& values) {
@@ -67,7 +63,7 @@ Eigen::ArrayXd diagonal_of_inverse(const Pedigree& pedigree, const std::vector<d
 void relationship_block(const Pedigree& pedigree, const std::vector<double>& variance,
                         const std::vector<int>& rows, const std::vector<int>& columns,
                         const Matrix& out, Team& team) {
-  const int threads = std::min(team.size(), kMostPedigreeThreads);
+  const int threads = pedigree_threads(pedigree, team);
   std::vector<std::vector<Lanes>> thread_scratch(threads);
   team.for_each((out.columns + kLanes - 1) / kLanes, threads, [&](Index batch, int thread) {
     std::vector<Lanes>& values = thread_scratch[thread];
