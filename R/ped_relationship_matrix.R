@@ -161,15 +161,20 @@ pedigree_rows_of <- function(individuals, pedigree, call = caller_env()) {
 
 # Tells a pedigree from a relationship matrix, which may be a data frame too.
 is_pedigree_like <- function(x) {
-  if (inherits(x, "cubreed_pedigree")) {
-    return(TRUE)
-  }
-  if (!is.data.frame(x) && !is.matrix(x)) {
+  if (!inherits(x, c("data.frame", "matrix"))) {
     return(FALSE)
   }
-  is_numeric <- if (is.matrix(x)) is.numeric(x) else all(vapply(x, is.numeric, TRUE))
-  is_named <- has_parent_columns(colnames(x)) && !any(colnames(x) %in% rownames(x))
-  is_named || is.data.frame(x) && ncol(x) <= 3 && (nrow(x) > 3 || !is_numeric)
+  is_table <- is.data.frame(x)
+  is_numeric <- all(vapply(if (is_table) x else list(x), is.numeric, TRUE))
+  has_parents <- has_parent_columns(colnames(x))
+  # The lines of a relationship matrix may be called P1 and P2.
+  if (is_numeric && nrow(x) == ncol(x)) {
+    return(has_parents && length(pedigree_candidates(colnames(x), "id")) > 0)
+  }
+  if (!is_table) {
+    return(has_parents && is.null(rownames(x)))
+  }
+  has_parents || ncol(x) <= 3
 }
 
 pedigree_inbreeding <- function(x, arg, ploidy, threads, call = caller_env()) {

@@ -36,6 +36,13 @@ test_that("inbreeding and relationships match the tabular method, in any order o
   }
 })
 
+test_that("inbreeding() tells a square pedigree from a relationship matrix", {
+  square <- data.frame(id = 1:3, sire = c(0, 1, 1), dam = c(0, 0, 2))
+  expect_identical(inbreeding(square)$inbreeding, c(0, 0, 0.25))
+  lines <- data.frame(P1 = c(2, 0, 1), P2 = c(0, 2, 1), F1 = c(1, 1, 1))
+  expect_identical(inbreeding(lines)$inbreeding, c(1, 1, 0))
+})
+
 test_that("the number of threads changes no digit", {
   table <- random_pedigree(3000, 1, window = 300)
   expect_identical(inbreeding(table, threads = 1), inbreeding(pedigree = table, threads = 3))
