@@ -69,6 +69,18 @@ cpp_pair_up <- function(cost, sire_uses, dam_uses, most_each) {
     .Call(`_cubreed_cpp_pair_up`, cost, sire_uses, dam_uses, most_each)
 }
 
+cpp_factor_columns <- function(columns, weight, absorbed, check_cells) {
+    .Call(`_cubreed_cpp_factor_columns`, columns, weight, absorbed, check_cells)
+}
+
+cpp_last_dependent <- function(vectors) {
+    .Call(`_cubreed_cpp_last_dependent`, vectors)
+}
+
+cpp_regress_on_columns <- function(columns, weight, responses) {
+    .Call(`_cubreed_cpp_regress_on_columns`, columns, weight, responses)
+}
+
 cpp_read_head <- function(path, first, count, length, progress) {
     .Call(`_cubreed_cpp_read_head`, path, first, count, length, progress)
 }

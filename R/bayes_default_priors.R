@@ -84,6 +84,9 @@ variance_within <- function(model, groups) {
   absorbed <- if (!is.null(fixed$absorbed)) list(fixed$absorbed$level + 1L)
   for (round in 1:10) {
     columns <- columns - fixed$basis %*% crossprod(fixed$basis, weight * columns)
+    if (!is.null(fixed$sparse)) {
+      columns <- cpp_regress_on_columns(fixed$sparse, weight, columns)$residuals
+    }
     for (level in c(absorbed, groups)) columns <- centre_within(columns, level, weight)$centred
   }
   squares <- colSums(weight * columns^2)

@@ -48,10 +48,12 @@ bayes_model <- function(records, priors, panel, threads, label = records$trait,
   dominance <- if (panel$has_dominance) describe_dominance(panel, base, sets$markers, threads, call)
   sets$dominance <- dominance$heterozygotes
   covariates <- if (panel$directional) inbreeding_covariate(dominance, records)
+  # Chains of the first release, whose priors name no rule, have no sparse columns to go on from.
+  most_dense <- if (is.null(priors$default_rule)) Inf else most_dense_levels
   if (is.null(records$class)) {
-    model <- record_model(records, covariates, call = call)
+    model <- record_model(records, covariates, most_dense = most_dense, call = call)
   } else {
-    model <- liability_model(records, covariates, call)
+    model <- liability_model(records, covariates, most_dense, call)
     priors$residual <- variance_prior(1, df = Inf)
   }
   model <- with_individuals(model, records, panel$order)

@@ -6,10 +6,12 @@
 
 # A model with the residual, the fixed effects and the formula's random terms. By default `scale` is
 # the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
-record_model <- function(records, covariates = NULL, scale = NULL, call = caller_env()) {
+# `most_dense` is as in fixed_design().
+record_model <- function(records, covariates = NULL, scale = NULL, most_dense = Inf,
+                         call = caller_env()) {
   mean_weight <- mean(records$weight)
   weight <- records$weight / mean_weight
-  design <- fixed_design(records, weight, covariates, call)
+  design <- fixed_design(records, weight, covariates, call, most_dense)
   scale <- scale %||% sqrt(design$variance)
   groups <- records$groups
   model <- list(

@@ -20,3 +20,29 @@ bind_cells <- function(parts, before = integer(length(parts))) {
     value = as.numeric(joined(lapply(parts, `[[`, "value")))
   )
 }
+
+sort_cells <- function(cells) {
+  lapply(cells, `[`, order(cells$row, method = "radix"))
+}
+
+# The matrix of these `columns` alone, in this order.
+select_cells <- function(cells, columns) {
+  cells$column <- match(cells$column, columns)
+  lapply(cells, `[`, !is.na(cells$column))
+}
+
+# No two cells may be in one place.
+cells_matrix <- function(cells, rows, columns) {
+  x <- matrix(0, rows, columns)
+  x[cbind(cells$row, cells$column)] <- cells$value
+  x
+}
+
+# As the Compressed of src/core/fixed/compressed.h: by column, and from zero.
+engine_cells <- function(cells, rows, columns) {
+  sorted <- order(cells$column, cells$row, method = "radix")
+  list(
+    rows = rows, start = c(0L, cumsum(tabulate(cells$column, columns))),
+    row = cells$row[sorted] - 1L, value = cells$value[sorted]
+  )
+}

@@ -1,53 +1,83 @@
 # The fixed effects in the form that both estimators take: an `absorbed` factor, which is the
-# intercept or a factor of many levels, and a `basis` for the other columns that is orthonormal
-# under the weights and orthogonal to that factor. The result also has:
-#   names       of all the effects, in the order of the model matrix
-#   assign      the label of each one's term
-#   position    in `names`, of the columns that are not aliased and then of the absorbed levels
+# intercept or a factor of many levels; the `sparse` columns of any other large terms; and a `basis`
+# for the rest that is orthonormal under the weights and orthogonal to those. The result also has:
+#   coding      from fixed_coding(), with the `names` of all the effects
+#   position    in those names, of the effects that are not aliased: those of the basis, the
+#               absorbed levels, and then the other sparse columns
 #   to_effects  turns coefficients of the basis into changes of those effects
 #   estimate    of those effects, by least squares
+#   scale       for each of them, what its column has been divided by
+#   null        the cells of a basis of the changes in all the effects that change no record's fit
 #   residual, variance
 #               what least squares leaves of each record, and its mean square
-#   null        the cells of a basis of the changes in all the effects that change no record's fit
-#   coding      what model_cells() needs to code other rows
-# `covariates` are named columns that follow those of the formula.
-fixed_design <- function(records, weight, covariates, call) {
+# `covariates` are named columns that follow those of the formula. `sparse` is from
+# factor_columns(), or is NULL if no term but the absorbed one has over `most_dense` columns.
+fixed_design <- function(records, weight, covariates, call, most_dense = most_dense_levels) {
   frame <- as_model_factors(records$frame)
-  split <- split_fixed_terms(frame, call)
-  split$columns <- cbind(split$columns, covariates)
-  absorbed <- split$absorbed
-  columns <- centre_within(split$columns, absorbed, weight)
-  response <- centre_within(cbind(records$response), absorbed, weight)
+  coding <- fixed_coding(frame, colnames(covariates), most_dense, call)
+  columns <- model_columns(coding, frame, covariates, call)
+  absorbed <- columns$absorbed
+  parts <- if (length(coding$sparse) > 0) {
+    without_aliased(columns, coding, weight, call)
+  } else {
+    decompose_dense(columns$dense, coding$dense$at, absorbed, NULL, weight)
+  }
+  if (is.null(parts)) {
+    # Rounding has left the rank in doubt, which the dense decomposition settles.
+    return(fixed_design(records, weight, covariates, call, Inf))
+  }
+  design <- orthonormal_basis(parts, weight)
+  response <- remove_sparse(cbind(records$response), absorbed, parts$sparse, weight)
+  coefficients <- crossprod(design$basis, weight * response$centred)
+  residual <- c(response$centred - design$basis %*% coefficients)
+  dense <- length(coefficients)
+  c(design, list(
+    absorbed = absorbed, sparse = parts$sparse, coding = coding, null = parts$null,
+    estimate = c(design$to_effects %*% coefficients) + c(numeric(dense), response$means),
+    scale = c(rep(1, dense), parts$sparse$scale %||% rep(1, nlevels(absorbed))),
+    residual = residual,
+    variance = remaining_variance(records, residual, weight, length(design$position), call)
+  ))
+}
+
+# As in lm(), a column is aliased if those before it leave less than this fraction of its norm.
+aliasing_tolerance <- 1e-7
+
+# The `qr` of what the absorbed factor and the `sparse` columns leave of the `dense` ones, which are
+# the effects `at`. The `means` are their regressions on the effects `removed`.
+decompose_dense <- function(dense, at, absorbed, sparse, weight) {
+  left <- remove_sparse(dense, absorbed, sparse, weight)
   root <- sqrt(weight)
-  qr <- qr(columns$centred * root)
+  if (!is.null(sparse)) {
+    left$centred[, weighted_norms(left$centred, weight) <= aliasing_tolerance * left$norm] <- 0
+  }
+  parts <- list(
+    qr = qr(left$centred * root, aliasing_tolerance), means = left$means, norm = left$norm, at = at,
+    removed = left$removed, sparse = sparse
+  )
+  levels <- if (!is.null(absorbed)) sqrt(c(rowsum(weight, as.integer(absorbed))))
+  c(parts, list(null = dense_null_cells(parts, sparse$norms[left$removed] %||% levels)))
+}
+
+orthonormal_basis <- function(parts, weight) {
+  qr <- parts$qr
   inside <- seq_len(qr$rank)
   kept <- qr$pivot[inside]
   # With a positive diagonal the basis is unique, so a seed means the same under any LAPACK.
   triangle <- qr$qr[inside, inside, drop = FALSE]
   signs <- sign(diag(triangle))
-  basis <- qr.qy(qr, diag(signs, length(weight), qr$rank)) / root
   to_columns <- if (qr$rank > 0) backsolve(triangle, diag(signs, qr$rank)) else triangle
-  to_effects <- rbind(to_columns, -columns$means[, kept, drop = FALSE] %*% to_columns)
-  coefficients <- crossprod(basis, weight * response$centred)
-  residual <- c(response$centred - basis %*% coefficients)
   list(
-    absorbed = absorbed, basis = basis, names = c(levels(absorbed), colnames(split$columns)),
-    position = c(nlevels(absorbed) + kept, seq_len(nlevels(absorbed))), to_effects = to_effects,
-    estimate = c(to_effects %*% coefficients) + c(numeric(qr$rank), response$means),
-    residual = residual, assign = c(split$assign, colnames(covariates)),
-    null = null_cells(qr, columns, absorbed, weight),
-    coding = list(
-      terms = split$terms, frame = frame[0, -1, drop = FALSE], levels = nlevels(absorbed),
-      absorbed = frame[match(seq_len(nlevels(absorbed)), as.integer(absorbed)),
-        split$absorbed_variables, drop = FALSE]
-    ),
-    variance = remaining_variance(records, residual, weight, qr$rank + nlevels(absorbed), call)
+    basis = qr.qy(qr, diag(signs, length(weight), qr$rank)) / sqrt(weight),
+    to_effects = unname(rbind(to_columns, -parts$means[, kept, drop = FALSE] %*% to_columns)),
+    position = c(parts$at[kept], parts$removed)
   )
 }
 
-aliasing_tolerance <- 1e-7
-
-null_cells <- function(qr, columns, absorbed, weight) {
+# A null vector for each dense column that follows from the others, with zeros where rounding alone
+# gave it a value. `norm` is that of each column that was removed.
+dense_null_cells <- function(parts, norm) {
+  qr <- parts$qr
   inside <- seq_len(qr$rank)
   outside <- setdiff(seq_along(qr$pivot), inside)
   null <- matrix(0, length(qr$pivot), length(outside))
@@ -55,36 +85,36 @@ null_cells <- function(qr, columns, absorbed, weight) {
   if (qr$rank > 0 && length(outside) > 0) {
     null[qr$pivot[inside], ] <- -backsolve(qr$qr, qr$qr[inside, outside, drop = FALSE], qr$rank)
   }
-  size <- abs(null) * sqrt(colSums(weight * columns$centred^2))
-  null[size < 1e-9 * rep(colSums(size), each = nrow(size))] <- 0
-  levels <- -columns$means %*% null
-  levels[abs(levels) < 1e-11 * abs(columns$means) %*% abs(null)] <- 0
-  dense_cells(rbind(levels, null))
+  least <- 1e-9 * colSums(abs(null) * parts$norm)
+  null[abs(null) * parts$norm < rep(least, each = nrow(null))] <- 0
+  removed <- -parts$means %*% null
+  has_cancelled <- abs(removed) < 1e-11 * abs(parts$means) %*% abs(null)
+  removed[has_cancelled | c(abs(removed)) * norm < rep(least, each = nrow(removed))] <- 0
+  cells <- dense_cells(rbind(removed, null))
+  replace(cells, "row", list(c(parts$removed, parts$at)[cells$row]))
 }
 
-# The cells of the model matrix of the rows `new`. A level that was never seen gives a cell whose
-# column or value is NA.
-model_cells <- function(coding, new, covariates, call) {
-  columns <- with_formula_errors(dense_columns(coding$terms, new), call)
-  level <- if (coding$levels > 0) match_levels(new, coding$absorbed)
-  bind_cells(list(level_cells(level), dense_cells(cbind(columns, covariates))), c(0, coding$levels))
-}
-
-dense_columns <- function(terms, frame) {
-  terms <- stats::delete.response(terms)
-  attr(frame, "terms") <- terms
-  columns <- stats::model.matrix(terms, frame)
-  columns[, attr(columns, "assign") > 0, drop = FALSE]
-}
-
-# For each row of `new`, the first row of `known` that has the same levels of all its factors.
-match_levels <- function(new, known) {
-  if (length(known) == 0) {
-    return(rep(1L, nrow(new)))
+# As centre_within(), but for the regression on any `sparse` columns too. `norm` is that of what the
+# absorbed factor alone leaves, and the rows of `means` are the effects `removed`.
+remove_sparse <- function(columns, absorbed, sparse, weight) {
+  left <- centre_within(columns, absorbed, weight)
+  left$norm <- weighted_norms(left$centred, weight)
+  left$removed <- union(seq_len(nlevels(absorbed)), sparse$at)
+  if (!is.null(sparse)) {
+    fit <- cpp_regress_on_columns(sparse$engine, weight, left$centred)
+    others <- matrix(0, length(left$removed) - nlevels(absorbed), ncol(columns))
+    left$means <- unname(rbind(left$means, others))
+    rows <- match(sparse$at, left$removed)
+    left$means[rows, ] <- left$means[rows, ] + fit$coefficients / sparse$scale
+    left$centred <- fit$residuals
   }
-  codes <- lapply(names(known), function(x) c(as.integer(new[[x]]), as.integer(known[[x]])))
-  key <- data.table::frankv(codes, ties.method = "dense")
-  match(key[seq_len(nrow(new))], key[nrow(new) + seq_len(nrow(known))])
+  left
+}
+
+# LAPACK's norm cannot overflow, as a sum of squares could.
+weighted_norms <- function(columns, weight) {
+  root <- sqrt(weight)
+  vapply(seq_len(ncol(columns)), function(k) norm(cbind(columns[, k] * root), "F"), 0)
 }
 
 # Settles the order of levels and their contrasts, which would otherwise follow the locale and the
@@ -121,80 +151,6 @@ as_model_factors <- function(frame) {
     frame[[k]] <- x
   }
   frame
-}
-
-most_dense_levels <- 100
-most_dense_cells <- 2^28
-most_dense_columns <- 5000
-
-split_fixed_terms <- function(frame, call) {
-  terms <- attr(frame, "terms")
-  many <- absorbable_term(frame)
-  absorbed <- many$factor
-  if (!is.null(absorbed)) {
-    terms <- without_term(terms, many$label)
-  } else if (attr(terms, "intercept") == 1) {
-    absorbed <- factor(rep("(Intercept)", nrow(frame)))
-  }
-  check_dense_size(terms, frame, call)
-  columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
-  list(
-    absorbed = absorbed, columns = columns[, attr(columns, "assign") > 0, drop = FALSE],
-    terms = terms, absorbed_variables = many$variables,
-    assign = c(
-      rep(many$label %||% "(Intercept)", nlevels(absorbed)), labels(terms)[attr(columns, "assign")]
-    )
-  )
-}
-
-# The other terms, with an intercept.
-# Parsing the labels again, as drop.terms() does, would lose the L of 2L.
-without_term <- function(terms, label) {
-  variables <- as.list(attr(terms, "variables"))[-1]
-  join <- function(operator) function(a, b) rlang::call2(operator, a, b)
-  others <- lapply(setdiff(labels(terms), label), function(other) {
-    Reduce(join(":"), variables[attr(terms, "factors")[, other] > 0])
-  })
-  stats::terms(stats::as.formula(rlang::call2("~", Reduce(join("+"), others, 1))))
-}
-
-# The variables of each term, as lists of the frame's columns.
-term_variables <- function(terms, frame) {
-  names <- vapply(as.list(attr(terms, "variables"))[-1], label_of, "")
-  all_names <- vapply(as.list(attr(attr(frame, "terms"), "variables"))[-1], label_of, "")
-  columns <- as.list(frame)[match(names, all_names)]
-  lapply(rlang::set_names(labels(terms)), function(x) columns[attr(terms, "factors")[, x] > 0])
-}
-
-# The term of factors alone, none of them in another term, that has the most levels, if it has many.
-absorbable_term <- function(frame) {
-  variables <- term_variables(attr(frame, "terms"), frame)
-  used <- unlist(lapply(variables, names))
-  is_apart <- function(x) all(vapply(x, is.factor, TRUE)) && sum(used %in% names(x)) == length(x)
-  factors <- lapply(Filter(is_apart, variables), function(x) {
-    named <- function(v, name) structure(v, levels = paste0(name, levels(v)))
-    combine_levels(Map(named, x, names(x)))
-  })
-  sizes <- vapply(factors, nlevels, 0)
-  if (any(sizes > most_dense_levels)) {
-    label <- names(which.max(sizes))
-    list(label = label, factor = factors[[label]], variables = names(variables[[label]]))
-  }
-}
-
-check_dense_size <- function(terms, frame, call) {
-  width <- function(x) if (is.factor(x)) nlevels(x) else NCOL(x)
-  widths <- vapply(term_variables(terms, frame), function(x) prod(vapply(x, width, 0)), 0)
-  most <- min(most_dense_columns, most_dense_cells %/% nrow(frame))
-  if (sum(widths) > most) {
-    abort_cubreed("memory", c(
-      "The fixed effects take {counted(sum(widths), 'column')}, and the limit for
-       {counted(nrow(frame), 'record')} is {big_number(most)}.",
-      i = "The largest term is {.field {names(which.max(widths))}}. Fit it as a random term, or, if
-           it is meant to be a number, convert it."
-    ), call = call)
-  }
-  check_host_memory(8 * 8 * sum(widths) * nrow(frame), "Fit fewer fixed effects.", call)
 }
 
 # The weighted `means` of the columns in each level of `absorbed`, and the columns less those.

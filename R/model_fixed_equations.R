@@ -2,8 +2,8 @@
 # sparse X of full rank, and the map between its coefficients and the user's effects.
 #
 # X has the basis of fixed_design(), scaled so that its cells are of order 1, and then the user's
-# other columns that are not aliased, each over its `scale`. Hence
-#   effects[position] = to_effects %*% the basis's coefficients + c(0, the others / scale).
+# other columns that are not aliased, each scaled to a largest cell of 1. Hence
+#   effects[position] = to_effects %*% the basis's coefficients + multiplier * all coefficients.
 
 # `weight` has a mean of 1, and `covariates` are as in fixed_design(). The result also has:
 #   design            the cells of X, from zero and sorted by record
@@ -13,30 +13,23 @@
 #                     what least squares leaves of each record, and its mean square
 #   log_determinant   added to log det X'V^-1 X, gives that of the model matrix's columns
 fixed_equations <- function(records, weight, covariates = NULL, call = caller_env()) {
-  design <- fixed_design(records, weight, covariates, call)
+  design <- fixed_design(records, weight, covariates, call, most_dense = few_columns)
   size <- sqrt(length(weight))
   dense <- seq_len(ncol(design$basis))
-  scale <- rep(1, nlevels(design$absorbed))
-  to_effects <- unname(design$to_effects) * size
-  cells <- bind_cells(list(dense_cells(design$basis * size), level_cells(design$absorbed)),
-    c(0L, length(dense))
-  )
-  sorted <- order(cells$row, method = "radix")
-  c(design[c("names", "assign", "residual", "variance", "position", "coding", "null")], list(
+  to_effects <- design$to_effects * size
+  sparse <- design$sparse$cells %||% level_cells(design$absorbed)
+  cells <- bind_cells(list(dense_cells(design$basis * size), sparse), c(0, length(dense)))
+  cells <- sort_cells(cells)
+  c(design$coding[c("names", "assign")], design[c("residual", "variance")], list(
     design = list(
-      columns = 1L, levels = length(design$position), observation = cells$row[sorted] - 1L,
-      column = integer(length(sorted)), level = cells$column[sorted] - 1L,
-      value = cells$value[sorted]
+      columns = 1L, levels = length(design$position), observation = cells$row - 1L,
+      column = integer(length(cells$row)), level = cells$column - 1L, value = cells$value
     ),
-    estimate = unname(design$estimate)[match(seq_along(design$names), design$position)],
-    to_effects = to_effects, scale = scale,
-    log_determinant = 2 * (sum(log(scale)) - sum(log(abs(to_effects[cbind(dense, dense)]))))
+    estimate = design$estimate[match(seq_along(design$coding$names), design$position)],
+    log_determinant = 2 * (sum(log(design$scale)) - sum(log(abs(to_effects[cbind(dense, dense)])))),
+    position = design$position, to_effects = to_effects,
+    multiplier = replace(1 / design$scale, dense, 0), coding = design$coding, null = design$null
   ))
-}
-
-# What each coefficient of X adds to its own effect, besides what `to_effects` says.
-own_multipliers <- function(equations) {
-  c(numeric(ncol(equations$to_effects)), 1 / equations$scale)
 }
 
 # The changes in the user's effects, a row for each, from a matrix of coefficients of X.
@@ -45,14 +38,14 @@ user_effects <- function(equations, coefficients) {
   dense <- coefficients[seq_len(ncol(equations$to_effects)), , drop = FALSE]
   effects <- matrix(NA_real_, length(equations$names), ncol(coefficients))
   effects[equations$position, ] <-
-    equations$to_effects %*% dense + own_multipliers(equations) * coefficients
+    equations$to_effects %*% dense + equations$multiplier * coefficients
   effects
 }
 
 # Linear functions of the user's effects, a column for each, as functions of X's coefficients.
 engine_contrasts <- function(equations, contrasts) {
   contrasts <- unname(as.matrix(contrasts))[equations$position, , drop = FALSE]
-  result <- own_multipliers(equations) * contrasts
+  result <- equations$multiplier * contrasts
   result[seq_len(ncol(equations$to_effects)), ] <- crossprod(equations$to_effects, contrasts)
   result
 }
@@ -60,7 +53,7 @@ engine_contrasts <- function(equations, contrasts) {
 # The sampling variances of the user's effects. `diagonal` is that of the covariance matrix of X's
 # coefficients, and `covariances(k)` multiplies that matrix by k.
 user_variances <- function(equations, diagonal, covariances) {
-  own <- own_multipliers(equations)
+  own <- equations$multiplier
   variance <- own^2 * diagonal
   map <- equations$to_effects
   if (ncol(map) > 0) {
@@ -96,7 +89,6 @@ is_determined <- function(null, contrasts) {
 null_space <- function(equations) {
   nullity <- length(equations$names) - length(equations$position)
   check_host_memory(4 * 8 * length(equations$names) * nullity, "Fit fewer fixed effects.")
-  vectors <- matrix(0, length(equations$names), nullity)
-  vectors[cbind(equations$null$row, equations$null$column)] <- equations$null$value
+  vectors <- cells_matrix(equations$null, length(equations$names), nullity)
   if (nullity == 0) vectors else qr.Q(qr(vectors, LAPACK = TRUE))
 }

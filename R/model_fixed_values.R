@@ -4,37 +4,16 @@
 # levels, and is NA elsewhere.
 fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = caller_env()) {
   frame <- suppressWarnings(as_model_factors(frame), "cubreed_warning_formula")
-  split <- split_fixed_terms(frame, call)
+  coding <- fixed_coding(frame, NULL, few_columns, call)
   given <- new
-  new <- with_levels_of(new, frame[-1], call)
+  new <- with_levels_of(new, coding$frame, call)
   usable <- rep_len(usable, nrow(frame))
-  # For each row of `new`, a usable row with the same levels of these variables.
-  find_row <- function(names) {
-    factors <- names[vapply(frame[names], is.factor, TRUE)]
-    key <- function(x) {
-      do.call(paste, c(list(character(nrow(x))), lapply(unname(x[factors]), unclass)))
-    }
-    which(usable)[match(key(new), key(frame)[usable])]
-  }
-  estimate[is.na(estimate)] <- 0
-  columns <- stats::model.matrix(split$terms, new)
-  term <- attr(columns, "assign")
-  columns <- columns[, term > 0, drop = FALSE]
-  slopes <- estimate[nlevels(split$absorbed) + seq_len(ncol(columns))]
-  by_term <- Map(function(variables, k) {
-    own <- term[term > 0] == k
-    value <- function(x) c(x[, own, drop = FALSE] %*% slopes[own])
-    list(
-      variables = names(variables), old = value(split$columns),
-      new = replace(value(columns), is.na(find_row(names(variables))), NA)
-    )
-  }, term_variables(split$terms, frame), seq_along(labels(split$terms)))
-  if (!is.null(split$absorbed)) {
-    old <- estimate[split$absorbed]
-    variables <- as.character(split$absorbed_variables)
-    absorbed <- list(variables = variables, old = old, new = old[find_row(variables)])
-    by_term <- c(by_term, list(absorbed))
-  }
+  values <- function(rows) term_values(coding, rows, estimate, call)
+  by_term <- Map(function(variables, old, value) {
+    factors <- Filter(is.factor, frame[usable, variables, drop = FALSE])
+    value[is.na(match_levels(new, factors))] <- NA
+    list(variables = variables, old = old, new = value)
+  }, coding$variables, values(frame), values(new))
   filled <- lapply(by_term, function(x) replace(x$new, is.na(x$new), mean(x$old[usable])))
   list(
     value = Reduce(`+`, filled, numeric(nrow(new))),
@@ -45,24 +24,35 @@ fixed_values <- function(frame, estimate, new = frame, usable = TRUE, call = cal
   )
 }
 
+# What each term adds to each row of `frame`. An effect that has no estimate adds nothing.
+term_values <- function(coding, frame, estimate, call) {
+  cells <- model_cells(coding, frame, NULL, call)
+  value <- cells$value * estimate[cells$column]
+  term <- match(coding$assign, names(coding$variables))[cells$column]
+  lapply(seq_along(coding$variables), function(k) {
+    own <- which(term == k & !is.na(value))
+    rows <- cells$row[own]
+    replace(numeric(nrow(frame)), unique(rows), rowsum(value[own], rows, reorder = FALSE))
+  })
+}
+
 # Gives the factors of `new` the levels and contrasts that they have in `frame`, which has no
 # response. Other levels become NA.
 with_levels_of <- function(new, frame, call) {
-  for (name in names(frame)) {
-    old <- frame[[name]]
-    x <- new[[name]]
-    if (is.factor(old)) {
-      new[[name]] <- structure(factor(x, levels(old), ordered = is.ordered(old)),
-        contrasts = attr(old, "contrasts")
-      )
-    } else if (is.factor(x) || is.character(x) || NCOL(x) != NCOL(old)) {
-      abort_cubreed("formula", c(
-        "{.field {name}} was fitted as a number, and is now {.obj_type_friendly {x}}.",
-        i = "Give it the type that it has in the records."
-      ), call = call)
-    } else if (is.logical(x) && is.null(dim(x))) {
-      new[[name]] <- as.numeric(x)
-    }
-  }
+  for (name in names(frame)) new[[name]] <- coded_like(new[[name]], frame[[name]], name, call)
   new
+}
+
+coded_like <- function(x, old, name, call) {
+  if (is.factor(old)) {
+    x <- factor(x, levels(old), ordered = is.ordered(old))
+    return(structure(x, contrasts = attr(old, "contrasts")))
+  }
+  if (is.factor(x) || is.character(x) || NCOL(x) != NCOL(old)) {
+    abort_cubreed("formula", c(
+      "{.field {name}} was fitted as a number, and is now {.obj_type_friendly {x}}.",
+      i = "Give it the type that it has in the records."
+    ), call = call)
+  }
+  if (is.logical(x) && is.null(dim(x))) as.numeric(x) else x
 }

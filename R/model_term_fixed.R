@@ -5,19 +5,21 @@
 fixed_term <- function(design) {
   new_term("fixed", "fixed",
     basis = design$basis, absorbed = engine_factor(design$absorbed),
-    to_effects = t(design$to_effects), effect_names = design$names, position = design$position,
+    sparse = design$sparse$engine, to_effects = t(design$to_effects * design$scale),
+    effect_names = design$coding$names, position = design$position, column_scale = design$scale,
     least_squares = design$estimate
   )
 }
 
-# The engine's effects are the columns that are not aliased, and then the absorbed factor's levels.
+# The engine's effects are those at the design's `position`, of columns over their `column_scale`.
 #' @export
 term_tables.cubreed_term_fixed <- function(term, moments, model) {
   effects <- moments(term$name, "location")
   at <- match(seq_along(term$effect_names), term$position)
+  unit <- model$scale / term$column_scale[at]
   list(fixed_effects = data.frame(
     term = as.character(term$effect_names),
-    estimate = term$least_squares[at] + effects$mean[at] * model$scale,
-    sd = sqrt(effects$variance[at]) * model$scale
+    estimate = term$least_squares[at] + effects$mean[at] * unit,
+    sd = sqrt(effects$variance[at]) * unit
   ))
 }

@@ -4,7 +4,7 @@
 
 # A record_model() on the scale of the liability, with a term for its thresholds. The chains start
 # from the classes' normal scores, at a heritability of a half.
-liability_model <- function(records, covariates, call) {
+liability_model <- function(records, covariates, most_dense, call) {
   check_classes(records, call)
   scale <- 1 / sqrt(mean(records$weight))
   frequency <- c(table(records$class)) / length(records$class)
@@ -13,7 +13,7 @@ liability_model <- function(records, covariates, call) {
   from_first <- function(z) unname(sqrt(2) * (z - cuts[[2]]))
   score <- from_first(scores)[records$class]
   records$response <- score * scale - records$offset
-  model <- record_model(records, covariates, scale, call)
+  model <- record_model(records, covariates, scale, most_dense, call)
   drawn <- seq_along(frequency)[-(1:2)]
   information <- length(score) * stats::dnorm(cuts[drawn])^2 *
     (1 / frequency[drawn - 1] + 1 / frequency[drawn])

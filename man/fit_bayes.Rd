@@ -114,11 +114,17 @@ agrees within Monte Carlo error.
 \section{Formula}{
 
 Fixed effects are written as for \code{\link[stats:lm]{stats::lm()}}, with covariates, factors, interactions and
-\code{\link[stats:offset]{stats::offset()}}; text counts as a factor. Those that are aliased are reported as \code{NA}. One
-factor (or interaction of factors) with more than 100 levels costs nothing for its size, if no
-other term shares its variables; it then takes the place of the intercept. The other fixed
-effects can have up to 5,000 columns and 2^28 cells. Setting them up takes time in step with the
-records and the square of the columns, which is minutes for thousands of columns.
+\code{\link[stats:offset]{stats::offset()}}; text counts as a factor. Those that are aliased are reported as \code{NA}, just
+where \code{lm()} has them, but for one rule. The largest factor (or interaction of factors) that has
+more than 100 levels, and shares no variable with another term, comes first and takes the place
+of the intercept.
+
+Any number of factors may be large, whether they are crossed, nested as in \code{env/rep/block}, or
+have slopes as in \code{herd/age}. A term of over 5,000 columns lists only those that have records.
+Nested factors cost little, whatever their size. Crossed ones cost, in each iteration, up to the
+square of the levels outside the largest, which may be about 16,000. Covariates, and large
+factors with contrasts other than treatment, SAS or sum, can have up to 5,000 columns and 2^28
+cells. Setting those up takes minutes for thousands of columns.
 
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.

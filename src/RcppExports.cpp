@@ -202,6 +202,41 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_factor_columns
+Rcpp::List cpp_factor_columns(SEXP columns, SEXP weight, int absorbed, const Rcpp::Function& check_cells);
+RcppExport SEXP _cubreed_cpp_factor_columns(SEXP columnsSEXP, SEXP weightSEXP, SEXP absorbedSEXP, SEXP check_cellsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< int >::type absorbed(absorbedSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::Function& >::type check_cells(check_cellsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_factor_columns(columns, weight, absorbed, check_cells));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_last_dependent
+std::vector<int> cpp_last_dependent(SEXP vectors);
+RcppExport SEXP _cubreed_cpp_last_dependent(SEXP vectorsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type vectors(vectorsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_last_dependent(vectors));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_regress_on_columns
+Rcpp::List cpp_regress_on_columns(SEXP columns, SEXP weight, SEXP responses);
+RcppExport SEXP _cubreed_cpp_regress_on_columns(SEXP columnsSEXP, SEXP weightSEXP, SEXP responsesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type responses(responsesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_regress_on_columns(columns, weight, responses));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_head
 Rcpp::List cpp_read_head(const std::string& path, double first, int count, int length, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP firstSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
@@ -986,6 +1021,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
+    {"_cubreed_cpp_factor_columns", (DL_FUNC) &_cubreed_cpp_factor_columns, 4},
+    {"_cubreed_cpp_last_dependent", (DL_FUNC) &_cubreed_cpp_last_dependent, 1},
+    {"_cubreed_cpp_regress_on_columns", (DL_FUNC) &_cubreed_cpp_regress_on_columns, 3},
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
     {"_cubreed_cpp_read_bytes", (DL_FUNC) &_cubreed_cpp_read_bytes, 2},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},

@@ -47,6 +47,19 @@ check_covariates <- function(records, columns) {
   stopifnot(abs(fixed_effects(fit)$estimate[[2]] - 1) < 0.15)
 }
 
+# The factors have these numbers of levels, and are crossed at random.
+check_crossed_factors <- function(records, levels) {
+  population <- herd(1000, 200)
+  table <- population$phenotypes[rep_len(1:1000, records), c("id", "true_value")]
+  factors <- lapply(levels, function(count) factor(sample(rep_len(seq_len(count), records))))
+  effects <- lapply(factors, function(level) stats::rnorm(nlevels(level), sd = 10)[level])
+  table <- data.frame(table, factors)
+  table$y <- table$true_value + Reduce(`+`, effects) + stats::rnorm(records)
+  formula <- stats::reformulate(names(levels), "y")
+  fit <- quick_fit(formula, list(phenotypes = table, genotypes = population$genotypes), chains = 1)
+  stopifnot(!anyNA(fixed_effects(fit)$estimate), stats::var(residuals(fit)) < 1.1)
+}
+
 matrix_cases <- list(
   components_33000 = function() check_components(33000, 10, device),
   components_46000 = function() check_components(most_rows, 10, device),
@@ -103,6 +116,8 @@ model_cases <- list(
   },
   fixed_columns = function() check_covariates(7000, 4999),
   fixed_cells = function() check_covariates(2^22, 63),
+  fixed_factors = function() check_crossed_factors(5e5, c(herd = 50000, sire = 5000, day = 300)),
+  fixed_factor_cells = function() check_crossed_factors(1e6, c(herd = 20000, sire = 16000)),
   classes = function() {
     population <- herd(2000, 300)
     population$phenotypes$score <- ordered(ceiling(rank(population$phenotypes$y) / 100))

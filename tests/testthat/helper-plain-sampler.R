@@ -1,9 +1,9 @@
 # The sampler by the textbook: one locus at a time, in double precision, in the trait's own units,
 # on dense matrices with a row for each record. It shares only its random numbers with the package.
 #
-# `case` has `y` (numbers, or an ordered factor), its `offset`, weights `w`, `covariates` (the model
-# matrix less its intercept), `groups` (factors), the `sets` of helper-plain-priors.R, and the
-# priors `residual` and `random`. The result has a list for each iteration.
+# `case` has `y` (numbers, or an ordered factor), its `offset`, weights `w`, what
+# replay_design() gives, `groups` (factors), the `sets` of helper-plain-priors.R, and the priors
+# `residual` and `random`. The result has a list for each iteration.
 plain_chain <- function(case, key, chain, iterations) {
   stream <- function(purpose, index) random_stream(key, chain, iteration, purpose, index)
   iteration <- 0
@@ -42,7 +42,7 @@ with_stream_positions <- function(case) {
 plain_start <- function(case, stream) {
   near <- function(prior, index) plain_near(prior$variance, prior$df == Inf, stream("start", index))
   now <- list(
-    b = numeric(1 + ncol(case$covariates)), sets = lapply(case$sets, plain_set_start, stream),
+    b = numeric(ncol(case$design)), sets = lapply(case$sets, plain_set_start, stream),
     u = lapply(case$groups, function(group) numeric(nlevels(group))),
     residual = near(case$residual, 0),
     random = unlist(Map(near, case$random, case$first_random + seq_along(case$random) - 1))
@@ -60,7 +60,7 @@ plain_liability_start <- function(now, case) {
   z <- stats::qnorm(c(0, utils::head(cumsum(share), -1), 1))
   place <- function(x) unname((x - z[[2]]) * sqrt(2 / mean(case$w)))
   now$liability <- place(-diff(stats::dnorm(z)) / share)[case$y]
-  start <- stats::lm.wfit(cbind(1, case$covariates), now$liability - case$offset, case$w)
+  start <- stats::lm.wfit(case$design, now$liability - case$offset, case$w)
   information <- length(case$y) * stats::dnorm(z)^2 * (1 / c(NA, share) + 1 / c(share, NA))
   utils::modifyList(now, list(
     b = unname(start$coefficients), e = unname(start$residuals), cuts = place(z),
@@ -101,19 +101,19 @@ plain_liabilities <- function(now, case, stream) {
 
 # All at once: b = least squares + sigma * R^-1 z, where R'R = W' diag(w) W.
 plain_fixed_effects <- function(now, case, stream) {
-  design <- cbind(1, case$covariates)
+  design <- case$design[, case$order, drop = FALSE]
   root <- chol(crossprod(design, case$w * design))
-  z <- c(stream("level", 0)$normal(), stream("coefficient", seq_along(now$b[-1]) - 1)$normal())
+  z <- c(stream("level", case$by_level)$normal(), stream("coefficient", case$by_column)$normal())
   rhs <- crossprod(design, case$w * now$e)
   change <- c(backsolve(root, forwardsolve(t(root), rhs) + z * sqrt(now$residual)))
-  now$b <- now$b + change
+  now$b[case$order] <- now$b[case$order] + change
   now$e <- now$e - c(design %*% change)
   now
 }
 
 plain_random_term <- function(now, case, stream, k) {
   level <- as.integer(case$groups[[k]])
-  before <- 1 + sum(lengths(now$u[seq_len(k - 1)]))
+  before <- case$absorbed + sum(lengths(now$u[seq_len(k - 1)]))
   e <- now$e + now$u[[k]][level]
   lhs <- c(rowsum(case$w, level)) + now$residual / now$random[[k]]
   z <- stream("level", before + seq_along(lhs) - 1)$normal()
@@ -121,7 +121,7 @@ plain_random_term <- function(now, case, stream, k) {
   now$e <- e - u[level]
   shift <- stream("shift", k)$normal() * sqrt(now$random[[k]] / length(u)) - mean(u)
   now$u[[k]] <- u + shift
-  now$b[[1]] <- now$b[[1]] - shift
+  now$b[seq_len(case$absorbed)] <- now$b[seq_len(case$absorbed)] - shift
   now
 }
 

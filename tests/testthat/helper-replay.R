@@ -23,30 +23,68 @@ replay_set <- function(prior, counts, rows) {
   list(prior = prior, x = of_records, everyone = x, sum_of_variances = sum_of_variances)
 }
 
+# Replay records in 130 herds, with sires that link each herd only to the next few, and with breeds
+# that each have herds of their own.
+herd_records <- function(counts) {
+  data <- replay_records(counts, 0.9)
+  herd <- rep_len(1:130, nrow(data))
+  data$herd <- sprintf("h%03d", herd)
+  data$sire <- sprintf("s%03d", herd %/% 1.1 + withr::with_seed(4, sample(4, nrow(data), TRUE)))
+  data$breed <- sprintf("b%d", herd %% 3)
+  data
+}
+
+# The `design`, which is the `columns` that are not aliased, of which the first are `absorbed`. They
+# are drawn in an `order`, with the random numbers `by_level` and then `by_column`. The order of
+# sparse columns only says which has which random number, and is taken from the package.
+replay_design <- function(columns, formula, data, covariates) {
+  absorbed <- sum(attr(columns, "assign") == attr(columns, "assign")[[1]])
+  qr <- qr(cbind(columns, covariates))
+  kept <- qr$pivot[seq_len(qr$rank)]
+  design <- list(
+    design = cbind(columns, covariates)[, kept, drop = FALSE], kept = kept, absorbed = absorbed,
+    order = seq_along(kept), by_level = seq_len(absorbed) - 1,
+    by_column = seq_len(length(kept) - absorbed) - 1
+  )
+  data$y <- sqrt(seq_len(nrow(data)))
+  records <- fixed_records(formula, data, unique(data$id))
+  own <- fixed_design(records, data$w[records$row], covariates[records$row, , drop = FALSE], NULL)
+  if (!is.null(own$sparse)) {
+    dense <- seq_len(ncol(own$basis))
+    numbers <- c(length(dense) + own$sparse$engine$order, dense - 1)
+    design[c("order", "by_level", "by_column")] <- list(
+      match(own$position[numbers + 1], kept), numeric(), numbers
+    )
+  }
+  design
+}
+
 # The arguments of a fit, and the plain sampler's draws for the same. With `classes`, the trait is
-# cut into that many.
+# cut into that many. `plain` gives model.matrix() the same columns as `fixed`.
 replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "barn"), ploidy = 2,
                         share = 0.9, iterations = 12, chains = 1, dominance = NULL, classes = 0,
-                        data = replay_records(counts, share)) {
+                        data = replay_records(counts, share), plain = fixed) {
   if (classes > 0) data$y <- ordered(ceiling(classes * (rank(data$y) / nrow(data))^1.3))
   rows <- match(data$id, rownames(counts))
   case <- list(
     y = data$y, offset = data$known, w = data$w, groups = lapply(data[random], factor),
-    covariates = stats::model.matrix(stats::reformulate(fixed), data)[, -1, drop = FALSE],
     sets = list(replay_set(prior, counts, rows)), place = order(order(rows, data$y, data$w)),
     residual = if (classes > 0) variance_prior(1, df = Inf) else variance_prior(9, df = 5),
     random = list(pen = variance_prior(0.5), barn = variance_prior(2, df = Inf))[random]
   )
+  inbreeding <- NULL
   if (!is.null(dominance)) {
     case$sets[[2]] <- replay_set(dominance, 1 * (counts == 1), rows)
-    case$covariates <- cbind(case$covariates, -rowMeans(case$sets[[2]]$x))
+    inbreeding <- cbind(inbreeding = -rowMeans(case$sets[[2]]$x))
   }
+  columns <- stats::model.matrix(stats::reformulate(plain), data)
+  case <- c(case, replay_design(columns, stats::reformulate(fixed, "y"), data, inbreeding))
   key <- random_key(-7, "y")
   draws <- lapply(seq_len(chains) - 1, function(k) plain_chain(case, key, k, iterations))
   frequency <- colMeans(counts[unique(rows), , drop = FALSE], na.rm = TRUE) / 2
   list(
     sets = case$sets, recorded = unique(rows), draws = unlist(draws, recursive = FALSE),
-    counts = counts,
+    counts = counts, kept = case$kept,
     tilt = replace(1 - 2 * frequency, is.na(frequency), 0), arguments = list(
       stats::reformulate(c(fixed, "offset(known)", sprintf("(1 | %s)", random)), "y"), data,
       as_genotypes(counts, ploidy = ploidy),
@@ -80,7 +118,9 @@ expect_replay <- function(case, device) {
   expect_same_parameters(traces_of(fit), case)
   cuts <- plain_draws(case, function(now) Filter(is.finite, now$cuts))
   fixed <- rbind(plain_draws(case, function(now) now$b), cuts)
-  expect_moments(fixed_effects(fit)$estimate, fixed_effects(fit)$sd, fixed)
+  estimated <- which(!is.na(fixed_effects(fit)$estimate))
+  testthat::expect_identical(estimated[seq_along(case$kept)], case$kept)
+  expect_moments(fixed_effects(fit)$estimate[estimated], fixed_effects(fit)$sd[estimated], fixed)
   if (length(case$arguments$random) > 0) {
     levels <- plain_draws(case, function(now) now$u)
     expect_moments(random_effects(fit)$estimate, random_effects(fit)$sd, levels)

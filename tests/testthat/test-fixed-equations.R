@@ -1,28 +1,5 @@
 # The fixed effects as the mixed-model solvers take them, against lm().
 
-fixed_data <- function(n = 900) {
-  withr::local_seed(1)
-  draw <- function(prefix, levels) sprintf("%s%03d", prefix, sample(levels, n, TRUE))
-  data <- data.frame(
-    id = sprintf("i%04d", seq_len(n)), y = rnorm(n), w = runif(n, 0.5, 2), age = rnorm(n, 200, 30),
-    herd = draw("h", 130), sire = draw("s", 110), env = draw("e", 12), block = draw("b", 14),
-    sex = draw("x", 2), parity = ordered(sample(3, n, TRUE))
-  )
-  number <- function(x) as.integer(factor(x))
-  data$region <- sprintf("r%02d", number(data$herd) %/% 5)
-  data$altitude <- sqrt(number(data$herd))
-  data$merit <- log(number(data$sire))
-  # Each of three islands has its own herds and its own bulls.
-  data$bull <- paste0(number(data$herd) %% 3, draw("u", 40))
-  data
-}
-
-fixed_records <- function(formula, data) {
-  records <- match_records(parse_formula(formula), data, "id", rlang::quo(NULL), data$id)[[1]]
-  records$weight <- data$w / mean(data$w)
-  records
-}
-
 design_matrix <- function(design) {
   x <- matrix(0, max(design$observation) + 1, design$levels)
   x[cbind(design$observation, design$level) + 1] <- design$value
@@ -69,13 +46,89 @@ test_that("the equations of small models are those of lm()", {
   expect_equations_of_lm(y ~ altitude + herd + age + region, y ~ 0 + herd + altitude + age + region)
 })
 
+test_that("the equations of crossed, nested and disconnected factors are those of lm()", {
+  expect_equations_of_lm(y ~ sire + herd + age + sex, y ~ 0 + herd + sire + age + sex)
+  expect_equations_of_lm(y ~ herd + bull + region, y ~ 0 + herd + bull + region)
+  expect_equations_of_lm(y ~ env / block + age)
+  expect_equations_of_lm(y ~ env * block + parity)
+  expect_equations_of_lm(y ~ env / parity / block)
+  expect_equations_of_lm(y ~ env:block:sex + env)
+  expect_equations_of_lm(y ~ island / herd)
+  expect_equations_of_lm(y ~ herd * parity + sire * sex)
+  expect_equations_of_lm(y ~ 0 + age + env * block)
+  expect_equations_of_lm(y ~ 0 + sex:age + env:block + env:sex)
+})
+
+test_that("of a covariate and the levels that it follows from, the later is aliased", {
+  orders <- c("merit + sire + altitude", "sire + merit + age", "age + I(age + merit) + sire")
+  for (others in orders) {
+    expect_equations_of_lm(reformulate(c("herd", others), "y"), reformulate(c("0", "herd", others)))
+  }
+})
+
+test_that("the equations of slopes within levels are those of lm()", {
+  expect_equations_of_lm(y ~ herd + herd:age)
+  expect_equations_of_lm(y ~ herd * age + sire:altitude)
+  expect_equations_of_lm(y ~ herd / altitude + age)
+  expect_equations_of_lm(y ~ 0 + herd:age + age)
+  expect_equations_of_lm(y ~ region / poly(age, 2) + env:I(age > 200))
+})
+
+test_that("a slope on a covariate far from zero is aliased just where lm() says", {
+  data <- fixed_data()
+  years <- withr::with_seed(2, sample(5, nrow(data), TRUE))
+  for (origin in c(2000, 20000, 200000)) {
+    data$year <- origin + years
+    for (formula in c(y ~ herd / year, y ~ herd / year + factor(year):sex)) {
+      fit <- lm(formula, data, weights = w)
+      records <- fixed_records(formula, data)
+      equations <- fixed_equations(records, records$weight)
+      expect_false(is.null(fixed_design(records, records$weight, NULL, NULL)$sparse))
+      # The columns' condition number, of up to 1e8, limits both.
+      expect_equal(equations$estimate, unname(coef(fit)), tolerance = 1e-6)
+      expect_equal(equations$residual, unname(residuals(fit)), tolerance = 1e-6)
+    }
+  }
+})
+
+test_that("large factors keep their contrasts", {
+  for (contrasts in c("contr.sum", "contr.SAS", "contr.helmert")) {
+    withr::local_options(contrasts = c(contrasts, "contr.poly"))
+    expect_equations_of_lm(y ~ herd * sex + sire * age + region)
+  }
+})
+
+test_that("a term of very many columns lists those that have records", {
+  data <- fixed_data()
+  data$plot <- paste(data$herd, data$sex)
+  records <- fixed_records(y ~ herd / plot, data)
+  equations <- fixed_equations(records, records$weight)
+  first <- !duplicated(data$plot) & data$plot != min(data$plot)
+  expect_setequal(
+    equations$names[equations$assign == "herd:plot"],
+    paste0("herd", data$herd, ":plot", data$plot)[first]
+  )
+  expect_equal(equations$residual, unname(residuals(lm(y ~ plot, data, weights = w))))
+  new <- data.frame(herd = data$herd[[1]], plot = data$plot)
+  expect_equal(fixed_rows(equations, records, new)$estimable, data$herd == data$herd[[1]])
+})
+
+test_that("a factor too large to store is refused", {
+  data <- data.frame(id = paste0("i", 1:60000), w = 1, y = sin(1:60000), age = cos(1:60000))
+  data$herd <- structure(factor(rep(1:20000, 3)), contrasts = "contr.sum")
+  records <- fixed_records(y ~ herd * age, data)
+  expect_cubreed_error(fixed_equations(records, data$w), "memory", "cells, and the limit.*herd")
+  attr(records$frame$herd, "contrasts") <- "contr.helmert"
+  expect_cubreed_error(fixed_equations(records, data$w), "memory", "dense columns.*treatment")
+})
+
 test_that("a new row is estimable only if the records determine it", {
   data <- fixed_data()
   records <- fixed_records(y ~ herd + bull + altitude + age, data)
   equations <- fixed_equations(records, records$weight)
-  island <- substr(data$bull, 1, 1)
   new <- data[rep(1, 7), c("herd", "bull", "altitude", "age")]
-  new$bull[2:4] <- c(rev(data$bull[island == island[[1]]])[[1]], data$bull[island != island[[1]]][[1]], "new")
+  is_near <- data$island == data$island[[1]]
+  new$bull[2:4] <- c(rev(data$bull[is_near])[[1]], data$bull[!is_near][[1]], "new")
   new$herd[[5]] <- "new"
   new$altitude[[6]] <- new$altitude[[6]] + 0.01
   new$age[[7]] <- 1000

@@ -110,5 +110,7 @@ test_that("a formula that cannot be fitted is refused", {
 
 test_that("too many fixed effects are refused", {
   expect_cubreed_error(fit_to(y ~ id), "records", "explain all")
+  expect_cubreed_error(fit_to(y ~ group * id), "records", "explain all")
+  withr::local_options(contrasts = c("contr.helmert", "contr.poly"))
   expect_cubreed_error(fit_to(y ~ group * id), "memory", "largest term is group:id")
 })

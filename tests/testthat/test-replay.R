@@ -67,6 +67,18 @@ replay_cases <- list(
     prior <- bayes_r(c(0, 1, 30), c(0.7, 0.2, 0.1), 4, df = Inf)
     replay_case(awkward_counts(97, 61), prior, iterations = 6, chains = 2)
   },
+  "two large factors that are poorly connected" = function() {
+    counts <- awkward_counts(801, 31)
+    replay_case(counts, bayes_c(0.5, 4), "herd + breed + sire + age",
+      data = herd_records(counts), plain = "0 + herd + breed + sire + age", chains = 2
+    )
+  },
+  "slopes within herds, dominance and classes" = function() {
+    counts <- awkward_counts(801, 31)
+    replay_case(counts, bayes_c(0.5, 4), "herd / age + pen * sex", "barn",
+      data = herd_records(counts), dominance = bayes_c(0.5, 1), classes = 3, iterations = 5
+    )
+  },
   "a binary trait" = function() {
     replay_case(awkward_counts(601, 131), bayes_c(NULL, 0.3), classes = 2, chains = 2)
   },

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
+#include "core/fixed/sparse_columns.h"
 #include "core/model/model.h"
 #include "core/model/variance_prior.h"
 
@@ -33,20 +35,23 @@ struct Factor {
   }
 };
 
-/// The fixed effects, as basis * coefficients + the levels of the absorbed factor. That factor is
-/// the intercept, or a factor of many levels in its place, and costs no columns. The columns of the
-/// basis are orthonormal under the weights, and orthogonal to it.
+/// The fixed effects, as basis * coefficients + the levels of the absorbed factor + the sparse
+/// columns of any other large terms. That factor is the intercept, or a factor of many levels in
+/// its place. The columns of the basis are orthonormal under the weights, and orthogonal to the
+/// others.
 struct FixedTerm : Term {
   static constexpr const char* kKind = "fixed";
 
   int coefficients = 0;
   std::vector<double> basis;  // Records by coefficients, column-major.
   Factor absorbed;
-  /// Turns the coefficients into the user's fixed effects: a row for each column of the model
-  /// matrix, then one for each absorbed level, which is added to that level. Row-major.
+  fixed::SparseColumns sparse;  // If there are any, the absorbed levels are the first.
+  /// Turns the coefficients into the user's fixed effects: a row for each column of the basis, then
+  /// one for each absorbed level and each further sparse column, which is added to its effect.
+  /// Row-major.
   std::vector<double> to_effects;
 
-  Index effects() const { return coefficients + absorbed.levels; }
+  Index effects() const { return coefficients + std::max(absorbed.levels, sparse.columns()); }
 
   template <class Input>
   void read(const Input& from, const Model& model) {
@@ -54,6 +59,9 @@ struct FixedTerm : Term {
     coefficients = static_cast<int>(from["basis"].columns());
     basis = from["basis"].finite();
     absorbed = Factor::read(from["absorbed"], model.records());
+    sparse = fixed::SparseColumns::read(from["sparse"], model.records());
+    from["sparse"].require(sparse.columns() == 0 || sparse.columns() >= absorbed.levels,
+                           "lacks the absorbed levels");
     to_effects = from["to_effects"].sized(effects() * coefficients).numbers();
   }
 };
