@@ -25,8 +25,8 @@ choose_bayes_backend <- function(context, models, panel, settings) {
 task_bytes <- function(model, panel, settings) {
   chains <- settings$chains
   kept <- kept_draws(max(settings$longest, settings$iterations), settings)
-  cpp_task_bytes(panel, list(model), list(
+  with_engine_errors(call = NULL, cpp_task_bytes(panel, list(model), list(
     chains = chains, first_chain = 0, seed = 0, traces = kept, traced = min(kept, stored_draws),
     stored = if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
-  ))
+  )))
 }

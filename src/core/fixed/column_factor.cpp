@@ -9,6 +9,7 @@
 #include "core/base/errors.h"
 #include "core/base/random.h"
 #include "core/base/steps.h"
+#include "core/sparse/sparse_sum.h"
 
 namespace cubreed::fixed {
 namespace {
@@ -108,7 +109,7 @@ class Suspects {
   const Compressed& z_;
   const PartialFactor& factor_;
   std::vector<Left> left_;
-  SparseSum records_;
+  sparse::SparseSum records_;
 };
 
 /// The row of the vector's largest cell, among the rows from `first` on.

@@ -4,6 +4,7 @@
 
 #include "core/base/steps.h"
 #include "core/sparse/cholesky.h"
+#include "core/sparse/sparse_sum.h"
 
 namespace cubreed::fixed {
 namespace {
@@ -23,7 +24,7 @@ Compressed cross_products(const Compressed& z, const std::vector<int>& columns,
   constexpr int kBetweenChecks = 1 << 22;
   int checked = 0;
   Compressed products;
-  SparseSum sum(count);
+  sparse::SparseSum sum(count);
   for (int j = 0; j < count; ++j) {
     z.for_each(columns[j], [&](int i, double cell) {
       for (int k = records.start[i]; k < records.start[i + 1] && records.row[k] <= j; ++k) {

@@ -4,8 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "core/base/errors.h"
+#include "core/sparse/sparse_sum.h"
+
 namespace cubreed::fixed {
 namespace {
+
+constexpr int kMostInverseCells = 1 << 26;
 
 /// Everything here is by position in U.
 struct Groups {
@@ -19,7 +24,7 @@ struct Groups {
 std::optional<Groups> group_unknowns(const SparseColumns& columns, int longest) {
   Groups groups;
   groups.inverse.rows = columns.columns();
-  SparseSum sum(columns.columns());
+  sparse::SparseSum sum(columns.columns());
   for (int j = 0; j < columns.columns(); ++j) {
     int group = 0;
     columns.for_each_above(j, [&](int i, double) { group = std::max(group, groups.of[i]); });
@@ -33,6 +38,11 @@ std::optional<Groups> group_unknowns(const SparseColumns& columns, int longest) 
     });
     groups.inverse.add(j, 1 / columns.diagonal(j));
     groups.inverse.end_column();
+    if (groups.inverse.cells() > kMostInverseCells) {
+      throw MemoryError(
+          "The fixed factors link too long a chain of levels for the sampler. Fit one of them as a "
+          "random term.");
+    }
     if (!fits && ++group == JointDraw::kMostGroups) return std::nullopt;
     groups.of.push_back(group);
     groups.members.resize(std::max<std::size_t>(groups.members.size(), group + 1));

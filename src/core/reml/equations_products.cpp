@@ -5,35 +5,10 @@
 #include <utility>
 
 #include "core/base/errors.h"
+#include "core/sparse/sparse_sum.h"
 
 namespace cubreed::reml::equations {
 namespace {
-
-/// Adds up numbers under a few of many labels, and remembers which.
-class Tally {
- public:
-  explicit Tally(Index labels) : totals_(labels), is_used_(labels) {}
-
-  void add(int label, double value) {
-    if (std::exchange(is_used_[label], 1) == 0) used_.push_back(label);
-    totals_[label] += value;
-  }
-
-  /// Calls `visit(label, total)` for each label, in the order of first use, and starts afresh.
-  template <class Visit>
-  void empty(const Visit& visit) {
-    for (const int label : used_) {
-      visit(label, std::exchange(totals_[label], 0));
-      is_used_[label] = 0;
-    }
-    used_.clear();
-  }
-
- private:
-  std::vector<double> totals_;
-  std::vector<int> is_used_;
-  std::vector<int> used_;
-};
 
 /// A cell in a column of W.
 struct Use {
@@ -65,7 +40,8 @@ Uses design_columns(const Layout& layout) {
 }
 
 /// Tallies, by effect below `end`, the products of some uses with one slot of their records.
-void tally_products(const Layout& layout, Uses::List uses, int slot, int end, Tally& tally) {
+void tally_products(const Layout& layout, Uses::List uses, int slot, int end,
+                    sparse::SparseSum& tally) {
   for (const Use& use : uses) {
     for (const DesignCell& cell : layout.design[use.first_observation + slot]) {
       if (cell.effect >= end) break;
@@ -76,11 +52,11 @@ void tally_products(const Layout& layout, Uses::List uses, int slot, int end, Ta
 
 /// For each node, the records in which it has a cell, each once.
 sparse::Lists records_by_node(const Layout& layout, sparse::ListsOf<std::pair<int, int>>& nodes) {
-  Tally tally(layout.nodes());
+  sparse::SparseSum tally(layout.nodes());
   for (const Record& record : layout.records) {
     for (const DesignCell& cell : layout.design.joined(record.observations))
       tally.add(layout.node_of[cell.effect], 1);
-    tally.empty([&](int node, double cells) { nodes.items.emplace_back(node, cells); });
+    tally.take([&](int node, double cells) { nodes.items.emplace_back(node, cells); });
     std::sort(nodes.items.begin() + nodes.starts.back(), nodes.items.end());
     nodes.end_list();
   }
@@ -96,7 +72,7 @@ sparse::Lists records_by_node(const Layout& layout, sparse::ListsOf<std::pair<in
 Pairs::Pairs(const Layout& layout) {
   sparse::ListsOf<std::pair<int, int>> nodes;  // Each record's, with the number of cells in each.
   const sparse::Lists records = records_by_node(layout, nodes);
-  Tally tally(layout.nodes());
+  sparse::SparseSum tally(layout.nodes());
   for (int node = 0; node < layout.nodes(); ++node) {
     tally.add(node, 0);
     for (const int record : records[node]) {
@@ -105,7 +81,7 @@ Pairs::Pairs(const Layout& layout) {
       for (const auto* other = nodes[record].begin(); other <= own; ++other)
         tally.add(other->first, static_cast<double>(other->second) * own->second);
     }
-    tally.empty([&](int other, double count) {
+    tally.take([&](int other, double count) {
       const Index size = Index{layout.width(other)} * layout.width(node);
       partners.items.push_back(other);
       cells += size;
@@ -121,7 +97,7 @@ std::vector<Addend> sum_records(const Layout& layout, const Pairs& pairs, Team& 
   const Uses columns = design_columns(layout);
   std::vector<Addend> addends;
   addends.reserve(static_cast<Index>(pairs.most_addends));
-  Tally tally(layout.effects());
+  sparse::SparseSum tally(layout.effects());
   std::vector<int> first_cell(layout.nodes());
   int cells = 0;
   for (int effect = 0; effect < layout.effects(); ++effect) {
@@ -139,7 +115,7 @@ std::vector<Addend> sum_records(const Layout& layout, const Pairs& pairs, Team& 
       const Pattern& pattern = layout.patterns[use->pattern];
       for (int slot = 0; slot < pattern.size(); ++slot) {
         tally_products(layout, alike, slot, layout.first_effect[node + 1], tally);
-        tally.empty([&](int row, double total) {
+        tally.take([&](int row, double total) {
           const int other = layout.node_of[row];
           addends.push_back(
               {first_cell[other] + column * layout.width(other) + row - layout.first_effect[other],
