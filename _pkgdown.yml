@@ -32,10 +32,11 @@ reference:
       - dropped
       - simulate_population
   - title: Fit a model
-    contents: [fit_bayes, bayes_c, fit_gblup, extend_fit]
+    contents: [fit_bayes, bayes_c, fit_blup, fit_gblup, legendre, extend_fit]
   - title: Read a fit
     contents:
       - breeding_values
+      - covariances
       - summary.cubreed_fit
       - fit_methods
       - window_variances

@@ -265,14 +265,6 @@ cpp_stream_grm <- function(genotypes, recipe, strips, finished, settings) {
     invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, strips, finished, settings))
 }
 
-cpp_reml <- function(model, settings) {
-    .Call(`_cubreed_cpp_reml`, model, settings)
-}
-
-cpp_blup <- function(model, request, settings) {
-    .Call(`_cubreed_cpp_blup`, model, request, settings)
-}
-
 cpp_plan_solvers <- function(model, rounds, parameters) {
     .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters)
 }

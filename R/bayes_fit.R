@@ -144,9 +144,10 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
     distributes = TRUE
   )
   parsed <- parse_formula(formula)
-  traits <- names(parsed$traits)
+  check_sampler_terms(parsed)
+  traits <- names(parsed)
   given <- list(markers = prior, dominance = dominance, residual = residual, random = random)
-  priors <- gather_priors(given, traits, names(parsed$random))
+  priors <- gather_priors(given, traits, names(parsed[[1]]$random))
   threshold <- resolve_family(family, traits)
   records <- match_records(parsed, data, id, rlang::enquo(weights), genotypes$ids, threshold)
   check_residual_priors(priors, records)

@@ -60,6 +60,7 @@ cross_validate <- function(fit, folds = 5, ..., repeats = 1, iterations = NULL, 
   check_no_dots(...)
   check_fit(fit)
   check_has_training(fit)
+  fit <- current_fit(fit)
   check_count(repeats, max = 1000)
   context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
     distributes = TRUE

@@ -131,13 +131,15 @@ fit_bayes_folds <- function(refit, tasks, context) {
 
 #' @export
 new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
-  structure(list(training = refit_training(fit)), class = "cubreed_gblup_refit")
+  training <- fit$training[!names(fit$training) %in% c("call", "fitted")]
+  training$reliability <- FALSE
+  structure(list(training = training), class = "cubreed_gblup_refit")
 }
 
 #' @export
 fold_workloads.cubreed_gblup_refit <- function(refit, folds) {
   lapply(unlist(folds, recursive = FALSE), function(fold) {
-    workload("gblup", records = length(fold$train$row), markers = ncol(refit$training$genotypes))
+    workload("decomposition", side = length(unique(fold$train$individual)))
   })
 }
 
@@ -149,12 +151,15 @@ fit_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
 }
 
 fit_gblup_fold <- function(training, fold, context) {
-  population <- training_population(training)
-  model <- in_fold(fold, gblup_model(fold$train, population, context$call), context$call)
-  context <- choose_gblup_backend(context, model)
-  fitted <- in_fold(fold, fit_gblup_trait(model, population, context), context$call)
+  relations <- rooted_relations(training, context$threads)
+  records <- rlang::set_names(list(fold$train), fold$train$trait)
+  done <- in_fold(fold, call = context$call, {
+    model <- mixed_model(records, training, relations, context$threads, context$call)
+    fit_model(model, records, training, relations, context)
+  })
+  fitted <- done$traits[[1]]
   if (!fitted$reml$converged) report_reml(fitted$reml["converged"], paste("Fold", fold$label))
-  fold_result(fitted, fold, context$backend)
+  fold_result(fitted, fold, done$backend)
 }
 
 # What validation needs of the trait that was `fitted` without a fold's records.

@@ -73,6 +73,7 @@ breeding_values <- function(fit) {
 marker_effects <- function(fit) {
   check_fit(fit)
   check_has_markers(fit)
+  if (lacks_marker_errors(fit)) fit <- with_marker_errors(fit, new_context("auto", NULL, TRUE))
   fit$tables$marker_effects
 }
 
@@ -160,6 +161,7 @@ check_has_markers <- function(fit, call = caller_env()) {
 strip_fit <- function(fit) {
   check_fit(fit)
   fit <- current_fit(fit)
+  if (lacks_marker_errors(fit)) fit <- with_marker_errors(fit, new_context("auto", NULL, TRUE))
   fit["training"] <- list(NULL)
   fit
 }

@@ -16,16 +16,21 @@ check_fit_predictors <- function(fit, call = caller_env()) {
     require_fields(fit, "fit", map = is_table, ploidy = whole(1, 1, 32))
     listed <- fit$tables$marker_effects
     require_fields(fit$map, "fit$map", marker = function(x) {
-      identical(rep(x, length(fit$traits)), listed$marker)
+      identical(rep(x, sum(lengths(lapply(fit$traits, trait_predictors)))), listed$marker)
     })
     require_fields(fit, "fit", traits = function(x) identical(names(x), unique(listed$trait)))
-    for (trait in names(fit$traits)) check_predictor(fit, trait)
+    for (trait in names(fit$traits)) {
+      lapply(trait_predictors(fit$traits[[trait]]), check_predictor, fit, trait)
+    }
   })
 }
 
 # What a use of the training data reads.
 check_fit_training <- function(fit, call = caller_env()) {
   if (!is.null(fit$map)) check_fit_predictors(fit, call)
+  if (!is.null(fit[["models"]])) {
+    return(invisible())
+  }
   with_damage_errors("The fit", call, {
     ids <- training_ids(fit)
     traits <- names(fit$traits)
@@ -46,9 +51,8 @@ check_fit_training <- function(fit, call = caller_env()) {
   })
 }
 
-check_predictor <- function(fit, trait) {
+check_predictor <- function(predictor, fit, trait) {
   path <- paste0("fit$traits$", trait, "$predictor")
-  predictor <- fit$traits[[trait]]$predictor
   markers <- nrow(fit$map)
   is_current <- !is.null(predictor$variance_ratio)
   require_fields(predictor, path,

@@ -98,6 +98,14 @@ record_table <- function(fit, call = caller_env()) {
   check_fit(fit, call = call)
   check_has_training(fit, call)
   stack_traits(lapply(fit$training$records, function(records) {
+    own <- fit$training$fitted[[records$trait]]
+    if (!is.null(own)) {
+      return(data.frame(
+        row = records$row, id = fit$training$ids[records$individual],
+        .fitted = records$response + records$offset - own$residual, .resid = own$residual,
+        .gebv = own$gebv
+      )[order(records$row), ])
+    }
     tables <- lapply(fit$tables, of_trait, records$trait)
     values <- tables$breeding_values[records$individual, ]
     fitted <- fixed_values(records$frame, tables$fixed_effects$estimate)$value + values$gebv +
@@ -148,8 +156,10 @@ update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolin
   call$checkpoint <- NULL
   call[[1]] <- if (inherits(object, "cubreed_bayes")) {
     quote(cubreed::fit_bayes)
-  } else {
+  } else if ("relationship" %in% c(names(call), names(changes))) {
     quote(cubreed::fit_gblup)
+  } else {
+    quote(cubreed::fit_blup)
   }
   call <- rlang::call_modify(call, !!!changes, .homonyms = "last")
   if (evaluate) eval(call, parent.frame()) else call

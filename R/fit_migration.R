@@ -23,7 +23,50 @@ current_fit <- function(fit) {
     }
   })
   fit[c("format", "tables", "traits")] <- c(list(format_of("cubreed_fit")), split_results(results))
+  if (is_bayes) fit else with_mixed_models(fit)
+}
+
+# A GBLUP fit of format 1 has a model for each trait, with (1 | genetic(id)) and random intercepts.
+# It lacks the likelihood, the heritability of a mean, and what each record's fit is made of.
+with_mixed_models <- function(fit) {
+  training <- fit$training
+  id <- if (rlang::is_string(training$call$id)) training$call$id else "id"
+  terms <- with_implied_term(parse_formula(fit$formula), id, NULL)[[1]]$random
+  fit$models <- lapply(names(fit$traits), function(trait) {
+    rows <- of_trait(fit$tables$variance_components, trait)
+    labels <- c("grm_scale", names(terms)[-1], "residual")
+    names(labels) <- c(names(terms), "residual")
+    cell <- function(x) matrix(x, dimnames = list(trait, trait))
+    covariances <- lapply(labels, function(label) {
+      lapply(rows[rows$term == label, c("estimate", "sd")], cell)
+    })
+    list(
+      traits = trait, covariances = covariances,
+      correlations = lapply(labels, function(label) list(estimate = cell(1), sd = cell(NA_real_))),
+      autocorrelations = data.frame(term = character(), estimate = numeric(), sd = numeric())
+    )
+  })
+  h2 <- fit$tables$variance_components[fit$tables$variance_components$term == "h2", ]
+  fit$tables$heritabilities <- data.frame(
+    trait = h2$trait, group = NA_character_, of = "record", estimate = h2$estimate, sd = h2$sd
+  )
+  if (!is.null(training)) {
+    training$records <- lapply(training$records, with_intercept_terms, terms)
+    training$ids <- training_population(training)$ids
+    fit$training <- c(training[names(training) != "systems"], blup_defaults)
+  }
   fit
+}
+
+with_intercept_terms <- function(records, terms) {
+  records$subjects <- label_of(terms[[1]]$parts[[1]]$variables[[1]])
+  none <- list(frame = stats::model.frame(~1, records$frame), keys = list())
+  own <- list(rlang::set_names(list(records$individual), records$subjects))
+  inputs <- c(list(replace(none, "keys", list(own))), lapply(records$groups, function(group) {
+    c(none, list(factors = list(group)))
+  }))
+  records$random <- Map(term_records, terms, inputs, list(seq_along(records$row)), list(NULL))
+  records
 }
 
 with_typical_heritability <- function(result, records, is_bayes) {
@@ -76,14 +119,15 @@ with_approximate_reliability <- function(result, ploidy, is_bayes) {
   values <- result$tables$breeding_values
   known <- values$reliability > 0
   implied <- values$pev[known] / (1 - values$reliability[known])
-  components <- result$tables$variance_components
-  genetic <- components$estimate[components$term == "genetic"]
+  genetic <- genetic_estimate(result$tables)
   expected <- if (is_bayes && any(known)) mean(implied) else genetic
   frequency <- replace(result$predictor$mean / ploidy, is.na(result$predictor$mean), 0)
   variance <- frequency * (1 - frequency)
   total <- sum(variance * substitution_prior(result$predictor)$variance)
   if (total > 0) variance <- variance * expected / total
-  result$predictor <- scale_predictor(result$predictor, result$tables, expected, variance)
+  result$predictor <- scale_predictor(
+    result$predictor, genetic, effect_squares(result$tables), expected, variance
+  )
   own <- replace(numeric(nrow(values)), known, implied * result$predictor$variance_ratio)
   values$reliability <- value_table(values$id, values$gebv, values$pev, own)$reliability
   result$tables$breeding_values <- data.frame(values, call_rate = NA_real_, check.names = FALSE)

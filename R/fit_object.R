@@ -1,4 +1,5 @@
-# What both kinds of fit have in common.
+# What both kinds of fit have in common. A fit by REML and BLUP has the class `cubreed_gblup`,
+# whatever relates its individuals, and also has `models` (R/reml_result.R).
 
 # `results` has an element for each trait, which becomes `fit$traits`, less its `tables`. Those are
 # stacked into `fit$tables`, which the accessors such as breeding_values() return.
@@ -11,7 +12,9 @@
 # `genotypes`.
 new_fit <- function(class, formula, results, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
-  environment(formula) <- globalenv()
+  global <- function(x) `environment<-`(x, globalenv())
+  formula <- if (is.list(formula)) lapply(formula, global) else global(formula)
+  has_markers <- !is.null(results[[1]]$tables$marker_effects)
   results <- Map(function(result, records) {
     result$tables$dropped <- records$dropped
     result$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
@@ -22,15 +25,16 @@ new_fit <- function(class, formula, results, settings, training, timing) {
   new_stored(c(class, "cubreed_fit"), list(
     formula = formula, settings = with_provenance(settings), tables = stored$tables,
     traits = stored$traits,
-    map = training$genotypes$map, ploidy = training$genotypes$ploidy, training = training,
-    timing = timing
+    map = if (has_markers) training$genotypes$map,
+    ploidy = if (has_markers) training$genotypes$ploidy, training = training, timing = timing
   ))
 }
 
 # The results' stacked `tables`, and the rest of them as `traits`.
 split_results <- function(results) {
-  tables <- lapply(rlang::set_names(names(results[[1]]$tables)), function(name) {
-    stack_traits(lapply(results, function(result) result$tables[[name]]))
+  names <- unique(unlist(lapply(results, function(result) names(result$tables))))
+  tables <- lapply(rlang::set_names(names), function(name) {
+    stack_traits(Filter(Negate(is.null), lapply(results, function(result) result$tables[[name]])))
   })
   traits <- lapply(results, function(result) result[names(result) != "tables"])
   list(tables = tables, traits = traits)
@@ -43,6 +47,11 @@ stack_traits <- function(tables, last = c("call_rate", "cm")) {
   table <- data.table::rbindlist(tables, fill = TRUE)
   data.table::setcolorder(table, order(match(names(table), last, 0)))
   data.frame(trait = trait, table, check.names = FALSE)
+}
+
+# One of `fit$traits`' predictors, in a list that is named by component if it has components.
+trait_predictors <- function(trait) {
+  trait$by_component %||% list(trait[["predictor"]])
 }
 
 # The rows of one trait in a stacked table.

@@ -65,17 +65,26 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
     )
   }
   frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
-  values <- lapply(rlang::set_names(names(object$traits)), function(trait) {
-    predictor <- object$traits[[trait]]$predictor
-    own <- if (!is.null(frequency)) ifelse(is.na(frequency), predictor$mean / 2, frequency)
-    pev <- prediction_variances(object, trait, aligned$genotypes, own, context)
-    project_values(predictor, aligned$genotypes, pev, threads, own)
-  })
+  variances <- prediction_variances(object, aligned$genotypes, frequency, context)
+  values <- Map(function(trait, variances) {
+    predictors <- trait_predictors(trait)
+    data.table::rbindlist(idcol = if (rlang::is_named(predictors)) "component", Map(
+      function(predictor, pev) {
+        own <- mates_or_own(frequency, predictor)
+        project_values(predictor, aligned$genotypes, pev, threads, own)
+      }, predictors, variances
+    ))
+  }, object$traits, variances)
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
 }
 
+# The mates' allele frequencies, with the training population's where they have no call.
+mates_or_own <- function(frequency, predictor) {
+  if (!is.null(frequency)) ifelse(is.na(frequency), predictor$mean / 2, frequency)
+}
+
 has_dominance <- function(fit) {
-  !is.null(fit$traits[[1]]$predictor$dominance)
+  !is.null(trait_predictors(fit$traits[[1]])[[1]]$dominance)
 }
 
 align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call = caller_env()) {
@@ -84,7 +93,7 @@ align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call 
   )
   if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
   matched <- 1 - length(unique(aligned$dropped$marker)) / nrow(fit$map)
-  call_rate <- call_rates(fit$traits[[1]]$predictor, aligned$genotypes, threads)
+  call_rate <- call_rates(trait_predictors(fit$traits[[1]])[[1]], aligned$genotypes, threads)
   warn_low_call_rates(aligned$genotypes$ids, call_rate, matched)
   aligned
 }
@@ -123,45 +132,38 @@ choose_value_backend <- function(context, genotypes, traits) {
   choose_backend(context, size, "Use fewer individuals at a time.")$backend
 }
 
-# The PEV of individuals whose markers are those of the fit.
-prediction_variances <- function(fit, trait, newdata, mates, context) {
+# The PEVs of individuals whose markers are those of the fit: for each trait, a list with those of
+# each of its predictors. `mates` is from mates_frequency().
+prediction_variances <- function(fit, newdata, mates, context) {
   if (nrow(newdata) == 0) {
-    return(numeric())
+    return(rep(list(list(numeric())), length(fit$traits)))
   }
   UseMethod("prediction_variances")
 }
 
 #' @export
-prediction_variances.cubreed_bayes <- function(fit, trait, newdata, mates, context) {
-  backend <- choose_value_backend(context, newdata, fit$traits[trait])
-  predictor <- fit$traits[[trait]]$predictor
-  variance <- with_engine_errors(call = context$call, {
-    cpp_value_variances(effect_draws(predictor, mates), newdata, backend, context$threads)
+prediction_variances.cubreed_bayes <- function(fit, newdata, mates, context) {
+  lapply(fit$traits, function(trait) {
+    backend <- choose_value_backend(context, newdata, list(trait))
+    draws <- effect_draws(trait$predictor, mates_or_own(mates, trait$predictor))
+    variance <- with_engine_errors(call = context$call, {
+      cpp_value_variances(draws, newdata, backend, context$threads)
+    })
+    list(variance * trait$predictor$draw_scale^2)
   })
-  variance * predictor$draw_scale^2
 }
 
 #' @export
-prediction_variances.cubreed_gblup <- function(fit, trait, newdata, mates, context) {
+prediction_variances.cubreed_gblup <- function(fit, newdata, mates, context) {
   if (is.null(fit$training)) {
     warn_cubreed("argument", c(
       "{.field pev} and {.field reliability} are missing, since this GBLUP fit has been stripped.",
       i = "They need the training data: predict from the fit as it was before {.fn strip_fit}."
     ))
-    return(rep(NA_real_, nrow(newdata)))
   }
-  call <- context$call
-  system <- fit$training$systems[[trait]]
-  population <- training_population(fit$training)
-  # The fit has given any warning about its formula.
-  model <- suppressWarnings(
-    gblup_model(fit$training$records[[trait]], population, call), "cubreed_warning_formula"
-  )
-  base <- population$genotypes[population$genotype_row[model$base], ]
-  job <- engine_job(choose_gblup_backend(context, model,
-    markers = ncol(base), others = nrow(newdata)
-  ))
-  request <- c(system[c("variances", "recipe")], list(genotypes = base, others = newdata))
-  model <- with_terms(model, list(related_term(relate_markers(request, job, call), model, call)))
-  with_engine_errors(cpp_blup(model, request, job), call)$others$variance * model$scale^2
+  if (isTRUE(fit$training$reliability)) {
+    genomic_error_variances(fit, newdata, context)
+  } else {
+    rep(list(list(NA_real_)), length(fit$traits))
+  }
 }

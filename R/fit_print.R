@@ -80,10 +80,14 @@ describe_fit <- function(fit) {
   verdicts <- Map(c, of_methods("verdict"), lapply(fit$traits, describe_weights))
   if (several) verdicts <- Map(paste0, names(methods), ": ", verdicts)
   list(verdict = strwrap(unlist(verdicts)), heading = c(
-    paste0("<", toString(unique(of_methods("name"))), " fit> ", deparse1(fit$formula)),
+    paste0("<", toString(unique(of_methods("name"))), " fit> ", describe_formula(fit$formula)),
     unlist(lines, use.names = FALSE), describe_genotypes(fit),
     sprintf("Time:      %.1f s on %s", sum(fit$timing), device)
   ))
+}
+
+describe_formula <- function(formula) {
+  paste(vapply(c(formula), deparse1, ""), collapse = "; ")
 }
 
 describe_records <- function(trait, fit) {
@@ -109,12 +113,14 @@ describe_weights <- function(trait) {
 }
 
 describe_genotypes <- function(fit) {
-  individuals <- counted(nrow(breeding_values(fit)) / length(fit$traits), "individual")
+  count <- data.table::uniqueN(breeding_values(fit)$id)
+  individuals <- counted(count, "individual")
   if (is.null(fit$map)) {
-    return(paste("Matrix:   ", individuals))
+    heading <- if (isTRUE(fit$settings$has_pedigree)) "Pedigree: " else "Matrix:   "
+    return(if (count > 0) paste(heading, individuals))
   }
   is_constant <- function(trait) {
-    predictor <- trait$predictor
+    predictor <- trait_predictors(trait)[[1]]
     no_variance <- length(predictor$effect_variance) > 1 & predictor$effect_variance == 0
     predictor$mean %in% c(0, fit$ploidy, NA) | no_variance
   }
@@ -155,9 +161,15 @@ describe_method.cubreed_bayes <- function(fit, trait) {
 
 #' @export
 describe_method.cubreed_gblup <- function(fit, trait) {
+  reml <- trait$reml
+  is_estimated <- reml$iterations > 0
   list(
-    name = "GBLUP", iterations = trait$reml$iterations, converged = trait$reml$converged,
-    line = paste("REML:     ", counted(trait$reml$iterations, "iteration")),
-    verdict = c(if (trait$reml$converged) "REML has converged.", unlist(reml_remarks(trait$reml)))
+    name = fit$settings[["method"]] %||% "GBLUP", iterations = reml$iterations,
+    converged = reml$converged,
+    line = if (is_estimated) paste("REML:     ", counted(reml$iterations, "iteration")),
+    verdict = c(
+      if (!is_estimated) "The variances were given." else if (reml$converged) "REML has converged.",
+      unlist(reml_remarks(reml))
+    )
   )
 }

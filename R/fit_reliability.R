@@ -18,19 +18,27 @@ with_genetic_variance <- function(predictor, tables, genotypes, recorded, marker
     expected <- expected + mean(directional_variance(predictor, genotypes, NULL, threads)[recorded])
   }
   call_rate <- pmax(markers$called, 1) / length(recorded)
-  scale_predictor(predictor, tables, expected, markers$variance, call_rate)
+  scale_predictor(predictor, genetic_estimate(tables), effect_squares(tables),
+    expected, markers$variance, call_rate
+  )
+}
+
+genetic_estimate <- function(tables) {
+  components <- tables$variance_components
+  components$estimate[components$term == "genetic"]
+}
+
+# The expected square of each marker's effect. A single draw has no standard deviation.
+effect_squares <- function(tables) {
+  unname(rowSums(tables$marker_effects[c("effect", "sd")]^2, na.rm = TRUE))
 }
 
 # `expected` is the mean variance that the prior's parameters imply for the individuals with
 # records. Among them, a marker has this `variance`, with missing calls at the mean, and
 # `call_rate`.
-scale_predictor <- function(predictor, tables, expected, variance, call_rate = 1) {
-  components <- tables$variance_components
-  genetic <- components$estimate[components$term == "genetic"]
+scale_predictor <- function(predictor, genetic, squares, expected, variance, call_rate = 1) {
   over <- function(total) if (total > 0) genetic / total else 0
-  # A single draw has no standard deviation.
-  squares <- rowSums(tables$marker_effects[c("effect", "sd")]^2, na.rm = TRUE)
-  explained <- variance * unname(squares)
+  explained <- variance * squares
   predictor$variance_ratio <- over(expected)
   predictor$count_variance <- variance / call_rate
   predictor$missing_variance <- explained * over(sum(explained)) / call_rate
@@ -73,7 +81,8 @@ additive_values <- function(predictor, genotypes, pev, mates, threads) {
     expected <- expected + over_missing(prior$variance * predictor$count_variance)
     pev <- pev + over_missing(predictor$missing_variance)
   }
-  table <- value_table(genotypes$ids, projection$value, pev, expected * predictor$variance_ratio)
+  own_variance <- expected * predictor$variance_ratio + (predictor$gene_variance %||% 0)
+  table <- value_table(genotypes$ids, projection$value, pev, own_variance)
   list(table = table, call_rate = call_rate)
 }
 
@@ -99,5 +108,6 @@ warn_low_call_rates <- function(ids, call_rate, matched = 1) {
 
 warn_fit_call_rates <- function(fit) {
   values <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])
-  warn_low_call_rates(values$id, values[["call_rate"]])
+  first <- !duplicated(values$id)
+  warn_low_call_rates(values$id[first], values[["call_rate"]][first])
 }

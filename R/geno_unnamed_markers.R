@@ -51,7 +51,8 @@ seen_frequencies <- function(genotypes, threads) {
 fit_frequencies <- function(fit) {
   function() {
     trait <- fit$traits[[1]]
-    list(frequency = trait$predictor$mean / fit$ploidy, individuals = trait$counts[["recorded"]])
+    frequency <- trait_predictors(trait)[[1]]$mean / fit$ploidy
+    list(frequency = frequency, individuals = trait$counts[["recorded"]])
   }
 }
 

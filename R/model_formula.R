@@ -1,5 +1,5 @@
-# Splits a model formula into its `fixed` formula, its `random` terms and the expressions of its
-# `traits`. Each random term is the list of the expressions whose combinations are its levels.
+# Splits a model formula by trait. Each trait has its `fixed` formula, its `random` terms by label
+# (R/model_random_terms.R), and the names of the known genes that are its `markers`.
 parse_formula <- function(formula, call = caller_env()) {
   if (!rlang::is_formula(formula, lhs = TRUE)) {
     abort_cubreed("formula", c(
@@ -7,12 +7,36 @@ parse_formula <- function(formula, call = caller_env()) {
       i = "For example, {.code weight ~ sex + (1 | cage)}, or {.code weight ~ 1}."
     ), call = call)
   }
-  right_side <- split_bars(formula[[3]], call)
+  env <- environment(formula) <- with_formula_functions(environment(formula))
+  right_side <- split_terms(formula[[3]], call)
   formula[[3]] <- right_side$fixed %||% 1
-  random <- unlist(lapply(right_side$bars, expand_bar, call), recursive = FALSE) %||% list()
-  names(random) <- vapply(random, function(x) paste(vapply(x, label_of, ""), collapse = ":"), "")
-  check_random_names(random, call)
-  list(fixed = formula, random = random, traits = split_traits(formula[[2]], call))
+  is_marker <- vapply(right_side$special, rlang::is_call, TRUE, "marker")
+  random <- parse_random_terms(right_side$special[!is_marker], env, call)
+  markers <- unique(unlist(lapply(right_side$special[is_marker], parse_marker, env, call)))
+  lapply(split_traits(formula[[2]], call), function(trait) {
+    list(fixed = rlang::`f_lhs<-`(formula, trait), random = random, markers = markers)
+  })
+}
+
+# The same for a formula or a list of them. The list's names, if it has any, name the traits.
+parse_formulas <- function(formula, call = caller_env()) {
+  if (!is.list(formula) || length(formula) == 0) {
+    return(parse_formula(formula, call))
+  }
+  parsed <- Map(function(own, name) {
+    traits <- parse_formula(own, call)
+    if (nzchar(name) && length(traits) == 1) rlang::set_names(traits, name) else traits
+  }, unname(formula), enc2utf8(rlang::names2(formula)))
+  parsed <- unlist(parsed, recursive = FALSE)
+  if (anyDuplicated(names(parsed)) > 0) {
+    abort_cubreed("formula", "{.arg formula} must list each trait once.", call = call)
+  }
+  parsed
+}
+
+# A formula finds legendre() even if the package is not attached.
+with_formula_functions <- function(env) {
+  if (exists("legendre", env, mode = "function")) env else rlang::env(env, legendre = legendre)
 }
 
 # Each trait is evaluated on its own, since cbind() would turn classes into numbers.
@@ -35,24 +59,31 @@ is_bar <- function(x) {
   rlang::is_call(x, c("|", "||"))
 }
 
-# The right side without its random terms (NULL if nothing else is there), and those terms.
-split_bars <- function(x, call) {
-  if (is_bar(without_brackets(x))) {
-    return(list(bars = list(without_brackets(x))))
+# A random term or a known gene.
+is_special <- function(x) {
+  is_wrapped <- rlang::is_call(x, covariance_forms) && length(x) > 1 &&
+    is_bar(without_brackets(x[[2]]))
+  is_bar(x) || is_wrapped || rlang::is_call(x, "marker")
+}
+
+# The right side without its `special` terms (NULL if nothing else is there), and those terms.
+split_terms <- function(x, call) {
+  if (is_special(without_brackets(x))) {
+    return(list(special = list(without_brackets(x))))
   }
   if (rlang::is_call(x, "+", n = 2)) {
-    left <- split_bars(x[[2]], call)
-    right <- split_bars(x[[3]], call)
+    left <- split_terms(x[[2]], call)
+    right <- split_terms(x[[3]], call)
     sides <- c(left$fixed, right$fixed)
     fixed <- if (length(sides) > 0) Reduce(function(a, b) rlang::call2("+", a, b), sides)
-    return(list(fixed = fixed, bars = c(left$bars, right$bars)))
+    return(list(fixed = fixed, special = c(left$special, right$special)))
   }
-  if (rlang::is_call(x, "-", n = 2) && !has_bar(x[[3]])) {
-    left <- split_bars(x[[2]], call)
-    return(list(fixed = rlang::call2("-", left$fixed %||% 1, x[[3]]), bars = left$bars))
+  if (rlang::is_call(x, "-", n = 2) && !has_special(x[[3]])) {
+    left <- split_terms(x[[2]], call)
+    return(list(fixed = rlang::call2("-", left$fixed %||% 1, x[[3]]), special = left$special))
   }
-  if (has_bar(x)) {
-    abort_random_term(x, call)
+  if (has_special(x)) {
+    abort_misplaced_term(x, call)
   }
   list(fixed = x)
 }
@@ -62,46 +93,45 @@ without_brackets <- function(x) {
 }
 
 # Inside any other function, such as I(), a bar is R's "or".
-has_bar <- function(x) {
+has_special <- function(x) {
   is_operator <- rlang::is_call(x, c("(", "+", "-", "*", "/", ":", "^", "%in%"))
-  is_bar(x) || (is_operator && any(vapply(as.list(x)[-1], has_bar, TRUE)))
+  is_special(x) || rlang::is_call(x, relation_kinds) ||
+    (is_operator && any(vapply(as.list(x)[-1], has_special, TRUE)))
 }
 
-# (1 | a/b) is (1 | a) + (1 | a:b), as terms() has it.
-expand_bar <- function(bar, call) {
-  used <- all.vars(bar[[3]])
-  if (!all(identical(bar[[2]], 1), length(used) > 0, used != ".", !has_bar(bar[[3]]))) {
-    abort_random_term(bar, call)
-  }
-  terms <- with_formula_errors(stats::terms(stats::as.formula(rlang::call2("~", bar[[3]]))), call)
-  variables <- as.list(attr(terms, "variables"))[-1]
-  factors <- attr(terms, "factors")
-  lapply(seq_along(labels(terms)), function(term) variables[factors[, term] > 0])
-}
-
-abort_random_term <- function(x, call) {
+abort_misplaced_term <- function(x, call) {
   abort_cubreed("formula", c(
-    "{.code {label_of(x)}} is not a random intercept, and only those can be fitted.",
-    i = "Add each in its own brackets: {.code + (1 | herd)}, {.code + (1 | herd:year)} or
-         {.code + (1 | herd/pen)}."
+    "{.code {label_of(x)}} is not a random intercept, or any other term that can be fitted.",
+    i = "Add each random term in its own brackets, as in {.code + (1 | herd:year)} or
+         {.code + (1 | genetic(id))}, and each known gene alone, as in {.code + marker(\"Rht1\")}."
   ), call = call)
 }
 
-check_random_names <- function(random, call) {
-  members <- lapply(random, function(x) sort(vapply(x, label_of, "")))
-  repeated <- names(random)[duplicated(members)]
-  if (length(repeated) > 0) {
+parse_marker <- function(x, env, call) {
+  names <- lapply(as.list(x)[-1], function(name) with_formula_errors(eval(name, env), call))
+  if (length(names) == 0 || !all(vapply(names, is.character, TRUE))) {
     abort_cubreed("formula", c(
-      "The random term {.field {repeated[[1]]}} is in the formula twice.",
-      i = "Remove one of them."
+      "{.code {label_of(x)}} must name a marker of the genotypes.",
+      i = "Put the name in quotes, as in {.code marker(\"Rht1\")}."
     ), call = call)
   }
-  reserved <- c("genetic", "dominance", "mean_dominance", "residual", "h2", "gebv", "grm_scale")
-  taken <- names(random)[names(random) %in% reserved | is_marker_label(names(random))]
-  if (length(taken) > 0) {
+  enc2utf8(unlist(names))
+}
+
+# The sampler takes fixed effects and independent random intercepts.
+check_sampler_terms <- function(parsed, call = caller_env()) {
+  other <- Find(Negate(is_plain_term), parsed[[1]]$random)$written %||%
+    if (length(parsed[[1]]$markers) > 0) marker_label(parsed[[1]]$markers[[1]])
+  if (!is.null(other)) {
     abort_cubreed("formula", c(
-      "A random term cannot be named {.field {taken[[1]]}}: the results use that name.",
-      i = "Rename the column."
+      "{.code {other}} is not a random intercept of independent levels, and {.fn fit_bayes} takes
+       no other such term.",
+      i = "Give each random intercept its own brackets, as in {.code + (1 | herd)}. {.fn fit_blup}
+           fits the other terms."
     ), call = call)
   }
+}
+
+marker_label <- function(marker) {
+  sprintf('marker("%s")', marker)
 }

@@ -1,17 +1,17 @@
 # A population is the one list of individuals that records, breeding values and every term of a
 # model refer to, by number. It has their `ids`, and what is known of them: `genotypes`, with each
-# individual's `genotype_row` (NA where it has none), or a `relationship` matrix.
-new_population <- function(genotypes = NULL, relationship = NULL) {
-  ids <- genotypes$ids %||% rownames(relationship)
+# individual's `genotype_row` (NA where it has none), a `pedigree`, or a `relationship` matrix.
+new_population <- function(genotypes = NULL, relationship = NULL, pedigree = NULL) {
+  ids <- pedigree$id %||% genotypes$ids %||% rownames(relationship)
   list(
     ids = ids, genotypes = genotypes, genotype_row = match(ids, genotypes$ids),
-    relationship = relationship
+    relationship = relationship, pedigree = pedigree
   )
 }
 
 # The population that a fit was made from, given its `fit$training`.
 training_population <- function(training) {
-  new_population(training[["genotypes"]], training[["relationship"]])
+  new_population(training[["genotypes"]], training[["relationship"]], training[["pedigree"]])
 }
 
 # The individuals that a trait's markers are centred on, so that their mean breeding value is zero.

@@ -10,38 +10,52 @@
 #   response  for each record, the trait less the offset; or else
 #   class     the trait as an ordered factor
 #   dropped   a table of the records that are left out
-# Records are sorted by individual, so that their order in `data` does not change a fit.
+# blup_records() adds more. Records are sorted by individual, so that their order in `data` does
+# not change a fit.
 match_records <- function(parsed, data, id, weights, genotype_ids, threshold = FALSE,
                           call = caller_env()) {
   check_class(data, "data.frame", "a data frame", call = call)
   id <- find_column(id, data, "data", call = call)
   ids <- as_ids(data[[id]], "`data`", call)
   individual <- match(ids, genotype_ids)
-  check_ids_in_common(individual, ids, genotype_ids, call)
-
-  env <- environment(parsed$fixed)
-  others <- unlist(lapply(c(unlist(parsed$random), parsed$traits), all.vars))
-  frames <- lapply(parsed$traits, function(trait) {
-    fixed_frame(rlang::`f_lhs<-`(parsed$fixed, trait), data, c(id, all.vars(weights), others), call)
-  })
-  groups <- lapply(parsed$random, group_frame, data, env, call)
-  shared <- list(ids = ids, individual = individual, groups = groups)
-  weights <- evaluate_weights(weights, data, env, names(frames), call)
-  Map(trait_records, rlang::set_names(names(frames)), frames, weights, threshold,
-    MoreArgs = list(shared = shared, call = call)
+  check_ids_in_common(individual, ids, genotype_ids, "the genotyped individuals", call)
+  subjects <- list(
+    columns = id, ids = ids, individual = individual,
+    faults = list("no ID" = is_blank(ids), "not genotyped" = is.na(individual))
   )
+  select_records(parsed, data, subjects, weights, threshold, call)
 }
 
-trait_records <- function(trait, frame, weight, threshold, shared, call) {
+is_blank <- function(ids) {
+  is.na(ids) | !nzchar(ids)
+}
+
+# `subjects` says whose each row of `data` is: its `ids` as text and its `individual` by number,
+# from these `columns`. Its `faults` are logical values for each row, named by the reason to leave
+# such a row out. `inputs` has, by trait, any further `variables` that a record needs, and `faults`.
+select_records <- function(parsed, data, subjects, weights, threshold, call, inputs = list(NULL)) {
+  in_terms <- lapply(parsed, function(own) c(own$fixed[[2]], lapply(own$random, term_expressions)))
+  others <- c(subjects$columns, all.vars(weights), unlist(lapply(unlist(in_terms), all.vars)))
+  frames <- lapply(parsed, function(own) fixed_frame(own$fixed, data, others, call))
+  weights <- evaluate_weights(weights, data, environment(parsed[[1]]$fixed), names(frames), call)
+  Map(function(trait, own, frame, weight, threshold, input) {
+    input$groups <- lapply(Filter(is_plain_term, own$random), function(term) {
+      group_frame(part_variables(term$parts), data, environment(own$fixed), call)
+    })
+    trait_records(trait, frame, weight, threshold, subjects, input, call)
+  }, rlang::set_names(names(parsed)), parsed, frames, weights, threshold, inputs)
+}
+
+trait_records <- function(trait, frame, weight, threshold, subjects, input, call) {
   check_one_column(frame[[1]], trait, call)
   if (is.na(threshold)) threshold <- looks_like_classes(frame[[1]])
   if (is.character(frame[[1]])) frame[[1]] <- in_utf8(frame[[1]], trait, call)
   values <- if (threshold) frame[[1]] else trait_values(frame[[1]], trait, call)
-  variables <- c(frame[-1], unlist(unname(shared$groups), FALSE))
-  reason <- reasons_to_drop(shared$ids, shared$individual, values, variables)
+  variables <- c(frame[-1], unlist(unname(input$groups), FALSE), input$variables)
+  reason <- reasons_to_drop(subjects$faults, values, variables, input$faults)
   row <- which(is.na(reason))
   check_records_remain(row, reason, trait, call)
-  keys <- unname(c(list(shared$individual, values, weight), Filter(is_sortable, variables)))
+  keys <- unname(c(list(subjects$individual, values, weight), Filter(is_sortable, variables)))
   row <- row[rlang::exec(order, !!!lapply(keys, `[`, row), method = "radix")]
   frame <- frame[row, , drop = FALSE]
   check_finite(frame, row, call)
@@ -52,11 +66,11 @@ trait_records <- function(trait, frame, weight, threshold, shared, call) {
   gone <- which(!is.na(reason))
   list(
     trait = trait, frame = with_fixed_coding(frame),
-    groups = lapply(shared$groups, combine_levels, row), row = row,
-    individual = shared$individual[row], offset = offset, weight = weight[row],
+    groups = lapply(input$groups, combine_levels, row), row = row,
+    individual = subjects$individual[row], offset = offset, weight = weight[row],
     response = if (!threshold) values[row] - offset,
     class = if (threshold) as_classes(values[row], trait, call),
-    dropped = data.frame(row = gone, id = shared$ids[gone], reason = reason[gone])
+    dropped = data.frame(row = gone, id = subjects$ids[gone], reason = reason[gone])
   )
 }
 
@@ -70,18 +84,21 @@ subset_records <- function(records, keep) {
   records[by_record] <- lapply(records[by_record], `[`, keep)
   records$frame <- records$frame[keep, , drop = FALSE]
   records$groups <- lapply(records$groups, `[`, keep, drop = TRUE)
+  if (!is.null(records[["random"]])) records$random <- lapply(records$random, subset_term, keep)
+  records$residual_group <- records$residual_group[keep]
   records
 }
 
-check_ids_in_common <- function(individual, ids, genotype_ids, call) {
+# `whose` names the `known` IDs.
+check_ids_in_common <- function(individual, ids, known, whose, call) {
   if (!all(is.na(individual))) {
     return(invisible())
   }
-  near <- describe_near_ids(ids, genotype_ids)
+  near <- describe_near_ids(ids, known)
   abort_cubreed("ids", c(
-    "The records and the genotyped individuals have no IDs in common.",
+    "The records and {whose} have no IDs in common.",
     x = if (length(ids) == 0) "{.arg data} has no rows." else "{.arg data} has {.val {some(ids)}}.",
-    x = "The genotyped individuals are {.val {some(genotype_ids)}}.",
+    x = "The IDs of {whose} are {.val {some(known)}}.",
     x = if (!is.null(near)) "{near}",
     i = "IDs are matched as text. Check the column named in {.arg id}, and look for lost leading
          zeros, prefixes, spaces or letter case."
@@ -171,14 +188,13 @@ trait_values <- function(values, trait, call) {
 }
 
 # The first reason that applies to each record, or NA.
-reasons_to_drop <- function(ids, individual, response, variables) {
+reasons_to_drop <- function(first_faults, response, variables, last_faults) {
   lacking <- lapply(variables, function(x) !stats::complete.cases(x))
   tests <- c(
-    list("no ID" = is.na(ids) | !nzchar(ids), "not genotyped" = is.na(individual)),
-    list("missing trait" = is.na(response)),
-    rlang::set_names(lacking, sprintf("missing %s", names(variables)))
+    first_faults, list("missing trait" = is.na(response)),
+    rlang::set_names(lacking, sprintf("missing %s", names(variables))), last_faults
   )
-  reason <- rep(NA_character_, length(ids))
+  reason <- rep(NA_character_, length(response))
   for (k in rev(seq_along(tests))) reason[tests[[k]]] <- names(tests)[[k]]
   reason
 }
@@ -186,7 +202,7 @@ reasons_to_drop <- function(ids, individual, response, variables) {
 check_records_remain <- function(row, reason, trait, call) {
   if (length(row) < 2) {
     abort_cubreed("records", c(
-      "A fit of {.field {trait}} needs at least two records with genotypes, and {length(row)}
+      "A fit of {.field {trait}} needs at least two records that can be used, and {length(row)}
        {?is/are} left.",
       x = if (length(reason) > length(row)) "Left out: {format_reasons(reason)}.",
       i = "Check the IDs, and drop from the formula any variable that is mostly missing."

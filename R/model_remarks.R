@@ -79,8 +79,17 @@ report_codes_as_covariates <- function(records) {
   }
 }
 
+# Whether all that a model says of an individual, beside any random intercepts, is its one breeding
+# value. That is so in the sampler.
+has_one_genetic_value <- function(records) {
+  terms <- Filter(Negate(is_plain_term), records[["random"]])
+  own <- Filter(function(term) any(part_variable_labels(term) %in% records$subjects), terms)
+  is.null(records[["random"]]) ||
+    (length(own) == 1 && identical(own[[1]]$left, 1) && length(value_terms(records)) > 0)
+}
+
 report_repeated_records <- function(records) {
-  repeated <- vapply(records, function(one) {
+  repeated <- vapply(Filter(has_one_genetic_value, records), function(one) {
     individuals <- length(unique(one$individual))
     is_individual <- function(level) {
       all(individuals == c(nlevels(level), data.table::uniqueN(data.frame(level, one$individual))))

@@ -1,46 +1,95 @@
-#' Estimate breeding values with GBLUP
+#' Fit a mixed model by REML and BLUP
 #'
-#' Fits a linear mixed model with genomic relationships, and estimates its variances by restricted
-#' maximum likelihood (REML), on the GPU or the CPU.
+#' Fits a linear mixed model with a pedigree, genotypes, both or neither, to one trait or to several
+#' that are correlated. It estimates the variances that are not given by restricted maximum
+#' likelihood (REML), and predicts every effect with its error, on the GPU or the CPU.
 #'
-#' @section The model:
-#' The model is that of [fit_bayes()] for a continuous trait, with breeding values
-#' whose covariance is `grm_scale` times a
-#' relationship matrix. From `genotypes`, that is VanRaden's, at the allele frequencies of the
-#' individuals with records. It is the same as giving every marker a normal effect, so the marker
-#' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never
-#' inverted: clones, or more individuals than markers, need no special care.
+#' @section Formula:
+#' Fixed effects are written as for [stats::lm()], and random terms with lme4's bars. The right of a
+#' bar says how the levels are related, and a wrapper how the columns on its left covary. Terms can
+#' be combined freely.
 #'
-#' @inheritSection fit_bayes Formula
-#' @inheritSection fit_bayes Records
+#' * `(1 | herd)`, `(age | herd)`, `(age || herd)`: independent levels; with a correlated slope;
+#'   with an independent one.
+#' * `(1 | genetic(id))`: breeding values, related by the pedigree, the genotypes or both.
+#' * `(1 | genetic(dam))`: maternal effects. `(1 | genetic(id, dam))`: direct and maternal effects
+#'   that are correlated.
+#' * `(0 + env | genetic(id))`: genotype by environment, with any covariances. In `diag()` it has
+#'   none, in `cs()` one correlation, and in `fa(, rank = 2)` it is factor analytic. Each
+#'   environment has its own variance.
+#' * `(legendre(day, 2) | genetic(id))`: random regression, on [legendre()] polynomials.
+#' * `(1 | genetic(dent):genetic(flint))`, `(1 | genetic(id):env)`: a product of relations.
+#' * `(1 | dominance(id))`: dominance deviations, related as by `grm(method = "dominance")`.
+#' * `(1 | related(line, K))`: your own matrix, dense or sparse, named by level. Add
+#'   `inverse = TRUE` if it is an inverse that [relationship_matrix()] did not make.
+#' * `(1 | trial:ar1(row):ar1(column))`: a field's spatial trend, beside the plots' own residuals.
+#' * `marker("Rht1")`: a known gene, whose fixed effect counts in breeding values and predictions.
+#'
+#' With genotypes or a pedigree, `(1 | genetic(id))` is implied unless the formula has `genetic()`
+#' or `related()`. With repeated records, add `(1 | id)` for the permanent environment.
+#'
+#' @section Several traits:
+#' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. With `correlated = TRUE` they
+#' share a covariance matrix in the residual and in each term that they have in common. Any trait
+#' may be missing in any record. Two traits that no record has both of, such as purebred and
+#' crossbred performance, have a genetic covariance and no residual one.
+#'
+#' @section Records:
+#' A record is left out of a trait if it lacks one of that trait's variables, or names an individual
+#' that is in neither the pedigree nor the genotypes; [dropped()] lists those. That includes an
+#' unknown dam in a maternal term, so give such a dam an ID and a row in the pedigree.
+#'
+#' @section Relationships:
+#' A pedigree's relationships allow for inbreeding. Its groups of unknown parents are fixed effects
+#' that count in the breeding values. Genomic relationships are VanRaden's, at the allele
+#' frequencies of the individuals with records. With both, they are those of single-step, as from
+#' [relationship_matrix()]. A matrix may be singular: clones need no special care.
 #'
 #' @section Results:
-#' The accessors, such as [breeding_values()], give the same tables as for [fit_bayes()]:
-#' * `pev`, and the `sd` of any effect, are those of best linear unbiased prediction at the
-#'   estimated variances. They allow for the fixed effects being estimated. `inclusion` is 1.
-#' * `grm_scale` is the multiplier that other programs report. `genetic` is the variance that it
-#'   implies among the individuals with records: `grm_scale` times the mean of their diagonal less
-#'   the mean of all their relationships. For inbred lines it is about twice `grm_scale`.
-#' * The `sd` of a variance is its standard error, from the average information. Its interval is
-#'   1.96 of those each way, cut off where the possible values end. `rhat` and `ess` are `NA`.
-#' * A variance whose best estimate is zero is exactly 0, with a message and no standard error. One
-#'   that the data cannot tell from another, such as that of `(1 | id)` with single records, gives a
-#'   warning, and has none either.
+#' * [breeding_values()] has everyone in the pedigree or the genotypes. Where a trait has several
+#'   genetic columns, `component` names each. [random_effects()] has the other terms.
+#' * `pev`, and the `sd` of any effect, are exact at the estimated variances, and allow for the
+#'   fixed effects being estimated.
+#' * [covariances()] has the estimates as matrices, with their correlations and heritabilities, and
+#'   [variance_components()] what each term adds to a record's variance. Standard errors are from
+#'   the average information.
+#' * A variance whose best estimate is zero is exactly 0, and a covariance matrix may be singular.
+#'   Variances that the data cannot tell apart give a warning, and have no standard error.
+#' * A fit that has not converged warns, and [extend_fit()] goes on from it.
 #'
-#' With a few dozen individuals or fewer, the likelihood can have more than one peak. REML climbs
-#' the one that it reaches from equal variances.
+#' The likelihood can have more than one peak, with a few dozen individuals or a factor-analytic
+#' term. REML climbs the one that it reaches from `start`.
 #'
 #' @section Size:
-#' Time grows with the cube of the number of records, and memory with its square: about 16 bytes
-#' times that. The limit is 46,000 records. Individuals without records cost little.
+#' The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused
+#' before the work begins. A genomic or other dense relation can have 46,000 levels with records,
+#' and with single-step that limit is on the whole pedigree. Its time grows with the cube of their
+#' number, and its memory with the square; further records, and individuals without records, cost
+#' little. A pedigree alone can have several hundred thousand animals. A model can have 1,000
+#' variance parameters, and a term 200 columns for each trait.
+#'
+#' Where the standard errors of the marker effects would take more than a few seconds,
+#' [marker_effects()] works them out when it is called.
 #'
 #' @inheritParams fit_bayes
-#' @param genotypes [Packed genotypes][genotypes], unless `relationship` is given.
-#' @param relationship A symmetric matrix named by ID, to use in place of `genotypes`. Everyone in
-#'   it gets a breeding value, and there are no marker effects. It may be singular. Negative
-#'   eigenvalues, as PLINK's matrices have when calls are missing, are taken as zero, with a
-#'   message. They are an error if one is below -5% of the diagonal's mean and together they pass
-#'   0.2% of its sum.
+#' @param formula The trait and its effects, or a list of such formulas.
+#' @param genotypes [Packed genotypes][genotypes].
+#' @param pedigree A pedigree, from [read_pedigree()] or [as_pedigree()].
+#' @param id The name of the column of `data` that holds the IDs. It need not exist if the formula
+#'   names its own, or the model has no genetic term.
+#' @param variances Known variances, in a list that is named as [covariances()] is. REML estimates
+#'   the rest. An element is a number, a matrix with `NA` for any cell to estimate, or a vector of
+#'   the variances alone. An autocorrelation is named as in `"ar1(row)"`. A fit stands for all its
+#'   own.
+#' @param correlated Whether the traits are fitted together.
+#' @param residual_by The name of a column whose levels each have their own residual variance.
+#' @param polygenic In single-step, the share of the genetic variance that markers do not explain.
+#' @param align In single-step, whether to fit the covariate `(J)`, which takes up the gap between
+#'   the pedigree's base and the genotyped, and counts in the breeding values.
+#' @param marker_weights The markers' relative variances, as `weights` in [grm()].
+#' @param reliability Whether to work out the errors of the effects.
+#' @param start Where REML starts, in the same form as `variances`.
+#' @param iterations The most rounds of REML.
 #' @returns A fit, which is plain R data. For each of `fit$traits`, `reml` has the number of
 #'   `iterations` and whether they `converged`.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
@@ -48,127 +97,124 @@
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, seed = 1)
-#' fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
+#' records <- transform(herd$phenotypes, fat = true_value / 2 + sin(1:300))
+#' records$fat[1:100] <- NA
+#' fit <- fit_blup(cbind(y, fat) ~ sex, records, herd$genotypes, correlated = TRUE, threads = 2)
 #' fit
-#' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
-fit_gblup <- function(formula, data, genotypes = NULL, id = "id", ..., weights = NULL,
-                      relationship = NULL, device = "auto", threads = NULL, progress = TRUE) {
+#' covariances(fit)
+#'
+#' known <- list("genetic(id)" = 0.4, residual = 0.6)
+#' head(breeding_values(fit_blup(y ~ sex, records, herd$genotypes, variances = known, threads = 2)))
+fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id", ...,
+                     variances = NULL, correlated = FALSE, residual_by = NULL, weights = NULL,
+                     polygenic = 0.05, align = TRUE, marker_weights = NULL, reliability = TRUE,
+                     start = NULL, iterations = 200, device = "auto", threads = NULL,
+                     progress = TRUE) {
   check_no_dots(...)
+  check_flag(correlated)
+  check_flag(align)
+  check_flag(reliability)
+  check_count(iterations)
+  check_number(polygenic, "from 0 to 1", function(x) x >= 0 && x <= 1)
   context <- new_context(device, threads, progress, distributes = TRUE)
-  started <- proc.time()[["elapsed"]]
-  population <- gblup_population(genotypes, relationship, context$threads)
-  records <- match_records(parse_formula(formula), data, id, rlang::enquo(weights), population$ids)
-  models <- lapply(records, gblup_model, population, context$call)
-  context <- settle_device(context, lapply(records, function(one) {
-    workload("gblup", records = length(one$row), markers = ncol(population$genotypes))
-  }))
-  report_records(records, population$ids)
-  tasks <- new_tasks(names(records), model = models)
-  label <- if (context$has_workers) "Traits"
-  done <- run_tasks(tasks, fit_gblup_assignment, population, context, label)
-  traits <- rlang::set_names(lapply(done, `[[`, "fitted"), names(records))
-  backend <- common_backend(vapply(done, `[[`, "", "backend"))
-  population$relationship <- done[[1]]$corrected %||% population$relationship
-  training <- c(Filter(length, population[c("genotypes", "relationship")]), list(
-    call = match.call(), records = records, systems = lapply(traits, `[[`, "system")
+  training <- c(blup_population(genotypes, pedigree, marker_weights, context$call), list(
+    call = match.call(), correlated = correlated, polygenic = polygenic, align = align,
+    reliability = reliability, iterations = iterations
   ))
-  traits <- lapply(traits, function(trait) trait[names(trait) != "system"])
+  if (missing(id)) id <- NULL
+  training <- with_blup_records(
+    training, formula, data, id, rlang::enquo(weights), residual_by, context
+  )
+  for (arg in c("variances", "start")) {
+    training[[arg]] <- given_variances(get(arg), training$records, correlated, arg, context$call)
+  }
+  fit_training(formula, training, context)
+}
+
+blup_defaults <- list(correlated = FALSE, align = FALSE, reliability = TRUE, iterations = 200)
+
+blup_population <- function(genotypes, pedigree, marker_weights, call) {
+  if (inherits(genotypes, "cubreed_pedigree")) {
+    abort_cubreed("argument", "Give the pedigree by name, as {.code pedigree = }.", call = call)
+  }
+  if (!is.null(genotypes)) check_genotypes(genotypes, call = call)
+  if (!is.null(marker_weights)) {
+    check_class(genotypes, "cubreed_genotypes", "given with {.arg marker_weights}", call = call)
+    marker_weights <- by_marker(
+      marker_weights, genotypes$map, "finite, and zero or more", Inf, "marker_weights", call
+    )
+  }
+  if (!is.null(pedigree)) {
+    pedigree <- checked_pedigree(pedigree, "pedigree", call)
+    pedigree <- with_founders(pedigree, unlisted_genotyped(pedigree, genotypes))
+  }
+  given <- list(genotypes = genotypes, pedigree = pedigree, marker_weights = marker_weights)
+  Filter(Negate(is.null), given)
+}
+
+# Adds to a fit's `training` data its `records` by trait, the `ids` that their individuals are
+# numbered in, and the formula's `matrices`. `id` is NULL for the column "id", if there is one.
+with_blup_records <- function(training, formula, data, id, weights, residual_by, context) {
+  call <- context$call
+  parsed <- parse_formulas(formula, call)
+  check_class(data, "data.frame", "a data frame", call = call)
+  is_related <- length(training_population(training)$ids) > 0
+  lacks_term <- !vapply(parsed, function(own) has_kind(own$random, c("genetic", "related")), TRUE)
+  is_implied <- is_related && any(lacks_term)
+  if (is_implied || !is.null(id) || "id" %in% tolower(names(data))) {
+    id <- find_column(id %||% "id", data, "data", "id", call)
+  }
+  if (is_implied) parsed <- with_implied_term(parsed, id, call)
+  if (training$correlated) parsed <- with_shared_labels(parsed)
+  if (!is.null(residual_by)) residual_by <- find_column(residual_by, data, "data", call = call)
+  training$matrices <- formula_matrices(parsed, context)
+  relations <- known_relations(training)
+  c(training, blup_records(parsed, data, id, weights, residual_by, relations, call))
+}
+
+# Each model is a task (R/run_tasks.R): one for each trait, or one for all if they are correlated.
+fit_training <- function(formula, training, context) {
+  started <- proc.time()[["elapsed"]]
+  traits <- names(training$records)
+  sets <- if (training$correlated) list(traits) else as.list(traits)
+  relations <- rooted_relations(training, context$threads)
+  models <- lapply(sets, function(set) {
+    mixed_model(training$records[set], training, relations, context$threads, context$call)
+  })
+  context <- settle_for_models(context, models[[1]], relations, length(models))
+  report_records(training$records, relations$genetic$ids %||% training$ids)
+  tasks <- new_tasks(vapply(sets, toString, ""), model = models)
+  inputs <- list(training = training[names(training) != "call"], root = pedigree_parts(relations))
+  label <- if (context$has_workers) "Traits"
+  done <- run_tasks(tasks, fit_model_assignment, inputs, context, label)
+  by_trait <- function(name) unlist(lapply(done, `[[`, name), recursive = FALSE)
+  training$fitted <- by_trait("fitted")
+  backend <- common_backend(vapply(done, `[[`, "", "backend"))
+  settings <- list(
+    threads = context$threads, backend = backend, method = method_name(training),
+    has_pedigree = !is.null(training$pedigree)
+  )
   timing <- proc.time()[["elapsed"]] - started
-  settings <- list(threads = context$threads, backend = backend)
-  fit <- new_fit("cubreed_gblup", formula, traits, settings, training, timing)
-  for (name in names(traits)) report_reml(traits[[name]]$reml, if (length(traits) > 1) name)
+  fit <- new_fit("cubreed_gblup", formula, by_trait("traits"), settings, training, timing)
+  fit$models <- lapply(done, `[[`, "model")
+  report_fit_reml(fit)
   warn_fit_call_rates(fit)
   fit
 }
 
-# Each trait is a task (R/run_tasks.R), whose result has the `fitted` trait and its `backend`. That
-# of the first trait also has the relationships, if they had to be `corrected`.
-fit_gblup_assignment <- function(tasks, population, context) {
-  models <- lapply(tasks, `[[`, "model")
-  largest <- models[[which.max(lengths(lapply(models, `[[`, "response")))]]
-  context <- choose_gblup_backend(context, largest, max(vapply(models, `[[`, 0L, "population")))
-  given <- population$relationship
-  if (is.null(population$genotypes)) {
-    tell_once <- if (tasks[[1]]$number == 1) identity else suppressMessages
-    job <- engine_job(context, "Relating")
-    population$relationship <- tell_once(without_negative_part(given, job, context$call))
+method_name <- function(training) {
+  has <- function(name) !is.null(training[[name]])
+  if (has("pedigree")) {
+    if (has("genotypes")) "Single-step GBLUP" else "Pedigree BLUP"
+  } else {
+    if (has("genotypes") || has("relationship")) "GBLUP" else "Mixed model"
   }
+}
+
+fit_model_assignment <- function(tasks, inputs, context) {
+  training <- inputs$training
+  relations <- rooted_relations(training, context$threads, inputs$root)
   lapply(tasks, function(task) {
-    is_corrected <- task$number == 1 && !identical(given, population$relationship)
-    list(
-      fitted = fit_gblup_trait(task$model, population, context), backend = context$backend,
-      corrected = if (is_corrected) population$relationship
-    )
+    fit_model(task$model, training$records[names(task$model$traits)], training, relations, context)
   })
-}
-
-# A record_model() of the individuals that REML relates: all those of a relationship matrix, or
-# with genotypes, the base alone. The others' values then follow from the markers.
-gblup_model <- function(records, population, call) {
-  check_factorisable(length(records$row), "record", "{.fn fit_bayes} has no such limit.", call)
-  model <- record_model(records, call = call)
-  related <- if (is.null(population$genotypes)) seq_along(population$ids) else model$base
-  with_individuals(model, records, related)
-}
-
-# One trait of a fit (R/fit_object.R). The context is from choose_gblup_backend().
-fit_gblup_trait <- function(model, population, context) {
-  frame <- rlang::current_env()
-  stage <- function(label, ...) engine_job(context, label, ..., envir = frame)
-  call <- context$call
-  markers <- NULL
-  relationship <- population$relationship
-  if (!is.null(population$genotypes)) {
-    markers <- base_markers(population, model$base, context)
-    relationship <- relate_markers(markers, stage("Relating"), call)
-  }
-  model <- with_terms(model, list(related_term(relationship, model, call)))
-  reml <- with_engine_errors(cpp_reml(model, stage("REML", NA)), call)
-  request <- c(markers, list(variances = reml$variances, fitted = TRUE))
-  blup <- with_engine_errors(cpp_blup(model, request, stage("Solving")), call)
-  gblup_result(model, population, markers, reml, blup, context$threads)
-}
-
-gblup_population <- function(genotypes, relationship, threads, call = caller_env()) {
-  if (is.null(relationship)) {
-    expected <- "packed genotypes, unless a matrix is given by name as {.arg relationship}"
-    check_class(genotypes, "cubreed_genotypes", expected, call = call)
-    check_genotypes(genotypes, call = call)
-    return(new_population(genotypes))
-  }
-  if (!is.null(genotypes)) {
-    inform_cubreed("argument", "{.arg relationship} is given, so {.arg genotypes} is not used.")
-  }
-  relationship <- as_relationship(relationship, threads, call = call)
-  check_factorisable(nrow(relationship), "individual", "Give {.arg genotypes} instead.", call)
-  warn_if_shrunken(rownames(relationship), recorded_coverage(relationship),
-    "Their {.field pev} will be too low, and their {.field reliability} too high. A fit to
-     {.arg genotypes} allows for that."
-  )
-  new_population(relationship = relationship)
-}
-
-# `model` is from gblup_model(), and `...` are further sizes of the workload.
-choose_gblup_backend <- function(context, model, individuals = model$population, ...) {
-  size <- workload("gblup",
-    records = length(model$response), individuals = individuals,
-    fixed_effects = ncol(model$terms$fixed$to_effects), ...
-  )
-  remedy <- "Use fewer records, or {.fn fit_bayes}, whose memory grows only in step with them."
-  choose_backend(context, size, remedy)
-}
-
-# As cpp_blup() takes them: the base's `genotypes`, the `recipe` of their relationships, and the
-# genotypes of all `others`.
-base_markers <- function(population, base, context) {
-  genotypes <- population$genotypes
-  rows <- population$genotype_row[base]
-  own <- if (length(rows) == nrow(genotypes)) genotypes else genotypes[rows, ]
-  recipe <- relationship_recipe(own, "vanraden", NULL, NULL, context$threads, context$call)
-  list(genotypes = own, recipe = recipe, others = genotypes[-rows, ])
-}
-
-relate_markers <- function(markers, job, call) {
-  own <- markers$genotypes
-  with_engine_errors(cpp_grm(own, own, markers$recipe, list(), job), call)
 }

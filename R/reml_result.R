@@ -1,143 +1,158 @@
-# Turns REML's estimates, and the predictions at them, into a trait of a fit (R/fit_object.R), in
-# the trait's own units. Its `system` is what the PEV of new individuals needs.
-gblup_result <- function(model, population, markers, reml, blup, threads) {
-  report <- report_reml_variances(model, reml)
-  tables <- effect_tables(model, function(name, array) {
-    if (name == "fixed") {
-      return(fixed_estimates(blup, t(model$terms$fixed$to_effects)))
-    }
-    lapply(blup$levels, `[`, positions_of(reml$positions$arrays, name, "level"))
-  })
-  tables$variance_components <- reml_table(report, model)
-  grm_scale <- report$estimate[["genetic"]] / model$terms$related$spread
-  genetic <- if (is.null(markers)) {
-    related_values(model, population, blup, grm_scale)
-  } else {
-    marker_values(model, population, markers, blup, tables, grm_scale, threads)
-  }
-  list(
-    tables = c(tables, genetic$tables), predictor = genetic$predictor,
-    system = if (!is.null(markers)) list(variances = reml$variances, recipe = markers$recipe),
-    reml = list(
-      iterations = reml$iterations, converged = reml$converged,
-      at_zero = report$label[report$estimate == 0 & report$identified],
-      unidentified = report$label[!report$identified & reml$converged]
+# Fits one mixed model, and turns it into the parts of a fit (R/fit_object.R).
+
+# `records` are those of the model's traits. The result has
+#   traits  what new_fit() takes for each
+#   fitted  for each trait, by record: its `residual`, its `gebv`, and its element of P y
+#   model   what `fit$models` keeps: the names of its `traits`, the `solver`, all that
+#           describe_parameters() gives, the `log_likelihood` with its counts of `parameters` and
+#           `coefficients`, the `fixed_covariance` if it is small, and the `errors` of the breeding
+#           values of correlated traits, by term, as in R/reml_effects.R
+#   backend
+fit_model <- function(model, records, training, relations, context) {
+  with_system(model, relations, context, function(system) {
+    related <- lapply(records, role_relations, system = system)
+    climbed <- estimate_parameters(system, training$start, training$iterations)
+    system <- solved_system(climbed$system, climbed$point)
+    estimates <- parameter_estimates(climbed)
+    parameters <- describe_parameters(system, estimates)
+    fixed <- fixed_covariances(system, training$reliability)
+    effects <- model_effects(system, records, training)
+    traits <- Map(function(one, related) {
+      components <- component_estimates(system, one, related, estimates)
+      result <- trait_effects(effects, one$trait)
+      result$tables <- c(list(
+        fixed_effects = fixed_table(system, model$traits[[one$trait]], fixed),
+        variance_components = component_table(components, parameters$autocorrelations),
+        heritabilities = heritability_table(system, one, related, estimates)
+      ), result$tables)
+      c(result, list(reml = reml_status(climbed, components, parameters, one$trait)))
+    }, records, related)
+    list(
+      traits = traits, fitted = lapply(records, fitted_records, system, effects),
+      backend = system$context$backend,
+      model = c(list(traits = names(records), solver = system$method), parameters, list(
+        log_likelihood = system$point$height + likelihood_constant(model),
+        parameters = free_parameters(system$space), coefficients = model$coefficients,
+        fixed_covariance = user_covariance(model, fixed$whole),
+        errors = if (length(records) > 1) lapply(effects, function(term) term$valued$errors)
+      ))
     )
-  )
+  })
 }
 
-# The breeding values of a fit to a relationship matrix.
-related_values <- function(model, population, blup, grm_scale) {
-  values <- value_table(
-    population$ids, blup$individuals$mean * model$scale, blup$individuals$variance * model$scale^2,
-    grm_scale * diagonal(model$terms$related$relationship)
-  )
-  list(tables = list(breeding_values = data.frame(values, call_rate = NA_real_)))
+# The covariance matrix of all the traits' fixed effects, from that of the coefficients.
+user_covariance <- function(model, whole) {
+  to_effects <- function(x) {
+    do.call(rbind, lapply(unname(model$traits), function(trait) {
+      user_effects(trait$equations, x[trait$coefficients, , drop = FALSE]) * trait$scale
+    }))
+  }
+  if (length(whole) > 0) to_effects(t(to_effects(whole)))
 }
 
-# The marker effects that were solved back, with their `predictor` and the breeding values.
-marker_values <- function(model, population, markers, blup, tables, grm_scale, threads) {
-  genotypes <- population$genotypes
-  frequency <- markers$recipe$frequency
-  tables$marker_effects <- marker_table(genotypes$map, frequency, blup$markers, 1, model)
-  predictor <- list(
-    mean = genotypes$ploidy * frequency, effect = tables$marker_effects$effect,
-    effect_variance = grm_scale / cpp_relationship_denominator(markers$recipe)
-  )
-  base <- population$genotype_row[model$base]
-  summary <- summarise_markers(genotypes, base, threads)
-  predictor <- with_genetic_variance(predictor, tables, genotypes, base, summary, threads)
-  pev <- numeric(nrow(genotypes))
-  pev[base] <- blup$individuals$variance * model$scale^2
-  pev[-base] <- blup$others$variance * model$scale^2
-  list(predictor = predictor, tables = list(
-    marker_effects = tables$marker_effects,
-    breeding_values = project_values(predictor, genotypes, pev, threads)
-  ))
+# By random term: its `columns`, the `mean` effects of its levels, and its rows of random_effects()
+# by trait, or what term_values() gives as `valued`, or both for a user's matrix.
+model_effects <- function(system, records, training) {
+  terms <- system$model$terms
+  components <- component_names(training$records, model_columns(training$records))
+  valued <- unlist(lapply(records, value_terms))
+  lapply(rlang::set_names(setdiff(names(terms), "residual")), function(label) {
+    number <- match(label, names(terms))
+    columns <- terms[[label]]$columns
+    columns$component <- unname(components[[label]][columns$name])
+    own <- level_effects(system, number, training$reliability)
+    list(
+      columns = columns, mean = own$mean,
+      valued = if (label %in% valued) term_values(system, number, own, records),
+      random = if (!identical(terms[[label]]$kinds, "genetic")) {
+        lapply(rlang::set_names(unique(columns$trait)), random_table,
+          system = system, number = number, effects = own
+        )
+      }
+    )
+  })
 }
 
-# The `mean` and `variance` of the user's own fixed effects, from the basis's coefficients b and the
-# absorbed levels: effect = to_effects b, plus its level for an absorbed one.
-fixed_estimates <- function(blup, to_effects) {
-  count <- length(blup$fixed)
-  covariance <- matrix(blup$fixed_covariance, count, count)
-  in_basis <- seq_len(count) <= ncol(to_effects)
-  across <- to_effects %*% covariance[in_basis, , drop = FALSE]
+# One trait's `tables` of effects. With marker effects it has their `predictor`, or if its breeding
+# values have components, a list of them, `by_component`.
+trait_effects <- function(effects, trait) {
+  columns <- unlist(recursive = FALSE, lapply(unname(effects), function(term) {
+    own <- which(term$columns$trait == trait & !is.null(term$valued))
+    lapply(own, function(k) c(term$valued$columns[[k]], component = term$columns$component[k]))
+  }))
+  stacked <- function(tables, empty = NULL) {
+    table <- data.table::rbindlist(c(list(empty), tables), fill = TRUE)
+    if (ncol(table) > 0) as.data.frame(table)
+  }
+  by_component <- function(name) {
+    lapply(Filter(function(x) !is.null(x[[name]]), columns), function(x) {
+      c(x["component"][!is.null(x$component)], x[[name]])
+    })
+  }
+  none <- data.frame(term = character(), level = character(), estimate = numeric(), sd = numeric())
+  tables <- list(
+    random_effects = stacked(lapply(unname(effects), function(term) term$random[[trait]]), none),
+    marker_effects = stacked(by_component("markers")),
+    breeding_values = stacked(by_component("values")) %||%
+      data.frame(value_table(character(), numeric(), numeric(), numeric()), call_rate = numeric())
+  )
+  predictors <- Filter(Negate(is.null), lapply(columns, `[[`, "predictor"))
+  result <- list(tables = Filter(Negate(is.null), tables))
+  if (length(predictors) > 0 && is.null(columns[[1]]$component)) {
+    result$predictor <- predictors[[1]]
+  } else if (length(predictors) > 0) {
+    result$by_component <- rlang::set_names(predictors, lapply(columns, `[[`, "component"))
+  }
+  result
+}
+
+component_table <- function(components, autocorrelations) {
+  rbind(with_intervals(components), with_intervals(autocorrelations, -1, 1))
+}
+
+fitted_records <- function(records, system, effects) {
+  trait <- system$model$traits[[records$trait]]
+  by_record <- function(label, effects) {
+    spread_effects(system, match(label, names(system$model$terms)), effects)[trait$observation]
+  }
+  residuals <- level_sums(system, length(system$model$terms), system$point$projected) %*%
+    system$point$values$residual$covariance
+  gebv <- numeric(length(records$row))
+  for (label in value_terms(records)) {
+    own <- effects[[label]]
+    scale <- (own$columns$role %in% records$subjects) * trait$scale / own$columns$unit
+    gebv <- gebv + by_record(label, own$mean * rep(scale, each = nrow(own$mean)))
+  }
+  covariates <- trait$genetic_covariates$by_individual
+  if (!is.null(covariates)) {
+    estimate <- system$covariates$estimate[system$covariates$trait == records$trait]
+    gebv <- gebv + c(covariates_by_record(covariates, record_owners(records)) %*% estimate)
+  }
   list(
-    mean = c(to_effects %*% blup$fixed[in_basis]) + blup$fixed * !in_basis,
-    variance = pmax(0, rowSums(across[, in_basis, drop = FALSE] * to_effects) +
-      (2 * diagonal(across) + diagonal(covariance)) * !in_basis)
+    residual = by_record("residual", residuals) * trait$scale, gebv = gebv,
+    projected = system$point$projected[trait$observation]
   )
 }
 
-# The report_model() of the variances, with the `estimate` of each, their `covariance`, and whether
-# each is `identified`. A variance is a multiple of one of the engine's, so reporting the unit
-# vectors gives the matrix that converts them.
-report_reml_variances <- function(model, reml) {
-  count <- reml$positions$parameter_count
-  report <- report_model(model, reml$positions, asplit(diag(count), 1))
-  convert <- do.call(rbind, report$value)
-  c(report, list(
-    estimate = drop(convert %*% reml$variances),
-    covariance = convert %*% matrix(reml$covariance, count) %*% t(convert),
-    identified = c((convert != 0) %*% reml$identified) > 0
-  ))
+# Returns `work(system)` for one of a fit's models, solved at its estimates.
+with_fitted_system <- function(fit, fitted, context, work) {
+  training <- fit$training
+  training$variances <- model_parameters(fitted)
+  relations <- rooted_relations(training, context$threads)
+  # The fit has given any warning about its formula.
+  model <- suppressWarnings(classes = "cubreed_warning_formula", {
+    mixed_model(training$records[fitted$traits], training, relations, context$threads, context$call)
+  })
+  with_system(model, relations, context, function(system) {
+    work(solved_system(system, first_point(system, numeric())))
+  })
 }
 
-# The table of variance_components(). The standard error of h2 is by the delta method.
-reml_table <- function(report, model) {
-  variance <- unname(report$estimate)
-  covariance <- unname(report$covariance)
-  sd <- replace(sqrt(diagonal(covariance)), variance == 0 | !report$identified, NA)
-  genetic <- report$role == "genetic_variance"
-  weight <- weight_in_record(report, model$typical_weight)
-  h2 <- variance[genetic] / sum(variance * weight)
-  slope <- (genetic - h2 * weight) / sum(variance * weight)
-  h2_variance <- max(0, sum(slope * covariance %*% slope))
-  h2_sd <- if (is.na(sd[genetic]) || h2 == 1) NA else sqrt(h2_variance)
-  spread <- model$terms$related$spread
-  with_intervals(data.frame(
-    term = c(report$label, "h2", "grm_scale"),
-    estimate = c(variance, h2, variance[genetic] / spread),
-    sd = c(sd, h2_sd, sd[genetic] / spread)
-  ))
-}
-
-with_intervals <- function(table) {
-  reach <- stats::qnorm(0.975) * table$sd
-  data.frame(table,
-    lower = pmax(0, table$estimate - reach),
-    upper = pmin(table$estimate + reach, ifelse(table$term == "h2", 1, Inf)),
-    rhat = NA_real_, ess = NA_real_
+# One of `fit$models`' estimates, as `variances` takes them.
+model_parameters <- function(fitted) {
+  autocorrelations <- fitted$autocorrelations
+  c(
+    lapply(fitted$covariances, `[[`, "estimate"),
+    rlang::set_names(as.list(autocorrelations$estimate), autocorrelations$term)
   )
-}
-
-# What a user should know of the estimates, in sentences.
-reml_remarks <- function(reml) {
-  say <- function(template, terms) if (length(terms) > 0) sprintf(template, toString(terms))
-  list(
-    unconverged = if (!reml$converged) "REML has not converged, so the variances are not reliable.",
-    unidentified = say("The data cannot separate these variances: %s.", reml$unidentified),
-    at_zero = say("These variances are estimated at zero: %s.", reml$at_zero)
-  )
-}
-
-report_reml <- function(reml, trait = NULL) {
-  remarks <- reml_remarks(reml)
-  if (!is.null(trait)) {
-    remarks <- lapply(remarks, function(x) if (!is.null(x)) paste0(trait, ": ", x))
-  }
-  if (!reml$converged) {
-    warn_cubreed("convergence", c(
-      "{remarks$unconverged}",
-      i = "Look for records that are copies of each other, or remove a random term."
-    ))
-  }
-  if (!is.null(remarks$unidentified)) {
-    warn_cubreed("variance", c(
-      "{remarks$unidentified}",
-      i = "Remove a term that repeats another, a fixed effect, or the residual."
-    ))
-  }
-  if (!is.null(remarks$at_zero)) inform_cubreed("variance", "{remarks$at_zero}")
 }

@@ -70,6 +70,12 @@ is_gpu_faster <- function(workloads, threads, time_limit = Inf) {
   saving > max(gpu["start", ])
 }
 
+# On the context's device, or on the CPU if that is still open.
+workload_seconds <- function(workload, context) {
+  is_gpu <- context$device != "cpu" && context$is_settled
+  cpp_workload_seconds(workload, if (is_gpu) "cuda" else "cpu", context$threads)[["work"]]
+}
+
 # Turns "auto" into "cpu" if that is the faster for all the `workloads` together. If it stays
 # "auto", each process uses its GPU where it has one with room. A resumed job keeps its first
 # choice, so that its chains go on bit for bit.

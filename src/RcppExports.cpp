@@ -795,29 +795,6 @@ BEGIN_RCPP
     return R_NilValue;
 END_RCPP
 }
-// cpp_reml
-Rcpp::List cpp_reml(SEXP model, SEXP settings);
-RcppExport SEXP _cubreed_cpp_reml(SEXP modelSEXP, SEXP settingsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_reml(model, settings));
-    return rcpp_result_gen;
-END_RCPP
-}
-// cpp_blup
-Rcpp::List cpp_blup(SEXP model, SEXP request, SEXP settings);
-RcppExport SEXP _cubreed_cpp_blup(SEXP modelSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_blup(model, request, settings));
-    return rcpp_result_gen;
-END_RCPP
-}
 // cpp_plan_solvers
 Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters);
 RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP) {
@@ -1070,8 +1047,6 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
-    {"_cubreed_cpp_reml", (DL_FUNC) &_cubreed_cpp_reml, 2},
-    {"_cubreed_cpp_blup", (DL_FUNC) &_cubreed_cpp_blup, 3},
     {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 3},
     {"_cubreed_cpp_start_solver", (DL_FUNC) &_cubreed_cpp_start_solver, 3},
     {"_cubreed_cpp_close_solver", (DL_FUNC) &_cubreed_cpp_close_solver, 1},

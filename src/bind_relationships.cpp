@@ -1,11 +1,8 @@
 #include <vector>
 
-#include "bind_model.h"
 #include "bindings.h"
 #include "core/relationship/grm_file.h"
 #include "core/relationship/relationship.h"
-#include "core/reml/gblup.h"
-#include "core/reml/reml.h"
 
 using cubreed::Doubles;
 using cubreed::genotype_view;
@@ -14,12 +11,9 @@ using cubreed::Index;
 using cubreed::Input;
 using cubreed::Job;
 using cubreed::Multiplier;
-using cubreed::Predictions;
 using cubreed::RelationshipMethod;
 using cubreed::Team;
 using cubreed::with_team;
-using Rcpp::List;
-using Rcpp::Named;
 
 namespace {
 
@@ -32,32 +26,6 @@ cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
       recipe["weight"].sized_or_empty(markers).finite());
   rule.is_pairwise = !recipe["pairwise"].is_null();
   return rule;
-}
-
-cubreed::MixedModel to_mixed_model(SEXP given) {
-  using cubreed::FixedTerm;
-  using cubreed::RelatedTerm;
-  using cubreed::ResidualTerm;
-  using Specs = cubreed::TypeList<ResidualTerm, FixedTerm, cubreed::RandomTerm, RelatedTerm>;
-  return cubreed::MixedModel(
-      cubreed::read_model<Specs, ResidualTerm, FixedTerm, RelatedTerm>({given, "model"}));
-}
-
-cubreed::GblupRequest to_request(const Input& from, const cubreed::MixedModel& model) {
-  cubreed::GblupRequest request{from["variances"].sized(model.variances()).finite(),
-                                !from["fitted"].is_null()};
-  if (from["genotypes"].is_null()) return request;
-  from["genotypes"]["ids"].sized(model.relationship.rows);
-  request.genotypes = genotype_view(from["genotypes"]);
-  request.rule = to_rule(from["recipe"], request.genotypes.markers);
-  from["recipe"].require(!request.rule.centre.empty(), "is not VanRaden's");
-  request.others = genotype_view(from["others"], request.genotypes.markers);
-  return request;
-}
-
-List from_predictions(const Predictions& predictions) {
-  return List::create(Named("mean") = predictions.estimate,
-                      Named("variance") = predictions.error_variance);
 }
 
 /// The matrix that `work(multiplier, team)` makes.
@@ -130,37 +98,4 @@ void cpp_stream_grm(SEXP genotypes, SEXP recipe, SEXP strips, const Rcpp::Functi
   with_team(job.threads, [&](Team& team) {
     cubreed::write_strips(view, rule, wanted, *job.backend->product_engine(job.tile, team), team);
   });
-}
-
-// [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_reml(SEXP model, SEXP settings) {
-  const Job job(settings);
-  const cubreed::MixedModel mixed = to_mixed_model(model);
-  const cubreed::RemlEstimates estimates = with_team(job.threads, [&](Team& team) {
-    const auto algebra = job.backend->algebra(team);
-    cubreed::MixedSolver solver(mixed, *algebra, team);
-    return cubreed::estimate_variances(solver, job.progress);
-  });
-  return List::create(
-      Named("variances") = estimates.variances, Named("covariance") = estimates.covariance,
-      Named("identified") = estimates.identified, Named("iterations") = estimates.iterations,
-      Named("converged") = estimates.converged,
-      Named("positions") = cubreed::from_positions(mixed.positions()));
-}
-
-// [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_blup(SEXP model, SEXP request, SEXP settings) {
-  const Job job(settings);
-  const cubreed::MixedModel mixed = to_mixed_model(model);
-  cubreed::GblupRequest wanted = to_request({request, "request"}, mixed);
-  wanted.tile = job.tile;
-  const cubreed::GblupResult result = with_team(job.threads, [&](Team& team) {
-    return cubreed::predict_effects(mixed, wanted, *job.backend, team, job.progress);
-  });
-  return List::create(Named("individuals") = from_predictions(result.individuals),
-                      Named("others") = from_predictions(result.others),
-                      Named("markers") = from_predictions(result.markers),
-                      Named("levels") = from_predictions(result.levels),
-                      Named("fixed") = result.fixed.estimate,
-                      Named("fixed_covariance") = result.fixed.covariance);
 }

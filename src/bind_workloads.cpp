@@ -6,7 +6,6 @@
 #include "bindings.h"
 #include "core/bayes/workloads.h"
 #include "core/linalg/workloads.h"
-#include "core/reml/workloads.h"
 #include "core/search/workloads.h"
 #include "cpu/runtime/profile.h"
 #include "cuda/runtime/profile.h"
@@ -63,15 +62,6 @@ std::unique_ptr<Workload> to_lanczos(const Input& from) {
       from, {{"side", &W::side}, {"components", &W::components}, {"threads", &W::threads}});
 }
 
-std::unique_ptr<Workload> to_gblup(const Input& from) {
-  using W = GblupWorkload;
-  return with_sizes<W>(from, {{"records", &W::records},
-                              {"individuals", &W::individuals},
-                              {"fixed_effects", &W::fixed_effects},
-                              {"markers", &W::markers},
-                              {"others", &W::others}});
-}
-
 std::unique_ptr<Workload> to_search(const Input& from) {
   using W = SearchWorkload;
   return with_sizes<W>(from, {{"items", &W::items},
@@ -100,18 +90,24 @@ std::unique_ptr<Workload> to_scoring(const Input& from) {
   return scoring;
 }
 
-/// The workload of a solver's plan, which R keeps alive.
+/// The workload of a solver's plan, which R keeps alive, and the bytes of its dense relations.
 struct PlannedWorkload final : Workload {
   const Workload& plan;
+  double host_bytes;
 
-  explicit PlannedWorkload(const Workload& planned) : plan(planned) {}
+  PlannedWorkload(const Workload& planned, double bytes) : plan(planned), host_bytes(bytes) {}
   Work work() const override { return plan.work(); }
-  MemoryNeeds memory(const Device& device) const override { return plan.memory(device); }
   Library library() const override { return plan.library(); }
+
+  MemoryNeeds memory(const Device& device) const override {
+    const MemoryNeeds own = plan.memory(device);
+    return {own.device, own.host + host_bytes};
+  }
 };
 
 std::unique_ptr<Workload> to_solver(const Input& from) {
-  return std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan);
+  return std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan,
+                                           from["host_bytes"].number());
 }
 
 std::unique_ptr<Workload> to_workload(SEXP workload) {
@@ -121,7 +117,6 @@ std::unique_ptr<Workload> to_workload(SEXP workload) {
       {"factorisation", to_factorisation},
       {"decomposition", to_decomposition},
       {"lanczos", to_lanczos},
-      {"gblup", to_gblup},
       {"solver", to_solver},
       {"search", to_search},
       {"sampler", to_sampler},

@@ -241,6 +241,6 @@ test_that("bad input is refused", {
   expect_cubreed_error(fit_to(), "argument", "genotypes.*relationship")
   expect_cubreed_error(fit_to(genotypes = related), "argument", "by name as `relationship`")
   expect_cubreed_error(fit_to(I(0 * y) ~ 1, records, herd$genotypes), "records", "constant")
-  many <- records[rep_len(1:210, 46001), ]
-  expect_cubreed_error(fit_to(y ~ 1, many, herd$genotypes), "memory", "46,000.*fit_bayes")
+  many <- simulate_population(46001, 8, qtl = 2, seed = 1, chromosomes = 1)
+  expect_cubreed_error(fit_to(y ~ 1, many$phenotypes, many$genotypes), "memory", "46,000.*bayes")
 })

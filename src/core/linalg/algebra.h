@@ -70,8 +70,6 @@ class Algebra {
 
   virtual void run(const Mirror& step) = 0;
   virtual void run(const AddCells& step) = 0;
-  virtual void run(const FillCovariance& step) = 0;
-  virtual void run(const TraceColumns& step) = 0;
   virtual void run(const SquareColumns& step) = 0;
   virtual void run(const FillIdentity& step) = 0;
   virtual void run(const ScaleCells& step) = 0;
@@ -106,8 +104,6 @@ class ExecutorAlgebra : public Algebra {
 
   void run(const Mirror& step) override { executor_.each(1, step.cells(), step); }
   void run(const AddCells& step) override { executor_.each(1, step.cells(), step); }
-  void run(const FillCovariance& step) override { executor_.each(1, step.cells(), step); }
-  void run(const TraceColumns& step) override { executor_.sum(1, step.shape(0), step); }
   void run(const SquareColumns& step) override { executor_.sum(1, step.shape(0), step); }
   void run(const FillIdentity& step) override { executor_.each(1, step.cells(), step); }
   void run(const ScaleCells& step) override { executor_.each(1, step.cells(), step); }

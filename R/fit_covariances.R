@@ -1,0 +1,99 @@
+#' The covariances, correlations and heritabilities of a mixed model
+#'
+#' These give the parameters of a fit from [fit_blup()] or [fit_gblup()]. Standard errors are from
+#' the average information, by the delta method. They are `NA` for a value that was given, that is
+#' on a boundary, or that the data cannot identify.
+#'
+#' @section Heritabilities:
+#' The heritability of a `"record"` is the additive genetic variance of a record over its whole
+#' variance from the random terms and the residual, each averaged over the records. Maternal
+#' effects, dominance and products of relations count in the whole alone, and known genes in
+#' neither. Without a pedigree, genotypes or `related()`, a term of the `id` column stands for the
+#' genetic one.
+#'
+#' That of a `"mean"` is for the mean of an entry's own records: those of an individual, a line or a
+#' hybrid. In a balanced trial it is \eqn{V_g / (V_g + V_{ge} / e + V_e / (e r))}{Vg / (Vg + Vge / e
+#' + Ve / (e r))}. Otherwise the divisors are harmonic means, and blocks or a spatial trend count as
+#' far as entries differ in them. Where a genetic term has a column for each environment,
+#' \eqn{V_g}{Vg} is the mean covariance of two environments.
+#'
+#' @param fit A fit from [fit_blup()] or [fit_gblup()].
+#' @param what `"estimate"`, or `"sd"` for the standard errors.
+#' @returns
+#' `covariances()` is a list of matrices: one for each random term, named by its grouping, and
+#' `residual`. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the
+#' residual's is for a weight of 1. Rows are named by trait, by the term's columns, or by both.
+#' Traits that were fitted apart, or that never meet, have a covariance of 0. The list can be given
+#' to [fit_blup()] as `variances`.
+#'
+#' `correlations()` is the same for the terms with several columns, followed by any
+#' autocorrelations.
+#'
+#' `heritabilities()` is a data frame with the `estimate` and `sd` for each `trait`, `of` a record
+#' and of a mean. With `residual_by`, each of its levels has rows too, which `group` names.
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, seed = 1)
+#' records <- transform(herd$phenotypes, fat = true_value / 2 + sin(1:300))
+#' fit <- fit_blup(cbind(y, fat) ~ sex, records, herd$genotypes, correlated = TRUE, threads = 2)
+#' covariances(fit)
+#' correlations(fit)
+#' correlations(fit, "sd")
+#' heritabilities(fit)
+covariances <- function(fit, what = "estimate") {
+  check_choice(what, c("estimate", "sd"))
+  parameter_matrices(current_blup_fit(fit), "covariances", what)
+}
+
+#' @rdname covariances
+#' @export
+correlations <- function(fit, what = "estimate") {
+  check_choice(what, c("estimate", "sd"))
+  fit <- current_blup_fit(fit)
+  matrices <- Filter(function(x) nrow(x) > 1, parameter_matrices(fit, "correlations", what))
+  tables <- lapply(fit$models, `[[`, "autocorrelations")
+  values <- unlist(Map(function(table, fitted) {
+    rlang::set_names(table[[what]], rep(toString(fitted$traits), nrow(table)))
+  }, tables, fit$models))
+  terms <- as.character(unlist(lapply(tables, `[[`, "term")))
+  c(matrices, split(c(values, numeric()), factor(terms, unique(terms))))
+}
+
+#' @rdname covariances
+#' @export
+heritabilities <- function(fit) {
+  current_blup_fit(fit)$tables$heritabilities
+}
+
+current_blup_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
+  check_fit(fit, arg, call)
+  if (!inherits(fit, "cubreed_gblup")) {
+    abort_cubreed("argument", c(
+      "{.arg {arg}} must be a fit from {.fn fit_blup} or {.fn fit_gblup}.",
+      i = "{.fn variance_components} has the variances of a fit from {.fn fit_bayes}."
+    ), call = call)
+  }
+  current_fit(fit)
+}
+
+# By term, one matrix for all the fit's models.
+parameter_matrices <- function(fit, kind, what) {
+  terms <- unlist(lapply(fit$models, function(fitted) lapply(fitted[[kind]], `[[`, what)), FALSE)
+  labels <- c(setdiff(names(terms), "residual"), "residual")
+  lapply(rlang::set_names(labels), function(label) {
+    own <- terms[names(terms) == label]
+    names <- unlist(lapply(unname(own), rownames))
+    whole <- matrix(if (what == "sd") NA_real_ else 0, length(names), length(names),
+      dimnames = list(names, names)
+    )
+    for (x in own) whole[rownames(x), rownames(x)] <- x
+    whole
+  })
+}
+
+# All of a fit's estimates, as `variances` takes them. Traits that were fitted apart each have their
+# own autocorrelations, so those are then left out.
+all_parameters <- function(fit, arg = caller_arg(fit), call = caller_env()) {
+  fit <- current_blup_fit(fit, arg, call)
+  if (length(fit$models) == 1) model_parameters(fit$models[[1]]) else covariances(fit)
+}

@@ -1,0 +1,130 @@
+# Maximises the restricted likelihood (R/reml_likelihood.R). Each round goes to the peak of a
+# quadratic within the parameters' limits (R/reml_limits.R), or part of the way if that is no
+# higher. The quadratic has the average information, which a secant update corrects towards the
+# observed information near the peak (as in Dennis, Gay and Welsch 1981).
+
+# Keeps the changes finite where variances cannot be told apart.
+information_ridge <- 1e-10
+
+# Returns the last `point` and its `slope`, the `iterations`, and whether they `converged`. The
+# solver is left at that point. `least_gain` is the rise in log-likelihood that is worth a round.
+climb <- function(system, point, most_iterations, least_gain, progress) {
+  limits <- system$space$limits
+  correction <- 0
+  last <- NULL
+  for (iteration in seq_len(most_iterations)) {
+    slope <- likelihood_slope(system, point)
+    progress(iteration)
+    information <- climbing_information(system, point$parameters, slope)
+    correction <- secant_correction(correction, information, last, point$parameters, slope$gradient)
+    information <- positive_definite(information + correction, diagonal(information))
+    peak <- quadratic_peak(point$parameters, slope$gradient, information, system$space)
+    rise <- sum(slope$gradient * (peak - point$parameters))
+    reaches_boundary <- function() {
+      ncol(boundary_normals(limits, peak)) > ncol(boundary_normals(limits, point$parameters))
+    }
+    if (iteration == most_iterations || (rise < 2 * least_gain && !reaches_boundary())) break
+    last <- list(parameters = point$parameters, gradient = slope$gradient, rise = rise)
+    higher <- higher_point(system, point, peak, rise)
+    point <- higher %||% evaluate_point(system, point$parameters)
+    if (is.null(higher)) break
+  }
+  converged <- rise < max(1e-4, 2 * least_gain) && !is_unbounded(system, point, slope)
+  list(point = point, slope = slope, iterations = iteration, converged = converged)
+}
+
+# The expected information of a variance is at least half of size^2 / degrees of freedom.
+with_ridge <- function(system, slope) {
+  freedom <- length(system$model$response) - system$model$coefficients
+  floor <- pmax(slope$size^2 / freedom, diagonal(slope$information), 1e-6)
+  slope$information + diag(information_ridge * floor, length(floor))
+}
+
+# Directions that change nothing, and parameters that are pressed against a bound, get information
+# of their own, so that they cannot make the whole indefinite.
+climbing_information <- function(system, parameters, slope) {
+  information <- with_ridge(system, slope)
+  if (all(slope$curvature == 0)) {
+    return(information)
+  }
+  for (own in Filter(function(own) !is.null(own$structure$gauge), system$space$terms)) {
+    at <- own$at[seq_along(own$structure$start)]
+    turns <- diagonal(information)[at] * own$structure$gauge(parameters[at])
+    sizes <- pmax(colSums(turns^2 / diagonal(information)[at]), 1e-300)
+    information[at, at] <- information[at, at] + turns %*% (t(turns) / sizes)
+  }
+  for (limit in Filter(function(limit) length(limit$base) == 1, system$space$limits)) {
+    is_pressed <- limit_matrix(limit, parameters) <= rounding_eigenvalue &&
+      limit$sign * slope$gradient[[limit$at]] < 0
+    if (is_pressed) information[limit$at, limit$at] <- 1e4 * information[limit$at, limit$at]
+  }
+  sizes <- diagonal(information) + abs(diagonal(slope$curvature))
+  positive_definite(information + slope$curvature, sizes)
+}
+
+# Where the likelihood curves upwards, it is climbed as if it curved down as much. `sizes` are those
+# of the diagonal.
+positive_definite <- function(information, sizes) {
+  scale <- tcrossprod(sqrt(sizes))
+  spectrum <- eigen(information / scale, symmetric = TRUE)
+  if (min(spectrum$values) > information_ridge / 2) {
+    return(information)
+  }
+  values <- pmax(abs(spectrum$values), ifelse(spectrum$values < 0, 1e-3, information_ridge))
+  spectrum$vectors %*% (values * t(spectrum$vectors)) * scale
+}
+
+# A symmetric rank-one update, so that the information explains the `last` change of the gradient.
+# Far from the peak, where the information changes quickly, there is none.
+secant_correction <- function(correction, information, last, parameters, gradient) {
+  if (is.null(last) || last$rise > 0.3) {
+    return(0)
+  }
+  change <- parameters - last$parameters
+  error <- last$gradient - gradient - c((information + correction) %*% change)
+  sizes <- diagonal(information)
+  along <- sum(error * change)
+  if (abs(along) > 0.01 * sqrt(sum(error^2 / sizes) * sum(change^2 * sizes))) {
+    correction <- correction + tcrossprod(error) / along
+  }
+  # It may not take most of the information in any direction.
+  rest <- (0.9 * information + correction) / tcrossprod(sqrt(sizes))
+  if (least_eigenvalue(rest) > 0) correction else 0
+}
+
+# The first of the `peak` and the points halfway back towards `from` that gains enough, or NULL.
+# Gains too small for the solvers' rounding to show are taken on trust.
+higher_point <- function(system, from, peak, rise) {
+  noise <- if (rise < 1e-5) 1e-5 else 0
+  for (fraction in 2^-(0:20)) {
+    parameters <- if (fraction == 1) peak else from$parameters + fraction * (peak - from$parameters)
+    point <- evaluate_point(system, parameters)
+    if (isTRUE(point$height >= from$height + 0.1 * fraction * rise - noise)) {
+      return(point)
+    }
+  }
+  NULL
+}
+
+# With records that are copies of each other, the likelihood rises for ever as the residual falls.
+is_unbounded <- function(system, point, slope) {
+  at <- system$space$terms$residual$at
+  least <- system$space$least_residual
+  any(abs(slope$gradient[at]) * least > 0.2)
+}
+
+# The sampling covariance of the parameters, on the part of the boundary that they are on, and the
+# `spread` that they would have if each were the only one estimated. Where the likelihood is flat,
+# that is at most their natural scale of 1. `unlimited` ignores the limits.
+parameter_errors <- function(system, climbed) {
+  information <- with_ridge(system, climbed$slope)
+  spread <- 1 / sqrt(diagonal(information))
+  normals <- qr(spread * boundary_normals(system$space$limits, climbed$point$parameters))
+  along <- qr.Q(normals, complete = TRUE)[, seq_along(spread) > normals$rank, drop = FALSE] * spread
+  within <- crossprod(along, information %*% along)
+  list(
+    covariance = if (ncol(along) > 0) along %*% solve_scaled(within, t(along)) else 0 * information,
+    unlimited = solve_scaled(information, diag(length(spread))),
+    spread = ifelse(abs(climbed$slope$gradient) < 1e-6, pmin(spread, 1), spread)
+  )
+}

@@ -1,0 +1,221 @@
+# Variance components and heritabilities. Each is a sum of a term's covariances times *weights*,
+# which come from its design: a record with the columns z has the variance k z'S z from a term with
+# the covariance S. k is 1, except that a genomic relation or a user's matrix counts by its spread
+# among the individuals with records: the mean of their diagonal less the mean of all their cells.
+#
+# An entry is an individual, a line or a hybrid. The variance of its mean is that among the means of
+# the entries' own records, so a term that all of them share, such as complete blocks, adds nothing.
+
+# By term of one trait's `records`, the matrix of k for each pair of its roles.
+role_relations <- function(system, records) {
+  numbers <- matrix_numbers(system$model)
+  observations <- system$model$traits[[records$trait]]$observation
+  lapply(rlang::set_names(as.character(names(records$random))), function(label) {
+    term <- system$model$terms[[label]]
+    levels <- lapply(term_roles(records$random[[label]]), function(role) {
+      is_own <- (term$columns$trait == records$trait & term$columns$role == role)[term$cells$column]
+      term$cells$level[is_own][match(observations, term$cells$observation[is_own])]
+    })
+    cells <- if (!is.na(numbers[[label]])) system$matrices[[numbers[[label]]]]
+    related <- diag(vapply(levels, relation_spread, 0, label, cells, system), length(levels))
+    for (pair in asplit(which(upper.tri(related), arr.ind = TRUE), 1)) {
+      related <- with_cells(related, rbind(pair), mean_relation(levels[pair], term, cells))
+    }
+    related
+  })
+}
+
+relation_spread <- function(levels, label, cells, system) {
+  relations <- system$relations[term_relation_names(system$model$terms[[label]])]
+  if (is.null(cells) || all(vapply(relations, function(x) isTRUE(x$is_ancestral), TRUE))) {
+    return(relation_size(system$model$terms[[label]], relations))
+  }
+  levels <- unique(levels[!is.na(levels)])
+  weight <- cbind(replace(numeric(nrow(cells)), levels, 1 / length(levels)))
+  own <- mean(cells[cbind(levels, levels)])
+  number <- match(label, names(system$model$terms))
+  spread <- own - sum(weight * cpp_solver_relate(system$solver, number, weight, NULL))
+  if (spread <= 1e-10 * abs(own)) {
+    abort_cubreed("relationship", c(
+      "The relationships of {.field {label}} do not tell the individuals with records apart.",
+      i = "Check that there are records on several individuals, and that they are not all clones."
+    ), call = system$context$call)
+  }
+  spread
+}
+
+# Between the two levels of each record. In a pedigree, a parent counts a half and others nothing.
+mean_relation <- function(levels, term, cells) {
+  if (!is.null(cells)) {
+    return(mean(cells[do.call(cbind, levels)], na.rm = TRUE))
+  }
+  key <- function(a, b) pmax(a, b) * as.numeric(nrow(term$places)) + pmin(a, b)
+  is_parent <- key(levels[[1]] - 1, levels[[2]] - 1) %in% key(term$root$row, term$root$column)
+  mean(ifelse(levels[[1]] == levels[[2]], 1, is_parent / 2), na.rm = TRUE)
+}
+
+# The labels of the terms whose effects are breeding values.
+value_terms <- function(records) {
+  kind <- if (has_kind(records$random, "genetic")) "genetic" else "related"
+  is_alone <- function(term) identical(part_kinds(term$parts), kind)
+  as.character(names(Filter(is_alone, records$random)))
+}
+
+# By term, which of its roles are the entry's own genetic effect. Without relations, that is a term
+# of the IDs alone.
+direct_roles <- function(records) {
+  valued <- value_terms(records)
+  Map(function(term, label) {
+    if (length(valued) > 0) {
+      label %in% valued & term_roles(term) %in% records$subjects
+    } else {
+      identical(part_labels(term$parts), records$subjects)
+    }
+  }, records$random, names(records$random))
+}
+
+# The weights of the whole variance of the `records`, and of its `genetic` part, by term.
+# `products(term)` gives the mean of z z', and `genetic_products(term)` that for the genetic part.
+trait_weights <- function(system, records, related, products, genetic_products = products) {
+  several <- system$model$has_several_traits
+  placed <- function(weights, label, names) {
+    all <- system$model$terms[[label]]$columns$name
+    at <- match(all, names)
+    weights <- weights[at, at, drop = FALSE]
+    replace(weights, is.na(weights), 0)
+  }
+  weights <- Map(function(term, label, related, is_direct) {
+    names <- trait_columns(records$trait, term, several)$name
+    direct <- if (any(is_direct)) genetic_products(term) else diag(0, ncol(term$design))
+    list(
+      total = placed(kronecker(related, products(term)), label, names),
+      genetic = placed(kronecker(related * tcrossprod(is_direct), direct), label, names)
+    )
+  }, records$random, names(records$random), related, direct_roles(records))
+  list(
+    total = lapply(weights, `[[`, "total"), genetic = lapply(weights, `[[`, "genetic"),
+    residual = function(by_record) {
+      group <- records$residual_group %||% factor(character(length(by_record)))
+      sums <- vapply(split(by_record, group), sum, 0)
+      placed(diag(sums, length(sums)), "residual", residual_columns(records, several)$name)
+    }
+  )
+}
+
+record_weights <- function(system, records, related) {
+  count <- length(records$row)
+  weights <- trait_weights(system, records, related, function(term) crossprod(term$design) / count)
+  weights$total$residual <- weights$residual(1 / (records$weight * count))
+  weights$unweighted <- list(residual = weights$residual(rep(1 / count, count)))
+  weights
+}
+
+entry_weights <- function(system, records, related) {
+  entry <- match(records$individual, unique(records$individual))
+  share <- 1 / tabulate(entry)[entry]
+  products <- function(term) {
+    place <- record_places(term)[[1]]
+    level <- data.table::frankv(place, ties.method = "dense")
+    within <- data.table::frankv(list(entry, level), ties.method = "dense")
+    own <- crossprod(rowsum(term$design * share, within)) / max(entry)
+    if (length(term$keys) > 0 && !all(key_kinds(term) == "ar1")) {
+      return(own)
+    }
+    shared <- crossprod(rowsum(term$design * share, level) / max(entry))
+    (own - shared) * max(entry) / (max(entry) - 1)
+  }
+  weights <- trait_weights(system, records, related, products, function(term) {
+    main_effect_products(term) %||% products(term)
+  })
+  weights$total$residual <- weights$residual(share^2 / (records$weight * max(entry)))
+  weights
+}
+
+# Where a term's columns are classes, such as environments, the entry's own variance is what they
+# have in common: the mean covariance of two classes. The rest is interaction.
+main_effect_products <- function(term) {
+  is_discrete <- length(term$coding$levels) == length(attr(term$coding$terms, "dataClasses"))
+  if (is_discrete && ncol(term$design) > 1) {
+    classes <- as.matrix(unique(data.table::as.data.table(term$design)))
+    pairs <- nrow(classes) * (nrow(classes) - 1)
+    if (pairs > 0) (tcrossprod(colSums(classes)) - crossprod(classes)) / pairs
+  }
+}
+
+weighted_sum <- function(weights, covariances) {
+  sum(unlist(Map(function(x, label) sum(x * covariances[[label]]), weights, names(weights))))
+}
+
+heritability_of <- function(weights, covariances) {
+  weighted_sum(weights$genetic, covariances) / weighted_sum(weights$total, covariances)
+}
+
+# The table of heritabilities(): for all the records, and for those of each residual group.
+heritability_table <- function(system, records, related, estimates) {
+  groups <- c(NA, levels(droplevels(records$residual_group %||% factor())))
+  if (!any(unlist(direct_roles(records)))) groups <- character()
+  weights <- unlist(recursive = FALSE, lapply(groups, function(group) {
+    own <- if (is.na(group)) records else subset_records(records, records$residual_group == group)
+    list(record_weights(system, own, related), entry_weights(system, own, related))
+  }))
+  table <- estimated(function(parameters) {
+    covariances <- covariances_of(system)(parameters)
+    c(unlist(lapply(weights, heritability_of, covariances)), numeric())
+  }, estimates)
+  data.frame(
+    group = rep(as.character(groups), each = 2), of = rep(c("record", "mean"), length(groups)),
+    estimate = pmax(0, table$estimate), sd = table$sd
+  )
+}
+
+# The weights of the rows of variance_components() that add up to a record's variance.
+part_weights <- function(records, weights, direct) {
+  rest <- weights$total[names(records$random)]
+  if (length(direct) > 0) {
+    rest <- Map(`-`, rest, weights$genetic)[!vapply(direct_roles(records), all, TRUE)]
+  }
+  c(
+    if (length(direct) > 0) list(genetic = weights$genetic), list(residual = weights$unweighted),
+    Map(function(x, label) rlang::set_names(list(x), label), rest, names(rest))
+  )
+}
+
+# The weights of the rows that follow h2, each of which is one cell of covariances(). `direct` are
+# the labels of the terms that make up the genetic variance.
+multiplier_weights <- function(term, system, trait, direct) {
+  own <- which(term$columns$trait == trait)
+  names <- if (length(own) > 1) {
+    sprintf("%s[%s]", term$label, column_components(term, system$model)[own])
+  } else if (term$label %in% direct && length(direct) > 1) {
+    term$label
+  } else if (term$label %in% direct) {
+    if (!isTRUE(system$relations[[term_relation_names(term)]]$is_ancestral)) "grm_scale"
+  }
+  count <- nrow(term$columns)
+  Map(function(name, k) {
+    rlang::set_names(list(diag(seq_len(count) == k, count)), term$label)
+  }, names, own[seq_along(names)])
+}
+
+# One trait's rows of variance_components(), as from estimated(), with each `term`.
+component_estimates <- function(system, records, related, estimates) {
+  weights <- record_weights(system, records, related)
+  direct <- intersect(value_terms(records), names(Filter(any, direct_roles(records))))
+  parts <- part_weights(records, weights, direct)
+  terms <- unname(system$model$terms[c(names(records$random), "residual")])
+  multipliers <- unlist(lapply(terms, multiplier_weights, system, records$trait, direct), FALSE)
+  table <- estimated(function(parameters) {
+    covariances <- covariances_of(system)(parameters)
+    sums <- function(rows) unlist(lapply(rows, weighted_sum, covariances))
+    c(sums(parts), if (length(direct) > 0) heritability_of(weights, covariances), sums(multipliers))
+  }, estimates)
+  data.frame(term = c(names(parts), if (length(direct) > 0) "h2", names(multipliers)), table)
+}
+
+with_intervals <- function(table, lowest = 0, highest = ifelse(table$term == "h2", 1, Inf)) {
+  reach <- stats::qnorm(0.975) * table$sd
+  data.frame(table[c("term", "estimate", "sd")],
+    lower = pmax(lowest, table$estimate - reach), upper = pmin(table$estimate + reach, highest),
+    rhat = rep(NA_real_, nrow(table)), ess = rep(NA_real_, nrow(table))
+  )
+}

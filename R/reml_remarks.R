@@ -1,0 +1,89 @@
+# What a user should know of REML's estimates.
+
+# A trait's `reml`: the `iterations`, whether they `converged`, the rows of its variance components
+# that are estimated `at_zero` or are `unidentified`, and the ranks of any matrices of `low_rank`.
+reml_status <- function(climbed, components, parameters, trait) {
+  terms <- climbed$system$model$terms
+  is_confounded <- unlist(Map(function(term, columns) {
+    trait %in% term$columns$trait[columns]
+  }, terms, climbed$confounded %||% list(integer())))
+  confounded <- names(terms)[is_confounded]
+  rows <- rbind(components, parameters$autocorrelations)
+  rows <- rows[!rows$term %in% c("h2", "grm_scale"), ]
+  # The autocorrelations of a term without variance mean nothing, and need no remark of their own.
+  absent <- terms[vapply(parameters$covariances, function(x) all(x$estimate == 0), TRUE)]
+  moot <- unlist(lapply(absent, function(term) term$autocorrelations$name))
+  unidentified <- setdiff(rows$term[!rows$identified], moot)
+  lacks_covariance <- function(x) all(diag(x$identified)) && !all(x$identified)
+  of_covariances <- Filter(lacks_covariance, parameters$covariances)
+  list(
+    iterations = climbed$iterations, converged = climbed$converged,
+    at_zero = rows$term[rows$estimate == 0 & rows$identified & !rows$is_known],
+    unidentified = c(confounded, if (climbed$converged) c(unidentified, names(of_covariances))),
+    low_rank = unlist(Map(low_rank, terms, parameters$covariances))
+  )
+}
+
+# NULL unless the estimated columns that have a variance are linearly dependent.
+low_rank <- function(term, covariance) {
+  varies <- diagonal(covariance$estimate) > 0
+  if (sum(varies) > 1 && anyNA(term$given)) {
+    values <- eigen(stats::cov2cor(covariance$estimate[varies, varies]), TRUE, TRUE)$values
+    if (min(values) < 1e-8) sum(values >= 1e-8)
+  }
+}
+
+# In sentences.
+reml_remarks <- function(reml) {
+  say <- function(template, terms) if (length(terms) > 0) sprintf(template, toString(terms))
+  list(
+    unconverged = if (!reml$converged) "REML has not converged, so the variances are not reliable.",
+    unidentified = say("The data cannot separate these variances: %s.", reml$unidentified),
+    at_zero = say("These variances are estimated at zero: %s.", reml$at_zero),
+    low_rank = say(
+      "The likelihood peaks at a singular covariance matrix for %s.",
+      sprintf("%s (rank %d)", names(reml$low_rank), reml$low_rank)
+    )
+  )
+}
+
+report_reml <- function(reml, trait = NULL) {
+  remarks <- reml_remarks(reml)
+  if (!is.null(trait)) {
+    remarks <- lapply(remarks, function(x) if (!is.null(x)) paste0(trait, ": ", x))
+  }
+  if (!reml$converged) {
+    warn_cubreed("convergence", c(
+      "{remarks$unconverged}",
+      i = "{.fn extend_fit} goes on from here. If that does not help, look for records that are
+           copies of each other, or simplify the random terms."
+    ))
+  }
+  if (!is.null(remarks$unidentified)) {
+    warn_cubreed("variance", c(
+      "{remarks$unidentified}",
+      i = "Remove a term that repeats another, a fixed effect, or the residual; or give one of them
+           in {.arg variances}."
+    ))
+  }
+  if (!is.null(remarks$at_zero)) {
+    inform_cubreed("variance", c(
+      "{remarks$at_zero}",
+      i = if ("genetic" %in% reml$at_zero) {
+        "Every breeding value is then 0. If the variance is known from elsewhere, give it to
+         {.fn fit_blup} in {.arg variances}."
+      }
+    ))
+  }
+}
+
+# Correlated traits share their convergence, so it is reported for the first alone.
+report_fit_reml <- function(fit) {
+  for (fitted in fit$models) {
+    for (trait in fitted$traits) {
+      reml <- fit$traits[[trait]]$reml
+      if (trait != fitted$traits[[1]]) reml$converged <- TRUE
+      report_reml(reml, if (length(fit$traits) > 1) trait)
+    }
+  }
+}

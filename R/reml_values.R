@@ -1,0 +1,131 @@
+# The breeding values of a solved system (R/reml_effects.R): a genetic term's effects, for everyone
+# whom it relates, plus those of the genetic covariates.
+
+# The effects of everyone in a term's relation, in the order of its IDs. `own` is from
+# level_effects().
+population_effects <- function(system, number, own, with_errors) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations[[term_relation_names(term)]]
+  levels <- term$places[[1]]
+  others <- setdiff(seq_along(relation$ids), levels)
+  context <- derive_context(system$context, progress = FALSE)
+  advance <- counter(system, "Predicting", length(others))
+  system$context <- context
+  sets <- lapply(in_batches(others, 4096), function(batch) {
+    on.exit(advance(length(batch)))
+    across <- relation_block(relation, levels, batch, context)
+    vector_effects(system, number, across, relation_diagonal(relation, batch, context), with_errors)
+  })
+  bind_effects(c(list(own), sets), order(c(levels, others)))
+}
+
+# For each of a term's columns, how many times the trait's genetic covariates count in it. They go
+# to the first term of each of the record's owners whose columns can make up a constant.
+covariate_loadings <- function(system, label, records) {
+  columns <- system$model$terms[[label]]$columns
+  loadings <- numeric(nrow(columns))
+  for (one in records[unique(columns$trait)]) {
+    if (is.null(system$model$traits[[one$trait]]$genetic_covariates)) next
+    constants <- lapply(Filter(is_additive_term, one$random), constant_combination)
+    owners <- names(record_owners(one))
+    for (role in owners) {
+      can_take <- function(x) role %in% term_roles(one$random[[x]]) && !is.null(constants[[x]])
+      if (identical(Find(can_take, names(constants)), label)) {
+        own <- columns$trait == one$trait & columns$role == role
+        loadings[own] <- constants[[label]][columns$column[own]] / length(owners)
+      }
+    }
+  }
+  loadings
+}
+
+# The coefficients by which a term's columns add up to 1 in every record, or NULL.
+constant_combination <- function(term) {
+  fit <- stats::lm.fit(term$design, rep(1, nrow(term$design)))
+  coefficients <- replace(fit$coefficients, is.na(fit$coefficients), 0)
+  if (max(abs(fit$residuals)) < 1e-8) round(coefficients, 10)
+}
+
+# Adds the covariates to a term's effects. `values(covariates)` gives a trait's for the effects'
+# levels. The result's `added` is the variance of the covariates' errors, for each of its columns.
+with_genetic_covariates <- function(effects, system, number, loadings, values) {
+  effects$added <- 0 * effects$mean
+  if (all(loadings == 0)) {
+    return(effects)
+  }
+  covariates <- system$covariates
+  multipliers <- Map(function(trait, loading) {
+    all <- matrix(0, nrow(effects$mean), length(covariates$trait))
+    own <- system$model$traits[[trait]]$genetic_covariates
+    if (loading != 0) all[, covariates$trait == trait] <- loading * values(own)
+    all
+  }, system$model$terms[[number]]$columns$trait, loadings)
+  with_error <- function(a, b) {
+    errors <- vapply(effects$with_covariates, function(x) x[, a], effects$mean[, 1])
+    rowSums(multipliers[[b]] * errors)
+  }
+  for (a in seq_along(loadings)) {
+    effects$mean[, a] <- effects$mean[, a] + multipliers[[a]] %*% covariates$estimate
+    for (b in if (!is.null(effects$errors)) seq_along(loadings)) {
+      own <- rowSums((multipliers[[a]] %*% covariates$covariance) * multipliers[[b]])
+      cell <- (b - 1) * length(loadings) + a
+      effects$errors[cell, ] <- effects$errors[cell, ] + own + with_error(a, b) + with_error(b, a)
+      if (a == b) effects$added[, a] <- own
+    }
+  }
+  effects
+}
+
+# For a term whose effects are breeding values, a list by column with its `trait`, its table of
+# `values`, and with genotypes its table of `markers` and its `predictor`; and the term's `errors`.
+term_values <- function(system, number, own, records) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations[[term_relation_names(term)]]
+  loadings <- covariate_loadings(system, term$label, records)
+  effects <- population_effects(system, number, own, !is.null(own$errors))
+  effects <- with_genetic_covariates(effects, system, number, loadings, function(x) x$by_individual)
+  variances <- diagonal(system$point$values[[number]]$covariance) * term$columns$unit^2
+  columns <- if (inherits(relation, "cubreed_relation_genomic")) {
+    genomic_values(system, number, effects, variances, loadings, records)
+  } else {
+    itself <- relation_diagonal(relation, seq_along(relation$ids), system$context)
+    lapply(seq_along(variances), function(k) {
+      genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
+      own_variance <- variances[[k]] * itself + effects$added[, k] + genes
+      pev <- error_variances(effects, k)
+      values <- value_table(relation$ids, effects$mean[, k], pev, own_variance)
+      list(values = data.frame(values, call_rate = NA_real_))
+    })
+  }
+  list(columns = columns, errors = effects$errors)
+}
+
+# The variance that a trait's known genes explain among the individuals with records, less what the
+# errors of their estimates would seem to.
+gene_variance <- function(system, trait, loading) {
+  own <- system$model$traits[[trait]]$genetic_covariates
+  is_gene <- !is.na(own$marker)
+  if (!any(is_gene)) {
+    return(0)
+  }
+  at <- which(system$covariates$trait == trait)[is_gene]
+  counts <- own$by_individual[system$model$base, is_gene, drop = FALSE]
+  squares <- tcrossprod(system$covariates$estimate[at]) - system$covariates$covariance[at, at]
+  loading^2 * max(0, sum(crossprod(counts) / nrow(counts) * squares))
+}
+
+# What tells a trait's breeding values apart, by term and column, or NULL if there is one each.
+# `columns` is from model_columns().
+component_names <- function(records, columns) {
+  valued <- unique(unlist(lapply(records, value_terms)))
+  all <- do.call(rbind, Map(data.frame, label = valued, columns[valued]))
+  if (is.null(all) || (!anyDuplicated(all$trait) && all(all$column == "(Intercept)"))) {
+    return(NULL)
+  }
+  all$component <- join_names(
+    if (length(unique(all$role)) > 1) all$role, if (any(all$column != "(Intercept)")) all$column
+  ) %||% all$label
+  repeated <- duplicated(all[c("trait", "component")])
+  all$component[repeated] <- paste(all$label, all$component, sep = ":")[repeated]
+  lapply(split(all, all$label), function(own) rlang::set_names(own$component, own$name))
+}
