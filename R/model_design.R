@@ -7,7 +7,7 @@
 # A model with the residual, the fixed effects and the formula's random terms. By default `scale` is
 # the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
 # `most_dense` is as in fixed_design().
-record_model <- function(records, covariates = NULL, scale = NULL, most_dense = Inf,
+record_model <- function(records, covariates = NULL, scale = NULL, most_dense = most_dense_levels,
                          call = caller_env()) {
   mean_weight <- mean(records$weight)
   weight <- records$weight / mean_weight

@@ -47,7 +47,7 @@ term_input <- function(term, data, env, relations, call) {
 part_input <- function(part, data, env, relations, call) {
   variables <- group_frame(part$variables, data, env, call)
   if (part$kind == "ar1") {
-    keys <- lapply(variables, as_positions, part$label, call)
+    keys <- lapply(variables, field_positions, part$label, call)
     return(list(variables = variables, keys = keys))
   }
   variables <- lapply(lapply(variables, as.character), function(x) replace(x, is_blank(x), NA))
@@ -62,7 +62,7 @@ part_input <- function(part, data, env, relations, call) {
 
 # Whole numbers stand for themselves, so a gap in them is a gap in the field. Any other factor's
 # levels are neighbours in their order.
-as_positions <- function(x, label, call) {
+field_positions <- function(x, label, call) {
   numbers <- suppressWarnings(as.numeric(as.character(x)))
   is_whole <- is.na(x) | (!is.na(numbers) & numbers == round(numbers) & abs(numbers) < 1e9)
   if (all(is_whole)) {

@@ -65,7 +65,7 @@ read_pedigree <- function(path, groups = NULL, ..., id = NULL, sire = NULL, dam 
 
 # The `table` as text, its `sep`, and the `line` of each row. `header` is a row, or 0 for none.
 pedigree_records <- function(rows, header, file) {
-  kept <- seq_along(rows$line) > header & !is_remark(rows$columns[[1]])
+  kept <- seq_along(rows$line) > header & !is_not_a_row(rows$columns[[1]])
   names <- if (header > 0) row_cells(rows, header)[[1]]
   if (header > 0) kept <- kept & !repeats_row(rows, header)
   passed <- rows$line[!kept & seq_along(kept) != header]
@@ -82,7 +82,7 @@ pedigree_records <- function(rows, header, file) {
 }
 
 # Excel takes a first line such as `sep=;` to name the separator.
-is_remark <- function(first_cells) {
+is_not_a_row <- function(first_cells) {
   is_comment(first_cells) | startsWith(first_cells, "sep=")
 }
 
@@ -108,7 +108,7 @@ find_pedigree_header <- function(rows, named, file) {
       return(row)
     }
   }
-  first <- which(!is_remark(vapply(top, `[[`, "", 1)))[1]
+  first <- which(!is_not_a_row(vapply(top, `[[`, "", 1)))[1]
   if (is.na(first)) {
     return(0)
   }

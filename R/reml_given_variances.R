@@ -12,7 +12,7 @@ given_variances <- function(given, records, correlated, arg, call) {
     expected <- "a list that names each term once, such as {.code list(residual = 2)}"
     abort_argument(given, expected, arg, call)
   }
-  columns <- model_columns(records)
+  columns <- term_columns(records)
   terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
   known <- c(names(columns), unlist(autocorrelation_names(terms[!duplicated(names(terms))])))
   unknown <- setdiff(names(given), known)

@@ -25,7 +25,7 @@ are_marker_errors_quick <- function(system, number) {
   cpp_workload_seconds(size, system$context$backend, 2)[["work"]] <= marker_error_seconds
 }
 
-# As the `columns` of term_values(). `variances` are the multipliers of the relation.
+# As the `columns` of valued_effects(). `variances` are the multipliers of the relation.
 genomic_values <- function(system, number, effects, variances, loadings, records) {
   relation <- system$relations$genetic
   genotypes <- relation$genotypes

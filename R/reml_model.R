@@ -26,7 +26,7 @@ mixed_model <- function(records, training, relations, threads, call) {
   scaled <- lapply(unname(model$traits), function(own) own$equations$residual / own$scale)
   model$response <- unlist(scaled)[sorted]
 
-  columns <- model_columns(records, model$has_several_traits)
+  columns <- term_columns(records, model$has_several_traits)
   random <- rlang::set_names(setdiff(names(columns), "residual"))
   terms <- Map(mixed_term, random, columns[random],
     MoreArgs = list(records = records, traits = model$traits, relations = relations, call = call)

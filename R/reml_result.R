@@ -51,10 +51,10 @@ user_covariance <- function(model, whole) {
 }
 
 # By random term: its `columns`, the `mean` effects of its levels, and its rows of random_effects()
-# by trait, or what term_values() gives as `valued`, or both for a user's matrix.
+# by trait, or what valued_effects() gives as `valued`, or both for a user's matrix.
 model_effects <- function(system, records, training) {
   terms <- system$model$terms
-  components <- component_names(training$records, model_columns(training$records))
+  components <- component_names(training$records, term_columns(training$records))
   valued <- unlist(lapply(records, value_terms))
   lapply(rlang::set_names(setdiff(names(terms), "residual")), function(label) {
     number <- match(label, names(terms))
@@ -63,7 +63,7 @@ model_effects <- function(system, records, training) {
     own <- level_effects(system, number, training$reliability)
     list(
       columns = columns, mean = own$mean,
-      valued = if (label %in% valued) term_values(system, number, own, records),
+      valued = if (label %in% valued) valued_effects(system, number, own, records),
       random = if (!identical(terms[[label]]$kinds, "genetic")) {
         lapply(rlang::set_names(unique(columns$trait)), random_table,
           system = system, number = number, effects = own

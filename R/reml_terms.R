@@ -44,7 +44,7 @@ residual_columns <- function(records, has_several_traits) {
 }
 
 # The columns of every term of these traits, by label.
-model_columns <- function(records, has_several_traits = length(records) > 1) {
+term_columns <- function(records, has_several_traits = length(records) > 1) {
   labels <- unique(unlist(lapply(records, function(one) names(one$random))))
   columns <- lapply(rlang::set_names(as.character(labels)), function(label) {
     do.call(rbind, lapply(unname(with_term(records, label)), function(one) {

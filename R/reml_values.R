@@ -78,7 +78,7 @@ with_genetic_covariates <- function(effects, system, number, loadings, values) {
 
 # For a term whose effects are breeding values, a list by column with its `trait`, its table of
 # `values`, and with genotypes its table of `markers` and its `predictor`; and the term's `errors`.
-term_values <- function(system, number, own, records) {
+valued_effects <- function(system, number, own, records) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]
   loadings <- covariate_loadings(system, term$label, records)
@@ -115,7 +115,7 @@ gene_variance <- function(system, trait, loading) {
 }
 
 # What tells a trait's breeding values apart, by term and column, or NULL if there is one each.
-# `columns` is from model_columns().
+# `columns` is from term_columns().
 component_names <- function(records, columns) {
   valued <- unique(unlist(lapply(records, value_terms)))
   all <- do.call(rbind, Map(data.frame, label = valued, columns[valued]))

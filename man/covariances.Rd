@@ -21,31 +21,33 @@ heritabilities(fit)
 \code{covariances()} is a list of matrices: one for each random term, named by its grouping, and
 \code{residual}. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the
 residual's is for a weight of 1. Rows are named by trait, by the term's columns, or by both.
-Traits that were fitted apart, or that never meet, have a covariance of 0. The list can be given to
-\code{\link[=fit_blup]{fit_blup()}} as \code{variances}.
+Traits that were fitted apart, or that never meet, have a covariance of 0. The list can be given
+to \code{\link[=fit_blup]{fit_blup()}} as \code{variances}.
 
-\code{correlations()} is the same for the terms with several columns, followed by any autocorrelations.
+\code{correlations()} is the same for the terms with several columns, followed by any
+autocorrelations.
 
-\code{heritabilities()} is a data frame with the \code{estimate} and \code{sd} for each \code{trait}, \code{of} a record and
-of a mean. With \code{residual_by}, each of its levels has rows too, which \code{group} names.
+\code{heritabilities()} is a data frame with the \code{estimate} and \code{sd} for each \code{trait}, \code{of} a record
+and of a mean. With \code{residual_by}, each of its levels has rows too, which \code{group} names.
 }
 \description{
-These give the parameters of a fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}. Standard errors are from the
-average information, by the delta method. They are \code{NA} for a value that was given, that is on a
-boundary, or that the data cannot identify.
+These give the parameters of a fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}. Standard errors are from
+the average information, by the delta method. They are \code{NA} for a value that was given, that is
+on a boundary, or that the data cannot identify.
 }
 \section{Heritabilities}{
 
 The heritability of a \code{"record"} is the additive genetic variance of a record over its whole
-variance from the random terms and the residual, each averaged over the records. Maternal effects,
-dominance and products of relations count in the whole alone, and known genes in neither. Without
-a pedigree, genotypes or \code{related()}, a term of the \code{id} column stands for the genetic one.
+variance from the random terms and the residual, each averaged over the records. Maternal
+effects, dominance and products of relations count in the whole alone, and known genes in
+neither. Without a pedigree, genotypes or \code{related()}, a term of the \code{id} column stands for the
+genetic one.
 
 That of a \code{"mean"} is for the mean of an entry's own records: those of an individual, a line or a
-hybrid. In a balanced trial it is \eqn{V_g / (V_g + V_{ge} / e + V_e / (e r))}{Vg / (Vg + Vge / e +
-Ve / (e r))}. Otherwise the divisors are harmonic means, and blocks or a spatial trend count as far
-as entries differ in them. Where a genetic term has a column for each environment, \eqn{V_g}{Vg} is
-the mean covariance of two environments.
+hybrid. In a balanced trial it is \eqn{V_g / (V_g + V_{ge} / e + V_e / (e r))}{Vg / (Vg + Vge / e
++ Ve / (e r))}. Otherwise the divisors are harmonic means, and blocks or a spatial trend count as
+far as entries differ in them. Where a genetic term has a column for each environment,
+\eqn{V_g}{Vg} is the mean covariance of two environments.
 }
 
 \examples{

@@ -40,9 +40,10 @@ names its own, or the model has no genetic term.}
 
 \item{...}{Must be empty: give the options by name.}
 
-\item{variances}{Known variances, in a list that is named as \code{\link[=covariances]{covariances()}} is. REML estimates the
-rest. An element is a number, a matrix with \code{NA} for any cell to estimate, or a vector of the
-variances alone. An autocorrelation is named as in \code{"ar1(row)"}. A fit stands for all its own.}
+\item{variances}{Known variances, in a list that is named as \code{\link[=covariances]{covariances()}} is. REML estimates
+the rest. An element is a number, a matrix with \code{NA} for any cell to estimate, or a vector of
+the variances alone. An autocorrelation is named as in \code{"ar1(row)"}. A fit stands for all its
+own.}
 
 \item{correlated}{Whether the traits are fitted together.}
 
@@ -54,8 +55,8 @@ For several traits, it may be a matrix with a column for each, such as \code{cbi
 
 \item{polygenic}{In single-step, the share of the genetic variance that markers do not explain.}
 
-\item{align}{In single-step, whether to fit the covariate \code{(J)}, which takes up the gap between the
-pedigree's base and the genotyped, and counts in the breeding values.}
+\item{align}{In single-step, whether to fit the covariate \code{(J)}, which takes up the gap between
+the pedigree's base and the genotyped, and counts in the breeding values.}
 
 \item{marker_weights}{The markers' relative variances, as \code{weights} in \code{\link[=grm]{grm()}}.}
 
@@ -84,24 +85,27 @@ likelihood (REML), and predicts every effect with its error, on the GPU or the C
 
 Fixed effects are written as for \code{\link[stats:lm]{stats::lm()}}, and random terms with lme4's bars. The right of a
 bar says how the levels are related, and a wrapper how the columns on its left covary. Terms can
-be combined freely.\tabular{ll}{
-   Term \tab Meaning \cr
-   \verb{(1 \| herd)}, \verb{(age \| herd)}, \verb{(age \|\| herd)} \tab Independent levels; with a correlated slope; with an independent one \cr
-   \verb{(1 \| genetic(id))} \tab Breeding values, related by the pedigree, the genotypes or both \cr
-   \verb{(1 \| genetic(dam))}, \verb{(1 \| genetic(id, dam))} \tab Maternal effects; direct and maternal effects that are correlated \cr
-   \verb{(0 + env \| genetic(id))} \tab Genotype by environment, with any covariances \cr
-   The same in \code{diag()}, \code{cs()} or \code{fa(, rank = 2)} \tab With none; with one correlation; factor analytic. Each environment has its own variance. \cr
-   \verb{(legendre(day, 2) \| genetic(id))} \tab Random regression: see \code{\link[=legendre]{legendre()}} \cr
-   \verb{(1 \| genetic(dent):genetic(flint))}, \verb{(1 \| genetic(id):env)} \tab A product of relations \cr
-   \verb{(1 \| dominance(id))} \tab Dominance deviations, related as by \code{grm(method = "dominance")} \cr
-   \verb{(1 \| related(line, K))} \tab Your own matrix, dense or sparse, named by level. Add \code{inverse = TRUE} if it is an inverse that \code{\link[=relationship_matrix]{relationship_matrix()}} did not make. \cr
-   \verb{(1 \| trial:ar1(row):ar1(column))} \tab A field's spatial trend, beside the plots' own residuals \cr
-   \code{marker("Rht1")} \tab A known gene: a fixed effect that counts in breeding values and predictions \cr
+be combined freely.
+\itemize{
+\item \code{(1 | herd)}, \code{(age | herd)}, \code{(age || herd)}: independent levels; with a correlated slope;
+with an independent one.
+\item \code{(1 | genetic(id))}: breeding values, related by the pedigree, the genotypes or both.
+\item \code{(1 | genetic(dam))}: maternal effects. \code{(1 | genetic(id, dam))}: direct and maternal effects
+that are correlated.
+\item \code{(0 + env | genetic(id))}: genotype by environment, with any covariances. In \code{diag()} it has
+none, in \code{cs()} one correlation, and in \code{fa(, rank = 2)} it is factor analytic. Each
+environment has its own variance.
+\item \code{(legendre(day, 2) | genetic(id))}: random regression, on \code{\link[=legendre]{legendre()}} polynomials.
+\item \code{(1 | genetic(dent):genetic(flint))}, \code{(1 | genetic(id):env)}: a product of relations.
+\item \code{(1 | dominance(id))}: dominance deviations, related as by \code{grm(method = "dominance")}.
+\item \code{(1 | related(line, K))}: your own matrix, dense or sparse, named by level. Add
+\code{inverse = TRUE} if it is an inverse that \code{\link[=relationship_matrix]{relationship_matrix()}} did not make.
+\item \code{(1 | trial:ar1(row):ar1(column))}: a field's spatial trend, beside the plots' own residuals.
+\item \code{marker("Rht1")}: a known gene, whose fixed effect counts in breeding values and predictions.
 }
 
-
-With genotypes or a pedigree, \code{(1 | genetic(id))} is implied unless the formula has \code{genetic()} or
-\code{related()}. With repeated records, add \code{(1 | id)} for the permanent environment.
+With genotypes or a pedigree, \code{(1 | genetic(id))} is implied unless the formula has \code{genetic()}
+or \code{related()}. With repeated records, add \code{(1 | id)} for the permanent environment.
 }
 
 \section{Several traits}{
@@ -132,11 +136,11 @@ frequencies of the individuals with records. With both, they are those of single
 \itemize{
 \item \code{\link[=breeding_values]{breeding_values()}} has everyone in the pedigree or the genotypes. Where a trait has several
 genetic columns, \code{component} names each. \code{\link[=random_effects]{random_effects()}} has the other terms.
-\item \code{pev}, and the \code{sd} of any effect, are exact at the estimated variances, and allow for the fixed
-effects being estimated.
+\item \code{pev}, and the \code{sd} of any effect, are exact at the estimated variances, and allow for the
+fixed effects being estimated.
 \item \code{\link[=covariances]{covariances()}} has the estimates as matrices, with their correlations and heritabilities, and
-\code{\link[=variance_components]{variance_components()}} what each term adds to a record's variance. Standard errors are from the
-average information.
+\code{\link[=variance_components]{variance_components()}} what each term adds to a record's variance. Standard errors are from
+the average information.
 \item A variance whose best estimate is zero is exactly 0, and a covariance matrix may be singular.
 Variances that the data cannot tell apart give a warning, and have no standard error.
 \item A fit that has not converged warns, and \code{\link[=extend_fit]{extend_fit()}} goes on from it.
@@ -149,11 +153,11 @@ term. REML climbs the one that it reaches from \code{start}.
 \section{Size}{
 
 The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused
-before the work begins. A genomic or other dense relation can have 46,000 levels with records, and
-with single-step that limit is on the whole pedigree. Its time grows with the cube of their number,
-and its memory with the square; further records, and individuals without records, cost little. A
-pedigree alone can have several hundred thousand animals. A model can have 1,000 variance
-parameters, and a term 200 columns for each trait.
+before the work begins. A genomic or other dense relation can have 46,000 levels with records,
+and with single-step that limit is on the whole pedigree. Its time grows with the cube of their
+number, and its memory with the square; further records, and individuals without records, cost
+little. A pedigree alone can have several hundred thousand animals. A model can have 1,000
+variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,
 \code{\link[=marker_effects]{marker_effects()}} works them out when it is called.

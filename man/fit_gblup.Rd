@@ -118,11 +118,11 @@ when repeated records have no \code{(1 | id)}.
 \section{Size}{
 
 The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused
-before the work begins. A genomic or other dense relation can have 46,000 levels with records, and
-with single-step that limit is on the whole pedigree. Its time grows with the cube of their number,
-and its memory with the square; further records, and individuals without records, cost little. A
-pedigree alone can have several hundred thousand animals. A model can have 1,000 variance
-parameters, and a term 200 columns for each trait.
+before the work begins. A genomic or other dense relation can have 46,000 levels with records,
+and with single-step that limit is on the whole pedigree. Its time grows with the cube of their
+number, and its memory with the square; further records, and individuals without records, cost
+little. A pedigree alone can have several hundred thousand animals. A model can have 1,000
+variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,
 \code{\link[=marker_effects]{marker_effects()}} works them out when it is called.

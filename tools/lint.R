@@ -22,4 +22,13 @@ lint_file <- function(file) {
 cores <- if (.Platform$OS.type == "unix") parallelly::availableCores() else 1
 lints <- parallel::mclapply(setdiff(files, "R/RcppExports.R"), lint_file, mc.cores = cores)
 for (found in Filter(length, lints)) print(found)
-quit(status = !all(vapply(lints, function(found) is.list(found) && length(found) == 0, TRUE)))
+
+# R would silently keep the later of two definitions with one name.
+defined <- unlist(lapply(list.files("R", full.names = TRUE), function(file) {
+  assignments <- Filter(function(line) rlang::is_call(line, "<-"), as.list(parse(file)))
+  vapply(assignments, function(line) deparse1(line[[2]]), "")
+}))
+twice <- unique(defined[duplicated(defined)])
+writeLines(sprintf("R/ defines %s twice.", twice))
+is_clean <- vapply(lints, function(found) is.list(found) && length(found) == 0, TRUE)
+quit(status = !all(is_clean) || length(twice) > 0)
