@@ -18,7 +18,9 @@ climb <- function(system, point, most_iterations, least_gain, progress) {
     information <- climbing_information(system, point$parameters, slope)
     correction <- secant_correction(correction, information, last, point$parameters, slope$gradient)
     information <- positive_definite(information + correction, diagonal(information))
-    peak <- quadratic_peak(point$parameters, slope$gradient, information, system$space)
+    peak <- quadratic_peak(
+      point$parameters, slope$gradient, information, system$space, max(0, last$rise %||% Inf)
+    )
     rise <- sum(slope$gradient * (peak - point$parameters))
     reaches_boundary <- function() {
       ncol(boundary_normals(limits, peak)) > ncol(boundary_normals(limits, point$parameters))

@@ -22,10 +22,6 @@ estimate_parameters <- function(system, start, most_iterations) {
   c(list(system = system), climb(system, point, most_iterations, least_gain(system), progress))
 }
 
-default_start <- function(system) {
-  system$space$start
-}
-
 first_point <- function(system, parameters) {
   evaluate_point(system, parameters) %||% abort_cubreed("numerical", c(
     "The variances leave the records without a proper covariance matrix.",
@@ -37,8 +33,7 @@ first_point <- function(system, parameters) {
 # The rise in log-likelihood below which REML stops. It is that of a change of 0.00005 standard
 # errors, or of 0.005 where a round takes seconds.
 least_gain <- function(system) {
-  seconds <- cpp_workload_seconds(system$plan, "cpu", 2)[["work"]] / system$plan$rounds
-  if (seconds > 2) 1e-5 else 1e-9
+  if (round_seconds(system, "cpu") > 2) 1e-5 else 1e-9
 }
 
 # By term, the columns whose variance is to be estimated, and changes nothing, since the fixed

@@ -52,16 +52,19 @@ solve_scaled <- function(system, right) {
 }
 
 # The parameters that maximise gradient' d - d' information d / 2, where d is their distance `from`
-# the present ones. `space` is from parameter_space().
-quadratic_peak <- function(from, gradient, information, space) {
+# the present ones. `space` is from parameter_space(). The last round's `rise` says how near the
+# peak is likely to be.
+quadratic_peak <- function(from, gradient, information, space, rise = Inf) {
   unlimited <- from + c(solve_scaled(information, gradient))
   if (is_within(space$limits, unlimited)) {
     return(unlimited)
   }
   quadratic <- list(from = from, gradient = gradient, information = information)
-  at <- from + 0.05 * (space$start - from)
   # Each barrier weighs a tenth of the one before.
-  for (weight in max(1, abs(gradient)) * 10^-(1:10)) {
+  size <- max(1, abs(gradient))
+  shares <- 10^-(min(8, max(1, floor(log10(10 * size / rise)))):10)
+  at <- from + shares[[1]] / 2 * (space$start - from)
+  for (weight in size * shares) {
     before <- at
     at <- barrier_peak(quadratic, space$limits, weight, at)
   }
