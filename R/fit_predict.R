@@ -1,7 +1,26 @@
-#' Predict the breeding values of other individuals
+#' Predict other individuals, or records that were not taken
 #'
-#' Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
-#' on the same scale as [breeding_values()].
+#' Given genotypes, applies a fit's marker effects to them, centred on the training means, so the
+#' values are on the same scale as [breeding_values()]. Given a data frame, predicts each of its
+#' rows: an untested hybrid, a line in an environment, a day of a lactation or a plot of a field.
+#'
+#' @section Rows of a data frame:
+#' `predicted` is the sum of a row's offset and its fixed and random effects, with any known genes.
+#' `se` is its exact error at the estimated variances. That allows for the fixed effects being
+#' estimated, and leaves out the residual and the uncertainty of missing calls. It takes one solve
+#' of the model for each row, so give `se = FALSE` for many thousands of rows of a large model.
+#'
+#' A new level of an independent term, such as a new herd in `(1 | herd)`, adds 0 to `predicted` and
+#' its variance to the error. A row is `NA`, with a warning, if it lacks a value, names an
+#' individual that the fit does not relate, has a new level of a fixed factor or of one on the left
+#' of a bar, or has fixed effects that the records do not determine. [dropped()] lists such rows.
+#'
+#' `without` leaves terms out, and `newdata` then needs no columns for them. A random term adds
+#' nothing. Fixed terms are averaged over the fit's records; if they share factors with the other
+#' fixed terms, as `trial:block` does with `trial`, over the records that have the row's levels.
+#'
+#' For [fit_bayes()], `predicted` is the posterior mean, which in a threshold model is a liability.
+#' There is no `se`, since the fit keeps no joint draws of its effects.
 #'
 #' @section Crossbred performance:
 #' With dominance, what an allele is worth depends on the alleles that it will meet. `mates` gives
@@ -26,13 +45,18 @@
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
 #' [breeding_values()]. For [fit_gblup()] it is exact, and is worked out from the training data.
 #'
-#' @param object A fit from [fit_bayes()] or [fit_gblup()].
-#' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts. By
-#'   default, the individuals of the fit.
+#' @param object A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
+#' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts; or a
+#'   data frame with the variables of the formula. By default, the individuals of the fit.
+#' @param without For a data frame, the terms to leave out. Fixed ones are named as by [terms()],
+#'   and random ones by their grouping, as in [covariances()].
+#' @param se For a data frame, whether to give standard errors. By default, if the fit has them.
 #' @param mates The genotypes of the breed or line that the individuals will be mated to.
 #' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
-#' @returns A data frame as from [breeding_values()], in the order of `newdata`.
+#' @returns For genotypes, a data frame as from [breeding_values()], in the order of `newdata`. For
+#'   a data frame, its rows with `predicted` and `se`; with several traits, those of each `trait` in
+#'   turn.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 400, markers = 500, qtl = 10, seed = 1)
@@ -41,30 +65,56 @@
 #' )
 #' candidates <- predict(fit, herd$genotypes[301:400, ], threads = 2)
 #' cor(candidates$gebv, herd$phenotypes$true_value[301:400])
+#'
+#' # Every line in every environment, from trials that each had two thirds of the lines.
+#' pairs <- expand.grid(id = herd$phenotypes$id[1:90], env = c("dry", "wet"))
+#' pairs$yield <- herd$phenotypes$true_value[1:90] * rep(1:2, each = 90) + sin(1:180)
+#' trials <- fit_blup(yield ~ env + (0 + env | genetic(id)), pairs[31:150, ], herd$genotypes,
+#'   threads = 2
+#' )
+#' head(predict(trials, pairs, threads = 2))
 predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, strand = "auto",
-                                device = "auto", threads = NULL) {
+                                without = NULL, se = NULL, device = "auto", threads = NULL,
+                                progress = TRUE) {
   check_no_dots(...)
   check_fit(object)
   object <- current_fit(object)
   check_strand(strand)
-  context <- new_context(device, threads)
-  threads <- context$threads
+  context <- new_context(device, threads, progress)
+  if (is.data.frame(newdata)) {
+    check_unused(list(mates = mates), "genotypes")
+    return(predict_rows(object, newdata, without, se, context))
+  }
+  check_unused(list(without = without, se = se), "a data frame of records")
   if (is.null(newdata) && is.null(mates)) {
     return(breeding_values(object))
   }
-  check_has_markers(object)
-  if (inherits(object, "cubreed_gblup") && !is.null(object$training)) check_has_training(object)
-  if (is.null(newdata)) {
-    check_has_training(object)
-    newdata <- object$training$genotypes
+  predict_genotypes(object, newdata, mates, strand, context)
+}
+
+check_unused <- function(arguments, kind, call = caller_env()) {
+  given <- names(Filter(Negate(is.null), arguments))
+  if (length(given) > 0) {
+    abort_cubreed("argument", "{.arg {given}} can be given only if {.arg newdata} is {kind}.",
+      call = call
+    )
   }
-  aligned <- align_to_fit(newdata, object, strand, threads)
+}
+
+predict_genotypes <- function(object, newdata, mates, strand, context) {
+  threads <- context$threads
+  call <- context$call
+  check_has_markers(object, call)
+  is_reml <- inherits(object, "cubreed_gblup") && !is.null(object$training)
+  if (is_reml || is.null(newdata)) check_has_training(object, call)
+  newdata <- newdata %||% object$training$genotypes
+  aligned <- align_to_fit(newdata, object, strand, threads, "newdata", call)
   if (!is.null(mates)) {
-    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads,
+    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads, "mates", call,
       strand = strand, known = fit_frequencies(object)
     )
   }
-  frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads)
+  frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads, call)
   variances <- prediction_variances(object, aligned$genotypes, frequency, context)
   values <- Map(function(trait, variances) {
     predictors <- trait_predictors(trait)

@@ -74,15 +74,22 @@ fixed_rows <- function(equations, records, new, covariates = NULL, call = caller
   contrasts <- matrix(0, length(equations$names), nrow(new))
   contrasts[cbind(cells$column, cells$row)[is_known, , drop = FALSE]] <- cells$value[is_known]
   is_seen <- !seq_len(nrow(new)) %in% cells$row[!is_known]
-  list(contrasts = contrasts, estimable = is_seen & is_determined(equations$null, contrasts))
+  estimable <- is_seen & is_determined(equations$null, contrasts, equations$assign)
+  list(contrasts = contrasts, estimable = estimable)
 }
 
-# Whether each column of `contrasts` is orthogonal to the `null` vectors, but for rounding.
-is_determined <- function(null, contrasts) {
+# Whether each column of `contrasts` is orthogonal to the `null` vectors, but for rounding. `assign`
+# has the term of each effect. Polynomial contrasts have cells such as 1e-17 that stand for zero,
+# whose rounding is that of the other cells of their term.
+is_determined <- function(null, contrasts, assign = seq_len(nrow(contrasts))) {
   used <- (rowSums(contrasts != 0) > 0)[null$row]
-  products <- null$value[used] * contrasts[null$row[used], , drop = FALSE]
-  vector <- null$column[used]
-  colSums(abs(rowsum(products, vector)) > aliasing_tolerance * rowsum(abs(products), vector)) == 0
+  rows <- null$row[used]
+  cells <- contrasts[rows, , drop = FALSE]
+  term <- match(assign, unique(assign))
+  of_term <- rowsum(abs(contrasts), term)[term[rows], , drop = FALSE]
+  sizes <- abs(cells) + of_term * (cells != 0 & abs(cells) < 1e-14 * of_term)
+  total <- function(x) rowsum(null$value[used] * x, null$column[used])
+  colSums(abs(total(cells)) > aliasing_tolerance * total(sign(null$value[used]) * sizes)) == 0
 }
 
 # An orthonormal basis of the changes in the user's effects that change no record's fit.

@@ -31,7 +31,8 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
 }
 
 # What a term reads from each row of `data`: the `frame` of its columns, its plain `factors`, its
-# `keys`, and the `variables` and `faults` that select_records() takes.
+# `keys`, the names of any `positions` that are a factor's levels, and the `variables` and `faults`
+# that select_records() takes.
 term_input <- function(term, data, env, relations, call) {
   frame <- fixed_frame(stats::as.formula(rlang::call2("~", term$left), env), data, NULL, call)
   is_factor <- part_kinds(term$parts) == "factor"
@@ -40,7 +41,8 @@ term_input <- function(term, data, env, relations, call) {
   by_part <- function(name) unlist(lapply(parts, `[[`, name), recursive = FALSE)
   list(
     frame = frame, factors = factors, keys = lapply(parts, `[[`, "keys"),
-    variables = c(frame, factors, by_part("variables")), faults = by_part("faults")
+    variables = c(frame, factors, by_part("variables")), faults = by_part("faults"),
+    positions = by_part("positions")
   )
 }
 
@@ -48,7 +50,9 @@ part_input <- function(part, data, env, relations, call) {
   variables <- group_frame(part$variables, data, env, call)
   if (part$kind == "ar1") {
     keys <- lapply(variables, field_positions, part$label, call)
-    return(list(variables = variables, keys = keys))
+    is_named <- !identical(keys[[1]], suppressWarnings(as.integer(as.character(variables[[1]]))))
+    positions <- if (is_named) lapply(variables, levels)
+    return(list(variables = variables, keys = keys, positions = positions))
   }
   variables <- lapply(lapply(variables, as.character), function(x) replace(x, is_blank(x), NA))
   known <- part_relation(part, relations, call)
@@ -133,6 +137,7 @@ term_records <- function(term, input, row, call) {
     if (is.factor(x)) levels(droplevels(x)) else as.character(sort(unique(x), method = "radix"))
   })
   term$coding <- list(terms = terms, levels = levels)
+  term$coding$positions <- input$positions
   term$design <- term_design(term$coding, frame, call)
   if (ncol(term$design) == 0) {
     abort_cubreed("formula", "{.code {term$written}} has no columns.", call = call)

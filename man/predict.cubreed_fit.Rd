@@ -2,7 +2,7 @@
 % Please edit documentation in R/fit_predict.R
 \name{predict.cubreed_fit}
 \alias{predict.cubreed_fit}
-\title{Predict the breeding values of other individuals}
+\title{Predict other individuals, or records that were not taken}
 \usage{
 \method{predict}{cubreed_fit}(
   object,
@@ -10,15 +10,18 @@
   ...,
   mates = NULL,
   strand = "auto",
+  without = NULL,
+  se = NULL,
   device = "auto",
-  threads = NULL
+  threads = NULL,
+  progress = TRUE
 )
 }
 \arguments{
-\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
-\item{newdata}{\link[=genotypes]{Packed genotypes}, or a matrix that \code{\link[=as_genotypes]{as_genotypes()}} accepts. By
-default, the individuals of the fit.}
+\item{newdata}{\link[=genotypes]{Packed genotypes}, or a matrix that \code{\link[=as_genotypes]{as_genotypes()}} accepts; or a
+data frame with the variables of the formula. By default, the individuals of the fit.}
 
 \item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
 
@@ -27,17 +30,47 @@ default, the individuals of the fit.}
 \item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
 \code{"unknown"}, never to match them.}
 
+\item{without}{For a data frame, the terms to leave out. Fixed ones are named as by \code{\link[=terms]{terms()}},
+and random ones by their grouping, as in \code{\link[=covariances]{covariances()}}.}
+
+\item{se}{For a data frame, whether to give standard errors. By default, if the fit has them.}
+
 \item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
+
+\item{progress}{Whether a run of more than a few seconds shows a progress bar.}
 }
 \value{
-A data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the order of \code{newdata}.
+For genotypes, a data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the order of \code{newdata}. For
+a data frame, its rows with \code{predicted} and \code{se}; with several traits, those of each \code{trait} in
+turn.
 }
 \description{
-Applies a fit's marker effects to new genotypes, centred on the training means, so the values are
-on the same scale as \code{\link[=breeding_values]{breeding_values()}}.
+Given genotypes, applies a fit's marker effects to them, centred on the training means, so the
+values are on the same scale as \code{\link[=breeding_values]{breeding_values()}}. Given a data frame, predicts each of its
+rows: an untested hybrid, a line in an environment, a day of a lactation or a plot of a field.
 }
+\section{Rows of a data frame}{
+
+\code{predicted} is the sum of a row's offset and its fixed and random effects, with any known genes.
+\code{se} is its exact error at the estimated variances. That allows for the fixed effects being
+estimated, and leaves out the residual and the uncertainty of missing calls. It takes one solve
+of the model for each row, so give \code{se = FALSE} for many thousands of rows of a large model.
+
+A new level of an independent term, such as a new herd in \code{(1 | herd)}, adds 0 to \code{predicted} and
+its variance to the error. A row is \code{NA}, with a warning, if it lacks a value, names an
+individual that the fit does not relate, has a new level of a fixed factor or of one on the left
+of a bar, or has fixed effects that the records do not determine. \code{\link[=dropped]{dropped()}} lists such rows.
+
+\code{without} leaves terms out, and \code{newdata} then needs no columns for them. A random term adds
+nothing. Fixed terms are averaged over the fit's records; if they share factors with the other
+fixed terms, as \code{trial:block} does with \code{trial}, over the records that have the row's levels.
+
+For \code{\link[=fit_bayes]{fit_bayes()}}, \code{predicted} is the posterior mean, which in a threshold model is a liability.
+There is no \code{se}, since the fit keeps no joint draws of its effects.
+}
+
 \section{Crossbred performance}{
 
 With dominance, what an allele is worth depends on the alleles that it will meet. \code{mates} gives
@@ -74,4 +107,12 @@ fit <- fit_bayes(y ~ 1, herd$phenotypes[1:300, ], herd$genotypes[1:300, ],
 )
 candidates <- predict(fit, herd$genotypes[301:400, ], threads = 2)
 cor(candidates$gebv, herd$phenotypes$true_value[301:400])
+
+# Every line in every environment, from trials that each had two thirds of the lines.
+pairs <- expand.grid(id = herd$phenotypes$id[1:90], env = c("dry", "wet"))
+pairs$yield <- herd$phenotypes$true_value[1:90] * rep(1:2, each = 90) + sin(1:180)
+trials <- fit_blup(yield ~ env + (0 + env | genetic(id)), pairs[31:150, ], herd$genotypes,
+  threads = 2
+)
+head(predict(trials, pairs, threads = 2))
 }
