@@ -6,8 +6,9 @@ estimate_parameters <- function(system, start, most_iterations) {
     point <- first_point(system, numeric())
     return(list(system = system, point = point, iterations = 0L, converged = TRUE))
   }
-  from <- if (length(start) > 0) parameters_near(start, system$model, system$space)
-  point <- first_point(system, from %||% default_start(system))
+  starts <- if (length(start) > 0) list(parameters_near(start, system$model, system$space))
+  starts <- starts %||% default_starts(system)
+  point <- first_point(system, starts[[1]])
   confounded <- confounded_columns(system)
   if (length(unlist(confounded)) > 0) {
     system$model$terms <- Map(function(term, columns) {
@@ -19,7 +20,21 @@ estimate_parameters <- function(system, start, most_iterations) {
     return(c(climbed, list(confounded = confounded)))
   }
   progress <- progress_bar(if (system$context$progress) "REML", NA)
-  c(list(system = system), climb(system, point, most_iterations, least_gain(system), progress))
+  climb_from <- function(point) climb(system, point, most_iterations, least_gain(system), progress)
+  climbed <- climb_from(point)
+  if (length(starts) > 1) {
+    climbed <- higher_climb(climbed, climb_from(first_point(system, starts[[2]])), system)
+  }
+  c(list(system = system), climbed)
+}
+
+# The solver is at the `second`, and is left at the one that is returned.
+higher_climb <- function(first, second, system) {
+  if (second$point$height > first$point$height + 1e-4) {
+    return(second)
+  }
+  first_point(system, first$point$parameters)
+  first
 }
 
 first_point <- function(system, parameters) {

@@ -88,7 +88,7 @@ term_slope <- function(number, trace, system, point) {
 with_field_slopes <- function(slope, number, sums, trace, system, point) {
   own <- system$space$terms[[number]]
   covariance <- point$values[[number]]$covariance
-  for (k in setdiff(seq_along(own$at), seq_along(own$structure$start))) {
+  for (k in match(autocorrelation_places(own), own$at)) {
     direction <- derivatives(own$root, point$parameters[own$at], k)[[1]]
     moved <- cpp_solver_relate(system$solver, number, sums, direction)
     slope$products[, k] <- spread_effects(system, number, moved %*% covariance)

@@ -3,6 +3,7 @@
 
 most_parameters <- 1000
 most_autocorrelation <- 0.999
+first_autocorrelation <- 0.3
 
 # The result has the vector's `start` and `limits`, the `least_residual`, and `terms`, each with
 #   at                its parameters' places in the vector
@@ -21,7 +22,7 @@ parameter_space <- function(model, least_residual, call) {
     limits <- lapply(c(structure$limits, unlist(ranges, recursive = FALSE)), function(limit) {
       replace(limit, "at", list(length(space$start) + limit$at))
     })
-    start <- c(structure$start, rep(0.3, length(free)))
+    start <- c(structure$start, rep(first_autocorrelation, length(free)))
     at <- length(space$start) + seq_along(start)
     space$terms[[term$label]] <- c(list(at = at), term_functions(term, structure, free))
     space[c("start", "limits")] <- list(c(space$start, start), c(space$limits, limits))
@@ -85,7 +86,7 @@ parameters_near <- function(values, model, space) {
       wanted <- own$structure$from(replace(covariance, unknown, own$covariance(default)[unknown]))
     }
     free <- term$autocorrelations$name[is.na(term$autocorrelations$given)]
-    parameters[own$at] <- c(wanted, vapply(free, function(name) values[[name]] %||% 0.3, 0))
+    parameters[own$at] <- c(wanted, vapply(free, function(name) values[[name]] %||% first_autocorrelation, 0))
   }
   for (share in c(0, 10^(-6:0))) {
     moved <- parameters + share * (space$start - parameters)

@@ -7,15 +7,57 @@
 # with A: the log determinant from random vectors, and y'P y from the records (Ubaru, Chen and Saad
 # 2017).
 
-default_start <- function(system) {
-  is_scalar <- function(own) length(own$at) == 1 && length(own$expanded(1)) == 1
-  is_gblup <- length(system$space$terms) == 2 && all(vapply(system$space$terms, is_scalar, TRUE)) &&
-    length(system$matrices) == 1
+# A list of parameters to climb from. There are two where the likelihood often has several peaks,
+# and a round is quick.
+default_starts <- function(system) {
   is_slow <- round_seconds(system, system$context$backend) > quick_round_seconds
-  if (is_gblup && is_slow && system$model$coefficients <= 500) {
-    return(quadrature_start(system))
+  if (is_slow && is_plain_gblup(system)) {
+    return(list(quadrature_start(system)))
   }
-  system$space$start
+  plain <- system$space$start
+  is_curved <- vapply(system$space$terms, function(own) isTRUE(own$structure$is_curved), TRUE)
+  first <- if (any(is_curved)) correlated_start(system, which(is_curved)) else plain
+  autocorrelations <- unlist(lapply(system$space$terms, autocorrelation_places))
+  second <- replace(plain, autocorrelations, 0.8)
+  unique(c(list(first), if (round_seconds(system, "cpu") <= quick_round_seconds) list(second)))
+}
+
+is_plain_gblup <- function(system) {
+  is_scalar <- function(own) length(own$at) == 1 && length(own$expanded(1)) == 1
+  terms <- system$space$terms
+  length(terms) == 2 && all(vapply(terms, is_scalar, TRUE)) && length(system$matrices) == 1 &&
+    system$model$coefficients <= 500
+}
+
+# In the vector of all parameters, for one of the space's terms.
+autocorrelation_places <- function(own) {
+  own$at[seq_along(own$at) > length(own$structure$start)]
+}
+
+# The `curved` terms, which have factors or one correlation, start from the correlations of their
+# effects as predicted with independent columns.
+correlated_start <- function(system, curved) {
+  parameters <- system$space$start
+  independent <- system
+  for (number in curved) {
+    independent$space$terms[[number]]$expanded <- local({
+      expanded <- system$space$terms[[number]]$expanded
+      function(x) diag(diagonal(expanded(x)))
+    })
+  }
+  projected <- first_point(independent, parameters)$projected
+  for (number in curved) {
+    own <- system$space$terms[[number]]
+    sums <- level_sums(system, number, projected)
+    products <- crossprod(sums, cpp_solver_relate(system$solver, number, sums, NULL))
+    variance <- diagonal(own$covariance(parameters[own$at]))
+    copies <- in_batches(seq_len(nrow(products)), length(variance))
+    products <- Reduce(`+`, lapply(copies, function(copy) products[copy, copy]))
+    scale <- sqrt(variance / pmax(diagonal(products), 1e-300))
+    covariance <- 0.8 * products * tcrossprod(scale) + diag(0.2 * variance)
+    parameters[own$at[seq_along(own$structure$start)]] <- own$structure$from(covariance)
+  }
+  parameters
 }
 
 quick_round_seconds <- 1
