@@ -1,31 +1,57 @@
-# Fits the folds of a cross-validation. Each fold of each trait is a task (R/run_tasks.R).
+# Fits the folds of a cross-validation. Each fold of each trait is a task (R/run_tasks.R), or of all
+# the traits if they are correlated.
 #
 # A refit is all that the folds need of a fit. Each kind of fit has its class of refit, with methods
-# for fold_workloads() and fit_folds().
+# for settle_for_folds() and fit_folds().
 
-# What fold_result() gives, by trait and fold as `folds` are. `lengths` are the user's settings of
-# the chains.
-validate_folds <- function(fit, folds, lengths, seed, context) {
+# What held_out_table() needs, by trait and fold as `folds` are. `lengths` are the user's settings
+# of the chains.
+validate_folds <- function(fit, folds, lengths, seed, split, context) {
   refit <- new_refit(fit, lengths, seed, context)
   all_folds <- unlist(unname(folds), recursive = FALSE)
-  context <- settle_device(context, fold_workloads(refit, folds))
-  context <- claim_checkpoint(context, folds_subject(refit, all_folds, seed))
-  tasks <- new_tasks(vapply(all_folds, name_fold, ""), fold = all_folds)
+  is_joint <- isTRUE(fit$training[["correlated"]]) && length(folds) > 1
+  tasks <- if (is_joint) {
+    joint_tasks(all_folds)
+  } else {
+    new_tasks(vapply(all_folds, name_fold, ""), fold = all_folds)
+  }
+  context <- settle_for_folds(refit, tasks, context)
+  context <- claim_checkpoint(context, folds_subject(refit, all_folds, seed, split))
   tasks <- resume_tasks(tasks, resume_fold, context)
   results <- run_tasks(tasks, fit_fold_assignment, refit, context, "Folds")
+  if (is_joint) {
+    results <- unlist(results, recursive = FALSE)[order(unlist(lapply(tasks, `[[`, "at")))]
+  }
   split(results, rep(factor(names(folds), names(folds)), vapply(folds, length, 0)))
 }
 
-folds_subject <- function(refit, folds, seed) {
+# A task of correlated traits has several `folds`, with their places `at` among all, and a list of
+# their results.
+joint_tasks <- function(folds) {
+  names <- vapply(folds, name_fold, "", trait = "All traits")
+  keys <- vapply(folds, function(fold) paste(fold$round, fold$label), "")
+  at <- unname(split(seq_along(folds), match(keys, keys)))
+  new_tasks(names[!duplicated(keys)], folds = lapply(at, function(own) folds[own]), at = at)
+}
+
+task_folds <- function(task) {
+  task[["folds"]] %||% list(task[["fold"]])
+}
+
+folds_subject <- function(refit, folds, seed, split) {
+  records <- refit$training$records
   c(training_subject(refit$training), list(
     kind = "a cross-validation", settings = list(seed = seed), lengths = refit$chains,
-    folds = lapply(folds, function(fold) list(name_fold(fold), fold$test$individual))
+    folds = lapply(folds, function(fold) {
+      held <- if (split == "records") list(match(fold$test$row, records[[fold$test$trait]]$row))
+      c(list(name_fold(fold), fold$test$individual), held)
+    })
   ))
 }
 
-name_fold <- function(fold) {
+name_fold <- function(fold, trait = fold$train$trait) {
   round <- if (fold$round > 1) paste(" of round", fold$round)
-  paste0(fold$train$trait, ", fold ", fold$label, round)
+  paste0(trait, ", fold ", fold$label, round)
 }
 
 # A fold's file has its `result` if it is finished, or else the `run` of its chains so far.
@@ -55,12 +81,12 @@ new_refit <- function(fit, lengths, seed, context) {
   UseMethod("new_refit")
 }
 
-# A list of workloads (R/run_devices.R) that add up to all the `folds`.
-fold_workloads <- function(refit, folds) {
-  UseMethod("fold_workloads")
+# The context, with the device that is to fit all the `tasks`.
+settle_for_folds <- function(refit, tasks, context) {
+  UseMethod("settle_for_folds")
 }
 
-# A fold_result() for each of the `tasks`.
+# A result for each of the `tasks`.
 fit_folds <- function(refit, tasks, context) {
   UseMethod("fit_folds")
 }
@@ -86,15 +112,16 @@ new_refit.cubreed_bayes <- function(fit, lengths, seed, context) {
 }
 
 #' @export
-fold_workloads.cubreed_bayes_refit <- function(refit, folds) {
+settle_for_folds.cubreed_bayes_refit <- function(refit, tasks, context) {
   training <- refit$training
   loci <- ncol(training$genotypes) * (1 + !is.null(training$priors[[1]]$dominance))
-  Map(function(records, settings, own) {
+  traits <- vapply(tasks, function(task) task$fold$train$trait, "")
+  settle_device(context, Map(function(records, settings) {
     workload("sampler",
       individuals = length(unique(records$individual)), loci = loci,
-      iterations = settings$iterations, chains = settings$chains * length(own)
+      iterations = settings$iterations, chains = settings$chains * sum(traits == records$trait)
     )
-  }, training$records, refit$chains, folds)
+  }, training$records, refit$chains))
 }
 
 # A trait's folds are sampled together.
@@ -129,40 +156,82 @@ fit_bayes_folds <- function(refit, tasks, context) {
   }, tasks, run_chains(tasks, panel, settings, context))
 }
 
+# A fit's own start may have come from all its records, so the folds have none.
 #' @export
 new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
-  training <- fit$training[!names(fit$training) %in% c("call", "fitted")]
-  training$reliability <- FALSE
-  structure(list(training = training), class = "cubreed_gblup_refit")
+  training <- fit$training[!names(fit$training) %in% c("call", "fitted", "start")]
+  if (any(lengths(lapply(training$records, `[[`, "random")) == 0)) {
+    abort_cubreed("argument", c(
+      "A trait of this fit has no random term, so there is no genetic value to score.",
+      i = "Fit it with genotypes, a pedigree, or a term such as {.code (1 | id)}."
+    ), call = context$call)
+  }
+  root <- pedigree_parts(rooted_relations(training, context$threads))
+  structure(list(training = training, root = root), class = "cubreed_gblup_refit")
 }
 
 #' @export
-fold_workloads.cubreed_gblup_refit <- function(refit, folds) {
-  lapply(unlist(folds, recursive = FALSE), function(fold) {
-    workload("decomposition", side = length(unique(fold$train$individual)))
+settle_for_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
+  if (context$is_settled) {
+    return(context)
+  }
+  relations <- rooted_relations(refit$training, context$threads, refit$root)
+  model <- suppressWarnings(classes = "cubreed_warning_formula", {
+    fold_model(refit$training, task_folds(tasks[[1]]), relations, context)$model
   })
+  settle_for_models(context, model, relations, max(2, length(tasks)))
 }
 
 #' @export
 fit_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
+  relations <- rooted_relations(refit$training, context$threads, refit$root)
   fit_fold_groups(split(tasks, seq_along(tasks)), context, function(tasks, context) {
-    list(fit_gblup_fold(refit$training, tasks[[1]]$fold, context))
+    results <- fit_gblup_fold(refit$training, task_folds(tasks[[1]]), relations, context)
+    if (is.null(tasks[[1]][["folds"]])) results else list(results)
   })
 }
 
-fit_gblup_fold <- function(training, fold, context) {
-  relations <- rooted_relations(training, context$threads)
-  records <- rlang::set_names(list(fold$train), fold$train$trait)
-  done <- in_fold(fold, call = context$call, {
-    model <- mixed_model(records, training, relations, context$threads, context$call)
-    fit_model(model, records, training, relations, context)
+# The `model` of the `records` that train the `folds`, which are one fold of each of some traits. A
+# correlated trait with no record in that fold trains with all its own.
+fold_model <- function(training, folds, relations, context) {
+  records <- if (training$correlated) training$records else list()
+  for (fold in folds) records[[fold$train$trait]] <- fold$train
+  model <- in_fold(folds[[1]], call = context$call, {
+    mixed_model(records, training, relations, context$threads, context$call)
   })
-  fitted <- done$traits[[1]]
-  if (!fitted$reml$converged) report_reml(fitted$reml["converged"], paste("Fold", fold$label))
-  fold_result(fitted, fold, done$backend)
+  list(model = model, records = records)
 }
 
-# What validation needs of the trait that was `fitted` without a fold's records.
+fit_gblup_fold <- function(training, folds, relations, context) {
+  own <- fold_model(training, folds, relations, context)
+  in_fold(folds[[1]], call = context$call, {
+    with_system(own$model, relations, context, function(system) {
+      climbed <- estimate_parameters(system, NULL, training$iterations)
+      if (!climbed$converged) warn_unconverged_fold(folds[[1]])
+      point <- climbed$point
+      solution <- new_solution(climbed$system, point$parameters, point$projected)
+      solution$rows <- residual_rows(own$model, own$records)
+      lapply(folds, mixed_fold_result, solution, point)
+    })
+  })
+}
+
+# The row of the data for each level of a model's residual.
+residual_rows <- function(model, records) {
+  row <- integer(length(model$response))
+  for (one in records) row[model$traits[[one$trait]]$observation] <- one$row
+  cells <- model$terms$residual$cells
+  replace(integer(), cells$level, row[cells$observation])
+}
+
+warn_unconverged_fold <- function(fold) {
+  warn_cubreed("convergence", c(
+    "Fold {fold$label}: REML has not converged, so the variances are not reliable.",
+    i = "Give the fit more {.arg iterations}, or simplify its random terms."
+  ))
+}
+
+# What validation needs of the trait that the sampler `fitted` without a fold's records.
 fold_result <- function(fitted, fold, backend) {
   values <- fitted$tables$breeding_values
   components <- fitted$tables$variance_components

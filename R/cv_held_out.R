@@ -1,6 +1,7 @@
 # A fold's held-out records, net of every effect that is not the individual's own:
 #   observed = record - fixed effects - random effects,
-# with the estimates from the fold's training records. A `result` is from fold_result().
+# with the estimates from the fold's training records. A `result` is from fold_result() or
+# mixed_fold_result().
 
 held_out_table <- function(fold, result, ids) {
   test <- fold$test
@@ -13,8 +14,10 @@ held_out_table <- function(fold, result, ids) {
     observed_liability(test$class, result$cuts, fixed$value + random$value + test$offset, sd)
   }
   new_levels <- c(fixed$new_levels, random$new_levels)
-  predicted <- cbind(result$values$gebv, result$values$gebv + (result$values$dominance %||% 0))
-  within <- within_levels(cbind(observed, predicted), new_levels, test$weight)
+  specific <- result$values[["dominance"]] %||% result$values[["specific"]]
+  predicted <- cbind(result$values$gebv, result$values$gebv + (specific %||% 0))
+  carryover <- result[["carryover"]] %||% 0
+  within <- within_levels(cbind(observed, predicted, carryover), new_levels, test$weight)
   table <- data.frame(
     round = fold$round, fold = fold$label, row = test$row, id = ids[test$individual],
     observed = within[, 1], result$values,
@@ -23,26 +26,40 @@ held_out_table <- function(fold, result, ids) {
   table$class <- if (!is.null(test$class)) as.character(test$class)
   table$weight <- test$weight * !is_alone(new_levels, test$individual)
   table$gebv_within <- within[, 2]
-  table$total_within <- if (!is.null(table[["dominance"]])) within[, 3]
+  table$total_within <- if (!is.null(specific)) within[, 3]
+  table$carryover <- within[, 4]
   table
 }
 
 # The `value` of the random effects that the fold has estimated for each held-out record, and the
 # `variance` of their terms. `new_levels` is as from fixed_values().
 random_values <- function(fold, result) {
-  known <- list(value = 0, variance = 0, new_levels = list())
+  if (!is.null(result[["others"]])) {
+    groups <- function(records) lapply(records$random[result$grouped], `[[`, "group")
+    new_levels <- new_random_levels(fold, groups(fold$train), groups(fold$test))
+    return(list(value = result$others, new_levels = new_levels))
+  }
+  known <- list(value = 0, variance = 0)
   for (term in names(fold$test$groups)) {
-    level <- fold$test$groups[[term]]
     own <- result$random[[term]]
-    estimate <- c(own$estimate, numeric())[match(as.character(level), own$level)]
+    estimate <- c(own$estimate, numeric())[match(as.character(fold$test$groups[[term]]), own$level)]
     known$value <- known$value + replace(estimate, is.na(estimate), 0)
     known$variance <- known$variance + (own$variance %||% 0) * !is.na(estimate)
-    all_levels <- c(fold$train$groups[[term]], level)
-    if (groups_individuals(all_levels, c(fold$train$individual, fold$test$individual))) {
-      known$new_levels[[term]] <- replace(as.integer(level), !is.na(estimate), NA)
-    }
   }
+  estimated <- lapply(names(fold$test$groups), function(term) result$random[[term]]$level)
+  known$new_levels <- new_random_levels(fold, fold$train$groups, fold$test$groups, estimated)
   known
+}
+
+# For each independent term, `train` and `test` have the levels of those records, and `estimated`
+# names those that have an estimate.
+new_random_levels <- function(fold, train, test, estimated = lapply(train, levels)) {
+  individual <- c(fold$train$individual, fold$test$individual)
+  Filter(Negate(is.null), Map(function(seen, level, known) {
+    if (groups_individuals(c(seen, level), individual)) {
+      replace(as.integer(level), level %in% known, NA)
+    }
+  }, train, test, estimated))
 }
 
 # The expected_excess() of each class has only a fraction of the liability's variance, and its

@@ -2,7 +2,7 @@
 
 accuracy_of <- function(table) {
   table <- table[table$weight > 0, ]
-  score <- function(x) weighted_score(x, table$observed, table$weight, table$id)
+  score <- function(x, y = table$observed) weighted_score(x, y, table$weight, table$id)
   records <- score(table$gebv_within)
   by_individual <- function(x) c(rowsum(x, table$id))
   total <- by_individual(table$weight)
@@ -14,7 +14,12 @@ accuracy_of <- function(table) {
   figures <- data.frame(
     records = nrow(table), predictive_ability = records$correlation, slope = records$slope
   )
-  if (!is.null(table[["dominance"]])) figures$total_ability <- score(table$total_within)$correlation
+  with_specific <- table[["total_within"]]
+  if (!is.null(with_specific)) figures$total_ability <- score(with_specific)$correlation
+  if (!is.null(table[["carryover"]])) {
+    whole <- (with_specific %||% table$gebv_within) + table$carryover
+    figures$record_ability <- score(whole, table$observed + table$carryover)$correlation
+  }
   data.frame(figures,
     se = records$correlation_se, slope_se = records$slope_se, individuals = length(total),
     individual_ability = means$correlation, individual_se = means$correlation_se
@@ -54,15 +59,25 @@ weighted_score <- function(x, y, weight, individual) {
 # Columns that follow all others in `$summary` and `$folds`.
 later_scores <- c("se", "slope_se", "individuals", "individual_ability", "individual_se", "note")
 
-# `reliability` is the mean of the individuals with records, in the fit to them all.
-summarise_rounds <- function(predictions, records, reliability) {
+# `reliability` is the mean of the individuals with records, in the fit to them all. `all` are
+# the trait's predictions, of which these may be some.
+summarise_rounds <- function(predictions, records, reliability, all = predictions) {
   rounds <- data.table::rbindlist(lapply(split(predictions, predictions$round), function(table) {
     figures <- accuracy_of(table)
     errors <- c("se", "slope_se", "individual_se")
-    figures[errors] <- figures[errors] * pooling_factor(table$fold, records, reliability)
+    fold <- all$fold[all$round == table$round[[1]]]
+    figures[errors] <- figures[errors] * pooling_factor(fold, records, reliability)
     figures
   }))
   data.frame(lapply(rounds, mean), sd = stats::sd(rounds$predictive_ability))
+}
+
+# The same for each `group` of the records.
+summarise_groups <- function(predictions, records, reliability) {
+  groups <- split(predictions, predictions$group, drop = TRUE)
+  data.table::rbindlist(Map(function(own, group) {
+    data.frame(group = group, summarise_rounds(own, records, reliability, predictions))
+  }, groups, names(groups)))
 }
 
 # A record that is held out also trains the other folds, so its noise enters a pooled score twice:
@@ -91,7 +106,7 @@ why_no_score <- function(table) {
   if (length(unique(scored$id)) < 2) {
     "fewer than two individuals can be compared"
   } else if (all(table$gebv == 0)) {
-    "the genetic variance is estimated at zero, so every gebv is 0"
+    "the genetic variance is estimated at zero, or no relative has a record, so every gebv is 0"
   } else if (length(unique(scored$gebv_within)) == 1) {
     "every individual has the same gebv"
   } else {
@@ -150,6 +165,10 @@ print.cubreed_validation <- function(x, digits = 3, ...) {
     table[!names(table) %in% hidden]
   }
   print_table("Pooled", shown(x$summary, if (rounds == 1) "sd"), digits)
+  if (!is.null(x[["groups"]])) {
+    hidden <- c(if (rounds == 1) "sd", "slope_se")
+    print_table("By group", shown(x$groups, hidden), digits, most = 20)
+  }
   hidden <- c(if (rounds == 1) "round", "slope_se", "individuals", "individual_se", "note")
   print_table("By fold", shown(x$folds, hidden), digits, most = 20)
   unscored <- describe_unscored(x$folds)

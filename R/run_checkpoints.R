@@ -30,11 +30,45 @@ training_subject <- function(training) {
   }
   list(
     genotypes = identify_genotypes(training$genotypes),
-    # This hash needs no copy of the matrix.
-    relationship = digest::digest(training$relationship, "spookyhash", serializeVersion = 2),
+    relationship = hash_of(training$relationship),
     records = lapply(training$records, of_records),
-    priors = list(training$priors, training$directional)
+    priors = list(training$priors, training$directional),
+    pedigree = if (!is.null(training[["pedigree"]])) {
+      list(hash_of(as.list(training$pedigree)), training[c("polygenic", "align")])
+    },
+    variances = if (length(training[["variances"]]) > 0) training$variances,
+    model = model_subject(training)
   )
+}
+
+# What a mixed model has beyond (1 | genetic(id)) and random intercepts, or NULL if nothing.
+model_subject <- function(training) {
+  of_term <- function(term) term[c("form", "rank", "design", "group", "keys")]
+  extras <- lapply(training$records, function(records) {
+    terms <- Filter(Negate(is_plain_term), records[["random"]])
+    is_usual <- length(terms) == 1 && is_additive_term(terms[[1]]) &&
+      identical(terms[[1]]$left, 1) &&
+      identical(unlist(terms[[1]]$keys, use.names = FALSE), records$individual)
+    Filter(length, list(
+      terms = if (!is.null(records[["random"]]) && !is_usual) {
+        list(lapply(terms, of_term), records$subjects)
+      },
+      markers = records[["markers"]], residual_group = records[["residual_group"]]
+    ))
+  })
+  rows <- unlist(lapply(unname(training$records), `[[`, "row"))
+  subject <- Filter(length, list(
+    traits = Filter(length, extras), marker_weights = training[["marker_weights"]],
+    matrices = lapply(training[["matrices"]], hash_of),
+    iterations = setdiff(training[["iterations"]], blup_defaults$iterations),
+    shared_rows = if (isTRUE(training[["correlated"]])) match(rows, rows)
+  ))
+  if (length(subject) > 0) subject
+}
+
+# This needs no copy of a large matrix.
+hash_of <- function(x) {
+  digest::digest(x, "spookyhash", serializeVersion = 2)
 }
 
 write_checkpoint_file <- function(path, content, call, publish = file.rename) {
@@ -147,6 +181,7 @@ subject_difference <- function(saved, subject) {
   }
   others <- c(
     genotypes = "other genotypes", relationship = "other relationships",
+    pedigree = "another pedigree", variances = "other variances", model = "another model",
     records = "other records or another formula", priors = "other priors", folds = "other folds",
     lengths = "other numbers of iterations or chains",
     recipe = "another method, or other frequencies or weights"

@@ -8,6 +8,8 @@ cross_validate(
   fit,
   folds = 5,
   ...,
+  split = "individuals",
+  by = NULL,
   repeats = 1,
   iterations = NULL,
   burn_in = NULL,
@@ -21,12 +23,17 @@ cross_validate(
 )
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}} that has not been stripped.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}} that has not been stripped.}
 
 \item{folds}{The number of random folds; or a label, such as family or year, for each row of the
 fit's data. A record whose label is \code{NA} is never held out, which gives forward validation.}
 
 \item{...}{Must be empty: give the options by name.}
+
+\item{split}{What the folds divide: \code{"individuals"} or \code{"records"}.}
+
+\item{by}{A label for each row of the fit's data, to score each group of records on its own too.
+By default, the environments of any genetic term that has them.}
 
 \item{repeats}{How many times to draw random folds.}
 
@@ -50,14 +57,16 @@ A list of data frames, with print and \link[=plot.cubreed_validation]{plot} meth
 \item \code{predictions}: for each held-out record, its \code{trait}, \code{round} (the repeat), \code{fold}, \code{row} in
 the data and \code{id}; \code{observed}, the record net of other effects; its \code{gebv}; whether it has a
 \code{new_level}; its \code{weight} in the scores; and \code{gebv_within}, which is \code{gebv} less its mean in
-any new level. With dominance it has the \code{dominance} deviation and \code{total_within}, and in a
+any new level. With dominance it has the \code{dominance} deviation, or for \code{\link[=fit_blup]{fit_blup()}} the
+\code{specific} part, and \code{total_within}. It also has any \code{carryover} and \code{group}, and in a
 threshold model the \code{class}.
 \item \code{summary}: for each \code{trait}, the number of \code{records} that are scored; the \code{predictive_ability},
 which is the correlation of \code{gebv_within} with \code{observed}, pooled over folds, and its \code{se}; the
 \code{slope} of \code{observed} on \code{gebv_within}, and its \code{slope_se}; and the number of \code{individuals},
 with the \code{individual_ability} on their means and its \code{individual_se}. These are means over the
-repeats, and \code{sd} is the predictive ability's spread among them. With dominance,
-\code{total_ability} is that of \code{gebv + dominance}.
+repeats, and \code{sd} is the predictive ability's spread among them. \code{total_ability} and
+\code{record_ability} are there where they apply.
+\item \code{groups}: the same for each \code{group}, if there are any.
 \item \code{folds}: the same for each fold, with a \code{note} of the reason where it has no score; and for a
 Bayesian fit, its worst \code{rhat} and \code{ess}. An R-hat above 1.1 gives a warning.
 }
@@ -68,22 +77,52 @@ out.
 }
 \details{
 Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
-variances and fixed effects all come from the other records. An individual's records stay in one
-fold. One pass over the genotypes serves all the folds of a Bayesian fit, as memory allows.
-Folds go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint},
-finished folds and unfinished chains are saved, and the same call again does only what is left.
+variances and fixed effects all come from the other records. Variances that the fit was given
+stay given, and its \code{start} is not used. Correlated traits are fitted together. One pass over the
+genotypes serves all the folds of a Bayesian fit, as memory allows. Folds go to the workers of a
+\code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint}, finished folds and unfinished
+chains are saved, and the same call again does only what is left.
 }
+\section{What is held out}{
+
+With \code{split = "individuals"}, all the records of an individual, a line or a hybrid are in one
+fold, for every trait. That scores the prediction of candidates that have no records.
+
+With \code{split = "records"}, its other records may train. That scores sparse testing, or the
+prediction of a costly trait from cheap ones. A record is then one trait's value in one row, and
+random folds spread each individual's records over as many folds as they can. Labels hold out
+whole rows, as with \code{folds = trials$year} or \code{folds = trials$site}. A table of labels, with a
+column for each trait to hold out, chooses single values.
+
+A fold may have an environment that no other record has. In \code{(0 + env | genetic(id))}, \code{cs()} or
+\code{fa()}, a line's value there is predicted by the mean of its values in the other environments. In
+\code{diag()} or \code{(1 | genetic(id):env)} the new environment adds nothing to the other terms.
+}
+
 \section{Scores}{
 
-A record is scored net of every effect that is not the individual's own: its offset, and the
-fixed and random effects as its fold estimates them. Each record counts by its weight.
+What is scored is the record's own additive value, \code{gebv}: that of its individual in its
+environment or on its day, or a hybrid's two general combining abilities, with any known genes
+and groups of unknown parents. Dominance and specific combining ability are added for
+\code{total_ability}. A model that does not relate the records' own individuals is scored on the terms
+of its \code{id} and of those whom it does relate, such as sires; or, with none, on all its random
+terms.
+
+A record is scored net of every other effect: its offset, and the fixed and random effects,
+maternal ones included, as its fold estimates them. Each record counts by its weight.
+
+With \code{split = "records"}, an individual's other records also predict a \code{carryover} that is no
+part of its genetic value under the model: a term such as \code{(1 | id)}, or the residual that
+correlated traits share. It is taken from the record too, or it would flatter \code{gebv}. For
+\code{\link[=fit_blup]{fit_blup()}}, \code{record_ability} puts it back on both sides, and so says how well the missing
+record itself is predicted.
 
 A held-out record may be in a level that the other records lack, as young animals are in new
 contemporary groups; or, in a threshold model, in one that they have in an end class alone.
 Records and breeding values are then both taken as deviations from that level's mean, with a
 warning, so the score is that of comparisons within the level. An individual that is alone there
-is not scored. A random term with fewer than two individuals for each level, such as \code{(1 | id)},
-counts as the individual's own.
+is not scored. That is not done for a random term with fewer than two individuals for each
+level, such as \code{(1 | id)}.
 
 A single record is a noisy measure of an individual. With replicates, \code{individual_ability} is the
 score on each individual's mean, as trials report it.
@@ -99,4 +138,10 @@ effects, scaled so that unbiased predictions have a slope near 1.
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2)
 cross_validate(fit, folds = 5, seed = 1, threads = 2)
+
+# Lines that have been tested in the other environment.
+trials <- expand.grid(id = herd$phenotypes$id[1:100], env = c("dry", "wet"))
+trials$yield <- herd$phenotypes$true_value[1:100] * rep(1:2, each = 100) + sin(1:200)
+fit <- fit_blup(yield ~ env + (0 + env | genetic(id)), trials, herd$genotypes, threads = 2)
+cross_validate(fit, folds = 3, split = "records", seed = 1, threads = 2)$groups
 }

@@ -118,7 +118,7 @@ test_that("genotypes with nothing to match are refused", {
   expect_cubreed_error(predict(fit, random_counts(3, 5)), "markers", "No marker.*1,061 absent")
   expect_cubreed_error(predict_edited(map$allele <- "B"), "markers", "other alleles")
   expect_cubreed_error(predict(fit, `colnames<-`(counts, NULL)), "markers", "no column names")
-  expect_cubreed_error(predict(fit, herd$phenotypes), "argument", "newdata")
+  expect_cubreed_error(predict(fit, as.list(herd$phenotypes)), "argument", "newdata")
   expect_cubreed_error(predict(fit, new_data = candidates), "argument", "Did you mean `newdata`")
 })
 

@@ -153,8 +153,8 @@ local({
   test_that("workers on one host do not each count on all of its memory", {
     force(cluster)
     need <- 0.5 * free_memory()
-    on_entering(cluster, "fit_model", bquote(check_host_memory(.(need), "Use less.")))
-    withr::defer(stop_entering(cluster, "fit_model"))
+    on_entering(cluster, "with_system", bquote(check_host_memory(.(need), "Use less.")))
+    withr::defer(stop_entering(cluster, "with_system"))
     expect_cubreed_error(validate(gblup), "memory", "3 workers share.*cubreed.workers")
     withr::local_options(cubreed.workers = 1)
     expect_as_on_one_machine(validate(gblup))
