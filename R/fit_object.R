@@ -12,7 +12,10 @@
 # `genotypes`.
 new_fit <- function(class, formula, results, settings, training, timing) {
   # The formula's environment could hold anything, and would be saved with the fit.
-  global <- function(x) `environment<-`(x, globalenv())
+  global <- function(x) {
+    environment(x) <- globalenv()
+    x
+  }
   formula <- if (is.list(formula)) lapply(formula, global) else global(formula)
   has_markers <- !is.null(results[[1]]$tables$marker_effects)
   results <- Map(function(result, records) {

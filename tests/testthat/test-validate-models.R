@@ -110,12 +110,12 @@ test_that("a new environment takes the mean of the others", {
   slopes <- blup(y ~ 1 + (0 + env:day | genetic(id)), trial$genotypes,
     variances = list("genetic(id)" = diag(1e-5, 3))
   )
-  expect_cubreed_error(validate(slopes, rows$env, split = "records"), "folds", "no interaction|be fit")
+  expect_cubreed_error(validate(slopes, rows$env, split = "records"), "folds", "no interaction")
 })
 
 test_that("nothing of a held-out individual reaches a fold, even through the fit's start", {
   values <- function(data) {
-    fit <- function(...) blup(cbind(y, z) ~ env, trial$genotypes, correlated = TRUE, data = data, ...)
+    fit <- function(...) blup(cbind(y, z) ~ 1, trial$genotypes, correlated = TRUE, data = data, ...)
     found <- validate(fit(start = fit()), family)$predictions
     found[found$fold == "1", c("trait", "row", "gebv")]
   }
@@ -134,7 +134,7 @@ test_that("random folds of records are even, and part an individual's records", 
   expect_identical(result$groups$group, rep(letters[1:4], 2))
   expect_cubreed_error(validate(fit, rows$env), "folds", "split = .records")
   expect_cubreed_error(validate(fit, cbind(y = cell, z = cell)), "folds", "split = .records")
-  expect_cubreed_error(validate(fit, cbind(x = cell, z = cell), split = "records"), "folds", "named")
+  expect_cubreed_error(validate(fit, data.frame(x = cell), split = "records"), "folds", "named")
   expect_cubreed_error(validate(fit, 211, split = "records"), "folds", "2 to 210")
   expect_cubreed_error(validate(fit, by = "block"), "folds", "`by` must be a label")
   bayes <- short_fit(y ~ env + (1 | id), rows, trial$genotypes)
@@ -164,13 +164,17 @@ test_that("scores follow the simulated truth, and prefer a major gene as a marke
   counts <- as.matrix(herd$genotypes)
   gene <- names(which.max(apply(counts, 2, stats::var)))
   truth <- herd$phenotypes$true_value + counts[, gene]
-  data <- data.frame(id = herd$phenotypes$id, y = truth + stats::rnorm(400))
-  plain <- validate(blup(y ~ 1, herd$genotypes, data = data))
-  known <- validate(blup(y ~ marker(gene), herd$genotypes, data = data))
-  expect_gt(known$summary$predictive_ability, plain$summary$predictive_ability)
-  accuracy <- function(result) stats::cor(result$predictions$gebv, truth)
-  expect_gt(accuracy(known), accuracy(plain))
-  expected <- accuracy(known) * stats::sd(truth) / stats::sd(data$y)
-  expect_within(known$summary$predictive_ability, expected, known$summary$se, 3, at_most = 0.06)
-  expect_within(known$summary$slope, 1, known$summary$slope_se, 3, at_most = 0.12)
+  # Four replicates of the noise, as traits.
+  data <- data.frame(id = herd$phenotypes$id, y = truth + matrix(stats::rnorm(1600), 400))
+  scores <- function(formula) {
+    result <- validate(blup(formula, herd$genotypes, data = data), 4)
+    c(result$summary, list(accuracy = c(stats::cor(matrix(result$predictions$gebv, 400), truth))))
+  }
+  plain <- scores(cbind(y.1, y.2, y.3, y.4) ~ 1)
+  known <- scores(cbind(y.1, y.2, y.3, y.4) ~ marker(gene))
+  expect_true(all(known$predictive_ability > plain$predictive_ability))
+  expect_true(all(known$accuracy > plain$accuracy))
+  expected <- mean(known$accuracy * stats::sd(truth) / vapply(data[-1], stats::sd, 0))
+  expect_within(mean(known$predictive_ability), expected, mean(known$se) / 2, 3, at_most = 0.06)
+  expect_within(mean(known$slope), 1, mean(known$slope_se) / 2, 3, at_most = 0.12)
 })
