@@ -15,40 +15,48 @@ check_fit_predictors <- function(fit, call = caller_env()) {
   with_damage_errors("The fit", call, {
     require_fields(fit, "fit", map = is_table, ploidy = whole(1, 1, 32))
     listed <- fit$tables$marker_effects
+    # A trait whose formula has related() in place of genetic() has no marker effects.
+    predictors <- Filter(function(x) !is.null(x[[1]]), lapply(fit$traits, trait_predictors))
     require_fields(fit$map, "fit$map", marker = function(x) {
-      identical(rep(x, sum(lengths(lapply(fit$traits, trait_predictors)))), listed$marker)
+      identical(rep(x, sum(lengths(predictors))), listed$marker)
     })
-    require_fields(fit, "fit", traits = function(x) identical(names(x), unique(listed$trait)))
-    for (trait in names(fit$traits)) {
-      lapply(trait_predictors(fit$traits[[trait]]), check_predictor, fit, trait)
-    }
+    require_fields(fit, "fit", traits = function(x) {
+      identical(names(predictors), unique(listed$trait))
+    })
+    for (trait in names(predictors)) lapply(predictors[[trait]], check_predictor, fit, trait)
   })
 }
 
 # What a use of the training data reads.
 check_fit_training <- function(fit, call = caller_env()) {
   if (!is.null(fit$map)) check_fit_predictors(fit, call)
-  if (!is.null(fit[["models"]])) {
-    return(invisible())
-  }
   with_damage_errors("The fit", call, {
-    ids <- training_ids(fit)
-    traits <- names(fit$traits)
-    by_trait <- function(x) is.list(x) && identical(names(x), traits)
-    require_fields(fit$training, "fit$training", records = by_trait)
-    check_fit_tables(fit$tables, traits, ids)
-    for (trait in traits) check_stored_records(fit, trait, length(ids))
-    if (inherits(fit, "cubreed_bayes")) {
-      require_fields(fit$training, "fit$training",
-        priors = by_trait, runs = by_trait, directional = rlang::is_bool
-      )
-      require_fields(fit, "fit", timing = is.numeric)
-      for (trait in traits) check_stored_priors(fit, trait)
-      for (trait in traits) check_stored_run(fit, trait, length(ids))
-    } else if (!is.null(fit$map)) {
-      for (trait in traits) check_stored_system(fit, trait)
-    }
+    is_mixed <- inherits(fit, "cubreed_gblup") && (fit$format > 1 || !is.null(fit[["models"]]))
+    if (is_mixed) check_mixed_training(fit) else check_marker_training(fit)
   })
+}
+
+# A Bayesian fit, or a GBLUP fit of format 1.
+check_marker_training <- function(fit) {
+  ids <- training_ids(fit)
+  traits <- names(fit$traits)
+  require_fields(fit$training, "fit$training", records = named_by(traits))
+  check_effect_tables(fit$tables, traits)
+  require_fields(fit$tables$breeding_values, "fit$tables$breeding_values",
+    id = same_as(rep(ids, length(traits))), trait = same_as(rep(traits, each = length(ids))),
+    gebv = numbers(length(ids) * length(traits)), dominance = optional(is.numeric)
+  )
+  for (trait in traits) check_stored_records(fit, trait, length(ids))
+  if (inherits(fit, "cubreed_bayes")) {
+    require_fields(fit$training, "fit$training",
+      priors = named_by(traits), runs = named_by(traits), directional = rlang::is_bool
+    )
+    require_fields(fit, "fit", timing = is.numeric)
+    for (trait in traits) check_stored_priors(fit, trait)
+    for (trait in traits) check_stored_run(fit, trait, length(ids))
+  } else if (!is.null(fit$map)) {
+    for (trait in traits) check_stored_system(fit, trait)
+  }
 }
 
 check_predictor <- function(predictor, fit, trait) {
@@ -57,6 +65,7 @@ check_predictor <- function(predictor, fit, trait) {
   is_current <- !is.null(predictor$variance_ratio)
   require_fields(predictor, path,
     mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
+    gene_variance = optional(numbers(1, 0)),
     effect_variance = numbers(c(1, markers), 0), variance_ratio = optional(numbers(1, 0)),
     count_variance = optional(numbers(markers, 0), is_current),
     missing_variance = optional(numbers(markers, 0), is_current),
@@ -91,33 +100,32 @@ check_sampled_predictor <- function(predictor, path, markers) {
 
 training_ids <- function(fit) {
   if (is.null(fit$map)) {
-    require_fields(fit$training, "fit$training", relationship = function(x) {
-      is.double(x) && is.matrix(x) && identical(rownames(x), colnames(x))
-    })
+    require_fields(fit$training, "fit$training", relationship = is_named_square)
     return(rownames(fit$training$relationship))
   }
+  check_stored_genotypes(fit)
+  listed <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])$id
+  require_fields(fit$training$genotypes, "fit$training$genotypes", ids = same_as(listed))
+  listed
+}
+
+check_stored_genotypes <- function(fit) {
   genotypes <- fit$training$genotypes
   check_genotypes(genotypes, "fit$training$genotypes")
-  listed <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])$id
-  require_fields(genotypes, "fit$training$genotypes",
-    ids = same_as(listed), ploidy = equal_to(fit$ploidy),
-    map = function(x) {
-      is_table(x) && identical(x$marker, fit$map$marker) && identical(x$allele, fit$map$allele)
-    }
-  )
-  genotypes$ids
+  if (!is.null(fit$map)) {
+    require_fields(genotypes, "fit$training$genotypes",
+      ploidy = equal_to(fit$ploidy),
+      map = function(x) identical(x$marker, fit$map$marker) && identical(x$allele, fit$map$allele)
+    )
+  }
 }
 
 # Fitted values read these by position. Sorting or subsetting a table's rows gives them names.
-check_fit_tables <- function(tables, traits, ids) {
+check_effect_tables <- function(tables, traits) {
   has_estimates <- function(x) is.numeric(x$estimate) && all(x$trait %in% traits)
   require_fields(tables, "fit$tables",
     fixed_effects = function(x) has_estimates(x) && .row_names_info(x) <= 0,
     random_effects = has_estimates
-  )
-  require_fields(tables$breeding_values, "fit$tables$breeding_values",
-    id = same_as(rep(ids, length(traits))), trait = same_as(rep(traits, each = length(ids))),
-    gebv = numbers(length(ids) * length(traits)), dominance = optional(is.numeric)
   )
 }
 
@@ -139,7 +147,13 @@ check_stored_records <- function(fit, trait, individuals) {
     class = optional(factor_of(count), has_classes),
     frame = function(x) is_table(x) && nrow(x) == count && is_frame_of(x, records)
   )
-  random <- of_trait(fit$tables$random_effects, trait)
+  if (is.null(fit$training[["fitted"]])) check_stored_groups(fit, records, path)
+}
+
+# Where a fit has not stored its fitted values, they take each level's effect by position.
+check_stored_groups <- function(fit, records, path) {
+  count <- length(records$row)
+  random <- of_trait(fit$tables$random_effects, records$trait)
   require_fields(records, path, groups = function(x) {
     is.list(x) && all(vapply(x, factor_of(count), TRUE)) &&
       identical(as.character(unlist(lapply(x, levels))), random$level) &&

@@ -30,13 +30,12 @@ current_fit <- function(fit) {
 # It lacks the likelihood, the heritability of a mean, and what each record's fit is made of.
 with_mixed_models <- function(fit) {
   training <- fit$training
-  id <- if (rlang::is_string(training$call$id)) training$call$id else "id"
-  terms <- with_implied_term(parse_formula(fit$formula), id, NULL)[[1]]$random
+  terms <- with_implied_term(parse_formula(fit$formula), id_column(fit), NULL)[[1]]$random
   fit$models <- lapply(names(fit$traits), function(trait) {
     rows <- of_trait(fit$tables$variance_components, trait)
     labels <- c("grm_scale", names(terms)[-1], "residual")
     names(labels) <- c(names(terms), "residual")
-    cell <- function(x) matrix(x, dimnames = list(trait, trait))
+    cell <- function(x) matrix(as.numeric(x), dimnames = list(trait, trait))
     covariances <- lapply(labels, function(label) {
       lapply(rows[rows$term == label, c("estimate", "sd")], cell)
     })
@@ -56,6 +55,14 @@ with_mixed_models <- function(fit) {
     fit$training <- c(training[names(training) != "systems"], blup_defaults)
   }
   fit
+}
+
+# Only the call names the column of IDs. Where that gave it as a variable, the stand-in must not be
+# the name of another of the formula's columns.
+id_column <- function(fit) {
+  given <- fit$training$call[["id"]] %||% "id"
+  stand_in <- utils::tail(make.unique(c(all.vars(fit$formula), "id")), 1)
+  if (rlang::is_string(given)) given else stand_in
 }
 
 with_intercept_terms <- function(records, terms) {

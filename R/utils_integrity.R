@@ -28,10 +28,18 @@ is_table <- function(x) {
   is.data.frame(x) && all(vapply(x, NROW, 0) == nrow(x))
 }
 
+is_named_square <- function(x) {
+  is.double(x) && is.matrix(x) && !is.null(rownames(x)) && identical(rownames(x), colnames(x))
+}
+
 # The following functions each return a test for require_fields(). `counts` are the lengths that a
 # field may have.
 same_as <- function(expected) {
   function(x) identical(x, expected)
+}
+
+named_by <- function(names) {
+  function(x) is.list(x) && identical(names(x), names)
 }
 
 numbers <- function(counts, least = -Inf, may_lack = FALSE) {

@@ -6,7 +6,18 @@ on_first_use({
   bayes <- suppressMessages(short_fit(score ~ age + (1 | pen), records, genotypes,
     dominance = TRUE, iterations = 4, burn_in = 2
   ))
-  gblup <- suppressMessages(fit_gblup(y ~ age + (1 | pen), records, genotypes, device = "cpu"))
+  # Its variances are given, since REML would take most of the time of each use.
+  gblup <- suppressMessages(fit_blup(y ~ age + (1 | pen), records, genotypes,
+    variances = c("genetic(id)" = 1, pen = 0.5, residual = 2), device = "cpu"
+  ))
+  pedigree <- data.frame(
+    id = rownames(genotypes), sire = c(rep(NA, 6), rep(rownames(genotypes)[1:3], 6)),
+    dam = c(rep(NA, 6), rep(rownames(genotypes)[4:6], each = 6))
+  )
+  known <- list("genetic(id)" = diag(2) + 0.5, pen = diag(2) / 4, residual = diag(2) + 0.2)
+  animal <- suppressMessages(fit_blup(list(y ~ age + (1 | pen), fat ~ (1 | pen)), records,
+    pedigree = pedigree, correlated = TRUE, variances = known, device = "cpu"
+  ))
   relationship <- grm(genotypes, device = "cpu")
   candidates <- data.frame(id = records$id, sex = records$sex, gebv = records$y)
 })
@@ -53,7 +64,21 @@ test_that("no damage to a Bayesian fit goes unnoticed", {
 test_that("no damage to a GBLUP fit goes unnoticed", {
   skip_on_cran()
   uses <- c(fit_uses, validate = validated)
-  expect_identical(unnoticed_damage(gblup, uses, other_values), character())
+  # A list of given variances that has lost one is sound too.
+  except <- paste0(other_values, "|^training.variances(.[a-z()]+ missing| shortened)")
+  expect_identical(unnoticed_damage(gblup, uses, except), character())
+})
+
+test_that("no damage to a correlated fit to a pedigree goes unnoticed", {
+  skip_on_cran()
+  solved <- function(fit) {
+    check_has_training(fit)
+    with_fitted_system(fit, fit$models[[1]], new_context("cpu", 1), function(system) system$point)
+  }
+  # The second trait's fields are checked as the first's are.
+  except <- paste(other_values, "^(training.(records|fitted)|traits).fat.[a-z]", sep = "|")
+  uses <- list(fitted = fitted, solved = solved)
+  expect_identical(unnoticed_damage(animal, uses, except), character())
 })
 
 test_that("no damage to genotypes goes unnoticed", {
@@ -91,14 +116,20 @@ test_that("a plan that has lost its shape is refused", {
   expect_identical(unnoticed_damage(plan, uses, edits), character())
 })
 
-# The arguments of the first call of each binding that `code` reaches.
-first_engine_calls <- function(code) {
+has_handle <- function(x) {
+  typeof(x) == "externalptr" || (is.list(x) && any(vapply(unclass(x), has_handle, TRUE)))
+}
+
+# The arguments of the first call of each binding that `code` reaches, and that `wanted()` accepts.
+first_engine_calls <- function(code, wanted = Negate(has_handle)) {
   first <- list()
   frame <- environment()
   lapply(grep("^cpp_", ls(asNamespace("cubreed")), value = TRUE), function(name) {
     engine <- get(name)
     local_replacement(name, envir = frame, function(...) { # nolint: object_usage.
-      first[[name]] <<- first[[name]] %||% rlang::set_names(list(...), names(formals(engine)))
+      if (is.null(first[[name]]) && wanted(list(...))) {
+        first[[name]] <<- rlang::set_names(list(...), names(formals(engine)))
+      }
       engine(...)
     })
   })
@@ -127,13 +158,63 @@ test_that("the engines refuse input of the wrong length, type or range without R
     sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
     "^(threshold|bound|settings|plan|attributes|individuals )", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
-    "(prior.markers|least) (too_large|negative)"
+    "(prior.markers|least|workload.columns) (too_large|negative)"
   )
-  for (name in names(calls)[lengths(calls) > 0]) {
+  for (name in setdiff(names(calls)[lengths(calls) > 0], "cpp_plan_solvers")) {
     use <- function(arguments) {
       result <- with_engine_errors(do.call(name, arguments))
       if (is.list(result)) result[!names(result) %in% c("timing", "seconds")] else result
     }
     expect_identical(unnoticed_damage(calls[[name]], list(use = use), sound), character(), name)
+  }
+})
+
+# The calls that a fit with a dense, a sparse and an independent term makes of its solver.
+solver_calls <- function() {
+  plots <- cbind(records, row = 1:20)
+  first_engine_calls(wanted = function(arguments) TRUE, {
+    fit_blup(y ~ age + (1 | pen) + (1 | ar1(row)), plots, genotypes, iterations = 2, device = "cpu")
+  })
+}
+
+# Returns `work(solver)` for a new solver, at the point where `calls` first evaluated theirs.
+with_replayed_solver <- function(calls, work) {
+  solvers <- do.call(cpp_plan_solvers, calls$cpp_plan_solvers)
+  on.exit(lapply(solvers, cpp_close_solver))
+  for (name in c("cpp_start_solver", "cpp_solver_evaluate")) {
+    do.call(name, replace(calls[[name]], "solver", solvers["equations"]))
+  }
+  work(solvers$equations)
+}
+
+test_that("so does a mixed model's solver, while it is open and once it is closed", {
+  local_replacement("progress_bar", function(...) function(done) NULL)
+  calls <- solver_calls()
+  closed <- calls$cpp_start_solver$solver
+  calls$cpp_solver_fixed_variances <- list(solver = closed)
+  queries <- grep("^cpp_solver_", ls(asNamespace("cubreed")), value = TRUE)
+  expect_identical(setdiff(queries, names(calls)), character())
+  # Settings that R has just made, and other vectors, selections or sizes that are sound.
+  sound <- paste(
+    sep = "|", "^(rounds|parameters|settings|transposed)", " reversed$",
+    "^(observations|fixed|by_level|vectors|matrices.1|vectors.mean) missing",
+    "^vectors.genotypes", "terms.2.levels too_large"
+  )
+  for (name in c("cpp_plan_solvers", "cpp_start_solver", queries)) {
+    given <- calls[[name]][names(calls[[name]]) != "solver"]
+    use <- function(arguments) {
+      with_engine_errors(if (name %in% queries) {
+        with_replayed_solver(calls, function(solver) do.call(name, c(solver = solver, arguments)))
+      } else {
+        calls[[name]] <- c(calls[[name]][names(calls[[name]]) == "solver"], arguments)
+        with_replayed_solver(calls, cpp_solver_traces)
+      })
+    }
+    unnoticed <- if (length(given) > 0) unnoticed_damage(given, list(use = use), sound)
+    expect_identical(as.character(unnoticed), character(), name)
+    for (solver in if (name != "cpp_plan_solvers") list(closed, "a", NULL)) {
+      call <- c(list(solver = solver), given)
+      expect_cubreed_error(with_engine_errors(do.call(name, call)), "damaged", "solver")
+    }
   }
 })

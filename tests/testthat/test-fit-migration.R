@@ -59,3 +59,16 @@ test_that("a checkpoint of the first release is still refused for other priors",
     "checkpoint", "other priors"
   )
 })
+
+test_that("a GBLUP fit's genetic term is named after its column of IDs, and after no other", {
+  named <- function(id, formula = old$gblup$formula) {
+    fit <- old$gblup
+    fit$training$call$id <- id
+    fit$formula <- formula
+    names(covariances(fit))[[1]]
+  }
+  expect_identical(named("cow"), "genetic(cow)")
+  expect_identical(named(quote(column)), "genetic(id)")
+  with_id <- stats::update(old$gblup$formula, . ~ . + id)
+  expect_identical(named(quote(column), with_id), "genetic(id.1)")
+})
