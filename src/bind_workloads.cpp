@@ -106,8 +106,9 @@ struct PlannedWorkload final : Workload {
 };
 
 std::unique_ptr<Workload> to_solver(const Input& from) {
+  const Input bytes = from["host_bytes"];
   return std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan,
-                                           from["host_bytes"].number());
+                                           bytes.is_null() ? 0 : bytes.number());
 }
 
 std::unique_ptr<Workload> to_workload(SEXP workload) {
