@@ -39,6 +39,7 @@ reference:
       - covariances
       - summary.cubreed_fit
       - fit_methods
+      - gwas
       - window_variances
       - cross_validate
       - strip_fit
@@ -51,7 +52,7 @@ reference:
   - title: The genetic algorithm
     contents: [evolve, quadratic_problem]
   - title: Plots
-    contents: [plot.cubreed_fit, plot.cubreed_plan, plot.cubreed_components]
+    contents: [plot.cubreed_fit, plot.cubreed_gwas, plot.cubreed_plan, plot.cubreed_components]
   - title: Write files
     contents: [write_report, write_plink, write_grm]
   - title: GenSel and the shell

@@ -33,7 +33,8 @@
 #' * `inclusion`: the chance that the additive effect is not zero.
 #' * With dominance, `effect` is the substitution effect, and its parts are `additive` and
 #'   `dominance`, each with its `_sd`. `dominance_inclusion` is the chance that the marker's
-#'   dominance effect differs from the mean of them all.
+#'   dominance effect differs from the mean of them all. A fit from [fit_blup()] with
+#'   `(1 | dominance(id))` has the two parts alone.
 #' * `cm`: its genetic position, if the map has any.
 #'
 #' `variance_components()` has the `estimate`, `sd`, 95% interval (`lower` and `upper`), `rhat` and

@@ -13,12 +13,22 @@
 #' of breed to absorb it. First crosses alone vary little in heterozygosity; from them it was about
 #' a quarter too low in simulations, though they ranked the parents well.
 #'
-#' @param fit A fit from [fit_bayes()] or [fit_gblup()].
+#' A fit from [fit_blup()] has dominance effects if it has `(1 | dominance(id))`. Their prior mean
+#' is zero, so it finds less heterosis than [fit_bayes()] where dominance is mostly in one
+#' direction. Known genes, from `marker()`, count in the values.
+#'
+#' For hybrids of two parent pools, each with its own genetic term, give
+#' [predict()][predict.cubreed_fit] a data frame of the pairs. That adds both parents' general
+#' combining abilities and any specific one. Here, `component` gives crosses within one pool.
+#'
+#' @param fit A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()] that has marker effects.
 #' @param sires,dams The parents' [genotypes], whose markers are matched as in
 #'   [predict()][predict.cubreed_fit]. Without `dams`, all pairs of `sires` are crossed, with
 #'   selfing on the diagonal.
 #' @param what `"value"`, or `"heterosis"`: that less the mean of the two parents' own values.
 #' @param index For a fit of several traits, their weights, as in [selection_index()].
+#' @param component Where [breeding_values()] has components, such as environments: the name of one,
+#'   or weights that are named by component. Each counts in every trait that has it.
 #' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns A matrix named by ID, with a row for each sire and a column for each dam.
@@ -38,16 +48,16 @@
 #'   pair_merit = merit, delta_f = 0.1, seed = 1, threads = 2
 #' )
 predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index = NULL,
-                            strand = "auto", device = "auto", threads = NULL, progress = TRUE) {
+                            strand = "auto", device = "auto", threads = NULL, progress = TRUE,
+                            component = NULL) {
   check_no_dots(...)
   check_fit(fit)
-  check_has_markers(fit)
+  check_can_cross(fit)
   check_choice(what, c("value", "heterosis"))
   check_strand(strand)
   context <- new_context(device, threads, progress)
   threads <- context$threads
-  weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
-  weights <- weights %||% index_weights(index, names(fit$traits), "index")
+  predictors <- weighted_predictors(fit, index, component)
   sires <- align_to_fit(sires, fit, strand, threads)
   if (!is.null(dams)) dams <- align_to_fit(dams, fit, strand, threads)
   left <- sires$genotypes
@@ -56,7 +66,7 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   if (has_dominance(fit)) {
     context <- choose_backend(context, remedy = fewer_candidates, product_workload(
       nrow(left), nrow(right), ncol(left),
-      products = length(weights), copies = copies,
+      products = length(predictors), copies = copies,
       input_bytes = sum(length(left$codes), length(right$codes))
     ))
   } else {
@@ -64,19 +74,68 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   }
 
   merit <- matrix(0, nrow(left), nrow(right), dimnames = list(left$ids, right$ids))
-  for (trait in names(weights)[length(merit) > 0]) {
-    predictor <- fit$traits[[trait]]$predictor
+  for (predictor in predictors[length(merit) > 0]) {
     from_one <- function(parents) parent_contributions(predictor, parents, what, threads)
     value <- outer(from_one(left), from_one(right), `+`)
-    if (has_dominance(fit)) {
+    if (!is.null(predictor$dominance)) {
       job <- engine_job(context, "Crossing")
       value <- value + pair_contributions(predictor, left, right, job)
     }
-    merit <- merit + weights[[trait]] * value
+    merit <- merit + predictor$weight * value
   }
   if (is.null(dams)) merit <- (merit + t(merit)) / 2
   dropped <- join_dropped(sires, dams, "dams")
   structure(merit, dropped = if (nrow(dropped) > 0) dropped)
+}
+
+check_can_cross <- function(fit, call = caller_env()) {
+  if (is.null(fit$map) && isTRUE(fit$settings$has_pedigree)) {
+    abort_cubreed("markers", c(
+      "A fit with a pedigree has no marker effects to predict crosses from.",
+      i = "The progeny's expected value is the mean of the parents' {.fn breeding_values}. Give
+           those to {.fn plan_matings} as {.arg candidates}: it needs no {.arg pair_merit}."
+    ), call = call)
+  }
+  check_has_markers(fit, call)
+}
+
+# The predictors that count, each with its `weight`: that of its trait times that of its component.
+weighted_predictors <- function(fit, index, component, call = caller_env()) {
+  weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
+  weights <- weights %||% index_weights(index, names(fit$traits), "index", call)
+  warn_unlinked_dominance(fit, names(weights))
+  by_trait <- lapply(fit$traits[names(weights)], trait_predictors)
+  shares <- component_shares(component, unique(unlist(lapply(by_trait, names))), call)
+  unlist(recursive = FALSE, unname(Map(function(predictors, weight, trait) {
+    if (is.null(shares) && length(predictors) == 1) {
+      return(list(c(predictors[[1]], weight = weight)))
+    }
+    chosen <- intersect(names(shares), names(predictors))
+    if (length(chosen) == 0) {
+      abort_cubreed("argument", c(
+        "{.arg component} must choose among those of {.field {trait}}, or weight them:
+         {.val {some(names(predictors), 20)}}.",
+        i = "For hybrids between two parent pools, give {.fn predict} a data frame of the pairs."
+      ), call = call)
+    }
+    lapply(chosen, function(name) c(predictors[[name]], weight = weight * shares[[name]]))
+  }, by_trait, weights, names(weights))))
+}
+
+component_shares <- function(component, known, call) {
+  if (is.null(component)) {
+    return(NULL)
+  }
+  shares <- if (rlang::is_string(component)) rlang::set_names(1, component) else component
+  is_valid <- is.numeric(shares) && length(shares) > 0 && rlang::is_dictionaryish(shares) &&
+    all(is.finite(shares), names(shares) %in% known)
+  if (!is_valid) {
+    abort_cubreed("argument", c(
+      "{.arg component} must be the name of a component, or finite weights with such names.",
+      i = if (length(known) > 0) "They are {.val {some(known, 20)}}." else "This fit has none."
+    ), call = call)
+  }
+  shares
 }
 
 # With z a parent's count less twice the training frequency p, the progeny is heterozygous with the

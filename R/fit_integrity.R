@@ -63,13 +63,14 @@ check_predictor <- function(predictor, fit, trait) {
   path <- paste0("fit$traits$", trait, "$predictor")
   markers <- nrow(fit$map)
   is_current <- !is.null(predictor$variance_ratio)
+  listed <- fit$tables$marker_effects[["dominance"]]
   require_fields(predictor, path,
     mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
     gene_variance = optional(numbers(1, 0)),
     effect_variance = numbers(c(1, markers), 0), variance_ratio = optional(numbers(1, 0)),
     count_variance = optional(numbers(markers, 0), is_current),
     missing_variance = optional(numbers(markers, 0), is_current),
-    dominance = optional(is.list, !is.null(fit$tables$marker_effects[["dominance"]]))
+    dominance = optional(is.list, !is.null(listed) && !anyNA(listed))
   )
   if (inherits(fit, "cubreed_bayes")) check_sampled_predictor(predictor, path, markers)
 }

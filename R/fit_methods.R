@@ -46,6 +46,8 @@ NULL
 coef.cubreed_fit <- function(object, effects = "fixed", ...) {
   check_no_dots(...)
   check_choice(effects, c("fixed", "random", "markers"))
+  # The marker effects' standard errors are not needed, and may not have been worked out.
+  if (effects == "markers" && lacks_marker_errors(object)) object$training$reliability <- FALSE
   table <- tidy.cubreed_fit(object, effects)
   name <- if (effects == "random") paste0(table$term, table$level) else table$term
   key <- paste(name, data.table::rowid(table$trait, name))

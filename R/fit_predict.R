@@ -134,7 +134,8 @@ mates_or_own <- function(frequency, predictor) {
 }
 
 has_dominance <- function(fit) {
-  !is.null(trait_predictors(fit$traits[[1]])[[1]]$dominance)
+  predictors <- unlist(lapply(fit$traits, trait_predictors), recursive = FALSE)
+  !all(vapply(predictors, function(predictor) is.null(predictor$dominance), TRUE))
 }
 
 align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call = caller_env()) {
@@ -156,10 +157,11 @@ mates_frequency <- function(mates, fit, threads, call = caller_env()) {
       call = call
     )
   }
+  warn_unlinked_dominance(fit)
   if (!has_dominance(fit)) {
     inform_cubreed("argument", c(
       "This fit has no dominance effects, so {.arg mates} makes no difference to the values.",
-      i = "Fit them with {.code fit_bayes(dominance = TRUE)}."
+      i = "Fit them with {.code fit_bayes(dominance = TRUE)}, or {.code (1 | dominance(id))}."
     ))
   }
   frequency
@@ -212,7 +214,7 @@ prediction_variances.cubreed_gblup <- function(fit, newdata, mates, context) {
     ))
   }
   if (isTRUE(fit$training$reliability)) {
-    genomic_error_variances(fit, newdata, context)
+    genomic_error_variances(fit, newdata, context, mates)
   } else {
     rep(list(list(NA_real_)), length(fit$traits))
   }

@@ -46,17 +46,18 @@ scale_predictor <- function(predictor, genetic, squares, expected, variance, cal
 }
 
 # The `effect` of substituting each allele, and the `variance` that it has beforehand. `mates` is
-# as in project_values().
+# as in project_values(). A mixed model's dominance has the `tilt` at which the substitution effects
+# are independent of it; in a Bayesian model it is the additive effects that are.
 substitution_prior <- function(predictor, mates = NULL) {
   variance <- rep_len(predictor$effect_variance, length(predictor$effect))
   dominance <- predictor$dominance
   if (is.null(dominance)) {
     return(list(effect = predictor$effect, variance = variance))
   }
-  tilt <- tilt_at(mates %||% (predictor$mean / 2))
+  tilt <- if (is.null(mates)) dominance$tilt %||% tilt_at(predictor$mean / 2) else tilt_at(mates)
   list(
     effect = predictor$effect + tilt * dominance$effect,
-    variance = variance + tilt^2 * dominance$effect_variance
+    variance = variance + (tilt - (dominance$tilt %||% 0))^2 * dominance$effect_variance
   )
 }
 

@@ -6,11 +6,29 @@
 #' Chromosomes go by number and then by name, and markers with no place on the map come last. With
 #' no map at all, markers are in the order of the genotypes.
 #'
+#' @section Kinds of plot:
+#' * `"effects"`, `"inclusion"`: each marker's, along the genome. A fit without markers shows its
+#'   `"rankings"` by default, or failing that its `"fitted"` values.
+#' * `"traces"`: a Bayesian fit's chains.
+#' * `"fitted"`: the records against their fitted values.
+#' * `"rankings"`: the `top` breeding values, each with 1.96 standard errors of prediction either
+#'   way. With `term`, or without a genetic term, it ranks the levels of a random term.
+#' * `"correlations"`: the genetic correlations of traits or environments, from [correlations()],
+#'   with their standard errors. `term` names another term, or `"residual"`.
+#' * `"field"`: each plot's residual in its place, by trial, beside any fitted spatial trend. The
+#'   places are those of the formula's `ar1()` terms, or else give `data` and `positions`. Several
+#'   traits are each shown in standard deviations of their residuals.
+#'
 #' @param x A fit, or a result of [window_variances()] or [cross_validate()].
-#' @param what For a fit: each marker's `"effects"` or `"inclusion"` along the genome, the
-#'   `"traces"` of its chains, or its records against their `"fitted"` values. For windows: their
-#'   `"share"`, `"inclusion"` or `"above_average"`.
+#' @param what For a fit, one of the kinds below. For windows: their `"share"`, `"inclusion"` or
+#'   `"above_average"`.
 #' @param traits The traits to show. By default, all.
+#' @param components The components to show, where effects have them. By default, all.
+#' @param term A random term, named as in [covariances()].
+#' @param top How many to rank in each panel.
+#' @param data The data that the fit was made from.
+#' @param positions The names of its columns with each plot's row, its column and, if there are
+#'   several, its trial: as in `c("row", "column", "trial")`.
 #' @param ... Must be empty.
 #' @returns A ggplot.
 #' @export
@@ -21,19 +39,42 @@
 #' )
 #' plot(fit, "inclusion")
 #' plot(window_variances(fit, bp = 1e7, threads = 2))
-plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL) {
+#' plot(fit, "rankings", top = 20)
+plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL, components = NULL,
+                             term = NULL, top = 30, data = NULL, positions = NULL) {
   check_no_dots(...)
   check_fit(x)
-  check_choice(what, c("effects", "inclusion", "traces", "fitted"))
-  if (what %in% c("inclusion", "traces")) check_bayes_fit(x)
+  x <- current_fit(x)
   call <- environment()
-  chosen <- function(table) pick_traits(table, traits, call)
+  if (missing(what) && is.null(x$map)) what <- if (has_rankings(x)) "rankings" else "fitted"
+  check_choice(what, names(plot_options))
+  check_plot_options(what, names(match.call()), call)
+  if (what %in% c("inclusion", "traces")) check_bayes_fit(x)
+  if (what %in% c("effects", "inclusion")) check_has_markers(x)
+  chosen <- function(table) pick_panels(table, traits, components, call)
+  markers <- x$tables$marker_effects
   switch(what,
-    effects = plot_genome(chosen(marker_effects(x)), "effect", "Effect of one allele"),
-    inclusion = plot_genome(chosen(marker_effects(x)), "inclusion", "Chance of an effect", 1),
-    traces = plot_traces(chosen(trace_table(current_fit(x)))),
-    fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record, or its class")
+    effects = plot_genome(chosen(markers), "effect", "Effect of one allele"),
+    inclusion = plot_genome(chosen(markers), "inclusion", "Chance of an effect", 1),
+    traces = plot_traces(chosen(trace_table(x))),
+    fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record, or its class"),
+    rankings = plot_rankings(x, term, top, chosen, call),
+    correlations = plot_correlations(x, term, traits, call),
+    field = plot_field(chosen(field_table(x, data, positions, call)))
   )
+}
+
+# The options that each kind of plot takes, beside `traits`.
+plot_options <- list(
+  effects = "components", inclusion = "components", traces = NULL, fitted = NULL,
+  rankings = c("components", "term", "top"), correlations = "term", field = c("data", "positions")
+)
+
+check_plot_options <- function(what, given, call) {
+  unused <- setdiff(intersect(given, unlist(plot_options)), plot_options[[what]])
+  if (length(unused) > 0) {
+    abort_cubreed("argument", "A plot of {.val {what}} does not take {.arg {unused}}.", call = call)
+  }
 }
 
 #' @rdname plot.cubreed_fit
@@ -72,6 +113,26 @@ pick_traits <- function(table, traits, call = caller_env()) {
   table[!is.na(table$trait), ]
 }
 
+# The same for `components` too. Each has its own panel, so its name is joined to that of `trait`.
+pick_panels <- function(table, traits, components, call = caller_env()) {
+  table <- pick_traits(table, traits, call)
+  known <- unique(stats::na.omit(table[["component"]]))
+  if (!is.null(components) && (length(components) == 0 || !all(components %in% known))) {
+    abort_cubreed("argument", c(
+      "{.arg components} must be names of components.",
+      i = if (length(known) > 0) "They are {.val {some(known, 20)}}." else "There are none."
+    ), call = call)
+  }
+  if (length(known) == 0) {
+    return(table)
+  }
+  if (!is.null(components)) table <- table[table$component %in% components, ]
+  table <- table[order(table$trait, match(table$component, components %||% known)), ]
+  panel <- paste0(table$trait, ifelse(is.na(table$component), "", paste(":", table$component)))
+  table$trait <- factor(panel, unique(panel))
+  table
+}
+
 # Adds each row's position `x` along the whole genome, and its chromosome as the factor `band`.
 place_on_genome <- function(table) {
   if (all(is.na(table$position))) table$position <- table[["cm"]] %||% table$position
@@ -97,6 +158,14 @@ place_on_genome <- function(table) {
 }
 
 plot_genome <- function(table, column, label, top = NULL, unit = "Marker") {
+  genome_plot(table, column, label, unit) +
+    ggplot2::geom_linerange(ggplot2::aes(ymin = 0, ymax = .data$y), linewidth = 0.25) +
+    ggplot2::geom_point(size = 0.8) +
+    ggplot2::expand_limits(y = c(0, top))
+}
+
+# The axes and panels of a plot along the genome, without its layers.
+genome_plot <- function(table, column, label, unit = "Marker") {
   table <- place_on_genome(table)
   table$y <- table[[column]]
   table$shade <- factor(as.integer(table$band) %% 2, 1:0)
@@ -109,12 +178,9 @@ plot_genome <- function(table, column, label, top = NULL, unit = "Marker") {
     ggplot2::scale_x_continuous(unit, expand = c(0.01, 0))
   }
   ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y, colour = .data$shade)) +
-    ggplot2::geom_linerange(ggplot2::aes(ymin = 0, ymax = .data$y), linewidth = 0.25) +
-    ggplot2::geom_point(size = 0.8) +
     axis +
     ggplot2::scale_colour_manual(values = unname(plot_colours[c("main", "pale")]), guide = "none") +
-    ggplot2::expand_limits(y = c(0, top)) +
-    ggplot2::facet_wrap("trait", ncol = 1, scales = "free_y") +
+    ggplot2::facet_wrap("trait", ncol = ceiling(nlevels(table$trait) / 5), scales = "free_y") +
     ggplot2::labs(y = label) +
     plot_theme() +
     ggplot2::theme(panel.grid.major.x = ggplot2::element_blank())

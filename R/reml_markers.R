@@ -5,14 +5,19 @@
 # otherwise when they are asked for.
 marker_error_seconds <- 5
 
-marker_level_effects <- function(system, number, loadings, with_errors) {
-  relation <- system$relations$genetic
-  recipe <- relation$recipe
-  counts <- list(
-    genotypes = relation$genotypes, rows = system$model$terms[[number]]$places[[1]] - 1L,
-    mean = recipe$ploidy * recipe$frequency
+# The centred counts of a genomic term's levels, as cpp_solver_forms() takes them.
+level_counts <- function(system, number) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations[[term_relation_names(term)]]
+  list(
+    genotypes = relation$genotypes, rows = term$places[[1]] - 1L,
+    mean = relation$recipe$ploidy * relation$recipe$frequency
   )
-  share <- marker_shares(recipe)
+}
+
+marker_level_effects <- function(system, number, loadings, with_errors) {
+  counts <- level_counts(system, number)
+  share <- marker_shares(system$relations$genetic$recipe)
   effects <- vector_effects(system, number, counts, share, with_errors, share)
   with_genetic_covariates(effects, system, number, loadings, function(covariates) {
     outer(seq_along(share), replace(covariates$marker, is.na(covariates$marker), 0), `==`)
@@ -34,6 +39,7 @@ genomic_values <- function(system, number, effects, variances, loadings, records
   markers <- marker_level_effects(system, number, loadings, with_errors)
   summary <- summarise_markers(genotypes, system$model$base, threads)
   summary$call_rate <- pmax(summary$called, 1) / length(system$model$base)
+  dominance <- dominance_effects(system, number, records)
   lapply(seq_along(variances), function(k) {
     trait <- system$model$terms[[number]]$columns$trait[[k]]
     effect <- list(mean = markers$mean[, k], variance = error_variances(markers, k))
@@ -42,11 +48,15 @@ genomic_values <- function(system, number, effects, variances, loadings, records
     predictor <- genomic_predictor(relation$recipe, effect, prior, summary, genes)
     predictor$effect_variance <- prior + gene_errors(system, trait, loadings[[k]], length(prior))
     predictor$gene_variance <- gene_variance(system, trait, loadings[[k]])
-    list(
-      values = project_values(predictor, genotypes, error_variances(effects, k), threads),
-      markers = marker_table(genotypes$map, relation$recipe$frequency, effect, 1, list(scale = 1)),
-      predictor = predictor
-    )
+    predictor <- with_dominance(predictor, dominance[[k]], system)
+    unlinked <- unlinked_dominance(records[[trait]], genotypes)
+    predictor$unlinked_dominance <- if (length(unlinked) > 0) unlinked
+    table <- marker_table(genotypes$map, relation$recipe$frequency, effect, 1, list(scale = 1))
+    if (!is.null(dominance[[k]])) {
+      table[c("additive", "dominance")] <- list(predictor$effect, dominance[[k]]$effect)
+    }
+    values <- project_values(predictor, genotypes, error_variances(effects, k), threads)
+    list(values = values, markers = table, predictor = predictor)
   })
 }
 
@@ -93,6 +103,13 @@ by_genomic_column <- function(fit, context, f) {
   split(unname(columns), factor(names(columns), names(fit$traits)))
 }
 
+# Settles the device for work on every marker, which can take far longer than solving the model.
+settle_for_markers <- function(context, fit) {
+  recorded <- length(related_individuals(fit$training$records, "genetic"))
+  columns <- nrow(fit$tables$marker_effects) + recorded * length(fit$models)
+  settle_device(context, list(product_workload(recorded, columns, recorded)))
+}
+
 lacks_marker_errors <- function(fit) {
   inherits(fit, "cubreed_gblup") && isTRUE(fit$training$reliability) &&
     anyNA(fit$tables$marker_effects$sd)
@@ -100,6 +117,12 @@ lacks_marker_errors <- function(fit) {
 
 # The fit, with the standard errors of its marker effects.
 with_marker_errors <- function(fit, context) {
+  check_has_training(fit, context$call)
+  inform_cubreed("argument", c(
+    "Working out the standard errors of the marker effects, which the fit put off to save time.",
+    i = "The fit does not keep them. {.code coef(fit, \"markers\")} has the effects alone."
+  ))
+  context <- settle_for_markers(context, fit)
   variances <- by_genomic_column(fit, context, function(system, number, loadings) {
     effects <- marker_level_effects(system, number, loadings, TRUE)
     lapply(seq_along(loadings), error_variances, effects = effects)
@@ -109,20 +132,40 @@ with_marker_errors <- function(fit, context) {
 }
 
 # The PEVs of other individuals whose markers are those of the fit, as from by_genomic_column().
-genomic_error_variances <- function(fit, newdata, context) {
+# `mates` is from mates_frequency().
+genomic_error_variances <- function(fit, newdata, context, mates = NULL) {
   by_genomic_column(fit, context, function(system, number, loadings) {
-    relation <- system$relations$genetic
-    levels <- genotype_rows(relation$genotypes, system$model$terms[[number]]$places[[1]])
-    batches <- lapply(in_batches(seq_len(nrow(newdata)), 4096), function(batch) {
-      relation$genotypes <- genotype_rows(newdata, batch)
-      job <- engine_job(system$context)
-      across <- cpp_grm(levels, relation$genotypes, relation$recipe, list(), job)
-      own <- relation_diagonal(relation, seq_along(batch), system$context)
-      effects <- vector_effects(system, number, across, own, TRUE)
-      with_genetic_covariates(effects, system, number, loadings, function(genes) {
-        centred_genes(as.matrix(relation$genotypes[, genes$marker]), genes$mean, genes$marker)
-      })
+    links <- if (!is.null(mates)) dominance_links(system, number, fit$training$records)
+    size <- if (length(links) > 0) max(1, 4e6 %/% length(system$model$response)) else 4096
+    batches <- lapply(in_batches(seq_len(nrow(newdata)), size), function(batch) {
+      new_error_variances(system, number, loadings, genotype_rows(newdata, batch), links, mates)
     })
-    lapply(seq_along(loadings), function(k) unlist(lapply(batches, error_variances, k)))
+    lapply(seq_along(loadings), function(k) unlist(lapply(batches, `[[`, k)))
   })
+}
+
+# The same for one term, by column. `links` is from dominance_links().
+new_error_variances <- function(system, number, loadings, new, links, mates) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations$genetic
+  levels <- genotype_rows(relation$genotypes, term$places[[1]])
+  across <- cpp_grm(levels, new, relation$recipe, list(), engine_job(system$context))
+  relation$genotypes <- new
+  own <- relation_diagonal(relation, seq_len(nrow(new)), system$context)
+  counts <- function(genes) centred_genes(as.matrix(new[, genes$marker]), genes$mean, genes$marker)
+  effects <- vector_effects(system, number, across, own, TRUE)
+  effects <- with_genetic_covariates(effects, system, number, loadings, counts)
+  variances <- lapply(seq_along(loadings), error_variances, effects = effects)
+  if (length(links) == 0) {
+    return(variances)
+  }
+  genes <- Map(function(trait, loading) {
+    all <- matrix(0, nrow(new), length(system$covariates$trait))
+    own <- system$model$traits[[trait]]$genetic_covariates
+    if (loading != 0) all[, system$covariates$trait == trait] <- loading * counts(own)
+    all
+  }, term$columns$trait, loadings)
+  frequency <- ifelse(is.na(mates), relation$recipe$frequency, mates)
+  change <- tilt_at(frequency) - dominance_coding(system)$tilt
+  Map(`+`, variances, mates_error_changes(system, number, links, new, across, change, genes))
 }

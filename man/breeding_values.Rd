@@ -52,7 +52,8 @@ relationship matrix.
 \item \code{inclusion}: the chance that the additive effect is not zero.
 \item With dominance, \code{effect} is the substitution effect, and its parts are \code{additive} and
 \code{dominance}, each with its \verb{_sd}. \code{dominance_inclusion} is the chance that the marker's
-dominance effect differs from the mean of them all.
+dominance effect differs from the mean of them all. A fit from \code{\link[=fit_blup]{fit_blup()}} with
+\code{(1 | dominance(id))} has the two parts alone.
 \item \code{cm}: its genetic position, if the map has any.
 }
 

@@ -6,7 +6,17 @@
 \alias{plot.cubreed_validation}
 \title{Plot a fit}
 \usage{
-\method{plot}{cubreed_fit}(x, what = "effects", ..., traits = NULL)
+\method{plot}{cubreed_fit}(
+  x,
+  what = "effects",
+  ...,
+  traits = NULL,
+  components = NULL,
+  term = NULL,
+  top = 30,
+  data = NULL,
+  positions = NULL
+)
 
 \method{plot}{cubreed_windows}(x, what = "share", ..., traits = NULL)
 
@@ -15,13 +25,23 @@
 \arguments{
 \item{x}{A fit, or a result of \code{\link[=window_variances]{window_variances()}} or \code{\link[=cross_validate]{cross_validate()}}.}
 
-\item{what}{For a fit: each marker's \code{"effects"} or \code{"inclusion"} along the genome, the
-\code{"traces"} of its chains, or its records against their \code{"fitted"} values. For windows: their
-\code{"share"}, \code{"inclusion"} or \code{"above_average"}.}
+\item{what}{For a fit, one of the kinds below. For windows: their \code{"share"}, \code{"inclusion"} or
+\code{"above_average"}.}
 
 \item{...}{Must be empty.}
 
 \item{traits}{The traits to show. By default, all.}
+
+\item{components}{The components to show, where effects have them. By default, all.}
+
+\item{term}{A random term, named as in \code{\link[=covariances]{covariances()}}.}
+
+\item{top}{How many to rank in each panel.}
+
+\item{data}{The data that the fit was made from.}
+
+\item{positions}{The names of its columns with each plot's row, its column and, if there are
+several, its trial: as in \code{c("row", "column", "trial")}.}
 }
 \value{
 A ggplot.
@@ -34,6 +54,23 @@ theme with \code{+}, and save it with \code{\link[ggplot2:ggsave]{ggplot2::ggsav
 Chromosomes go by number and then by name, and markers with no place on the map come last. With
 no map at all, markers are in the order of the genotypes.
 }
+\section{Kinds of plot}{
+
+\itemize{
+\item \code{"effects"}, \code{"inclusion"}: each marker's, along the genome. A fit without markers shows its
+\code{"rankings"} by default, or failing that its \code{"fitted"} values.
+\item \code{"traces"}: a Bayesian fit's chains.
+\item \code{"fitted"}: the records against their fitted values.
+\item \code{"rankings"}: the \code{top} breeding values, each with 1.96 standard errors of prediction either
+way. With \code{term}, or without a genetic term, it ranks the levels of a random term.
+\item \code{"correlations"}: the genetic correlations of traits or environments, from \code{\link[=correlations]{correlations()}},
+with their standard errors. \code{term} names another term, or \code{"residual"}.
+\item \code{"field"}: each plot's residual in its place, by trial, beside any fitted spatial trend. The
+places are those of the formula's \code{ar1()} terms, or else give \code{data} and \code{positions}. Several
+traits are each shown in standard deviations of their residuals.
+}
+}
+
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
@@ -41,4 +78,5 @@ fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
 )
 plot(fit, "inclusion")
 plot(window_variances(fit, bp = 1e7, threads = 2))
+plot(fit, "rankings", top = 20)
 }

@@ -14,11 +14,12 @@ predict_crosses(
   strand = "auto",
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  component = NULL
 )
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}} that has marker effects.}
 
 \item{sires, dams}{The parents' \link{genotypes}, whose markers are matched as in
 \link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with
@@ -38,6 +39,9 @@ selfing on the diagonal.}
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{component}{Where \code{\link[=breeding_values]{breeding_values()}} has components, such as environments: the name of one,
+or weights that are named by component. Each counts in every trait that has it.}
 }
 \value{
 A matrix named by ID, with a row for each sire and a column for each dam.
@@ -56,6 +60,14 @@ is the mean of the parents' breeding values.
 Heterosis is best estimated from records of both purebreds and crossbreds, with no fixed effect
 of breed to absorb it. First crosses alone vary little in heterozygosity; from them it was about
 a quarter too low in simulations, though they ranked the parents well.
+
+A fit from \code{\link[=fit_blup]{fit_blup()}} has dominance effects if it has \code{(1 | dominance(id))}. Their prior mean
+is zero, so it finds less heterosis than \code{\link[=fit_bayes]{fit_bayes()}} where dominance is mostly in one
+direction. Known genes, from \code{marker()}, count in the values.
+
+For hybrids of two parent pools, each with its own genetic term, give
+\link[=predict.cubreed_fit]{predict()} a data frame of the pairs. That adds both parents' general
+combining abilities and any specific one. Here, \code{component} gives crosses within one pool.
 }
 \examples{
 herd <- simulate_population(300, 400, qtl = 40, breeds = 2, crossbreds = 200, dominance = 0.6,

@@ -1,0 +1,134 @@
+# A field's residuals, and its fitted spatial trend, plot by plot.
+
+# A row for each `trait`, `layer` and record, with its `trial`, `row`, `column` and `value`, and the
+# names of the two directions.
+field_table <- function(fit, data, positions, call) {
+  fitted <- record_table(fit, call)
+  given <- if (!is.null(data) || !is.null(positions)) {
+    given_places(fit, fitted, data, positions, call)
+  }
+  tables <- lapply(fit$training$records, function(records) {
+    places <- if (is.null(given)) term_places(records) else given[records$row, ]
+    if (is.null(places)) {
+      return(NULL)
+    }
+    own <- of_trait(fitted, records$trait)
+    layers <- list(
+      Residual = own$.resid[match(records$row, own$row)],
+      "Spatial trend" = spatial_trend(records, of_trait(fit$tables$random_effects, records$trait))
+    )
+    layers <- lapply(Filter(Negate(is.null), layers), function(value) {
+      list(trial = places[[3]], row = places[[1]], column = places[[2]], value = value)
+    })
+    data.frame(data.table::rbindlist(layers, idcol = "layer"),
+      row_name = names(places)[[1]], column_name = names(places)[[2]]
+    )
+  })
+  tables <- Filter(Negate(is.null), tables)
+  if (length(tables) == 0) {
+    abort_cubreed("argument", c(
+      "The fit does not say where its plots are: it has no {.fn ar1} terms in two directions.",
+      i = "Give {.arg data}, and its columns as {.code positions = c(\"row\", \"column\")}."
+    ), call = call)
+  }
+  stack_traits(tables)
+}
+
+# The row, the column and the trial of each row of `data`.
+given_places <- function(fit, fitted, data, positions, call) {
+  check_class(data, "data.frame", "the data frame that was fitted", call = call)
+  if (!is.character(positions) || !length(positions) %in% 2:3) {
+    abort_argument(positions, "the names of a row, a column and any trial", "positions", call)
+  }
+  columns <- vapply(positions, function(name) {
+    find_column(name, data, "data", "positions", call)
+  }, "")
+  records <- fit$training$records[[1]]
+  check_same_rows(data, fitted, records, call)
+  places <- lapply(columns[1:2], function(name) field_positions(data[[name]], name, call))
+  trial <- if (length(columns) == 3) factor(data[[columns[[3]]]]) else factor(character(nrow(data)))
+  rlang::set_names(data.frame(places[[1]], places[[2]], trial), c(columns[1:2], "trial"))
+}
+
+# The terms of a field: intercepts, whose groupings have autoregressions and no relation.
+field_terms <- function(records) {
+  Filter(function(term) {
+    kinds <- part_kinds(term$parts)
+    identical(term$left, 1) && any(kinds == "ar1") && all(kinds %in% c("ar1", "factor"))
+  }, records[["random"]])
+}
+
+# As given_places(), for each record, or NULL if the terms do not have two directions.
+term_places <- function(records) {
+  terms <- unname(field_terms(records))
+  keys <- unlist(unlist(lapply(terms, function(term) unname(term$keys)), FALSE), FALSE)
+  keys <- keys[!duplicated(names(keys))]
+  if (length(keys) == 2) {
+    groups <- Filter(Negate(is.null), lapply(terms, `[[`, "group"))
+    list2DF(c(keys, list(trial = c(groups, list(factor(character(length(records$row)))))[[1]])))
+  }
+}
+
+# By record, the sum of the field's terms in a trait's random `effects`; or NULL.
+spatial_trend <- function(records, effects) {
+  terms <- field_terms(records)
+  Reduce(`+`, Map(function(term, label) {
+    is_factor <- part_kinds(term$parts) == "factor"
+    parts <- rep(list(term$group), length(is_factor))
+    parts[!is_factor] <- lapply(term$keys, `[[`, 1)
+    level <- do.call(paste, c(parts[!is_factor | cumsum(is_factor) == 1], sep = ":"))
+    own <- effects[effects$term == label, ]
+    own$estimate[match(level, own$level)]
+  }, terms, names(terms)))
+}
+
+plot_field <- function(table) {
+  table <- plot_means(table)
+  has_traits <- nlevels(table$trait) > 1
+  if (has_traits) {
+    residuals <- table[table$layer == "Residual", ]
+    spread <- c(tapply(residuals$value, residuals$trait, stats::sd))
+    table$value <- table$value / replace(spread, !(spread > 0) %in% TRUE, 1)[table$trait]
+  }
+  has_trials <- !identical(unique(as.character(table$trial)), "")
+  whole <- function(limits) unique(round(pretty(limits)))
+  ggplot2::ggplot(table, ggplot2::aes(.data$column, .data$row, fill = .data$value)) +
+    ggplot2::geom_tile(width = 1, height = 1) +
+    diverging_fill(if (has_traits) "Standard\ndeviations" else levels(table$trait),
+      max(abs(table$value), .Machine$double.eps)
+    ) +
+    ggplot2::scale_x_continuous(table$column_name[[1]], whole, expand = c(0, 0)) +
+    ggplot2::scale_y_continuous(table$row_name[[1]], whole, expand = c(0, 0)) +
+    ggplot2::facet_wrap(c(if (has_traits) "trait", "layer", if (has_trials) "trial"),
+      nrow = if (anyNA(match(table$layer, "Residual")) && has_trials) {
+        2 * nlevels(table$trait) * ceiling(data.table::uniqueN(table$trial) / 6)
+      },
+      scales = "free", labeller = function(labels) ggplot2::label_value(labels, FALSE)
+    ) +
+    plot_theme() +
+    ggplot2::theme(
+      panel.grid.major = ggplot2::element_blank(),
+      panel.background = ggplot2::element_rect(fill = "grey75")
+    )
+}
+
+# One row for each plot, which is the mean of its records.
+plot_means <- function(table) {
+  is_placed <- stats::complete.cases(table[c("trial", "row", "column")])
+  if (!all(is_placed)) {
+    inform_cubreed("records", "{counted(sum(!is_placed & table$layer == 'Residual'), 'record')}
+                               without a position cannot be shown.")
+  }
+  table <- table[is_placed, ]
+  if (nrow(table) == 0) abort_cubreed("argument", "There is nothing to plot.", call = NULL)
+  place <- table[c("trait", "layer", "trial", "row", "column")]
+  plot <- data.table::frankv(place, ties.method = "dense")
+  if (anyDuplicated(plot) > 0) {
+    inform_cubreed("records", c(
+      "Some plots have several records, so their mean is shown.",
+      i = "If they are in different trials, name that column third in {.arg positions}."
+    ))
+  }
+  table$value <- (c(rowsum(table$value, plot)) / tabulate(plot))[plot]
+  table[!duplicated(plot), ]
+}
