@@ -107,6 +107,9 @@ weighted_predictors <- function(fit, index, component, call = caller_env()) {
   by_trait <- lapply(fit$traits[names(weights)], trait_predictors)
   shares <- component_shares(component, unique(unlist(lapply(by_trait, names))), call)
   unlist(recursive = FALSE, unname(Map(function(predictors, weight, trait) {
+    if (is.null(predictors[[1]])) {
+      abort_cubreed("markers", "{.field {trait}} has no marker effects.", call = call)
+    }
     if (is.null(shares) && length(predictors) == 1) {
       return(list(c(predictors[[1]], weight = weight)))
     }

@@ -63,14 +63,16 @@ check_predictor <- function(predictor, fit, trait) {
   path <- paste0("fit$traits$", trait, "$predictor")
   markers <- nrow(fit$map)
   is_current <- !is.null(predictor$variance_ratio)
-  listed <- fit$tables$marker_effects[["dominance"]]
+  # Some of a trait's components may have dominance effects, and others none.
+  listed <- fit$tables$marker_effects
+  has <- unique(!is.na(listed[["dominance"]][listed$trait == trait] %||% NA))
   require_fields(predictor, path,
     mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
     gene_variance = optional(numbers(1, 0)),
     effect_variance = numbers(c(1, markers), 0), variance_ratio = optional(numbers(1, 0)),
     count_variance = optional(numbers(markers, 0), is_current),
     missing_variance = optional(numbers(markers, 0), is_current),
-    dominance = optional(is.list, !is.null(listed) && !anyNA(listed))
+    dominance = optional(is.list, if (length(has) == 1) has)
   )
   if (inherits(fit, "cubreed_bayes")) check_sampled_predictor(predictor, path, markers)
 }

@@ -118,7 +118,7 @@ predict_genotypes <- function(object, newdata, mates, strand, context) {
   variances <- prediction_variances(object, aligned$genotypes, frequency, context)
   values <- Map(function(trait, variances) {
     predictors <- trait_predictors(trait)
-    data.table::rbindlist(idcol = if (rlang::is_named(predictors)) "component", Map(
+    data.table::rbindlist(fill = TRUE, idcol = if (rlang::is_named(predictors)) "component", Map(
       function(predictor, pev) {
         own <- mates_or_own(frequency, predictor)
         project_values(predictor, aligned$genotypes, pev, threads, own)

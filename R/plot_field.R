@@ -4,9 +4,7 @@
 # names of the two directions.
 field_table <- function(fit, data, positions, call) {
   fitted <- record_table(fit, call)
-  given <- if (!is.null(data) || !is.null(positions)) {
-    given_places(fit, fitted, data, positions, call)
-  }
+  given <- if (!is.null(data) || !is.null(positions)) given_places(fit, data, positions, call)
   tables <- lapply(fit$training$records, function(records) {
     places <- if (is.null(given)) term_places(records) else given[records$row, ]
     if (is.null(places)) {
@@ -35,7 +33,7 @@ field_table <- function(fit, data, positions, call) {
 }
 
 # The row, the column and the trial of each row of `data`.
-given_places <- function(fit, fitted, data, positions, call) {
+given_places <- function(fit, data, positions, call) {
   check_class(data, "data.frame", "the data frame that was fitted", call = call)
   if (!is.character(positions) || !length(positions) %in% 2:3) {
     abort_argument(positions, "the names of a row, a column and any trial", "positions", call)
@@ -43,11 +41,27 @@ given_places <- function(fit, fitted, data, positions, call) {
   columns <- vapply(positions, function(name) {
     find_column(name, data, "data", "positions", call)
   }, "")
-  records <- fit$training$records[[1]]
-  check_same_rows(data, fitted, records, call)
+  for (records in fit$training$records) check_fitted_rows(data, records, call)
   places <- lapply(columns[1:2], function(name) field_positions(data[[name]], name, call))
   trial <- if (length(columns) == 3) factor(data[[columns[[3]]]]) else factor(character(nrow(data)))
   rlang::set_names(data.frame(places[[1]], places[[2]], trial), c(columns[1:2], "trial"))
+}
+
+# Plots need have no IDs, so their rows are known by the trait and its fixed effects.
+check_fitted_rows <- function(data, records, call) {
+  is_same <- function(name) {
+    given <- plain_values(data[[name]], call)
+    is.matrix(given) ||
+      identical(as.character(given[records$row]), as.character(records$frame[[name]]))
+  }
+  shared <- intersect(names(records$frame), names(data))
+  has_rows <- nrow(data) == length(records$row) + nrow(records$dropped)
+  if (!has_rows || !all(vapply(shared, is_same, TRUE))) {
+    abort_cubreed("records", c(
+      "{.arg data} does not have the fit's records, in their order.",
+      i = "Give the very table that was fitted."
+    ), call = call)
+  }
 }
 
 # The terms of a field: intercepts, whose groupings have autoregressions and no relation.

@@ -89,10 +89,12 @@ gene_errors <- function(system, trait, loading, markers) {
 # Calls `f(system, number, loadings)` for each genomic term of the fit whose effects are breeding
 # values, and returns what it gives for each column: a list by trait, of lists by component.
 by_genomic_column <- function(fit, context, f) {
-  columns <- lapply(fit$models, function(fitted) {
+  has_markers <- function(fitted) any(fitted$traits %in% fit$tables$marker_effects$trait)
+  columns <- lapply(Filter(has_markers, fit$models), function(fitted) {
     records <- fit$training$records[fitted$traits]
     with_fitted_system(fit, fitted, context, function(system) {
-      lapply(unique(unlist(lapply(records, value_terms))), function(label) {
+      genomic <- Filter(function(term) identical(term$kinds, "genetic"), system$model$terms)
+      lapply(names(genomic), function(label) {
         number <- match(label, names(system$model$terms))
         own <- f(system, number, covariate_loadings(system, label, records))
         rlang::set_names(own, system$model$terms[[label]]$columns$trait)

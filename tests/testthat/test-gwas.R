@@ -119,13 +119,13 @@ test_that("p-values are uniform where breeds differ and no tested marker has an 
 
 test_that("the summary counts each trait's and component's tests", {
   tests <- gwas(fit_marker_case(cases$diagonal))
-  tests$p[c(37, 38)] <- 0.05 / c(34, 36)
+  tests$p[37:72] <- c(0.05 / c(34, 36), 1, NA, rep(1, 32))
   figures <- summary(tests)
   expect_identical(figures$component, c("enva", "envb", "envc"))
   expect_identical(figures$tested, rep(35L, 3))
   expect_identical(figures$significant[[2]], 1L)
   squares <- with(tests[1:36, ], (effect / se)^2)
-  expect_equal(figures$inflation[[1]], stats::median(squares, na.rm = TRUE) / 0.4549364)
+  expect_equal(figures$inflation[[1]], stats::median(squares, na.rm = TRUE) / 0.454936423)
 })
 
 test_that("the mice's tests are close to GEMMA's", {

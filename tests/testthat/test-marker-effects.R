@@ -100,8 +100,8 @@ test_that("breeding values have the fitted dominance deviations", {
     values <- breeding_values(fit)
     expect_equal(values$dominance[1:50], c(codes %*% effect))
     expect_equal(values$dominance[1:40], random_effects(fit)$estimate)
-    expect_equal(predict(strip_fit(fit), trial$genotypes)$dominance, values$dominance) |>
-      expect_warning(class = "cubreed_warning_argument")
+    expect_warning(stripped <- predict(strip_fit(fit), trial$genotypes), "stripped")
+    expect_equal(stripped$dominance, values$dominance)
   }
 })
 
