@@ -7,20 +7,7 @@ field_table <- function(fit, data, positions, call) {
   given <- if (!is.null(data) || !is.null(positions)) given_places(fit, data, positions, call)
   tables <- lapply(fit$training$records, function(records) {
     places <- if (is.null(given)) term_places(records) else given[records$row, ]
-    if (is.null(places)) {
-      return(NULL)
-    }
-    own <- of_trait(fitted, records$trait)
-    layers <- list(
-      Residual = own$.resid[match(records$row, own$row)],
-      "Spatial trend" = spatial_trend(records, of_trait(fit$tables$random_effects, records$trait))
-    )
-    layers <- lapply(Filter(Negate(is.null), layers), function(value) {
-      list(trial = places[[3]], row = places[[1]], column = places[[2]], value = value)
-    })
-    data.frame(data.table::rbindlist(layers, idcol = "layer"),
-      row_name = names(places)[[1]], column_name = names(places)[[2]]
-    )
+    if (!is.null(places)) field_layers(records, places, fitted, fit$tables$random_effects)
   })
   tables <- Filter(Negate(is.null), tables)
   if (length(tables) == 0) {
@@ -30,6 +17,20 @@ field_table <- function(fit, data, positions, call) {
     ), call = call)
   }
   stack_traits(tables)
+}
+
+field_layers <- function(records, places, fitted, effects) {
+  own <- of_trait(fitted, records$trait)
+  layers <- list(Residual = own$.resid[match(records$row, own$row)])
+  trend <- spatial_trend(records, of_trait(effects, records$trait))
+  # The level of a smooth trend can hardly be told from the trial's own mean.
+  if (!is.null(trend)) layers[["Spatial trend"]] <- trend - stats::ave(trend, places[[3]])
+  layers <- lapply(layers, function(value) {
+    list(trial = places[[3]], row = places[[1]], column = places[[2]], value = value)
+  })
+  data.frame(data.table::rbindlist(layers, idcol = "layer"),
+    row_name = names(places)[[1]], column_name = names(places)[[2]]
+  )
 }
 
 # The row, the column and the trial of each row of `data`.
@@ -104,7 +105,10 @@ plot_field <- function(table) {
     spread <- c(tapply(residuals$value, residuals$trait, stats::sd))
     table$value <- table$value / replace(spread, !(spread > 0) %in% TRUE, 1)[table$trait]
   }
+  fields <- data.table::uniqueN(table[c("trait", "trial")])
   has_trials <- !identical(unique(as.character(table$trial)), "")
+  # Each of several fields has its trend below its residuals.
+  is_paired <- fields > 1 && any(table$layer != "Residual")
   whole <- function(limits) unique(round(pretty(limits)))
   ggplot2::ggplot(table, ggplot2::aes(.data$column, .data$row, fill = .data$value)) +
     ggplot2::geom_tile(width = 1, height = 1) +
@@ -113,16 +117,14 @@ plot_field <- function(table) {
     ) +
     ggplot2::scale_x_continuous(table$column_name[[1]], whole, expand = c(0, 0)) +
     ggplot2::scale_y_continuous(table$row_name[[1]], whole, expand = c(0, 0)) +
-    ggplot2::facet_wrap(c(if (has_traits) "trait", "layer", if (has_trials) "trial"),
-      nrow = if (anyNA(match(table$layer, "Residual")) && has_trials) {
-        2 * nlevels(table$trait) * ceiling(data.table::uniqueN(table$trial) / 6)
-      },
+    ggplot2::facet_wrap(c(if (has_traits) "trait", if (has_trials) "trial", "layer"),
+      nrow = if (is_paired) 2 * ceiling(fields / 6), dir = if (is_paired) "v" else "h",
       scales = "free", labeller = function(labels) ggplot2::label_value(labels, FALSE)
     ) +
     plot_theme() +
     ggplot2::theme(
       panel.grid.major = ggplot2::element_blank(),
-      panel.background = ggplot2::element_rect(fill = "grey75")
+      panel.background = ggplot2::element_rect(fill = "grey25")
     )
 }
 

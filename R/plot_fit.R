@@ -15,9 +15,10 @@
 #'   way. With `term`, or without a genetic term, it ranks the levels of a random term.
 #' * `"correlations"`: the genetic correlations of traits or environments, from [correlations()],
 #'   with their standard errors. `term` names another term, or `"residual"`.
-#' * `"field"`: each plot's residual in its place, by trial, beside any fitted spatial trend. The
-#'   places are those of the formula's `ar1()` terms, or else give `data` and `positions`. Several
-#'   traits are each shown in standard deviations of their residuals.
+#' * `"field"`: each plot's residual in its place, by trial, beside any fitted spatial trend less
+#'   its mean in the trial. The places are those of the formula's `ar1()` terms, or else give `data`
+#'   and `positions`. A plot without a record is dark grey. Several traits are each shown in
+#'   standard deviations of their residuals.
 #'
 #' @param x A fit, or a result of [window_variances()] or [cross_validate()].
 #' @param what For a fit, one of the kinds below. For windows: their `"share"`, `"inclusion"` or

@@ -32,8 +32,12 @@ expect_plain_tests <- function(tests, case) {
       tolerance = 1e-7
     )
   }
-  untested <- tests$marker[is.na(tests$p)]
-  testthat::expect_identical(untested, rep(c("m4", if (case$gene) "m8"), case$columns))
+  designs <- unlist(lapply(case$plain$terms, `[[`, "columns"), recursive = FALSE)
+  is_aliased <- unlist(lapply(designs[seq_len(case$columns)], function(x) {
+    colSums(qr.resid(qr(case$plain$fixed), x)^2) < 1e-20
+  }), use.names = FALSE)
+  if (case$gene) is_aliased[tests$marker %in% c("m7", "m8")] <- c(FALSE, TRUE)
+  testthat::expect_identical(is.na(tests$p), is_aliased)
 }
 
 for (device in c("cpu", "cuda")) {
@@ -78,6 +82,20 @@ test_that("a marker that is constant in one environment is still tested in the o
   slopes <- stats::coef(stats::lm(y ~ env / counts[id, 1], records))
   expect_equal(first$effect, unname(slopes[4:6]))
   expect_identical(is.na(first$p), c(TRUE, FALSE, FALSE))
+})
+
+test_that("markers are tested alike in several batches", {
+  # With 30 columns, a batch has 4,444 markers.
+  counts <- random_counts(12, 4500)
+  counts[, 4491:4500] <- counts[, 1:10]
+  records <- expand.grid(id = rownames(counts), env = factor(1:30))
+  records$y <- sin(1:360)
+  fit <- fit_blup(y ~ env + diag(0 + env | genetic(id)), records, as_genotypes(counts),
+    variances = list("genetic(id)" = rep(1, 30), residual = 1), reliability = FALSE
+  )
+  p <- matrix(gwas(fit)$p, 4500)
+  expect_gt(mean(!is.na(p[1:10, ])), 0.5)
+  expect_equal(p[4491:4500, ], p[1:10, ])
 })
 
 test_that("a stored fit of format 1 is tested as a new one is", {

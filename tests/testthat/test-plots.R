@@ -4,13 +4,6 @@ on_first_use({
   fit <- short_fit(cbind(y, sick) ~ sex, records, herd$genotypes, iterations = 30)
 })
 
-# The data of a layer, once the whole plot has been drawn without complaint.
-drawn <- function(plot, layer = 1) {
-  withr::local_pdf(NULL)
-  testthat::expect_silent(print(plot))
-  ggplot2::layer_data(plot, layer)
-}
-
 test_that("markers and windows are laid along the genome, a panel for each trait", {
   points <- drawn(plot(fit), 2)
   expect_identical(points$y, marker_effects(fit)$effect)
