@@ -7,7 +7,8 @@ plot_correlations <- function(fit, term, traits, call) {
     names(Filter(function(x) nrow(x$estimate) > 1, fitted$correlations))
   })))
   # Genetic terms come first, and are those that random_effects() lacks.
-  term <- term %||% c(setdiff(terms, c(fit$tables$random_effects$term, "residual")), terms)[1]
+  genetic <- setdiff(terms, c(fit$tables$random_effects$term, "residual"))
+  if (length(terms) > 0) term <- term %||% c(genetic, terms)[[1]]
   if (!is.null(term)) check_plotted_term(term, terms, "a term with several columns", call)
   table <- do.call(rbind, lapply(fit$models, correlation_cells, term, traits, length(fit$traits)))
   if (NROW(table) == 0) {

@@ -13,6 +13,7 @@ marker_trial <- function() {
   records <- expand.grid(id = ids[1:40], env = c("a", "b", "c"), stringsAsFactors = FALSE)
   records <- records[c(sample(120, 100), 1:20), ]
   records$dam <- sample(ids[31:50], 40, TRUE)[match(records$id, ids)]
+  records$line <- records$id
   records$mate <- sample(ids[41:50], 120, TRUE)
   records$w <- stats::runif(120, 1, 3)
   records$y <- 20 + 4 * (herd$phenotypes$true_value[match(records$id, ids)] + stats::rnorm(120))
@@ -134,9 +135,12 @@ marker_cases <- function(trial) {
       fixed = cbind(envs, x[, 7]), gene = 1, more = dominance
     ),
     hybrids = case(
-      y ~ env + (1 | genetic(id)) + (1 | genetic(mate)) + (1 | genetic(id):genetic(mate)),
-      genetic(5, "genetic(mate)" = 3, "genetic(id):genetic(mate)" = 1), lapply(parents, list),
-      codes = pools, rest = relate(parents[[1]]) * relate(parents[[2]]) + diag(9, 120)
+      y ~ env + marker("m7") + (1 | genetic(line)) + (1 | genetic(mate)) +
+        (1 | genetic(line):genetic(mate)),
+      list("genetic(line)" = 5, "genetic(mate)" = 3, "genetic(line):genetic(mate)" = 1),
+      lapply(parents, list),
+      codes = pools, rest = relate(parents[[1]]) * relate(parents[[2]]) + diag(9, 120),
+      fixed = cbind(envs, (parents[[1]] + parents[[2]])[, 7] / 2), gene = 0.5
     )
   )
 }

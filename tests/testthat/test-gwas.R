@@ -36,7 +36,8 @@ expect_plain_tests <- function(tests, case) {
   is_aliased <- unlist(lapply(designs[seq_len(case$columns)], function(x) {
     colSums(qr.resid(qr(case$plain$fixed), x)^2) < 1e-20
   }), use.names = FALSE)
-  if (case$gene) is_aliased[tests$marker %in% c("m7", "m8")] <- c(FALSE, TRUE)
+  # The gene's twin follows from it, unless the two parents are tested apart.
+  if (case$gene) is_aliased[tests$marker %in% c("m7", "m8")] <- c(FALSE, case$gene == 1)
   testthat::expect_identical(is.na(tests$p), is_aliased)
 }
 

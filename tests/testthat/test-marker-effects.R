@@ -140,7 +140,7 @@ test_that("crosses need a component where there are several, and markers", {
   )
   expect_cubreed_error(predict_crosses(fit, new), "argument", "data frame of the pairs")
   expect_cubreed_error(predict_crosses(fit, new, component = "dam"), "argument", "mate")
-  expect_cubreed_error(predict_crosses(fit, new, component = c(id = Inf)), "argument", "finite")
+  expect_cubreed_error(predict_crosses(fit, new, component = c(line = Inf)), "argument", "finite")
   plain <- fit_marker_case(cases$gene)
   expect_cubreed_error(predict_crosses(plain, new, component = "id"), "argument", "has none")
   pedigree <- data.frame(id = rownames(trial$counts), sire = NA, dam = NA)

@@ -48,7 +48,7 @@ test_that("rankings have the best at the top, with their intervals", {
   expect_equal(lines$xmax, best$gebv + 1.959964 * sqrt(best$pev), tolerance = 1e-6)
   expect_equal(c(lines$y), 4:1, ignore_attr = TRUE)
   labels <- ggplot2::ggplot_build(ranking)$layout$panel_params[[1]]$y$get_labels()
-  expect_identical(unname(labels), rev(best$id))
+  expect_identical(as.vector(labels), rev(best$id))
 })
 
 test_that("a fit without markers shows its rankings, or else its fitted values", {
