@@ -65,9 +65,10 @@ no map at all, markers are in the order of the genotypes.
 way. With \code{term}, or without a genetic term, it ranks the levels of a random term.
 \item \code{"correlations"}: the genetic correlations of traits or environments, from \code{\link[=correlations]{correlations()}},
 with their standard errors. \code{term} names another term, or \code{"residual"}.
-\item \code{"field"}: each plot's residual in its place, by trial, beside any fitted spatial trend. The
-places are those of the formula's \code{ar1()} terms, or else give \code{data} and \code{positions}. Several
-traits are each shown in standard deviations of their residuals.
+\item \code{"field"}: each plot's residual in its place, by trial, beside any fitted spatial trend less
+its mean in the trial. The places are those of the formula's \code{ar1()} terms, or else give \code{data}
+and \code{positions}. A plot without a record is dark grey. Several traits are each shown in
+standard deviations of their residuals.
 }
 }
 
