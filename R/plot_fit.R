@@ -98,7 +98,10 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
 #' @export
 plot.cubreed_validation <- function(x, ..., traits = NULL) {
   check_no_dots(...)
-  table <- pick_traits(x$predictions[x$predictions$round == 1, ], traits)
+  table <- x$predictions[x$predictions$round == 1, ]
+  # A few groups, such as environments, each have a panel.
+  table$component <- if (length(unique(table[["group"]])) <= 12) table[["group"]]
+  table <- pick_panels(table, traits, NULL)
   gebv <- table[["gebv_within"]] %||% table$gebv
   table[c("x", "y", "same_scale")] <- list(gebv, table$observed, TRUE)
   plot_agreement(table, "Breeding value, from the other folds", "Record less other effects")

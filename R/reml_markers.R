@@ -161,13 +161,8 @@ new_error_variances <- function(system, number, loadings, new, links, mates) {
   if (length(links) == 0) {
     return(variances)
   }
-  genes <- Map(function(trait, loading) {
-    all <- matrix(0, nrow(new), length(system$covariates$trait))
-    own <- system$model$traits[[trait]]$genetic_covariates
-    if (loading != 0) all[, system$covariates$trait == trait] <- loading * counts(own)
-    all
-  }, term$columns$trait, loadings)
   frequency <- ifelse(is.na(mates), relation$recipe$frequency, mates)
   change <- tilt_at(frequency) - dominance_coding(system)$tilt
+  genes <- effects$multipliers %||% rep(list(0), length(loadings))
   Map(`+`, variances, mates_error_changes(system, number, links, new, across, change, genes))
 }

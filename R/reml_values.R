@@ -47,7 +47,8 @@ constant_combination <- function(term) {
 }
 
 # Adds the covariates to a term's effects. `values(covariates)` gives a trait's for the effects'
-# levels. The result's `added` is the variance of the covariates' errors, for each of its columns.
+# levels. The result's `added` is the variance of the covariates' errors, for each of its columns,
+# and its `multipliers` are each column's values of all the system's covariates.
 with_genetic_covariates <- function(effects, system, number, loadings, values) {
   effects$added <- 0 * effects$mean
   if (all(loadings == 0)) {
@@ -60,6 +61,7 @@ with_genetic_covariates <- function(effects, system, number, loadings, values) {
     if (loading != 0) all[, covariates$trait == trait] <- loading * values(own)
     all
   }, system$model$terms[[number]]$columns$trait, loadings)
+  effects$multipliers <- multipliers
   with_error <- function(a, b) {
     errors <- vapply(effects$with_covariates, function(x) x[, a], effects$mean[, 1])
     rowSums(multipliers[[b]] * errors)

@@ -65,6 +65,12 @@ test_that("a fit without markers shows its rankings, or else its fitted values",
   expect_cubreed_error(plot(spatial, "fitted", top = 3), "argument", "does not take")
 })
 
+test_that("a validation has a panel for each environment", {
+  validation <- cross_validate(by_env, 2, split = "records", seed = 1)
+  counts <- function(x) sort(as.vector(table(x)))
+  expect_identical(counts(drawn(plot(validation))$PANEL), counts(trial$records$env))
+})
+
 test_that("correlations are those of the genetic term, or of the one that is named", {
   expect_identical(drawn(plot(traits, "correlations"), 2)$label, "0.40")
   expect_identical(drawn(plot(traits, "correlations", term = "residual"), 2)$label, "0.20")
