@@ -40,6 +40,10 @@ reference:
       - summary.cubreed_fit
       - fit_methods
       - gwas
+      - anova.cubreed_fit
+      - logLik.cubreed_fit
+      - vcov.cubreed_fit
+      - emmeans_support
       - window_variances
       - cross_validate
       - strip_fit

@@ -1,12 +1,15 @@
-#' Run a fit's chains for longer
+#' Run a fit for longer
 #'
 #' Continues the chains from where they stopped. On the same device, the result is the very fit that
 #' [fit_bayes()] would have given with the greater length and the same burn-in and thinning.
 #'
-#' @param fit A fit from [fit_bayes()] that has not been stripped.
+#' A fit by REML that has not converged goes on from its last estimates. One that has converged has
+#' nothing to go on with, which is an error.
+#'
+#' @param fit A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()] that has not been stripped.
 #' @param iterations The new length of each chain, with the iterations that it has already run. By
 #'   default the length after the burn-in doubles, and goes on doubling until the chains converge,
-#'   as in [fit_bayes()].
+#'   as in [fit_bayes()]. For REML it is the most rounds in all, and by default 200 more.
 #' @param device By default, the kind that the fit ran on.
 #' @inheritParams fit_bayes
 #' @returns A fit.
@@ -20,7 +23,10 @@
 extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoint_seconds = 600,
                        device = NULL, threads = NULL, progress = TRUE) {
   check_no_dots(...)
-  check_bayes_fit(fit)
+  check_fit(fit)
+  if (!inherits(fit, "cubreed_bayes")) {
+    return(extend_reml(fit, iterations, checkpoint, device, threads, progress))
+  }
   check_has_training(fit)
   settings <- c(fit$settings[c("burn_in", "thin", "chains", "seed")], store = TRUE)
   done <- vapply(fit$traits, `[[`, 0, "iterations")
@@ -47,8 +53,8 @@ check_longer <- function(iterations, done, call = caller_env()) {
   if (iterations <= done) {
     abort_cubreed("argument", c(
       "{.arg iterations} ({big_number(iterations)}) must be more than the {big_number(done)} that
-       the chains have run.",
-      i = "It is their new length. For {big_number(iterations)} more, use
+       the fit has run.",
+      i = "It is the new total. For {big_number(iterations)} more, use
            {.code iterations = {format(done + iterations, scientific = FALSE)}}."
     ), call = call)
   }

@@ -76,6 +76,7 @@
 #' | `memory` | The problem is too large for the device, the host or the job's limit. |
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
 #' | `convergence` | The chains are too short, or REML did not settle (a warning). |
+#' | `likelihood` | Fits cannot be compared by their restricted likelihoods. |
 #' | `variance` | A variance is zero, or the data cannot tell it from another (no error). |
 #' | `prior` | The genetic variance owes more to its prior than to the data (a message). |
 #' @keywords internal

@@ -2,14 +2,38 @@
 #'
 #' Each function returns a data frame whose first column is the `trait`; several traits are stacked.
 #' For [fit_bayes()] they hold posterior summaries, over every kept iteration of every chain.
-#' [fit_gblup()] says how its own differ.
+#' For [fit_blup()] and [fit_gblup()] they hold estimates and predictions with their standard
+#' errors, at the estimated variances.
 #'
-#' @param fit A fit from [fit_bayes()] or [fit_gblup()].
+#' @section Fits by REML:
+#' A trait has several breeding values if its genetic terms have several columns: direct and
+#' maternal effects, environments, the coefficients of a regression, or two pools of parents. The
+#' column `component` then names each, in `breeding_values()` and `marker_effects()`.
+#' `random_effects()` has it for any other term with several columns.
+#'
+#' A plain mixed model has no breeding values. Only a fit to genotypes alone has marker effects: one
+#' with a pedigree or a relationship matrix has none.
+#'
+#' `variance_components()` has these rows, with no `rhat` or `ess`:
+#' * `genetic`: what the individual's own breeding values add to the variance of a record. With a
+#'   pedigree, that is the additive variance of its base.
+#' * `residual`, and each other random term under the name of its grouping: what it adds to the
+#'   variance of a record, on average over the records.
+#' * `h2`: the heritability of a record. [heritabilities()] also has that of a mean.
+#' * `grm_scale`: the multiplier of a genomic or other given relationship matrix.
+#' * The variance of each column of a term that has several, as in `residual[north]`, and any
+#'   autocorrelations. [covariances()] has the whole matrices.
+#'
+#' @param fit A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
+#' @param base The IDs of the individuals whose mean `gebv` is to be zero, such as those born in one
+#'   year. This shifts each trait's and component's `gebv` by a constant, and changes no other
+#'   column: `pev` and `reliability` are still those of the value before the shift.
 #' @returns
-#' `breeding_values()` has a row for each genotyped individual, in the order of the genotypes:
+#' `breeding_values()` has a row for each individual of the genotypes or the pedigree, in its order:
 #' * `id`.
-#' * `gebv`: the mean of the individual's centred allele counts times the marker effects. It holds
-#'   no fixed effect, and averages zero over the individuals with records.
+#' * `gebv`: the breeding value. With genotypes alone, it is the individual's centred allele counts
+#'   times the marker effects, and averages zero over the individuals with records. It holds no
+#'   fixed effect but those of `marker()`, groups of unknown parents and `(J)`.
 #' * `pev`: the posterior variance of that value, plus the variance that the individual's missing
 #'   calls would have added. That leaves out what linked markers say of them, so it errs on the high
 #'   side.
@@ -23,8 +47,8 @@
 #'   averaged over the records' fixed effects and over new levels of any random term, and allows for
 #'   `pev`; the variances and thresholds are taken at their posterior means.
 #' * `call_rate`: the share of the fit's markers at which it has a call, less any that no
-#'   individual with records has. One below 0.8 gives a warning. It is `NA` in a fit to a
-#'   relationship matrix.
+#'   individual with records has. One below 0.8 gives a warning. It is `NA` in a fit with a
+#'   pedigree or a relationship matrix.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
@@ -38,7 +62,8 @@
 #' * `cm`: its genetic position, if the map has any.
 #'
 #' `variance_components()` has the `estimate`, `sd`, 95% interval (`lower` and `upper`), `rhat` and
-#' bulk `ess` of each `term`. The last two are `NA` for a variance that is fixed. The terms are:
+#' bulk `ess` of each `term`. The last two are `NA` for a variance that is fixed. For
+#' [fit_bayes()] the terms are:
 #' * `genetic`: the variance of the breeding values among the individuals with records.
 #' * `dominance`, if it is fitted: the same for the dominance deviations.
 #' * `residual`: for a record of weight 1.
@@ -65,8 +90,45 @@
 #' records <- transform(herd$phenotypes, pen = rep(1:30, 10))
 #' records$y <- records$y + sin(records$pen)
 #' head(random_effects(fit_gblup(y ~ (1 | pen), records, herd$genotypes, threads = 2)))
-breeding_values <- function(fit) {
-  fit_table(fit, "breeding_values")
+breeding_values <- function(fit, base = NULL) {
+  values <- fit_table(fit, "breeding_values")
+  if (!has_breeding_values(fit)) {
+    abort_cubreed("argument", c(
+      "This fit has no breeding values: none of its terms is genetic.",
+      i = "{.fn random_effects} has the effects of its random terms. For breeding values, fit with
+           {.arg genotypes}, a {.arg pedigree} or {.fn related}."
+    ))
+  }
+  if (is.null(base)) values else on_base(values, base)
+}
+
+has_breeding_values <- function(fit) {
+  NROW(fit$tables$breeding_values) > 0
+}
+
+# Numbers the rows of a table of effects by their trait and any component, in order of appearance.
+value_sets <- function(table) {
+  set <- data.table::frankv(table[names(table) %in% c("trait", "component")], ties.method = "dense")
+  match(set, unique(set))
+}
+
+on_base <- function(values, base, call = caller_env()) {
+  if (!is.atomic(base) || is.logical(base) || length(base) == 0) {
+    abort_argument(base, "the IDs of one or more individuals", "base", call)
+  }
+  base <- unique(as_ids(base, "`base`", call))
+  for (rows in split(seq_len(nrow(values)), value_sets(values))) {
+    at <- match(base, values$id[rows])
+    if (anyNA(at)) {
+      abort_cubreed("ids", c(
+        "Everyone in {.arg base} needs a breeding value of every trait and component.",
+        x = "{.val {some(base[is.na(at)])}} {?has/have} none.",
+        i = "The fit's IDs are {.val {some(values$id[rows])}}."
+      ), call = call)
+    }
+    values$gebv[rows] <- values$gebv[rows] - mean(values$gebv[rows[at]])
+  }
+  values
 }
 
 #' @rdname breeding_values
@@ -103,7 +165,8 @@ fit_table <- function(fit, name, call = caller_env()) {
 }
 
 check_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
-  check_class(fit, "cubreed_fit", "a fit from {.fn fit_bayes} or {.fn fit_gblup}", arg, call)
+  expected <- "a fit from {.fn fit_bayes}, {.fn fit_blup} or {.fn fit_gblup}"
+  check_class(fit, "cubreed_fit", expected, arg, call)
   check_format(fit, arg, call)
   check_fit_outline(fit, call)
 }
@@ -112,7 +175,7 @@ check_bayes_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
   check_fit(fit, arg, call)
   if (!inherits(fit, "cubreed_bayes")) {
     abort_cubreed("argument", c(
-      "{.arg {arg}} must be a fit from {.fn fit_bayes}: one from {.fn fit_gblup} has no chains.",
+      "{.arg {arg}} must be a fit from {.fn fit_bayes}: one by REML has no chains.",
       i = "The same model with chains is {.code fit_bayes(prior = bayes_ridge())}."
     ), call = call)
   }
@@ -130,10 +193,19 @@ check_has_training <- function(fit, call = caller_env()) {
 
 check_has_markers <- function(fit, call = caller_env()) {
   if (is.null(fit$map)) {
+    cause <- if (isTRUE(fit$settings$has_pedigree)) {
+      "it was made with a pedigree"
+    } else if (has_breeding_values(fit)) {
+      "it was made from a relationship matrix"
+    } else {
+      "none of its terms is genetic"
+    }
     abort_cubreed("markers", c(
-      "This fit has no marker effects: it was made from a relationship matrix.",
-      i = "{.fn breeding_values} has everyone in that matrix, with or without records. For marker
-           effects, fit with {.arg genotypes}."
+      paste0("This fit has no marker effects: ", cause, "."),
+      i = if (has_breeding_values(fit)) {
+        "{.fn breeding_values} has everyone whom it relates, with or without records."
+      },
+      i = "For marker effects, fit with {.arg genotypes} alone."
     ), call = call)
   }
   check_fit_predictors(fit, call)
@@ -143,8 +215,8 @@ check_has_markers <- function(fit, call = caller_env()) {
 #'
 #' A fit refers to its genotypes and records, so saving it saves them too. Without them it is
 #' smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
-#' longer give the `pev` of new individuals. It cannot be extended, updated or cross-validated, and
-#' has no window variances, fitted values or residuals.
+#' longer give the `pev` of new individuals. It cannot be extended, updated, tested by `anova()` or
+#' cross-validated, and has no window variances, marginal means, fitted values or residuals.
 #'
 #' @inheritParams breeding_values
 #' @returns The fit, less its genotypes and records. It still has the IDs and breeding values of the

@@ -1,21 +1,25 @@
 #' R's usual methods for a fit
 #'
 #' A fit answers the generics of the stats, generics and posterior packages, so code that was
-#' written for other models can take it.
+#' written for other models can take it. A fit by REML also has [anova()][anova.cubreed_fit],
+#' [logLik()][logLik.cubreed_fit], [vcov()][vcov.cubreed_fit] and [emmeans_support].
 #'
-#' @param object,x A fit from [fit_bayes()] or [fit_gblup()].
+#' @param object,x A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param effects Which to give: `"fixed"`, `"random"`, `"markers"`, or for `tidy()` also
 #'   `"variances"`.
-#' @param formula. Changes to the formula, as for [stats::update.formula()].
+#' @param formula. Changes to the formula, as for [stats::update.formula()]. They apply to each
+#'   of a list of formulas; or give a list with one for each, in the same order.
 #' @param data The data that the fit was made from, to add the columns to.
 #' @param evaluate Whether to fit, or to return the call.
 #' @param conf.int Whether to add 95% intervals, of 1.96 standard errors each way. Variances always
 #'   have their own.
 #' @param ... For `update()`, arguments to change.
 #' @returns
-#' * `coef()`: a named vector of posterior means or estimates.
+#' * `coef()`: a named vector of posterior means or estimates. The name of an effect that has a
+#'   `component` ends in that.
 #' * `fitted()`: for each record that was used, in the order of the data and named by ID, the sum of
 #'   its offset and its fixed, random and genetic effects. In a threshold model it is a liability.
+#'   A hybrid's ID joins its parents' with a colon, and a record without one has its row's number.
 #' * `residuals()`: the record less that; in a threshold model, the expected residual of its class.
 #' * `nobs()`: the number of records that were used.
 #'
@@ -25,9 +29,11 @@
 #' * `update()`: a new fit, from the fit's call with the changes and without its `checkpoint`.
 #' * `tidy()`: a data frame of each `trait` and `term`, with its `estimate` and `std.error`.
 #' * `glance()`: a row for each `trait`, with its `method`, counts, main variances and whether it
-#'   has `converged`.
+#'   has `converged`. A fit by REML adds the `logLik`, `AIC` and `BIC` of the trait's model, which
+#'   correlated traits share.
 #' * `augment()`: a row for each trait and record, with its `.fitted`, `.resid` and `.gebv`. With
-#'   `data` it has all its rows and columns, and `NA` for a record that was not used.
+#'   `data` it has all its rows and columns, and `NA` for a record that was not used. `.gebv` is
+#'   what the individual's own breeding values add to the record; a plain mixed model has none.
 #' * `as_draws()`: the traces of a Bayesian fit's variances and other parameters, as a
 #'   [posterior::draws_array]. With several traits they are named as in `h2[weight]`.
 #' @name fit_methods
@@ -50,6 +56,8 @@ coef.cubreed_fit <- function(object, effects = "fixed", ...) {
   if (effects == "markers" && lacks_marker_errors(object)) object$training$reliability <- FALSE
   table <- tidy.cubreed_fit(object, effects)
   name <- if (effects == "random") paste0(table$term, table$level) else table$term
+  has_component <- !is.na(table[["component"]])
+  name[has_component] <- paste(name, table[["component"]], sep = ":")[has_component]
   key <- paste(name, data.table::rowid(table$trait, name))
   by_trait(object, table$estimate, table$trait, key, name)
 }
@@ -85,7 +93,7 @@ check_no_newdata <- function(..., call = caller_env()) {
   if ("newdata" %in% ...names()) {
     abort_cubreed("argument", c(
       "There is no argument {.arg newdata}: this describes the records that were fitted.",
-      i = "For other individuals, use {.code predict(fit, genotypes)}."
+      i = "For other individuals or records, use {.fn predict}."
     ), call = call)
   }
   check_no_dots(..., call = call)
@@ -138,42 +146,6 @@ nobs.cubreed_fit <- function(object, ...) {
   if (length(counts) == 1) unname(counts) else counts
 }
 
-#' @rdname fit_methods
-#' @export
-update.cubreed_fit <- function(object, formula., ..., evaluate = TRUE) { # nolint: object_name.
-  check_fit(object)
-  check_has_training(object)
-  check_flag(evaluate)
-  call <- object$training$call
-  changes <- as.list(match.call(expand.dots = FALSE)$...)
-  if (length(changes) > 0 && !rlang::is_named(changes)) {
-    abort_cubreed("argument", "Name each argument that {.fn update} should change.")
-  }
-  if (!missing(formula.)) {
-    check_class(formula., "formula", "a formula, such as {.code . ~ . + age}")
-    # As a bare call, the formula takes the environment that the fit is evaluated in.
-    changes$formula <- as.call(as.list(stats::update(without_dot(object), formula.)))
-  }
-  # A checkpoint belongs to the model that it was made for.
-  call$checkpoint <- NULL
-  call[[1]] <- if (inherits(object, "cubreed_bayes")) {
-    quote(cubreed::fit_bayes)
-  } else if ("relationship" %in% c(names(call), names(changes))) {
-    quote(cubreed::fit_gblup)
-  } else {
-    quote(cubreed::fit_blup)
-  }
-  call <- rlang::call_modify(call, !!!changes, .homonyms = "last")
-  if (evaluate) eval(call, parent.frame()) else call
-}
-
-# The fit's formula, with any dot written out.
-without_dot <- function(fit) {
-  frame <- fit$training$records[[1]]$frame
-  columns <- all.vars(stats::delete.response(attr(frame, "terms")))
-  stats::formula(stats::terms(fit$formula, data = rlang::rep_named(columns, list(0))))
-}
-
 #' @importFrom generics tidy
 #' @export
 generics::tidy
@@ -217,13 +189,18 @@ glance.cubreed_fit <- function(x, ...) {
   stack_traits(Map(function(name, trait) {
     components <- of_trait(variance_components(x), name)
     main <- components[components$term %in% c("genetic", "dominance", "residual", "h2"), ]
-    method <- describe_method(x, trait)
-    data.frame(
+    method <- describe_method(x, name)
+    row <- data.frame(
       method = method$name, nobs = trait$counts[["records"]],
       individuals = trait$counts[["recorded"]], markers = NROW(x$map),
       as.list(rlang::set_names(main$estimate, main$term)),
       iterations = method$iterations, converged = method$converged
     )
+    if (inherits(x, "cubreed_bayes")) {
+      return(row)
+    }
+    own <- trait_likelihood(x, name)
+    data.frame(row, logLik = as.numeric(own), AIC = stats::AIC(own), BIC = stats::BIC(own))
   }, names(x$traits), x$traits))
 }
 
@@ -232,14 +209,15 @@ glance.cubreed_fit <- function(x, ...) {
 augment.cubreed_fit <- function(x, data = NULL, ...) {
   check_no_newdata(...)
   table <- record_table(x)
+  if (!has_breeding_values(x)) table$.gebv <- NULL
   if (is.null(data)) {
     return(table)
   }
   check_class(data, "data.frame", "a data frame")
-  check_same_rows(data, table, x$training$records[[1]])
+  check_same_rows(data, table, x$training$records)
   added <- lapply(names(x$traits), function(trait) {
     own <- of_trait(table, trait)
-    columns <- own[match(seq_len(nrow(data)), own$row), c(".fitted", ".resid", ".gebv")]
+    columns <- own[match(seq_len(nrow(data)), own$row), startsWith(names(own), ".")]
     data.frame(trait = trait, as.data.frame(data), columns, check.names = FALSE, row.names = NULL)
   })
   joined <- do.call(rbind, added)
@@ -248,18 +226,38 @@ augment.cubreed_fit <- function(x, data = NULL, ...) {
 }
 
 check_same_rows <- function(data, table, records, call = caller_env()) {
+  has_subjects <- is.null(records[[1]][["random"]]) || length(records[[1]]$subjects) > 0
   has_ids <- function(column) {
-    is.atomic(column) && identical(rlang::try_fetch(
+    has_subjects && is.atomic(column) && identical(rlang::try_fetch(
       as_ids(column[table$row], "`data`", call),
       cubreed_error = function(error) NULL
     ), table$id)
   }
-  if (nrow(data) != length(records$row) + nrow(records$dropped) || is.null(Find(has_ids, data))) {
+  # No one column need have the IDs of a mixed model's records. Their values then stand in.
+  is_same <- (nrow(data) == source_rows(records[[1]]) && !is.null(Find(has_ids, data))) ||
+    (!is.null(records[[1]][["random"]]) && all(vapply(records, has_responses, TRUE, data = data)))
+  if (!is_same) {
     abort_cubreed("records", c(
       "{.arg data} does not have the fit's records, in their order.",
       i = "Give the very table that was fitted, or leave {.arg data} out and join by {.field id}."
     ), call = call)
   }
+}
+
+source_rows <- function(records) {
+  length(records$row) + nrow(records$dropped)
+}
+
+# Whether `data` has a trait's values in the rows that its `records` came from.
+has_responses <- function(data, records) {
+  if (!is.data.frame(data) || nrow(data) != source_rows(records)) {
+    return(FALSE)
+  }
+  response <- attr(records$frame, "terms")[[2]]
+  values <- tryCatch(error = function(error) NULL, suppressWarnings({
+    as.numeric(eval(response, with_plain_columns(data, all.vars(response), NULL), globalenv()))
+  }))
+  isTRUE(all.equal(values[records$row], as.numeric(records$frame[[1]]), tolerance = 1e-12))
 }
 
 #' @rdname fit_methods

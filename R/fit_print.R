@@ -1,14 +1,16 @@
 #' Summarise a fit
 #'
-#' Printing a fit shows its data, method and variances. `summary()` adds any priors, the fixed
-#' effects, the best individuals, and the leading markers: by their chance of an effect, then its
-#' size.
+#' Printing a fit shows its data, method and variances, and for a fit by REML its log-likelihood and
+#' any correlations. `summary()` adds any priors, the heritabilities, the fixed effects, the best
+#' individuals, and the leading markers: by their chance of an effect, then its size.
 #'
-#' @param object A fit from [fit_bayes()] or [fit_gblup()].
-#' @param top How many individuals and markers to list for each trait.
+#' @param object A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
+#' @param top How many individuals and markers to list for each trait and component.
 #' @param ... Ignored.
 #' @returns A list with a print method. It holds the tables `variance_components`, `fixed_effects`,
-#'   `top_individuals` and `top_markers`.
+#'   `top_individuals` and `top_markers`. A fit by REML adds `heritabilities`, and `correlations`
+#'   with a row for each pair of a term's columns. A marker's `sd` is `NA` if [marker_effects()]
+#'   has yet to work it out.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
@@ -20,11 +22,11 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
   check_count(top)
   check_fit(object)
   object <- current_fit(object)
-  values <- breeding_values(object)
+  values <- object$tables$breeding_values
   markers <- object$tables$marker_effects
   best <- function(table, ...) {
-    ranked <- table[order(match(table$trait, names(object$traits)), ...), ]
-    ranked[data.table::rowid(ranked$trait) <= top, ]
+    set <- value_sets(table)
+    table[order(set, ...)[data.table::rowid(sort(set)) <= top], ]
   }
   priors <- lapply(object$traits, function(trait) {
     own <- trait$priors
@@ -38,7 +40,8 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
     variance_components = variance_components(object),
     fixed_effects = fixed_effects(object),
     top_individuals = best(values, -values$gebv),
-    top_markers = if (!is.null(markers)) best(markers, -markers$inclusion, -abs(markers$effect))
+    top_markers = if (!is.null(markers)) best(markers, -markers$inclusion, -abs(markers$effect)),
+    heritabilities = object$tables$heritabilities, correlations = correlation_table(object)
   ))
 }
 
@@ -49,7 +52,13 @@ print.cubreed_fit <- function(x, digits = 3, ...) {
   components <- variance_components(fit)
   description <- describe_fit(fit)
   writeLines(description$heading)
-  print_table("Variance components", components, digits)
+  if (has_correlated_traits(fit)) {
+    print_side_by_side(components, digits)
+  } else {
+    print_table("Variance components", components, digits)
+  }
+  print_correlations(correlation_table(fit))
+  if (!"h2" %in% components$term) print_heritabilities(fit$tables$heritabilities, digits)
   writeLines(c("", description$verdict))
   invisible(x)
 }
@@ -61,6 +70,8 @@ print.cubreed_fit_summary <- function(x, digits = 3, ...) {
     writeLines(c("", "Priors", paste("", format(names(x$priors)), x$priors)))
   }
   print_table("Variance components", x$variance_components, digits)
+  print_correlations(x$correlations)
+  print_heritabilities(x$heritabilities, digits)
   print_table("Fixed effects", x$fixed_effects, digits, most = 20)
   print_table("Highest breeding values", x$top_individuals, digits)
   print_table("Leading markers", x$top_markers, digits)
@@ -70,20 +81,50 @@ print.cubreed_fit_summary <- function(x, digits = 3, ...) {
 
 # The lines of the `heading` above the tables, and of the `verdict` below them.
 describe_fit <- function(fit) {
-  methods <- lapply(fit$traits, function(trait) describe_method(fit, trait))
+  methods <- lapply(rlang::set_names(names(fit$traits)), describe_method, fit = fit)
   settings <- fit$settings
   device <- if (names_gpu(settings$device)) "the GPU" else sprintf("the CPU (%s)", settings$backend)
-  several <- length(methods) > 1
-  of_methods <- function(name) lapply(methods, `[[`, name)
-  lines <- Map(c, lapply(names(methods), describe_records, fit), of_methods("line"))
-  if (several) lines <- Map(function(name, x) c(name, paste0("  ", x)), names(methods), lines)
-  verdicts <- Map(c, of_methods("verdict"), lapply(fit$traits, describe_weights))
-  if (several) verdicts <- Map(paste0, names(methods), ": ", verdicts)
-  list(verdict = strwrap(unlist(verdicts)), heading = c(
-    paste0("<", toString(unique(of_methods("name"))), " fit> ", describe_formula(fit$formula)),
-    unlist(lines, use.names = FALSE), describe_genotypes(fit),
-    sprintf("Time:      %.1f s on %s", sum(fit$timing), device)
+  parts <- if (has_correlated_traits(fit)) {
+    describe_together(fit, methods)
+  } else {
+    describe_apart(fit, methods)
+  }
+  name <- toString(unique(lapply(methods, `[[`, "name")))
+  list(verdict = strwrap(parts$verdicts), heading = c(
+    paste0("<", name, " fit> ", describe_formula(fit$formula)), parts$lines,
+    describe_genotypes(fit), sprintf("Time:      %.1f s on %s", sum(fit$timing), device)
   ))
+}
+
+has_correlated_traits <- function(fit) {
+  length(fit$traits) > 1 && length(fit[["models"]]) == 1
+}
+
+describe_apart <- function(fit, methods) {
+  traits <- names(methods)
+  lines <- Map(c, lapply(traits, describe_records, fit), lapply(methods, `[[`, "line"))
+  verdicts <- Map(c, lapply(methods, `[[`, "verdict"), lapply(fit$traits, describe_weights))
+  if (length(traits) > 1) {
+    lines <- Map(function(name, x) c(name, paste0("  ", x)), traits, lines)
+    verdicts <- Map(paste0, traits, ": ", verdicts)
+  }
+  list(lines = unlist(lines, use.names = FALSE), verdicts = unlist(verdicts))
+}
+
+# Correlated traits share their rounds of REML, and what holds for them all is said once.
+describe_together <- function(fit, methods) {
+  traits <- names(fit$traits)
+  records <- Map(function(trait, label) {
+    lines <- describe_records(trait, fit)
+    paste0(substr(lines, 1, 11), label, " ", substring(lines, 12))
+  }, traits, format(paste0(traits, ":")))
+  lines <- unlist(records, use.names = FALSE)
+  lines <- lines[order(startsWith(lines, "Left out"))]
+  substr(lines[duplicated(substr(lines, 1, 11))], 1, 11) <- strrep(" ", 11)
+  verdicts <- Map(c, lapply(methods, `[[`, "verdict"), lapply(fit$traits, describe_weights))
+  shared <- Reduce(intersect, verdicts)
+  own <- Map(function(trait, x) sprintf("%s: %s", trait, setdiff(x, shared)), traits, verdicts)
+  list(lines = c(lines, methods[[1]]$line), verdicts = c(shared, unlist(own)))
 }
 
 describe_formula <- function(formula) {
@@ -93,11 +134,13 @@ describe_formula <- function(formula) {
 describe_records <- function(trait, fit) {
   counts <- fit$traits[[trait]]$counts
   reason <- of_trait(dropped(fit), trait)$reason
+  has_individuals <- has_breeding_values(fit) || counts[["recorded"]] < counts[["records"]]
   c(
     paste0(
       "Records:   ", big_number(counts[["records"]]), " of ",
-      big_number(counts[["records"]] + length(reason)), " matched and used, on ",
-      counted(counts[["recorded"]], "individual")
+      big_number(counts[["records"]] + length(reason)),
+      if (has_breeding_values(fit)) " matched and used" else " used",
+      if (has_individuals) paste(", on", counted(counts[["recorded"]], "individual"))
     ),
     if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()")
   )
@@ -113,7 +156,7 @@ describe_weights <- function(trait) {
 }
 
 describe_genotypes <- function(fit) {
-  count <- data.table::uniqueN(breeding_values(fit)$id)
+  count <- data.table::uniqueN(fit$tables$breeding_values$id)
   individuals <- counted(count, "individual")
   if (is.null(fit$map)) {
     heading <- if (isTRUE(fit$settings$has_pedigree)) "Pedigree: " else "Matrix:   "
@@ -131,13 +174,14 @@ describe_genotypes <- function(fit) {
   )
 }
 
-# `trait` is an element of `fit$traits`.
-describe_method <- function(fit, trait) {
+# `name` is that of one of the fit's traits.
+describe_method <- function(fit, name) {
   UseMethod("describe_method")
 }
 
 #' @export
-describe_method.cubreed_bayes <- function(fit, trait) {
+describe_method.cubreed_bayes <- function(fit, name) {
+  trait <- fit$traits[[name]]
   settings <- fit$settings
   classes <- trait$predictor$liability$classes
   list(
@@ -160,13 +204,18 @@ describe_method.cubreed_bayes <- function(fit, trait) {
 }
 
 #' @export
-describe_method.cubreed_gblup <- function(fit, trait) {
-  reml <- trait$reml
+describe_method.cubreed_gblup <- function(fit, name) {
+  reml <- fit$traits[[name]]$reml
   is_estimated <- reml$iterations > 0
+  likelihood <- trait_likelihood(fit, name)
+  progress <- c(
+    if (is_estimated) counted(reml$iterations, "iteration"),
+    if (!is.na(likelihood)) sprintf("log-likelihood %.2f", likelihood)
+  )
   list(
     name = fit$settings[["method"]] %||% "GBLUP", iterations = reml$iterations,
     converged = reml$converged,
-    line = if (is_estimated) paste("REML:     ", counted(reml$iterations, "iteration")),
+    line = if (length(progress) > 0) paste("REML:     ", toString(progress)),
     verdict = c(
       if (!is_estimated) "The variances were given." else if (reml$converged) "REML has converged.",
       unlist(reml_remarks(reml))

@@ -1,22 +1,26 @@
 # Fits one mixed model, and turns it into the parts of a fit (R/fit_object.R).
 
-# `records` are those of the model's traits. The result has
+# `records` are those of the model's traits. extend_fit() gives each model its own `start` and
+# `iterations`, in `training$resumed`. The result has
 #   traits  what new_fit() takes for each
 #   fitted  for each trait, by record: its `residual`, its `gebv`, and its element of P y
 #   model   what `fit$models` keeps: the names of its `traits`, the `solver`, all that
 #           describe_parameters() gives, the `log_likelihood` with its counts of `parameters` and
 #           `coefficients`, the `fixed_covariance` if it is small, and the `errors` of the breeding
-#           values of correlated traits, by term, as in R/reml_effects.R
+#           values, as in R/reml_effects.R, by term that has several columns. `value_columns` has
+#           the `trait` and any `component` of each column of each term with breeding values.
 #   backend
 fit_model <- function(model, records, training, relations, context) {
   with_system(model, relations, context, function(system) {
     related <- lapply(records, role_relations, system = system)
-    climbed <- estimate_parameters(system, training$start, training$iterations)
+    from <- training$resumed[[names(records)[[1]]]] %||% training
+    climbed <- estimate_parameters(system, from$start, from$iterations)
     system <- solved_system(climbed$system, climbed$point)
     estimates <- parameter_estimates(climbed)
     parameters <- describe_parameters(system, estimates)
     fixed <- fixed_covariances(system, training$reliability)
     effects <- model_effects(system, records, training)
+    valued <- Filter(function(term) !is.null(term$valued), effects)
     traits <- Map(function(one, related) {
       components <- component_estimates(system, one, related, estimates)
       result <- trait_effects(effects, one$trait)
@@ -34,7 +38,10 @@ fit_model <- function(model, records, training, relations, context) {
         log_likelihood = system$point$height + likelihood_constant(model),
         parameters = free_parameters(system$space), coefficients = model$coefficients,
         fixed_covariance = user_covariance(model, fixed$whole),
-        errors = if (length(records) > 1) lapply(effects, function(term) term$valued$errors)
+        errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
+        value_columns = lapply(valued, function(term) {
+          term$columns[names(term$columns) %in% c("trait", "component")]
+        })
       ))
     )
   })

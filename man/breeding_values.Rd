@@ -8,7 +8,7 @@
 \alias{random_effects}
 \title{The results of a fit}
 \usage{
-breeding_values(fit)
+breeding_values(fit, base = NULL)
 
 marker_effects(fit)
 
@@ -19,14 +19,19 @@ fixed_effects(fit)
 random_effects(fit)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+
+\item{base}{The IDs of the individuals whose mean \code{gebv} is to be zero, such as those born in one
+year. This shifts each trait's and component's \code{gebv} by a constant, and changes no other
+column: \code{pev} and \code{reliability} are still those of the value before the shift.}
 }
 \value{
-\code{breeding_values()} has a row for each genotyped individual, in the order of the genotypes:
+\code{breeding_values()} has a row for each individual of the genotypes or the pedigree, in its order:
 \itemize{
 \item \code{id}.
-\item \code{gebv}: the mean of the individual's centred allele counts times the marker effects. It holds
-no fixed effect, and averages zero over the individuals with records.
+\item \code{gebv}: the breeding value. With genotypes alone, it is the individual's centred allele counts
+times the marker effects, and averages zero over the individuals with records. It holds no
+fixed effect but those of \code{marker()}, groups of unknown parents and \code{(J)}.
 \item \code{pev}: the posterior variance of that value, plus the variance that the individual's missing
 calls would have added. That leaves out what linked markers say of them, so it errs on the high
 side.
@@ -40,8 +45,8 @@ the true value, as far as markers capture that.
 averaged over the records' fixed effects and over new levels of any random term, and allows for
 \code{pev}; the variances and thresholds are taken at their posterior means.
 \item \code{call_rate}: the share of the fit's markers at which it has a call, less any that no
-individual with records has. One below 0.8 gives a warning. It is \code{NA} in a fit to a
-relationship matrix.
+individual with records has. One below 0.8 gives a warning. It is \code{NA} in a fit with a
+pedigree or a relationship matrix.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:
@@ -58,7 +63,8 @@ dominance effect differs from the mean of them all. A fit from \code{\link[=fit_
 }
 
 \code{variance_components()} has the \code{estimate}, \code{sd}, 95\% interval (\code{lower} and \code{upper}), \code{rhat} and
-bulk \code{ess} of each \code{term}. The last two are \code{NA} for a variance that is fixed. The terms are:
+bulk \code{ess} of each \code{term}. The last two are \code{NA} for a variance that is fixed. For
+\code{\link[=fit_bayes]{fit_bayes()}} the terms are:
 \itemize{
 \item \code{genetic}: the variance of the breeding values among the individuals with records.
 \item \code{dominance}, if it is fitted: the same for the dominance deviations.
@@ -77,8 +83,32 @@ where it is aliased. \code{random_effects()} has the same for each \code{level} 
 \description{
 Each function returns a data frame whose first column is the \code{trait}; several traits are stacked.
 For \code{\link[=fit_bayes]{fit_bayes()}} they hold posterior summaries, over every kept iteration of every chain.
-\code{\link[=fit_gblup]{fit_gblup()}} says how its own differ.
+For \code{\link[=fit_blup]{fit_blup()}} and \code{\link[=fit_gblup]{fit_gblup()}} they hold estimates and predictions with their standard
+errors, at the estimated variances.
 }
+\section{Fits by REML}{
+
+A trait has several breeding values if its genetic terms have several columns: direct and
+maternal effects, environments, the coefficients of a regression, or two pools of parents. The
+column \code{component} then names each, in \code{breeding_values()} and \code{marker_effects()}.
+\code{random_effects()} has it for any other term with several columns.
+
+A plain mixed model has no breeding values. Only a fit to genotypes alone has marker effects: one
+with a pedigree or a relationship matrix has none.
+
+\code{variance_components()} has these rows, with no \code{rhat} or \code{ess}:
+\itemize{
+\item \code{genetic}: what the individual's own breeding values add to the variance of a record. With a
+pedigree, that is the additive variance of its base.
+\item \code{residual}, and each other random term under the name of its grouping: what it adds to the
+variance of a record, on average over the records.
+\item \code{h2}: the heritability of a record. \code{\link[=heritabilities]{heritabilities()}} also has that of a mean.
+\item \code{grm_scale}: the multiplier of a genomic or other given relationship matrix.
+\item The variance of each column of a term that has several, as in \code{residual[north]}, and any
+autocorrelations. \code{\link[=covariances]{covariances()}} has the whole matrices.
+}
+}
+
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,

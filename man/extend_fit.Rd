@@ -2,7 +2,7 @@
 % Please edit documentation in R/bayes_extend.R
 \name{extend_fit}
 \alias{extend_fit}
-\title{Run a fit's chains for longer}
+\title{Run a fit for longer}
 \usage{
 extend_fit(
   fit,
@@ -16,11 +16,11 @@ extend_fit(
 )
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} that has not been stripped.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}} that has not been stripped.}
 
 \item{iterations}{The new length of each chain, with the iterations that it has already run. By
 default the length after the burn-in doubles, and goes on doubling until the chains converge,
-as in \code{\link[=fit_bayes]{fit_bayes()}}.}
+as in \code{\link[=fit_bayes]{fit_bayes()}}. For REML it is the most rounds in all, and by default 200 more.}
 
 \item{...}{Must be empty: give the options by name.}
 
@@ -40,6 +40,10 @@ A fit.
 \description{
 Continues the chains from where they stopped. On the same device, the result is the very fit that
 \code{\link[=fit_bayes]{fit_bayes()}} would have given with the greater length and the same burn-in and thinning.
+}
+\details{
+A fit by REML that has not converged goes on from its last estimates. One that has converged has
+nothing to go on with, which is an error.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

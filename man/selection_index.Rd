@@ -4,31 +4,51 @@
 \alias{selection_index}
 \title{Combine traits into a selection index}
 \usage{
-selection_index(x, weights)
+selection_index(x, weights, ..., independent = FALSE)
 }
 \arguments{
 \item{x}{A fit, or a table from \code{\link[=breeding_values]{breeding_values()}} or \link[=predict.cubreed_fit]{predict()}. Tables
 of several fits can be stacked first.}
 
 \item{weights}{The worth of one unit of each trait, named by trait. A trait that is not named is
-not in the index.}
+not in the index. Where a trait's breeding values have several components, name each as in
+\code{"weight:dam"}, or by the component alone if there is one trait.}
+
+\item{...}{Must be empty.}
+
+\item{independent}{Whether to take the traits of a table as fitted apart. A table does not say
+how its errors covary, so it otherwise gives no \code{pev} or \code{reliability}.}
 }
 \value{
 A data frame with a row for each individual, in the order of \code{x}: its \code{id}, the index as
-\code{gebv}, and each trait's own value as \code{gebv_} and its name. \code{\link[=plan_matings]{plan_matings()}} takes it as
-\code{candidates}; add a \code{sex} column for animals.
+\code{gebv}, each value that has a weight as \code{gebv_} and its name, and the index's \code{pev} and
+\code{reliability}. \code{\link[=plan_matings]{plan_matings()}} takes it as \code{candidates}; add a \code{sex} column for animals.
 }
 \description{
-Adds up each individual's breeding values, each times its trait's economic weight.
+Adds up each individual's breeding values, each times its economic weight. The weight of a trait
+with a threshold model is for a unit of liability.
 }
-\details{
-The traits were fitted one by one, so the index does not use their genetic correlations. The
-weight of a trait with a threshold model is for a unit of liability.
+\section{Reliability}{
+
+With the weights w, the index has the PEV w'E w, where E holds the covariances of the errors of
+the individual's values. Its reliability is one less that over w'G w, where G holds the
+individual's own genetic covariances.
+\itemize{
+\item For traits that were fitted with \code{correlated = TRUE}, and for the components of one term, E is
+that of the mixed model. What missing calls add to E, and what known genes or groups add to G,
+is taken to have the term's own correlations.
+\item Traits that were fitted apart are taken to be uncorrelated, in their values and in their
+errors. If they are correlated, the index loses accuracy, and its \code{pev} can be far out either
+way: fit them together.
+\item A model does not give the covariances of the errors of different terms, or of the columns of a
+\code{diag()} term. An index that needs them has \code{NA}, with a message.
 }
+}
+
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 records <- transform(herd$phenotypes, fat = rnorm(300) + true_value)
-fit <- fit_gblup(cbind(y, fat) ~ sex, records, herd$genotypes, threads = 2)
+fit <- fit_blup(cbind(y, fat) ~ sex, records, herd$genotypes, correlated = TRUE, threads = 2)
 index <- selection_index(fit, c(y = 2, fat = -0.5))
 head(merge(index, records[c("id", "sex")]))
 }

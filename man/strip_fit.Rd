@@ -7,7 +7,7 @@
 strip_fit(fit)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 }
 \value{
 The fit, less its genotypes and records. It still has the IDs and breeding values of the
@@ -16,8 +16,8 @@ training individuals.
 \description{
 A fit refers to its genotypes and records, so saving it saves them too. Without them it is
 smaller, and still has all its results and predicts as before, except that a GBLUP fit can no
-longer give the \code{pev} of new individuals. It cannot be extended, updated or cross-validated, and
-has no window variances, fitted values or residuals.
+longer give the \code{pev} of new individuals. It cannot be extended, updated, tested by \code{anova()} or
+cross-validated, and has no window variances, marginal means, fitted values or residuals.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

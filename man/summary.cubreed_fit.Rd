@@ -7,20 +7,22 @@
 \method{summary}{cubreed_fit}(object, ..., top = 5)
 }
 \arguments{
-\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{object}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}, \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
 \item{...}{Ignored.}
 
-\item{top}{How many individuals and markers to list for each trait.}
+\item{top}{How many individuals and markers to list for each trait and component.}
 }
 \value{
 A list with a print method. It holds the tables \code{variance_components}, \code{fixed_effects},
-\code{top_individuals} and \code{top_markers}.
+\code{top_individuals} and \code{top_markers}. A fit by REML adds \code{heritabilities}, and \code{correlations}
+with a row for each pair of a term's columns. A marker's \code{sd} is \code{NA} if \code{\link[=marker_effects]{marker_effects()}}
+has yet to work it out.
 }
 \description{
-Printing a fit shows its data, method and variances. \code{summary()} adds any priors, the fixed
-effects, the best individuals, and the leading markers: by their chance of an effect, then its
-size.
+Printing a fit shows its data, method and variances, and for a fit by REML its log-likelihood and
+any correlations. \code{summary()} adds any priors, the heritabilities, the fixed effects, the best
+individuals, and the leading markers: by their chance of an effect, then its size.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

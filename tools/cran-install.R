@@ -4,7 +4,8 @@ fields <- read.dcf("DESCRIPTION", c("Imports", "LinkingTo", "Suggests"))
 entries <- trimws(unlist(strsplit(fields, ",")))
 least <- ifelse(grepl(">=", entries), sub(".*>= *([^)]*)\\)", "\\1", entries), "0.0")
 names(least) <- sub("\\s*\\(.*", "", entries)
-least <- least[!names(least) %in% c("knitr", "lme4", "openxlsx", "rmarkdown")] # Not essential.
+not_essential <- c("emmeans", "knitr", "lme4", "openxlsx", "rmarkdown")
+least <- least[!names(least) %in% not_essential]
 
 lacking <- function() {
   has <- function(name, version) {

@@ -104,7 +104,7 @@ test_that("an index adds up the weighted breeding values, for plan_matings()", {
   fit <- fit_to(all_traits)
   gebv <- split(breeding_values(fit)$gebv, breeding_values(fit)$trait)
   index <- selection_index(fit, c(sick = -3, y = 2))
-  expect_identical(names(index), c("id", "gebv", "gebv_sick", "gebv_y"))
+  expect_named(index, c("id", "gebv", "gebv_sick", "gebv_y", "pev", "reliability"))
   expect_identical(index$id, rownames(herd$genotypes))
   expect_equal(index$gebv, 2 * gebv$y - 3 * gebv$sick)
   backwards <- selection_index(breeding_values(fit)[2800:1, ], c(sick = -3, y = 2))

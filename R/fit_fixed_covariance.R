@@ -1,0 +1,149 @@
+# The sampling covariance of the fixed effects, C = (X'V^-1 X)^-1, and how it changes with each
+# variance parameter i:
+#   dC_i = C X'V^-1 V_i V^-1 X C,
+# which the degrees of freedom of Satterthwaite (1946) need (Giesbrecht and Burns 1985). A `trait`
+# here is one of the `traits` of a system's model (R/reml_model.R).
+
+most_covariance_effects <- 10000
+
+#' The covariance matrix of the fixed effects
+#'
+#' The sampling covariances of the fixed effects of a mixed model, at the estimated variances.
+#'
+#' @param object A fit from [fit_blup()] or [fit_gblup()], with up to 10,000 fixed effects. With
+#'   more than 200, or very many records, the matrix is worked out from the training data, so the
+#'   fit must not have been stripped.
+#' @param complete Whether aliased effects have rows and columns, which are `NA`.
+#' @param ... Ignored.
+#' @returns A matrix in the order of [fixed_effects()]. With several traits, its rows are named as
+#'   in `weight:sexmale`, and traits that were fitted apart have covariances of 0.
+#' @importFrom stats vcov
+#' @export
+#' @examples
+#' herd <- simulate_population(n = 300, markers = 500, seed = 1)
+#' vcov(fit_blup(y ~ sex, herd$phenotypes, herd$genotypes, threads = 2))
+vcov.cubreed_fit <- function(object, complete = TRUE, ...) {
+  check_flag(complete)
+  fit <- likelihood_fit(object)
+  call <- environment()
+  effects <- fit$tables$fixed_effects
+  check_covariance_size(nrow(effects), call)
+  names <- join_names(if (length(fit$traits) > 1) effects$trait, effects$term)
+  whole <- matrix(0, nrow(effects), nrow(effects), dimnames = list(names, names))
+  for (fitted in fit$models) {
+    own <- effects$trait %in% fitted$traits
+    if (any(own)) whole[own, own] <- fitted$fixed_covariance %||% model_vcov(fit, fitted, call)
+  }
+  is_aliased <- is.na(effects$estimate)
+  whole[is_aliased, ] <- whole[, is_aliased] <- NA
+  kept <- complete | !is_aliased
+  ((whole + t(whole)) / 2)[kept, kept, drop = FALSE]
+}
+
+check_covariance_size <- function(effects, call) {
+  remedy <- "{.fn fixed_effects} has the standard errors. Or fit the largest factor as random."
+  if (effects > most_covariance_effects) {
+    abort_cubreed("memory", c(
+      "The fit has {counted(effects, 'fixed effect')}, and the limit for their covariance matrix is
+       {big_number(most_covariance_effects)}.",
+      i = remedy
+    ), call = call)
+  }
+  check_host_memory(6 * 8 * effects^2, remedy, call)
+}
+
+model_vcov <- function(fit, fitted, call) {
+  check_has_training(fit, call)
+  with_fitted_system(fit, fitted, inference_context(call), function(system) {
+    user_covariance(system$model, fixed_covariance_times(system, diag(system$model$coefficients)))
+  })
+}
+
+# As with_fitted_system(), but the parameters that REML estimated stay free. The system also has
+# their sampling covariance, as `parameter_covariance`.
+with_estimated_system <- function(fit, fitted, call, work) {
+  check_has_training(fit, call)
+  context <- inference_context(call)
+  training <- fit$training
+  relations <- rooted_relations(training, context$threads)
+  # The fit has given any warning about its formula.
+  model <- suppressWarnings(classes = "cubreed_warning_formula", {
+    mixed_model(training$records[fitted$traits], training, relations, context$threads, call)
+  })
+  with_system(model, relations, context, function(system) {
+    # One round finds the information, and takes no step.
+    climbed <- estimate_parameters(system, model_parameters(fitted), 1)
+    system <- replace(climbed$system, "point", list(climbed$point))
+    system$parameter_covariance <- parameter_estimates(climbed)$covariance
+    work(system)
+  })
+}
+
+# For contrasts k of a trait's effects `at`, a column for each: V^-1 X C k by observation, and C k
+# for those effects. An aliased effect counts as 0.
+solve_contrasts <- function(system, trait, at, contrasts) {
+  all <- matrix(0, length(trait$equations$names), ncol(contrasts))
+  all[at, ] <- contrasts * trait$scale
+  right <- matrix(0, system$model$coefficients, ncol(all))
+  right[trait$coefficients, ] <- engine_contrasts(trait$equations, all)
+  solution <- solve_system(system, matrix(0, length(system$model$response), ncol(all)), right)
+  list(observations = solution$observations, effects = -chosen_effects(trait, at, solution$fixed))
+}
+
+chosen_effects <- function(trait, at, coefficients) {
+  own <- user_effects(trait$equations, coefficients[trait$coefficients, , drop = FALSE])
+  own <- own[at, , drop = FALSE] * trait$scale
+  replace(own, is.na(own), 0)
+}
+
+# Calls `f` with a batch at a time of the columns of an identity matrix, and lists its results.
+by_unit_vectors <- function(system, count, f) {
+  size <- max(1, 2e6 %/% max(length(system$model$response), system$model$coefficients))
+  lapply(in_batches(seq_len(count), size), function(batch) {
+    f(replace(matrix(0, count, length(batch)), cbind(batch, seq_along(batch)), 1))
+  })
+}
+
+# C among a trait's effects `at`.
+effect_covariance <- function(system, trait, at) {
+  do.call(cbind, by_unit_vectors(system, length(at), function(units) {
+    solve_contrasts(system, trait, at, units)$effects
+  }))
+}
+
+# For each parameter, dC_i times the `contrasts` of the effects `at`.
+covariance_slopes <- function(system, trait, at, contrasts) {
+  vectors <- solve_contrasts(system, trait, at, contrasts)$observations
+  unlist(recursive = FALSE, lapply(seq_along(system$space$terms), function(number) {
+    by_variance_slope(system, number, vectors, function(products) {
+      chosen_effects(trait, at, solve_system(system, products)$fixed)
+    })
+  }))
+}
+
+# Lists `f(V_i vectors)` for each parameter i of one term.
+by_variance_slope <- function(system, number, vectors, f) {
+  own <- system$space$terms[[number]]
+  parameters <- system$point$parameters[own$at]
+  if (length(parameters) == 0) {
+    return(list())
+  }
+  sums <- apply(vectors, 2, level_sums, system = system, number = number, simplify = FALSE)
+  relate <- function(along) cpp_solver_relate(system$solver, number, do.call(cbind, sums), along)
+  columns <- in_batches(seq_len(length(sums) * ncol(sums[[1]])), ncol(sums[[1]]))
+  spread <- function(related, covariance) {
+    f(vapply(columns, function(at) {
+      spread_effects(system, number, related[, at, drop = FALSE] %*% covariance)
+    }, vectors[, 1]))
+  }
+  related <- relate(NULL)
+  lapply(seq_along(parameters), function(k) {
+    # A field's autocorrelations change its relation, and not the covariance of its columns.
+    if (!is.null(own$root) && k > length(own$structure$start)) {
+      moved <- relate(derivatives(own$root, parameters, k)[[1]])
+      spread(moved, system$point$values[[number]]$covariance)
+    } else {
+      spread(related, derivatives(own$expanded, parameters, k)[[1]])
+    }
+  })
+}

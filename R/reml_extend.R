@@ -1,0 +1,45 @@
+# extend_fit() for a fit by REML: each of its models starts again from its own estimates.
+extend_reml <- function(fit, iterations, checkpoint, device, threads, progress,
+                        call = caller_env()) {
+  fit <- current_fit(fit)
+  status <- lapply(fit$traits, `[[`, "reml")
+  done <- vapply(status, `[[`, 0, "iterations")
+  is_open <- !vapply(status, `[[`, TRUE, "converged")
+  check_can_go_on(any(is_open), checkpoint, call)
+  check_has_training(fit, call)
+  if (!is.null(iterations)) check_longer(iterations, max(done[is_open]), call)
+  iterations <- iterations[[1]] %||% (max(done[is_open]) + blup_defaults$iterations)
+  as_before <- if (fit$settings$device == "cpu") "cpu" else "auto"
+  context <- new_context(device %||% as_before, threads, progress, distributes = TRUE, call = call)
+
+  training <- fit$training
+  training$fitted <- NULL
+  training$iterations <- iterations
+  if (!is.null(training$call[["iterations"]])) training$call$iterations <- iterations
+  # A model's last round took no step, and its first one now repeats it.
+  training$resumed <- Map(function(trait, left) {
+    list(start = model_parameters(trait_model(fit, trait)), iterations = left + 1)
+  }, names(done), (iterations - done) * is_open)
+  longer <- fit_training(fit$formula, training, context)
+  longer$training$resumed <- NULL
+  for (trait in names(done)) {
+    rounds <- longer$traits[[trait]]$reml$iterations
+    longer$traits[[trait]]$reml$iterations <- as.integer(done[[trait]] + max(0, rounds - 1))
+  }
+  longer$timing <- longer$timing + fit$timing
+  longer
+}
+
+check_can_go_on <- function(is_open, checkpoint, call) {
+  if (!is_open) {
+    abort_cubreed("argument", c(
+      "There is nothing to extend: REML has converged, and its fit has no chains.",
+      i = "To look for another peak of the likelihood, use {.code update(fit, start = )}."
+    ), call = call)
+  }
+  if (!is.null(checkpoint)) {
+    abort_cubreed("argument", "{.arg checkpoint} is for chains, and a fit by REML has none.",
+      call = call
+    )
+  }
+}
