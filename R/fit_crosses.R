@@ -14,7 +14,7 @@
 #' a quarter too low in simulations, though they ranked the parents well.
 #'
 #' A fit from [fit_blup()] has dominance effects if it has `(1 | dominance(id))`. Their prior mean
-#' is zero, so it finds less heterosis than [fit_bayes()] where dominance is mostly in one
+#' is zero, so it can find less heterosis than [fit_bayes()] where dominance is mostly in one
 #' direction. Known genes, from `marker()`, count in the values.
 #'
 #' For hybrids of two parent pools, each with its own genetic term, give
