@@ -62,7 +62,7 @@ of breed to absorb it. First crosses alone vary little in heterozygosity; from t
 a quarter too low in simulations, though they ranked the parents well.
 
 A fit from \code{\link[=fit_blup]{fit_blup()}} has dominance effects if it has \code{(1 | dominance(id))}. Their prior mean
-is zero, so it finds less heterosis than \code{\link[=fit_bayes]{fit_bayes()}} where dominance is mostly in one
+is zero, so it can find less heterosis than \code{\link[=fit_bayes]{fit_bayes()}} where dominance is mostly in one
 direction. Known genes, from \code{marker()}, count in the values.
 
 For hybrids of two parent pools, each with its own genetic term, give

@@ -112,7 +112,8 @@ test_that("a stored fit of format 1 is tested as a new one is", {
   genetic <- list(columns = list(x), covariance = variance("grm_scale"), share = codes$share)
   fixed <- stats::model.matrix(attr(records$frame, "terms"), records$frame)
   plain <- plain_marker_model(records$response, fixed, list(genetic), rest)
-  expect_equal(gwas(old)$p[[2]], plain_tests(list(plain = plain, columns = 1), 2)$p, tolerance = 1e-7)
+  expected <- plain_tests(list(plain = plain, columns = 1), 2)
+  expect_equal(gwas(old)$p[[2]], expected$p, tolerance = 1e-7)
 })
 
 test_that("p-values are uniform where breeds differ and no tested marker has an effect", {
