@@ -1,4 +1,4 @@
-# What each of the shell's commands does. `options` is from parse_command().
+# The shell's shorter commands, and what they all share. `options` is from parse_command().
 
 # Calls `.f` with `...`, and with each option in `.names` that the user gave.
 with_options <- function(.f, .options, .names, ...) {
@@ -31,6 +31,11 @@ show_result <- function(x, options) {
   if (is.null(options[["quiet"]])) message(paste(utils::capture.output(print(x)), collapse = "\n"))
 }
 
+# The options that apply to genotypes alone.
+reading_options <- function() {
+  setdiff(names(c(genotype_options, filter_options)), c("dec", "encoding", "family-sep"))
+}
+
 genotypes_from <- function(options, path = options[["genotypes"]]) {
   known <- c("format", "map", "markers_in", "coding", "ploidy", "field", "family_sep", "encoding")
   genotypes <- with_options(read_genotypes, options, c(known, "dec", "threads"), path,
@@ -45,7 +50,7 @@ genotypes_from <- function(options, path = options[["genotypes"]]) {
   }
 }
 
-table_from <- function(options, path, ...) {
+table_from <- function(options, path, ..., .read = read_phenotypes) {
   # A warning that suggests read_phenotypes()'s `na` must name --missing, since --na is for
   # genotypes.
   reword <- function(warning) {
@@ -55,8 +60,9 @@ table_from <- function(options, path, ...) {
     rlang::warn(text)
     tryInvokeRestart("muffleWarning")
   }
+  passed <- c("dec", "encoding", "missing")
   withCallingHandlers(
-    with_options(read_phenotypes, options, c("dec", "encoding"), path, ...),
+    with_options(.read, options, intersect(passed, names(formals(.read))), path, ...),
     cubreed_warning_file = reword
   )
 }
@@ -75,72 +81,28 @@ check_output <- function(out, ending = "") {
   check_writable(path.expand(paste0(out, ending)), 0, NULL, "out")
 }
 
-command_fit <- function(options) {
-  check_output(options$out, ".fit.rds")
-  formula <- tryCatch(str2lang(options$formula), error = function(error) NULL)
-  if (!rlang::is_call(formula, "~", 2)) abort_usage("{.code --formula} must be as in 'y ~ sex'.")
-  formula <- eval(formula, globalenv())
-  model <- command_model(options)
-  records <- table_from(options, options$phenotypes,
-    id = options[["id"]], sheet = options[["sheet"]], na = split_commas(options[["missing"]])
-  )
-  weights <- options[["weights"]]
-  if (!is.null(weights)) check_column(weights, records, "phenotypes", call = NULL)
-  genotypes <- genotypes_from(options)
-  fit <- rlang::exec(with_options, model$f, options, c(model$options, on_device),
-    formula, records, genotypes,
-    id = options[["id"]] %||% default_id(names(records)),
-    weights = if (!is.null(weights)) records[[weights]], !!!model$priors
-  )
-  show_result(fit, options)
-  tables <- fit$tables
-  names(tables)[names(tables) == "dropped"] <- "dropped_records"
-  tables$dropped_genotypes <- dropped(genotypes)
-  write_outputs(
-    options$out, tables, list(fit.rds = function(path) saveRDS(fit, path, compress = FALSE))
-  )
-}
-
-# Returns the function `f` that fits the model, its `priors`, and the names of the `options` that
-# are passed to it unchanged.
-command_model <- function(options) {
-  priors <- list(
-    bayesc = bayes_c, bayesb = bayes_b, bayesa = bayes_a, bayesr = bayes_r, ridge = bayes_ridge
-  )
-  name <- tolower(options[["model"]] %||% "BayesC")
-  if (!name %in% c(names(priors), "gblup")) abort_usage("There is no model {.val {options$model}}.")
-  of_chains <- c(
-    "family", "dominance", "iterations", "burn_in", "thin", "chains", "checkpoint",
-    "checkpoint_seconds", "seed"
-  )
-  of_priors <- c("prob_zero", "genetic_variance")
-  unused <- if (name == "gblup") {
-    c(of_chains, of_priors, "residual_variance")
-  } else {
-    setdiff(of_priors, names(formals(priors[[name]])))
+read_fit <- function(path) {
+  check_file(path, call = NULL)
+  fit <- tryCatch(readRDS(path), error = function(error) NULL, warning = function(warning) NULL)
+  if (!inherits(fit, "cubreed_fit")) {
+    abort_cubreed("file", "{.file {path}} is damaged, or is not a saved fit.", call = NULL)
   }
-  unused <- gsub("_", "-", intersect(unused, names(options)))
-  if (length(unused) > 0) {
-    abort_usage("{options$model} has no use for {.code {paste0('--', unused)}}.")
-  }
-  if (name == "gblup") {
-    return(list(f = fit_gblup))
-  }
-  list(f = fit_bayes, options = of_chains, priors = list(
-    prior = with_options(priors[[name]], options, of_priors),
-    residual = variance_prior(options[["residual_variance"]])
-  ))
+  fit
 }
 
 command_predict <- function(options) {
   check_output(options$out)
-  check_file(options$fit, call = NULL)
-  fit <- tryCatch(
-    readRDS(options$fit), error = function(error) NULL, warning = function(warning) NULL
-  )
-  if (!inherits(fit, "cubreed_fit")) {
-    abort_cubreed("file", "{.file {options$fit}} is damaged, or is not a saved fit.", call = NULL)
+  if (is.null(options[["newdata"]]) == is.null(options[["genotypes"]])) {
+    abort_usage("{.code predict} needs one of {.code --genotypes} and {.code --newdata}.")
   }
+  if (!is.null(options[["newdata"]])) {
+    refuse_options(options, c("mates", "strand", reading_options()), "--newdata")
+    fit <- read_fit(options$fit)
+    rows <- new_rows(options, fit$formula, split_commas(options[["text"]]))
+    return(write_report(predicted_rows(fit, rows, options), options$out))
+  }
+  refuse_options(options, c("without", "text", "missing"), "--genotypes")
+  fit <- read_fit(options$fit)
   mates <- if (!is.null(options[["mates"]])) genotypes_from(options, options$mates)
   values <- with_options(
     predict.cubreed_fit, options, c("strand", on_device), fit, genotypes_from(options),

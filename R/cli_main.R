@@ -5,7 +5,7 @@
 #'
 #' | Command | Does | Writes |
 #' |---|---|---|
-#' | `fit` | [fit_bayes()] or [fit_gblup()] | `OUT.fit.rds`, `OUT.breeding_values.csv` and so on |
+#' | `fit` | [fit_bayes()] or [fit_blup()] | `OUT.fit.rds`, `OUT.breeding_values.csv` and so on |
 #' | `predict` | [predict()][predict.cubreed_fit] | the CSV file `OUT` |
 #' | `grm` | [write_grm()] | `OUT.grm.bin`, `OUT.grm.N.bin` and `OUT.grm.id` |
 #' | `mate` | [plan_matings()] | `OUT.matings.csv` and `OUT.contributions.csv` |
@@ -24,6 +24,40 @@
 #' ```sh
 #' ln -s "$(Rscript -e 'cat(system.file("exec", "cubreed", package = "cubreed"))')" ~/.local/bin/
 #' ```
+#'
+#' @section Mixed models:
+#' `fit --model BLUP` takes `--pedigree`, `--genotypes`, both or neither, and any formula of
+#' [fit_blup()]. Several formulas have semicolons between them.
+#'
+#' ```sh
+#' cubreed fit --model BLUP --pedigree herd.csv --phenotypes 2023.csv --correlated --out first \
+#'   --formula 'milk ~ herd + (1 | id); weight ~ sex'
+#' cubreed fit --model BLUP --pedigree herd.csv --phenotypes 2024.csv --correlated --out next \
+#'   --formula 'milk ~ herd + (1 | id); weight ~ sex' --variances first.covariances.csv
+#' ```
+#'
+#' | Also writes | From | When |
+#' |---|---|---|
+#' | `OUT.covariances.csv`, `OUT.correlations.csv` | [covariances()], [correlations()] | Always |
+#' | `OUT.heritabilities.csv` | [heritabilities()] | Always |
+#' | `OUT.wald_tests.csv` | [anova()][anova.cubreed_fit] | Unless `--no-reliability` |
+#' | `OUT.dropped_links.csv` | [dropped()] of the pedigree | `--pedigree` |
+#' | `OUT.predictions.csv` | [predict()][predict.cubreed_fit] of a table | `--newdata` |
+#' | `OUT.gwas.csv` | [gwas()] | `--gwas` |
+#' | `OUT.validation.csv` and so on | [cross_validate()] | `--folds` |
+#'
+#' `--newdata` and `--folds` serve Bayesian models too. Tests, predictions and validation are each
+#' written after the fit's own files, which therefore stay if one of those fails. The first column
+#' of the records stands in for the IDs only where the genetic term is implied.
+#'
+#' `OUT.covariances.csv` has a line for each cell of one triangle, with its `term`, `row`, `column`,
+#' `estimate` and standard error `sd`. An autocorrelation has no row or column, and is left out
+#' where each trait has its own. `--variances` takes the estimates in such a file as known, and
+#' REML finds any that are deleted or `NA`. It also takes a saved fit, or text such as
+#' `'genetic(id)=4,residual=6'`, with spaces between the variances of several traits.
+#'
+#' `--related K=FILE` reads the matrix of `related(line, K)` with [read_grm()]. If the file has its
+#' inverse, write `related(line, K, inverse = TRUE)`.
 #'
 #' @param arguments The words of the command line.
 #' @returns The exit status, invisibly: 0 for success, 1 for a failure, and 2 for wrong usage.
@@ -77,6 +111,7 @@ local_utf8_text <- function(frame = caller_env()) {
 # Rewrites the R arguments that a message names, such as `delta_f`, as options, such as `--delta-f`.
 in_shell_terms <- function(text) {
   options <- do.call(c, unname(lapply(command_table(), `[[`, "options")))
+  text <- gsub("`(align|reliability)\\s+=\\s+FALSE`", "`--no-\\1`", text)
   for (name in gsub("-", "_", unique(names(options)))) {
     option <- paste0("--", gsub("_", "-", name))
     if (options[[gsub("_", "-", name)]][[1]] == "") {

@@ -3,14 +3,20 @@
 command_table <- function() {
   list(
     fit = list(
-      about = "Estimate marker effects and breeding values.", run = command_fit,
-      needs = c("genotypes", "phenotypes", "formula", "out"),
-      options = c(fit_options, record_options, genotype_options, filter_options, device_options)
+      about = "Estimate breeding values, marker effects and variances.", run = command_fit,
+      needs = c("phenotypes", "formula", "out"),
+      options = c(
+        fit_options, row_options, blup_options, record_options, pedigree_options, genotype_options,
+        filter_options, device_options
+      )
     ),
     predict = list(
-      about = "Predict the breeding values of other individuals.", run = command_predict,
-      needs = c("fit", "genotypes", "out"),
-      options = c(predict_options, genotype_options, device_options)
+      about = "Predict other individuals from their genotypes, or new rows of records.",
+      run = command_predict, needs = c("fit", "out"),
+      options = c(
+        predict_options, row_options, record_options[c("text", "missing")], genotype_options,
+        device_options
+      )
     ),
     grm = list(
       about = "Write genomic relationships in GCTA's format.", run = command_grm,
@@ -64,16 +70,19 @@ filter_options <- list(
 
 record_options <- list(
   phenotypes = c("FILE", "Records, as delimited text or an Excel workbook."),
-  id = c("NAME", "Their column of IDs. By default id, or else the first."),
+  id = c("NAME", "Their column of IDs. By default id, or else the first if one is needed."),
+  text = c("COLUMNS", "Further columns to keep as text, with commas between."),
   sheet = c("NAME", "The workbook's sheet."),
   missing = c("CODES", "Further codes for a missing record, as in -9,-999."),
   weights = c("NAME", "The column of weights.")
 )
 
 fit_options <- list(
-  formula = c("TEXT", "The model, as in 'weight ~ sex + (1 | cage)'."),
+  formula = c(
+    "TEXT", "As in 'weight ~ sex + (1 | cage)'. BLUP takes several, with semicolons between."
+  ),
   out = c("PREFIX", "The start of the outputs' paths."),
-  model = c("NAME", "BayesC (the default), BayesA, BayesB, BayesR, ridge or GBLUP."),
+  model = c("NAME", "BayesC (the default), BayesA, BayesB, BayesR, ridge, GBLUP or BLUP."),
   "prob-zero" = c(
     "N", "In BayesB and BayesC, the chance of no effect. By default it is estimated."
   ),
@@ -81,13 +90,45 @@ fit_options <- list(
   "residual-variance" = c("N", "The prior mean of the residual variance."),
   family = c("NAME", "gaussian, or threshold for classes."),
   dominance = c("", "Fit dominance effects too."),
-  iterations = c("N", "The length of each chain. By default, until they converge."),
+  iterations = c("N", "Each chain's length, or the most rounds of REML. By default, to converge."),
   "burn-in" = c("N", "The iterations to discard."),
   thin = c("N", "Use every N-th iteration."),
   chains = c("N", "The number of chains. By default 4."),
   checkpoint = c("FOLDER", "Save the chains here, and resume from here."),
   "checkpoint-seconds" = c("N", "The time between saves. By default 600."),
+  folds = c("FOLDS", "Cross-validate, in this many folds or by this column of the records."),
+  split = c("WHAT", "What the folds divide: individuals (the default) or records."),
   seed = c("N", "The seed.")
+)
+
+blup_options <- list(
+  correlated = c("", "Fit the traits together. This and the options down to --gwas need BLUP."),
+  variances = c(
+    "VALUES", "Known ones: a .covariances.csv, a .fit.rds, or as in 'genetic(id)=4,residual=6'."
+  ),
+  start = c("VALUES", "Where REML starts, in the same forms."),
+  "residual-by" = c("NAME", "The column whose levels each have a residual variance."),
+  related = c("FILES", "The matrices for related(), as in K=kinship.txt,D=other.grm.bin."),
+  "marker-weights" = c("FILE", "The markers' relative variances, in columns marker and weight."),
+  polygenic = c("N", "In single-step, the share that markers do not explain. By default 0.05."),
+  "no-align" = c("", "In single-step, leave out the covariate (J)."),
+  "no-reliability" = c("", "Do not work out the errors of the effects, or the Wald tests."),
+  gwas = c("", "Test each marker.")
+)
+
+row_options <- list(
+  newdata = c("FILE", "A table of rows to predict, with the columns of the formula."),
+  without = c("TERMS", "Terms to leave out of those predictions, with commas between.")
+)
+
+pedigree_options <- list(
+  pedigree = c("FILE", "For BLUP: a pedigree, as read_pedigree() takes it."),
+  groups = c("LABELS", "Its groups of unknown parents, with commas between."),
+  unknown = c("CODES", "Its codes for an unknown parent, in place of 0."),
+  cut = c("", "Cut the links that cannot be true, rather than stop."),
+  "pedigree-layout" = c(
+    "PAIRS", "Its id, sire, dam, sex, born, header, sheet or skip, as in id=calf,dam=3,sex=FALSE."
+  )
 )
 
 predict_options <- list(

@@ -65,14 +65,24 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
   check_file(path)
   check_table_options(id, sep, dec, na, text, skip, columns)
   file <- list(path = path, call = rlang::current_env())
-  read <- if (is.null(c(sheet, skip, columns)) && is_long_text(path)) {
-    read_plain_records(file, id, text, sep, dec, encoding)
+  read_record_file(file, id, sheet, sep, dec, na, text, skip, columns, encoding)
+}
+
+# Columns among `file$names_individuals` stay text too. With `file$may_lack_ids`, the first column
+# does not stand in for the IDs.
+read_record_file <- function(file, id, sheet, sep, dec, na, text, skip, columns, encoding) {
+  as_text <- c(text, file$names_individuals)
+  read <- if (is.null(c(sheet, skip, columns)) && is_long_text(file$path)) {
+    read_plain_records(file, id, as_text, sep, dec, encoding)
   }
   read <- read %||% read_any_records(file, id, sheet, sep, skip, columns, encoding)
   file <- c(file, read[names(read) != "table"])
   check_columns_exist(c(id, text), names(read$table), file)
-  id <- id %||% default_id(names(read$table), file$call)
-  table <- convert_columns(read$table, id, text, dec, as.character(na), file)
+  if (is.null(id)) {
+    id <- default_id(names(read$table), file$call)
+    if (isTRUE(file$may_lack_ids) && tolower(id) != "id") id <- ""
+  }
+  table <- convert_columns(read$table, id, as_text, dec, as.character(na), file)
   warn_missing_ids(table[[id]], id, file)
   list2DF(lapply(table, function(x) if (is.character(x)) unprotect_cells(x) else x))
 }

@@ -19,7 +19,7 @@ its own \code{--help}:
 \details{
 \tabular{lll}{
    Command \tab Does \tab Writes \cr
-   \code{fit} \tab \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}} \tab \code{OUT.fit.rds}, \code{OUT.breeding_values.csv} and so on \cr
+   \code{fit} \tab \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_blup]{fit_blup()}} \tab \code{OUT.fit.rds}, \code{OUT.breeding_values.csv} and so on \cr
    \code{predict} \tab \link[=predict.cubreed_fit]{predict()} \tab the CSV file \code{OUT} \cr
    \code{grm} \tab \code{\link[=write_grm]{write_grm()}} \tab \code{OUT.grm.bin}, \code{OUT.grm.N.bin} and \code{OUT.grm.id} \cr
    \code{mate} \tab \code{\link[=plan_matings]{plan_matings()}} \tab \code{OUT.matings.csv} and \code{OUT.contributions.csv} \cr
@@ -40,6 +40,41 @@ To put the script on the PATH, link to it from a folder that is there:
 \if{html}{\out{<div class="sourceCode sh">}}\preformatted{ln -s "$(Rscript -e 'cat(system.file("exec", "cubreed", package = "cubreed"))')" ~/.local/bin/
 }\if{html}{\out{</div>}}
 }
+\section{Mixed models}{
+
+\verb{fit --model BLUP} takes \code{--pedigree}, \code{--genotypes}, both or neither, and any formula of
+\code{\link[=fit_blup]{fit_blup()}}. Several formulas have semicolons between them.
+
+\if{html}{\out{<div class="sourceCode sh">}}\preformatted{cubreed fit --model BLUP --pedigree herd.csv --phenotypes 2023.csv --correlated --out first \\
+  --formula 'milk ~ herd + (1 | id); weight ~ sex'
+cubreed fit --model BLUP --pedigree herd.csv --phenotypes 2024.csv --correlated --out next \\
+  --formula 'milk ~ herd + (1 | id); weight ~ sex' --variances first.covariances.csv
+}\if{html}{\out{</div>}}\tabular{lll}{
+   Also writes \tab From \tab When \cr
+   \code{OUT.covariances.csv}, \code{OUT.correlations.csv} \tab \code{\link[=covariances]{covariances()}}, \code{\link[=correlations]{correlations()}} \tab Always \cr
+   \code{OUT.heritabilities.csv} \tab \code{\link[=heritabilities]{heritabilities()}} \tab Always \cr
+   \code{OUT.wald_tests.csv} \tab \link[=anova.cubreed_fit]{anova()} \tab Unless \code{--no-reliability} \cr
+   \code{OUT.dropped_links.csv} \tab \code{\link[=dropped]{dropped()}} of the pedigree \tab \code{--pedigree} \cr
+   \code{OUT.predictions.csv} \tab \link[=predict.cubreed_fit]{predict()} of a table \tab \code{--newdata} \cr
+   \code{OUT.gwas.csv} \tab \code{\link[=gwas]{gwas()}} \tab \code{--gwas} \cr
+   \code{OUT.validation.csv} and so on \tab \code{\link[=cross_validate]{cross_validate()}} \tab \code{--folds} \cr
+}
+
+
+\code{--newdata} and \code{--folds} serve Bayesian models too. Tests, predictions and validation are each
+written after the fit's own files, which therefore stay if one of those fails. The first column
+of the records stands in for the IDs only where the genetic term is implied.
+
+\code{OUT.covariances.csv} has a line for each cell of one triangle, with its \code{term}, \code{row}, \code{column},
+\code{estimate} and standard error \code{sd}. An autocorrelation has no row or column, and is left out
+where each trait has its own. \code{--variances} takes the estimates in such a file as known, and
+REML finds any that are deleted or \code{NA}. It also takes a saved fit, or text such as
+\code{'genetic(id)=4,residual=6'}, with spaces between the variances of several traits.
+
+\verb{--related K=FILE} reads the matrix of \code{related(line, K)} with \code{\link[=read_grm]{read_grm()}}. If the file has its
+inverse, write \code{related(line, K, inverse = TRUE)}.
+}
+
 \examples{
 run_command(c("predict", "--help"))
 }

@@ -8,12 +8,7 @@ on_first_use({
   inputs <- c(inputs, "--device", "cpu")
 })
 at <- function(name) file.path(folder, name)
-
-# The exit status, with what was said.
-run <- function(...) {
-  said <- testthat::capture_messages(status <- run_command(as.character(c(...))))
-  list(status = status, said = paste(said, collapse = ""))
-}
+run <- run_shell
 
 test_that("fit, predict, grm and mate make a pipeline", {
   fitted <- run(
@@ -70,11 +65,7 @@ test_that("a table's options reach its reader, and a value may begin with a minu
 })
 
 test_that("wrong usage gives status 2, and a failure 1, with the cause and no output", {
-  fails <- function(status, pattern, ...) {
-    found <- run(...)
-    expect_identical(found$status, status)
-    expect_match(found$said, loosely(pattern))
-  }
+  fails <- expect_shell_failure
   fit <- c("fit", inputs, "--out", at("none"), "--formula")
   fails(2L, "fit, predict")
   fails(2L, "needs.*--phenotypes", "fit", inputs[1:2])
