@@ -74,22 +74,24 @@ check_predictor <- function(predictor, fit, trait) {
     missing_variance = optional(numbers(markers, 0), is_current),
     dominance = optional(is.list, if (length(has) == 1) has)
   )
-  if (inherits(fit, "cubreed_bayes")) check_sampled_predictor(predictor, path, markers)
+  is_sampled <- inherits(fit, "cubreed_bayes")
+  if (!is.null(predictor[["dominance"]])) {
+    require_fields(predictor$dominance, paste0(path, "$dominance"),
+      mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
+      effect_variance = numbers(markers, 0), direction_square = numbers(1, 0),
+      direction = optional(numbers(length(predictor$draws)), is_sampled),
+      tilt = optional(numbers(markers, may_lack = TRUE), !is_sampled)
+    )
+  }
+  if (is_sampled) check_sampled_predictor(predictor, path)
 }
 
-check_sampled_predictor <- function(predictor, path, markers) {
+check_sampled_predictor <- function(predictor, path) {
   draws <- length(predictor$draws)
   require_fields(predictor, path,
     draws = function(x) is.list(x) && draws > 0, genetic = numbers(draws, 0),
     draw_scale = numbers(1, 0)
   )
-  if (!is.null(predictor$dominance)) {
-    require_fields(predictor$dominance, paste0(path, "$dominance"),
-      mean = numbers(markers, 0, may_lack = TRUE), effect = numbers(markers),
-      effect_variance = numbers(markers, 0), direction = numbers(draws),
-      direction_square = numbers(1, 0)
-    )
-  }
   liability <- predictor$liability
   if (!is.null(liability)) {
     strata <- length(liability$shares)

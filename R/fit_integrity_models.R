@@ -59,7 +59,8 @@ is_root <- function(x) {
   cells <- length(x$root$value)
   all(
     are_distinct_names(x$ids), equal_to(seq_len(count))(sort(x$order, na.last = TRUE)),
-    numbers(1, 0)(x$size), numbers(cells)(x$root$value), whole(cells, 0, count - 1)(x$root$row),
+    numbers(1, 0)(x$size), optional(numbers(count, 0))(x[["diagonal"]]),
+    numbers(cells)(x$root$value), whole(cells, 0, count - 1)(x$root$row),
     whole(cells, 0, count - 1)(x$root$column)
   )
 }

@@ -52,6 +52,23 @@ test_that("shortened indices deep in a fit are refused", {
   expect_cubreed_error(predict(gblup, genotypes), "damaged", "records.y.groups")
 })
 
+test_that("so are a mixed model's dominance effects, and the matrices that its formula names", {
+  skip_if_not_installed("Matrix")
+  inverse <- relationship_matrix(pedigree, inverse = TRUE)
+  formula <- y ~ (1 | genetic(id)) + (1 | dominance(id)) + (1 | related(id, inverse))
+  known <- rlang::set_names(rep(1, 3), c("genetic(id)", "dominance(id)", "related(id, inverse)"))
+  fit <- suppressMessages(fit_blup(formula, records, genotypes, variances = known, device = "cpu"))
+  expect_length(fitted(fit), 20)
+  places <- list(c("traits", "y", "predictor", "dominance"), c("training", "matrices", "`inverse`"))
+  for (place in places) {
+    for (field in setdiff(names(fit[[place]]), "root")) {
+      damaged <- fit
+      damaged[[c(place, field)]] <- fit[[c(place, field)]][-1]
+      expect_cubreed_error(fitted(damaged), "damaged", "dominance|matrices")
+    }
+  }
+})
+
 test_that("no damage to a Bayesian fit goes unnoticed", {
   skip_on_cran()
   uses <- c(fit_uses, list(
