@@ -35,6 +35,32 @@ for (tile in c(0, 48)) {
 }
 options(cubreed.tile = 0)
 run(fit_gblup, y ~ age + (1 | pen), records[1:61, ], as_genotypes(part))
+
+# Each solver, on correlated traits with gaps. Dense matrices are large enough to go to a device.
+plots <- transform(records[c(1:301, 1:40), ], y = y + cos(1:341), row = 1:341 %% 19, at = 1:341)
+few <- herd$genotypes[1:311, 1:401]
+for (solver in c("equations", "covariance", "spectral")) {
+  options(cubreed.solver = solver)
+  fit <- run(fit_blup, cbind(y, fat) ~ age + (1 | pen), plots, few,
+    correlated = TRUE, iterations = 2
+  )
+  run(predict, fit, herd$genotypes[311:319, 1:401])
+  run(predict, fit, plots[1:9, ])
+  run(gwas, fit)
+  run(fit_blup, y ~ age, plots[1:301, ], few, weights = at, iterations = 2)
+}
+options(cubreed.solver = NULL)
+ids <- rownames(counts)
+pedigree <- data.frame(id = ids, sire = c(rep(NA, 41), ids[1:560 %/% 3 + 1]), dam = NA)
+field <- y ~ age + (1 | ar1(row):ar1(pen))
+run(fit_blup, field, plots, pedigree = pedigree, residual_by = "sex", iterations = 2)
+run(fit_blup, y ~ age, plots, few[201:311, ], pedigree, iterations = 2)
+# Two large fixed factors, which the sampler draws through a sparse factor.
+crossed <- transform(records[rep(1:530, 3), ],
+  y = y + cos(1:1590), herd = factor(1:1590 %% 211), day = factor(1:1590 %% 127)
+)
+run(fit_bayes, y ~ herd + day + age, crossed, herd$genotypes, iterations = 4, chains = 3, seed = 1)
+
 related <- grm(as_genotypes(part), device = "cpu")
 run(principal_components, related)
 run(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)

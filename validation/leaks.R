@@ -10,19 +10,44 @@ utils::assignInNamespace("warn_unconverged", function(fit) NULL, "cubreed")
 herd <- simulate_population(300, 600, qtl = 10, seed = 1, missing_rate = 0.01)
 genotypes <- herd$genotypes
 records <- transform(herd$phenotypes, pen = seq_along(y) %% 5, sick = y > 0)[1:100, ]
+records$fat <- replace(records$y + sin(1:100), 1:9, NA)
 
-bayes <- function(formula, ..., iterations = 4) {
-  fit_bayes(formula, records, genotypes, ...,
+bayes <- function(formula, ..., iterations = 4, data = records) {
+  fit_bayes(formula, data, genotypes, ...,
     iterations = iterations, chains = 2, seed = 1, device = device, progress = FALSE
   )
 }
 gblup <- function() fit_gblup(y ~ sex, records, genotypes, device = device, progress = FALSE)
+blup <- function(solver, ...) {
+  old <- options(cubreed.solver = solver)
+  on.exit(options(old))
+  suppressMessages(suppressWarnings(fit_blup(cbind(y, fat) ~ sex + (1 | pen), records, ...,
+    correlated = TRUE, iterations = 2, device = device, progress = FALSE
+  )))
+}
+ids <- rownames(genotypes)
+pedigree <- data.frame(id = ids, sire = c(rep(NA, 20), ids[1:280 %/% 3 + 1]), dam = NA)
+crossed <- transform(records[rep(1:100, 8), ],
+  y = y + cos(1:800), herd = factor(1:800 %% 127), day = factor(1:800 %% 113)
+)
+large_factors <- function(...) suppressMessages(bayes(y ~ herd + day, ..., data = crossed))
 
 # Has `action` happen when an engine first reports progress, and so holds all its memory.
 at_progress <- function(action, code) {
   original <- cubreed:::progress_bar
   on.exit(utils::assignInNamespace("progress_bar", original, "cubreed"))
   utils::assignInNamespace("progress_bar", function(...) function(done) action(), "cubreed")
+  code
+}
+# The same in the first round of REML, when the solver is open and has been evaluated.
+in_reml <- function(action, code) {
+  original <- cubreed:::likelihood_slope
+  on.exit(utils::assignInNamespace("likelihood_slope", original, "cubreed"))
+  utils::assignInNamespace("likelihood_slope", ns = "cubreed", function(...) {
+    slope <- original(...)
+    action()
+    slope
+  })
   code
 }
 fail <- function() stop("Stopped.")
@@ -37,13 +62,26 @@ jobs <- expression(
   cubreed_bayes = bayes(y ~ 1),
   cubreed_gblup = gblup(),
   data.frame = predict(bayes(sick ~ (1 | pen), dominance = TRUE), genotypes, device = device),
-  cubreed_error_numerical = extend_fit(damaged, 8, device = device, progress = FALSE),
+  cubreed_error_damaged = extend_fit(damaged, 8, device = device, progress = FALSE),
   simpleError = at_progress(fail, bayes(y ~ 1)),
   simpleError = at_progress(fail, gblup()),
   interrupt = at_progress(interrupt, bayes(y ~ 1, iterations = 1e6, thin = 1e4)),
-  interrupt = at_progress(function() Sys.sleep(interrupt()), gblup())
+  interrupt = at_progress(function() Sys.sleep(interrupt()), gblup()),
+  cubreed_bayes = large_factors(),
+  simpleError = at_progress(fail, large_factors()),
+  interrupt = at_progress(interrupt, large_factors(iterations = 1e6, thin = 1e4))
 )
-fifty <- rep(seq_along(jobs), c(20, 8, 1, 1, 8, 6, 2, 4))
+models <- expression(
+  blup("equations", pedigree = pedigree), blup("equations", genotypes),
+  blup("covariance", genotypes), blup("spectral", genotypes)
+)
+for (model in models) {
+  jobs <- c(jobs,
+    cubreed_gblup = model, simpleError = bquote(in_reml(fail, .(model))),
+    interrupt = bquote(in_reml(function() Sys.sleep(interrupt()), .(model)))
+  )
+}
+fifty <- rep(seq_along(jobs), c(13, 5, 1, 1, 6, 4, 2, 3, rep(1, 15)))
 
 # What is in use after fifty more jobs.
 run_fifty <- function(round) {

@@ -66,11 +66,12 @@ matrix_cases <- list(
   components_46000_cpu = function() check_components(most_rows, 10, "cpu"),
   components_most_partial = function() check_components(most_rows, most_rows / 20, device, 3000),
   components_decomposed = function() check_components(40000, 2001, device),
-  gblup_records = function() {
+  # The limit is on the individuals with records, and not on their records or on the others.
+  gblup_individuals = function() {
     population <- herd(most_rows + 100)
-    fit <- fit_gblup(y ~ sex, population$phenotypes[1:most_rows, ], population$genotypes,
-      device = device, progress = FALSE
-    )
+    records <- population$phenotypes[c(1:most_rows, 1:1000), ]
+    records$y <- records$true_value + stats::rnorm(nrow(records), sd = sqrt(0.5))
+    fit <- fit_gblup(y ~ sex, records, population$genotypes, device = device, progress = FALSE)
     young <- most_rows + 1:100
     again <- predict(fit, population$genotypes[young, ], device = device)
     stopifnot(
@@ -79,10 +80,10 @@ matrix_cases <- list(
   },
   gblup_relationship = function() {
     population <- herd(most_rows)
-    fit <- fit_gblup(y ~ sex, population$phenotypes[1:5000, ],
+    fit <- fit_gblup(y ~ sex, population$phenotypes,
       relationship = relate(population), device = device, progress = FALSE
     )
-    stopifnot(accuracy(fit, population) > 0.8)
+    stopifnot(accuracy(fit, population) > 0.95, !anyNA(breeding_values(fit)$pev))
   },
   indefinite = function() {
     population <- herd(33000)
