@@ -1,8 +1,9 @@
 #' @section Where to start:
 #' `vignette("cubreed")` goes from genotype files to a mating list, and
 #' `vignette(package = "cubreed")` lists the others. The main steps are [read_genotypes()] and
-#' [read_phenotypes()]; [fit_bayes()] or [fit_gblup()]; [breeding_values()] and
-#' [predict()][predict.cubreed_fit]; and [grm()] and [plan_matings()].
+#' [read_phenotypes()]; [fit_bayes()] or [fit_blup()]; [breeding_values()] and
+#' [predict()][predict.cubreed_fit]; and [grm()] and [plan_matings()]. `vignette("mixed-models")`
+#' has pedigrees, correlated traits and trials.
 #'
 #' @section Devices and threads:
 #' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in
@@ -20,15 +21,17 @@
 #' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
 #' own setting.
 #'
-#' Three options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
+#' Four options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
 #' of the fastest: `"portable"`, `"avx2"`, `"avx512"`, `"neon"` or `"neon_dot"`. `cubreed.tile` sets
 #' the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
 #' on the GPU. `cubreed.batch` caps the traits or folds that are sampled together.
+#' `cubreed.solver` names the solver of [fit_blup()] in place of the fastest: `"equations"`,
+#' `"covariance"` or `"spectral"`. One that cannot take the model is an error.
 #'
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
-#' [fit_bayes()] and [extend_fit()], the traits of [fit_gblup()], the folds of [cross_validate()],
-#' and the strips of [write_grm()].
+#' [fit_bayes()] and [extend_fit()], the traits of [fit_gblup()] and, unless they are correlated, of
+#' [fit_blup()], the folds of [cross_validate()], and the strips of [write_grm()].
 #' Each worker gets the genotypes once, with an even assignment of tasks. With the
 #' same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 #' BLAS is used, give `threads` too. The option `cubreed.workers` caps the number of workers, and 0
@@ -57,7 +60,7 @@
 #' | `pedigree` | A pedigree has a loop, two sets of parents, a wrong sex or unclear columns. |
 #' | `data` | A table is not numeric, or has too few rows or a missing value. |
 #' | `relationship` | A relationship matrix is not square, named, finite, symmetric or definite. |
-#' | `formula` | The formula cannot be fitted. |
+#' | `formula` | The formula cannot be fitted, or has too many columns or variances. |
 #' | `records` | The trait, the covariates or the weights cannot be used. |
 #' | `dropped` | Individuals, markers or calls were left out (a message). |
 #' | `call_rate` | Individuals lack many of their calls (a warning). |
@@ -77,7 +80,7 @@
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
 #' | `convergence` | The chains are too short, or REML did not settle (a warning). |
 #' | `likelihood` | Fits cannot be compared by their restricted likelihoods. |
-#' | `variance` | A variance is zero, or the data cannot tell it from another (no error). |
+#' | `variance` | A variance is zero or unidentified, or a covariance is singular (no error). |
 #' | `prior` | The genetic variance owes more to its prior than to the data (a message). |
 #' @keywords internal
 #' @useDynLib cubreed, .registration = TRUE

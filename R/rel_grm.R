@@ -61,7 +61,7 @@
 #'
 #'   Vitezica, Varona and Legarra (2013). On the additive and dominant variance and covariance of
 #'   individuals within the genomic selection scope. *Genetics* 195, 1223-1230.
-#' @seealso [inbreeding()], [principal_components()], [likely_duplicates()], [fit_gblup()]
+#' @seealso [inbreeding()], [principal_components()], [likely_duplicates()], [fit_blup()]
 #' @export
 #' @examples
 #' genotypes <- simulate_population(50, 1000, seed = 1)$genotypes

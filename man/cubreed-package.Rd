@@ -6,14 +6,15 @@
 \alias{cubreed-package}
 \title{cubreed: Fast, Exact Genomic Selection on the GPU and the CPU}
 \description{
-Estimates marker effects and genomic breeding values from genotypes and records, with Bayesian regression (BayesA, B, C and R) or genomic best linear unbiased prediction, also for crossbred performance. Computes covariance and genomic relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
+Estimates marker effects and breeding values from genotypes and records with Bayesian regression (BayesA, B, C and R), also for crossbred performance. Fits linear mixed models by restricted maximum likelihood and best linear unbiased prediction, with pedigrees, genotypes or both, for correlated traits and for trials in several environments. Computes covariance and relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
 }
 \section{Where to start}{
 
 \code{vignette("cubreed")} goes from genotype files to a mating list, and
 \code{vignette(package = "cubreed")} lists the others. The main steps are \code{\link[=read_genotypes]{read_genotypes()}} and
-\code{\link[=read_phenotypes]{read_phenotypes()}}; \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_gblup]{fit_gblup()}}; \code{\link[=breeding_values]{breeding_values()}} and
-\link[=predict.cubreed_fit]{predict()}; and \code{\link[=grm]{grm()}} and \code{\link[=plan_matings]{plan_matings()}}.
+\code{\link[=read_phenotypes]{read_phenotypes()}}; \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_blup]{fit_blup()}}; \code{\link[=breeding_values]{breeding_values()}} and
+\link[=predict.cubreed_fit]{predict()}; and \code{\link[=grm]{grm()}} and \code{\link[=plan_matings]{plan_matings()}}. \code{vignette("mixed-models")}
+has pedigrees, correlated traits and trials.
 }
 
 \section{Devices and threads}{
@@ -33,17 +34,19 @@ Floating-point matrix products on the CPU use R's BLAS, and are only as fast as 
 follows \code{threads}, which can then change the last digits of a result; any other BLAS keeps its
 own setting.
 
-Three options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels in place
+Four options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels in place
 of the fastest: \code{"portable"}, \code{"avx2"}, \code{"avx512"}, \code{"neon"} or \code{"neon_dot"}. \code{cubreed.tile} sets
 the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
 on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled together.
+\code{cubreed.solver} names the solver of \code{\link[=fit_blup]{fit_blup()}} in place of the fastest: \code{"equations"},
+\code{"covariance"} or \code{"spectral"}. One that cannot take the model is an error.
 }
 
 \section{Several machines}{
 
 Once a \code{\link[future:plan]{future::plan()}} other than \code{sequential} is set, its workers run the traits and chains of
-\code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the traits of \code{\link[=fit_gblup]{fit_gblup()}}, the folds of \code{\link[=cross_validate]{cross_validate()}},
-and the strips of \code{\link[=write_grm]{write_grm()}}.
+\code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the traits of \code{\link[=fit_gblup]{fit_gblup()}} and, unless they are correlated, of
+\code{\link[=fit_blup]{fit_blup()}}, the folds of \code{\link[=cross_validate]{cross_validate()}}, and the strips of \code{\link[=write_grm]{write_grm()}}.
 Each worker gets the genotypes once, with an even assignment of tasks. With the
 same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 BLAS is used, give \code{threads} too. The option \code{cubreed.workers} caps the number of workers, and 0
@@ -72,7 +75,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{pedigree} \tab A pedigree has a loop, two sets of parents, a wrong sex or unclear columns. \cr
    \code{data} \tab A table is not numeric, or has too few rows or a missing value. \cr
    \code{relationship} \tab A relationship matrix is not square, named, finite, symmetric or definite. \cr
-   \code{formula} \tab The formula cannot be fitted. \cr
+   \code{formula} \tab The formula cannot be fitted, or has too many columns or variances. \cr
    \code{records} \tab The trait, the covariates or the weights cannot be used. \cr
    \code{dropped} \tab Individuals, markers or calls were left out (a message). \cr
    \code{call_rate} \tab Individuals lack many of their calls (a warning). \cr
@@ -92,7 +95,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr
    \code{convergence} \tab The chains are too short, or REML did not settle (a warning). \cr
    \code{likelihood} \tab Fits cannot be compared by their restricted likelihoods. \cr
-   \code{variance} \tab A variance is zero, or the data cannot tell it from another (no error). \cr
+   \code{variance} \tab A variance is zero or unidentified, or a covariance is singular (no error). \cr
    \code{prior} \tab The genetic variance owes more to its prior than to the data (a message). \cr
 }
 }

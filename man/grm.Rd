@@ -107,5 +107,5 @@ Vitezica, Varona and Legarra (2013). On the additive and dominant variance and c
 individuals within the genomic selection scope. \emph{Genetics} 195, 1223-1230.
 }
 \seealso{
-\code{\link[=inbreeding]{inbreeding()}}, \code{\link[=principal_components]{principal_components()}}, \code{\link[=likely_duplicates]{likely_duplicates()}}, \code{\link[=fit_gblup]{fit_gblup()}}
+\code{\link[=inbreeding]{inbreeding()}}, \code{\link[=principal_components]{principal_components()}}, \code{\link[=likely_duplicates]{likely_duplicates()}}, \code{\link[=fit_blup]{fit_blup()}}
 }
