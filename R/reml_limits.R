@@ -14,13 +14,10 @@ limit_matrix <- function(limit, parameters) {
 
 rounding_eigenvalue <- 1e-13
 
-is_within <- function(limits, parameters) {
-  for (limit in limits) {
-    if (least_eigenvalue(limit_matrix(limit, parameters)) < -rounding_eigenvalue) {
-      return(FALSE)
-    }
-  }
-  TRUE
+breaks_limits <- function(limits, parameters) {
+  vapply(limits, function(limit) {
+    least_eigenvalue(limit_matrix(limit, parameters)) < -rounding_eigenvalue
+  }, TRUE)
 }
 
 # The changes of the parameters that would leave the part of the boundary that they are on, as the
@@ -55,20 +52,30 @@ solve_scaled <- function(system, right) {
 # the present ones. `space` is from parameter_space(). The last round's `rise` says how near the
 # peak is likely to be.
 quadratic_peak <- function(from, gradient, information, space, rise = Inf) {
-  unlimited <- from + c(solve_scaled(information, gradient))
-  if (is_within(space$limits, unlimited)) {
-    return(unlimited)
-  }
   quadratic <- list(from = from, gradient = gradient, information = information)
-  # Each barrier weighs a tenth of the one before.
-  size <- max(1, abs(gradient))
+  peak <- from + c(solve_scaled(information, gradient))
+  # A limit gets a barrier only once it is in the way.
+  is_barred <- FALSE
+  repeat {
+    is_broken <- breaks_limits(space$limits, peak) & !is_barred
+    if (!any(is_broken)) {
+      return(peak)
+    }
+    is_barred <- is_barred | is_broken
+    peak <- limited_peak(quadratic, space$limits[is_barred], space$start, rise)
+  }
+}
+
+# `inside` is strictly within the limits. Each barrier weighs a tenth of the one before.
+limited_peak <- function(quadratic, limits, inside, rise) {
+  size <- max(1, abs(quadratic$gradient))
   shares <- 10^-(min(8, max(1, floor(log10(10 * size / rise)))):10)
-  at <- from + shares[[1]] / 2 * (space$start - from)
+  at <- quadratic$from + shares[[1]] / 2 * (inside - quadratic$from)
   for (weight in size * shares) {
     before <- at
-    at <- barrier_peak(quadratic, space$limits, weight, at)
+    at <- barrier_peak(quadratic, limits, weight, at)
   }
-  for (limit in space$limits) at <- onto_boundary(limit, at, before)
+  for (limit in limits) at <- onto_boundary(limit, at, before)
   at
 }
 

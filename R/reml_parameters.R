@@ -90,7 +90,7 @@ parameters_near <- function(values, model, space) {
   }
   for (share in c(0, 10^(-6:0))) {
     moved <- parameters + share * (space$start - parameters)
-    if (is_within(space$limits, moved)) break
+    if (!any(breaks_limits(space$limits, moved))) break
   }
   moved
 }
