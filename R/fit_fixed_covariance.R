@@ -63,19 +63,23 @@ model_vcov <- function(fit, fitted, call) {
 # their sampling covariance, as `parameter_covariance`.
 with_estimated_system <- function(fit, fitted, call, work) {
   check_has_training(fit, call)
-  context <- inference_context(call)
-  training <- fit$training
-  relations <- rooted_relations(training, context$threads)
-  # The fit has given any warning about its formula.
-  model <- suppressWarnings(classes = "cubreed_warning_formula", {
-    mixed_model(training$records[fitted$traits], training, relations, context$threads, call)
-  })
-  with_system(model, relations, context, function(system) {
+  with_reopened_system(fit$training, fitted$traits, inference_context(call), function(system) {
+    start <- model_parameters(fitted)
+    start$residual <- floored_residual(start$residual, system)
     # One round finds the information, and takes no step.
-    climbed <- estimate_parameters(system, model_parameters(fitted), 1)
+    climbed <- estimate_parameters(system, start, 1)
     system <- replace(climbed$system, "point", list(climbed$point))
     system$parameter_covariance <- parameter_estimates(climbed)$covariance
     work(system)
+  })
+}
+
+# A residual variance that the fit reports as 0 was at the least that the solver allows.
+floored_residual <- function(covariance, system) {
+  term <- system$model$terms$residual
+  units <- tcrossprod(term$columns$unit)
+  units * by_block(covariance / units, term, function(x) {
+    with_least_eigenvalue(x, system$space$least_residual)
   })
 }
 

@@ -145,14 +145,19 @@ fitted_records <- function(records, system, effects) {
 with_fitted_system <- function(fit, fitted, context, work) {
   training <- fit$training
   training$variances <- model_parameters(fitted)
+  with_reopened_system(training, fitted$traits, context, function(system) {
+    work(solved_system(system, first_point(system, numeric())))
+  })
+}
+
+# As with_system(), for the model of these `traits` of a fit's `training` data.
+with_reopened_system <- function(training, traits, context, work) {
   relations <- rooted_relations(training, context$threads)
   # The fit has given any warning about its formula.
   model <- suppressWarnings(classes = "cubreed_warning_formula", {
-    mixed_model(training$records[fitted$traits], training, relations, context$threads, context$call)
+    mixed_model(training$records[traits], training, relations, context$threads, context$call)
   })
-  with_system(model, relations, context, function(system) {
-    work(solved_system(system, first_point(system, numeric())))
-  })
+  with_system(model, relations, context, work)
 }
 
 # One of `fit$models`' estimates, as `variances` takes them.

@@ -128,3 +128,23 @@ test_that("a known gene has its own test", {
   plain <- anova(fit_blup(y ~ sex + count, records, herd$genotypes, device = "cpu"))
   expect_equal(tests[-2], plain[-2], tolerance = 1e-5)
 })
+
+test_that("groups of unknown parents are tested together", {
+  groups <- c("G1", "G2", "G3")
+  pedigree <- data.frame(id = as.character(1:60), sire = groups, dam = rep(groups, each = 20))
+  records <- data.frame(id = pedigree$id, y = sin((1:60)^2))
+  known <- list("genetic(id)" = 1, residual = 2)
+  fit <- fit_blup(y ~ 1, records, pedigree = as_pedigree(pedigree, groups), variances = known)
+  shares <- outer(pedigree$sire, groups, `==`) + outer(pedigree$dam, groups, `==`)
+  expected <- plain_wald(records$y, diag(3, 60), matrix(1, 60), shares)
+  expect_equal(row_of(anova(fit), "(groups)"), expected)
+})
+
+test_that("a residual variance of zero counts as known", {
+  records <- herd$phenotypes
+  records$y <- withr::with_seed(2, c(as.matrix(herd$genotypes) %*% stats::rnorm(150)))
+  fit <- suppressMessages(fit_blup(y ~ sex, records, herd$genotypes, device = "cpu"))
+  expect_identical(c(covariances(fit)$residual), 0)
+  expect_equal(anova(fit)$statistic, coef(fit)[[2]]^2 / vcov(fit)[2, 2])
+  expect_equal(anova(fit)$denominator_df, 118, tolerance = 1e-3)
+})
