@@ -171,7 +171,7 @@ remaining_variance <- function(records, residual, weight, rank, call) {
   if (all(response == response[[1]])) {
     abort_cubreed("records", c(
       "The trait {.field {records$trait}} is constant: every record in the fit is {response[[1]]}.",
-      i = "Check that this is the right column, and which records have genotypes."
+      i = "Check that this is the right column, and which records were left out."
     ), call = call)
   }
   if (rank >= length(response) || sum(abs(residual)) <= 1e-11 * sum(abs(response))) {

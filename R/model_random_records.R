@@ -17,7 +17,7 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
     list(terms = terms, variables = by_term("variables"), faults = by_term("faults"))
   })
   subjects <- find_subjects(parsed, inputs, data, id, relations, call)
-  by_group <- group_frame(rlang::syms(residual_by), data, emptyenv(), call)
+  by_group <- residual_groups(residual_by, data, call)
   for (k in seq_along(inputs)) inputs[[k]]$variables <- c(inputs[[k]]$variables, by_group)
   records <- select_records(parsed, data, subjects, weights, FALSE, call, inputs)
   records <- Map(function(one, own, input) {
@@ -28,6 +28,22 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
     one
   }, records, parsed, inputs)
   list(records = records, ids = subjects$known)
+}
+
+# A list with the column `residual_by`, if there is one. A blank names no group.
+residual_groups <- function(residual_by, data, call) {
+  lapply(group_frame(rlang::syms(residual_by), data, emptyenv(), call), function(x) {
+    x <- replace(x, is_blank(as.character(x)), NA)
+    counts <- tabulate(factor(x))
+    if (sum(counts == 1) > length(counts) / 2) {
+      abort_cubreed("argument", c(
+        "Most levels of {.field {residual_by}} have one record, so they cannot each have a residual
+         variance.",
+        i = "Give {.arg residual_by} a column of a few classes, or give each record a weight."
+      ), call = call)
+    }
+    x
+  })
 }
 
 # What a term reads from each row of `data`: the `frame` of its columns, its plain `factors`, its
@@ -132,15 +148,15 @@ term_records <- function(term, input, row, call) {
   check_finite(frame, row, call)
   terms <- attr(frame, "terms")
   environment(terms) <- globalenv()
-  is_discrete <- !vapply(frame, is.numeric, TRUE)
+  is_discrete <- vapply(frame, function(x) is.factor(x) || !is.numeric(unclass(x)), TRUE)
   levels <- lapply(frame[is_discrete], function(x) {
     if (is.factor(x)) levels(droplevels(x)) else as.character(sort(unique(x), method = "radix"))
   })
   term$coding <- list(terms = terms, levels = levels)
   term$coding$positions <- input$positions
   term$design <- term_design(term$coding, frame, call)
-  if (ncol(term$design) == 0) {
-    abort_cubreed("formula", "{.code {term$written}} has no columns.", call = call)
+  if (all(term$design == 0)) {
+    abort_cubreed("formula", "{.code {term$written}} has no columns, or only zeros.", call = call)
   }
   term$group <- if (length(input$factors) > 0) combine_levels(input$factors, row)
   term$keys <- lapply(input$keys, lapply, `[`, row)

@@ -21,12 +21,11 @@ parse_random_terms <- function(written, env, call) {
 # (1 | a/b) is (1 | a) + (1 | a:b), as terms() has it, so one written term can give several.
 parse_random_term <- function(x, env, call) {
   bar <- if (is_bar(x)) x else without_brackets(x[[2]])
-  used <- all.vars(bar[[3]])
-  is_nested <- is_bar(without_brackets(bar[[3]])) || has_special(bar[[2]])
-  if (length(used) == 0 || "." %in% all.vars(bar) || is_nested) abort_misplaced_term(x, call)
+  check_bar(bar, x, call)
   form <- if (!is_bar(x)) rlang::call_name(x) else if (rlang::is_call(x, "||")) "diag" else "us"
   rank <- if (!is_bar(x)) parse_rank(x, env, call)
   terms <- with_formula_errors(stats::terms(stats::as.formula(rlang::call2("~", bar[[3]]))), call)
+  if (length(labels(terms)) == 0) abort_misplaced_term(x, call)
   parts <- lapply(as.list(attr(terms, "variables"))[-1], parse_part, env, call)
   lapply(seq_along(labels(terms)), function(k) {
     term <- list(
@@ -36,6 +35,26 @@ parse_random_term <- function(x, env, call) {
     check_parts(term, call)
     term
   })
+}
+
+# `x` is the bar as it is written, with any wrapper.
+check_bar <- function(bar, x, call) {
+  is_nested <- is_bar(without_brackets(bar[[3]])) || has_special(bar[[2]])
+  is_ignored <- "." %in% all.vars(bar) || "offset" %in% setdiff(all.names(bar), all.vars(bar))
+  if (length(all.vars(bar[[3]])) == 0 || is_nested || is_ignored) abort_misplaced_term(x, call)
+  # terms() would take a:a for a.
+  relations <- Filter(function(x) rlang::is_call(x, relation_kinds), product_factors(bar[[3]]))
+  if (anyDuplicated(relations) > 0) {
+    abort_cubreed("formula", c(
+      "{.code {label_of(x)}} has the same relation twice.",
+      i = "For a relation times itself, as in epistasis, copy the column and write
+           {.code genetic(id):genetic(copy)}."
+    ), call = call)
+  }
+}
+
+product_factors <- function(x) {
+  if (rlang::is_call(x, ":")) c(product_factors(x[[2]]), product_factors(x[[3]])) else list(x)
 }
 
 parse_rank <- function(x, env, call) {

@@ -1,9 +1,12 @@
 # Ways in which a model can be fitted as written, and yet not be the one that was meant.
 
-# `records` is by trait, from match_records().
-report_records <- function(records, genotype_ids) {
+# `records` is by trait, from match_records(). `relations` are those that its IDs were sought in.
+report_records <- function(records, genotype_ids,
+                           relations = list(list(ids = genotype_ids, absent = "not genotyped"))) {
   report_dropped_records(records)
-  warn_nearly_matched_ids(records[[1]]$dropped, genotype_ids)
+  for (relation in relations[!duplicated(lapply(relations, `[[`, "absent"))]) {
+    warn_nearly_matched_ids(records[[1]]$dropped, relation$ids, relation$absent)
+  }
   report_codes_as_covariates(records)
   report_repeated_records(records)
 }
@@ -13,15 +16,15 @@ loose_id <- function(ids) {
   sub("^0+(?=.)", "", gsub("[\\s\\h]", "", tolower(ids), perl = TRUE), perl = TRUE)
 }
 
-# Sentences on the `ids` that match no genotyped individual but nearly do, or NULL.
-describe_near_ids <- function(ids, genotype_ids) {
+# Sentences on the `ids` that match none of the `known` ones but nearly do, or NULL.
+describe_near_ids <- function(ids, known) {
   ids <- unique(ids[!is.na(ids)])
-  near <- if (length(ids) > 0) genotype_ids[match(loose_id(ids), loose_id(genotype_ids))]
+  near <- if (length(ids) > 0) known[match(loose_id(ids), loose_id(known))]
   found <- which(!is.na(near))
   if (length(found) > 0) {
     only_case <- all(tolower(ids[found]) == tolower(near[found]))
     sprintf(
-      "%s only in %s from a genotyped individual's, as %s from %s.",
+      "%s only in %s from a known one, as %s from %s.",
       paste(counted(length(found), "ID"), if (length(found) == 1) "differs" else "differ"),
       if (only_case) "letter case" else "letter case, spaces or leading zeros",
       dQuote(ids[[found[[1]]]], FALSE), dQuote(near[[found[[1]]]], FALSE)
@@ -29,11 +32,11 @@ describe_near_ids <- function(ids, genotype_ids) {
   }
 }
 
-warn_nearly_matched_ids <- function(dropped, genotype_ids) {
-  near <- describe_near_ids(dropped$id[dropped$reason == "not genotyped"], genotype_ids)
+warn_nearly_matched_ids <- function(dropped, known, reason) {
+  near <- describe_near_ids(dropped$id[dropped$reason == reason], known)
   if (!is.null(near)) {
     warn_cubreed("ids", c(
-      "Among the records that are left out as not genotyped, {near}",
+      "Among the records that are left out as {reason}, {near}",
       i = "IDs are matched exactly. If these are the same individuals, spell them alike."
     ))
   }
@@ -85,7 +88,8 @@ has_one_genetic_value <- function(records) {
   terms <- Filter(Negate(is_plain_term), records[["random"]])
   own <- Filter(function(term) any(part_variable_labels(term) %in% records$subjects), terms)
   is.null(records[["random"]]) ||
-    (length(own) == 1 && identical(own[[1]]$left, 1) && length(value_terms(records)) > 0)
+    (length(own) == 1 && identical(own[[1]]$left, 1) && length(value_terms(records)) > 0 &&
+      !is_sire_model(records))
 }
 
 report_repeated_records <- function(records) {
@@ -102,7 +106,7 @@ report_repeated_records <- function(records) {
       "{counted(max(repeated), 'individual')} {cli::qty(max(repeated))}{?has/have} repeated records,
        and the formula has no term for the individual, such as {.code (1 | id)}.",
       i = "Whatever an individual's records share is then taken as genetic, which raises h2 and the
-           reliabilities. Add the term, unless markers explain all of that."
+           reliabilities. Add the term, unless they share nothing else."
     ))
   }
 }

@@ -26,13 +26,18 @@ role_relations <- function(system, records) {
 }
 
 relation_spread <- function(levels, label, cells, system) {
-  relations <- system$relations[term_relation_names(system$model$terms[[label]])]
-  if (is.null(cells) || all(vapply(relations, function(x) isTRUE(x$is_ancestral), TRUE))) {
-    return(relation_size(system$model$terms[[label]], relations))
+  term <- system$model$terms[[label]]
+  relations <- system$relations[term_relation_names(term)]
+  if (all(vapply(relations, function(x) isTRUE(x$is_ancestral), TRUE))) {
+    return(1)
   }
   levels <- unique(levels[!is.na(levels)])
-  weight <- cbind(replace(numeric(nrow(cells)), levels, 1 / length(levels)))
-  own <- mean(cells[cbind(levels, levels)])
+  weight <- cbind(replace(numeric(nrow(term$places)), levels, 1 / length(levels)))
+  own <- if (is.null(cells)) {
+    mean(relation_diagonal(relations[[1]], term$places[[1]][levels], system$context))
+  } else {
+    mean(cells[cbind(levels, levels)])
+  }
   number <- match(label, names(system$model$terms))
   spread <- own - sum(weight * cpp_solver_relate(system$solver, number, weight, NULL))
   if (spread <= 1e-10 * abs(own)) {

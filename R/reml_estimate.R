@@ -12,7 +12,7 @@ estimate_parameters <- function(system, start, most_iterations) {
   confounded <- confounded_columns(system)
   if (length(unlist(confounded)) > 0) {
     system$model$terms <- Map(function(term, columns) {
-      term$given[cbind(columns, columns)] <- 0
+      term$given[columns, columns] <- 0
       term
     }, system$model$terms, confounded)
     system$space <- parameter_space(system$model, system$space$least_residual, system$context$call)
@@ -57,7 +57,8 @@ confounded_columns <- function(system) {
   freedom <- length(system$model$response) - system$model$coefficients
   Map(function(term, trace) {
     size <- rowSums(matrix(diagonal(trace), nrow(term$columns)))
-    which(size < 1e-8 * freedom & is.na(diagonal(term$given)) & term$form %in% c("us", "diag"))
+    is_confounded <- size < 1e-8 * freedom & is.na(diagonal(term$given))
+    which(is_confounded & (term$form %in% c("us", "diag") || all(is_confounded)))
   }, system$model$terms, cpp_solver_traces(system$solver))
 }
 

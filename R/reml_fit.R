@@ -134,8 +134,17 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
 blup_defaults <- list(correlated = FALSE, align = FALSE, reliability = TRUE, iterations = 200)
 
 blup_population <- function(genotypes, pedigree, marker_weights, call) {
-  if (inherits(genotypes, "cubreed_pedigree")) {
-    abort_cubreed("argument", "Give the pedigree by name, as {.code pedigree = }.", call = call)
+  if (is.data.frame(genotypes)) {
+    abort_cubreed("argument", c(
+      "{.arg genotypes} must be from {.fn read_genotypes} or {.fn as_genotypes}, not a data frame.",
+      i = "Give a pedigree by name, as {.code pedigree = }."
+    ), call = call)
+  }
+  if (NCOL(pedigree) > 3 && is.numeric(pedigree) && nrow(pedigree) == ncol(pedigree)) {
+    abort_cubreed("argument", c(
+      "{.arg pedigree} must be a table of individuals and their parents, not a square matrix.",
+      i = "Name a relationship matrix in the formula, as in {.code (1 | related(id, A))}."
+    ), call = call)
   }
   if (!is.null(genotypes)) check_genotypes(genotypes, call = call)
   if (!is.null(marker_weights)) {
@@ -182,7 +191,8 @@ fit_training <- function(formula, training, context) {
     mixed_model(training$records[set], training, relations, context$threads, context$call)
   })
   context <- settle_for_models(context, models[[1]], relations, length(models))
-  report_records(training$records, relations$genetic$ids %||% training$ids)
+  report_records(training$records, relations = Filter(Negate(is.null), relations))
+  report_model_faults(training, models)
   tasks <- new_tasks(vapply(sets, toString, ""), model = models)
   inputs <- list(training = training[names(training) != "call"], root = pedigree_parts(relations))
   label <- if (context$has_workers) "Traits"

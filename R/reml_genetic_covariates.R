@@ -9,7 +9,7 @@ genetic_covariates <- function(records, training, base, threads, call) {
   ancestral <- if (length(base) > 0) ancestral_covariates(population, training$align, base, threads)
   lapply(records, function(one) {
     owners <- record_owners(one)
-    genes <- gene_counts(one$markers, population, base, length(owners) > 0, call)
+    genes <- gene_counts(one$markers, population, base, takes_constant(one, owners), call)
     values <- cbind(ancestral, genes$counts)
     if (length(owners) == 0 || length(values) == 0) {
       return(NULL)
@@ -27,6 +27,15 @@ record_owners <- function(records) {
   terms <- Filter(is_additive_term, records$random)
   keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
   keys[intersect(records$subjects, names(keys))]
+}
+
+# Whether a breeding value of the records' `owners` can hold an effect that is the same in all of
+# them. A slope alone cannot.
+takes_constant <- function(records, owners) {
+  takes <- function(term) {
+    any(term_roles(term) %in% names(owners)) && !is.null(constant_combination(term))
+  }
+  any(vapply(Filter(is_additive_term, records$random), takes, TRUE))
 }
 
 covariates_by_record <- function(values, owners) {
@@ -51,12 +60,12 @@ ancestral_covariates <- function(population, align, base, threads) {
   shares
 }
 
-gene_counts <- function(names, population, base, has_owners, call) {
+gene_counts <- function(names, population, base, can_count, call) {
   if (length(names) == 0) {
     return(NULL)
   }
   genotypes <- population$genotypes
-  if (is.null(genotypes) || !has_owners || anyNA(population$genotype_row)) {
+  if (is.null(genotypes) || !can_count || anyNA(population$genotype_row)) {
     abort_cubreed("formula", c(
       "{.code {marker_label(names[[1]])}} needs genotypes of everyone, and a term such as
        {.code (1 | genetic(id))} for its effect to count in.",

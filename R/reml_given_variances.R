@@ -42,8 +42,8 @@ as_covariance <- function(x, names, where, call) {
   given <- if (count > 1) c(rownames(x), colnames(x), names(x))[seq_len(NROW(x))]
   given <- given %||% names
   fits <- c(
-    is.numeric(x) | all(is.na(x)), (dim(x) %||% length(x)) == length(given), given %in% names,
-    !duplicated(given)
+    is.numeric(x) || (is.atomic(x) && all(is.na(x))), (dim(x) %||% length(x)) == length(given),
+    given %in% names, !duplicated(given)
   )
   if (!all(fits)) {
     abort_cubreed("argument", c(
@@ -101,12 +101,13 @@ check_may_covary <- function(x, columns, form, correlated, where, call) {
 }
 
 # For each of the `terms`, the names of its autocorrelations, by part. One that is in several terms
-# is named by the term too.
+# is named by the term too, and one that is a whole term is told from that term's variance.
 autocorrelation_names <- function(terms) {
   parts <- lapply(terms, function(term) part_labels(term$parts)[part_kinds(term$parts) == "ar1"])
   all <- unlist(parts)
   Map(function(own, label) {
-    rlang::set_names(ifelse(own %in% all[duplicated(all)], paste(own, "in", label), own), own)
+    names <- ifelse(own %in% all[duplicated(all)], paste(own, "in", label), own)
+    rlang::set_names(ifelse(own == label, paste(own, "correlation"), names), own)
   }, parts, names(terms))
 }
 

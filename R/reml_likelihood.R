@@ -69,19 +69,30 @@ term_slope <- function(number, trace, system, point) {
   sums <- level_sums(system, number, point$projected)
   related <- cpp_solver_relate(system$solver, number, sums, NULL)
   changes <- derivatives(own$expanded, parameters)
-  sizes <- tcrossprod(sqrt(abs(diagonal(trace))))
   slope <- list(
     products = vapply(changes, function(change) {
       used <- rowSums(change != 0) > 0
       spread_effects(system, number, related[, used, drop = FALSE] %*% change[used, , drop = FALSE])
     }, system$model$response),
     trace = vapply(changes, function(change) sum(change * trace), 0),
-    size = vapply(changes, function(change) sum(abs(change) * sizes), 0),
+    size = trace_bounds(changes, trace, own$structure$turn),
     curvature = if (isTRUE(own$structure$is_curved)) {
       structure_curvature(own$expanded, parameters, (crossprod(sums, related) - trace) / 2)
     }
   )
   if (is.null(own$root)) slope else with_field_slopes(slope, number, sums, trace, system, point)
+}
+
+# Bounds on sum(change * trace). They are tightest in the columns that the parameters belong to.
+trace_bounds <- function(changes, trace, turn) {
+  if (!is.null(turn)) {
+    turn <- kronecker(diag(nrow(trace) / nrow(turn)), turn)
+    back <- backsolve(turn, diag(nrow(turn)))
+    trace <- crossprod(turn, trace %*% turn)
+    changes <- lapply(changes, function(change) back %*% change %*% t(back))
+  }
+  sizes <- tcrossprod(sqrt(abs(diagonal(trace))))
+  vapply(changes, function(change) sum(abs(change) * sizes), 0)
 }
 
 # A field's autocorrelations change its relation, and not the covariance of its columns.

@@ -155,16 +155,20 @@ relation_diagonal.cubreed_relation_pedigree <- function(relation, rows, context)
 #' @export
 relation_block.cubreed_relation_inverse <- function(relation, rows, columns, context) {
   root <- relation$root
-  triangle <- Matrix::sparseMatrix(root$row, root$column,
+  transposed <- Matrix::sparseMatrix(root$column, root$row,
     x = root$value, index1 = FALSE, triangular = TRUE
   )
-  picks <- function(rows) {
-    Matrix::sparseMatrix(match(rows, relation$order), seq_along(rows),
-      x = 1, dims = c(nrow(triangle), length(rows))
-    )
+  half <- function(rows) {
+    Matrix::solve(transposed, Matrix::sparseMatrix(match(rows, relation$order), seq_along(rows),
+      x = 1, dims = c(nrow(transposed), length(rows))
+    ))
   }
-  halves <- lapply(list(rows, columns), function(x) Matrix::solve(Matrix::t(triangle), picks(x)))
-  unname(Matrix::as.matrix(Matrix::crossprod(halves[[1]], halves[[2]])))
+  unname(Matrix::as.matrix(Matrix::crossprod(half(rows), half(columns))))
+}
+
+#' @export
+relation_diagonal.cubreed_relation_inverse <- function(relation, rows, context) {
+  relation$diagonal[rows]
 }
 
 # The relation as one model uses it, on the context's back end. Single-step relationships are made

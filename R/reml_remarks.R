@@ -1,7 +1,8 @@
 # What a user should know of REML's estimates.
 
 # A trait's `reml`: the `iterations`, whether they `converged`, the rows of its variance components
-# that are estimated `at_zero` or are `unidentified`, and the ranks of any matrices of `low_rank`.
+# that are estimated `at_zero` or are `unidentified`, the ranks of any matrices of `low_rank`, and
+# any `misfit` of given variances.
 reml_status <- function(climbed, components, parameters, trait) {
   terms <- climbed$system$model$terms
   is_confounded <- unlist(Map(function(term, columns) {
@@ -20,8 +21,20 @@ reml_status <- function(climbed, components, parameters, trait) {
     iterations = climbed$iterations, converged = climbed$converged,
     at_zero = rows$term[rows$estimate == 0 & rows$identified & !rows$is_known],
     unidentified = c(confounded, if (climbed$converged) c(unidentified, names(of_covariances))),
-    low_rank = unlist(Map(low_rank, terms, parameters$covariances))
+    low_rank = unlist(Map(low_rank, terms, parameters$covariances)),
+    misfit = if (climbed$converged) variance_misfit(climbed)
   )
+}
+
+# y'P y is chi-squared if the variances are right, and REML makes it equal to its degrees of freedom.
+# This is its ratio to those where given variances put it far off, and otherwise NULL.
+variance_misfit <- function(climbed) {
+  model <- climbed$system$model
+  freedom <- length(model$response) - model$coefficients
+  squares <- sum(model$response * climbed$point$projected)
+  chance <- stats::pchisq(squares, freedom, lower.tail = squares < freedom)
+  is_given <- vapply(model$terms, function(term) !all(is.na(term$given)), TRUE)
+  if (any(is_given) && chance < 1e-6 && abs(log(squares / freedom)) > log(3)) squares / freedom
 }
 
 # NULL unless the estimated columns that have a variance are linearly dependent.
@@ -66,6 +79,7 @@ report_reml <- function(reml, trait = NULL) {
            in {.arg variances}."
     ))
   }
+  report_misfit(reml$misfit, trait)
   if (!is.null(remarks$at_zero)) {
     inform_cubreed("variance", c(
       "{remarks$at_zero}",
@@ -77,12 +91,24 @@ report_reml <- function(reml, trait = NULL) {
   }
 }
 
-# Correlated traits share their convergence, so it is reported for the first alone.
+report_misfit <- function(ratio, trait) {
+  if (!is.null(ratio)) {
+    say <- if (ratio > 1000) warn_cubreed else inform_cubreed
+    say("variance", c(
+      "{if (!is.null(trait)) paste0(trait, ': ')}The records vary {signif(ratio, 2)} times as much
+       as the given variances imply.",
+      i = "Check their units, and that the residual's is not too small. Breeding values and
+           reliabilities need only the right ratios, but {.field pev} and {.field sd} need the sizes."
+    ))
+  }
+}
+
+# Correlated traits share their convergence and misfit, so those are reported for the first alone.
 report_fit_reml <- function(fit) {
   for (fitted in fit$models) {
     for (trait in fitted$traits) {
       reml <- fit$traits[[trait]]$reml
-      if (trait != fitted$traits[[1]]) reml$converged <- TRUE
+      if (trait != fitted$traits[[1]]) reml[c("converged", "misfit")] <- list(TRUE, NULL)
       report_reml(reml, if (length(fit$traits) > 1) trait)
     }
   }

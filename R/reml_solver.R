@@ -50,9 +50,9 @@ solver_plans <- function(model, relations, context) {
   levels <- vapply(dense_terms(model), function(term) nrow(term$places), 0)
   whole <- Filter(function(x) inherits(x, "cubreed_relation_single_step"), relations)
   levels <- c(levels, lengths(lapply(whole, `[[`, "ids")))
-  check_factorisable(max(0, levels), "individual or level", paste(
-    "That is for one genomic or other dense relation. {.fn fit_bayes} and a pedigree alone have no",
-    "such limit."
+  check_factorisable(max(0, levels), "related level", paste(
+    "That is for the individuals of a genomic relation, the whole pedigree in single-step, or the",
+    "levels of a product of relations. {.fn fit_bayes} and a pedigree alone have no such limit."
   ), context$call)
   parameters <- length(parameter_space(model, 0, context$call)$start)
   engine <- engine_model(model)
@@ -107,7 +107,8 @@ choose_solver <- function(plans, model, relations, context) {
     }
     refusals <- c(refusals, list(chosen))
   }
-  bytes <- vapply(plans, function(plan) sum(unlist(cpp_workload_memory(plan, "cpu")[1:2])), 0)
+  needs <- lapply(plans, cpp_workload_memory, "portable")
+  bytes <- vapply(needs, function(own) own$device + own$host, 0)
   rlang::cnd_signal(refusals[[which.min(bytes)]])
 }
 

@@ -6,12 +6,15 @@
 #   from        a function that gives parameters whose covariance is near a given matrix
 #   gauge       if parameters can change without changing the covariance, a function that gives
 #               those directions as columns
+#   turn        if the parameters are those of other columns, the matrix that makes those
 #   is_curved   whether the covariance is not linear in the parameters
 
 # `share` is the variance that each column starts with, and `least` the least eigenvalue allowed.
 term_structure <- function(term, share, least, call) {
   count <- nrow(term$columns)
-  is_linear <- term$form %in% c("us", "diag") || count == 1 || !anyNA(term$given)
+  if (term$form == "fa" && count > 1) check_rank(term, count, call)
+  # One correlation, or one factor, can give any matrix of two columns.
+  is_linear <- term$form %in% c("us", "diag") || count <= 2 || !anyNA(term$given)
   if (!is_linear && !all(is.na(term$given))) {
     abort_cubreed("argument", c(
       "The covariance of {.field {term$label}} must be given whole or not at all.",
@@ -19,11 +22,11 @@ term_structure <- function(term, share, least, call) {
     ), call = call)
   }
   if (is_linear) {
-    linear_structure(term, share, least, call)
+    on_orthogonal_columns(linear_structure(term, share, least, call), term)
   } else if (term$form == "cs") {
     one_correlation_structure(count, share)
   } else {
-    factor_structure(term, share, call)
+    factor_structure(count, term$rank, share)
   }
 }
 
@@ -60,6 +63,23 @@ linear_structure <- function(term, share, least, call) {
     covariance = function(parameters) with_cells(base, free, parameters),
     is_informed = term$is_informed[free]
   )
+}
+
+# A covariate that is far from zero, such as a year, is nearly the intercept. An unstructured matrix
+# then has the parameters of the columns once they are made orthogonal, so that the covariate's
+# origin changes nothing.
+on_orthogonal_columns <- function(structure, term) {
+  is_free <- all(is.na(term$given) & term$is_informed)
+  least <- if (is_free && !is.null(term$cosines)) least_eigenvalue(term$cosines) else 1
+  if (least > 0.1 || least < 1e-13) {
+    return(structure)
+  }
+  root <- chol(term$cosines)
+  turn <- backsolve(root, diag(nrow(root)))
+  utils::modifyList(structure, list(
+    covariance = function(parameters) turn %*% structure$covariance(parameters) %*% t(turn),
+    from = function(x) structure$from(root %*% x %*% t(root)), turn = turn
+  ))
 }
 
 # Sets these `cells` of a symmetric matrix, and their mirror images.
@@ -115,10 +135,7 @@ one_correlation_structure <- function(count, share) {
 
 # L L' + diag(psi), with `rank` columns of loadings L (Smith, Cullis and Thompson 2001). Any
 # rotation of L gives the same matrix.
-factor_structure <- function(term, share, call) {
-  count <- nrow(term$columns)
-  rank <- term$rank
-  check_rank(term, count, call)
+factor_structure <- function(count, rank, share) {
   in_loadings <- seq_len(count * rank)
   loadings <- function(parameters) matrix(parameters[in_loadings], count)
   waves <- cos(outer(seq_len(count) - 0.5, seq_len(rank) - 1) * pi / count)

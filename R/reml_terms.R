@@ -4,6 +4,7 @@
 #   columns  a table with a row for each `trait`, `role` and `column` of the design: its `name` in
 #            covariances(), its `block`, and the `unit` that multiplies the engine's effects
 #   cells    of its design: the `observation`, `column`, `level`, any `copy`, and `value`, from 1
+#   cosines  of the angles between its columns
 #   given    its covariance matrix in the engine's units, with NA for what is to be estimated
 
 # The columns that one trait has in a term, in the order of its design for each role.
@@ -93,7 +94,16 @@ mixed_term <- function(label, columns, records, traits, relations, call) {
   within <- if (term$form == "diag") paste(columns$role, columns$column) else rep(1, length(used))
   columns$block <- match(within, within)
   layout[c("level", "copy")] <- NULL
+  term$cosines <- design_cosines(designs)[used, used, drop = FALSE]
   c(term, layout, list(columns = columns, cells = cells[names(cells) != "row"]))
+}
+
+# The cosines of the angles between the columns of the block-diagonal matrix of these `designs`.
+design_cosines <- function(designs) {
+  owner <- rep(seq_along(designs), vapply(designs, ncol, 0L))
+  products <- diag(length(owner))
+  for (k in seq_along(designs)) products[owner == k, owner == k] <- crossprod(designs[[k]])
+  products / tcrossprod(sqrt(diagonal(products)))
 }
 
 shared_description <- function(label, terms, call) {

@@ -1,0 +1,144 @@
+# Faults in a breeder's data that leave a mixed model possible to fit, and its answers false.
+
+# `training` is as fit_training() takes it, and `models` are from mixed_model().
+report_model_faults <- function(training, models) {
+  terms <- unlist(lapply(unname(training$records), `[[`, "random"), recursive = FALSE)
+  report_unused_relations(training, terms)
+  # Traits mostly share their records, so each term is looked at once.
+  for (term in terms[!duplicated(names(terms))]) {
+    warn_unknown_as_level(term)
+    warn_about_positions(term)
+  }
+  for (model in models) Map(warn_aliased_covariates, model$traits, names(model$traits))
+  records <- training$records[[1]]
+  if (is_sire_model(records)) {
+    inform_cubreed("formula", c(
+      "This is a sire model: the variance of the sires' effects is a quarter of the additive one.",
+      i = "A sire's value is half of his breeding value, and the heritability is four times the
+           sires' share of the variance."
+    ))
+  }
+  if (!is.null(training$pedigree) && has_kind(records$random, "genetic")) {
+    report_unknown_parents(records, training)
+    for (role in parent_roles) report_other_parents(records, training$pedigree, role)
+  }
+}
+
+report_unused_relations <- function(training, terms) {
+  remedy <- "{.fn related} stands in place of {.code (1 | genetic(id))}. Add that term for both."
+  if (!is.null(training$pedigree) && !has_kind(terms, "genetic")) {
+    warn_cubreed("formula", c("No term of the formula uses {.arg pedigree}.", i = remedy))
+  }
+  # They may be meant for gwas().
+  if (!is.null(training$genotypes) && !has_kind(terms, c("genetic", "dominance"))) {
+    inform_cubreed("formula", c("No term of the formula uses {.arg genotypes}.", i = remedy))
+  }
+}
+
+# Which parent each of these columns' `names` says that it has, or NA.
+parent_role <- function(names) {
+  unname(c(parent_roles, father = "sire", mother = "dam")[tolower(names)])
+}
+
+# Sires with several records each, which are then their offspring's, and no other genetic effect.
+is_sire_model <- function(records) {
+  terms <- records$random[value_terms(records)]
+  keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
+  length(keys) > 0 && all(parent_role(names(keys)) %in% "sire") && anyDuplicated(keys[[1]]) > 0
+}
+
+warn_unknown_as_level <- function(term) {
+  name <- part_variable_labels(term)
+  if (length(name) == 1 && !is.null(term$group) && !is.na(parent_role(name))) {
+    code <- intersect(levels(term$group), c("0", "-9", "-99", "-999", always_unknown))
+    if (length(code) > 0) {
+      warn_cubreed("records", c(
+        "{.field {name}} is {.val {code}} in {counted(sum(term$group %in% code), 'record')}, which
+         {.code {term$written}} takes to have one parent in common.",
+        i = "If the parent is unknown, give each of those individuals its own ID for it."
+      ))
+    }
+  }
+}
+
+warn_about_positions <- function(term) {
+  is_position <- key_kinds(term) == "ar1"
+  for (key in lapply(term$keys[is_position], `[`, 1)) {
+    steps <- diff(sort(unique(key[[1]])))
+    if (length(steps) > 0 && min(steps) > 1) {
+      warn_cubreed("records", c(
+        "No two positions of {.field {names(key)}} are neighbours: the nearest are {min(steps)}
+         apart.",
+        i = "An autocorrelation is for a step of 1. Number the positions 1, 2, 3 and so on."
+      ))
+    }
+  }
+  is_field <- length(is_position) > 1 && all(is_position) && identical(term$left, 1)
+  repeats <- if (is_field) sum(duplicated(data.table::as.data.table(record_places(term)[[1]])))
+  if (isTRUE(repeats > 0)) {
+    warn_cubreed("records", c(
+      "{.code {term$written}} puts {counted(repeats, 'record')} on a plot that already has one.",
+      i = "Unless plots were measured again, look for copied rows, or put the trial in the term, as
+           in {.code trial:ar1(row):ar1(column)}."
+    ))
+  }
+}
+
+report_unknown_parents <- function(records, training) {
+  pedigree <- training$pedigree
+  own <- unique(unlist(record_owners(records)))
+  ids <- pedigree$id[own]
+  is_alone <- is.na(pedigree$sire[own]) & is.na(pedigree$dam[own]) &
+    !ids %in% c(pedigree$sire, pedigree$dam, training$genotypes$ids)
+  if (sum(is_alone) > length(own) / 2) {
+    inform_cubreed("pedigree", c(
+      "Of {counted(length(own), 'individual')} with records, {big_number(sum(is_alone))} have
+       neither parents nor offspring in the pedigree.",
+      i = "They are taken as unrelated to everyone. If they are in truth relatives, h2 and the
+           reliabilities will be wrong."
+    ))
+  }
+}
+
+# Parents that a genetic term reads from the records, and that are not the pedigree's.
+report_other_parents <- function(records, pedigree, role) {
+  terms <- Filter(is_additive_term, records$random)
+  keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
+  own <- record_owners(records)
+  at <- match(role, parent_role(names(keys)))
+  if (is.na(at) || length(own) != 1 || !is.na(parent_role(names(own)))) {
+    return(invisible())
+  }
+  differs <- unique(own[[1]][which(pedigree[[role]][own[[1]]] != pedigree$id[keys[[at]]])])
+  if (length(differs) > 0) {
+    inform_cubreed("pedigree", c(
+      "The records and the pedigree disagree on the {role} of
+       {counted(length(differs), 'individual')}: {.val {some(pedigree$id[differs])}}.",
+      i = "That is right only for fostering or embryo transfer. The relationships follow the
+           pedigree, and the {role}'s own effect follows the records."
+    ))
+  }
+}
+
+# Groups of unknown parents add up to a constant, so one of them is aliased with no harm. Any further
+# alias leaves a difference between individuals that no record measures.
+warn_aliased_covariates <- function(trait, name) {
+  values <- trait$genetic_covariates$by_individual
+  if (is.null(values)) {
+    return(invisible())
+  }
+  is_aliased <- is.na(utils::tail(trait$equations$estimate, ncol(values)))
+  # Without J, as when all who have records are genotyped, the model is that of `align = FALSE`.
+  is_judged <- colnames(values) != "(J)" | !is_aliased
+  values <- values[, is_judged, drop = FALSE]
+  is_aliased <- is_aliased[is_judged]
+  if (any(is_aliased) && qr(cbind(1, values))$rank - 1 > sum(!is_aliased)) {
+    warn_cubreed("variance", c(
+      "The records of {.field {name}} cannot estimate all of {.code {some(colnames(values))}}, so
+       the breeding values take {.code {some(colnames(values)[is_aliased])}} as having no effect.",
+      i = "Individuals that differ in those cannot be compared, whatever their {.field pev} says.
+           Join groups that have no records, and remove any fixed effect that repeats a group or a
+           gene."
+    ))
+  }
+}
