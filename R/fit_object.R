@@ -17,7 +17,7 @@ new_fit <- function(class, formula, results, settings, training, timing) {
     x
   }
   formula <- if (is.list(formula)) lapply(formula, global) else global(formula)
-  has_markers <- !is.null(results[[1]]$tables$marker_effects)
+  has_markers <- any(vapply(results, function(x) !is.null(x$tables$marker_effects), TRUE))
   results <- Map(function(result, records) {
     result$tables$dropped <- records$dropped
     result$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))

@@ -120,8 +120,8 @@ report_other_parents <- function(records, pedigree, role) {
   }
 }
 
-# Groups of unknown parents add up to a constant, so one of them is aliased with no harm. Any further
-# alias leaves a difference between individuals that no record measures.
+# Groups of unknown parents add up to a constant, so one of them is aliased with no harm. Any
+# further alias leaves a difference between individuals that no record measures.
 warn_aliased_covariates <- function(trait, name) {
   values <- trait$genetic_covariates$by_individual
   if (is.null(values)) {

@@ -24,6 +24,7 @@
 #'   `inverse = TRUE` if it is an inverse that [relationship_matrix()] did not make.
 #' * `(1 | trial:ar1(row):ar1(column))`: a field's spatial trend, beside the plots' own residuals.
 #' * `marker("Rht1")`: a known gene, whose fixed effect counts in breeding values and predictions.
+#'   Everyone must be genotyped.
 #'
 #' With genotypes or a pedigree, `(1 | genetic(id))` is implied unless the formula has `genetic()`
 #' or `related()`. With repeated records, add `(1 | id)` for the permanent environment.
@@ -39,6 +40,11 @@
 #' that is in neither the pedigree nor the genotypes; [dropped()] lists those. That includes an
 #' unknown dam in a maternal term, so give such a dam an ID and a row in the pedigree.
 #'
+#' Some faults leave a model possible to fit and its answers false, and the fit points those out:
+#' parents that contradict the pedigree, an unknown dam coded 0, individuals that mostly have no
+#' relatives, two plots in one place, an inverse given as relationships, a group or a gene that the
+#' records cannot estimate, and given variances that are far from the records' own.
+#'
 #' @section Relationships:
 #' A pedigree's relationships allow for inbreeding. Its groups of unknown parents are fixed effects
 #' that count in the breeding values. Genomic relationships are VanRaden's, at the allele
@@ -49,7 +55,8 @@
 #' * [breeding_values()] has everyone in the pedigree or the genotypes. Where a trait has several
 #'   genetic columns, `component` names each. [random_effects()] has the other terms.
 #' * `pev`, and the `sd` of any effect, are exact at the estimated variances, and allow for the
-#'   fixed effects being estimated.
+#'   fixed effects being estimated. Reliabilities leave out the variance between groups of unknown
+#'   parents, so they understate the accuracy of comparisons across groups.
 #' * [covariances()] has the estimates as matrices, with their correlations and heritabilities, and
 #'   [variance_components()] what each term adds to a record's variance. Standard errors are from
 #'   the average information.
@@ -79,13 +86,14 @@
 #'   names its own, or the model has no genetic term.
 #' @param variances Known variances, in a list that is named as [covariances()] is. REML estimates
 #'   the rest. An element is a number, a matrix with `NA` for any cell to estimate, or a vector of
-#'   the variances alone. An autocorrelation is named as in `"ar1(row)"`. A fit stands for all its
-#'   own.
+#'   the variances alone. An autocorrelation is named as in `"ar1(row)"`, or as
+#'   `"ar1(row) correlation"` if that is its whole term. A fit stands for all its own.
 #' @param correlated Whether the traits are fitted together.
 #' @param residual_by The name of a column whose levels each have their own residual variance.
 #' @param polygenic In single-step, the share of the genetic variance that markers do not explain.
 #' @param align In single-step, whether to fit the covariate `(J)`, which takes up the gap between
-#'   the pedigree's base and the genotyped, and counts in the breeding values.
+#'   the pedigree's base and the genotyped, and counts in the breeding values. Their `pev`
+#'   leaves out the error of the shift that it gives to all alike.
 #' @param marker_weights The markers' relative variances, as `weights` in [grm()].
 #' @param reliability Whether to work out the errors of the effects.
 #' @param start Where REML starts, in the same form as `variances`.

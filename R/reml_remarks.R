@@ -26,8 +26,8 @@ reml_status <- function(climbed, components, parameters, trait) {
   )
 }
 
-# y'P y is chi-squared if the variances are right, and REML makes it equal to its degrees of freedom.
-# This is its ratio to those where given variances put it far off, and otherwise NULL.
+# y'P y is chi-squared if the variances are right, and REML makes it equal to its degrees of
+# freedom. This is its ratio to those where given variances put it far off, and otherwise NULL.
 variance_misfit <- function(climbed) {
   model <- climbed$system$model
   freedom <- length(model$response) - model$coefficients
@@ -98,7 +98,8 @@ report_misfit <- function(ratio, trait) {
       "{if (!is.null(trait)) paste0(trait, ': ')}The records vary {signif(ratio, 2)} times as much
        as the given variances imply.",
       i = "Check their units, and that the residual's is not too small. Breeding values and
-           reliabilities need only the right ratios, but {.field pev} and {.field sd} need the sizes."
+           reliabilities need only the right ratios, but {.field pev} and {.field sd} need the
+           sizes."
     ))
   }
 }

@@ -51,24 +51,32 @@ user_matrix <- function(named, part, context) {
 
 most_densified_rows <- 2000
 
-# Relationships by descent are never negative. Their inverse is mostly zeros, and its other cells
-# off the diagonal add up to less than zero. Other inverses can be told only by their names.
 warn_if_other_way_up <- function(x, is_inverse, arg) {
-  own <- if (is.matrix(x)) diagonal(x) else Matrix::diag(x)
-  between <- sum(x) - sum(own)
-  is_named <- grepl("inv(erse)?($|[^a-z])|^solve[(]", arg, ignore.case = TRUE)
-  if (!is_inverse && (is_named || isTRUE(between < 0 && count_cells(x) < prod(dim(x)) / 2))) {
+  seems <- seems_inverse(x, arg)
+  if (isTRUE(seems) && !is_inverse) {
     warn_cubreed("relationship", c(
       "{.arg {arg}} looks like an inverse, and is taken as the relationships themselves.",
       i = "Give {.fn related} {.code inverse = TRUE}, or {.code inverse = FALSE} to confirm."
     ))
   }
-  if (is_inverse && !is_named && isTRUE(between > 0.1 * sum(own) && min(x) >= 0)) {
+  if (isFALSE(seems) && is_inverse) {
     warn_cubreed("relationship", c(
-      "{.arg {arg}} has no negative cells, as relationships have none, and is taken as an inverse.",
+      "{.arg {arg}} has no negative cells, like a pedigree's matrix, and is taken as an inverse.",
       i = "Leave out {.code inverse = TRUE} if it is not one."
     ))
   }
+}
+
+# Relationships by descent are never negative. Their inverse is mostly zeros, and its other cells
+# off the diagonal add up to less than zero. Any other matrix is told by its name, or is NA.
+seems_inverse <- function(x, name) {
+  own <- sum(if (is.matrix(x)) diagonal(x) else Matrix::diag(x))
+  between <- sum(x) - own
+  is_named <- grepl("inv(erse)?($|[^a-z])|^solve[(]", name, ignore.case = TRUE)
+  if (is_named || isTRUE(between < 0 && count_cells(x) < prod(dim(x)) / 2)) {
+    return(TRUE)
+  }
+  if (isTRUE(between > 0.1 * own && min(x) >= 0)) FALSE else NA
 }
 
 # Those that are not zero, without a second matrix of the same size.

@@ -78,6 +78,19 @@ with_genetic_covariates <- function(effects, system, number, loadings, values) {
   effects
 }
 
+# The same for everyone in the population. J is not centred, so its effect moves all their values
+# together. That shift can be very uncertain, and changes no comparison, so the errors leave it out.
+with_population_covariates <- function(effects, system, number, loadings) {
+  add <- function(effects, values) {
+    with_genetic_covariates(effects, system, number, loadings, values)
+  }
+  means <- add(effects[names(effects) != "errors"], function(x) x$by_individual)$mean
+  effects <- add(effects, function(x) {
+    sweep(x$by_individual, 2, colMeans(x$by_individual[system$model$base, , drop = FALSE]))
+  })
+  replace(effects, "mean", list(means))
+}
+
 # For a term whose effects are breeding values, a list by column with its `trait`, its table of
 # `values`, and with genotypes its table of `markers` and its `predictor`; and the term's `errors`.
 valued_effects <- function(system, number, own, records) {
@@ -85,7 +98,7 @@ valued_effects <- function(system, number, own, records) {
   relation <- system$relations[[term_relation_names(term)]]
   loadings <- covariate_loadings(system, term$label, records)
   effects <- population_effects(system, number, own, !is.null(own$errors))
-  effects <- with_genetic_covariates(effects, system, number, loadings, function(x) x$by_individual)
+  effects <- with_population_covariates(effects, system, number, loadings)
   variances <- diagonal(system$point$values[[number]]$covariance) * term$columns$unit^2
   columns <- if (inherits(relation, "cubreed_relation_genomic")) {
     genomic_values(system, number, effects, variances, loadings, records)

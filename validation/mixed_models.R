@@ -100,6 +100,8 @@ studies <- list(
     values <- draw_values(herd, 0.4)
     genotypes <- as_genotypes(herd$counts[-seq_len(2.5 * size), ])
     fit <- blup(y ~ 1, with_trait(herd$records, values), genotypes, herd$pedigree)
+    # The errors leave out a shift of all the values.
+    values <- values + mean((breeding_values(fit)$gebv - values)[herd$records$id])
     list(fit = fit, values = values, parameters = list(h2 = heritability(fit, 0.4)))
   },
   "a known gene" = function(herd) {
@@ -161,9 +163,11 @@ print(values, digits = 2)
 print(parameters, digits = 2, row.names = FALSE)
 
 # Errors are those at the estimated variances, so they are somewhat too small in herds of this size.
+# Reliabilities leave out the variance between groups, so there they may only be too low.
+gap <- values$reported - values$reached
 stopifnot(
   values$error_over_pev > 0.85, values$error_over_pev < 1.25,
-  abs(values$reported - values$reached) < 0.1,
+  gap < 0.05, gap > -0.1 | rownames(values) == "groups of unknown parents",
   abs(parameters$mean - parameters$truth) < 4 * parameters$spread / sqrt(replicates) + 0.01,
   parameters$covered > 0.95 - 4 * sqrt(0.95 * 0.05 / replicates)
 )

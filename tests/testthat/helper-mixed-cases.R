@@ -26,7 +26,9 @@ mixed_terms <- function() {
     dense = plain_term("(1 | related(mate, dense))", c(mate = "dense")),
     sparse = plain_term("(1 | related(mate, sparse))", c(mate = "dense")),
     inverse = plain_term("(1 | related(mate, inverse, inverse = TRUE))", c(mate = "dense")),
-    field = plain_term("(1 | env:ar1(row):ar1(column))", c(env = "factor", row = "ar1", column = "ar1"))
+    field = plain_term(
+      "(1 | env:ar1(row):ar1(column))", c(env = "factor", row = "ar1", column = "ar1")
+    )
   )
 }
 
@@ -34,7 +36,9 @@ mixed_terms <- function() {
 mixed_data <- function(seed) {
   withr::local_seed(seed)
   ids <- paste0("p", 1:56)
-  parent <- function(first) c(rep(NA, 12), ids[vapply(12:55, function(k) sample(seq(first, k, 2), 1), 0)])
+  parent <- function(first) {
+    c(rep(NA, 12), ids[vapply(12:55, function(k) sample(seq(first, k, 2), 1), 0)])
+  }
   pedigree <- data.frame(id = ids, sire = parent(1), dam = parent(2))
   data <- expand.grid(row = 1:8, column = 1:7, env = c("a", "b", "c"), stringsAsFactors = FALSE)
   data <- data[sample(nrow(data), 140), ]
@@ -45,11 +49,12 @@ mixed_data <- function(seed) {
     age = stats::rnorm(140, 1), day = stats::runif(140, 5, 305), w = stats::runif(140, 0.5, 3)
   )
   data$dam <- pedigree$dam[match(data$id, ids)]
-  list(data = data, pedigree = pedigree, counts = `rownames<-`(random_counts(56, 80, seed = seed), ids))
+  counts <- `rownames<-`(random_counts(56, 80, seed = seed), ids)
+  list(data = data, pedigree = pedigree, counts = counts)
 }
 
-# `terms` names some of mixed_terms(), for the trait y, or in a list for each trait. `source` is what
-# relates the animals. The traits are drawn from the model, and any after the first have gaps.
+# `terms` names some of mixed_terms(), for the trait y, or in a list for each trait. `source` is
+# what relates the animals. The traits are drawn from the model, and any after the first have gaps.
 mixed_case <- function(terms, source = "genotypes", seed = 1, ...) {
   case <- c(mixed_data(seed), list(...))
   withr::local_seed(seed)
@@ -59,7 +64,7 @@ mixed_case <- function(terms, source = "genotypes", seed = 1, ...) {
   case$matrices <- list(dense = 3 * plain_pedigree_matrix(random_pedigree(15, seed)))
   if (!is.null(case$groups)) {
     case$pedigree[1:12, c("sire", "dam")] <- sample(case$groups, 24, replace = TRUE)
-    if (seed %% 2 == 0) case$pedigree$dam[[match(case$pedigree$sire[[13]], case$pedigree$id)]] <- NA
+    if (seed %% 2 == 0) case$pedigree$sire[case$pedigree$id == case$data$id[[1]]] <- NA
   }
   if (source == "both") case$counts <- case$counts[sort(sample(56, 30)), ]
   case[c("pedigree", "counts")[!c("pedigree", "genotypes") %in% source & source != "both"]] <- NULL
@@ -143,16 +148,26 @@ expect_plain_fit <- function(fit, case, tolerance = 1e-8) {
   expect_near(fixed$sd^2, diag(plain$covariance)[at], "their errors", tolerance)
   for (term in model$terms[names(model$terms) != "residual"]) {
     for (column in seq_len(nrow(term$columns))) {
-      table <- effects_of(fit, term, column, model)
-      places <- data.table::tstrsplit(table$level, ":")
-      added <- if (identical(unname(term$parts), "genetic")) added_covariates(term, column, model)
-      own <- plain_effects(term, column, list2DF(places), model, values, plain, added)
-      expect_near(table$estimate, own$estimate, paste("effects of", term$label), tolerance)
-      expect_near(table$pev, own$pev, paste("errors of", term$label), tolerance)
-      if (!is.null(table$reliability) && is.null(added) && all(own$own > 1e-6)) {
-        expect_near(table$reliability, 1 - own$pev / own$own, "reliability", tolerance)
-      }
+      expect_plain_column(effects_of(fit, term, column, model), term, column, model, values, plain,
+        tolerance = tolerance
+      )
     }
+  }
+}
+
+# The errors of breeding values are those with the covariates centred on the animals with records.
+expect_plain_column <- function(table, term, column, model, values, plain, tolerance) {
+  places <- list2DF(data.table::tstrsplit(table$level, ":"))
+  effects <- function(added) plain_effects(term, column, places, model, values, plain, added)
+  added <- if (identical(unname(term$parts), "genetic")) added_covariates(term, column, model)
+  own <- effects(added)
+  if (!is.null(added)) {
+    own$pev <- effects(sweep(added, 2, colMeans(added[plain_base(model, "genetic"), ])))$pev
+  }
+  expect_near(table$estimate, own$estimate, paste("effects of", term$label), tolerance)
+  expect_near(table$pev, own$pev, paste("errors of", term$label), tolerance)
+  if (!is.null(table$reliability) && is.null(added) && all(own$own > 1e-6)) {
+    expect_near(table$reliability, 1 - own$pev / own$own, "reliability", tolerance)
   }
 }
 
@@ -168,7 +183,8 @@ effects_of <- function(fit, term, column, model) {
   if (!identical(unname(term$parts), "genetic")) {
     table <- random_effects(fit)
     table <- table[table$term == term$label, ]
-    return(with(table[is_own(table, place), ], list(level = level, estimate = estimate, pev = sd^2)))
+    table <- table[is_own(table, place), ]
+    return(list(level = table$level, estimate = table$estimate, pev = table$sd^2))
   }
   # In the cases, the animal's own term comes before any other.
   if (term$roles[[1]] != "id") {

@@ -67,7 +67,8 @@ plain_mixed_model <- function(case) {
   model$covariates <- plain_covariates(case, model)
   fixed <- lapply(traits, function(trait) {
     own <- model$data[model$trait == trait, ]
-    x <- cbind(stats::model.matrix(case$fixed[[trait]], own), model$covariates[own$id, , drop = FALSE])
+    covariates <- model$covariates[own$id, , drop = FALSE]
+    x <- cbind(stats::model.matrix(case$fixed[[trait]], own), covariates)
     x <- x[, sort(qr(x)$pivot[seq_len(qr(x)$rank)]), drop = FALSE]
     whole <- matrix(0, length(model$y), ncol(x), dimnames = list(NULL, paste(trait, colnames(x))))
     whole[model$trait == trait, ] <- x
@@ -211,13 +212,14 @@ plain_mixed_fit <- function(model, values) {
 # variance. The errors of u and b have the covariance -(X' V^-1 X)^-1 X' V^-1 Cov(y, u).
 plain_effects <- function(term, column, places, model, values, fit, added = NULL) {
   across <- plain_across(term, column, places, model, values)
-  own <- values[[term$label]][column, column] * diag(plain_relate(term, places, places, model, values))
+  related <- plain_relate(term, places, places, model, values)
+  own <- values[[term$label]][column, column] * diag(related)
   added <- added %||% matrix(0, nrow(places), ncol(model$x))
+  random <- own - colSums(across * fit$projection %*% across)
+  fixed <- rowSums(added * (added %*% fit$covariance - 2 * t(fit$to_fixed %*% across)))
   list(
     estimate = c(crossprod(across, fit$projection %*% model$y) + added %*% fit$fixed),
-    pev = unname(own - colSums(across * fit$projection %*% across) +
-      rowSums((added %*% fit$covariance) * added) - 2 * rowSums(added * t(fit$to_fixed %*% across))),
-    own = unname(own)
+    pev = unname(random + fixed), own = unname(own)
   )
 }
 
@@ -227,7 +229,7 @@ plain_cells <- function(term) {
   term$form != "diag" | outer(key, key, `==`)
 }
 
-# A random covariance matrix of the term's form, within about `step` of `x`. It can leave a boundary.
+# A random matrix of the term's form, within about `step` of `x`. It can leave a boundary.
 plain_neighbour <- function(term, x, step, size) {
   count <- nrow(x)
   noise <- function(n = count) stats::rnorm(n, sd = step)
@@ -246,8 +248,8 @@ plain_neighbour <- function(term, x, step, size) {
   (1 - share) * x + share * tcrossprod(sqrt(diag(x))) * (end + (1 - end) * diag(count))
 }
 
-# The `covariance` of the estimates of each `label`'s `cell`s: the inverse of the average information
-# f' P f / 2, where f is the derivative of V times P y. For unstructured and diagonal matrices.
+# The `covariance` of the estimates of each `label`'s `cell`s: the inverse of the average
+# information f' P f / 2, where f is the derivative of V times P y. It is for linear forms.
 plain_sampling_errors <- function(model, values, fit) {
   free <- lapply(rlang::set_names(names(values)), function(label) {
     term <- model$terms[[label]]

@@ -22,7 +22,9 @@ for (device in c("cpu", "cuda")) {
       expect_plain_peak(fit_case(case, device = device), case, steps = 3)
     }
   })
+}
 
+for (device in c("cpu", "cuda")) {
   test_that(paste("traits that never meet have a genetic covariance alone on", device), {
     case <- mixed_case(list(y = c("animal", "pen"), z = "animal"), "both", gaps = 0)
     case$data$y[case$data$env == "a"] <- NA
@@ -63,6 +65,17 @@ for (device in c("cpu", "cuda")) {
     }
   })
 }
+
+test_that("an uncertain base does not take away the reliabilities of single-step", {
+  case <- mixed_case("animal", "pedigree")
+  recorded <- unique(case$data$id)
+  case$counts <- mixed_data(1)$counts[recorded[-1], ]
+  reliability <- function(align) {
+    values <- breeding_values(fit_case(c(case, align = align), variances = true_list(case)))
+    mean(values$reliability[values$id %in% recorded])
+  }
+  expect_equal(reliability(TRUE), reliability(FALSE), tolerance = 0.05)
+})
 
 test_that("a heritability and a correlation have the errors of the delta method", {
   case <- mixed_case(list(y = "animal", z = "animal"), "pedigree")
@@ -117,8 +130,8 @@ test_that("a matrix gives one fit whether it is dense, large and sparse, or an i
   precision <- solve(family)
   fit <- function(formula) fit_blup(formula, case$data, id = "mate", device = "cpu")
   dense <- suppressMessages(fit(y ~ env + (1 | related(mate, family))))
-  for (formula in c(y ~ env + (1 | related(mate, families)), y ~ env + (1 | related(mate, precision, TRUE)))) {
-    other <- suppressMessages(fit(formula))
+  for (term in c("(1 | related(mate, families))", "(1 | related(mate, precision, TRUE))")) {
+    other <- suppressMessages(fit(stats::reformulate(c("env", term), "y")))
     expect_equal(breeding_values(other)[1:15, ], breeding_values(dense), tolerance = 1e-5)
     expect_equal(heritabilities(other), heritabilities(dense), tolerance = 1e-5)
   }

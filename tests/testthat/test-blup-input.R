@@ -34,7 +34,8 @@ test_that("a fit leaves the user's formula as it was", {
 })
 
 test_that("sound data draw no remark", {
-  expect_silent(blup(y ~ env + age + (1 | env:ar1(row):ar1(column)), mixed_case("field", "none")$data))
+  plots <- mixed_case("field", "none")$data
+  expect_silent(blup(y ~ env + age + (1 | env:ar1(row):ar1(column)), plots))
   given <- list("genetic(id, dam)" = diag(2), residual = 2)
   expect_silent(blup(y ~ (1 | genetic(id, dam)), singles, NULL, pedigree, variances = given))
   # All who have records are genotyped, so J is the intercept.
@@ -53,7 +54,8 @@ test_that("an inverse that is taken for relationships warns, as does the opposit
   expect_warns(quiet_blup(y ~ (1 | related(id, cells)), singles), "relationship", "like an inverse")
   expect_no_warning(quiet_blup(y ~ (1 | related(id, cells, inverse = FALSE)), singles))
   expect_warns(
-    quiet_blup(y ~ (1 | related(id, kinship, inverse = TRUE)), singles), "relationship", "no negative"
+    quiet_blup(y ~ (1 | related(id, kinship, inverse = TRUE)), singles),
+    "relationship", "no negative"
   )
   expect_no_warning(quiet_blup(y ~ (1 | related(id, grm(genotypes))), singles))
   expect_cubreed_error(
@@ -86,7 +88,7 @@ test_that("IDs that nearly match the pedigree's warn in its own words", {
 })
 
 test_that("plots that share a place, or that have no neighbours, warn", {
-  expect_warns(quiet_blup(y ~ (1 | ar1(row):ar1(column)), records), "records", "84 records on a plot")
+  expect_warns(quiet_blup(y ~ (1 | ar1(row):ar1(column)), records), "records", "84 records on")
   expect_warns(quiet_blup(y ~ (1 | env:ar1(10 * row):ar1(column)), records), "records", "10 apart")
 })
 
@@ -182,7 +184,7 @@ test_that("awkward names, tibbles and data tables change nothing", {
 })
 
 test_that("a model that is too large is refused with its size", {
-  herd <- function(n) data.frame(id = 1:n, sire = c(rep(NA, 100), rep_len(1:100, n - 100)), dam = NA)
+  herd <- function(n) data.frame(id = 1:n, sire = c(NA, NA, rep_len(1:2, n - 2)), dam = NA)
   few <- as_genotypes(`rownames<-`(random_counts(50, 20), 1:50))
   fit <- function(n) quiet_blup(y ~ 1, data.frame(id = 1:200, y = sin(1:200)), few, herd(n))
   expect_cubreed_error(fit(50000), "memory", "50,000 related levels.*single-step")

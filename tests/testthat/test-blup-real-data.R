@@ -107,7 +107,7 @@ for (device in c("cpu", "cuda")) {
     }
   })
 
-  test_that(paste("pines have the solutions of a dense fit, with and without genotypes on", device), {
+  test_that(paste("pines have the solutions of a dense fit, in single-step too, on", device), {
     records <- read_real("pine", "phenotypes.csv")
     trees <- real_pedigree("pine")
     answer <- read_real("pine", "single_step.csv")

@@ -7,7 +7,8 @@ on_first_use({
     effects <- stats::rnorm(60) + t(stats::arima.sim(list(ar = 0.6), 240) |> matrix(4))
     plots$x <- stats::rnorm(480, 2)
     plots$w <- stats::runif(480, 1, 3)
-    plots$y <- effects[cbind(plots$line, plots$env)] + plots$x * stats::rnorm(60, 1, 0.5)[plots$line] +
+    slope <- stats::rnorm(60, 1, 0.5)[plots$line]
+    plots$y <- effects[cbind(plots$line, plots$env)] + plots$x * slope +
       stats::rnorm(480) * c(1, 1.5, 0.7, 1)[plots$env]
     plots$z <- plots$y / 2 + stats::rnorm(60)[plots$line] + stats::rnorm(480)
     plots[sample(480, 420), ]
@@ -56,7 +57,8 @@ test_that("diagonal, one-correlation and autoregressive terms are glmmTMB's", {
   matrix_of <- function(rival) c(glmmTMB::VarCorr(rival)$cond$line)
   for (formula in c(y ~ env + x + diag(0 + env | line), y ~ env + x + cs(0 + env | line))) {
     rival <- rival_of(formula)
-    expect_rival(fit_trial(formula), stats::logLik(rival), c(matrix_of(rival), stats::sigma(rival)^2))
+    variances <- c(matrix_of(rival), stats::sigma(rival)^2)
+    expect_rival(fit_trial(formula), stats::logLik(rival), variances)
   }
   rival <- rival_of(y ~ env + x + ar1(0 + env | line))
   fit <- fit_trial(y ~ env + x + (1 | line:ar1(env)))

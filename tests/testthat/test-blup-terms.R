@@ -5,18 +5,21 @@ own_terms <- c(
   "animal", "both", "unstructured", "diagonal", "one_correlation", "factors", "regression"
 )
 
+expect_term_fits <- function(name, source, device) {
+  case <- mixed_case(c(if (!name %in% own_terms) "animal", name), source, weights = "w")
+  fits <- fits_by_solver(case, device = device)
+  for (fit in fits) expect_plain_fit(fit, case, 1e-6)
+  heights <- vapply(fits, function(fit) fit$models[[1]]$log_likelihood, 0)
+  testthat::expect_lt(diff(range(heights)), 1e-6)
+  expect_plain_peak(fits[[1]], case)
+}
+
 for (device in c("cpu", "cuda")) {
   for (name in names(mixed_terms())) {
     test_that(paste(mixed_terms()[[name]]$written, "is the plain fit at its peak on", device), {
       device <- local_device(device)
-      for (source in c("genotypes", if (name != "dominance") "pedigree")) {
-        case <- mixed_case(c(if (!name %in% own_terms) "animal", name), source, weights = "w")
-        fits <- fits_by_solver(case, device = device)
-        for (fit in fits) expect_plain_fit(fit, case, 1e-6)
-        heights <- vapply(fits, function(fit) fit$models[[1]]$log_likelihood, 0)
-        expect_lt(diff(range(heights)), 1e-6)
-        expect_plain_peak(fits[[1]], case)
-      }
+      expect_term_fits(name, "genotypes", device)
+      if (name != "dominance") expect_term_fits(name, "pedigree", device)
     })
   }
 }
