@@ -42,8 +42,8 @@ names its own, or the model has no genetic term.}
 
 \item{variances}{Known variances, in a list that is named as \code{\link[=covariances]{covariances()}} is. REML estimates
 the rest. An element is a number, a matrix with \code{NA} for any cell to estimate, or a vector of
-the variances alone. An autocorrelation is named as in \code{"ar1(row)"}. A fit stands for all its
-own.}
+the variances alone. An autocorrelation is named as in \code{"ar1(row)"}, or as
+\code{"ar1(row) correlation"} if that is its whole term. A fit stands for all its own.}
 
 \item{correlated}{Whether the traits are fitted together.}
 
@@ -56,7 +56,8 @@ For several traits, it may be a matrix with a column for each, such as \code{cbi
 \item{polygenic}{In single-step, the share of the genetic variance that markers do not explain.}
 
 \item{align}{In single-step, whether to fit the covariate \code{(J)}, which takes up the gap between
-the pedigree's base and the genotyped, and counts in the breeding values.}
+the pedigree's base and the genotyped, and counts in the breeding values. Their \code{pev}
+leaves out the error of the shift that it gives to all alike.}
 
 \item{marker_weights}{The markers' relative variances, as \code{weights} in \code{\link[=grm]{grm()}}.}
 
@@ -102,6 +103,7 @@ environment has its own variance.
 \code{inverse = TRUE} if it is an inverse that \code{\link[=relationship_matrix]{relationship_matrix()}} did not make.
 \item \code{(1 | trial:ar1(row):ar1(column))}: a field's spatial trend, beside the plots' own residuals.
 \item \code{marker("Rht1")}: a known gene, whose fixed effect counts in breeding values and predictions.
+Everyone must be genotyped.
 }
 
 With genotypes or a pedigree, \code{(1 | genetic(id))} is implied unless the formula has \code{genetic()}
@@ -121,6 +123,11 @@ crossbred performance, have a genetic covariance and no residual one.
 A record is left out of a trait if it lacks one of that trait's variables, or names an individual
 that is in neither the pedigree nor the genotypes; \code{\link[=dropped]{dropped()}} lists those. That includes an
 unknown dam in a maternal term, so give such a dam an ID and a row in the pedigree.
+
+Some faults leave a model possible to fit and its answers false, and the fit points those out:
+parents that contradict the pedigree, an unknown dam coded 0, individuals that mostly have no
+relatives, two plots in one place, an inverse given as relationships, a group or a gene that the
+records cannot estimate, and given variances that are far from the records' own.
 }
 
 \section{Relationships}{
@@ -137,7 +144,8 @@ frequencies of the individuals with records. With both, they are those of single
 \item \code{\link[=breeding_values]{breeding_values()}} has everyone in the pedigree or the genotypes. Where a trait has several
 genetic columns, \code{component} names each. \code{\link[=random_effects]{random_effects()}} has the other terms.
 \item \code{pev}, and the \code{sd} of any effect, are exact at the estimated variances, and allow for the
-fixed effects being estimated.
+fixed effects being estimated. Reliabilities leave out the variance between groups of unknown
+parents, so they understate the accuracy of comparisons across groups.
 \item \code{\link[=covariances]{covariances()}} has the estimates as matrices, with their correlations and heritabilities, and
 \code{\link[=variance_components]{variance_components()}} what each term adds to a record's variance. Standard errors are from
 the average information.

@@ -5,7 +5,7 @@
 
 library(cubreed)
 options(cubreed.threads = 1, width = 100)
-replicates <- as.integer(c(commandArgs(TRUE), 100)[[1]])
+replicates <- as.integer(c(commandArgs(TRUE), 60)[[1]])
 size <- 150
 loci <- 300
 

@@ -63,7 +63,7 @@ mixed_case <- function(terms, source = "genotypes", seed = 1, ...) {
   case$fixed <- case$fixed %||% lapply(terms, function(names) ~ env + age)
   case$matrices <- list(dense = 3 * plain_pedigree_matrix(random_pedigree(15, seed)))
   if (!is.null(case$groups)) {
-    case$pedigree[1:12, c("sire", "dam")] <- sample(case$groups, 24, replace = TRUE)
+    case$pedigree[1:12, c("sire", "dam")] <- sample(rep_len(case$groups, 24))
     if (seed %% 2 == 0) case$pedigree$sire[case$pedigree$id == case$data$id[[1]]] <- NA
   }
   if (source == "both") case$counts <- case$counts[sort(sample(56, 30)), ]
