@@ -54,9 +54,13 @@ name_fold <- function(fold, trait = fold$train$trait) {
   paste0(trait, ", fold ", fold$label, round)
 }
 
-# A fold's file has its `result` if it is finished, or else the `run` of its chains so far.
+# A fold's file has its `result` if it is finished, or else the `run` of its chains so far. The
+# first release saved no random effects, so its folds that have any are fitted again.
 resume_fold <- function(task, saved, context) {
-  c(task, unlist(saved, recursive = FALSE))
+  saved <- unlist(saved, recursive = FALSE)
+  has_groups <- length(task[["fold"]]$test$groups) > 0
+  if (has_groups && !any(c("random", "others") %in% names(saved$result))) saved$result <- NULL
+  c(task, saved)
 }
 
 fit_fold_assignment <- function(tasks, refit, context) {

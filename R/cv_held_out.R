@@ -42,24 +42,21 @@ random_values <- function(fold, result) {
   known <- list(value = 0, variance = 0)
   for (term in names(fold$test$groups)) {
     own <- result$random[[term]]
-    estimate <- c(own$estimate, numeric())[match(as.character(fold$test$groups[[term]]), own$level)]
+    estimate <- own$estimate[match(as.character(fold$test$groups[[term]]), own$level)]
     known$value <- known$value + replace(estimate, is.na(estimate), 0)
-    known$variance <- known$variance + (own$variance %||% 0) * !is.na(estimate)
+    known$variance <- known$variance + own$variance * !is.na(estimate)
   }
-  estimated <- lapply(names(fold$test$groups), function(term) result$random[[term]]$level)
-  known$new_levels <- new_random_levels(fold, fold$train$groups, fold$test$groups, estimated)
-  known
+  c(known, list(new_levels = new_random_levels(fold, fold$train$groups, fold$test$groups)))
 }
 
-# For each independent term, `train` and `test` have the levels of those records, and `estimated`
-# names those that have an estimate.
-new_random_levels <- function(fold, train, test, estimated = lapply(train, levels)) {
+# For each independent term, `train` and `test` have the levels of those records.
+new_random_levels <- function(fold, train, test) {
   individual <- c(fold$train$individual, fold$test$individual)
-  Filter(Negate(is.null), Map(function(seen, level, known) {
+  Filter(Negate(is.null), Map(function(seen, level) {
     if (groups_individuals(c(seen, level), individual)) {
-      replace(as.integer(level), level %in% known, NA)
+      replace(as.integer(level), level %in% levels(seen), NA)
     }
-  }, train, test, estimated))
+  }, train, test))
 }
 
 # The expected_excess() of each class has only a fraction of the liability's variance, and its

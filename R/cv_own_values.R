@@ -114,7 +114,8 @@ with_average_level <- function(test, train, fold, call) {
   unseen <- colnames(test$design)[colSums(train$design != 0) == 0 & colSums(test$design != 0) > 0]
   if (length(unseen) > 0) {
     abort_cubreed("folds", c(
-      "Outside fold {.val {fold$label}}, no record has {.field {unseen}} of {.code {test$written}}.",
+      "Outside fold {.val {fold$label}}, no record has {.field {unseen}} of
+       {.code {test$written}}.",
       i = "A new level can be predicted only if its factor is in no interaction on the left of the
            bar. Choose folds that each leave some of its records."
     ), call = call)

@@ -146,10 +146,10 @@ prediction_table <- function(newdata, new, predicted, se) {
 
 warn_unpredicted <- function(gone) {
   if (nrow(gone) > 0) {
-    reasons <- unique(gone[c("row", "reason")])$reason
     warn_cubreed("records", c(
       "{counted(length(unique(gone$row)), 'row')} of {.arg newdata} cannot be predicted, and
-       {cli::qty(length(unique(gone$row)))}{?is/are} NA: {format_reasons(reasons)}.",
+       {cli::qty(length(unique(gone$row)))}{?is/are} NA:
+       {format_reasons(unique(gone[c('row', 'reason')])$reason)}.",
       i = "{.fn dropped} on the result lists them. {.arg without} leaves a term out."
     ))
   }

@@ -20,7 +20,8 @@ prediction_trial <- function() {
 # matrix of the random effects of all the rows, and `residual` that of their residuals.
 plain_predictions <- function(y, x, random, residual) {
   old <- !is.na(y)
-  x <- x[, with(qr(x[old, , drop = FALSE]), pivot[seq_len(rank)]), drop = FALSE]
+  decomposition <- qr(x[old, , drop = FALSE])
+  x <- x[, decomposition$pivot[seq_len(decomposition$rank)], drop = FALSE]
   inverse <- solve((random + residual)[old, old])
   information <- crossprod(x[old, ], inverse %*% x[old, ])
   fixed <- solve(information, crossprod(x[old, ], inverse %*% y[old]))

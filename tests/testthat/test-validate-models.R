@@ -158,6 +158,18 @@ test_that("a checkpoint is refused for another pedigree, variances, model or spl
   refused("other folds", folds = (cell + 1) %% 3)
 })
 
+test_that("a saved fold that lacks its random effects is fitted again", {
+  fit <- blup(y ~ env + (1 | block), trial$genotypes)
+  folder <- withr::local_tempfile()
+  first <- validate(fit, 2, checkpoint = folder)
+  path <- file.path(folder, "task-2.rds")
+  content <- read_checkpoint_file(path, NULL)
+  content$result <- content$result[c("values", "fixed", "backend")]
+  write_checkpoint_file(path, content, NULL)
+  expect_length(arguments_of("fit_gblup_fold", again <- validate(fit, 2, checkpoint = folder)), 1)
+  expect_identical(again, first)
+})
+
 test_that("scores follow the simulated truth, and prefer a major gene as a marker", {
   withr::local_seed(1)
   herd <- simulate_population(n = 400, markers = 600, qtl = 200, seed = 2)
