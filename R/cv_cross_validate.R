@@ -49,7 +49,7 @@
 #' level, such as `(1 | id)`.
 #'
 #' A single record is a noisy measure of an individual. With replicates, `individual_ability` is the
-#' score on each individual's mean, as trials report it.
+#' score on each individual's mean within a fold, as trials report it.
 #'
 #' Standard errors are those of scoring on a sample of individuals. Pooled over folds, they also
 #' allow for each record's part in training the other folds.

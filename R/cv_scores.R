@@ -4,13 +4,14 @@ accuracy_of <- function(table) {
   table <- table[table$weight > 0, ]
   score <- function(x, y = table$observed) weighted_score(x, y, table$weight, table$id)
   records <- score(table$gebv_within)
-  by_individual <- function(x) c(rowsum(x, table$id))
+  # A mean is within one fold, since an individual's records in the others have trained it.
+  entry <- data.table::frankv(list(table$id, table$fold), ties.method = "dense")
+  by_individual <- function(x) c(rowsum(x, entry))
   total <- by_individual(table$weight)
   mean_of <- function(x) by_individual(x * table$weight) / total
   mean_weight <- total / by_individual(rep(1, nrow(table)))
-  means <- weighted_score(
-    mean_of(table$gebv_within), mean_of(table$observed), mean_weight, seq_along(total)
-  )
+  id <- table$id[match(seq_along(total), entry)]
+  means <- weighted_score(mean_of(table$gebv_within), mean_of(table$observed), mean_weight, id)
   figures <- data.frame(
     records = nrow(table), predictive_ability = records$correlation, slope = records$slope
   )
@@ -21,7 +22,7 @@ accuracy_of <- function(table) {
     figures$record_ability <- score(whole, table$observed + table$carryover)$correlation
   }
   data.frame(figures,
-    se = records$correlation_se, slope_se = records$slope_se, individuals = length(total),
+    se = records$correlation_se, slope_se = records$slope_se, individuals = length(unique(id)),
     individual_ability = means$correlation, individual_se = means$correlation_se
   )
 }

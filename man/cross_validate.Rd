@@ -125,7 +125,7 @@ is not scored. That is not done for a random term with fewer than two individual
 level, such as \code{(1 | id)}.
 
 A single record is a noisy measure of an individual. With replicates, \code{individual_ability} is the
-score on each individual's mean, as trials report it.
+score on each individual's mean within a fold, as trials report it.
 
 Standard errors are those of scoring on a sample of individuals. Pooled over folds, they also
 allow for each record's part in training the other folds.

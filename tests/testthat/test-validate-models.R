@@ -85,6 +85,12 @@ test_that("maternal effects, a permanent environment and a field's trend are tak
   expect_equal(found$carryover, predicted(alone, held) - predicted(alone, held, without = "id"))
 })
 
+test_that("an individual's mean is not taken over folds that trained each other", {
+  result <- validate(blup(y ~ env + (1 | id)), cell, split = "records")
+  expect_equal(result$summary$individual_ability, result$summary$predictive_ability)
+  expect_equal(result$summary$individuals, 40)
+})
+
 test_that("a model without relations is scored on its entries", {
   fit <- blup(y ~ env + (1 | id) + (1 | block))
   found <- validate(fit, only(cell == 1), split = "records")$predictions
