@@ -127,8 +127,13 @@ describe_parameters <- function(system, estimates) {
     unlist(lapply(system$space$terms, function(own) own$autocorrelations(parameters[own$at])))
   }, estimates)
   names <- unlist(lapply(unname(terms), function(term) term$autocorrelations$name))
+  covariances <- as_matrices(identity)
+  # The autocorrelations of a term without variance stay wherever REML left them.
+  is_absent <- vapply(covariances, function(x) all(x$estimate == 0), TRUE)
+  counts <- vapply(terms, function(term) nrow(term$autocorrelations), 0L)
+  autocorrelations$sd[rep(is_absent, counts)] <- NA
   list(
-    covariances = as_matrices(identity),
+    covariances = covariances,
     correlations = as_matrices(function(x) x / outer(sqrt(diagonal(x)), sqrt(diagonal(x)))),
     autocorrelations = data.frame(term = as.character(names), autocorrelations)
   )

@@ -159,6 +159,14 @@ test_that("an autoregression alone names its variance and its correlation apart"
   expect_equal(random_effects(again), random_effects(fit))
 })
 
+test_that("the autocorrelations of a field without variance have no standard error", {
+  # Each plot has two records that add up to zero.
+  twice <- rbind(records, transform(records, y = -y))
+  expect_warns(fit <- quiet_blup(y ~ (1 | env:ar1(row):ar1(column)), twice), "records", "on a plot")
+  expect_identical(c(covariances(fit)[[1]]), 0)
+  expect_identical(unname(unlist(correlations(fit, "sd"))), c(NA_real_, NA_real_))
+})
+
 test_that("one factor of two columns counts three parameters", {
   fit <- quiet_blup(y ~ fa(0 + env | pen), records[records$env != "c", ])
   expect_identical(fit$models[[1]]$parameters, 4)
