@@ -64,8 +64,9 @@
 #'   Variances that the data cannot tell apart give a warning, and have no standard error.
 #' * A fit that has not converged warns, and [extend_fit()] goes on from it.
 #'
-#' The likelihood can have more than one peak, with a few dozen individuals or a factor-analytic
-#' term. REML climbs the one that it reaches from `start`.
+#' The likelihood can have more than one peak, with a few dozen individuals or with `fa()`, `cs()`
+#' or `ar1()`. Small models with those terms are climbed from two starts. To look for a higher peak,
+#' give another `start`.
 #'
 #' @section Size:
 #' The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused

@@ -154,8 +154,9 @@ Variances that the data cannot tell apart give a warning, and have no standard e
 \item A fit that has not converged warns, and \code{\link[=extend_fit]{extend_fit()}} goes on from it.
 }
 
-The likelihood can have more than one peak, with a few dozen individuals or a factor-analytic
-term. REML climbs the one that it reaches from \code{start}.
+The likelihood can have more than one peak, with a few dozen individuals or with \code{fa()}, \code{cs()}
+or \code{ar1()}. Small models with those terms are climbed from two starts. To look for a higher peak,
+give another \code{start}.
 }
 
 \section{Size}{
