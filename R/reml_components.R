@@ -147,12 +147,28 @@ main_effect_products <- function(term) {
   }
 }
 
-weighted_sum <- function(weights, covariances) {
-  sum(unlist(Map(function(x, label) sum(x * covariances[[label]]), weights, names(weights))))
+# A function of the parameters that gives a sum for each of the `rows` of weights.
+weighted_sums <- function(system, rows) {
+  sizes <- vapply(system$model$terms, function(term) nrow(term$columns)^2, 0)
+  before <- cumsum(sizes) - sizes
+  cells <- data.table::rbindlist(idcol = "row", lapply(unname(rows), function(weights) {
+    at <- lapply(weights, function(x) which(x != 0))
+    list(
+      at = c(1, unlist(Map(`+`, at, before[names(weights)]), use.names = FALSE)),
+      weight = c(0, unlist(Map(`[`, weights, at), use.names = FALSE))
+    )
+  }))
+  function(parameters) {
+    covariances <- unlist(covariances_of(system)(parameters), use.names = FALSE)
+    c(vapply(split(cells$weight * covariances[cells$at], cells$row), sum, covariances[[1]]))
+  }
 }
 
-heritability_of <- function(weights, covariances) {
-  weighted_sum(weights$genetic, covariances) / weighted_sum(weights$total, covariances)
+# The same for the heritability by each of a list of `weights`.
+heritabilities_by <- function(system, weights) {
+  genetic <- weighted_sums(system, lapply(weights, `[[`, "genetic"))
+  total <- weighted_sums(system, lapply(weights, `[[`, "total"))
+  function(x) if (length(weights) > 0) genetic(x) / total(x) else numeric()
 }
 
 # The table of heritabilities(): for all the records, and for those of each residual group.
@@ -163,10 +179,7 @@ heritability_table <- function(system, records, related, estimates) {
     own <- if (is.na(group)) records else subset_records(records, records$residual_group == group)
     list(record_weights(system, own, related), entry_weights(system, own, related))
   }))
-  table <- estimated(function(parameters) {
-    covariances <- covariances_of(system)(parameters)
-    c(unlist(lapply(weights, heritability_of, covariances)), numeric())
-  }, estimates)
+  table <- estimated(heritabilities_by(system, weights), estimates)
   data.frame(
     group = rep(as.character(groups), each = 2), of = rep(c("record", "mean"), length(groups)),
     estimate = pmax(0, table$estimate), sd = table$sd
@@ -209,11 +222,9 @@ component_estimates <- function(system, records, related, estimates) {
   parts <- part_weights(records, weights, direct)
   terms <- unname(system$model$terms[c(names(records$random), "residual")])
   multipliers <- unlist(lapply(terms, multiplier_weights, system, records$trait, direct), FALSE)
-  table <- estimated(function(parameters) {
-    covariances <- covariances_of(system)(parameters)
-    sums <- function(rows) unlist(lapply(rows, weighted_sum, covariances))
-    c(sums(parts), if (length(direct) > 0) heritability_of(weights, covariances), sums(multipliers))
-  }, estimates)
+  sums <- weighted_sums(system, c(parts, multipliers))
+  h2 <- heritabilities_by(system, if (length(direct) > 0) list(weights))
+  table <- estimated(function(x) append(sums(x), h2(x), length(parts)), estimates)
   data.frame(term = c(names(parts), if (length(direct) > 0) "h2", names(multipliers)), table)
 }
 

@@ -22,10 +22,20 @@ estimate_parameters <- function(system, start, most_iterations) {
   progress <- progress_bar(if (system$context$progress) "REML", NA)
   climb_from <- function(point) climb(system, point, most_iterations, least_gain(system), progress)
   climbed <- climb_from(point)
-  if (length(starts) > 1) {
-    climbed <- higher_climb(climbed, climb_from(first_point(system, starts[[2]])), system)
+  if (length(starts) == 1 && most_iterations > 1 && has_lost_field(system, climbed$point)) {
+    starts <- c(starts, list(system$space$start, smooth_start(system)))
+  }
+  for (parameters in unique(starts)[-1]) {
+    climbed <- higher_climb(climbed, climb_from(first_point(system, parameters)), system)
   }
   c(list(system = system), climbed)
+}
+
+# Once a field's variance is zero its autocorrelations cannot move, though others might revive it.
+has_lost_field <- function(system, point) {
+  any(unlist(Map(function(own, values) {
+    length(autocorrelation_places(own)) > 0 && all(values$covariance == 0)
+  }, system$space$terms, point$values)))
 }
 
 # The solver is at the `second`, and is left at the one that is returned.
@@ -88,7 +98,9 @@ parameter_estimates <- function(climbed) {
   parameters <- climbed$point$parameters
   if (length(parameters) == 0) {
     none <- matrix(0, 0, 0)
-    return(list(parameters = parameters, covariance = none, unlimited = none, spread = numeric()))
+    return(list(
+      parameters = parameters, rise = 0, covariance = none, unlimited = none, spread = numeric()
+    ))
   }
   own <- system$space$terms$residual
   residual <- own$covariance(parameters[own$at])
@@ -96,7 +108,9 @@ parameter_estimates <- function(climbed) {
     with_least_eigenvalue(x, 1.001 * system$space$least_residual, 0)
   })
   parameters[own$at] <- own$structure$from(residual)
-  c(list(parameters = parameters), parameter_errors(system, climbed))
+  # What the likelihood gains by that, unless it rises for ever.
+  rise <- climbed$converged * sum(climbed$slope$gradient * (parameters - climbed$point$parameters))
+  c(list(parameters = parameters, rise = rise), parameter_errors(system, climbed))
 }
 
 # A function of the parameters that gives each term's covariance matrix, in the traits' units.

@@ -40,7 +40,6 @@ by_block <- function(covariance, term, f) {
 # The `gradient` and average `information` at the point where the solver is, with
 #   size       for each parameter, a bound on tr(P V_i)
 #   curvature  what a structure that is not linear adds to the information
-#   traces     by term, tr(P Z_a K Z_a') for each of the engine's columns
 likelihood_slope <- function(system, point) {
   traces <- cpp_solver_traces(system$solver)
   terms <- Map(term_slope, seq_along(traces), traces, MoreArgs = list(system, point))
@@ -55,7 +54,7 @@ likelihood_slope <- function(system, point) {
   list(
     gradient = (c(crossprod(products, point$projected)) - unlist(field("trace"))) / 2,
     information = (information + t(information)) / 2, curvature = curvature,
-    size = unlist(field("size")), traces = lapply(traces, diagonal)
+    size = unlist(field("size"))
   )
 }
 
@@ -70,10 +69,9 @@ term_slope <- function(number, trace, system, point) {
   related <- cpp_solver_relate(system$solver, number, sums, NULL)
   changes <- derivatives(own$expanded, parameters)
   slope <- list(
-    products = vapply(changes, function(change) {
-      used <- rowSums(change != 0) > 0
-      spread_effects(system, number, related[, used, drop = FALSE] %*% change[used, , drop = FALSE])
-    }, system$model$response),
+    products = vapply(changes, change_product, system$model$response,
+      related, system$cells[[number]], length(system$model$response)
+    ),
     trace = vapply(changes, function(change) sum(change * trace), 0),
     size = trace_bounds(changes, trace, own$structure$turn),
     curvature = if (isTRUE(own$structure$is_curved)) {
@@ -81,6 +79,19 @@ term_slope <- function(number, trace, system, point) {
     }
   )
   if (is.null(own$root)) slope else with_field_slopes(slope, number, sums, trace, system, point)
+}
+
+# Z times the effects `related` %*% `change`, for `count` observations. A change is mostly zero, so
+# this visits the design's `cells` of only the columns that it touches.
+change_product <- function(change, related, cells, count) {
+  used <- which(rowSums(change != 0) > 0)
+  effects <- related[, used, drop = FALSE] %*% change[used, used, drop = FALSE]
+  product <- numeric(count)
+  for (k in seq_along(used)) {
+    own <- cells[[used[[k]]]]
+    product[own$observation] <- product[own$observation] + own$value * effects[own$level, k]
+  }
+  product
 }
 
 # Bounds on sum(change * trace). They are tightest in the columns that the parameters belong to.

@@ -35,7 +35,7 @@ fit_model <- function(model, records, training, relations, context) {
       traits = traits, fitted = lapply(records, fitted_records, system, effects),
       backend = system$context$backend,
       model = c(list(traits = names(records), solver = system$method), parameters, list(
-        log_likelihood = system$point$height + likelihood_constant(model),
+        log_likelihood = system$point$height + estimates$rise + likelihood_constant(model),
         parameters = free_parameters(system$space), coefficients = model$coefficients,
         fixed_covariance = user_covariance(model, fixed$whole),
         errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),

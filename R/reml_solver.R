@@ -1,6 +1,7 @@
 # Chooses and drives the solver of a mixed model (src/core/reml/solver.h). A *system* is a `model`
 # with its open `solver` and that one's `method`, its `relations` and dense `matrices`, the `space`
-# of its parameters, the `blocks` of each term's columns in the engine, and its `context`.
+# of its parameters, the `blocks` and the design's `cells` of each term's columns in the engine, and
+# its `context`.
 
 # Returns `work(system)`, and closes the solver whatever happens.
 with_system <- function(model, relations, context, work) {
@@ -20,8 +21,19 @@ with_system <- function(model, relations, context, work) {
       model = model, solver = chosen$plan$solver, method = chosen$plan$method,
       plan = chosen$plan, relations = relations, matrices = matrices, context = context,
       space = parameter_space(model, started$least_residual, context$call),
-      blocks = chosen$plan$blocks, form_products = started$form_products
+      blocks = lapply(chosen$plan$terms, `[[`, "block"),
+      cells = lapply(chosen$plan$terms, cells_by_column), form_products = started$form_products
     ))
+  })
+}
+
+# From an engine_term(), numbered from 1.
+cells_by_column <- function(term) {
+  column <- factor(term$column, seq_len(term$columns) - 1L)
+  lapply(unname(split(seq_along(column), column)), function(at) {
+    list(
+      observation = term$observation[at] + 1L, level = term$level[at] + 1L, value = term$value[at]
+    )
   })
 }
 
@@ -62,7 +74,7 @@ solver_plans <- function(model, relations, context) {
   plans <- unname(Map(function(solver, method) {
     workload("solver",
       solver = solver, method = method, rounds = rounds, host_bytes = 8 * sum(levels^2),
-      blocks = lapply(engine$terms, `[[`, "block")
+      terms = engine$terms
     )
   }, solvers, names(solvers)))
   plans[order(vapply(plans, workload_seconds, 0, context))]

@@ -14,12 +14,15 @@ default_starts <- function(system) {
   if (is_slow && is_plain_gblup(system)) {
     return(list(quadrature_start(system)))
   }
-  plain <- system$space$start
   is_curved <- vapply(system$space$terms, function(own) isTRUE(own$structure$is_curved), TRUE)
-  first <- if (any(is_curved)) correlated_start(system, which(is_curved)) else plain
-  autocorrelations <- unlist(lapply(system$space$terms, autocorrelation_places))
-  second <- replace(plain, autocorrelations, 0.8)
-  unique(c(list(first), if (round_seconds(system, "cpu") <= quick_round_seconds) list(second)))
+  first <- if (any(is_curved)) correlated_start(system, which(is_curved)) else system$space$start
+  is_quick <- round_seconds(system, "cpu") <= quick_round_seconds
+  unique(c(list(first), if (is_quick) list(smooth_start(system))))
+}
+
+# The usual start, with high autocorrelations.
+smooth_start <- function(system) {
+  replace(system$space$start, unlist(lapply(system$space$terms, autocorrelation_places)), 0.8)
 }
 
 is_plain_gblup <- function(system) {
