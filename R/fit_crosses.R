@@ -15,7 +15,8 @@
 #'
 #' A fit from [fit_blup()] has dominance effects if it has `(1 | dominance(id))`. Their prior mean
 #' is zero, so it can find less heterosis than [fit_bayes()] where dominance is mostly in one
-#' direction. Known genes, from `marker()`, count in the values.
+#' direction. Known genes, from `marker()`, count in the values. Products of terms, such as
+#' `(1 | dominance(id):env)`, do not.
 #'
 #' For hybrids of two parent pools, each with its own genetic term, give
 #' [predict()][predict.cubreed_fit] a data frame of the pairs. That adds both parents' general

@@ -147,8 +147,9 @@ dominance_relations <- function(system, number, new, mean, weight) {
 # The labels of one trait's dominance terms that count in none of its predictors.
 unlinked_dominance <- function(records, genotypes) {
   is_unlinked <- function(term) {
-    identical(part_kinds(term$parts), "dominance") &&
-      (!is_diploid_calls(genotypes) || is.null(dominance_link(term, records$random)))
+    kinds <- part_kinds(term$parts)
+    "dominance" %in% kinds && (length(kinds) > 1 || !is_diploid_calls(genotypes) ||
+      is.null(dominance_link(term, records$random)))
   }
   names(Filter(is_unlinked, records$random))
 }
@@ -159,8 +160,8 @@ warn_unlinked_dominance <- function(fit, traits = names(fit$traits)) {
   if (length(labels) > 0) {
     warn_cubreed("formula", c(
       "These values leave out {.field {labels}}, and so have none of its heterosis.",
-      i = "Dominance counts for diploids, where a {.fn genetic} term has the same individuals and
-           columns. {.fn random_effects} has its fitted effects."
+      i = "Dominance counts for diploids, outside any product of terms, where a {.fn genetic} term
+           has the same individuals and columns. {.fn random_effects} has its fitted effects."
     ))
   }
 }

@@ -63,7 +63,8 @@ a quarter too low in simulations, though they ranked the parents well.
 
 A fit from \code{\link[=fit_blup]{fit_blup()}} has dominance effects if it has \code{(1 | dominance(id))}. Their prior mean
 is zero, so it can find less heterosis than \code{\link[=fit_bayes]{fit_bayes()}} where dominance is mostly in one
-direction. Known genes, from \code{marker()}, count in the values.
+direction. Known genes, from \code{marker()}, count in the values. Products of terms, such as
+\code{(1 | dominance(id):env)}, do not.
 
 For hybrids of two parent pools, each with its own genetic term, give
 \link[=predict.cubreed_fit]{predict()} a data frame of the pairs. That adds both parents' general

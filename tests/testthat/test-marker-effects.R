@@ -119,6 +119,14 @@ test_that("dominance in one trait alone counts in that trait alone", {
 test_that("dominance that no breeding value can carry is not left out in silence", {
   fit <- suppressMessages(fit_blup(y ~ env + (1 | dominance(mate)), trial$records, trial$genotypes))
   expect_warning(predict_crosses(fit, new), "leave out", class = "cubreed_warning_formula")
+
+  fit <- suppressMessages(
+    fit_blup(y ~ env + (1 | dominance(id):env), trial$records, trial$genotypes)
+  )
+  expect_warning(predict_crosses(fit, new), "leave out", class = "cubreed_warning_formula")
+  expect_warning(suppressMessages(predict(fit, new, mates = new)), "leave out",
+    class = "cubreed_warning_formula"
+  )
 })
 
 test_that("errors that were put off are worked out only for those who ask", {
