@@ -9,6 +9,8 @@ most_covariance_effects <- 10000
 #' The covariance matrix of the fixed effects
 #'
 #' The sampling covariances of the fixed effects of a mixed model, at the estimated variances.
+#' `confint()` gives their Wald intervals, from the normal distribution. With few degrees of freedom
+#' those are too narrow, and the intervals of [emmeans][emmeans_support] are better.
 #'
 #' @param object A fit from [fit_blup()] or [fit_gblup()], with up to 10,000 fixed effects. With
 #'   more than 200, or very many records, the matrix is worked out from the training data, so the
@@ -16,8 +18,9 @@ most_covariance_effects <- 10000
 #' @param complete Whether aliased effects have rows and columns, which are `NA`.
 #' @param ... Ignored.
 #' @returns A matrix in the order of [fixed_effects()]. With several traits, its rows are named as
-#'   in `weight:sexmale`, and traits that were fitted apart have covariances of 0.
-#' @importFrom stats vcov
+#'   in `weight:sexmale`, and traits that were fitted apart have covariances of 0. `confint()`
+#'   has the same rows, and a column for each limit.
+#' @importFrom stats confint vcov
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, seed = 1)
@@ -38,6 +41,27 @@ vcov.cubreed_fit <- function(object, complete = TRUE, ...) {
   whole[is_aliased, ] <- whole[, is_aliased] <- NA
   kept <- complete | !is_aliased
   ((whole + t(whole)) / 2)[kept, kept, drop = FALSE]
+}
+
+#' @rdname vcov.cubreed_fit
+#' @param parm The names or numbers of the effects. By default, all.
+#' @param level The confidence level.
+#' @export
+confint.cubreed_fit <- function(object, parm, level = 0.95, ...) {
+  check_number(level, "between 0 and 1", function(x) x > 0 && x < 1)
+  fit <- likelihood_fit(object)
+  effects <- fit$tables$fixed_effects
+  names <- join_names(if (length(fit$traits) > 1) effects$trait, effects$term)
+  tails <- c(1 - level, 1 + level) / 2
+  limits <- effects$estimate + outer(effects$sd, stats::qnorm(tails))
+  dimnames(limits) <- list(names, paste(signif(100 * tails, 6), "%"))
+  if (missing(parm)) {
+    return(limits)
+  }
+  if (!all(parm %in% if (is.numeric(parm)) seq_along(names) else names)) {
+    abort_cubreed("argument", "{.arg parm} must be among the effects: {.val {some(names)}}.")
+  }
+  limits[if (is.numeric(parm)) parm else as.character(parm), , drop = FALSE]
 }
 
 check_covariance_size <- function(effects, call) {

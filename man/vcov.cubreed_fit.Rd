@@ -2,9 +2,12 @@
 % Please edit documentation in R/fit_fixed_covariance.R
 \name{vcov.cubreed_fit}
 \alias{vcov.cubreed_fit}
+\alias{confint.cubreed_fit}
 \title{The covariance matrix of the fixed effects}
 \usage{
 \method{vcov}{cubreed_fit}(object, complete = TRUE, ...)
+
+\method{confint}{cubreed_fit}(object, parm, level = 0.95, ...)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}, with up to 10,000 fixed effects. With
@@ -14,13 +17,20 @@ fit must not have been stripped.}
 \item{complete}{Whether aliased effects have rows and columns, which are \code{NA}.}
 
 \item{...}{Ignored.}
+
+\item{parm}{The names or numbers of the effects. By default, all.}
+
+\item{level}{The confidence level.}
 }
 \value{
 A matrix in the order of \code{\link[=fixed_effects]{fixed_effects()}}. With several traits, its rows are named as
-in \code{weight:sexmale}, and traits that were fitted apart have covariances of 0.
+in \code{weight:sexmale}, and traits that were fitted apart have covariances of 0. \code{confint()}
+has the same rows, and a column for each limit.
 }
 \description{
 The sampling covariances of the fixed effects of a mixed model, at the estimated variances.
+\code{confint()} gives their Wald intervals, from the normal distribution. With few degrees of freedom
+those are too narrow, and the intervals of \link[=emmeans_support]{emmeans} are better.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, seed = 1)
