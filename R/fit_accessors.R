@@ -94,7 +94,7 @@ breeding_values <- function(fit, base = NULL) {
   values <- fit_table(fit, "breeding_values")
   if (!has_breeding_values(fit)) {
     abort_cubreed("argument", c(
-      "This fit has no breeding values: none of its terms is genetic.",
+      "This fit has no breeding values: none of its terms is a genetic main effect.",
       i = "{.fn random_effects} has the effects of its random terms. For breeding values, fit with
            {.arg genotypes}, a {.arg pedigree} or {.fn related}."
     ))
@@ -198,7 +198,7 @@ check_has_markers <- function(fit, call = caller_env()) {
     } else if (has_breeding_values(fit)) {
       "it was made from a relationship matrix"
     } else {
-      "none of its terms is genetic"
+      "none of its terms is a genetic main effect"
     }
     abort_cubreed("markers", c(
       paste0("This fit has no marker effects: ", cause, "."),

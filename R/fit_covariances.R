@@ -62,7 +62,15 @@ correlations <- function(fit, what = "estimate") {
 #' @rdname covariances
 #' @export
 heritabilities <- function(fit) {
-  current_blup_fit(fit)$tables$heritabilities
+  table <- current_blup_fit(fit)$tables$heritabilities
+  if (NROW(table) == 0) {
+    inform_cubreed("formula", c(
+      "This fit has no heritabilities: no term is the genetic effect of the records' own
+       individuals.",
+      i = "If a term such as {.code (1 | line)} stands for it, fit with {.code id = \"line\"}."
+    ))
+  }
+  table
 }
 
 current_blup_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {

@@ -14,6 +14,7 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
   if (nrow(candidates) == 0) {
     abort_cubreed("candidates", "{.arg candidates} has no rows.", call = call)
   }
+  check_one_value_each(candidates, call)
   ids <- as_unique_ids(candidates[["id"]], "`candidates`", call = call)
   row <- match(ids, relationship_ids)
   if (anyNA(row)) abort_unrelated(ids[is.na(row)], relationship_ids, call)
@@ -32,6 +33,18 @@ as_candidates <- function(candidates, merit, relationship_ids, with_sex, call = 
     table$sex <- as_sex(candidates[["sex"]], "the {.field sex} of the candidates", call)
   }
   table
+}
+
+# breeding_values() has a row for each of an individual's traits and components.
+check_one_value_each <- function(candidates, call) {
+  columns <- intersect(c("trait", "component"), names(candidates))
+  varying <- Filter(function(name) length(unique(candidates[[name]])) > 1, columns)
+  if (length(varying) > 0 && anyDuplicated(candidates[["id"]]) > 0) {
+    abort_cubreed("ids", c(
+      "IDs are duplicated in {.arg candidates}, which has a row for each {.field {varying}}.",
+      i = "Keep the rows of one, or combine them with {.fn selection_index}."
+    ), call = call)
+  }
 }
 
 abort_unrelated <- function(ids, relationship_ids, call) {

@@ -87,6 +87,14 @@ weighted_sets <- function(table, weights, call) {
       i = "Name any of {.val {some(full[trait == unclear[[1]]], 20)}}."
     ), call = call)
   }
+  unknown <- setdiff(given, c(short, full, ""))
+  if (length(unknown) > 0 && !all(is_alone)) {
+    abort_cubreed("argument", c(
+      "{.arg weights} names {.field {some(unknown)}}, which {?is/are} not among the fit's traits
+       and components.",
+      i = "Name any of {.val {some(short, 20)}}."
+    ), call = call)
+  }
   if (any(given %in% full)) names(weights)[given %in% full] <- short[match(given, full, 0)]
   rows[match(names(index_weights(weights, short, "weights", call)), short)]
 }

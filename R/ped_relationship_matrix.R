@@ -60,6 +60,12 @@ relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, 
   plain_arguments("polygenic")
   check_number(polygenic, "a number from 0 to 1", function(x) x >= 0 && x <= 1)
   check_flag(inverse)
+  if (is.atomic(genotypes) && length(genotypes) > 0 && is.null(dim(genotypes))) {
+    abort_cubreed("argument", c(
+      "{.arg genotypes} must be from {.fn read_genotypes} or {.fn as_genotypes}, not a vector.",
+      i = "Give IDs by name, as {.code individuals = }."
+    ))
+  }
   if (!is.null(genotypes)) check_genotypes(genotypes)
   context <- new_context(device, threads, progress)
   pedigree <- checked_pedigree(pedigree)

@@ -4,6 +4,7 @@
 report_model_faults <- function(training, models) {
   terms <- unlist(lapply(unname(training$records), `[[`, "random"), recursive = FALSE)
   report_unused_relations(training, terms)
+  report_random_terms(training$records)
   # Traits mostly share their records, so each term is looked at once.
   for (term in terms[!duplicated(names(terms))]) {
     warn_unknown_as_level(term)

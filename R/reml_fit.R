@@ -29,6 +29,10 @@
 #' With genotypes or a pedigree, `(1 | genetic(id))` is implied unless the formula has `genetic()`
 #' or `related()`. With repeated records, add `(1 | id)` for the permanent environment.
 #'
+#' A number on the left of a bar is a slope, so make numbered environments a factor. Their
+#' components are named as by [stats::model.matrix()]: `envE1` for the level `E1` of `env`. A random
+#' regression needs its mean curve among the fixed effects.
+#'
 #' @section Several traits:
 #' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. With `correlated = TRUE` they
 #' share a covariance matrix in the residual and in each term that they have in common. Any trait
@@ -149,10 +153,17 @@ blup_population <- function(genotypes, pedigree, marker_weights, call) {
       i = "Give a pedigree by name, as {.code pedigree = }."
     ), call = call)
   }
+  remedy <- "Name a relationship matrix in the formula, as in {.code (1 | related(id, K))}."
+  if (is.matrix(genotypes) && identical(rownames(genotypes), colnames(genotypes) %||% NA)) {
+    abort_cubreed("argument", c(
+      "{.arg genotypes} must be genotypes, not a matrix of relationships.",
+      i = remedy
+    ), call = call)
+  }
   if (NCOL(pedigree) > 3 && is.numeric(pedigree) && nrow(pedigree) == ncol(pedigree)) {
     abort_cubreed("argument", c(
       "{.arg pedigree} must be a table of individuals and their parents, not a square matrix.",
-      i = "Name a relationship matrix in the formula, as in {.code (1 | related(id, A))}."
+      i = remedy
     ), call = call)
   }
   if (!is.null(genotypes)) check_genotypes(genotypes, call = call)

@@ -84,8 +84,8 @@ report_reml <- function(reml, trait = NULL) {
     inform_cubreed("variance", c(
       "{remarks$at_zero}",
       i = if ("genetic" %in% reml$at_zero) {
-        "Every breeding value is then 0. If the variance is known from elsewhere, give it to
-         {.fn fit_blup} in {.arg variances}."
+        "Every breeding value is then 0, apart from any known genes or groups. If the variance is
+         known from elsewhere, give it to {.fn fit_blup} in {.arg variances}."
       }
     ))
   }

@@ -108,6 +108,10 @@ Everyone must be genotyped.
 
 With genotypes or a pedigree, \code{(1 | genetic(id))} is implied unless the formula has \code{genetic()}
 or \code{related()}. With repeated records, add \code{(1 | id)} for the permanent environment.
+
+A number on the left of a bar is a slope, so make numbered environments a factor. Their
+components are named as by \code{\link[stats:model.matrix]{stats::model.matrix()}}: \code{envE1} for the level \code{E1} of \code{env}. A random
+regression needs its mean curve among the fixed effects.
 }
 
 \section{Several traits}{
