@@ -18,7 +18,8 @@
 #' * `genetic`: what the individual's own breeding values add to the variance of a record. With a
 #'   pedigree, that is the additive variance of its base.
 #' * `residual`, and each other random term under the name of its grouping: what it adds to the
-#'   variance of a record, on average over the records.
+#'   variance of a record, on average over the records. For `genetic(id, dam)` that is what it adds
+#'   beyond `genetic`: the maternal variance and the covariance of the two effects.
 #' * `h2`: the heritability of a record. [heritabilities()] also has that of a mean.
 #' * `grm_scale`: the multiplier of a genomic or other given relationship matrix.
 #' * The variance of each column of a term that has several, as in `residual[north]`, and any

@@ -95,7 +95,23 @@ field_positions <- function(x, label, call) {
       i = "Number the positions, or give a factor whose levels are in their order."
     ), call = call)
   }
+  warn_unsorted_positions(levels(x), label)
   as.integer(x)
+}
+
+# factor() sorts R1, R2, ..., R10 as text, which puts R10 between R1 and R2.
+warn_unsorted_positions <- function(levels, label) {
+  is_numbered <- all(grepl("^[^0-9]*[0-9]+$", levels))
+  if (is_numbered && length(unique(sub("[0-9]+$", "", levels))) == 1) {
+    numbers <- as.numeric(sub("^[^0-9]*", "", levels))
+    if (is.unsorted(numbers) && is.unsorted(rev(numbers))) {
+      warn_cubreed("records", c(
+        "{.code {label}} takes levels as neighbours in their order, which is not that of their
+         numbers: {.val {some(levels)}}.",
+        i = "Give the numbers themselves, or put the factor's levels in the field's order."
+      ))
+    }
+  }
 }
 
 # The parts that relate individuals, named by their first variable. If any are additive, those
@@ -116,12 +132,29 @@ subject_labels <- function(related, id) {
   if (any(related %in% own) || is_parental) own else unique(related)
 }
 
+# In genetic(animal) + genetic(dam) the record is the animal's, and not that of a cross of the two.
+# The dam's variable is known by its name, or by agreeing with the `pedigree`.
+without_dam <- function(labels, variables, pedigree) {
+  if (length(labels) != 2 || any(parent_role(labels) %in% "sire")) {
+    return(labels)
+  }
+  pairs <- unique(stats::na.omit(as.data.frame(variables[labels])))
+  is_dam <- vapply(1:2, function(k) {
+    own <- pairs[[3 - k]]
+    agrees <- pedigree$dam[match(own, pedigree$id)] == pairs[[k]]
+    is_named <- grepl("^(dam|mother|mum|mom)[._]?(id)?$", tolower(labels[[k]]))
+    (is_named && anyDuplicated(own) == 0) || isTRUE(mean(agrees, na.rm = TRUE) > 0.5)
+  }, TRUE)
+  if (sum(is_dam) == 1) labels[!is_dam] else labels
+}
+
 # As select_records() takes them, with their `labels`, and the `known` IDs that they are numbered
 # in. Without any labels, each record stands alone.
 find_subjects <- function(parsed, inputs, data, id, relations, call) {
   parts <- relating_parts(parsed)
-  chosen <- subject_labels(names(parts), id)
   variables <- unlist(unname(lapply(inputs, `[[`, "variables")), recursive = FALSE)
+  chosen <- subject_labels(names(parts), id)
+  chosen <- without_dam(chosen, variables, relations$genetic[["pedigree"]])
   ids <- if (!is.null(id) && identical(chosen, label_of(rlang::sym(id)))) {
     as_ids(data[[id]], "`data`", call)
   } else if (length(chosen) > 0) {

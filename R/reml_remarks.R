@@ -104,9 +104,22 @@ report_misfit <- function(ratio, trait) {
   }
 }
 
+# Plots that are almost perfectly correlated differ far less than their variance says.
+report_smooth_trend <- function(autocorrelations) {
+  if (NROW(autocorrelations) > 0 && all(autocorrelations$estimate > 0.95)) {
+    inform_cubreed("variance", c(
+      "The autocorrelations are near 1, so much of the trend's variance is a level that all its
+       plots share.",
+      i = "The heritabilities count that too, and so are too low. Breeding values are not affected.
+           Fixed slopes along the rows and columns often take up so smooth a trend."
+    ))
+  }
+}
+
 # Correlated traits share their convergence and misfit, so those are reported for the first alone.
 report_fit_reml <- function(fit) {
   for (fitted in fit$models) {
+    report_smooth_trend(fitted$autocorrelations)
     for (trait in fitted$traits) {
       reml <- fit$traits[[trait]]$reml
       if (trait != fitted$traits[[1]]) reml[c("converged", "misfit")] <- list(TRUE, NULL)

@@ -83,3 +83,31 @@ test_that("confint() has the fixed effects of every trait", {
   expect_identical(confint(alone, "envb"), confint(alone)[2, , drop = FALSE])
   expect_cubreed_error(confint(fit, "envb"), "argument", "parm")
 })
+
+test_that("a maternal effect is no part of h2, whatever the columns are called", {
+  pedigree <- data.frame(id = ids, dam = c(rep(NA, 10), ids[rep(1:10, 3)]))
+  records <- transform(trial, dam = pedigree$dam[match(id, ids)])
+  records <- transform(records[!is.na(records$dam), ], animal = id, madre = dam)
+  h2 <- function(dam, ...) {
+    terms <- c("genetic(animal)", sprintf("genetic(%s)", dam))
+    formula <- stats::reformulate(sprintf("(1 | %s)", terms), "y")
+    known <- rlang::set_names(list(2, 1, 5), c(terms, "residual"))
+    fit <- suppressMessages(fit_blup(formula, records, ..., variances = known, device = "cpu"))
+    heritabilities(fit)$estimate[[1]]
+  }
+  expect_equal(h2("dam", pedigree = pedigree), 2 / 8)
+  expect_equal(h2("madre", pedigree = pedigree), 2 / 8)
+  expect_equal(h2("dam", herd$genotypes), h2("dam", herd$genotypes, id = "animal"))
+})
+
+test_that("a field's rows out of order, and a trend that swamps h2, are pointed out", {
+  field <- transform(trial, row = rep(1:12, 10), column = rep(1:10, each = 12))
+  fit_field <- function(field, correlation = 0.5) {
+    known <- list("ar1(row)" = correlation, "ar1(column)" = correlation)
+    fit_blup(y ~ (1 | id) + (1 | ar1(row):ar1(column)), field, variances = known, device = "cpu")
+  }
+  named <- function(...) transform(field, row = factor(paste0("R", row), ...))
+  expect_warning(suppressMessages(fit_field(named())), "R10", class = "cubreed_warning_records")
+  expect_silent(suppressMessages(fit_field(named(paste0("R", 1:12)))))
+  suppressMessages(expect_message(fit_field(field, 0.98), "near 1"))
+})
