@@ -56,7 +56,8 @@ likelihood_fit <- function(fit, call = caller_env()) {
   current_fit(fit)
 }
 
-# One of `fit$models`. That of a fit of format 1 lacks its likelihood, and had no variance given.
+# Adds the log-likelihood to one of `fit$models` that lacks it. Only a fit of format 1 does, and
+# such a fit had no variance given.
 with_likelihood <- function(fitted, fit, call) {
   if (!is.null(fitted[["log_likelihood"]])) {
     return(fitted)
@@ -84,7 +85,7 @@ models_likelihood <- function(fit, models) {
   )
 }
 
-# That of the model that the trait is in. It is NA if the fit does not hold it.
+# The log-likelihood of the model that the trait is in, or NA if the fit does not hold it.
 trait_likelihood <- function(fit, trait) {
   models_likelihood(fit, list(trait_model(fit, trait)))
 }

@@ -94,7 +94,7 @@ call_rates <- function(predictor, genotypes, threads) {
 }
 
 # `matched` is the fraction of the fit's markers that these individuals' genotypes have at all.
-# The absent markers have had a warning of their own.
+# Those that are absent have had a warning of their own, so they do not count against anyone.
 warn_low_call_rates <- function(ids, call_rate, matched = 1) {
   low <- which(call_rate < lowest_call_rate * matched)
   if (length(low) > 0) {

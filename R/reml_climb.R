@@ -3,7 +3,7 @@
 # higher. The quadratic has the average information, which a secant update corrects towards the
 # observed information near the peak (as in Dennis, Gay and Welsch 1981).
 
-# Keeps the changes finite where variances cannot be told apart.
+# Added to the information, so that a step stays finite where variances cannot be told apart.
 information_ridge <- 1e-10
 
 # Returns the last `point` and its `slope`, the `iterations`, and whether they `converged`. The

@@ -49,7 +49,8 @@ relation_spread <- function(levels, label, cells, system) {
   spread
 }
 
-# Between the two levels of each record. In a pedigree, a parent counts a half and others nothing.
+# The mean relationship between the two levels of a record, such as an animal and its dam. In a
+# pedigree, a parent counts a half and others nothing.
 mean_relation <- function(levels, term, cells) {
   if (!is.null(cells)) {
     return(mean(cells[do.call(cbind, levels)], na.rm = TRUE))

@@ -36,7 +36,7 @@ solved_system <- function(system, point) {
   system
 }
 
-# Of one of the model's `traits`, and NA where they are aliased.
+# The fixed effects of one of the model's `traits`, in its own units. An aliased effect is NA.
 fixed_estimates <- function(trait, point) {
   change <- user_effects(trait$equations, point$fixed[trait$coefficients, , drop = FALSE])
   trait$equations$estimate + c(change) * trait$scale
@@ -127,7 +127,8 @@ counter <- function(system, label, total, envir = parent.frame()) {
   function(count) report(min(total, done <<- done + count))
 }
 
-# From the engine's units. `means` has the term's columns for each projected vector in turn.
+# Makes effects in the traits' units from `means` and `errors` in the engine's. `means` has the
+# term's columns for each projected vector in turn.
 new_effects <- function(system, number, means, errors) {
   block <- system$blocks[[number]]
   unit <- rep_len(system$model$terms[[number]]$columns$unit, length(block))

@@ -38,7 +38,8 @@ has_lost_field <- function(system, point) {
   }, system$space$terms, point$values)))
 }
 
-# The solver is at the `second`, and is left at the one that is returned.
+# Of two results of climb(), the one with the higher likelihood. The solver is at the peak of the
+# `second` beforehand, and is left at that of the one that is returned.
 higher_climb <- function(first, second, system) {
   if (second$point$height > first$point$height + 1e-4) {
     return(second)
@@ -55,13 +56,13 @@ first_point <- function(system, parameters) {
   ), call = system$context$call)
 }
 
-# The rise in log-likelihood below which REML stops. It is that of a change of 0.00005 standard
-# errors, or of 0.005 where a round takes seconds.
+# The rise in log-likelihood below which REML stops. It is the rise from moving a parameter by
+# 0.00005 standard errors, or by 0.005 where a round takes seconds.
 least_gain <- function(system) {
   if (round_seconds(system, "cpu") > 2) 1e-5 else 1e-9
 }
 
-# By term, the columns whose variance is to be estimated, and changes nothing, since the fixed
+# By term, the columns whose variance is not given and cannot be estimated, because the fixed
 # effects take up all that they could explain.
 confounded_columns <- function(system) {
   freedom <- length(system$model$response) - system$model$coefficients
@@ -92,7 +93,8 @@ estimated <- function(f, estimates) {
   ))
 }
 
-# What estimated() takes. A residual variance at the least that the solver allows is reported as 0.
+# The `estimates` that estimated() takes, from the result of estimate_parameters(). A residual
+# variance at the least that the solver allows is reported as 0.
 parameter_estimates <- function(climbed) {
   system <- climbed$system
   parameters <- climbed$point$parameters

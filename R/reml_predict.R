@@ -39,7 +39,7 @@ with_solution <- function(fit, fitted, with_errors, context, work) {
   })
 }
 
-# The solution from the P y that a fit keeps, or NULL if that will not do.
+# The solution from the P y that a fit keeps, or NULL if the solver is needed.
 stored_solution <- function(fit, fitted, context) {
   training <- fit$training
   relations <- known_relations(training)

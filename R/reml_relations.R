@@ -6,7 +6,7 @@
 #   root, order    if its inverse is B'B: the cells of the triangle B, for the IDs in that order
 # and methods for relation_block() and relation_diagonal().
 
-# From a fit's `training` data.
+# All the relations that a fit's `training` data provide, by name.
 known_relations <- function(training) {
   population <- training_population(training)
   genotypes <- population$genotypes
@@ -44,7 +44,7 @@ new_relation <- function(kind, ids, whose, absent, ..., size = 1) {
   )
 }
 
-# Its name among known_relations().
+# The name among known_relations() of the relation that a term's `part` uses.
 relation_name <- function(part) {
   if (part$kind == "related") paste0("`", label_of(part$matrix), "`") else part$kind
 }

@@ -46,7 +46,7 @@ low_rank <- function(term, covariance) {
   }
 }
 
-# In sentences.
+# A trait's reml_status() as sentences, by topic. A topic with nothing to say is NULL.
 reml_remarks <- function(reml) {
   say <- function(template, terms) if (length(terms) > 0) sprintf(template, toString(terms))
   list(

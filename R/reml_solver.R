@@ -84,7 +84,7 @@ expected_rounds <- function(model, parameters) {
   if (parameters == 0) 0 else 5 + 2 * sqrt(parameters)
 }
 
-# The option is for comparing the solvers.
+# The `usable` solvers, or the one that options(cubreed.solver) forces in order to compare them.
 allowed_solvers <- function(usable, call) {
   forced <- getOption("cubreed.solver")
   if (!is.null(forced)) check_choice(forced, usable, "options(cubreed.solver)", call)

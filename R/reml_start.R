@@ -32,7 +32,7 @@ is_plain_gblup <- function(system) {
     system$model$coefficients <= 500
 }
 
-# In the vector of all parameters, for one of the space's terms.
+# Where the autocorrelations of one of the space's terms are in the vector of all parameters.
 autocorrelation_places <- function(own) {
   own$at[seq_along(own$at) > length(own$structure$start)]
 }
@@ -90,8 +90,8 @@ quadrature_start <- function(system, probes = 15, steps = 24) {
   c(share, 1 - share) * total(share)
 }
 
-# A, as the function `times` and its `trace`, and what makes it: the `root_weight` of each
-# observation, and the function `without_fixed`.
+# The matrix A of this file's opening comment: its `trace`, and a function `times` that multiplies
+# by it. `root_weight` and the function `without_fixed` take out the weights and the fixed effects.
 whitened_relation <- function(system) {
   model <- system$model
   count <- length(model$response)

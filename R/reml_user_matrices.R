@@ -67,8 +67,9 @@ warn_if_other_way_up <- function(x, is_inverse, arg) {
   }
 }
 
-# Relationships by descent are never negative. Their inverse is mostly zeros, and its other cells
-# off the diagonal add up to less than zero. Any other matrix is told by its name, or is NA.
+# Whether a matrix looks like an inverse. Relationships by descent are never negative. Their inverse
+# is mostly zeros, and its other cells off the diagonal add up to less than zero. Any other matrix
+# is judged by its name, and gives NA if that says nothing.
 seems_inverse <- function(x, name) {
   own <- sum(if (is.matrix(x)) diagonal(x) else Matrix::diag(x))
   between <- sum(x) - own
@@ -79,7 +80,7 @@ seems_inverse <- function(x, name) {
   if (isTRUE(between > 0.1 * own && min(x) >= 0)) FALSE else NA
 }
 
-# Those that are not zero, without a second matrix of the same size.
+# Counts the cells that are not zero, in batches so as not to make a second matrix of the same size.
 count_cells <- function(x) {
   sum(vapply(in_batches(seq_len(ncol(x)), 1024), function(batch) sum(x[, batch] != 0) + 0, 0))
 }
