@@ -4,20 +4,23 @@
 report_random_terms <- function(records) {
   seen <- character()
   for (one in records) {
-    for (term in one$random) {
-      if (term$written %in% seen) next
-      seen <- c(seen, term$written)
-      if (is_slope_on_codes(term, one)) {
-        warn_slope_on_codes(term)
-      } else if (is_additive_term(term)) {
-        report_components_as_differences(term)
-        report_missing_mean_curve(term, one)
-      }
-    }
+    written <- vapply(one$random, `[[`, "", "written")
+    for (term in one$random[!duplicated(written) & !written %in% seen]) report_columns(term, one)
+    seen <- c(seen, written)
   }
   lacks_direct <- vapply(records, is_maternal_alone, TRUE)
   if (any(lacks_direct)) report_maternal_alone(names(records)[lacks_direct])
   if (any(vapply(records, has_genetic_products_alone, TRUE))) report_genetic_products_alone()
+}
+
+# Remarks on the left of a term's bar.
+report_columns <- function(term, records) {
+  if (is_slope_on_codes(term, records)) {
+    warn_slope_on_codes(term, colnames(term$design))
+  } else if (is_additive_term(term)) {
+    report_contrast_columns(term)
+    report_missing_mean_curve(term, records)
+  }
 }
 
 # The names of the columns of the data that a trait's fixed effects use.
@@ -39,8 +42,7 @@ is_slope_on_codes <- function(term, records) {
   is_wrapped || is_class || looks_like_code(x, name)
 }
 
-warn_slope_on_codes <- function(term) {
-  name <- colnames(term$design)
+warn_slope_on_codes <- function(term, name) {
   warn_cubreed("formula", c(
     "{.field {name}} is a number, so {.code {term$written}} fits one slope on it, and not an effect
      for each of its values.",
@@ -48,7 +50,7 @@ warn_slope_on_codes <- function(term) {
   ))
 }
 
-report_components_as_differences <- function(term) {
+report_contrast_columns <- function(term) {
   levels <- term$coding$levels
   has_intercept <- colnames(term$design)[[1]] == "(Intercept)"
   if (has_intercept && length(levels) == 1 && length(levels[[1]]) > 1) {

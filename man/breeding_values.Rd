@@ -101,7 +101,8 @@ with a pedigree or a relationship matrix has none.
 \item \code{genetic}: what the individual's own breeding values add to the variance of a record. With a
 pedigree, that is the additive variance of its base.
 \item \code{residual}, and each other random term under the name of its grouping: what it adds to the
-variance of a record, on average over the records.
+variance of a record, on average over the records. For \code{genetic(id, dam)} that is what it adds
+beyond \code{genetic}: the maternal variance and the covariance of the two effects.
 \item \code{h2}: the heritability of a record. \code{\link[=heritabilities]{heritabilities()}} also has that of a mean.
 \item \code{grm_scale}: the multiplier of a genomic or other given relationship matrix.
 \item The variance of each column of a term that has several, as in \code{residual[north]}, and any
