@@ -46,6 +46,7 @@ reference:
       - emmeans_support
       - window_variances
       - cross_validate
+      - forward_validate
       - strip_fit
   - title: Predict
     contents: [predict.cubreed_fit, predict_crosses, selection_index]

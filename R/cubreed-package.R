@@ -67,7 +67,7 @@
 #' | `shrunken` | Missing calls have shrunken some relationships (no error). |
 #' | `chromosomes` | Some markers are, or seem to be, on sex chromosomes (no error). |
 #' | `map` | Markers have no chromosome or position. |
-#' | `folds` | The folds of a cross-validation cannot be used. |
+#' | `folds` | The folds or focal individuals of a validation cannot be used, or say little. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
 #' | `damaged` | The parts of a fit, genotypes or a problem disagree, as after an edit by hand. |

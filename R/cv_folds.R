@@ -168,10 +168,13 @@ split_folds <- function(records, memberships, is_needed, call) {
 
 # Names the fold in any error that its training records cause.
 in_fold <- function(fold, code, call) {
+  in_subset(cli::format_inline("outside fold {.val {fold$label}}"), code, call)
+}
+
+# The same for any part of a fit's records. `which` describes them.
+in_subset <- function(which, code, call) {
   refuse <- function(error) {
-    abort_cubreed("folds", "The records outside fold {.val {fold$label}} cannot be fitted.",
-      parent = error, call = call
-    )
+    abort_cubreed("folds", "The records {which} cannot be fitted.", parent = error, call = call)
   }
   tryCatch(code,
     cubreed_error_records = refuse, cubreed_error_genotypes = refuse,

@@ -114,22 +114,30 @@ value_sets <- function(table) {
 }
 
 on_base <- function(values, base, call = caller_env()) {
+  base <- base_ids(base, values, call)
+  for (rows in split(seq_len(nrow(values)), value_sets(values))) {
+    at <- match(base, values$id[rows])
+    values$gebv[rows] <- values$gebv[rows] - mean(values$gebv[rows[at]])
+  }
+  values
+}
+
+# The distinct IDs of a `base`, each of which has all the `values`.
+base_ids <- function(base, values, call) {
   if (!is.atomic(base) || is.logical(base) || length(base) == 0) {
     abort_argument(base, "the IDs of one or more individuals", "base", call)
   }
   base <- unique(as_ids(base, "`base`", call))
-  for (rows in split(seq_len(nrow(values)), value_sets(values))) {
-    at <- match(base, values$id[rows])
-    if (anyNA(at)) {
+  for (ids in split(values$id, value_sets(values))) {
+    if (!all(base %in% ids)) {
       abort_cubreed("ids", c(
         "Everyone in {.arg base} needs a breeding value of every trait and component.",
-        x = "{.val {some(base[is.na(at)])}} {?has/have} none.",
-        i = "The fit's IDs are {.val {some(values$id[rows])}}."
+        x = "{.val {some(setdiff(base, ids))}} {?has/have} none.",
+        i = "The fit's IDs are {.val {some(ids)}}."
       ), call = call)
     }
-    values$gebv[rows] <- values$gebv[rows] - mean(values$gebv[rows[at]])
   }
-  values
+  base
 }
 
 #' @rdname breeding_values

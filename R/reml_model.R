@@ -5,13 +5,14 @@
 #   terms     by label (R/reml_terms.R), with the residual last
 #   recipes   of the genomic relations, at the allele frequencies of the `base`: those with records
 
-# `records` are those of the model's traits, and `training` has the rest of a fit's inputs.
-mixed_model <- function(records, training, relations, threads, call) {
+# `records` are those of the model's traits, and `training` has the rest of a fit's inputs. A part
+# of the records may keep the base and the allele frequencies of the `whole`.
+mixed_model <- function(records, training, relations, threads, call, whole = records) {
   model <- list(
-    base = related_individuals(records, "genetic"),
+    base = related_individuals(whole, "genetic"),
     has_several_traits = length(training$records) > 1
   )
-  model$recipes <- model_recipes(records, relations, threads, call)
+  model$recipes <- model_recipes(whole, relations, threads, call)
   covariates <- genetic_covariates(records, training, model$base, threads, call)
   row <- unlist(lapply(unname(records), `[[`, "row"))
   individual <- unlist(lapply(unname(records), `[[`, "individual"))

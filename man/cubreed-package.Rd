@@ -82,7 +82,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{shrunken} \tab Missing calls have shrunken some relationships (no error). \cr
    \code{chromosomes} \tab Some markers are, or seem to be, on sex chromosomes (no error). \cr
    \code{map} \tab Markers have no chromosome or position. \cr
-   \code{folds} \tab The folds of a cross-validation cannot be used. \cr
+   \code{folds} \tab The folds or focal individuals of a validation cannot be used, or say little. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
    \code{damaged} \tab The parts of a fit, genotypes or a problem disagree, as after an edit by hand. \cr
