@@ -56,9 +56,9 @@
 #'   that were `left_out`; `bias`, `dispersion` and `accuracy`, with `bias_se`, `dispersion_se` and
 #'   `accuracy_se`; and `genetic_variance`. A figure that the records cannot give is `NA`.
 #'
-#'   Its attribute `"values"` has each focal individual's `partial` and `whole` value. `plot()` draws
-#'   those as a ggplot, with their slope and their correlation, which is the ratio of the partial
-#'   values' accuracy to the whole's.
+#'   Its attribute `"values"` has each focal individual's `partial` and `whole` value. `plot()`
+#'   draws those as a ggplot, with their slope and their correlation, which estimates the ratio of
+#'   the partial values' accuracy to the whole's.
 #' @references Legarra and Reverter (2018). Semi-parametric estimates of population accuracy and
 #'   bias of predictions of breeding values and future phenotypes using the LR method. *Genetics
 #'   Selection Evolution* 50, 53.

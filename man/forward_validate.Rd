@@ -52,13 +52,14 @@ values if it has several. It has the numbers of \code{focal} individuals and of 
 that were \code{left_out}; \code{bias}, \code{dispersion} and \code{accuracy}, with \code{bias_se}, \code{dispersion_se} and
 \code{accuracy_se}; and \code{genetic_variance}. A figure that the records cannot give is \code{NA}.
 
-Its attribute \code{"values"} has each focal individual's \code{partial} and \code{whole} value, which \code{plot()}
-draws as a ggplot.
+Its attribute \code{"values"} has each focal individual's \code{partial} and \code{whole} value. \code{plot()}
+draws those as a ggplot, with their slope and their correlation, which estimates the ratio of
+the partial values' accuracy to the whole's.
 }
 \description{
 Asks whether the breeding values that some individuals had as candidates held up when their
 records came in. This is the LR method of Legarra and Reverter (2018). It compares the focal
-individuals' values in the \emph{whole} fit with those in a \emph{partial} fit that lacks the later records.
+individuals' values in the \emph{whole} fit with those in a \emph{partial} fit that lacks later records.
 }
 \details{
 The partial fit has the whole fit's model, variances, pedigree, genotypes and allele frequencies,
@@ -86,8 +87,8 @@ covariance is negative.
 \code{genetic_variance} is that among the focal individuals, which kinship and selection make smaller
 than the base population's. It is estimated from the whole fit, as the variance of their values
 plus that of their errors. So the accuracy assumes that the fit's variances are right, and that
-the fit has the records on which their parents were selected. With a heritability that is too
-high, the accuracy is too high as well: trust it only where the dispersion is near 1.
+the fit has the records on which their parents were selected. It is approximate where the
+dispersion is far from 1.
 
 The standard errors allow for the focal individuals being relatives, and for their sharing fixed
 effects. Those of \code{bias} and \code{dispersion} say how far from 0 and 1 chance alone would take them,
@@ -95,9 +96,10 @@ if the model were right. That of \code{accuracy} is its error as an estimate of 
 these very individuals. All take the variances as known.
 
 The method compares a model with itself, so a fault that both fits share can go unseen, and the
-size of one that is seen may be understated. The whole fit needs enough new records to move the
-values. If the focal individuals have contemporary groups to themselves, their own records say
-little of their mean, and so little of the bias.
+size of one that is seen is often understated. A rising environmental trend that the model lacks
+gives a \code{bias} below 0, although both fits then overrate the young. If the focal individuals have
+contemporary groups to themselves, their own records say little of their mean, and so little of
+the bias.
 }
 
 \examples{
