@@ -173,10 +173,6 @@ cpp_project <- function(genotypes, mean, effect, weight, threads) {
     .Call(`_cubreed_cpp_project`, genotypes, mean, effect, weight, threads)
 }
 
-cpp_simulate_population <- function(settings, threads) {
-    .Call(`_cubreed_cpp_simulate_population`, settings, threads)
-}
-
 cpp_complete_rows <- function(table, threads) {
     .Call(`_cubreed_cpp_complete_rows`, table, threads)
 }
@@ -263,6 +259,18 @@ cpp_weighted_products <- function(rows, columns, mean, weight, settings) {
 
 cpp_stream_grm <- function(genotypes, recipe, strips, finished, settings) {
     invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, strips, finished, settings))
+}
+
+cpp_simulate_population <- function(settings, threads) {
+    .Call(`_cubreed_cpp_simulate_population`, settings, threads)
+}
+
+cpp_breed_generation <- function(settings, qtl, matings, threads) {
+    .Call(`_cubreed_cpp_breed_generation`, settings, qtl, matings, threads)
+}
+
+cpp_drop_markers <- function(settings, parents, genotyped, threads) {
+    .Call(`_cubreed_cpp_drop_markers`, settings, parents, genotyped, threads)
 }
 
 cpp_plan_solvers <- function(model, rounds, parameters) {

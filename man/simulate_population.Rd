@@ -18,17 +18,26 @@ simulate_population(
   dominance = 0,
   dominance_sd = abs(dominance)/2,
   missing_rate = 0,
+  generations = 1,
+  genotyped = 1,
+  traits = 1,
+  genetic_correlation = 0.5,
+  residual_correlation = 0.2,
+  selection = "records",
+  sires = 0.05,
+  dams = 0.5,
   threads = NULL
 )
 }
 \arguments{
-\item{n}{The number of individuals, crossbreds included.}
+\item{n}{The number of individuals, of all generations and crossbreds included.}
 
 \item{markers}{The number of markers.}
 
 \item{qtl}{The number of markers with an effect.}
 
-\item{h2}{The heritability, from 0 to 1; with dominance, in the broad sense.}
+\item{h2}{The heritability, from 0 to 1; with dominance, in the broad sense. Several
+traits may have one each.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}
 
@@ -47,26 +56,45 @@ is complete dominance, and a positive mean gives heterosis.}
 
 \item{missing_rate}{The chance that a call is missing. True values come from the complete calls.}
 
+\item{generations}{The number of generations, the founders included.}
+
+\item{genotyped}{The share of the individuals that have genotypes, from 0 to 1.}
+
+\item{traits}{The number of traits, up to 100.}
+
+\item{genetic_correlation, residual_correlation}{The correlation of every pair of traits, or a
+positive definite matrix of them.}
+
+\item{selection}{\code{"records"} to choose the parents with the highest records, or \code{"random"}.}
+
+\item{sires, dams}{The shares of the males and of the females that are chosen as parents. Each
+breed has at least one of each.}
+
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 }
 \value{
 A list:
 \itemize{
-\item \code{genotypes}: \link[=genotypes]{packed genotypes}.
+\item \code{genotypes}: \link[=genotypes]{packed genotypes}, or \code{NULL} if no one is genotyped.
 \item \code{phenotypes}: a data frame of \code{id}, \code{sex} (\code{"F"} or \code{"M"}), \code{y} and \code{true_value}, the
 individual's own genetic value. With several breeds it has the \code{breed}: \code{"A"}, \code{"B"}, \code{"AxB"}
 and so on. With dominance it has the \code{true_breeding_value} for mates from the whole population.
 \item \code{qtl}: a data frame of each QTL's \code{marker} and the additive \code{effect} of its counted allele, and
 with dominance the \code{dominance} effect of being heterozygous.
 }
+
+A breeding programme also has a \link[=as_pedigree]{pedigree}, \code{pedigree}, with parents before their
+offspring. That and \code{phenotypes} have a row for everyone, with \code{sex}, \code{generation} and any
+\code{breed}. Several traits have numbered columns: \code{y1}, \code{true_value1}, \code{effect1} and so on.
 }
 \description{
 Simulates diploids with linked markers, of one breed or of several and their crosses, and one
-record of a trait for each.
+record of each trait for each. They may be one generation, or many under selection, with a
+pedigree and with genotypes for only some.
 }
 \details{
-Markers are evenly spaced on chromosomes of 1 Morgan and 100 Mb. Each haplotype is a mosaic of
-its breed's 32 founder haplotypes, in segments of 10 cM on average, and the founders are in
+Markers are evenly spaced on chromosomes of 1 Morgan and 100 Mb. Each haplotype of a founder is a
+mosaic of its breed's 32 ancestral haplotypes, in segments of 10 cM on average, and those are in
 linkage disequilibrium over about 0.5 cM. A crossbred has a haplotype from each of two breeds.
 
 The QTL are a random set of the markers, with normal additive effects. A QTL's dominance effect
@@ -74,6 +102,31 @@ is the size of its additive effect times a normal degree of dominance. The true 
 0 and variance \code{h2} in the sample, and the rest of \code{y} is normal with variance \code{1 - h2}. Sex has
 no effect, and breed none beyond its genes.
 }
+\section{Generations, traits and a genotyped share}{
+
+Setting any of \code{generations}, \code{genotyped} or \code{traits} to other than 1 simulates a breeding
+programme. It takes \code{breeds}, \code{fst}, \code{crossbreds} and \code{missing_rate}, but not dominance. Its
+individuals and QTL are not those that the same seed gives otherwise.
+\itemize{
+\item \strong{Generations} do not overlap. They share the purebreds equally, half of each sex, and the
+first is the founders. In each breed, the best \code{sires} of the males and \code{dams} of the females
+are the parents of the next, by the sum of their own records. They are paired at random, each
+dam with one sire, and families are as equal in size as they can be.
+\item \strong{Meiosis} has one crossover per Morgan on average, with no interference or mutation.
+\item \strong{Crossbreds} are shared by the generations after the first, if there are any. They come from
+the purebreds' selected parents, \code{"AxB"} from a sire of A and a dam of B, and never breed.
+\item \strong{Traits} all have the same QTL. Among the founders, the true values have mean 0, and within
+their breeds exactly the variances \code{h2} and the \code{genetic_correlation}. Differences between
+breeds add to that. Later generations are on the same scale, and so show the genetic trend.
+\item \strong{The genotyped} are drawn with weights that halve with each generation back. Sires have 64
+times the weight of those that never breed, and dams and the last generation 4 times. The
+share changes nothing else, so one population can be had with more genotypes or fewer.
+}
+
+Memory is a quarter of a byte for each call, and about 1 kB for each individual. A population
+that would not fit is refused at once. The result does not depend on the number of threads.
+}
+
 \examples{
 herd <- simulate_population(n = 200, markers = 1000, qtl = 20, h2 = 0.4, seed = 1)
 herd$genotypes
@@ -81,4 +134,10 @@ head(herd$phenotypes)
 
 pigs <- simulate_population(600, 1000, breeds = 2, crossbreds = 200, dominance = 0.5, seed = 1)
 aggregate(y ~ breed, pigs$phenotypes, mean)
+
+flock <- simulate_population(2000, 1000,
+  h2 = c(0.4, 0.1), seed = 1, generations = 5, genotyped = 0.2, traits = 2
+)
+flock$pedigree
+aggregate(cbind(true_value1, true_value2) ~ generation, flock$phenotypes, mean)
 }

@@ -518,17 +518,6 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_simulate_population
-Rcpp::List cpp_simulate_population(SEXP settings, int threads);
-RcppExport SEXP _cubreed_cpp_simulate_population(SEXP settingsSEXP, SEXP threadsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_simulate_population(settings, threads));
-    return rcpp_result_gen;
-END_RCPP
-}
 // cpp_complete_rows
 std::vector<int> cpp_complete_rows(SEXP table, int threads);
 RcppExport SEXP _cubreed_cpp_complete_rows(SEXP tableSEXP, SEXP threadsSEXP) {
@@ -795,6 +784,43 @@ BEGIN_RCPP
     return R_NilValue;
 END_RCPP
 }
+// cpp_simulate_population
+Rcpp::List cpp_simulate_population(SEXP settings, int threads);
+RcppExport SEXP _cubreed_cpp_simulate_population(SEXP settingsSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_simulate_population(settings, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_breed_generation
+Rcpp::List cpp_breed_generation(SEXP settings, SEXP qtl, SEXP matings, int threads);
+RcppExport SEXP _cubreed_cpp_breed_generation(SEXP settingsSEXP, SEXP qtlSEXP, SEXP matingsSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type qtl(qtlSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type matings(matingsSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_breed_generation(settings, qtl, matings, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_drop_markers
+Rcpp::RawVector cpp_drop_markers(SEXP settings, SEXP parents, SEXP genotyped, int threads);
+RcppExport SEXP _cubreed_cpp_drop_markers(SEXP settingsSEXP, SEXP parentsSEXP, SEXP genotypedSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type parents(parentsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotyped(genotypedSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_drop_markers(settings, parents, genotyped, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_plan_solvers
 Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters);
 RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP) {
@@ -1024,7 +1050,6 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_sum_over_missing_calls", (DL_FUNC) &_cubreed_cpp_sum_over_missing_calls, 3},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
-    {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
     {"_cubreed_cpp_complete_rows", (DL_FUNC) &_cubreed_cpp_complete_rows, 2},
     {"_cubreed_cpp_column_means", (DL_FUNC) &_cubreed_cpp_column_means, 2},
     {"_cubreed_cpp_covariance", (DL_FUNC) &_cubreed_cpp_covariance, 4},
@@ -1047,6 +1072,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
+    {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
+    {"_cubreed_cpp_breed_generation", (DL_FUNC) &_cubreed_cpp_breed_generation, 4},
+    {"_cubreed_cpp_drop_markers", (DL_FUNC) &_cubreed_cpp_drop_markers, 4},
     {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 3},
     {"_cubreed_cpp_start_solver", (DL_FUNC) &_cubreed_cpp_start_solver, 3},
     {"_cubreed_cpp_close_solver", (DL_FUNC) &_cubreed_cpp_close_solver, 1},

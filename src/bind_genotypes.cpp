@@ -4,7 +4,6 @@
 #include "core/genotypes/genotype_summary.h"
 #include "core/genotypes/hardy_weinberg.h"
 #include "core/genotypes/packing.h"
-#include "core/genotypes/simulation.h"
 
 using cubreed::Doubles;
 using cubreed::genotype_view;
@@ -167,29 +166,4 @@ Rcpp::List cpp_project(SEXP genotypes, SEXP mean, SEXP effect, SEXP weight, int 
       threads, [&](Team& team) { return cubreed::project(view, means, effects, team, weights); });
   return Rcpp::List::create(Named("value") = projection.value,
                             Named("sum_of_squares") = projection.sum_of_squares);
-}
-
-// [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_simulate_population(SEXP settings, int threads) {
-  const Input from(settings, "settings");
-  const Index individuals = from["breed"].filled().size() / 2;
-  const Index markers = from["morgans"].filled().size();
-  const cubreed::SimulationPlan plan{from["breed"].sized(2 * individuals).indices(26),
-                                     from["fst"].number(),
-                                     from["chromosome"].sized(markers).integers(0),
-                                     from["morgans"].finite(),
-                                     from["qtl"].integer(0, markers),
-                                     from["dominance"].number(),
-                                     from["dominance_sd"].number(),
-                                     from["missing_rate"].number(),
-                                     from["seed"].integer(-INT_MAX)};
-  Rcpp::RawVector packed = packed_storage({individuals, markers});
-  const cubreed::Simulation simulation = with_team(threads, [&](Team& team) {
-    return cubreed::simulate_population(plan, team, packed.begin());
-  });
-  return Rcpp::List::create(
-      Named("codes") = packed, Named("effect") = simulation.effect,
-      Named("dominance") = simulation.dominance, Named("genetic_value") = simulation.genetic_value,
-      Named("breeding_value") = simulation.breeding_value,
-      Named("environment") = simulation.environment, Named("is_male") = simulation.is_male);
 }

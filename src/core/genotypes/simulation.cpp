@@ -9,7 +9,7 @@
 #include "core/base/random.h"
 #include "core/genotypes/genotype_view.h"
 
-// Simulates genotypes and a trait. Each haplotype is a mosaic of its breed's founder haplotypes.
+// Simulates genotypes and a trait. Each haplotype is a mosaic of its breed's ancestral haplotypes.
 // For an ancestral allele frequency p, a breed's frequency is drawn from
 //   Beta(p (1 - F) / F, (1 - p) (1 - F) / F),    where F is Fst (Balding and Nichols 1995).
 // With x_j the allele count at QTL j, a_j and d_j its additive and dominance effects, and p_j its
@@ -19,11 +19,9 @@
 namespace cubreed {
 namespace {
 
-constexpr int kFounders = 32;
-constexpr double kCrossoversPerMorgan = 10;      // In all the generations since the founders.
-constexpr double kFounderBreaksPerMorgan = 200;  // In the founders' own ancestry.
-constexpr double kChromosomeGap = 100;           // Morgans: far enough to be unlinked.
-constexpr Index kGroup = 64;                     // Individuals that one thread simulates together.
+constexpr double kAncestralBreaks = 200;  // Per Morgan, in the ancestors' own ancestry.
+constexpr double kChromosomeGap = 100;    // Morgans: far enough to be unlinked.
+constexpr Index kGroup = 64;              // Individuals that one thread simulates together.
 
 class Simulator {
  public:
@@ -41,34 +39,35 @@ class Simulator {
     return {key_, 0, breed, purpose, index};
   }
 
-  /// Draws the founder haplotypes; bit f of a marker's word is founder f's allele. A founder
+  /// Draws the ancestral haplotypes; bit f of a marker's word is ancestor f's allele. An ancestor
   /// carries the counted allele where its latent uniform variable is below the marker's frequency.
   /// That variable tends to stay the same over short distances, which creates linkage
   /// disequilibrium.
-  void draw_founders(Team& team) {
-    founders_.resize(*std::max_element(plan_.breed.begin(), plan_.breed.end()) + 1);
-    for (int breed = 0; breed < static_cast<int>(founders_.size()); ++breed) {
-      std::array<double, kFounders> latent{};
-      founders_[breed].resize(markers_);
+  void draw_ancestors(Team& team) {
+    ancestors_.resize(*std::max_element(plan_.breed.begin(), plan_.breed.end()) + 1);
+    for (int breed = 0; breed < static_cast<int>(ancestors_.size()); ++breed) {
+      std::array<double, kAncestors> latent{};
+      ancestors_[breed].resize(markers_);
       for (Index j = 0; j < markers_; ++j) {
         const double frequency = draw_frequency(j, breed);
-        const double keep =
-            j == 0 ? 0 : exp(-kFounderBreaksPerMorgan * (place_[j] - place_[j - 1]));
+        const double keep = j == 0 ? 0 : exp(-kAncestralBreaks * (place_[j] - place_[j - 1]));
         RandomStream random = stream(Purpose::kFounder, j, breed);
-        for (int f = 0; f < kFounders; ++f) {
+        for (int f = 0; f < kAncestors; ++f) {
           if (random.uniform() > keep) latent[f] = random.uniform();
-          founders_[breed][j] |= static_cast<std::uint32_t>(latent[f] < frequency) << f;
+          ancestors_[breed][j] |= static_cast<std::uint32_t>(latent[f] < frequency) << f;
         }
         team.poll();
       }
     }
   }
 
+  const AncestralAlleles& ancestors() const { return ancestors_; }
+
   /// Picks the QTL by a partial Fisher-Yates shuffle of the markers, and draws their effects.
   void draw_effects(Simulation& result) {
     std::vector<Index> order(markers_);
     std::iota(order.begin(), order.end(), 0);
-    std::vector<double> haplotypes(founders_.size());
+    std::vector<double> haplotypes(ancestors_.size());
     for (const int breed : plan_.breed) ++haplotypes[breed];
     for (Index q = 0; q < plan_.qtl; ++q) {
       RandomStream random = stream(Purpose::kQtl, q);
@@ -77,8 +76,8 @@ class Simulator {
       const double a = random.normal();
       const double d = std::abs(a) * (plan_.dominance_mean + plan_.dominance_sd * random.normal());
       double carriers = 0;
-      for (std::size_t breed = 0; breed < founders_.size(); ++breed) {
-        carriers += haplotypes[breed] * __builtin_popcount(founders_[breed][j]) / kFounders;
+      for (std::size_t breed = 0; breed < ancestors_.size(); ++breed) {
+        carriers += haplotypes[breed] * __builtin_popcount(ancestors_[breed][j]) / kAncestors;
       }
       const double frequency = carriers / static_cast<double>(plan_.breed.size());
       qtl_.push_back({j, a + (1 - 2 * frequency) * d});
@@ -121,12 +120,12 @@ class Simulator {
   }
 
   void add_haplotype(Index haplotype, std::vector<std::uint8_t>& code) const {
-    const std::vector<std::uint32_t>& founders = founders_[plan_.breed[haplotype]];
+    const std::vector<std::uint32_t>& ancestors = ancestors_[plan_.breed[haplotype]];
     RandomStream random = stream(Purpose::kCrossover, haplotype);
     for (Index j = 0; j < markers_;) {
-      const Index founder = random.below(kFounders);
-      const double end = place_[j] - log(random.uniform()) / kCrossoversPerMorgan;
-      for (; j < markers_ && place_[j] <= end; ++j) code[j] += founders[j] >> founder & 1U;
+      const Index ancestor = random.below(kAncestors);
+      const double end = place_[j] - log(random.uniform()) / kMosaicBreaks;
+      for (; j < markers_ && place_[j] <= end; ++j) code[j] += ancestors[j] >> ancestor & 1U;
     }
   }
 
@@ -146,18 +145,24 @@ class Simulator {
   const SimulationPlan& plan_;
   RandomKey key_;
   Index markers_;
-  std::vector<double> place_;                         // Morgans from the start of the genome.
-  std::vector<std::vector<std::uint32_t>> founders_;  // By breed.
-  std::vector<std::pair<Index, double>> qtl_;         // Markers, and their substitution effects.
+  std::vector<double> place_;  // Morgans from the start of the genome.
+  AncestralAlleles ancestors_;
+  std::vector<std::pair<Index, double>> qtl_;  // Markers, and their substitution effects.
 };
 
 }  // namespace
+
+AncestralAlleles draw_ancestral_alleles(const SimulationPlan& plan, Team& team) {
+  Simulator simulator(plan);
+  simulator.draw_ancestors(team);
+  return simulator.ancestors();
+}
 
 Simulation simulate_population(const SimulationPlan& plan, Team& team, std::uint8_t* packed) {
   const auto individuals = static_cast<Index>(plan.breed.size()) / 2;
   const auto markers = static_cast<Index>(plan.position.size());
   Simulator simulator(plan);
-  simulator.draw_founders(team);
+  simulator.draw_ancestors(team);
   Simulation result;
   result.effect = result.dominance = std::vector<double>(markers);
   result.genetic_value = result.breeding_value = result.environment =

@@ -7,6 +7,9 @@
 
 namespace cubreed {
 
+constexpr int kAncestors = 32;        // The ancestral haplotypes of each breed.
+constexpr double kMosaicBreaks = 10;  // Per Morgan, in all the generations since those ancestors.
+
 struct SimulationPlan {
   std::vector<int> breed;  // Each haplotype's breed, from zero. An individual's two are adjacent.
   double fst = 0;
@@ -29,6 +32,11 @@ struct Simulation {
   std::vector<double> environment;  // Of each individual: standard normal.
   std::vector<int> is_male;
 };
+
+/// Has a word for each breed and marker, in which bit a is the allele of ancestral haplotype a.
+using AncestralAlleles = std::vector<std::vector<std::uint32_t>>;
+
+AncestralAlleles draw_ancestral_alleles(const SimulationPlan& plan, Team& team);
 
 /// Simulates diploid individuals and a trait, and writes their hard calls to `packed`. The caller
 /// owns `packed`, and must fill it with zeros beforehand.
