@@ -9,6 +9,7 @@ assign_folds <- function(folds, repeats, split, records, seed, call = caller_env
     if (split == "records") {
       return(random_record_folds(folds, repeats, records, rows, seed, call))
     }
+    report_unnamed_individuals(records[[1]])
     return(lapply(random_folds(folds, repeats, used, rows, seed, call), for_all))
   }
   if (repeats > 1) {
@@ -33,6 +34,16 @@ used_rows <- function(records) {
 
 data_rows <- function(records) {
   length(records[[1]]$row) + nrow(records[[1]]$dropped)
+}
+
+report_unnamed_individuals <- function(records) {
+  if (length(records[["random"]]) > 0 && length(records[["subjects"]]) == 0) {
+    inform_cubreed("folds", c(
+      "The fit has no column of IDs, so each record counts as an individual, and the other records
+       of its line or animal may train.",
+      i = "To hold those out together, name their column in the fit, as in {.code id = \"line\"}."
+    ))
+  }
 }
 
 random_folds <- function(count, repeats, used, rows, seed, call) {

@@ -196,3 +196,13 @@ test_that("scores follow the simulated truth, and prefer a major gene as a marke
   expect_within(mean(known$predictive_ability), expected, mean(known$se) / 2, 3, at_most = 0.06)
   expect_within(mean(known$slope), 1, mean(known$slope_se) / 2, 3, at_most = 0.12)
 })
+
+test_that("random folds say when the fit does not know whose records they are", {
+  plots <- transform(rows[names(rows) != "id"], line = rows$id)
+  run <- function(...) {
+    fit <- blup(y ~ env + (1 | line), ..., data = plots)
+    suppressWarnings(cross_validate(fit, 2, device = "cpu", seed = 1, progress = FALSE))
+  }
+  expect_message(run(), "no column of IDs", class = "cubreed_message_folds")
+  expect_false(any(grepl("no column of IDs", capture_messages(run(id = "line")))))
+})
