@@ -29,6 +29,13 @@ candidates <- merge(breeding_values(gblup), records[c("id", "sex")])
 relationship <- grm(genotypes, device = "cpu")
 plan <- plan_matings(candidates, relationship, 6, delta_f = 0.1, seed = 1, device = "cpu")
 
+ids <- rownames(genotypes)
+pedigree <- data.frame(id = ids, sire = ids[c(rep(NA, 9), 1:36 %% 4 + 1)], dam = NA)
+records$fat <- replace(records$y / 2 + cos(seq_len(38)), 1:5, NA)
+blup <- fit_blup(list(y ~ sex + (1 | pen), fat ~ 1), records,
+  pedigree = pedigree, correlated = TRUE, variances = list(pen = 0.2), device = "cpu"
+)
+
 longer <- suppressWarnings(classes = "cubreed_warning_convergence", {
   update(bayes, checkpoint = file.path(folder, "checkpoint"))
   update(bayes, iterations = 12)
@@ -42,8 +49,12 @@ uses <- function(fit) {
 answers <- list(
   counts = counts, map = genotypes$map, records = records, bayes = uses(bayes), gblup = uses(gblup),
   longer = uses(longer), windows = window_variances(bayes, markers = 8, device = "cpu"),
-  validation = cross_validate(gblup, 3, seed = 1, device = "cpu")$predictions
+  validation = cross_validate(gblup, 3, seed = 1, device = "cpu")$predictions,
+  blup = list(
+    rows = predict(blup, records[1:6, ], device = "cpu"), covariances = covariances(blup),
+    index = selection_index(blup, c(y = 1, fat = 2))
+  )
 )
-for (name in c("genotypes", "dosages", "bayes", "gblup", "plan", "answers")) {
+for (name in c("genotypes", "dosages", "bayes", "gblup", "blup", "plan", "answers")) {
   saveRDS(get(name), file.path(folder, paste0(name, ".rds")))
 }

@@ -172,3 +172,15 @@ test_that("genotypes in format 1 that have lost an ID are refused", {
   genotypes$ids <- genotypes$ids[-1]
   expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
 })
+
+for (device in c("cpu", "cuda")) {
+  test_that(paste("a stored fit of correlated traits gives its answers on", device), {
+    stored <- function(name) readRDS(test_path("fixtures", "2", paste0(name, ".rds")))
+    fit <- stored("blup")
+    answers <- stored("answers")
+    rows <- predict(fit, answers$records[1:6, ], device = local_device(device))
+    expect_equal(rows, answers$blup$rows, tolerance = 1e-7)
+    expect_identical(covariances(fit), answers$blup$covariances)
+    expect_equal(selection_index(fit, c(y = 1, fat = 2)), answers$blup$index)
+  })
+}
