@@ -100,6 +100,8 @@ free_parameters <- function(space) {
   sum(vapply(space$terms, function(own) {
     structure <- own$structure
     turns <- if (!is.null(structure$gauge)) ncol(structure$gauge(structure$start)) else 0
-    length(own$at) - turns - sum(!as.logical(structure$is_informed))
+    side <- nrow(structure$covariance(structure$start))
+    min(length(structure$start) - turns, side * (side + 1) / 2) +
+      length(autocorrelation_places(own)) - sum(!as.logical(structure$is_informed))
   }, 0))
 }

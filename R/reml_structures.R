@@ -151,11 +151,12 @@ factor_structure <- function(count, rank, share) {
   )
 }
 
+# A rank below the number of columns can still give more parameters than the matrix has cells. The
+# loadings are then not unique, but the matrix is, and only that is reported.
 check_rank <- function(term, count, call) {
-  most <- max(1, sum((count - seq_len(count))^2 >= count + seq_len(count)))
-  if (term$rank > most) {
+  if (term$rank >= count) {
     abort_cubreed("formula", c(
-      "{.field {term$label}} has {count} columns, which can identify {most} factor{?s} at most.",
+      "{.field {term$label}} has {count} columns, which allow {count - 1} factor{?s} at most.",
       i = "Lower {.arg rank}, or leave out {.fn fa} for an unstructured matrix."
     ), call = call)
   }

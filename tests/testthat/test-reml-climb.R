@@ -49,3 +49,17 @@ test_that("the solvers agree on the likelihood of a peak with no residual", {
   }, 0)
   expect_lt(abs(diff(heights)), 1e-5)
 })
+
+test_that("factors with more parameters than cells give the unstructured peak", {
+  herd <- simulate_population(150, 200, seed = 1, traits = 3, genetic_correlation = 0.3)
+  plots <- data.frame(
+    id = herd$phenotypes$id, env = rep(c("a", "b", "c"), each = 150),
+    y = unlist(herd$phenotypes[c("y1", "y2", "y3")])
+  )
+  fit_with <- function(formula) fit_blup(formula, plots, herd$genotypes, device = "cpu")
+  factors <- fit_with(y ~ env + fa(0 + env | genetic(id), rank = 2))
+  free <- fit_with(y ~ env + (0 + env | genetic(id)))
+  expect_equal(covariances(factors), covariances(free), tolerance = 1e-4)
+  expect_equal(covariances(factors, "sd"), covariances(free, "sd"), tolerance = 1e-4)
+  expect_equal(logLik(factors), logLik(free))
+})
