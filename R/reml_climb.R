@@ -114,19 +114,3 @@ is_unbounded <- function(system, point, slope) {
   least <- system$space$least_residual
   any(abs(slope$gradient[at]) * least > 0.2)
 }
-
-# The sampling covariance of the parameters, on the part of the boundary that they are on, and the
-# `spread` that they would have if each were the only one estimated. Where the likelihood is flat,
-# that is at most their natural scale of 1. `unlimited` ignores the limits.
-parameter_errors <- function(system, climbed) {
-  information <- with_ridge(system, climbed$slope)
-  spread <- 1 / sqrt(diagonal(information))
-  normals <- qr(spread * boundary_normals(system$space$limits, climbed$point$parameters))
-  along <- qr.Q(normals, complete = TRUE)[, seq_along(spread) > normals$rank, drop = FALSE] * spread
-  within <- crossprod(along, information %*% along)
-  list(
-    covariance = if (ncol(along) > 0) along %*% solve_scaled(within, t(along)) else 0 * information,
-    unlimited = solve_scaled(information, diag(length(spread))),
-    spread = ifelse(abs(climbed$slope$gradient) < 1e-6, pmin(spread, 1), spread)
-  )
-}

@@ -148,28 +148,22 @@ main_effect_products <- function(term) {
   }
 }
 
-# A function of the parameters that gives a sum for each of the `rows` of weights.
+# A function of the model's values (R/reml_parameter_errors.R) that gives a sum for each of the
+# `rows` of weights.
 weighted_sums <- function(system, rows) {
-  sizes <- vapply(system$model$terms, function(term) nrow(term$columns)^2, 0)
-  before <- cumsum(sizes) - sizes
-  cells <- data.table::rbindlist(idcol = "row", lapply(unname(rows), function(weights) {
-    at <- lapply(weights, function(x) which(x != 0))
-    list(
-      at = c(1, unlist(Map(`+`, at, before[names(weights)]), use.names = FALSE)),
-      weight = c(0, unlist(Map(`[`, weights, at), use.names = FALSE))
-    )
-  }))
-  function(parameters) {
-    covariances <- unlist(covariances_of(system)(parameters), use.names = FALSE)
-    c(vapply(split(cells$weight * covariances[cells$at], cells$row), sum, covariances[[1]]))
-  }
+  places <- cell_places(system$model)
+  weights <- matrix(0, length(rows), length(unlist(places)))
+  for (k in seq_along(rows)) weights[k, unlist(places[names(rows[[k]])])] <- unlist(rows[[k]])
+  used <- which(colSums(weights != 0) > 0)
+  weights <- weights[, used, drop = FALSE]
+  function(values) c(weights %*% values[used])
 }
 
 # The same for the heritability by each of a list of `weights`.
 heritabilities_by <- function(system, weights) {
   genetic <- weighted_sums(system, lapply(weights, `[[`, "genetic"))
   total <- weighted_sums(system, lapply(weights, `[[`, "total"))
-  function(x) if (length(weights) > 0) genetic(x) / total(x) else numeric()
+  function(values) genetic(values) / total(values)
 }
 
 # The table of heritabilities(): for all the records, and for those of each residual group.

@@ -66,10 +66,10 @@ quadratic_peak <- function(from, gradient, information, space, rise = Inf) {
   }
 }
 
-# `inside` is strictly within the limits. Each barrier weighs a tenth of the one before.
+# `inside` is strictly within the limits. Each barrier weighs a thirtieth of the one before.
 limited_peak <- function(quadratic, limits, inside, rise) {
   size <- max(1, abs(quadratic$gradient))
-  shares <- 10^-(min(8, max(1, floor(log10(10 * size / rise)))):10)
+  shares <- 30^-(min(5, max(1, floor(log(10 * size / rise, 30)))):7)
   at <- quadratic$from + shares[[1]] / 2 * (inside - quadratic$from)
   for (weight in size * shares) {
     before <- at
@@ -130,7 +130,7 @@ barrier_derivatives <- function(limit, inverse) {
 # times themselves, and the quadratic has the second derivative `bend`.
 barrier_step <- function(decrement, bend, relative) {
   longest <- 1 / max(1e-300, -relative)
-  fractions <- pmin(1, c(longest * c(0.95, 0.9, 0.8, 0.65), min(1, longest / 2) * 2^-(0:8)))
+  fractions <- pmin(1, c(longest * c(29 / 30, 0.9, 0.8, 0.65), min(1, longest / 2) * 2^-(0:8)))
   gains <- fractions * (decrement - sum(relative)) - fractions^2 * bend / 2 +
     colSums(log1p(outer(relative, fractions)))
   fractions[[which.max(gains)]]

@@ -69,7 +69,11 @@ term_functions <- function(term, structure, free) {
 
 # The derivative of a function by each parameter in turn, as a list.
 derivatives <- function(f, parameters, by = seq_along(parameters)) {
-  lapply(by, function(k) Im(f(parameters + 1e-30i * (seq_along(parameters) == k))) * 1e30)
+  lapply(by, function(k) derivative_along(f, parameters, seq_along(parameters) == k))
+}
+
+derivative_along <- function(f, at, direction) {
+  Im(f(at + 1e-30i * direction)) * 1e30
 }
 
 # The parameters that come nearest to `values`, which are as from given_variances(). They are moved

@@ -165,15 +165,20 @@ check_rank <- function(term, count, call) {
 # The loadings and specific variances that fit a covariance matrix by least squares.
 principal_factors <- function(x, rank) {
   specific <- diagonal(x) / 4
-  for (round in seq_len(2000)) {
+  for (round in seq_len(50)) {
     spectrum <- eigen(x - diag(specific), symmetric = TRUE)
     sizes <- sqrt(pmax(spectrum$values[seq_len(rank)], 1e-4 * mean(diagonal(x))))
     loadings <- spectrum$vectors[, seq_len(rank), drop = FALSE] * rep(sizes, each = nrow(x))
-    before <- specific
     specific <- pmax(0, diagonal(x) - rowSums(loadings^2))
-    if (max(abs(specific - before)) <= 1e-9 * max(diagonal(x))) break
   }
-  c(loadings, specific)
+  # That iteration finds the right valley, but can be very slow along it.
+  in_loadings <- seq_along(loadings)
+  error <- function(own) tcrossprod(matrix(own[in_loadings], nrow(x))) + diag(own[-in_loadings]) - x
+  stats::optim(c(loadings, specific), function(own) sum(error(own)^2),
+    function(own) c(4 * error(own) %*% matrix(own[in_loadings], nrow(x)), 2 * diagonal(error(own))),
+    method = "L-BFGS-B", lower = c(rep(-Inf, length(loadings)), 0 * specific),
+    control = list(factr = 0, maxit = 2000)
+  )$par
 }
 
 # The direction of the parameters for a rotation of each pair of factors.

@@ -19,7 +19,8 @@ resident_bytes <- function() {
 }
 
 check_host_memory <- function(need, remedy, call = caller_env()) {
-  if (need <= free_memory()) {
+  # Asking the system takes milliseconds, which a megabyte is not worth.
+  if (need <= 1e6 || need <= free_memory()) {
     return(invisible())
   }
   gc() # What R has finished with counts as used until it is collected.

@@ -33,7 +33,8 @@ ids <- rownames(genotypes)
 pedigree <- data.frame(id = ids, sire = ids[c(rep(NA, 9), 1:36 %% 4 + 1)], dam = NA)
 records$fat <- replace(records$y / 2 + cos(seq_len(38)), 1:5, NA)
 blup <- fit_blup(list(y ~ sex + (1 | pen), fat ~ 1), records,
-  pedigree = pedigree, correlated = TRUE, variances = list(pen = 0.2), device = "cpu"
+  pedigree = pedigree, correlated = TRUE, device = "cpu",
+  variances = list("genetic(id)" = matrix(c(0.4, 0.1, 0.1, 0.2), 2), pen = 0.2)
 )
 
 longer <- suppressWarnings(classes = "cubreed_warning_convergence", {
