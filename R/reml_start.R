@@ -15,9 +15,17 @@ default_starts <- function(system) {
     return(list(quadrature_start(system)))
   }
   is_curved <- vapply(system$space$terms, function(own) isTRUE(own$structure$is_curved), TRUE)
-  first <- if (any(is_curved)) correlated_start(system, which(is_curved)) else system$space$start
+  covary <- which(is_curved | vapply(system$model$terms, has_free_traits, TRUE))
+  first <- if (length(covary) > 0) correlated_start(system, covary) else system$space$start
   is_quick <- round_seconds(system, "cpu") <= quick_round_seconds
-  unique(c(list(first), if (is_quick) list(smooth_start(system))))
+  has_peaks <- any(is_curved) || !identical(smooth_start(system), system$space$start)
+  c(list(first), if (is_quick && has_peaks) list(smooth_start(system)))
+}
+
+# Whether a term has one column for each of several traits, and nothing of their covariance is
+# given.
+has_free_traits <- function(term) {
+  nrow(term$columns) > 1 && !anyDuplicated(term$columns$trait) && all(is.na(term$given))
 }
 
 # The usual start, with high autocorrelations.
@@ -37,19 +45,19 @@ autocorrelation_places <- function(own) {
   own$at[seq_along(own$at) > length(own$structure$start)]
 }
 
-# The `curved` terms, which have factors or one correlation, start from the correlations of their
-# effects as predicted with independent columns.
-correlated_start <- function(system, curved) {
+# These terms, by number, start from the correlations of their effects as predicted with independent
+# columns.
+correlated_start <- function(system, numbers) {
   parameters <- system$space$start
   independent <- system
-  for (number in curved) {
+  for (number in numbers) {
     independent$space$terms[[number]]$expanded <- local({
       expanded <- system$space$terms[[number]]$expanded
       function(x) diag(diagonal(expanded(x)))
     })
   }
   projected <- first_point(independent, parameters)$projected
-  for (number in curved) {
+  for (number in numbers) {
     own <- system$space$terms[[number]]
     sums <- level_sums(system, number, projected)
     products <- crossprod(sums, cpp_solver_relate(system$solver, number, sums, NULL))

@@ -1,4 +1,4 @@
-# Times covariance(), grm() and fit_gblup() beside their peers, and measures their peak memory.
+# Times covariance() and grm() beside their peers, and measures their peak memory.
 #   Rscript bench/matrices.R cpu     on 2 cores; needs plink2
 #   Rscript bench/matrices.R cuda    needs python3 with PyTorch
 # docs/performance.md describes the method.
@@ -51,16 +51,6 @@ time_grm <- function(n, missing, method = "vanraden") {
   time_calls(grm_task(n, missing), paste("cubreed", method), genotypes, call, repeats)
 }
 
-time_gblup <- function(n) {
-  herd <- simulate(n, 0.01)
-  seconds <- vapply(seq_len(if (device == "cuda") 2 else 1), function(k) {
-    system.time(cubreed::fit_gblup(y ~ sex, herd$phenotypes, herd$genotypes,
-      device = device, threads = threads
-    ))[["elapsed"]]
-  }, 0)
-  result_row(sprintf("fit_gblup %d x 50000, 1%% missing", n), "cubreed", seconds)
-}
-
 time_plink2 <- function(n, missing) {
   bed <- local_plink(simulate(n, missing)$genotypes)
   seconds <- system.time(run_plink2(bed, "--make-rel triangle bin", threads = 2))
@@ -78,7 +68,7 @@ report(if (device == "cpu") {
     in_fresh_process(time_covariance, 3000, "crossprod"),
     in_fresh_process(time_grm, 10000, 0), time_plink2(10000, 0),
     in_fresh_process(time_grm, 10000, 0.01), time_plink2(10000, 0.01),
-    in_fresh_process(time_grm, 10000, 0.01, "standardised"), in_fresh_process(time_gblup, 10000)
+    in_fresh_process(time_grm, 10000, 0.01, "standardised")
   )
 } else {
   rbind(
@@ -86,6 +76,6 @@ report(if (device == "cpu") {
     time_torch("covariance 10000 x 10000", "cov"),
     in_fresh_process(time_grm, 20000, 0), in_fresh_process(time_grm, 20000, 0.01),
     in_fresh_process(time_grm, 20000, 0.01, "standardised"),
-    time_torch("20000 x 20000 doubles to the host", "copy"), in_fresh_process(time_gblup, 10000)
+    time_torch("20000 x 20000 doubles to the host", "copy")
   )
 })
