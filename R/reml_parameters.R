@@ -90,7 +90,8 @@ parameters_near <- function(values, model, space) {
       wanted <- own$structure$from(replace(covariance, unknown, own$covariance(default)[unknown]))
     }
     free <- term$autocorrelations$name[is.na(term$autocorrelations$given)]
-    parameters[own$at] <- c(wanted, vapply(free, function(name) values[[name]] %||% first_autocorrelation, 0))
+    autocorrelations <- vapply(free, function(name) values[[name]] %||% first_autocorrelation, 0)
+    parameters[own$at] <- c(wanted, autocorrelations)
   }
   for (share in c(0, 10^(-6:0))) {
     moved <- parameters + share * (space$start - parameters)

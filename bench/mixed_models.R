@@ -56,7 +56,8 @@ crossed_factors <- function(program) {
   set.seed(1)
   records <- herd$phenotypes[rep(1:500, 40), c("id", "true_value")]
   records[c("herd", "day")] <- lapply(1:2, function(k) factor(sample(1000, 2e4, TRUE)))
-  records$y <- with(records, true_value + sin(unclass(herd)) + cos(unclass(day)) + stats::rnorm(2e4))
+  fixed <- sin(as.integer(records$herd)) + cos(as.integer(records$day))
+  records$y <- records$true_value + fixed + stats::rnorm(2e4)
   switch(program,
     cubreed = function() fit(y ~ herd + day, records, herd$genotypes),
     `cubreed, no genotypes` = function() fit(y ~ herd + day + (1 | id), records),
@@ -103,7 +104,8 @@ traits_with_gaps <- function(program) {
   herd <- cubreed::simulate_population(10000, 50000, seed = 1)
   set.seed(1)
   own <- scale(as.matrix(herd$genotypes[, sample(50000, 500)]) %*% matrix(stats::rnorm(2000), 500))
-  traits <- own %*% chol(0.5 + diag(0.5, 4)) + matrix(stats::rnorm(4e4), 1e4) %*% chol(0.5 + diag(4))
+  residuals <- matrix(stats::rnorm(4e4), 1e4) %*% chol(0.5 + diag(4))
+  traits <- own %*% chol(0.5 + diag(0.5, 4)) + residuals
   records <- data.frame(id = rownames(herd$genotypes), replace(traits, sample(4e4, 8000), NA))
   function() fit(cbind(X1, X2, X3, X4) ~ 1, records, herd$genotypes, correlated = TRUE)
 }
@@ -115,7 +117,8 @@ measure <- function(case, program) {
   own <- if (inherits(result, "cubreed_fit")) result
   list(
     case = case, program = program, first_s = first, seconds = stats::median(later),
-    solver = c(own$models[[1]]$solver, NA)[[1]], rounds = c(own$traits[[1]]$reml$iterations, NA)[[1]],
+    solver = c(own$models[[1]]$solver, NA)[[1]],
+    rounds = c(own$traits[[1]]$reml$iterations, NA)[[1]],
     converged = c(own$traits[[1]]$reml$converged, NA)[[1]]
   )
 }
