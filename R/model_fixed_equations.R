@@ -64,20 +64,6 @@ user_variances <- function(equations, diagonal, covariances) {
   variance[match(seq_along(equations$names), equations$position)]
 }
 
-# The model matrix of the model frame `new`, transposed, as `contrasts`, and whether the records
-# determine each of its rows. `covariates` are those of the new rows.
-fixed_rows <- function(equations, records, new, covariates = NULL, call = caller_env()) {
-  coding <- equations$coding
-  new <- with_levels_of(new, coding$frame, call)
-  cells <- model_cells(coding, new, covariates, call)
-  is_known <- !is.na(cells$column) & !is.na(cells$value)
-  contrasts <- matrix(0, length(equations$names), nrow(new))
-  contrasts[cbind(cells$column, cells$row)[is_known, , drop = FALSE]] <- cells$value[is_known]
-  is_seen <- !seq_len(nrow(new)) %in% cells$row[!is_known]
-  estimable <- is_seen & is_determined(equations$null, contrasts, equations$assign)
-  list(contrasts = contrasts, estimable = estimable)
-}
-
 # Whether each column of `contrasts` is orthogonal to the `null` vectors, but for rounding. `assign`
 # has the term of each effect. Polynomial contrasts have cells such as 1e-17 that stand for zero,
 # whose rounding is that of the other cells of their term.
