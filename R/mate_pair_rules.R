@@ -113,7 +113,7 @@ mate_supply <- function(table, pairs) {
   if (!is.null(table$sex) && nrow(pairs$banned) == 0 && pairs$max_relationship == Inf) {
     return(c(sum(each[table$group == 2]), sum(each[table$group == 1]))[table$group])
   }
-  batches <- split(seq_len(nrow(table)), seq_len(nrow(table)) %/% 256)
+  batches <- in_batches(seq_len(nrow(table)), 256)
   supply <- lapply(batches, function(k) crossprod(allowed_pairs(table, table[k, ], pairs), each))
   unlist(supply, use.names = FALSE) + pairs$selfing * each
 }

@@ -116,7 +116,7 @@ new_part_input <- function(part, variables, positions, relations, call) {
     known <- list(ids = positions[[names(variables)]], absent = "not a position of the field")
   } else {
     known <- part_relation(part, relations, call)
-    variables <- lapply(lapply(variables, as.character), function(x) replace(x, is_blank(x), NA))
+    variables <- lapply(variables, blank_as_missing)
   }
   keys <- lapply(lapply(variables, as.character), function(x) {
     if (is.null(known$ids)) field_positions(x, part$label, call) else match(x, known$ids)

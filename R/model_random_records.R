@@ -70,7 +70,7 @@ part_input <- function(part, data, env, relations, call) {
     positions <- if (is_named) lapply(variables, levels)
     return(list(variables = variables, keys = keys, positions = positions))
   }
-  variables <- lapply(lapply(variables, as.character), function(x) replace(x, is_blank(x), NA))
+  variables <- lapply(variables, blank_as_missing)
   known <- part_relation(part, relations, call)
   keys <- lapply(variables, match, known$ids)
   for (k in seq_along(keys)) {

@@ -26,10 +26,6 @@ match_records <- function(parsed, data, id, weights, genotype_ids, threshold = F
   select_records(parsed, data, subjects, weights, threshold, call)
 }
 
-is_blank <- function(ids) {
-  is.na(ids) | !nzchar(ids)
-}
-
 # `subjects` says whose each row of `data` is: its `ids` as text and its `individual` by number,
 # from these `columns`. Its `faults` are logical values for each row, named by the reason to leave
 # such a row out. `inputs` has, by trait, any further `variables` that a record needs, and `faults`.

@@ -77,10 +77,6 @@ relation_diagonal.default <- function(relation, rows, context) {
   })))
 }
 
-in_batches <- function(x, size) {
-  unname(split(x, (seq_along(x) - 1) %/% size))
-}
-
 matrix_relation <- function(cells, whose, absent) {
   size <- mean(diagonal(cells))
   new_relation("matrix", rownames(cells), whose, absent, cells = cells, size = size)

@@ -43,9 +43,19 @@ in_utf8 <- function(x, where, call = caller_env()) {
   enc2utf8(x)
 }
 
+is_blank <- function(ids) {
+  is.na(ids) | !nzchar(ids)
+}
+
+# The IDs as text, with NA for an empty one.
+blank_as_missing <- function(ids) {
+  ids <- as.character(ids)
+  replace(ids, is_blank(ids), NA)
+}
+
 as_unique_ids <- function(x, where, remedy = NULL, call = caller_env()) {
   ids <- as_ids(x, where, call)
-  blank <- which(is.na(ids) | !nzchar(ids))
+  blank <- which(is_blank(ids))
   if (length(blank) > 0) {
     abort_cubreed("ids", c(
       "Individual {blank[[1]]} in {where} has no ID.",
@@ -65,7 +75,7 @@ as_unique_ids <- function(x, where, remedy = NULL, call = caller_env()) {
 
 as_marker_names <- function(x, call = caller_env()) {
   names <- as_ids(x, "the marker names", call)
-  blank <- which(is.na(names) | !nzchar(names))
+  blank <- which(is_blank(names))
   if (length(blank) > 0) {
     abort_cubreed("markers", c(
       "Marker {blank[[1]]} has no name.",
