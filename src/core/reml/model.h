@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/base/portable.h"
+#include "core/genotypes/genotype_view.h"
 
 // The linear mixed model of N observations, each of which is one trait of one record:
 //   y = X b + the sum over terms of Z u,   Var(u) = S (x) K,   V = the sum of Z (S (x) K) Z'.
@@ -42,8 +44,20 @@ struct Design {
 
 enum class Relation {
   kIdentity,
-  kDense,  // K is given whole, and may be singular.
-  kRoot,   // K^-1 = B'B for a sparse lower triangle B, as with a pedigree or an autoregression.
+  kDense,    // K is given whole, and may be singular.
+  kRoot,     // K^-1 = B'B for a sparse lower triangle B, as with a pedigree or an autoregression.
+  kMarkers,  // K is from the model's Markers, and in single-step from a root too.
+};
+
+/// A genomic relation that is never formed: G = M diag(share) M', for the centred counts M. In
+/// single-step the genotyped have (1 - polygenic) G + polygenic A, where A^-1 = B'B, and the other
+/// levels follow from them by the pedigree.
+struct Markers {
+  GenotypeView genotypes;
+  std::vector<int> level;     // Of each row of the genotypes.
+  std::vector<double> mean;   // Each marker's mean count.
+  std::vector<double> share;  // The variance of each marker's effect.
+  double polygenic = 0;
 };
 
 struct RandomEffects {
@@ -61,6 +75,7 @@ struct Model {
   /// In the last, each observation has exactly one cell, whose value is its weight to the power
   /// -1/2. A record's observations are adjacent, and are in different columns of one block.
   std::vector<RandomEffects> terms;
+  std::optional<Markers> markers;
 
   int residual() const { return static_cast<int>(terms.size()) - 1; }
 };
