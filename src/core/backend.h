@@ -18,6 +18,7 @@ class Team;
 class ValueEngine;
 struct BayesBatch;
 struct BreedingPlan;
+struct GenotypeShape;
 struct PanelSource;
 struct QuadraticProblem;
 struct SweepSize;
@@ -36,6 +37,9 @@ class Backend {
   /// `tile` forces the side of the tiles, and is a multiple of 16; zero leaves it to the back end.
   virtual std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const = 0;
   virtual std::unique_ptr<Algebra> algebra(Team& team) const = 0;
+  /// Bytes of the back end's own memory that Algebra::genotype_product() takes, if no call has
+  /// more than so many vectors.
+  virtual double genotype_product_bytes(GenotypeShape shape, Index vectors) const = 0;
   /// `problem` must outlive it.
   virtual std::unique_ptr<SearchPopulation> quadratic_population(const QuadraticProblem& problem,
                                                                  const BreedingPlan& plan,

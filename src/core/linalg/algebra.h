@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "core/linalg/algebra_steps.h"
@@ -7,6 +8,9 @@
 #include "core/linalg/matrix.h"
 
 namespace cubreed {
+
+class GenotypeProduct;
+struct GenotypeView;
 
 /// One side of a matrix product, which may be used transposed.
 struct Operand {
@@ -67,6 +71,11 @@ class Algebra {
   virtual std::vector<double> decompose(Matrix symmetric) {
     return largest_eigenvalues(symmetric, symmetric.rows);
   }
+
+  /// Its products join this object's queue. `mean` is each marker's mean allele count. This object
+  /// and the genotypes must outlive the result.
+  virtual std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
+                                                            const std::vector<double>& mean) = 0;
 
   virtual void run(const Mirror& step) = 0;
   virtual void run(const AddCells& step) = 0;

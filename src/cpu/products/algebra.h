@@ -26,6 +26,9 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override;
   std::vector<double> decompose(Matrix symmetric) override;
 
+  std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
+                                                    const std::vector<double>& mean) override;
+
  private:
   int earlier_threads_;
 };

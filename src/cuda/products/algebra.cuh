@@ -29,6 +29,9 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   void solve_right(Matrix triangle, Matrix b) override;
   std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override;
 
+  std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
+                                                    const std::vector<double>& mean) override;
+
  private:
   cusolverDnHandle_t solver();
   /// Runs `routine(work, status)` with a workspace of `cells` doubles, and returns its status.

@@ -17,6 +17,7 @@ class CudaBackend final : public Backend {
                                             Team& team) const override;
   std::unique_ptr<ProductEngine> product_engine(Index tile, Team& team) const override;
   std::unique_ptr<cubreed::Algebra> algebra(Team& team) const override;
+  double genotype_product_bytes(GenotypeShape shape, Index vectors) const override;
   std::unique_ptr<SearchPopulation> quadratic_population(const QuadraticProblem& problem,
                                                          const BreedingPlan& plan,
                                                          Team& team) const override;
