@@ -237,6 +237,14 @@ cpp_pass_down <- function(links, values) {
     .Call(`_cubreed_cpp_pass_down`, links, values)
 }
 
+cpp_gene_shares <- function(links, rows, ancestors, attributes, threads) {
+    .Call(`_cubreed_cpp_gene_shares`, links, rows, ancestors, attributes, threads)
+}
+
+cpp_contributions <- function(links) {
+    .Call(`_cubreed_cpp_contributions`, links)
+}
+
 cpp_regress_on_relatives <- function(links, variance, rows, values) {
     .Call(`_cubreed_cpp_regress_on_relatives`, links, variance, rows, values)
 }

@@ -36,6 +36,7 @@ check_stored_relations <- function(fit) {
     relationship = optional(is_named_square), polygenic = optional(numbers(1, 0)),
     marker_weights = optional(numbers(NROW(genotypes$map), 0)),
     pedigree = optional(function(x) is_closed_pedigree(x) && all(genotypes$ids %in% x$id)),
+    ancestry = optional(is_ancestry_of(training[["pedigree"]])),
     matrices = optional(function(x) {
       is.list(x) && all(vapply(x, function(own) is_named_square(own) || is_root(own), TRUE))
     })

@@ -11,7 +11,9 @@ new_population <- function(genotypes = NULL, relationship = NULL, pedigree = NUL
 
 # The population that a fit was made from, given its `fit$training`.
 training_population <- function(training) {
-  new_population(training[["genotypes"]], training[["relationship"]], training[["pedigree"]])
+  pedigree <- training[["pedigree"]]
+  if (!is.null(pedigree)) pedigree <- with_ancestry(pedigree, training[["ancestry"]])
+  new_population(training[["genotypes"]], training[["relationship"]], pedigree)
 }
 
 # The individuals that a trait's markers are centred on, so that their mean breeding value is zero.

@@ -5,7 +5,6 @@ always_unknown <- c(NA, "", ".", "NA")
 # `codes` has the user's `groups` and `unknown`. It `is_settled` if the table was a pedigree
 # already, in which case an ID that has a row is an individual however it is spelt.
 with_parent_codes <- function(pedigree, codes, source) {
-  pedigree <- without_code_rows(pedigree, codes, source)
   for (role in parent_roles) {
     parent <- pedigree[[role]]
     rowless <- which(is.na(data.table::chmatch(parent, pedigree$id)) & !is.na(parent))
@@ -38,7 +37,7 @@ is_unknown_parent <- function(x, unknown) {
 without_code_rows <- function(pedigree, codes, source) {
   zero <- if (is.null(codes$unknown) && !codes$is_settled) "0"
   blank <- if (codes$is_settled) c(NA, "") else always_unknown
-  rows <- which(pedigree$id %in% c(blank, zero, codes$unknown, codes$groups))
+  rows <- which(data.table::`%chin%`(pedigree$id, c(blank, zero, codes$unknown, codes$groups)))
   if (length(rows) == 0) {
     return(pedigree)
   }

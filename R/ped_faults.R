@@ -92,13 +92,13 @@ without_rival_parents <- function(pedigree, first, role) {
   cut_links(pedigree, rows, role, paste0("one of several ", role, "s"))
 }
 
-without_wrong_sexes <- function(pedigree, source) {
+# `parents` is from parent_rows().
+without_wrong_sexes <- function(pedigree, parents, source) {
   column <- pedigree_candidates(names(pedigree), "sex")
   sex <- if (length(column) == 1) pedigree_sexes(pedigree[[column]])
   if (!any(sex %in% c("M", "F"))) {
     return(pedigree)
   }
-  parents <- parent_rows(pedigree)
   uses <- lapply(parents, tabulate, nrow(pedigree))
   is_both <- uses$sire > 0 & uses$dam > 0 & !sex %in% "both"
   wrong <- list(sire = sex %in% "F" & uses$sire > 0, dam = sex %in% "M" & uses$dam > 0)
@@ -144,11 +144,13 @@ check_sexes_not_reversed <- function(ids, sexed_parents, source) {
   }
 }
 
-# Unless it is to `cut` them all, it stops at as many loops as an error can show.
-without_loops <- function(pedigree, born, cut) {
+# Unless it is to `cut` them all, it stops at as many loops as an error can show. `parents` may
+# still have links that have been cut.
+without_loops <- function(pedigree, parents, born, cut) {
   shown <- 10
   most <- if (cut) .Machine$integer.max else shown + 1
-  loops <- lapply(cpp_pedigree_loops(parent_links(pedigree), born, most), `+`, 1L)
+  parents <- Map(replace, parents, lapply(pedigree[parent_roles], is.na), NA)
+  loops <- lapply(cpp_pedigree_loops(parent_links(pedigree, parents), born, most), `+`, 1L)
   for (loop in utils::head(loops, shown)) {
     ids <- pedigree$id[loop]
     pedigree <- note_fault(pedigree, paste(

@@ -121,15 +121,21 @@ new_pedigree <- function(table, at, source, groups = NULL, unknown = NULL, cut =
     unknown = if (!is.null(unknown)) as_ids(unknown, "`unknown`", source$call),
     is_settled = inherits(table, "cubreed_pedigree")
   )
-  pedigree <- with_parent_codes(pedigree, codes, source)
-  if (!source$is_quiet) pedigree <- with_numbers_respelt(pedigree)
-  pedigree <- with_parents_rows(merge_repeated_ids(pedigree), source)
+  pedigree <- without_code_rows(pedigree, codes, source)
+  # Matching the parents is most of the work, and a pedigree that is in order needs it only once.
+  parents <- parent_rows(pedigree)
+  if (length(codes$groups) > 0 || !is_closed(pedigree, parents)) {
+    pedigree <- with_parent_codes(pedigree, codes, source)
+    if (!source$is_quiet) pedigree <- with_numbers_respelt(pedigree)
+    pedigree <- with_parents_rows(merge_repeated_ids(pedigree), source)
+    parents <- parent_rows(pedigree)
+  }
   born <- rep(NA_real_, nrow(pedigree))
   if (!is.na(at[["born"]]) && !source$is_quiet) {
     others <- setdiff(seq_along(table), at[c("id", parent_roles)])
     born <- birth_times(pedigree[[3 + match(at[["born"]], others)]])
   }
-  pedigree <- without_loops(without_wrong_sexes(pedigree, source), born, cut)
+  pedigree <- without_loops(without_wrong_sexes(pedigree, parents, source), parents, born, cut)
   if (!cut) check_no_faults(pedigree, source)
   warn_if_born_late(pedigree, born)
   report_pedigree_changes(attr(pedigree, "dropped"))
@@ -138,6 +144,13 @@ new_pedigree <- function(table, at, source, groups = NULL, unknown = NULL, cut =
     class = c("cubreed_pedigree", "data.frame"), faults = NULL,
     dropped = rbind(earlier, attr(pedigree, "dropped"))
   )
+}
+
+# Whether every individual has one row, and so has every parent. `parents` is from parent_rows().
+is_closed <- function(pedigree, parents) {
+  has_rows <- function(role) sum(is.na(parents[[role]])) == sum(is.na(pedigree[[role]]))
+  has_rows("sire") && has_rows("dam") &&
+    !is.unsorted(data.table::chmatch(pedigree$id, pedigree$id), strictly = TRUE)
 }
 
 # As list2DF(), but a column may be a matrix.

@@ -122,7 +122,7 @@ pedigree_inverse <- function(pedigree, threads, call = caller_env()) {
 
 # Reports and returns the IDs of the genotyped individuals that the pedigree lacks, or NULL.
 unlisted_genotyped <- function(pedigree, genotypes) {
-  absent <- setdiff(genotypes$ids, pedigree$id)
+  absent <- genotypes$ids[is.na(data.table::chmatch(as.character(genotypes$ids), pedigree$id))]
   if (length(absent) == 0) {
     return(NULL)
   }

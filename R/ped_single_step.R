@@ -83,6 +83,10 @@ solve_relationships <- function(among_genotyped, right, call) {
 # The covariate J of Fernando, Dekkers and Garrick (2014) for every row. It is -1 for the genotyped,
 # and for the others its regression on theirs: A^nn J_n = -A^ng J_g.
 alignment_covariate <- function(pedigree, genotyped_rows, threads, call = caller_env()) {
+  known <- attr(pedigree, "ancestry")$alignment
+  if (!is.null(known)) {
+    return(known)
+  }
   traced <- trace_inbreeding(pedigree, threads, genotyped_rows)
   check_invertible(pedigree, traced, call)
   with_engine_errors(call = call, cpp_regress_on_relatives(

@@ -141,6 +141,7 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
   for (arg in c("variances", "start")) {
     training[[arg]] <- given_variances(get(arg), training$records, correlated, arg, context$call)
   }
+  training$ancestry <- fit_ancestry(training, context)
   fit_training(formula, training, context)
 }
 

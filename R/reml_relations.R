@@ -28,7 +28,7 @@ known_relations <- function(training) {
 rooted_relations <- function(training, threads, parts = NULL) {
   relations <- known_relations(training)
   if (inherits(relations$genetic, "cubreed_relation_pedigree")) {
-    parts <- parts %||% pedigree_root(training$pedigree, threads)
+    parts <- parts %||% pedigree_root(relations$genetic$pedigree, threads)
     relations$genetic[names(parts)] <- parts
   }
   relations
@@ -145,7 +145,12 @@ relation_block.cubreed_relation_pedigree <- function(relation, rows, columns, co
 
 #' @export
 relation_diagonal.cubreed_relation_pedigree <- function(relation, rows, context) {
-  1 + relation$inbreeding[rows]
+  pedigree_diagonal(relation, rows)
+}
+
+# The diagonal of A, for a relation from rooted_relations().
+pedigree_diagonal <- function(relation, rows) {
+  (1 + relation$inbreeding[rows]) / relationship_scale(relation$pedigree)
 }
 
 #' @export

@@ -30,7 +30,7 @@ as_ids <- function(x, where, call = caller_env()) {
 # enc2utf8() alone would spell them out, as in "<c3>".
 in_utf8 <- function(x, where, call = caller_env()) {
   x <- as.character(x)
-  unread <- which(is.na(iconv(x, "", "UTF-8")))
+  unread <- which(if (l10n_info()[["UTF-8"]]) !validUTF8(x) else is.na(iconv(x, "", "UTF-8")))
   unread <- unread[Encoding(x[unread]) == "unknown"]
   Encoding(x[unread]) <- "UTF-8"
   bad <- x[unread][!validUTF8(x[unread])]

@@ -708,6 +708,30 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_gene_shares
+SEXP cpp_gene_shares(SEXP links, SEXP rows, SEXP ancestors, const Rcpp::List& attributes, int threads);
+RcppExport SEXP _cubreed_cpp_gene_shares(SEXP linksSEXP, SEXP rowsSEXP, SEXP ancestorsSEXP, SEXP attributesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type ancestors(ancestorsSEXP);
+    Rcpp::traits::input_parameter< const Rcpp::List& >::type attributes(attributesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_gene_shares(links, rows, ancestors, attributes, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_contributions
+std::vector<double> cpp_contributions(SEXP links);
+RcppExport SEXP _cubreed_cpp_contributions(SEXP linksSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type links(linksSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_contributions(links));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_regress_on_relatives
 std::vector<double> cpp_regress_on_relatives(SEXP links, SEXP variance, SEXP rows, SEXP values);
 RcppExport SEXP _cubreed_cpp_regress_on_relatives(SEXP linksSEXP, SEXP varianceSEXP, SEXP rowsSEXP, SEXP valuesSEXP) {
@@ -1066,6 +1090,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_inbreeding", (DL_FUNC) &_cubreed_cpp_inbreeding, 3},
     {"_cubreed_cpp_pedigree_block", (DL_FUNC) &_cubreed_cpp_pedigree_block, 5},
     {"_cubreed_cpp_pass_down", (DL_FUNC) &_cubreed_cpp_pass_down, 2},
+    {"_cubreed_cpp_gene_shares", (DL_FUNC) &_cubreed_cpp_gene_shares, 5},
+    {"_cubreed_cpp_contributions", (DL_FUNC) &_cubreed_cpp_contributions, 1},
     {"_cubreed_cpp_regress_on_relatives", (DL_FUNC) &_cubreed_cpp_regress_on_relatives, 4},
     {"_cubreed_cpp_relationship_denominator", (DL_FUNC) &_cubreed_cpp_relationship_denominator, 1},
     {"_cubreed_cpp_marker_coverage", (DL_FUNC) &_cubreed_cpp_marker_coverage, 3},

@@ -5,12 +5,14 @@
 #include "core/pedigree/loops.h"
 #include "core/pedigree/relationships.h"
 
-// `links` is from parent_links() in R/ped_relationships.R. Rows are counted from zero.
+// `links` is from parent_links() or ancestral_links() in R/ped_relationships.R. Rows are counted
+// from zero.
 
 using cubreed::Doubles;
 using cubreed::Index;
 using cubreed::Input;
 using cubreed::Integers;
+using cubreed::Metafounders;
 using cubreed::Parents;
 using cubreed::Pedigree;
 using cubreed::Team;
@@ -33,6 +35,11 @@ Integers to_rows(SEXP rows, const std::vector<Parents>& parents) {
   return Input(rows, "rows").indices(static_cast<Index>(parents.size()));
 }
 
+Integers joined(Integers first, const Integers& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 /// A row that the pedigree did not take gets zero.
 Doubles by_row(const Pedigree& pedigree, const Doubles& values) {
   Doubles result(pedigree.individual.size());
@@ -44,6 +51,51 @@ Doubles by_individual(const Pedigree& pedigree, const double* values) {
   Doubles result(pedigree.size());
   for (int one = 0; one < pedigree.size(); ++one) result[one] = values[pedigree.row[one]];
   return result;
+}
+
+/// The metafounders are the last rows, and the only ones that lack a parent.
+Metafounders to_metafounders(SEXP links, const std::vector<Parents>& parents) {
+  const Input gamma = Input(links, "pedigree")["gamma"];
+  if (gamma.is_null()) return {};
+  const auto count = static_cast<int>(gamma.square().rows);
+  const Index first = static_cast<Index>(parents.size()) - count;
+  bool fits = first > 0;
+  for (Index row = 0; row < first + count; ++row) {
+    int known = 0;
+    parents[row].for_each([&](int) { ++known; });
+    fits = fits && known == (row < first ? 2 : 0);
+  }
+  gamma.require(fits, "is not that of the pedigree's metafounders");
+  return {count, gamma.finite()};
+}
+
+/// Takes the `wanted` rows, their ancestors, and every metafounder.
+Pedigree ancestry_of(Integers wanted, const std::vector<Parents>& parents,
+                     const Metafounders& metafounders) {
+  const auto rows = static_cast<int>(parents.size());
+  for (int row = rows - metafounders.count; row < rows; ++row) wanted.push_back(row);
+  return {parents, wanted};
+}
+
+/// The inbreeding that `links` has, or else that which is found now.
+Doubles inbreeding_of(SEXP links, const Pedigree& pedigree, const Metafounders& metafounders,
+                      int threads) {
+  const Input known = Input(links, "pedigree")["inbreeding"];
+  if (!known.is_null()) {
+    const auto rows = static_cast<Index>(pedigree.individual.size());
+    return by_individual(pedigree, known.sized(rows).finite().data());
+  }
+  return with_team(threads, [&](Team& team) {
+    return cubreed::compute_inbreeding(pedigree, metafounders, team);
+  });
+}
+
+Doubles mendelian_variances(const Pedigree& pedigree, const Doubles& inbreeding) {
+  Doubles variance(pedigree.size());
+  for (int one = 0; one < pedigree.size(); ++one) {
+    variance[one] = cubreed::mendelian_variance(pedigree.parents[one], inbreeding);
+  }
+  return variance;
 }
 
 }  // namespace
@@ -59,12 +111,12 @@ std::vector<std::vector<int>> cpp_pedigree_loops(SEXP links, SEXP born, int most
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_inbreeding(SEXP links, SEXP rows, int threads) {
   const std::vector<Parents> parents = to_parents(links);
-  const Pedigree pedigree(parents, to_rows(rows, parents));
-  const cubreed::Inbreeding found =
-      with_team(threads, [&](Team& team) { return cubreed::compute_inbreeding(pedigree, team); });
-  return Rcpp::List::create(Named("order") = pedigree.row,
-                            Named("inbreeding") = by_row(pedigree, found.coefficient),
-                            Named("variance") = by_row(pedigree, found.mendelian_variance));
+  const Metafounders metafounders = to_metafounders(links, parents);
+  const Pedigree pedigree = ancestry_of(to_rows(rows, parents), parents, metafounders);
+  const Doubles inbreeding = inbreeding_of(links, pedigree, metafounders, threads);
+  return Rcpp::List::create(
+      Named("order") = pedigree.row, Named("inbreeding") = by_row(pedigree, inbreeding),
+      Named("variance") = by_row(pedigree, mendelian_variances(pedigree, inbreeding)));
 }
 
 // [[Rcpp::export(rng = false)]]
@@ -73,15 +125,15 @@ SEXP cpp_pedigree_block(SEXP links, SEXP rows, SEXP columns, const Rcpp::List& a
   const std::vector<Parents> parents = to_parents(links);
   const Integers left = to_rows(rows, parents);
   const Integers right = to_rows(columns, parents);
-  Integers both = left;
-  both.insert(both.end(), right.begin(), right.end());
-  const Pedigree pedigree(parents, both);
+  const Metafounders metafounders = to_metafounders(links, parents);
+  const Pedigree pedigree = ancestry_of(joined(left, right), parents, metafounders);
+  const Doubles variance =
+      mendelian_variances(pedigree, inbreeding_of(links, pedigree, metafounders, threads));
   Rcpp::RObject result =
       cubreed::new_matrix(static_cast<Index>(left.size()), static_cast<Index>(right.size()));
   const cubreed::Matrix cells = cubreed::matrix_view(result);
   with_team(threads, [&](Team& team) {
-    const Doubles variance = cubreed::compute_inbreeding(pedigree, team).mendelian_variance;
-    cubreed::relationship_block(pedigree, variance, pedigree.individuals_of(left),
+    cubreed::relationship_block(pedigree, variance, metafounders, pedigree.individuals_of(left),
                                 pedigree.individuals_of(right), cells, team);
   });
   cubreed::set_attributes(result, attributes);
@@ -104,6 +156,36 @@ SEXP cpp_pass_down(SEXP links, SEXP values) {
     for (int one = 0; one < pedigree.size(); ++one) cells(pedigree.row[one], column) = passed[one];
   }
   return result;
+}
+
+// T[rows, ancestors]: the share of each row's genes that passed through each of the ancestors.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_gene_shares(SEXP links, SEXP rows, SEXP ancestors, const Rcpp::List& attributes,
+                     int threads) {
+  const std::vector<Parents> parents = to_parents(links);
+  const Integers left = to_rows(rows, parents);
+  const Integers right = to_rows(ancestors, parents);
+  const Pedigree pedigree(parents, joined(left, right));
+  Rcpp::RObject result =
+      cubreed::new_matrix(static_cast<Index>(left.size()), static_cast<Index>(right.size()));
+  const cubreed::Matrix cells = cubreed::matrix_view(result);
+  with_team(threads, [&](Team& team) {
+    cubreed::gene_shares(pedigree, pedigree.individuals_of(left), pedigree.individuals_of(right),
+                         cells, team);
+  });
+  cubreed::set_attributes(result, attributes);
+  return result;
+}
+
+// The mean of each column of T: the share of all the rows' genes that passed through each row.
+// [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_contributions(SEXP links) {
+  const Pedigree pedigree(to_parents(links));
+  Doubles share(pedigree.size(), 1.0 / pedigree.size());
+  for (int one = pedigree.size() - 1; one >= 0; --one) {
+    pedigree.parents[one].for_each([&](int parent) { share[parent] += share[one] / 2; });
+  }
+  return by_row(pedigree, share);
 }
 
 // The expected value of every row, given the `values` of `rows`. `variance` is from

@@ -2,14 +2,42 @@
 
 #include <algorithm>
 #include <memory>
-#include <tuple>
-
-#include "core/pedigree/lanes.h"
+#include <numeric>
 
 namespace cubreed {
 namespace {
 
-/// An offspring of two different known parents. The `common` one has the more offspring.
+/// The individuals that have offspring, and any metafounders. No one else is ever traced, and in
+/// most pedigrees these are few enough to stay in the processor's cache.
+struct Breeders {
+  Breeders(const Pedigree& pedigree, int metafounders)
+      : offspring(pedigree.size()), number(pedigree.size(), kUnknownParent) {
+    for (const Parents& own : pedigree.parents) {
+      own.for_each([&](int parent) { ++offspring[parent]; });
+    }
+    const auto renumbered = [&](int one) { return one == kUnknownParent ? one : number[one]; };
+    for (int one = 0; one < pedigree.size(); ++one) {
+      if (offspring[one] == 0 && one >= metafounders) continue;
+      number[one] = static_cast<int>(list.size());
+      const auto [sire, dam] = pedigree.parents[one];
+      list.push_back({{renumbered(sire), renumbered(dam)}, pedigree.generation[one]});
+    }
+    variance.resize(list.size());
+  }
+
+  struct Breeder {
+    Parents parents;
+    int generation;
+  };
+
+  // These two are by individual of the pedigree, and the rest by number among the breeders.
+  std::vector<int> offspring;
+  std::vector<int> number;
+  std::vector<Breeder> list;
+  std::vector<double> variance;
+};
+
+/// An offspring of two different breeders. The `common` one has the more offspring.
 struct Birth {
   int common;
   int mate;
@@ -17,84 +45,36 @@ struct Birth {
 };
 
 /// Sorted by the common parent, and so by its generation.
-std::vector<Birth> list_births(const Pedigree& pedigree) {
-  std::vector<int> offspring(pedigree.size());
-  for (const Parents& parents : pedigree.parents) {
-    parents.for_each([&](int parent) { ++offspring[parent]; });
-  }
-  std::vector<Birth> births;
-  for (int one = 0; one < pedigree.size(); ++one) {
-    const auto [sire, dam] = pedigree.parents[one];
-    if (sire == kUnknownParent || dam == kUnknownParent || sire == dam) continue;
-    births.push_back(offspring[sire] >= offspring[dam] ? Birth{sire, dam, one}
-                                                       : Birth{dam, sire, one});
-  }
-  std::sort(births.begin(), births.end(), [](const Birth& a, const Birth& b) {
-    return std::tie(a.common, a.offspring) < std::tie(b.common, b.offspring);
-  });
+std::vector<Birth> list_births(const Pedigree& pedigree, const Breeders& breeders) {
+  const auto for_each_birth = [&](const auto& visit) {
+    for (int one = 0; one < pedigree.size(); ++one) {
+      auto [common, mate] = pedigree.parents[one];
+      if (common == kUnknownParent || mate == kUnknownParent || common == mate) continue;
+      if (breeders.offspring[common] < breeders.offspring[mate]) std::swap(common, mate);
+      visit(Birth{breeders.number[common], breeders.number[mate], one});
+    }
+  };
+  std::vector<int> place(breeders.list.size() + 1);
+  for_each_birth([&](const Birth& birth) { ++place[birth.common + 1]; });
+  std::partial_sum(place.begin(), place.end(), place.begin());
+  std::vector<Birth> births(place.back());
+  for_each_birth([&](const Birth& birth) { births[place[birth.common]++] = birth; });
   return births;
 }
 
-/// Some individuals and all their ancestors, by generation.
-class Ancestry {
- public:
-  explicit Ancestry(const Pedigree& pedigree)
-      : pedigree_(pedigree), is_listed_(pedigree.size()), by_generation_(pedigree.generations()) {}
-
-  void add(int individual) {
-    if (is_listed_[individual]) return;
-    is_listed_[individual] = true;
-    const int generation = pedigree_.generation[individual];
-    by_generation_[generation].push_back(individual);
-    generations_ = std::max(generations_, generation + 1);
-  }
-
-  /// Adds the ancestors, and visits everyone before its parents.
-  template <class Visit>
-  void trace_up(const Visit& visit) {
-    for (int generation = generations_ - 1; generation >= 0; --generation) {
-      for (const int one : by_generation_[generation]) {
-        pedigree_.parents[one].for_each([&](int parent) { add(parent); });
-        visit(one);
-      }
-    }
-  }
-
-  template <class Visit>
-  void visit_down(const Visit& visit) const {
-    for (int generation = 0; generation < generations_; ++generation) {
-      for (const int one : by_generation_[generation]) visit(one);
-    }
-  }
-
-  /// Forgets everyone, and zeroes their `values`.
-  void clear(std::vector<Lanes>& values) {
-    visit_down([&](int one) {
-      is_listed_[one] = false;
-      values[one].setZero();
-    });
-    for (; generations_ > 0; --generations_) by_generation_[generations_ - 1].clear();
-  }
-
- private:
-  const Pedigree& pedigree_;
-  std::vector<bool> is_listed_;
-  std::vector<std::vector<int>> by_generation_;
-  int generations_ = 0;
-};
-
 /// One thread's work space. It traces up to `kLanes` common parents at once, which in a deep
-/// pedigree have most of their ancestors in common.
+/// pedigree have most of their ancestors in common. Each breeder that it meets gets a *slot*, so
+/// that the values lie close together however large the pedigree is.
 class FamilyTracer {
  public:
-  explicit FamilyTracer(const Pedigree& pedigree)
-      : pedigree_(pedigree),
-        own_(pedigree),
-        mates_(pedigree),
-        values_(pedigree.size(), Lanes::Zero()) {}
+  FamilyTracer(const Breeders& breeders, const Metafounders& metafounders)
+      : breeders_(breeders),
+        metafounders_(metafounders),
+        slot_(breeders.list.size(), -1),
+        by_generation_(breeders.list.back().generation + 1) {}
 
   /// Needs the Mendelian variances of the common parents and their ancestors, and of no one else.
-  void trace(const Birth* first, const Birth* last, Inbreeding& result) {
+  void trace(const Birth* first, const Birth* last, std::vector<double>& inbreeding) {
     const auto for_each_birth = [&](const auto& visit) {
       int lane = 0;
       for (const Birth* birth = first; birth != last; ++birth) {
@@ -102,74 +82,134 @@ class FamilyTracer {
         visit(*birth, lane);
       }
     };
+    for (int one = 0; one < metafounders_.count; ++one) add(one);
+    for_each_birth([&](const Birth& birth, int lane) { values_[add(birth.common)][lane] = 1; });
+    pass_up();
+    metafounders_.relate(values_);
+    for_each_birth([&](const Birth& birth, int) { add(birth.mate); });
+    pass_down();
     for_each_birth([&](const Birth& birth, int lane) {
-      own_.add(birth.common);
-      mates_.add(birth.mate);
-      values_[birth.common][lane] = 1;
+      inbreeding[birth.offspring] = std::min(1.0, values_[slot_[birth.mate]][lane] / 2);
     });
-    own_.trace_up([&](int one) {
-      const Lanes half = values_[one] / 2;
-      pedigree_.parents[one].for_each([&](int parent) { values_[parent] += half; });
-      values_[one] *= result.mendelian_variance[one];
-    });
-    mates_.trace_up([](int) {});
-    mates_.visit_down([&](int one) {
-      Lanes sum = Lanes::Zero();
-      pedigree_.parents[one].for_each([&](int parent) { sum += values_[parent]; });
-      values_[one] += sum / 2;
-    });
-    for_each_birth([&](const Birth& birth, int lane) {
-      result.coefficient[birth.offspring] = std::min(1.0, values_[birth.mate][lane] / 2);
-    });
-    own_.clear(values_);
-    mates_.clear(values_);
+    clear();
   }
 
  private:
-  const Pedigree& pedigree_;
-  Ancestry own_;
-  Ancestry mates_;
+  struct Member {
+    int breeder;
+    Parents parents;  // Their slots, once it has been linked.
+  };
+
+  int add(int breeder) {
+    if (breeder == kUnknownParent) return kUnknownParent;
+    if (slot_[breeder] < 0) {
+      slot_[breeder] = static_cast<int>(members_.size());
+      members_.push_back({breeder, {}});
+      values_.emplace_back(Lanes::Zero());
+      const int generation = breeders_.list[breeder].generation;
+      by_generation_[generation].push_back(slot_[breeder]);
+      generations_ = std::max(generations_, generation + 1);
+    }
+    return slot_[breeder];
+  }
+
+  /// Gives slots to all the ancestors of those who have one.
+  void link_ancestors() {
+    for (; linked_ < members_.size(); ++linked_) {
+      const auto [sire, dam] = breeders_.list[members_[linked_].breeder].parents;
+      const Parents slots{add(sire), add(dam)};
+      members_[linked_].parents = slots;
+    }
+  }
+
+  /// Multiplies by D T'.
+  void pass_up() {
+    link_ancestors();
+    for (int generation = generations_ - 1; generation >= 0; --generation) {
+      for (const int slot : by_generation_[generation]) {
+        const Lanes half = values_[slot] / 2;
+        members_[slot].parents.for_each([&](int parent) { values_[parent] += half; });
+        values_[slot] *= breeders_.variance[members_[slot].breeder];
+      }
+    }
+  }
+
+  /// Multiplies by T.
+  void pass_down() {
+    link_ancestors();
+    for (int generation = 1; generation < generations_; ++generation) {
+      for (const int slot : by_generation_[generation]) {
+        Lanes sum = Lanes::Zero();
+        members_[slot].parents.for_each([&](int parent) { sum += values_[parent]; });
+        values_[slot] += sum / 2;
+      }
+    }
+  }
+
+  void clear() {
+    for (const Member& member : members_) slot_[member.breeder] = -1;
+    members_.clear();
+    values_.clear();
+    linked_ = 0;
+    for (; generations_ > 0; --generations_) by_generation_[generations_ - 1].clear();
+  }
+
+  const Breeders& breeders_;
+  const Metafounders& metafounders_;
+  std::vector<int> slot_;
+  std::vector<Member> members_;
   std::vector<Lanes> values_;
+  std::vector<std::vector<int>> by_generation_;
+  int generations_ = 0;
+  std::size_t linked_ = 0;
 };
 
-/// Sets what follows from the inbreeding of an individual's parents alone.
-void inherit(const Parents& parents, int individual, Inbreeding& result) {
-  double variance = 1;
-  parents.for_each([&](int parent) { variance -= (1 + result.coefficient[parent]) / 4; });
-  result.mendelian_variance[individual] = variance;
-  if (parents.sire == parents.dam && parents.sire != kUnknownParent) {
-    result.coefficient[individual] = (1 + result.coefficient[parents.sire]) / 2;
+/// Where each batch of `kLanes` families starts, from the birth `first` on, and where the last one
+/// ends. They are those whose common parent is of this generation.
+std::vector<std::size_t> batch_starts(const std::vector<Birth>& births, std::size_t first,
+                                      const Breeders& breeders, int generation) {
+  std::vector<std::size_t> starts;
+  std::size_t birth = first;
+  for (int families = 0; birth < births.size(); ++birth) {
+    if (breeders.list[births[birth].common].generation != generation) break;
+    if (families > 0 && births[birth].common == births[birth - 1].common) continue;
+    if (families++ % kLanes == 0) starts.push_back(birth);
   }
+  starts.push_back(birth);
+  return starts;
 }
 
 }  // namespace
 
-Inbreeding compute_inbreeding(const Pedigree& pedigree, Team& team) {
-  Inbreeding result{std::vector<double>(pedigree.size()), std::vector<double>(pedigree.size())};
-  const std::vector<Birth> births = list_births(pedigree);
-  const int threads = pedigree_threads(pedigree, team);
+std::vector<double> compute_inbreeding(const Pedigree& pedigree, const Metafounders& metafounders,
+                                       Team& team) {
+  std::vector<double> inbreeding(pedigree.size());
+  for (int one = 0; one < metafounders.count; ++one) {
+    inbreeding[one] = metafounders.relationship(one, one) - 1;
+  }
+  Breeders breeders(pedigree, metafounders.count);
+  const std::vector<Birth> births = list_births(pedigree, breeders);
+  const int threads = pedigree_threads(static_cast<Index>(breeders.list.size()), team);
   std::vector<std::unique_ptr<FamilyTracer>> tracers(threads);
-  int next = 0;
-  std::size_t birth = 0;
-  for (int generation = 0; generation < pedigree.generations(); ++generation) {
+  std::vector<std::size_t> starts{0};
+  for (int generation = 0, next = 0; generation < pedigree.generations(); ++generation) {
     for (; next < pedigree.size() && pedigree.generation[next] == generation; ++next) {
-      inherit(pedigree.parents[next], next, result);
+      const Parents& parents = pedigree.parents[next];
+      const int breeder = breeders.number[next];
+      if (breeder >= 0) breeders.variance[breeder] = mendelian_variance(parents, inbreeding);
+      if (parents.sire == parents.dam && parents.sire != kUnknownParent) {
+        inbreeding[next] = (1 + inbreeding[parents.sire]) / 2;
+      }
     }
-    std::vector<std::size_t> starts;
-    for (int families = 0; birth < births.size() && births[birth].common < next; ++birth) {
-      if (families > 0 && births[birth].common == births[birth - 1].common) continue;
-      if (families++ % kLanes == 0) starts.push_back(birth);
-    }
-    const auto batches = static_cast<Index>(starts.size());
-    if (batches == 0) continue;
-    starts.push_back(birth);
-    team.for_each(batches, threads, [&](Index batch, int thread) {
-      if (!tracers[thread]) tracers[thread] = std::make_unique<FamilyTracer>(pedigree);
-      tracers[thread]->trace(births.data() + starts[batch], births.data() + starts[batch + 1],
-                             result);
+    starts = batch_starts(births, starts.back(), breeders, generation);
+    if (starts.size() == 1) continue;
+    team.for_each(static_cast<Index>(starts.size()) - 1, threads, [&](Index batch, int thread) {
+      auto& tracer = tracers[thread];
+      if (!tracer) tracer = std::make_unique<FamilyTracer>(breeders, metafounders);
+      tracer->trace(births.data() + starts[batch], births.data() + starts[batch + 1], inbreeding);
     });
   }
-  return result;
+  return inbreeding;
 }
 
 }  // namespace cubreed

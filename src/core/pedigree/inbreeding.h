@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/base/team.h"
+#include "core/pedigree/metafounders.h"
 #include "core/pedigree/pedigree.h"
 
 // The numerator relationship matrix is A = T D T', where T = inverse(I - P), P has a half for each
@@ -14,13 +15,15 @@
 // ancestors and one down those of the mates (Colleau 2002; Sargolzaei, Iwaisaki and Colleau 2005).
 namespace cubreed {
 
-/// Both are in the pedigree's order.
-struct Inbreeding {
-  std::vector<double> coefficient;
-  std::vector<double> mendelian_variance;
-};
+/// Returns F in the pedigree's order. It does not depend on the number of threads.
+std::vector<double> compute_inbreeding(const Pedigree& pedigree, const Metafounders& metafounders,
+                                       Team& team);
 
-/// The result does not depend on the number of threads.
-Inbreeding compute_inbreeding(const Pedigree& pedigree, Team& team);
+/// Returns d, which is 1 for a metafounder.
+inline double mendelian_variance(const Parents& parents, const std::vector<double>& inbreeding) {
+  double variance = 1;
+  parents.for_each([&](int parent) { variance -= (1 + inbreeding[parent]) / 4; });
+  return variance;
+}
 
 }  // namespace cubreed

@@ -4,7 +4,6 @@
 
 #include "core/base/team.h"
 #include "core/linalg/eigen.h"
-#include "core/pedigree/pedigree.h"
 
 namespace cubreed {
 
@@ -16,10 +15,10 @@ struct alignas(64) Lanes : Eigen::Array<double, kLanes, 1> {
   using Array::operator=;
 };
 
-/// Each thread keeps Lanes for every individual, so a large pedigree gets only as many threads as
-/// fit in a gigabyte, but at least two.
-inline int pedigree_threads(const Pedigree& pedigree, const Team& team) {
-  const auto fitting = static_cast<int>((Index{1} << 30) / sizeof(Lanes) / (pedigree.size() + 1));
+/// Each thread may keep Lanes for all these individuals, so a large pedigree gets only as many
+/// threads as fit in two gigabytes, but at least two.
+inline int pedigree_threads(Index individuals, const Team& team) {
+  const auto fitting = static_cast<int>((Index{2} << 30) / sizeof(Lanes) / (individuals + 1));
   return std::min(team.size(), std::max(2, fitting));
 }
 

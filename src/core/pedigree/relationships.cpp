@@ -8,19 +8,40 @@
 namespace cubreed {
 namespace {
 
-void multiply_by_relationships(const Pedigree& pedigree, const std::vector<double>& variance,
-                               std::vector<Lanes>& values) {
+/// Multiplies by D T'.
+void pass_up(const Pedigree& pedigree, const std::vector<double>& variance,
+             std::vector<Lanes>& values) {
   for (int one = pedigree.size() - 1; one >= 0; --one) {
     if ((values[one] == 0).all()) continue;
     const Lanes half = values[one] / 2;
     pedigree.parents[one].for_each([&](int parent) { values[parent] += half; });
     values[one] *= variance[one];
   }
-  for (int one = 0; one < pedigree.size(); ++one) {
-    Lanes sum = Lanes::Zero();
-    pedigree.parents[one].for_each([&](int parent) { sum += values[parent]; });
-    values[one] += sum / 2;
-  }
+}
+
+/// Writes these `rows` and `columns` of T X to `out`, where `multiply` multiplies Lanes by X.
+template <class Multiply>
+void passed_down_block(const Pedigree& pedigree, const std::vector<int>& rows,
+                       const std::vector<int>& columns, const Matrix& out, Team& team,
+                       const Multiply& multiply) {
+  const int threads = pedigree_threads(pedigree.size(), team);
+  std::vector<std::vector<Lanes>> thread_scratch(threads);
+  team.for_each((out.columns + kLanes - 1) / kLanes, threads, [&](Index batch, int thread) {
+    std::vector<Lanes>& values = thread_scratch[thread];
+    values.assign(pedigree.size(), Lanes::Zero());
+    const Index first = batch * kLanes;
+    const Index lanes = std::min<Index>(kLanes, out.columns - first);
+    for (Index lane = 0; lane < lanes; ++lane) values[columns[first + lane]][lane] = 1;
+    multiply(values);
+    for (int one = 0; one < pedigree.size(); ++one) {
+      Lanes sum = Lanes::Zero();
+      pedigree.parents[one].for_each([&](int parent) { sum += values[parent]; });
+      values[one] += sum / 2;
+    }
+    for (Index row = 0; row < out.rows; ++row) {
+      for (Index lane = 0; lane < lanes; ++lane) out(row, first + lane) = values[rows[row]][lane];
+    }
+  });
 }
 
 void mirror_lower_triangle(const Matrix& cells, Team& team) {
@@ -61,22 +82,18 @@ Eigen::ArrayXd diagonal_of_inverse(const Pedigree& pedigree, const std::vector<d
 }  // namespace
 
 void relationship_block(const Pedigree& pedigree, const std::vector<double>& variance,
-                        const std::vector<int>& rows, const std::vector<int>& columns,
-                        const Matrix& out, Team& team) {
-  const int threads = pedigree_threads(pedigree, team);
-  std::vector<std::vector<Lanes>> thread_scratch(threads);
-  team.for_each((out.columns + kLanes - 1) / kLanes, threads, [&](Index batch, int thread) {
-    std::vector<Lanes>& values = thread_scratch[thread];
-    values.assign(pedigree.size(), Lanes::Zero());
-    const Index first = batch * kLanes;
-    const Index lanes = std::min<Index>(kLanes, out.columns - first);
-    for (Index lane = 0; lane < lanes; ++lane) values[columns[first + lane]][lane] = 1;
-    multiply_by_relationships(pedigree, variance, values);
-    for (Index row = 0; row < out.rows; ++row) {
-      for (Index lane = 0; lane < lanes; ++lane) out(row, first + lane) = values[rows[row]][lane];
-    }
+                        const Metafounders& metafounders, const std::vector<int>& rows,
+                        const std::vector<int>& columns, const Matrix& out, Team& team) {
+  passed_down_block(pedigree, rows, columns, out, team, [&](std::vector<Lanes>& values) {
+    pass_up(pedigree, variance, values);
+    metafounders.relate(values);
   });
   if (rows == columns) mirror_lower_triangle(out, team);
+}
+
+void gene_shares(const Pedigree& pedigree, const std::vector<int>& rows,
+                 const std::vector<int>& ancestors, const Matrix& out, Team& team) {
+  passed_down_block(pedigree, rows, ancestors, out, team, [](std::vector<Lanes>&) {});
 }
 
 std::vector<double> regress_on_relatives(const Pedigree& pedigree,

@@ -13,8 +13,12 @@ namespace cubreed {
 /// Writes A[rows, columns] to `out`. Each column takes one pass up the pedigree and one down
 /// (Colleau 2002). The result is exactly symmetric if `rows` and `columns` are the same.
 void relationship_block(const Pedigree& pedigree, const std::vector<double>& variance,
-                        const std::vector<int>& rows, const std::vector<int>& columns,
-                        const Matrix& out, Team& team);
+                        const Metafounders& metafounders, const std::vector<int>& rows,
+                        const std::vector<int>& columns, const Matrix& out, Team& team);
+
+/// Writes T[rows, ancestors] to `out`: the share of each row's genes that came through each.
+void gene_shares(const Pedigree& pedigree, const std::vector<int>& rows,
+                 const std::vector<int>& ancestors, const Matrix& out, Team& team);
 
 /// Returns everyone's expected value, given that the individuals `known` have `values`. With g for
 /// those and n for the others, that is A_ng inverse(A_gg) x_g, which solves A^nn x_n = -A^ng x_g in
