@@ -173,6 +173,18 @@ cpp_project <- function(genotypes, mean, effect, weight, threads) {
     .Call(`_cubreed_cpp_project`, genotypes, mean, effect, weight, threads)
 }
 
+cpp_solver_iterate <- function(solver, right, vectors, controls) {
+    .Call(`_cubreed_cpp_solver_iterate`, solver, right, vectors, controls)
+}
+
+cpp_solver_simulate <- function(solver, first, count, with_effects) {
+    .Call(`_cubreed_cpp_solver_simulate`, solver, first, count, with_effects)
+}
+
+cpp_solver_batch <- function(solver) {
+    .Call(`_cubreed_cpp_solver_batch`, solver)
+}
+
 cpp_complete_rows <- function(table, threads) {
     .Call(`_cubreed_cpp_complete_rows`, table, threads)
 }
@@ -281,8 +293,8 @@ cpp_drop_markers <- function(settings, parents, genotyped, threads) {
     .Call(`_cubreed_cpp_drop_markers`, settings, parents, genotyped, threads)
 }
 
-cpp_plan_solvers <- function(model, rounds, parameters) {
-    .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters)
+cpp_plan_solvers <- function(model, rounds, parameters, tolerance = 0) {
+    .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters, tolerance)
 }
 
 cpp_start_solver <- function(solver, matrices, settings) {

@@ -518,6 +518,42 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_solver_iterate
+Rcpp::List cpp_solver_iterate(SEXP solver, SEXP right, SEXP vectors, SEXP controls);
+RcppExport SEXP _cubreed_cpp_solver_iterate(SEXP solverSEXP, SEXP rightSEXP, SEXP vectorsSEXP, SEXP controlsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type right(rightSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type vectors(vectorsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type controls(controlsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_iterate(solver, right, vectors, controls));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_simulate
+Rcpp::List cpp_solver_simulate(SEXP solver, SEXP first, SEXP count, bool with_effects);
+RcppExport SEXP _cubreed_cpp_solver_simulate(SEXP solverSEXP, SEXP firstSEXP, SEXP countSEXP, SEXP with_effectsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type count(countSEXP);
+    Rcpp::traits::input_parameter< bool >::type with_effects(with_effectsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_simulate(solver, first, count, with_effects));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_batch
+int cpp_solver_batch(SEXP solver);
+RcppExport SEXP _cubreed_cpp_solver_batch(SEXP solverSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_batch(solver));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_complete_rows
 std::vector<int> cpp_complete_rows(SEXP table, int threads);
 RcppExport SEXP _cubreed_cpp_complete_rows(SEXP tableSEXP, SEXP threadsSEXP) {
@@ -846,14 +882,15 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_plan_solvers
-Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters);
-RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP) {
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance);
+RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP, SEXP toleranceSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
     Rcpp::traits::input_parameter< double >::type rounds(roundsSEXP);
     Rcpp::traits::input_parameter< double >::type parameters(parametersSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_plan_solvers(model, rounds, parameters));
+    Rcpp::traits::input_parameter< double >::type tolerance(toleranceSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_plan_solvers(model, rounds, parameters, tolerance));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1074,6 +1111,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_sum_over_missing_calls", (DL_FUNC) &_cubreed_cpp_sum_over_missing_calls, 3},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
+    {"_cubreed_cpp_solver_iterate", (DL_FUNC) &_cubreed_cpp_solver_iterate, 4},
+    {"_cubreed_cpp_solver_simulate", (DL_FUNC) &_cubreed_cpp_solver_simulate, 4},
+    {"_cubreed_cpp_solver_batch", (DL_FUNC) &_cubreed_cpp_solver_batch, 1},
     {"_cubreed_cpp_complete_rows", (DL_FUNC) &_cubreed_cpp_complete_rows, 2},
     {"_cubreed_cpp_column_means", (DL_FUNC) &_cubreed_cpp_column_means, 2},
     {"_cubreed_cpp_covariance", (DL_FUNC) &_cubreed_cpp_covariance, 4},
@@ -1101,7 +1141,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
     {"_cubreed_cpp_breed_generation", (DL_FUNC) &_cubreed_cpp_breed_generation, 4},
     {"_cubreed_cpp_drop_markers", (DL_FUNC) &_cubreed_cpp_drop_markers, 4},
-    {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 3},
+    {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 4},
     {"_cubreed_cpp_start_solver", (DL_FUNC) &_cubreed_cpp_start_solver, 3},
     {"_cubreed_cpp_close_solver", (DL_FUNC) &_cubreed_cpp_close_solver, 1},
     {"_cubreed_cpp_solver_evaluate", (DL_FUNC) &_cubreed_cpp_solver_evaluate, 2},

@@ -9,9 +9,12 @@
 // A mixed model's solver (core/reml/solver.h), which R drives through a handle: see
 // R/reml_solver.R. Terms are numbered from 1 here, and everything inside a model from 0.
 using cubreed::Doubles;
+using cubreed::evaluated;
+using cubreed::from_cells;
 using cubreed::Index;
 using cubreed::Input;
 using cubreed::SolverSession;
+using cubreed::to_cells;
 using Eigen::MatrixXd;
 using Rcpp::List;
 using Rcpp::Named;
@@ -60,7 +63,27 @@ reml::RandomEffects to_term(const Input& from, Index observations) {
     term.relation = reml::Relation::kRoot;
     term.root = to_root(from["root"], term.design.levels);
   }
+  if (!from["has_markers"].is_null()) term.relation = reml::Relation::kMarkers;
   return term;
+}
+
+/// All the terms that use them must have the same levels, and the same root if any.
+void add_markers(const Input& from, reml::Model& model) {
+  const auto uses = [](const auto& term) { return term.relation == reml::Relation::kMarkers; };
+  const auto first = std::find_if(model.terms.begin(), model.terms.end(), uses);
+  if (first == model.terms.end()) return;
+  reml::Markers& markers = model.markers.emplace();
+  markers.genotypes = cubreed::genotype_view(from["genotypes"].filled());
+  markers.level = from["level"].sized(markers.genotypes.individuals).indices(first->design.levels);
+  markers.mean = from["mean"].sized(markers.genotypes.markers).finite();
+  markers.share = from["share"].sized(markers.genotypes.markers).finite();
+  markers.polygenic = from["polygenic"].number();
+  const auto fits = [&](const auto& term) {
+    return !uses(term) || term.design.levels == first->design.levels;
+  };
+  from.require(std::all_of(first, model.terms.end(), fits) && !markers.mean.empty() &&
+                   !markers.level.empty() && markers.polygenic >= 0 && markers.polygenic <= 1,
+               "does not fit the terms");
 }
 
 reml::Model to_model(const Input& from) {
@@ -77,31 +100,14 @@ reml::Model to_model(const Input& from) {
                             std::adjacent_find(rows.begin(), rows.end()) == rows.end() &&
                             std::is_sorted(residual.level.begin(), residual.level.end()),
                         "does not end in a residual");
+  add_markers(from["markers"], model);
   return model;
 }
 
 SolverSession& session_of(SEXP handle) { return cubreed::solver_session({handle, "solver"}); }
 
-SolverSession& evaluated(SEXP handle) {
-  SolverSession& session = session_of(handle);
-  Input(handle, "solver").require(session.is_evaluated, "has not been evaluated");
-  return session;
-}
-
 int term_number(const SolverSession& session, SEXP term) {
   return Input(term, "term").integer(1, session.model->residual() + 1) - 1;
-}
-
-MatrixXd to_cells(const Input& from, Index rows) {
-  const cubreed::Matrix cells = from.matrix();
-  from.require(cells.rows == rows, "has the wrong number of rows");
-  return MatrixXd::Map(cells.data, cells.rows, cells.columns);
-}
-
-Rcpp::RObject from_cells(const MatrixXd& cells) {
-  Rcpp::RObject result = cubreed::new_matrix(cells.rows(), cells.cols());
-  std::copy_n(cells.data(), cells.size(), cubreed::matrix_view(result).data);
-  return result;
 }
 
 Doubles to_direction(const reml::RandomEffects& term, SEXP direction) {
@@ -141,19 +147,28 @@ cubreed::Table to_vectors(const Input& from, Index levels) {
 
 }  // namespace
 
-/// A handle for each way to solve the model, by name.
+/// A handle for each exact way to solve the model, by name. With a `tolerance`, the only way is the
+/// iterative one.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters) {
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance = 0) {
   const auto shared = std::make_shared<const reml::Model>(to_model({model, "model"}));
+  const reml::Effort effort{rounds, parameters};
   List handles;
-  for (const auto plan : {reml::plan_equations, reml::plan_covariance, reml::plan_spectral}) {
+  const auto add = [&](std::unique_ptr<reml::SolverPlan> plan) {
+    if (!plan) return;
     auto session = std::make_unique<SolverSession>();
+    const std::string name = plan->name();
     session->model = shared;
-    session->plan = plan(*shared, {rounds, parameters});
-    if (!session->plan) continue;
-    const reml::SolverPlan& made = *session->plan;
-    Rcpp::XPtr<SolverSession> handle(session.release(), true, Rf_install("cubreed_solver"));
-    handles.push_back(handle, made.name());
+    session->plan = std::move(plan);
+    if (shared->markers) session->genotypes = List(model)["markers"];
+    handles.push_back(
+        Rcpp::XPtr<SolverSession>(session.release(), true, Rf_install("cubreed_solver")), name);
+  };
+  if (tolerance > 0) {
+    add(reml::plan_iterative(*shared, effort, tolerance));
+  } else if (!shared->markers) {
+    for (const auto plan : {reml::plan_equations, reml::plan_covariance, reml::plan_spectral})
+      add(plan(*shared, effort));
   }
   return handles;
 }
@@ -262,7 +277,9 @@ SEXP cpp_solver_forms(SEXP solver, SEXP term, SEXP vectors, const Rcpp::Function
   SolverSession& session = evaluated(solver);
   const int number = term_number(session, term);
   const reml::RandomEffects& own = session.model->terms[number];
-  Input(term, "term").require(own.relation == reml::Relation::kDense, "is not dense");
+  Input(term, "term")
+      .require(own.relation == reml::Relation::kDense || own.relation == reml::Relation::kMarkers,
+               "is not dense");
   const cubreed::Table table = to_vectors({vectors, "vectors"}, own.design.levels);
   return from_cells(session.solver->forms(number, table, to_advance(advance)));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace cubreed {
 /// What the handle from cpp_plan_solvers() points to. Members are destroyed from the last, so each
 /// outlives those that refer to it.
 struct SolverSession {
+  Rcpp::RObject genotypes;  // Protects those that the model views.
   std::shared_ptr<const reml::Model> model;
   std::unique_ptr<reml::SolverPlan> plan;
   // From cpp_start_solver().
@@ -27,6 +29,25 @@ struct SolverSession {
 
 inline SolverSession& solver_session(const Input& handle) {
   return *static_cast<SolverSession*>(handle.address("cubreed_solver"));
+}
+
+inline SolverSession& evaluated(SEXP handle) {
+  const Input given(handle, "solver");
+  SolverSession& session = solver_session(given);
+  given.require(session.is_evaluated, "has not been evaluated");
+  return session;
+}
+
+inline Eigen::MatrixXd to_cells(const Input& from, Index rows) {
+  const Matrix cells = from.matrix();
+  from.require(cells.rows == rows, "has the wrong number of rows");
+  return Eigen::MatrixXd::Map(cells.data, cells.rows, cells.columns);
+}
+
+inline Rcpp::RObject from_cells(const Eigen::MatrixXd& cells) {
+  Rcpp::RObject result = new_matrix(cells.rows(), cells.cols());
+  std::copy_n(cells.data(), cells.size(), matrix_view(result).data);
+  return result;
 }
 
 }  // namespace cubreed

@@ -38,6 +38,7 @@ enum class Purpose : std::uint32_t {
   kDirection = 24,
   kJointMove = 25,
   kRescaling = 26,
+  kSimulated = 27,
 };
 
 struct RandomKey {

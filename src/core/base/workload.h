@@ -22,6 +22,7 @@ struct Work {
   double pairs = 0;  // The square of a search's items, for each generation of 32 members.
   /// Scattered reads or writes by one thread of the host, which no device makes faster.
   double host_steps = 0;
+  double sparse_cells = 0;  // Read or written by the iterative solver, on its device.
 };
 
 /// The dense linear algebra that an engine calls. A solver includes the products.
@@ -74,7 +75,8 @@ class Workload {
     double total = 0;
     for (const auto kind :
          {&Work::calls, &Work::bytes, &Work::integer_products, &Work::double_products, &Work::cubes,
-          &Work::iterations, &Work::markers, &Work::genotypes, &Work::pairs, &Work::host_steps}) {
+          &Work::iterations, &Work::markers, &Work::genotypes, &Work::pairs, &Work::host_steps,
+          &Work::sparse_cells}) {
       total += amount.*kind * profile.unit_seconds.*kind;
     }
     return total * (1 + (chains() - 1) * profile.further_chain);

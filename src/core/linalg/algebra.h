@@ -11,6 +11,9 @@ namespace cubreed {
 
 class GenotypeProduct;
 struct GenotypeView;
+namespace iterative {
+class StepRunner;
+}
 
 /// One side of a matrix product, which may be used transposed.
 struct Operand {
@@ -76,6 +79,7 @@ class Algebra {
   /// and the genotypes must outlive the result.
   virtual std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
                                                             const std::vector<double>& mean) = 0;
+  virtual std::unique_ptr<iterative::StepRunner> step_runner() = 0;
 
   virtual void run(const Mirror& step) = 0;
   virtual void run(const AddCells& step) = 0;

@@ -99,5 +99,8 @@ std::unique_ptr<SolverPlan> plan_equations(const Model& model, Effort effort);
 std::unique_ptr<SolverPlan> plan_covariance(const Model& model, Effort effort);
 /// V, in the eigenvectors of the one dense relation.
 std::unique_ptr<SolverPlan> plan_spectral(const Model& model, Effort effort);
+/// Henderson's equations, by conjugate gradients to this relative residual (core/iterative/). It
+/// takes any model, and is the only one that takes Markers.
+std::unique_ptr<SolverPlan> plan_iterative(const Model& model, Effort effort, double tolerance);
 
 }  // namespace cubreed::reml

@@ -3,5 +3,6 @@
 // See core/linalg/eigen.h.
 #pragma GCC system_header
 
+#include <Eigen/IterativeLinearSolvers>
 #include <Eigen/OrderingMethods>
 #include <Eigen/SparseCore>

@@ -20,6 +20,7 @@ inline DeviceProfile profile(int threads) {
   cpu.unit_seconds.genotypes = scaled(2.5e-11, 0.5);
   cpu.unit_seconds.pairs = 2.8e-9;
   cpu.unit_seconds.host_steps = 1e-9;
+  cpu.unit_seconds.sparse_cells = scaled(1e-9, 0.7);
   cpu.most_tile_bytes = 3e8;
   cpu.least_tile_bytes = 6e7;  // A small product has small tiles.
   cpu.islands = 4;

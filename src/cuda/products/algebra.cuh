@@ -31,6 +31,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
 
   std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
                                                     const std::vector<double>& mean) override;
+  std::unique_ptr<iterative::StepRunner> step_runner() override;
 
  private:
   cusolverDnHandle_t solver();

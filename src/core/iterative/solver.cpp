@@ -1,0 +1,251 @@
+#include "core/iterative/solver.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/reml/equations_relations.h"
+
+namespace cubreed::iterative {
+namespace {
+
+/// How much smaller than the tolerance the error of a product with the equations is kept.
+inline double kMargin = getenv("MARGIN") ? atof(getenv("MARGIN")) : 0.01;
+/// As the residual falls, products may be rougher (Simoncini and Szyld 2003), up to this error.
+inline double kRoughest = getenv("ROUGH") ? atof(getenv("ROUGH")) : 1e-3;
+constexpr double kFinest = 1e-13;
+/// The accuracy of a product with a relation.
+constexpr double kRelating = 1e-10;
+
+const MatrixXd& of_term(const std::vector<MatrixXd>& matrices, int term) {
+  static const MatrixXd none;
+  return matrices.empty() ? none : matrices[term];
+}
+
+}  // namespace
+
+/// Some of the vectors, on the device.
+struct Solver::Batch {
+  Batch(Solver& solver, Range which)
+      : vectors(which),
+        right(solver.device_.vectors(solver.right_, solver.unknowns(), which.size())),
+        unknowns(solver.device_.like(solver.unknowns_, right)),
+        residual(solver.device_.like(solver.residual_, right)),
+        effects(solver.device_.vectors(solver.effects_, solver.equations_.effects(), which.size())),
+        observations(
+            solver.device_.vectors(solver.observations_, solver.model_.observations, which.size())),
+        weighted(solver.device_.like(solver.weighted_, observations)) {}
+
+  Range vectors;
+  Vectors right;
+  Vectors unknowns;
+  Vectors residual;
+  Vectors effects;
+  Vectors observations;
+  Vectors weighted;
+};
+
+Solver::Solver(const reml::Model& model, const reml::Resources& resources, Index batch,
+               double tolerance)
+    : model_(model),
+      batch_(batch),
+      tolerance_(tolerance),
+      device_(resources.device, resources.team),
+      equations_(device_, model, resources.matrices),
+      gradients_(
+          device_,
+          [this](Vectors from, Vectors to) {
+            equations_.multiply(from, device_.vectors(effects_, equations_.effects(), to.width),
+                                to);
+          },
+          [this](Vectors from, Vectors to) { equations_.precondition(from, to); }) {}
+
+std::optional<double> Solver::evaluate(const std::vector<reml::TermValues>& values) {
+  values_ = values;
+  return equations_.evaluate(values) ? std::optional(0.0) : std::nullopt;
+}
+
+Values Solver::shaped(Index vectors, bool with_effects) {
+  Values values{
+      MatrixXd(model_.observations, vectors), MatrixXd(model_.fixed.levels, vectors), {}, {}};
+  for (int t = 0; with_effects && t < equations_.terms(); ++t) {
+    const reml::Design& design = model_.terms[t].design;
+    values.effects.emplace_back(design.levels, design.columns * vectors);
+    values.markers.emplace_back(markers(t) / design.columns, design.columns * vectors);
+  }
+  return values;
+}
+
+void Solver::send(const MatrixXd& from, Range vectors, Vectors to, int columns) {
+  if (from.size() == 0) {
+    device_.clear(to);
+  } else {
+    device_.send(from.data() + vectors.first * to.rows, to, columns);
+  }
+}
+
+void Solver::set_right(const Values& right, Batch& batch) {
+  const Vectors fixed = batch.effects.part(equations_.fixed());
+  send(right.fixed, batch.vectors, fixed);
+  device_.copy(fixed, fixed, -1);
+  for (int t = 0; t < equations_.terms(); ++t) {
+    send(of_term(right.effects, t), batch.vectors, batch.effects.part(equations_.effects_of(t)),
+         equations_.term(t).columns());
+  }
+  send(right.observations, batch.vectors, batch.observations);
+  equations_.residuals().weigh(batch.observations, batch.weighted);
+  equations_.sum(batch.weighted, batch.effects, {batch.effects});
+  equations_.to_unknowns(batch.effects, batch.right);
+  for (int t = 0; t < equations_.terms(); ++t) {
+    if (of_term(right.markers, t).size() == 0) continue;
+    const Vectors own = device_.vectors(markers_, markers(t), batch.vectors.size());
+    send(right.markers[t], batch.vectors, own, equations_.term(t).columns());
+    equations_.term(t).collect_markers(own, batch.right.part(equations_.unknowns_of(t)));
+  }
+}
+
+/// Returns whether the unknowns start anywhere but at zero. The fixed effects start from a rough
+/// fit to what the others leave.
+bool Solver::set_start(const Controls& controls, Batch& batch) {
+  device_.clear(batch.unknowns);
+  if (!controls.saved.empty()) device_.send(controls.saved.data(), batch.unknowns);
+  if (!controls.saved.empty() || controls.start.effects.empty()) return !controls.saved.empty();
+  for (int t = 0; t < equations_.terms(); ++t) {
+    if (controls.start.effects[t].size() == 0) continue;
+    equations_.term(t).guess(controls.start.effects[t], of_term(controls.start.markers, t),
+                             batch.unknowns.part(equations_.unknowns_of(t)));
+  }
+  const Range fixed = equations_.fixed();
+  equations_.multiply(batch.unknowns, batch.effects, batch.residual);
+  device_.run(batch.residual, AddScaled{batch.right, 1, {}, batch.residual, -1});
+  ConjugateGradients alone(
+      device_, [this](Vectors from, Vectors to) { equations_.multiply_fixed(from, to); },
+      [this](Vectors from, Vectors to) { equations_.precondition_fixed(from, to); });
+  int left = 30;
+  alone.improve(batch.unknowns.part(fixed), batch.residual.part(fixed), {}, 1e-4,
+                [&](double) { return left-- > 0; });
+  return true;
+}
+
+// Rounding and rough products let the residual that the iterations keep drift from the true one.
+// So they start again from the true one, until that is small enough or falls no further.
+void Solver::converge(const Controls& controls, Batch& batch, Solution& solution) {
+  const double finest = device_.accuracy;
+  const std::vector<double> squares = gradients_.squared_sizes(batch.right);
+  Index iterations = 0;
+  const auto watch = [&](double relative) {
+    device_.accuracy = std::max(finest, std::min(kRoughest, finest / relative));
+    if (iterations == controls.most_iterations) return false;
+    ++iterations;
+    if (controls.watch && controls.watch(relative)) {
+      std::vector<double> cells(unknowns());
+      device_.receive(batch.unknowns, cells.data());
+      controls.save(cells);
+    }
+    return true;
+  };
+  bool has_moved = set_start(controls, batch);
+  double relative = HUGE_VAL;
+  for (;; has_moved = true) {
+    device_.accuracy = finest;
+    if (has_moved) equations_.multiply(batch.unknowns, batch.effects, batch.residual);
+    if (!has_moved) device_.clear(batch.effects);
+    device_.run(batch.residual,
+                AddScaled{batch.right, 1, {}, batch.residual, has_moved ? -1.0 : 0});
+    const double before = relative;
+    relative = gradients_.relative_size(batch.residual, squares);
+    if (getenv("OUTER")) fprintf(stderr, "(true %g at %d)\n", relative, (int)iterations);
+    if (relative <= controls.tolerance || iterations == controls.most_iterations) break;
+    if (relative > 0.9 * before) break;
+    gradients_.improve(batch.unknowns, batch.residual, squares, 0.8 * controls.tolerance, watch);
+  }
+  solution.iterations = std::max(solution.iterations, iterations);
+  solution.residual = std::max(solution.residual, relative);
+}
+
+void Solver::read_solution(const Values& right, Batch& batch, Solution& solution) {
+  const auto receive = [&](Vectors from, MatrixXd& to, int columns) {
+    device_.receive(from, to.data() + batch.vectors.first * from.rows, columns);
+  };
+  send(right.observations, batch.vectors, batch.observations);
+  equations_.fit(batch.effects, batch.observations, {batch.observations, -1});
+  equations_.residuals().weigh(batch.observations, batch.weighted);
+  receive(batch.weighted, solution.observations, 1);
+  receive(batch.effects.part(equations_.fixed()), solution.fixed, 1);
+  for (int t = 0; t < static_cast<int>(solution.effects.size()); ++t) {
+    Term& term = equations_.term(t);
+    receive(batch.effects.part(equations_.effects_of(t)), solution.effects[t], term.columns());
+    if (term.markers() == 0) continue;
+    const Vectors own = device_.vectors(markers_, term.markers(), batch.vectors.size());
+    term.spread_markers(batch.unknowns.part(equations_.unknowns_of(t)), own);
+    receive(own, solution.markers[t], term.columns());
+  }
+}
+
+Solution Solver::iterate(const Values& right, Index vectors, const Controls& controls) {
+  Solution solution{shaped(vectors, controls.with_effects), 0, 0, {}};
+  device_.seconds = {};
+  for (Index k = 0; k * batch_ < vectors; ++k) {
+    Batch batch(*this, Range{0, vectors}.piece(k, batch_));
+    device_.accuracy = std::max(kFinest, kMargin * controls.tolerance);
+    set_right(right, batch);
+    converge(controls, batch, solution);
+    read_solution(right, batch, solution);
+  }
+  solution.seconds = device_.seconds;
+  return solution;
+}
+
+Values Solver::simulate(Range samples, bool with_effects) {
+  Values values = shaped(samples.size(), with_effects);
+  values.fixed.setZero();
+  device_.accuracy = 1e-6;
+  for (Index k = 0; k * batch_ < samples.size(); ++k) {
+    const Batch batch(*this, Range{0, samples.size()}.piece(k, batch_));
+    const auto receive = [&](Vectors from, MatrixXd& to, int columns) {
+      device_.receive(from, to.data() + batch.vectors.first * from.rows, columns);
+    };
+    const auto first = static_cast<int>(samples.first + batch.vectors.first);
+    device_.run(batch.unknowns, DrawSigns{1, first, batch.unknowns});
+    device_.clear(batch.effects.part(equations_.fixed()));
+    for (int t = 0; t < equations_.terms(); ++t) {
+      Term& term = equations_.term(t);
+      const Vectors effects = batch.effects.part(equations_.effects_of(t));
+      const Vectors markers = device_.vectors(markers_, term.markers(), batch.vectors.size());
+      term.simulate(batch.unknowns.part(equations_.unknowns_of(t)), effects, markers);
+      if (with_effects) receive(effects, values.effects[t], term.columns());
+      if (with_effects) receive(markers, values.markers[t], term.columns());
+    }
+    device_.run(batch.weighted, DrawSigns{2, first, batch.weighted});
+    equations_.residuals().correlate(batch.weighted, batch.observations);
+    equations_.fit(batch.effects, batch.observations, {batch.observations});
+    receive(batch.observations, values.observations, 1);
+  }
+  return values;
+}
+
+MatrixXd Solver::relate(int term, const MatrixXd& by_level) {
+  if (term == model_.residual()) return by_level;
+  Term& own = equations_.term(term);
+  MatrixXd related(by_level.rows(), by_level.cols());
+  device_.accuracy = kRelating;
+  const Index at_once = batch_ * own.columns();
+  for (Index k = 0; k * at_once < by_level.cols(); ++k) {
+    const Range vectors = Range{0, by_level.cols()}.piece(k, at_once);
+    const Vectors from = device_.vectors(effects_, by_level.rows(), vectors.size());
+    const Vectors to = device_.like(unknowns_, from);
+    send(by_level, vectors, from);
+    own.relate(from, to);
+    device_.receive(to, &related(0, vectors.first));
+  }
+  return related;
+}
+
+MatrixXd Solver::relate_slope(int term, const std::vector<double>& direction,
+                              const MatrixXd& by_level) {
+  const reml::RandomEffects& own = model_.terms[term];
+  reml::equations::RootRelation root(own.root, own.design.levels);
+  root.set(values_.empty() ? std::vector<double>{} : values_[term].root);
+  return root.relate_slope(direction, by_level);
+}
+
+}  // namespace cubreed::iterative

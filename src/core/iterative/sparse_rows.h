@@ -1,0 +1,85 @@
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "core/iterative/device.h"
+
+namespace cubreed::iterative {
+
+/// A sparse matrix on the host, row by row.
+struct Rows {
+  std::vector<Index> start;  // Of each row's cells, and then their number.
+  std::vector<int> index;
+  std::vector<double> value;
+
+  /// `each(add)` must call `add(row, index, value)` for every cell. It is called twice.
+  template <class Each>
+  Rows(Index rows, const Each& each) : start(rows + 2) {
+    each([&](Index row, Index, double) { ++start[row + 2]; });
+    std::partial_sum(start.begin(), start.end(), start.begin());
+    index.resize(start.back());
+    value.resize(start.back());
+    each([&](Index row, Index column, double cell) {
+      const Index place = start[row + 1]++;
+      index[place] = static_cast<int>(column);
+      value[place] = cell;
+    });
+    start.pop_back();
+  }
+
+  Index size() const { return static_cast<Index>(start.size()) - 1; }
+
+  /// Calls `visit(index, value)` for each cell of a row.
+  template <class Visit>
+  void for_each(Index row, const Visit& visit) const {
+    for (Index i = start[row]; i < start[row + 1]; ++i) visit(index[i], value[i]);
+  }
+
+  Rows transposed(Index columns) const {
+    return {columns, [this](const auto& add) {
+              for (Index row = 0; row < size(); ++row)
+                for_each(row, [&](int column, double cell) { add(column, row, cell); });
+            }};
+  }
+};
+
+/// How a sparse product is stored, as in the step Gather.
+struct Store {
+  Vectors base;
+  double weight = 1;
+  Factors factors = {};
+  bool scales_base = false;
+};
+
+/// A sparse matrix on a device. A long row, such as the list of a sire's progeny, is added up in
+/// pieces, so that many threads share it.
+class SparseRows {
+ public:
+  /// Each row may have a `stage`, from zero, for products that take one stage at a time.
+  SparseRows(Device& device, const Rows& rows, const std::vector<int>& stage = {});
+
+  int stages() const { return static_cast<int>(whole_.first.size()) - 1; }
+  void multiply(Vectors from, Vectors to, Store store = {}) {
+    multiply({0, stages()}, from, to, store);
+  }
+  /// `from` may be `to` if the rows of these stages read only those of others.
+  void multiply(Range stages, Vectors from, Vectors to, Store store);
+
+ private:
+  /// Sums that can all be done at once, sorted by stage.
+  struct Sums {
+    Array<RowSum> sums;
+    std::vector<Index> first;  // For each stage, and then their number.
+  };
+
+  Device& device_;
+  Array<int> index_;
+  Array<double> value_;
+  std::vector<Sums> pieces_;  // The pieces of rows, then the pieces of those, and so on.
+  Sums whole_;
+  Index partial_rows_ = 0;
+  Room partial_;
+};
+
+}  // namespace cubreed::iterative
