@@ -125,6 +125,10 @@ cpp_write_bed <- function(genotypes, path) {
     invisible(.Call(`_cubreed_cpp_write_bed`, genotypes, path))
 }
 
+cpp_genotype_products <- function(genotypes, mean, requests, repeats, settings) {
+    .Call(`_cubreed_cpp_genotype_products`, genotypes, mean, requests, repeats, settings)
+}
+
 cpp_survey_counts <- function(counts, ploidy) {
     .Call(`_cubreed_cpp_survey_counts`, counts, ploidy)
 }

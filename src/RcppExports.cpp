@@ -374,6 +374,20 @@ BEGIN_RCPP
     return R_NilValue;
 END_RCPP
 }
+// cpp_genotype_products
+Rcpp::List cpp_genotype_products(SEXP genotypes, SEXP mean, SEXP requests, int repeats, SEXP settings);
+RcppExport SEXP _cubreed_cpp_genotype_products(SEXP genotypesSEXP, SEXP meanSEXP, SEXP requestsSEXP, SEXP repeatsSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mean(meanSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type requests(requestsSEXP);
+    Rcpp::traits::input_parameter< int >::type repeats(repeatsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_genotype_products(genotypes, mean, requests, repeats, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_survey_counts
 Rcpp::List cpp_survey_counts(SEXP counts, int ploidy);
 RcppExport SEXP _cubreed_cpp_survey_counts(SEXP countsSEXP, SEXP ploidySEXP) {
@@ -1099,6 +1113,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_survey_pgen", (DL_FUNC) &_cubreed_cpp_survey_pgen, 1},
     {"_cubreed_cpp_read_pgen", (DL_FUNC) &_cubreed_cpp_read_pgen, 6},
     {"_cubreed_cpp_write_bed", (DL_FUNC) &_cubreed_cpp_write_bed, 2},
+    {"_cubreed_cpp_genotype_products", (DL_FUNC) &_cubreed_cpp_genotype_products, 5},
     {"_cubreed_cpp_survey_counts", (DL_FUNC) &_cubreed_cpp_survey_counts, 2},
     {"_cubreed_cpp_pack_counts", (DL_FUNC) &_cubreed_cpp_pack_counts, 3},
     {"_cubreed_cpp_unpack_counts", (DL_FUNC) &_cubreed_cpp_unpack_counts, 2},

@@ -159,11 +159,50 @@ struct RelationshipKernels {
   void (*multiply_mirrored)(Matrix cells, const double* ahead, VectorRows down, VectorRows across);
 };
 
+constexpr int kTileMarkers = 128;
+constexpr int kLineCalls = 4 * kLineBytes;
+
+/// Some lines of kLineBytes from each of kTileMarkers columns of a GenotypeView's calls.
+struct CallTile {
+  const std::uint8_t* columns[kTileMarkers];
+  int lines;
+};
+
+/// Rows of signed digits, with a column for each of a tile's markers or individuals.
+struct DigitRows {
+  const std::int8_t* first;
+  Index stride;  // From one row to the next.
+  int count;     // At least two.
+};
+
+/// Where DigitKernels::sum_individuals() expects an individual in a row of digits.
+constexpr Index digit_place(Index individual) {
+  return individual / kLineCalls * kLineCalls + individual % 4 * kLineBytes +
+         individual % kLineCalls / 4;
+}
+
+/// Where DigitKernels::sum_markers() puts an individual among the sums of its line.
+constexpr Index sum_place(Index individual) {
+  return individual % kFields * kWords + individual % kLineCalls / kFields;
+}
+
+/// Each adds the products of a tile's raw codes with rows of digits to `sums`, and prefetches
+/// `next` meanwhile.
+struct DigitKernels {
+  /// For each line in turn, `sums` has kLineCalls cells for each row of digits.
+  void (*sum_markers)(const CallTile& tile, const CallTile& next, DigitRows digits,
+                      std::int32_t* sums);
+  /// `sums` has kTileMarkers cells for each row of digits.
+  void (*sum_individuals)(const CallTile& tile, const CallTile& next, DigitRows digits,
+                          std::int64_t* sums);
+};
+
 struct InstructionSet {
   const char* name;
   Kernels calls;
   Kernels dosages;
   RelationshipKernels relationships;
+  DigitKernels digits;
 };
 
 /// The instruction sets that this build has and this CPU can run, slowest first.

@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 #define CUBREED_AVX2 __attribute__((target("avx2")))
@@ -204,6 +205,33 @@ CUBREED_AVX2 void multiply_mirrored(Matrix cells, const double* ahead, VectorRow
   plain::multiply_mirrored(cells, ahead, down, across);
 }
 
+struct DigitSum {
+  using Words = std::int32_t __attribute__((vector_size(32)));
+  Shorts pairs{};
+
+  CUBREED_AVX2 void add(const Words& calls, const Words& digits) {
+    add_products(reinterpret_cast<__m256i>(calls), reinterpret_cast<__m256i>(digits), pairs);
+  }
+  CUBREED_AVX2 void add(const Words& calls, std::int32_t digits) { add(calls, Words{} + digits); }
+  CUBREED_AVX2 static void load(const void* from, Words& to) {
+    to = reinterpret_cast<Words>(cpu::load(from));
+    asm("" : "+x"(to));  // The compiler would load it again for each use.
+  }
+  CUBREED_AVX2 void add_to(Words& total) const {
+    total += reinterpret_cast<Words>(widen(pairs, 1));
+  }
+};
+
+CUBREED_AVX2 CUBREED_FLATTEN void sum_markers(const CallTile& tile, const CallTile& next,
+                                              DigitRows digits, std::int32_t* sums) {
+  plain::sum_markers<DigitSum>(tile, next, digits, sums);
+}
+
+CUBREED_AVX2 CUBREED_FLATTEN void sum_individuals(const CallTile& tile, const CallTile& next,
+                                                  DigitRows digits, std::int64_t* sums) {
+  plain::sum_individuals<DigitSum>(tile, next, digits, sums);
+}
+
 }  // namespace
 
 void add_avx2(std::vector<InstructionSet>& sets) {
@@ -211,7 +239,8 @@ void add_avx2(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx2",
                   {apply_call_moves, weigh, multiply_calls, correct},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored}});
+                  {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored},
+                  {sum_markers, sum_individuals}});
 }
 
 }  // namespace cubreed::cpu

@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 #define CUBREED_AVX512 \
@@ -273,6 +274,30 @@ CUBREED_AVX512 void multiply_mirrored(Matrix cells, const double* ahead, VectorR
   plain::multiply_mirrored(cells, ahead, down, across);
 }
 
+struct DigitSum {
+  using Words = Ints;
+  Ints quads{};
+
+  CUBREED_AVX512 void add(const Words& calls, const Words& digits) {
+    add_products(raw(calls), raw(digits), quads);
+  }
+  CUBREED_AVX512 void add(const Words& calls, std::int32_t digits) { add(calls, Words{} + digits); }
+  CUBREED_AVX512 static void load(const void* from, Words& to) {
+    std::memcpy(&to, from, sizeof to);
+  }
+  CUBREED_AVX512 void add_to(Words& total) const { total += quads; }
+};
+
+CUBREED_AVX512 CUBREED_FLATTEN void sum_markers(const CallTile& tile, const CallTile& next,
+                                                DigitRows digits, std::int32_t* sums) {
+  plain::sum_markers<DigitSum>(tile, next, digits, sums);
+}
+
+CUBREED_AVX512 CUBREED_FLATTEN void sum_individuals(const CallTile& tile, const CallTile& next,
+                                                    DigitRows digits, std::int64_t* sums) {
+  plain::sum_individuals<DigitSum>(tile, next, digits, sums);
+}
+
 }  // namespace
 
 void add_avx512(std::vector<InstructionSet>& sets) {
@@ -284,7 +309,8 @@ void add_avx512(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx512",
                   {apply_call_moves, weigh, multiply_calls, correct, true},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {multiply_bands, sum_terms, multiply_mirrored}});
+                  {multiply_bands, sum_terms, multiply_mirrored},
+                  {sum_markers, sum_individuals}});
 }
 
 }  // namespace cubreed::cpu

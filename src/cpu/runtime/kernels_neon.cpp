@@ -4,6 +4,7 @@
 
 #include <arm_neon.h>
 
+#include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 // The dot-product extension is either in the build's target, as on macOS, or found at run time.
@@ -145,6 +146,19 @@ void sum_terms(const MissingTerms* terms, const std::uint16_t* markers, int coun
   }
 }
 
+template <class Sum>
+struct DigitSum {
+  using Words = std::int32_t __attribute__((vector_size(16)));
+  Sum sum;
+
+  void add(const Words& calls, const Words& digits) {
+    sum.add(reinterpret_cast<int8x16_t>(calls), reinterpret_cast<int8x16_t>(digits));
+  }
+  void add(const Words& calls, std::int32_t digits) { add(calls, Words{} + digits); }
+  static void load(const void* from, Words& to) { std::memcpy(&to, from, sizeof to); }
+  void add_to(Words& total) const { total += reinterpret_cast<Words>(sum.words()); }
+};
+
 #ifdef CUBREED_DOT
 
 struct DotSum {
@@ -154,15 +168,24 @@ struct DotSum {
   int32x4_t words() const { return total; }
 };
 
-CUBREED_DOT __attribute__((flatten)) void dot_calls(const StripRun& run, const float* residual,
-                                                    float scale, ProductSums& sums) {
+CUBREED_DOT CUBREED_FLATTEN void dot_calls(const StripRun& run, const float* residual, float scale,
+                                           ProductSums& sums) {
   multiply_calls<DotSum>(run, residual, scale, sums);
 }
 
-CUBREED_DOT __attribute__((flatten)) void dot_patch(const std::uint32_t* rows,
-                                                    const std::uint32_t* columns, int quads,
-                                                    Matrix to) {
+CUBREED_DOT CUBREED_FLATTEN void dot_patch(const std::uint32_t* rows, const std::uint32_t* columns,
+                                           int quads, Matrix to) {
   multiply_patch<DotSum, 4>(rows, columns, quads, to);
+}
+
+CUBREED_DOT CUBREED_FLATTEN void dot_markers(const CallTile& tile, const CallTile& next,
+                                             DigitRows digits, std::int32_t* sums) {
+  plain::sum_markers<DigitSum<DotSum>>(tile, next, digits, sums);
+}
+
+CUBREED_DOT CUBREED_FLATTEN void dot_individuals(const CallTile& tile, const CallTile& next,
+                                                 DigitRows digits, std::int64_t* sums) {
+  plain::sum_individuals<DigitSum<DotSum>>(tile, next, digits, sums);
 }
 
 bool has_dot_products() {
@@ -185,12 +208,15 @@ void add_neon(std::vector<InstructionSet>& sets) {
   set.calls.multiply = multiply_calls<WideningSum>;
   set.relationships.multiply_bands = plain::by_patches<multiply_patch<WideningSum, 2>>;
   set.relationships.sum_terms = sum_terms;
+  set.digits = {plain::sum_markers<DigitSum<WideningSum>>,
+                plain::sum_individuals<DigitSum<WideningSum>>};
   sets.push_back(set);
 #ifdef CUBREED_DOT
   if (!has_dot_products()) return;
   set.name = "neon_dot";
   set.calls.multiply = dot_calls;
   set.relationships.multiply_bands = plain::by_patches<dot_patch>;
+  set.digits = {dot_markers, dot_individuals};
   sets.push_back(set);
 #endif
 }

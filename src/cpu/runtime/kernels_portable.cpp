@@ -1,3 +1,4 @@
+#include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/kernels.h"
 #include "cpu/runtime/plain_loops.h"
 
@@ -102,6 +103,25 @@ void sum_terms(const MissingTerms* terms, const std::uint16_t* markers, int coun
   }
 }
 
+/// Multiplies the low and the high bytes of 16-bit lanes apart.
+struct DigitSum {
+  using Words = std::int32_t __attribute__((vector_size(16)));
+  using Shorts = std::int16_t __attribute__((vector_size(16)));
+  Shorts pairs{};
+
+  void add(const Words& calls, const Words& digits) {
+    const auto x = reinterpret_cast<Shorts>(calls);
+    const auto y = reinterpret_cast<Shorts>(digits);
+    pairs += (x & 3) * (y << 8 >> 8) + (x >> 8) * (y >> 8);
+  }
+  void add(const Words& calls, std::int32_t digits) { add(calls, Words{} + digits); }
+  static void load(const void* from, Words& to) { std::memcpy(&to, from, sizeof to); }
+  void add_to(Words& total) const {
+    const auto both = reinterpret_cast<Words>(pairs);
+    total += (both << 16 >> 16) + (both >> 16);
+  }
+};
+
 }  // namespace
 
 void add_portable(std::vector<InstructionSet>& sets) {
@@ -109,7 +129,8 @@ void add_portable(std::vector<InstructionSet>& sets) {
       {"portable",
        {apply_call_moves, plain::weigh, multiply_calls, plain::correct},
        {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages, plain::correct},
-       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored}});
+       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored},
+       {plain::sum_markers<DigitSum>, plain::sum_individuals<DigitSum>}});
 }
 
 std::vector<InstructionSet> usable_instruction_sets() {
