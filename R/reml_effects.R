@@ -10,8 +10,10 @@
 
 # Adds to a system the `point` that its solver is at, the `projected` vectors that effects are made
 # from, and the genetic `covariates` (R/reml_genetic_covariates.R) of all its traits: each one's
-# `trait` and `estimate`, and the `covariance` of their errors.
-solved_system <- function(system, point) {
+# `trait` and `estimate`, and the `covariance` of their errors. The iterative solver also gives, by
+# term, the `effects` and any `markers` for each projected vector. Each of the covariates takes it a
+# solve, so `with_errors` may say that only known genes need them.
+solved_system <- function(system, point, with_errors = TRUE) {
   model <- system$model
   by_trait <- lapply(model$traits, function(trait) {
     count <- length(trait$genetic_covariates$marker)
@@ -23,15 +25,22 @@ solved_system <- function(system, point) {
   })
   contrasts <- do.call(cbind, lapply(unname(by_trait), `[[`, "contrasts"))
   estimates <- lapply(by_trait, `[[`, "estimate")
-  solution <- if (ncol(contrasts) > 0) {
-    solve_system(system, matrix(0, length(model$response), ncol(contrasts)), contrasts)
+  genes <- unlist(lapply(model$traits, function(trait) trait$genetic_covariates$marker))
+  is_needed <- with_errors || !is_iterative(system) || !all(is.na(genes))
+  solution <- if (ncol(contrasts) > 0 && is_needed) {
+    none <- matrix(0, length(model$response), ncol(contrasts))
+    solve_system(system, none, contrasts, with_effects = TRUE)
+  }
+  for (name in if (is_iterative(system)) c("effects", "markers")) {
+    system[[name]] <- point$solution[[name]]
+    if (!is.null(solution)) system[[name]] <- Map(cbind, system[[name]], solution[[name]])
   }
   system$point <- point
   system$projected <- cbind(point$projected, solution$observations)
   system$covariates <- list(
     trait = rep(names(estimates), lengths(estimates)),
     estimate = replace(unlist(estimates, use.names = FALSE), is.na(unlist(estimates)), 0),
-    covariance = -crossprod(contrasts, solution$fixed %||% contrasts)
+    covariance = -crossprod(contrasts, solution$fixed %||% (NA * contrasts))
   )
   system
 }
@@ -46,7 +55,8 @@ fixed_estimates <- function(trait, point) {
 # that is small.
 fixed_covariances <- function(system, with_errors) {
   count <- system$model$coefficients
-  if (count <= 200 && count * length(system$model$response) <= 5e6) {
+  is_small <- count <= 200 && count * length(system$model$response) <= 5e6
+  if (is_small && (with_errors || !is_iterative(system))) {
     whole <- fixed_covariance_times(system, diag(count))
     return(list(diagonal = diagonal(whole), whole = whole))
   }
@@ -90,7 +100,8 @@ effect_weights <- function(system, number) {
 
 # The effects of a term's own levels.
 level_effects <- function(system, number, with_errors) {
-  means <- cpp_solver_relate(system$solver, number, effect_weights(system, number), NULL)
+  means <- system[["effects"]][[number]] %||%
+    cpp_solver_relate(system$solver, number, effect_weights(system, number), NULL)
   errors <- if (with_errors) {
     cpp_solver_level_errors(system$solver, number, counter(system, "Errors", nrow(means)))
   }

@@ -103,6 +103,8 @@
 #' @param reliability Whether to work out the errors of the effects.
 #' @param start Where REML starts, in the same form as `variances`.
 #' @param iterations The most rounds of REML.
+#' @param solver `"exact"`, `"iterative"`, or `"auto"` to choose by the size of the model.
+#' @param tolerance The relative residual at which the iterative solver stops.
 #' @returns A fit, which is plain R data. For each of `fit$traits`, `reml` has the number of
 #'   `iterations` and whether they `converged`.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
@@ -121,18 +123,20 @@
 fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id", ...,
                      variances = NULL, correlated = FALSE, residual_by = NULL, weights = NULL,
                      polygenic = 0.05, align = TRUE, marker_weights = NULL, reliability = TRUE,
-                     start = NULL, iterations = 200, device = "auto", threads = NULL,
-                     progress = TRUE) {
+                     start = NULL, iterations = 200, solver = "auto", tolerance = 1e-7,
+                     device = "auto", threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_flag(correlated)
   check_flag(align)
   check_flag(reliability)
   check_count(iterations)
+  check_choice(solver, c("auto", "exact", "iterative"))
+  check_number(tolerance, "from 1e-14 to 0.01", function(x) x >= 1e-14 && x <= 0.01)
   check_number(polygenic, "from 0 to 1", function(x) x >= 0 && x <= 1)
   context <- new_context(device, threads, progress, distributes = TRUE)
   training <- c(blup_population(genotypes, pedigree, marker_weights, context$call), list(
     call = match.call(), correlated = correlated, polygenic = polygenic, align = align,
-    reliability = reliability, iterations = iterations
+    reliability = reliability, iterations = iterations, solver = solver, tolerance = tolerance
   ))
   if (missing(id)) id <- NULL
   training <- with_blup_records(

@@ -41,9 +41,10 @@ distinct_places <- function(given) {
   list(places = `rownames<-`(places, NULL), level = level)
 }
 
-# A dense relation has levels for those with records alone. A sparse one needs everyone.
+# A dense relation has levels for those with records alone. A sparse one needs everyone. That of
+# single-step has the pedigree's root, but is dense until iterative_model() says otherwise.
 relation_layout <- function(relation, given) {
-  if (is.null(relation$root)) {
+  if (is.null(relation$root) || !is.null(relation$genotypes)) {
     return(c(distinct_places(given), is_dense = TRUE))
   }
   list(

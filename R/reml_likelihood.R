@@ -7,7 +7,8 @@
 # A `system` is from open_system() in R/reml_solver.R.
 
 # The likelihood's `height` at these `parameters`, with the terms' `values`, `projected` = P y and
-# the `fixed` effects; or NULL if V is singular. The solver stays at this point.
+# the `fixed` effects; or NULL if V is singular. The solver stays at this point. The iterative
+# solver gives no height, but keeps its `solution`, and uses any `controls` that the system has.
 evaluate_point <- function(system, parameters) {
   values <- Map(function(own, label) {
     covariance <- own$expanded(parameters[own$at])
@@ -23,10 +24,12 @@ evaluate_point <- function(system, parameters) {
     return(NULL)
   }
   response <- system$model$response
-  solution <- solve_system(system, cbind(response))
+  solution <- solve_system(system, cbind(response), with_effects = TRUE, controls = system$controls)
+  height <- -(determinants + sum(response * solution$observations)) / 2
   list(
     parameters = parameters, values = values, projected = solution$observations,
-    fixed = solution$fixed, height = -(determinants + sum(response * solution$observations)) / 2
+    fixed = solution$fixed, height = if (is_iterative(system)) NA_real_ else height,
+    solution = if (is_iterative(system)) solution
   )
 }
 

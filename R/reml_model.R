@@ -4,13 +4,18 @@
 #   response  by observation: the record less its least-squares fixed effects, over that scale
 #   terms     by label (R/reml_terms.R), with the residual last
 #   recipes   of the genomic relations, at the allele frequencies of the `base`: those with records
+#   solver, tolerance, with_errors, exact_seconds
+#             what its fit asks of a solver (R/reml_solver_choice.R)
 
 # `records` are those of the model's traits, and `training` has the rest of a fit's inputs. A part
 # of the records may keep the base and the allele frequencies of the `whole`.
 mixed_model <- function(records, training, relations, threads, call, whole = records) {
   model <- list(
     base = related_individuals(whole, "genetic"),
-    has_several_traits = length(training$records) > 1
+    has_several_traits = length(training$records) > 1, solver = training$solver %||% "auto",
+    tolerance = training$tolerance %||% formals(fit_blup)$tolerance,
+    with_errors = isTRUE(training$reliability),
+    exact_seconds = if (is.null(training$solver)) Inf else most_exact_seconds
   )
   model$recipes <- model_recipes(whole, relations, threads, call)
   covariates <- genetic_covariates(records, training, model$base, threads, call)
@@ -65,12 +70,13 @@ key_kinds <- function(term) {
 }
 
 model_recipes <- function(records, relations, threads, call) {
-  genomic <- Filter(function(x) inherits(x, "cubreed_relation_genomic"), relations)
+  genomic <- Filter(function(x) !is.null(x$genotypes), relations)
   recipes <- Map(function(relation, name) {
     base <- related_individuals(records, name)
     if (length(base) > 0) {
-      own <- genotype_rows(relation$genotypes, base)
-      relationship_recipe(own, relation$method, NULL, relation$weights, threads, call)
+      own <- relation$genotypes
+      if (isTRUE(relation$is_ancestral)) check_diploid(own, call) else own <- genotype_rows(own, base)
+      relationship_recipe(own, relation$method %||% "vanraden", NULL, relation$weights, threads, call)
     }
   }, genomic, names(genomic))
   Filter(Negate(is.null), recipes)

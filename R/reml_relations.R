@@ -27,7 +27,7 @@ known_relations <- function(training) {
 # pedigree_parts().
 rooted_relations <- function(training, threads, parts = NULL) {
   relations <- known_relations(training)
-  if (inherits(relations$genetic, "cubreed_relation_pedigree")) {
+  if (isTRUE(relations$genetic$is_ancestral)) {
     parts <- parts %||% pedigree_root(relations$genetic$pedigree, threads)
     relations$genetic[names(parts)] <- parts
   }
@@ -154,6 +154,15 @@ pedigree_diagonal <- function(relation, rows) {
 }
 
 #' @export
+relation_block.cubreed_relation_single_step <- function(relation, rows, columns, context) {
+  both <- union(rows, columns)
+  block <- single_step_block(
+    relation$pedigree, relation$genotypes, both, relation$polygenic, context, relation$weights
+  )
+  block[match(rows, both), match(columns, both), drop = FALSE]
+}
+
+#' @export
 relation_block.cubreed_relation_inverse <- function(relation, rows, columns, context) {
   root <- relation$root
   transposed <- Matrix::sparseMatrix(root$column, root$row,
@@ -172,11 +181,11 @@ relation_diagonal.cubreed_relation_inverse <- function(relation, rows, context) 
   relation$diagonal[rows]
 }
 
-# The relation as one model uses it, on the context's back end. Single-step relationships are made
-# once, for everyone.
-prepared_relation <- function(relation, recipe, context) {
+# The relation as one model uses it, on the context's back end. The exact solvers have single-step
+# relationships made once and `is_whole`, for everyone.
+prepared_relation <- function(relation, recipe, context, is_whole = TRUE) {
   relation$recipe <- recipe
-  if (inherits(relation, "cubreed_relation_single_step")) {
+  if (is_whole && inherits(relation, "cubreed_relation_single_step")) {
     relation$cells <- single_step_block(relation$pedigree, relation$genotypes,
       seq_along(relation$ids), relation$polygenic, context, relation$weights
     )

@@ -15,7 +15,7 @@ fit_model <- function(model, records, training, relations, context) {
     related <- lapply(records, role_relations, system = system)
     from <- training$resumed[[names(records)[[1]]]] %||% training
     climbed <- estimate_parameters(system, from$start, from$iterations)
-    system <- solved_system(climbed$system, climbed$point)
+    system <- solved_system(climbed$system, climbed$point, training$reliability)
     estimates <- parameter_estimates(climbed)
     parameters <- describe_parameters(system, estimates)
     fixed <- fixed_covariances(system, training$reliability)
@@ -36,6 +36,9 @@ fit_model <- function(model, records, training, relations, context) {
       backend = system$context$backend,
       model = c(list(traits = names(records), solver = system$method), parameters, list(
         log_likelihood = system$point$height + estimates$rise + likelihood_constant(model),
+        convergence = if (is_iterative(system)) {
+          convergence_of(system$point$solution, model$tolerance)
+        },
         parameters = free_parameters(system$space), coefficients = model$coefficients,
         fixed_covariance = user_covariance(model, fixed$whole),
         errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
@@ -145,6 +148,7 @@ fitted_records <- function(records, system, effects) {
 with_fitted_system <- function(fit, fitted, context, work) {
   training <- fit$training
   training$variances <- model_parameters(fitted)
+  training$solver <- if (identical(fitted$solver, "iterative")) "iterative" else "exact"
   with_reopened_system(training, fitted$traits, context, function(system) {
     work(solved_system(system, first_point(system, numeric())))
   })

@@ -103,7 +103,8 @@ valued_effects <- function(system, number, own, records) {
   columns <- if (inherits(relation, "cubreed_relation_genomic")) {
     genomic_values(system, number, effects, variances, loadings, records)
   } else {
-    itself <- relation_diagonal(relation, seq_along(relation$ids), system$context)
+    everyone <- seq_along(relation$ids)
+    itself <- if (!is.null(own$errors)) relation_diagonal(relation, everyone, system$context) else 1
     lapply(seq_along(variances), function(k) {
       genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
       own_variance <- variances[[k]] * itself + effects$added[, k] + genes
