@@ -81,6 +81,10 @@ cpp_regress_on_columns <- function(columns, weight, responses) {
     .Call(`_cubreed_cpp_regress_on_columns`, columns, weight, responses)
 }
 
+cpp_sum_within <- function(columns, level) {
+    .Call(`_cubreed_cpp_sum_within`, columns, level)
+}
+
 cpp_read_head <- function(path, first, count, length, progress) {
     .Call(`_cubreed_cpp_read_head`, path, first, count, length, progress)
 }
@@ -175,6 +179,10 @@ cpp_has_fractions <- function(genotypes) {
 
 cpp_project <- function(genotypes, mean, effect, weight, threads) {
     .Call(`_cubreed_cpp_project`, genotypes, mean, effect, weight, threads)
+}
+
+cpp_id_fingerprints <- function(ids) {
+    .Call(`_cubreed_cpp_id_fingerprints`, ids)
 }
 
 cpp_solver_iterate <- function(solver, right, vectors, controls) {

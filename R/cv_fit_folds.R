@@ -183,7 +183,7 @@ settle_for_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
   model <- suppressWarnings(classes = "cubreed_warning_formula", {
     fold_model(refit$training, task_folds(tasks[[1]]), relations, context)$model
   })
-  settle_for_models(context, model, relations, max(2, length(tasks)))
+  settle_for_models(context, model, relations, length(tasks))
 }
 
 #' @export

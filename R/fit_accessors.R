@@ -110,13 +110,13 @@ has_breeding_values <- function(fit) {
 # Numbers the rows of a table of effects by their trait and any component, in order of appearance.
 value_sets <- function(table) {
   set <- data.table::frankv(table[names(table) %in% c("trait", "component")], ties.method = "dense")
-  match(set, unique(set))
+  order(order(first_positions(set)))[set]
 }
 
 on_base <- function(values, base, call = caller_env()) {
   base <- base_ids(base, values, call)
   for (rows in split(seq_len(nrow(values)), value_sets(values))) {
-    at <- match(base, values$id[rows])
+    at <- match_ids(base, values$id[rows])
     values$gebv[rows] <- values$gebv[rows] - mean(values$gebv[rows[at]])
   }
   values
@@ -129,7 +129,7 @@ base_ids <- function(base, values, call) {
   }
   base <- unique(as_ids(base, "`base`", call))
   for (ids in split(values$id, value_sets(values))) {
-    if (!all(base %in% ids)) {
+    if (anyNA(match_ids(base, ids))) {
       abort_cubreed("ids", c(
         "Everyone in {.arg base} needs a breeding value of every trait and component.",
         x = "{.val {some(setdiff(base, ids))}} {?has/have} none.",
@@ -202,7 +202,7 @@ check_has_training <- function(fit, call = caller_env()) {
 
 check_has_markers <- function(fit, call = caller_env()) {
   if (is.null(fit$map)) {
-    cause <- if (isTRUE(fit$settings$has_pedigree)) {
+    cause <- if (uses_pedigree(fit)) {
       "it was made with a pedigree"
     } else if (has_breeding_values(fit)) {
       "it was made from a relationship matrix"

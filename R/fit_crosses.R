@@ -90,7 +90,7 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
 }
 
 check_can_cross <- function(fit, call = caller_env()) {
-  if (is.null(fit$map) && isTRUE(fit$settings$has_pedigree)) {
+  if (is.null(fit$map) && uses_pedigree(fit)) {
     abort_cubreed("markers", c(
       "A fit with a pedigree has no marker effects to predict crosses from.",
       i = "The progeny's expected value is the mean of the parents' {.fn breeding_values}. Give

@@ -20,7 +20,8 @@ new_fit <- function(class, formula, results, settings, training, timing) {
   has_markers <- any(vapply(results, function(x) !is.null(x$tables$marker_effects), TRUE))
   results <- Map(function(result, records) {
     result$tables$dropped <- records$dropped
-    result$counts <- c(records = length(records$row), recorded = length(unique(records$individual)))
+    recorded <- length(present_levels(records$individual))
+    result$counts <- c(records = length(records$row), recorded = recorded)
     result$typical_weight <- typical_weight(records$weight)
     result
   }, results, training$records)
@@ -52,6 +53,11 @@ stack_traits <- function(tables, last = c("call_rate", "cm")) {
   data.frame(trait = trait, table, check.names = FALSE)
 }
 
+# A stripped fit has no pedigree left to show this.
+uses_pedigree <- function(fit) {
+  any(fit$settings[["method"]] %in% c("Pedigree BLUP", "Single-step GBLUP"))
+}
+
 # One of `fit$traits`' predictors, in a list that is named by component if it has components.
 trait_predictors <- function(trait) {
   trait$by_component %||% list(trait[["predictor"]])
@@ -59,7 +65,7 @@ trait_predictors <- function(trait) {
 
 # The rows of one trait in a stacked table.
 of_trait <- function(table, trait) {
-  table[table$trait == trait, , drop = FALSE]
+  frame_rows(table, which(table$trait == trait))
 }
 
 # The table of breeding values of `genotypes`, which have the predictor's markers:

@@ -159,7 +159,7 @@ describe_genotypes <- function(fit) {
   count <- data.table::uniqueN(fit$tables$breeding_values$id)
   individuals <- counted(count, "individual")
   if (is.null(fit$map)) {
-    heading <- if (isTRUE(fit$settings$has_pedigree)) "Pedigree: " else "Matrix:   "
+    heading <- if (uses_pedigree(fit)) "Pedigree: " else "Matrix:   "
     return(if (count > 0) paste(heading, individuals))
   }
   is_constant <- function(trait) {

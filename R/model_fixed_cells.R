@@ -2,7 +2,11 @@
 
 # Cells that are NA are kept.
 dense_cells <- function(x) {
-  at <- which(x != 0 | is.na(x))
+  is_cell <- if (anyNA(x)) x != 0 | is.na(x) else x != 0
+  if (all(is_cell)) {
+    return(list(row = c(row(x)), column = c(col(x)), value = c(x, use.names = FALSE)))
+  }
+  at <- which(is_cell)
   list(row = (at - 1L) %% nrow(x) + 1L, column = (at - 1L) %/% nrow(x) + 1L, value = x[at])
 }
 
@@ -27,8 +31,8 @@ sort_cells <- function(cells) {
 
 # The matrix of these `columns` alone, in this order.
 select_cells <- function(cells, columns) {
-  cells$column <- match(cells$column, columns)
-  lapply(cells, `[`, !is.na(cells$column))
+  cells$column <- first_positions(columns)[cells$column]
+  if (anyNA(cells$column)) lapply(cells, `[`, which(!is.na(cells$column))) else cells
 }
 
 # No two cells may be in one place.

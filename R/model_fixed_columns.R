@@ -81,7 +81,7 @@ absorbed_term <- function(frame) {
       levels = frame[seq_len(count), 0], names = rep("(Intercept)", count), others = terms
     ))
   }
-  first <- match(seq_len(nlevels(many$factor)), as.integer(many$factor))
+  first <- first_positions(many$factor)
   list(
     label = many$label, variables = rlang::set_names(list(many$variables), many$label),
     levels = frame[first, many$variables, drop = FALSE], names = levels(many$factor),
@@ -162,6 +162,8 @@ dense_columns <- function(terms, frame, call) {
   attr(frame, "terms") <- terms
   columns <- with_formula_errors(stats::model.matrix(terms, frame), call)
   term <- attr(columns, "assign")
+  # Row names would become a string for each record wherever the matrix is copied.
+  rownames(columns) <- NULL
   columns <- columns[, term > 0, drop = FALSE]
   structure(columns, term = factor(term[term > 0], seq_along(labels(terms))))
 }
@@ -201,7 +203,8 @@ match_levels <- function(new, known) {
   if (length(known) == 0) {
     return(rep(if (nrow(known) > 0) 1L else NA_integer_, nrow(new)))
   }
-  codes <- lapply(names(known), function(x) c(as.integer(new[[x]]), as.integer(known[[x]])))
+  codes <- lapply(names(known), function(x) c(as.integer(known[[x]]), as.integer(new[[x]])))
   key <- data.table::frankv(codes, ties.method = "dense")
-  match(key[seq_len(nrow(new))], key[nrow(new) + seq_len(nrow(known))])
+  first <- first_positions(key)[key[nrow(known) + seq_len(nrow(new))]]
+  replace(first, first > nrow(known), NA)
 }

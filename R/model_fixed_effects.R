@@ -55,7 +55,7 @@ decompose_dense <- function(dense, at, absorbed, sparse, weight) {
     qr = qr(left$centred * root, aliasing_tolerance), means = left$means, norm = left$norm, at = at,
     removed = left$removed, sparse = sparse
   )
-  levels <- if (!is.null(absorbed)) sqrt(c(rowsum(weight, as.integer(absorbed))))
+  levels <- if (!is.null(absorbed)) sqrt(c(sum_within(weight, absorbed)))
   c(parts, list(null = dense_null_cells(parts, sparse$norms[left$removed] %||% levels)))
 }
 
@@ -135,14 +135,14 @@ with_fixed_coding <- function(frame) {
 as_model_factors <- function(frame) {
   for (k in seq_along(frame)[-1]) {
     x <- frame[[k]]
-    if (is.factor(x) && !all(levels(x) %in% x)) {
+    if (is.factor(x) && length(present_levels(x)) < nlevels(x)) {
       contrasts <- attr(x, "contrasts")
       if (!is.character(contrasts)) {
         warn_cubreed("formula", "The contrasts set on {.field {names(frame)[[k]]}} are not used,
                                  since one of its levels has no records in the fit.")
         contrasts <- "contr.treatment"
       }
-      x <- structure(factor(x), contrasts = contrasts)
+      x <- structure(without_unused_levels(x), contrasts = contrasts)
     }
     if (nlevels(x) == 1) {
       # model.matrix() has no contrasts for one level. This column is aliased with an intercept.
@@ -159,7 +159,7 @@ centre_within <- function(columns, absorbed, weight) {
     return(list(means = columns[0, , drop = FALSE], centred = columns))
   }
   level <- as.integer(absorbed)
-  means <- rowsum(columns * weight, level) / c(rowsum(weight, level))
+  means <- sum_within(columns * weight, level) / c(sum_within(weight, level))
   centred <- columns - means[level, , drop = FALSE]
   # What rounding leaves of a column that is constant in each level would pass for a covariate.
   centred[, colSums(abs(centred)) <= 1e-11 * colSums(abs(columns))] <- 0

@@ -4,7 +4,7 @@
 new_population <- function(genotypes = NULL, relationship = NULL, pedigree = NULL) {
   ids <- pedigree$id %||% genotypes$ids %||% rownames(relationship)
   list(
-    ids = ids, genotypes = genotypes, genotype_row = match(ids, genotypes$ids),
+    ids = ids, genotypes = genotypes, genotype_row = match_ids(ids, genotypes$ids),
     relationship = relationship, pedigree = pedigree
   )
 }

@@ -11,8 +11,9 @@
 # The `records` by trait, and the `ids` that their individuals are numbered in. `id` is NULL if the
 # records have no such column. `relations` is from known_relations().
 blup_records <- function(parsed, data, id, weights, residual_by, relations, call) {
-  inputs <- lapply(parsed, function(own) {
-    terms <- lapply(own$random, term_input, data, environment(own$fixed), relations, call)
+  random <- lapply(parsed, function(own) list(terms = own$random, env = environment(own$fixed)))
+  inputs <- map_distinct(random, function(own) {
+    terms <- lapply(own$terms, term_input, data, own$env, relations, call)
     by_term <- function(name) unlist(unname(lapply(terms, `[[`, name)), recursive = FALSE)
     list(terms = terms, variables = by_term("variables"), faults = by_term("faults"))
   })
@@ -21,13 +22,20 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
   for (k in seq_along(inputs)) inputs[[k]]$variables <- c(inputs[[k]]$variables, by_group)
   records <- select_records(parsed, data, subjects, weights, FALSE, call, inputs)
   records <- Map(function(one, own, input) {
-    one$random <- Map(term_records, own$random, input$terms, list(one$row), list(call))
+    groups <- one$groups[names(own$random)]
+    one$random <- Map(term_records, own$random, input$terms, list(one$row), list(call), groups)
     one$markers <- own$markers
     one$subjects <- subjects$labels
     one$residual_group <- if (!is.null(residual_by)) combine_levels(by_group, one$row)
     one
   }, records, parsed, inputs)
   list(records = records, ids = subjects$known)
+}
+
+# As lapply(), but elements that are the same, as the traits' terms mostly are, share one result.
+map_distinct <- function(x, f) {
+  first <- vapply(x, function(own) Position(function(other) identical(other, own), x), 0L)
+  rlang::set_names(lapply(x[unique(first)], f)[match(first, unique(first))], names(x))
 }
 
 # A list with the column `residual_by`, if there is one. A blank names no group.
@@ -72,7 +80,7 @@ part_input <- function(part, data, env, relations, call) {
   }
   variables <- lapply(variables, blank_as_missing)
   known <- part_relation(part, relations, call)
-  keys <- lapply(variables, match, known$ids)
+  keys <- lapply(variables, match_ids, known$ids)
   for (k in seq_along(keys)) {
     check_ids_in_common(keys[[k]], variables[[k]], known$ids, known$whose, call)
   }
@@ -166,18 +174,19 @@ find_subjects <- function(parsed, inputs, data, id, relations, call) {
   subjects <- list(columns = id, labels = chosen, ids = ids)
   if (length(chosen) == 1 && chosen %in% names(parts)) {
     known <- part_relation(parts[[chosen]], relations, call)
-    individual <- match(ids, known$ids)
+    individual <- match_ids(ids, known$ids)
     faults <- rlang::set_names(list(is_blank(ids), is.na(individual)), c("no ID", known$absent))
     return(c(subjects, list(known = known$ids, individual = individual, faults = faults)))
   }
   # Nothing is joined by these IDs, so a record without one is still used.
   ids[is_blank(ids)] <- paste("row", which(is_blank(ids)))
   known <- if (length(chosen) > 0) sort(unique(ids), method = "radix") else ids
-  c(subjects, list(known = known, individual = match(ids, known)))
+  c(subjects, list(known = known, individual = match_ids(ids, known)))
 }
 
-term_records <- function(term, input, row, call) {
-  frame <- input$frame[row, , drop = FALSE]
+# `group` may give the combination of the term's plain factors, if it has been found already.
+term_records <- function(term, input, row, call, group = NULL) {
+  frame <- frame_rows(input$frame, row)
   check_finite(frame, row, call)
   terms <- attr(frame, "terms")
   environment(terms) <- globalenv()
@@ -191,7 +200,7 @@ term_records <- function(term, input, row, call) {
   if (all(term$design == 0)) {
     abort_cubreed("formula", "{.code {term$written}} has no columns, or only zeros.", call = call)
   }
-  term$group <- if (length(input$factors) > 0) combine_levels(input$factors, row)
+  term$group <- group %||% if (length(input$factors) > 0) combine_levels(input$factors, row)
   term$keys <- lapply(input$keys, lapply, `[`, row)
   term
 }
@@ -216,12 +225,14 @@ term_design <- function(coding, frame, call) {
   }
   attr(frame, "terms") <- coding$terms
   design <- with_formula_errors(stats::model.matrix(coding$terms, frame), call)
-  matrix(design, nrow(frame), dimnames = list(NULL, enc2utf8(colnames(design) %||% character())))
+  names <- enc2utf8(colnames(design) %||% character())
+  attributes(design) <- list(dim = dim(design), dimnames = list(NULL, names))
+  design
 }
 
 subset_term <- function(term, keep) {
   term$design <- term$design[keep, , drop = FALSE]
-  term$group <- term$group[keep, drop = TRUE]
+  if (!is.null(term$group)) term$group <- without_unused_levels(term$group[keep])
   term$keys <- lapply(term$keys, lapply, `[`, keep)
   term
 }

@@ -51,9 +51,8 @@ trait_records <- function(trait, frame, weight, threshold, subjects, input, call
   reason <- reasons_to_drop(subjects$faults, values, variables, input$faults)
   row <- which(is.na(reason))
   check_records_remain(row, reason, trait, call)
-  keys <- unname(c(list(subjects$individual, values, weight), Filter(is_sortable, variables)))
-  row <- row[rlang::exec(order, !!!lapply(keys, `[`, row), method = "radix")]
-  frame <- frame[row, , drop = FALSE]
+  row <- sorted_rows(row, subjects$individual, c(list(values, weight), variables))
+  frame <- frame_rows(frame, row)
   check_finite(frame, row, call)
   check_weights(weight[row], row, call)
   offset <- with_formula_errors(c(stats::model.offset(frame) %||% numeric(length(row))), call)
@@ -70,6 +69,21 @@ trait_records <- function(trait, frame, weight, threshold, subjects, input, call
   )
 }
 
+# The `rows` by individual, and those of one individual by the `others` that can be sorted.
+sorted_rows <- function(rows, individual, others) {
+  has_repeats <- max(tabulate(individual[rows])) > 1
+  keys <- unname(c(list(individual), if (has_repeats) Filter(is_sortable, others)))
+  rows[rlang::exec(order, !!!lapply(keys, `[`, rows), method = "radix")]
+}
+
+# As frame[rows, , drop = FALSE] for `rows` that are distinct, which `[` would take long to confirm.
+frame_rows <- function(frame, rows) {
+  taken <- lapply(frame, function(x) if (length(dim(x)) == 2) x[rows, , drop = FALSE] else x[rows])
+  kept <- attributes(frame)
+  attributes(taken) <- replace(kept, "row.names", list(kept$row.names[rows]))
+  taken
+}
+
 is_sortable <- function(x) {
   is.null(dim(x)) && typeof(x) %in% c("logical", "integer", "double", "character")
 }
@@ -78,8 +92,8 @@ is_sortable <- function(x) {
 subset_records <- function(records, keep) {
   by_record <- c("row", "individual", "offset", "weight", "response", "class")
   records[by_record] <- lapply(records[by_record], `[`, keep)
-  records$frame <- records$frame[keep, , drop = FALSE]
-  records$groups <- lapply(records$groups, `[`, keep, drop = TRUE)
+  records$frame <- frame_rows(records$frame, which(keep))
+  records$groups <- lapply(records$groups, function(x) without_unused_levels(x[keep]))
   if (!is.null(records[["random"]])) records$random <- lapply(records$random, subset_term, keep)
   records$residual_group <- records$residual_group[keep]
   records
@@ -208,7 +222,7 @@ check_records_remain <- function(row, reason, trait, call) {
 
 check_finite <- function(frame, row, call) {
   for (name in names(Filter(is.double, frame))) {
-    infinite <- row[rowSums(is.infinite(as.matrix(unclass(frame[[name]])))) > 0]
+    infinite <- row[(which(is.infinite(unclass(frame[[name]]))) - 1) %% length(row) + 1]
     if (length(infinite) > 0) {
       abort_cubreed("records", c(
         "{.field {name}} is infinite in row {min(infinite)} of {.arg data}.",
@@ -222,7 +236,9 @@ check_finite <- function(frame, row, call) {
 combine_levels <- function(columns, rows = TRUE) {
   columns <- lapply(unname(as.list(columns)), `[`, rows)
   level <- data.table::frankv(columns, ties.method = "dense")
-  first <- match(seq_len(max(level)), level)
-  labels <- do.call(paste, c(lapply(columns, `[`, first), sep = ":"))
-  structure(level, levels = make.unique(labels), class = "factor")
+  first <- first_positions(level)
+  labels <- lapply(columns, `[`, first)
+  is_distinct <- length(labels) == 1 && is.character(labels[[1]]) && !anyNA(labels[[1]])
+  labels <- if (is_distinct) labels[[1]] else make.unique(do.call(paste, c(labels, sep = ":")))
+  structure(level, levels = as.vector(labels), class = "factor")
 }

@@ -19,7 +19,12 @@ loose_id <- function(ids) {
 # Sentences on the `ids` that match none of the `known` ones but nearly do, or NULL.
 describe_near_ids <- function(ids, known) {
   ids <- unique(ids[!is.na(ids)])
-  near <- if (length(ids) > 0) known[match(loose_id(ids), loose_id(known))]
+  if (length(ids) == 0) {
+    return(NULL)
+  }
+  known <- resembling(known, ids)
+  ids <- resembling(ids, known)
+  near <- known[match(loose_id(ids), loose_id(known))]
   found <- which(!is.na(near))
   if (length(found) > 0) {
     only_case <- all(tolower(ids[found]) == tolower(near[found]))
@@ -94,12 +99,14 @@ has_one_genetic_value <- function(records) {
 
 report_repeated_records <- function(records) {
   repeated <- vapply(Filter(has_one_genetic_value, records), function(one) {
-    individuals <- length(unique(one$individual))
+    counts <- tabulate(one$individual)
+    individuals <- sum(counts > 0)
     is_individual <- function(level) {
-      all(individuals == c(nlevels(level), data.table::uniqueN(data.frame(level, one$individual))))
+      nlevels(level) == individuals &&
+        data.table::uniqueN(data.frame(level, one$individual)) == individuals
     }
-    again <- unique(one$individual[duplicated(one$individual)])
-    if (any(vapply(one$groups, is_individual, TRUE))) 0L else length(again)
+    again <- sum(counts > 1)
+    if (again == 0 || any(vapply(one$groups, is_individual, TRUE))) 0L else again
   }, 0L)
   if (any(repeated > 0)) {
     inform_cubreed("records", c(

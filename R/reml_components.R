@@ -12,9 +12,13 @@ role_relations <- function(system, records) {
   observations <- system$model$traits[[records$trait]]$observation
   lapply(rlang::set_names(as.character(names(records$random))), function(label) {
     term <- system$model$terms[[label]]
-    levels <- lapply(term_roles(records$random[[label]]), function(role) {
+    roles <- term_roles(records$random[[label]])
+    if (length(roles) == 1 && has_unit_spread(term, system)) {
+      return(diag(1))
+    }
+    levels <- lapply(roles, function(role) {
       is_own <- (term$columns$trait == records$trait & term$columns$role == role)[term$cells$column]
-      term$cells$level[is_own][match(observations, term$cells$observation[is_own])]
+      term$cells$level[is_own][first_positions(term$cells$observation[is_own])[observations]]
     })
     cells <- if (!is.na(numbers[[label]])) system$matrices[[numbers[[label]]]]
     related <- diag(vapply(levels, relation_spread, 0, label, cells, system), length(levels))
@@ -25,12 +29,17 @@ role_relations <- function(system, records) {
   })
 }
 
+# Whether a term's levels are related by a pedigree, or not at all.
+has_unit_spread <- function(term, system) {
+  all(vapply(system$relations[term_relation_names(term)], function(x) isTRUE(x$is_ancestral), TRUE))
+}
+
 relation_spread <- function(levels, label, cells, system) {
   term <- system$model$terms[[label]]
-  relations <- system$relations[term_relation_names(term)]
-  if (all(vapply(relations, function(x) isTRUE(x$is_ancestral), TRUE))) {
+  if (has_unit_spread(term, system)) {
     return(1)
   }
+  relations <- system$relations[term_relation_names(term)]
   levels <- unique(levels[!is.na(levels)])
   weight <- cbind(replace(numeric(nrow(term$places)), levels, 1 / length(levels)))
   own <- if (is.null(cells)) {
@@ -101,8 +110,8 @@ trait_weights <- function(system, records, related, products, genetic_products =
   list(
     total = lapply(weights, `[[`, "total"), genetic = lapply(weights, `[[`, "genetic"),
     residual = function(by_record) {
-      group <- records$residual_group %||% factor(character(length(by_record)))
-      sums <- vapply(split(by_record, group), sum, 0)
+      group <- records$residual_group
+      sums <- if (is.null(group)) sum(by_record) else vapply(split(by_record, group), sum, 0)
       placed(diag(sums, length(sums)), "residual", residual_columns(records, several)$name)
     }
   )
@@ -117,17 +126,17 @@ record_weights <- function(system, records, related) {
 }
 
 entry_weights <- function(system, records, related) {
-  entry <- match(records$individual, unique(records$individual))
+  entry <- data.table::rleid(records$individual)
   share <- 1 / tabulate(entry)[entry]
   products <- function(term) {
     place <- record_places(term)[[1]]
     level <- data.table::frankv(place, ties.method = "dense")
     within <- data.table::frankv(list(entry, level), ties.method = "dense")
-    own <- crossprod(rowsum(term$design * share, within)) / max(entry)
+    own <- crossprod(sum_within(term$design * share, within)) / max(entry)
     if (length(term$keys) > 0 && !all(key_kinds(term) == "ar1")) {
       return(own)
     }
-    shared <- crossprod(rowsum(term$design * share, level) / max(entry))
+    shared <- crossprod(sum_within(term$design * share, level) / max(entry))
     (own - shared) * max(entry) / (max(entry) - 1)
   }
   weights <- trait_weights(system, records, related, products, function(term) {

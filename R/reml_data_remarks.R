@@ -87,10 +87,13 @@ warn_about_positions <- function(term) {
 
 report_unknown_parents <- function(records, training) {
   pedigree <- training$pedigree
-  own <- unique(unlist(record_owners(records)))
-  ids <- pedigree$id[own]
-  is_alone <- is.na(pedigree$sire[own]) & is.na(pedigree$dam[own]) &
-    !ids %in% c(pedigree$sire, pedigree$dam, training$genotypes$ids)
+  own <- present_levels(as.integer(unlist(record_owners(records), use.names = FALSE)))
+  founders <- own[(is.na(pedigree$sire) & is.na(pedigree$dam))[own]]
+  if (length(founders) <= length(own) / 2) {
+    return(invisible())
+  }
+  related <- c(pedigree$sire, pedigree$dam, training$genotypes$ids)
+  is_alone <- is.na(match_ids(pedigree$id[founders], related))
   if (sum(is_alone) > length(own) / 2) {
     inform_cubreed("pedigree", c(
       "Of {counted(length(own), 'individual')} with records, {big_number(sum(is_alone))} have

@@ -215,7 +215,8 @@ fit_training <- function(formula, training, context) {
   models <- lapply(sets, function(set) {
     mixed_model(training$records[set], training, relations, context$threads, context$call)
   })
-  context <- settle_for_models(context, models[[1]], relations, length(models))
+  # A lone model settles the device as it chooses its solver.
+  if (length(sets) > 1) context <- settle_for_models(context, models[[1]], relations, length(sets))
   report_records(training$records, relations = Filter(Negate(is.null), relations))
   report_model_faults(training, models)
   tasks <- new_tasks(vapply(sets, toString, ""), model = models)
@@ -225,10 +226,7 @@ fit_training <- function(formula, training, context) {
   by_trait <- function(name) unlist(lapply(done, `[[`, name), recursive = FALSE)
   training$fitted <- by_trait("fitted")
   backend <- common_backend(vapply(done, `[[`, "", "backend"))
-  settings <- list(
-    threads = context$threads, backend = backend, method = method_name(training),
-    has_pedigree = !is.null(training$pedigree)
-  )
+  settings <- list(threads = context$threads, backend = backend, method = method_name(training))
   timing <- proc.time()[["elapsed"]] - started
   fit <- new_fit("cubreed_gblup", formula, by_trait("traits"), settings, training, timing)
   fit$models <- lapply(done, `[[`, "model")

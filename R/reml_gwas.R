@@ -74,7 +74,7 @@ check_testable <- function(fit, call = caller_env()) {
   if (is.null(fit$map)) {
     abort_cubreed("markers", c(
       "Markers can be tested only in a fit whose breeding values come from genotypes alone.",
-      x = if (isTRUE(fit$settings$has_pedigree)) "This is a fit by {fit$settings$method}.",
+      x = if (uses_pedigree(fit)) "This is a fit by {fit$settings$method}.",
       i = "Fit the records of the genotyped with {.arg genotypes}, no {.arg pedigree}, and a term
            such as {.code (1 | genetic(id))}."
     ), call = call)

@@ -42,7 +42,7 @@ engine_markers <- function(model, relations) {
   row <- data.table::chmatch(relation$genotypes$ids, relation$ids)
   is_used <- !is.na(recipe$frequency)
   list(
-    genotypes = relation$genotypes, level = match(row, term$places[[1]]) - 1L,
+    genotypes = relation$genotypes, level = first_positions(term$places[[1]])[row] - 1L,
     mean = replace(recipe$ploidy * recipe$frequency, !is_used, 0),
     share = marker_shares(recipe) * is_used, polygenic = relation$polygenic %||% 0
   )

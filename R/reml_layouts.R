@@ -37,8 +37,7 @@ term_layout <- function(term, given, relations, call) {
 
 distinct_places <- function(given) {
   level <- data.table::frankv(given, ties.method = "dense")
-  places <- given[match(seq_len(max(level)), level), , drop = FALSE]
-  list(places = `rownames<-`(places, NULL), level = level)
+  list(places = list2DF(lapply(given, `[`, first_positions(level))), level = level)
 }
 
 # A dense relation has levels for those with records alone. A sparse one needs everyone. That of
@@ -49,7 +48,7 @@ relation_layout <- function(relation, given) {
   }
   list(
     places = list2DF(rlang::set_names(list(relation$order), names(given))),
-    level = match(given[[1]], relation$order), root = relation$root
+    level = first_positions(relation$order)[given[[1]]], root = relation$root
   )
 }
 

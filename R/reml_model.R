@@ -21,9 +21,10 @@ mixed_model <- function(records, training, relations, threads, call, whole = rec
   covariates <- genetic_covariates(records, training, model$base, threads, call)
   row <- unlist(lapply(unname(records), `[[`, "row"))
   individual <- unlist(lapply(unname(records), `[[`, "individual"))
-  sorted <- order(individual, match(row, row), method = "radix")
+  sorted <- order(individual, first_positions(row)[row], method = "radix")
   trait <- rep(factor(names(records), names(records)), lengths(lapply(records, `[[`, "row")))
-  model$traits <- Map(mixed_trait, records, split(order(sorted), trait), covariates, list(call))
+  observations <- split(replace(sorted, sorted, seq_along(sorted)), trait)
+  model$traits <- Map(mixed_trait, records, observations, covariates, list(call))
   count <- vapply(model$traits, function(own) as.integer(own$equations$design$levels), 0L)
   for (k in seq_along(count)) {
     model$traits[[k]]$coefficients <- sum(count[seq_len(k - 1)]) + seq_len(count[[k]])
@@ -58,9 +59,8 @@ mixed_trait <- function(records, observation, covariates, call) {
 # The numbers of those whom the records' parts of one `kind` relate.
 related_individuals <- function(records, kind) {
   terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
-  sort(unique(unlist(lapply(unname(terms), function(term) {
-    term$keys[key_kinds(term) == kind]
-  }), use.names = FALSE)))
+  keys <- lapply(unname(terms), function(term) term$keys[key_kinds(term) == kind])
+  present_levels(as.integer(unlist(keys, use.names = FALSE)))
 }
 
 # The kind of each of a term's `keys`.
@@ -102,6 +102,14 @@ dense_terms <- function(model) {
 }
 
 engine_model <- function(model) {
+  list(
+    observations = length(model$response), fixed = engine_fixed(model),
+    terms = unname(Map(engine_term, model$terms, matrix_numbers(model)))
+  )
+}
+
+# The design of all the traits' fixed effects.
+engine_fixed <- function(model) {
   cells <- data.table::rbindlist(lapply(model$traits, function(trait) {
     design <- trait$equations$design
     list(
@@ -110,11 +118,7 @@ engine_model <- function(model) {
     )
   }))
   fixed <- lapply(cells, `[`, order(cells$observation, method = "radix"))
-  list(
-    observations = length(model$response),
-    fixed = c(fixed, columns = 1L, levels = model$coefficients, list(column = 0L * fixed$level)),
-    terms = unname(Map(engine_term, model$terms, matrix_numbers(model)))
-  )
+  c(fixed, columns = 1L, levels = model$coefficients, list(column = integer(nrow(cells))))
 }
 
 # What turns the engine's restricted log-likelihood into that of the records in their own units,

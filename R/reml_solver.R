@@ -31,7 +31,7 @@ with_system <- function(model, relations, context, work) {
 
 # From an engine_term(), numbered from 1.
 cells_by_column <- function(term) {
-  column <- factor(term$column, seq_len(term$columns) - 1L)
+  column <- structure(term$column + 1L, levels = paste(seq_len(term$columns)), class = "factor")
   lapply(unname(split(seq_along(column), column)), function(at) {
     list(
       observation = term$observation[at] + 1L, level = term$level[at] + 1L, value = term$value[at]

@@ -127,7 +127,7 @@ relating_workloads <- function(model, relations) {
 
 # Settles the device for `count` models like this one, which will be fitted one by one.
 settle_for_models <- function(context, model, relations, count) {
-  if (context$is_settled || count == 1) {
+  if (context$is_settled) {
     return(context)
   }
   plans <- solver_plans(model, relations, context)

@@ -104,7 +104,7 @@ whitened_relation <- function(system) {
   model <- system$model
   count <- length(model$response)
   root_weight <- 1 / spread_effects(system, 2, rep(1, count))
-  design <- engine_model(model)$fixed
+  design <- engine_fixed(model)
   fixed <- matrix(0, count, design$levels)
   fixed[cbind(design$observation, design$level) + 1L] <- design$value
   basis <- qr.Q(qr(fixed * root_weight, LAPACK = TRUE))

@@ -84,9 +84,9 @@ mixed_term <- function(label, columns, records, traits, relations, call) {
   cells$observation <- unlist(observations, use.names = FALSE)[cells$row]
   cells[c("level", "copy")] <- list(layout$level[cells$row], layout$copy[cells$row])
   # A column without records, as in a fold, is left out. The others' cells are made of order 1.
-  used <- sort(unique(cells$column))
-  cells$column <- match(cells$column, used)
-  squares <- c(rowsum(cells$value^2, cells$column)) / tabulate(cells$column)
+  used <- present_levels(cells$column)
+  cells$column <- first_positions(used)[cells$column]
+  squares <- c(sum_within(cells$value^2, cells$column)) / tabulate(cells$column)
   size <- sqrt(relation_size(term, relations) * squares)
   cells$value <- cells$value / size[cells$column]
   columns <- columns[used, ]
@@ -128,31 +128,29 @@ shared_description <- function(label, terms, call) {
 design_cells <- function(designs) {
   before <- function(sizes) cumsum(sizes) - sizes
   cells <- Map(function(design, rows, columns) {
-    at <- which(design != 0)
-    list(
-      row = rows + (at - 1L) %% nrow(design) + 1L,
-      column = columns + (at - 1L) %/% nrow(design) + 1L, value = design[at]
-    )
+    own <- dense_cells(design)
+    list(row = rows + own$row, column = columns + own$column, value = own$value)
   }, designs, before(vapply(designs, nrow, 0L)), before(vapply(designs, ncol, 0L)))
   as.list(data.table::rbindlist(cells))
 }
 
 # `record` numbers the record of each observation.
 mixed_residual <- function(columns, records, traits, record) {
-  cells <- data.table::rbindlist(Map(function(one, trait) {
+  cells <- as.list(data.table::rbindlist(Map(function(one, trait) {
     group <- as.integer(one$residual_group %||% rep(1L, length(one$row)))
     list(
       observation = trait$observation, column = which(columns$trait == one$trait)[group],
       level = record[trait$observation], value = sqrt(mean(one$weight) / one$weight)
     )
-  }, records, traits))
+  }, records, traits)))
   unit <- unlist(Map(function(one, trait) trait$scale * sqrt(mean(one$weight)), records, traits))
   columns$unit <- unname(unit[columns$trait])
-  columns <- columns[sort(unique(cells$column)), ]
+  used <- present_levels(cells$column)
+  columns <- columns[used, ]
   columns$block <- match(columns$column, columns$column)
-  cells$column <- data.table::frankv(cells$column, ties.method = "dense")
+  cells$column <- first_positions(used)[cells$column]
   list(
-    label = "residual", form = "us", parts = list(), columns = columns, cells = as.list(cells),
+    label = "residual", form = "us", parts = list(), columns = columns, cells = cells,
     places = list2DF(nrow = max(record))
   )
 }

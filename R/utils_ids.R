@@ -53,6 +53,17 @@ blank_as_missing <- function(ids) {
   replace(ids, is_blank(ids), NA)
 }
 
+# As match(), which would hash every one of the `known` IDs anew.
+match_ids <- function(ids, known) {
+  data.table::chmatch(as.character(ids), as.character(known))
+}
+
+# Those of `ids` that might differ from one of `others` only in letter case, zeros, spaces or
+# punctuation. It spares a closer comparison the millions of IDs that cannot.
+resembling <- function(ids, others) {
+  ids[cpp_id_fingerprints(as.character(ids)) %in% cpp_id_fingerprints(as.character(others))]
+}
+
 as_unique_ids <- function(x, where, remedy = NULL, call = caller_env()) {
   ids <- as_ids(x, where, call)
   blank <- which(is_blank(ids))

@@ -237,6 +237,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_sum_within
+SEXP cpp_sum_within(SEXP columns, SEXP level);
+RcppExport SEXP _cubreed_cpp_sum_within(SEXP columnsSEXP, SEXP levelSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type level(levelSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_sum_within(columns, level));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_head
 Rcpp::List cpp_read_head(const std::string& path, double first, int count, int length, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP firstSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
@@ -529,6 +540,16 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_project(genotypes, mean, effect, weight, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_id_fingerprints
+Rcpp::IntegerVector cpp_id_fingerprints(SEXP ids);
+RcppExport SEXP _cubreed_cpp_id_fingerprints(SEXP idsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type ids(idsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_id_fingerprints(ids));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1102,6 +1123,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_factor_columns", (DL_FUNC) &_cubreed_cpp_factor_columns, 4},
     {"_cubreed_cpp_last_dependent", (DL_FUNC) &_cubreed_cpp_last_dependent, 1},
     {"_cubreed_cpp_regress_on_columns", (DL_FUNC) &_cubreed_cpp_regress_on_columns, 3},
+    {"_cubreed_cpp_sum_within", (DL_FUNC) &_cubreed_cpp_sum_within, 2},
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
     {"_cubreed_cpp_read_bytes", (DL_FUNC) &_cubreed_cpp_read_bytes, 2},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
@@ -1126,6 +1148,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_sum_over_missing_calls", (DL_FUNC) &_cubreed_cpp_sum_over_missing_calls, 3},
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
+    {"_cubreed_cpp_id_fingerprints", (DL_FUNC) &_cubreed_cpp_id_fingerprints, 1},
     {"_cubreed_cpp_solver_iterate", (DL_FUNC) &_cubreed_cpp_solver_iterate, 4},
     {"_cubreed_cpp_solver_simulate", (DL_FUNC) &_cubreed_cpp_solver_simulate, 4},
     {"_cubreed_cpp_solver_batch", (DL_FUNC) &_cubreed_cpp_solver_batch, 1},

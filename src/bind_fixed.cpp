@@ -59,3 +59,19 @@ Rcpp::List cpp_regress_on_columns(SEXP columns, SEXP weight, SEXP responses) {
   }
   return List::create(Named("coefficients") = coefficients, Named("residuals") = residuals);
 }
+
+/// The sums of the rows of `columns` in each `level`, which counts from 1, as a factor's codes do.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_sum_within(SEXP columns, SEXP level) {
+  const cubreed::Matrix given = Input(columns, "columns").matrix();
+  const cubreed::Integers codes =
+      Input(level, "level").filled().sized(given.rows).integers(1, given.rows);
+  const Index levels = *std::max_element(codes.begin(), codes.end());
+  Rcpp::RObject result = cubreed::new_matrix(levels, given.columns);
+  for (Index k = 0; k < given.columns; ++k) {
+    std::vector<double> sums(levels);
+    for (Index i = 0; i < given.rows; ++i) sums[codes[i] - 1] += given(i, k);
+    std::copy(sums.begin(), sums.end(), REAL(result) + k * levels);
+  }
+  return result;
+}

@@ -1,0 +1,24 @@
+# Work on levels that are numbered from 1, without the hashing that match() and rowsum() do.
+
+# The first position of each level up to the highest, or NA for one that does not occur.
+first_positions <- function(level) {
+  level <- as.integer(level)
+  replace(rep(NA_integer_, max(0, level)), rev(level), rev(seq_along(level)))
+}
+
+# The levels that occur, in order.
+present_levels <- function(level) {
+  which(tabulate(level) > 0)
+}
+
+# The sums of a vector, or of a matrix's rows, with a row for each level. Every level must occur.
+sum_within <- function(x, level) {
+  cpp_sum_within(if (is.matrix(x)) x else cbind(x), as.integer(level))
+}
+
+# As factor(x) for a factor, without spelling out each of its values.
+without_unused_levels <- function(x) {
+  used <- present_levels(x)
+  codes <- replace(integer(nlevels(x)), used, seq_along(used))[as.integer(x)]
+  structure(codes, levels = levels(x)[used], class = c(if (is.ordered(x)) "ordered", "factor"))
+}

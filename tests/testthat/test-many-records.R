@@ -1,0 +1,51 @@
+# What stands in for base R's functions where there are millions of records, held to those.
+
+test_that("numbered levels are found, listed and summed as by match() and rowsum()", {
+  withr::local_seed(1)
+  level <- sample(c(1:7, 11L), 101, TRUE)
+  expect_identical(first_positions(level), match(1:11, level))
+  expect_identical(present_levels(level), sort(unique(level)))
+  expect_identical(first_positions(integer()), integer())
+  expect_identical(present_levels(integer()), integer())
+  for (x in list(factor(letters[level], rev(letters)), ordered(level, 1:12), factor(c(NA, "a")))) {
+    expect_identical(without_unused_levels(x), factor(x))
+  }
+  dense <- match(level, unique(level))
+  values <- matrix(stats::rnorm(202), 101)
+  expect_equal(sum_within(values, dense), unname(rowsum(values, dense)), tolerance = 1e-14)
+  expect_equal(c(sum_within(values[, 1], factor(level))), c(rowsum(values[, 1], level)))
+})
+
+test_that("a model frame's rows are taken as `[` takes them", {
+  records <- data.frame(
+    y = 1:6 / 2, day = as.Date("2020-01-01") + 1:6, pen = factor(c(1, 1, 2, 2, 3, 3)), age = 6:1
+  )
+  contrasts(records$pen) <- stats::contr.sum(3)
+  for (table in list(records, `rownames<-`(records, letters[1:6]))) {
+    frame <- stats::model.frame(y ~ day + pen + poly(age, 2) + I(age^2), table)
+    for (rows in list(c(5L, 2L, 3L), 4L, integer())) {
+      expect_identical(frame_rows(frame, rows), frame[rows, , drop = FALSE])
+    }
+  }
+})
+
+test_that("narrowing the IDs loses none that nearly matches", {
+  withr::local_seed(1)
+  spell <- function(count) {
+    pieces <- c("0", "0", "1", "2", "a", "A", "b", " ", "\u00a0", "-", "\u00e9", "\u00c9")
+    unique(replicate(count, paste(sample(pieces, sample(4, 1), TRUE), collapse = "")))
+  }
+  known <- spell(2000)
+  ids <- spell(30)
+  narrowed <- resembling(known, ids)
+  expect_lt(length(narrowed), length(known))
+  expect_gt(sum(loose_id(known) %in% loose_id(ids)), 30)
+  expect_identical(setdiff(known[loose_id(known) %in% loose_id(ids)], narrowed), character())
+})
+
+test_that("IDs match whatever their encoding", {
+  known <- c("a", "\u00e9lan", NA)
+  ids <- c(iconv("\u00e9lan", "UTF-8", "latin1"), "b", NA, "a")
+  expect_identical(match_ids(ids, known), match(ids, known))
+  expect_identical(match_ids(ids, NULL), rep(NA_integer_, 4))
+})
