@@ -40,6 +40,7 @@ reference:
       - summary.cubreed_fit
       - fit_methods
       - gwas
+      - marker_variances
       - anova.cubreed_fit
       - logLik.cubreed_fit
       - vcov.cubreed_fit

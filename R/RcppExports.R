@@ -185,6 +185,18 @@ cpp_id_fingerprints <- function(ids) {
     .Call(`_cubreed_cpp_id_fingerprints`, ids)
 }
 
+cpp_imputed_values <- function(ancestry, levels, by_genotyped, settings) {
+    .Call(`_cubreed_cpp_imputed_values`, ancestry, levels, by_genotyped, settings)
+}
+
+cpp_imputed_sums <- function(ancestry, levels, by_level, settings) {
+    .Call(`_cubreed_cpp_imputed_sums`, ancestry, levels, by_level, settings)
+}
+
+cpp_imputed_counts <- function(ancestry, levels, genotypes, mean, settings) {
+    .Call(`_cubreed_cpp_imputed_counts`, ancestry, levels, genotypes, mean, settings)
+}
+
 cpp_solver_iterate <- function(solver, right, vectors, controls) {
     .Call(`_cubreed_cpp_solver_iterate`, solver, right, vectors, controls)
 }

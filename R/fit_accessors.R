@@ -11,8 +11,9 @@
 #' column `component` then names each, in `breeding_values()` and `marker_effects()`.
 #' `random_effects()` has it for any other term with several columns.
 #'
-#' A plain mixed model has no breeding values. Only a fit to genotypes alone has marker effects: one
-#' with a pedigree or a relationship matrix has none.
+#' A plain mixed model has no breeding values. Only a fit with genotypes has marker effects. In
+#' single-step they come from all the records, and a genotyped individual's `gebv` has a polygenic
+#' part beside them.
 #'
 #' `variance_components()` has these rows, with no `rhat` or `ess`:
 #' * `genetic`: what the individual's own breeding values add to the variance of a record. With a
@@ -48,12 +49,13 @@
 #'   averaged over the records' fixed effects and over new levels of any random term, and allows for
 #'   `pev`; the variances and thresholds are taken at their posterior means.
 #' * `call_rate`: the share of the fit's markers at which it has a call, less any that no
-#'   individual with records has. One below 0.8 gives a warning. It is `NA` in a fit with a
-#'   pedigree or a relationship matrix.
+#'   individual with records has. One below 0.8 gives a warning. It is `NA` for an individual
+#'   without genotypes. In single-step, `pev` does not allow for missing calls.
 #'
 #' `marker_effects()` has a row for each marker, in the order of the genotypes:
 #' * `marker`, `chromosome`, `position` and the counted `allele`.
-#' * `frequency`: of that allele among the individuals with records.
+#' * `frequency`: of that allele among the individuals with records, or in single-step among all
+#'   the genotyped.
 #' * `effect` and `sd`: for one copy of the allele, with the draws at zero included.
 #' * `inclusion`: the chance that the additive effect is not zero.
 #' * With dominance, `effect` is the substitution effect, and its parts are `additive` and
@@ -203,7 +205,7 @@ check_has_training <- function(fit, call = caller_env()) {
 check_has_markers <- function(fit, call = caller_env()) {
   if (is.null(fit$map)) {
     cause <- if (uses_pedigree(fit)) {
-      "it was made with a pedigree"
+      "it was made with a pedigree alone"
     } else if (has_breeding_values(fit)) {
       "it was made from a relationship matrix"
     } else {
@@ -214,7 +216,7 @@ check_has_markers <- function(fit, call = caller_env()) {
       i = if (has_breeding_values(fit)) {
         "{.fn breeding_values} has everyone whom it relates, with or without records."
       },
-      i = "For marker effects, fit with {.arg genotypes} alone."
+      i = "For marker effects, fit with {.arg genotypes}."
     ), call = call)
   }
   check_fit_predictors(fit, call)

@@ -30,6 +30,8 @@
 #' @param index For a fit of several traits, their weights, as in [selection_index()].
 #' @param component Where [breeding_values()] has components, such as environments: the name of one,
 #'   or weights that are named by component. Each counts in every trait that has it.
+#' @param pedigree For a single-step fit, the pedigree of any parents that the fit lacks, as in
+#'   [predict()][predict.cubreed_fit].
 #' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns A matrix named by ID, with a row for each sire and a column for each dam.
@@ -50,7 +52,7 @@
 #' )
 predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index = NULL,
                             strand = "auto", device = "auto", threads = NULL, progress = TRUE,
-                            component = NULL) {
+                            component = NULL, pedigree = NULL) {
   check_no_dots(...)
   check_fit(fit)
   check_can_cross(fit)
@@ -63,6 +65,7 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   if (!is.null(dams)) dams <- align_to_fit(dams, fit, strand, threads)
   left <- sires$genotypes
   right <- dams$genotypes %||% left
+  lineages <- parent_lineages(fit, list(sires = left, dams = dams$genotypes), pedigree, context)
   copies <- 4 # The loop below holds so many matrices of the result's size.
   if (has_dominance(fit)) {
     context <- choose_backend(context, remedy = fewer_candidates, product_workload(
@@ -76,8 +79,10 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
 
   merit <- matrix(0, nrow(left), nrow(right), dimnames = list(left$ids, right$ids))
   for (predictor in predictors[length(merit) > 0]) {
-    from_one <- function(parents) parent_contributions(predictor, parents, what, threads)
-    value <- outer(from_one(left), from_one(right), `+`)
+    halves <- Map(parent_contributions, list(left, right), lineages,
+      MoreArgs = list(predictor = predictor, what = what, threads = threads)
+    )
+    value <- outer(halves[[1]], halves[[2]], `+`)
     if (!is.null(predictor$dominance)) {
       job <- engine_job(context, "Crossing")
       value <- value + pair_contributions(predictor, left, right, job)
@@ -89,10 +94,21 @@ predict_crosses <- function(fit, sires, dams = NULL, ..., what = "value", index 
   structure(merit, dropped = if (nrow(dropped) > 0) dropped)
 }
 
+# The lineages of the sires and of the dams. The `sides` may lack dams, who are then the sires.
+parent_lineages <- function(fit, sides, pedigree, context) {
+  sides <- Filter(Negate(is.null), sides)
+  rep_len(Map(function(genotypes, arg) {
+    new <- list(genotypes = genotypes)
+    new$lineage <- fit_lineage(fit, genotypes$ids, pedigree, context$call)
+    if (!is.null(new$lineage)) has_fitted_values(fit, new, context$threads, arg)
+    new$lineage
+  }, sides, names(sides)), 2)
+}
+
 check_can_cross <- function(fit, call = caller_env()) {
   if (is.null(fit$map) && uses_pedigree(fit)) {
     abort_cubreed("markers", c(
-      "A fit with a pedigree has no marker effects to predict crosses from.",
+      "A fit with a pedigree alone has no marker effects to predict crosses from.",
       i = "The progeny's expected value is the mean of the parents' {.fn breeding_values}. Give
            those to {.fn plan_matings} as {.arg candidates}: it needs no {.arg pair_merit}."
     ), call = call)
@@ -145,10 +161,11 @@ component_shares <- function(component, known, call) {
 # With z a parent's count less twice the training frequency p, the progeny is heterozygous with the
 # chance 2 p (1 - p) + (1 - 2 p) (z1 + z2) / 2 - z1 z2 / 2. The terms in one z give half of each
 # parent's breeding value.
-parent_contributions <- function(predictor, parents, what, threads) {
+parent_contributions <- function(parents, lineage, predictor, what, threads) {
   effect <- predictor$effect + tilt_at(predictor$mean / 2) * (predictor$dominance$effect %||% 0)
   own <- if (what == "heterosis") genetic_values(predictor, parents, threads) else 0
-  (marker_sums(parents, predictor$mean, effect, threads) - own) / 2
+  beyond <- if (what == "value" && !is.null(lineage)) inherited_part(predictor, lineage) else 0
+  (marker_sums(parents, predictor$mean, effect, threads) + beyond - own) / 2
 }
 
 # The dominance effects times the rest of that chance, 2 p (1 - p) - z1 z2 / 2, less the training

@@ -84,6 +84,19 @@ check_predictor <- function(predictor, fit, trait) {
     )
   }
   if (is_sampled) check_sampled_predictor(predictor, path)
+  check_inherited_parts(predictor, path, fit, trait)
+}
+
+# Single-step has one for each individual, in the order of the breeding values.
+check_inherited_parts <- function(predictor, path, fit, trait) {
+  values <- sum(fit$tables$breeding_values$trait == trait)
+  individuals <- values / length(trait_predictors(fit$traits[[trait]]))
+  require_fields(predictor, path,
+    inherited = optional(numbers(individuals), is_single_step(fit)),
+    unknown_parents = optional(function(x) {
+      rlang::is_named(x) && numbers(length(x))(x) && names(x)[[length(x)]] == "none"
+    }, is_single_step(fit))
+  )
 }
 
 check_sampled_predictor <- function(predictor, path) {

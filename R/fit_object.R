@@ -19,7 +19,7 @@ new_fit <- function(class, formula, results, settings, training, timing) {
   formula <- if (is.list(formula)) lapply(formula, global) else global(formula)
   has_markers <- any(vapply(results, function(x) !is.null(x$tables$marker_effects), TRUE))
   results <- Map(function(result, records) {
-    result$tables$dropped <- records$dropped
+    result$tables$dropped <- with_unlisted(records$dropped, training$unlisted)
     recorded <- length(present_levels(records$individual))
     result$counts <- c(records = length(records$row), recorded = recorded)
     result$typical_weight <- typical_weight(records$weight)

@@ -22,6 +22,18 @@
 #' For [fit_bayes()], `predicted` is the posterior mean, which in a threshold model is a liability.
 #' There is no `se`, since the fit keeps no joint draws of its effects.
 #'
+#' @section Single-step:
+#' A newly genotyped individual's value is the sum of its markers' effects and of a part that it
+#' inherits: its polygenic part, any groups of unknown parents, and `(J)`. With `pedigree`, that is
+#' the mean of its parents'. If they are genotyped in the fit, or unknown, the `gebv`, `pev` and
+#' `reliability` are then those of a new fit with these genotypes added, at the same allele
+#' frequencies. Otherwise they are close to those, but a new fit would also learn of the parents'
+#' genotypes. Without a pedigree, the individual inherits the mean of all the fit's genotyped.
+#'
+#' An individual with the calls that it has in the fit keeps its [breeding_values()]. One with other
+#' calls gives a warning, and one that the fit has without genotypes a message. Both keep the
+#' inherited part that the fit gave them.
+#'
 #' @section Crossbred performance:
 #' With dominance, what an allele is worth depends on the alleles that it will meet. `mates` gives
 #' each candidate's value for crossing with another population: its `gebv` from the substitution
@@ -43,7 +55,8 @@
 #' individual's `call_rate` counts both, and one below 0.8 gives a warning.
 #'
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
-#' [breeding_values()]. For [fit_gblup()] it is exact, and is worked out from the training data.
+#' [breeding_values()]. For [fit_blup()] and [fit_gblup()] it is worked out from the training data,
+#' and is exact if the fit's own is.
 #'
 #' @param object A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts; or a
@@ -52,6 +65,10 @@
 #'   and random ones by their grouping, as in [covariances()].
 #' @param se For a data frame, whether to give standard errors. By default, if the fit has them.
 #' @param mates The genotypes of the breed or line that the individuals will be mated to.
+#' @param pedigree For a single-step fit, a pedigree or a data frame with the parents of `newdata`.
+#'   It needs only the rows that lead back to the fit's pedigree.
+#' @param reliability For genotypes, `FALSE` leaves out `pev` and `reliability`, which take nearly
+#'   all the time.
 #' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns For genotypes, a data frame as from [breeding_values()], in the order of `newdata`. For
@@ -75,21 +92,25 @@
 #' head(predict(trials, pairs, threads = 2))
 predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, strand = "auto",
                                 without = NULL, se = NULL, device = "auto", threads = NULL,
-                                progress = TRUE) {
+                                progress = TRUE, pedigree = NULL, reliability = NULL) {
   check_no_dots(...)
   check_fit(object)
   object <- current_fit(object)
   check_strand(strand)
   context <- new_context(device, threads, progress)
   if (is.data.frame(newdata)) {
-    check_unused(list(mates = mates), "genotypes")
+    check_unused(list(mates = mates, pedigree = pedigree, reliability = reliability), "genotypes")
     return(predict_rows(object, newdata, without, se, context))
   }
   check_unused(list(without = without, se = se), "a data frame of records")
+  if (is.null(newdata)) check_unused(list(pedigree = pedigree), "genotypes")
+  reliability <- reliability %||% TRUE
+  check_flag(reliability)
   if (is.null(newdata) && is.null(mates)) {
     return(breeding_values(object))
   }
-  predict_genotypes(object, newdata, mates, strand, context)
+  given <- list(genotypes = newdata, mates = mates, pedigree = pedigree, strand = strand)
+  predict_genotypes(object, given, reliability, context)
 }
 
 check_unused <- function(arguments, kind, call = caller_env()) {
@@ -101,31 +122,54 @@ check_unused <- function(arguments, kind, call = caller_env()) {
   }
 }
 
-predict_genotypes <- function(object, newdata, mates, strand, context) {
+# `given` has the user's `genotypes`, `mates`, `pedigree` and `strand`.
+predict_genotypes <- function(object, given, with_errors, context) {
   threads <- context$threads
   call <- context$call
   check_has_markers(object, call)
   is_reml <- inherits(object, "cubreed_gblup") && !is.null(object$training)
-  if (is_reml || is.null(newdata)) check_has_training(object, call)
-  newdata <- newdata %||% object$training$genotypes
-  aligned <- align_to_fit(newdata, object, strand, threads, "newdata", call)
-  if (!is.null(mates)) {
-    mates <- align_genotypes(mates, object$map, object$ploidy, "the fit", threads, "mates", call,
-      strand = strand, known = fit_frequencies(object)
+  if (is_reml || is.null(given$genotypes)) check_has_training(object, call)
+  newdata <- given$genotypes %||% object$training$genotypes
+  aligned <- align_to_fit(newdata, object, given$strand, threads, "newdata", call)
+  mates <- if (!is.null(given$mates)) {
+    align_genotypes(given$mates, object$map, object$ploidy, "the fit", threads, "mates", call,
+      strand = given$strand, known = fit_frequencies(object)
     )
   }
-  frequency <- if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads, call)
-  variances <- prediction_variances(object, aligned$genotypes, frequency, context)
-  values <- Map(function(trait, variances) {
-    predictors <- trait_predictors(trait)
-    data.table::rbindlist(fill = TRUE, idcol = if (rlang::is_named(predictors)) "component", Map(
-      function(predictor, pev) {
-        own <- mates_or_own(frequency, predictor)
-        project_values(predictor, aligned$genotypes, pev, threads, own)
-      }, predictors, variances
-    ))
-  }, object$traits, variances)
+  new <- list(
+    genotypes = aligned$genotypes,
+    mates = if (!is.null(mates)) mates_frequency(mates$genotypes, object, threads, call),
+    lineage = fit_lineage(object, aligned$genotypes$ids, given$pedigree, call)
+  )
+  predictions <- if (is.null(new$lineage)) marker_predictions else single_step_predictions
+  with_errors <- with_errors && nrow(new$genotypes) > 0
+  values <- lapply(predictions(object, new, with_errors, context), function(tables) {
+    data.table::rbindlist(tables, fill = TRUE, idcol = if (rlang::is_named(tables)) "component")
+  })
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
+}
+
+# For each trait, a list with the table of each of its predictors.
+marker_predictions <- function(fit, new, with_errors, context) {
+  errors <- if (with_errors) prediction_variances(fit, new, context)
+  map_predictors(fit, function(predictor, trait, k) {
+    pev <- errors[[trait]][[k]][["pev"]] %||% rep(NA_real_, nrow(new$genotypes))
+    mates <- mates_or_own(new$mates, predictor)
+    project_values(predictor, new$genotypes, pev, context$threads, mates)
+  })
+}
+
+# For each trait that has markers, a list of `f(predictor, trait, k)` for its `k`th predictor.
+map_predictors <- function(fit, f) {
+  traits <- Filter(has_predictors, fit$traits)
+  Map(function(result, trait) {
+    predictors <- trait_predictors(result)
+    Map(f, predictors, trait, seq_along(predictors))
+  }, traits, names(traits))
+}
+
+has_predictors <- function(trait) {
+  !is.null(trait_predictors(trait)[[1]])
 }
 
 # The mates' allele frequencies, with the training population's where they have no call.
@@ -184,38 +228,30 @@ choose_value_backend <- function(context, genotypes, traits) {
   choose_backend(context, size, "Use fewer individuals at a time.")$backend
 }
 
-# The PEVs of individuals whose markers are those of the fit: for each trait, a list with those of
-# each of its predictors. `mates` is from mates_frequency().
-prediction_variances <- function(fit, newdata, mates, context) {
-  if (nrow(newdata) == 0) {
-    return(rep(list(list(numeric())), length(fit$traits)))
-  }
+# The errors of `new` individuals, as genomic_error_variances() takes and gives them, or NULL.
+prediction_variances <- function(fit, new, context) {
   UseMethod("prediction_variances")
 }
 
 #' @export
-prediction_variances.cubreed_bayes <- function(fit, newdata, mates, context) {
+prediction_variances.cubreed_bayes <- function(fit, new, context) {
   lapply(fit$traits, function(trait) {
-    backend <- choose_value_backend(context, newdata, list(trait))
-    draws <- effect_draws(trait$predictor, mates_or_own(mates, trait$predictor))
+    backend <- choose_value_backend(context, new$genotypes, list(trait))
+    draws <- effect_draws(trait$predictor, mates_or_own(new$mates, trait$predictor))
     variance <- with_engine_errors(call = context$call, {
-      cpp_value_variances(draws, newdata, backend, context$threads)
+      cpp_value_variances(draws, new$genotypes, backend, context$threads)
     })
-    list(variance * trait$predictor$draw_scale^2)
+    list(list(pev = variance * trait$predictor$draw_scale^2))
   })
 }
 
 #' @export
-prediction_variances.cubreed_gblup <- function(fit, newdata, mates, context) {
+prediction_variances.cubreed_gblup <- function(fit, new, context) {
   if (is.null(fit$training)) {
     warn_cubreed("argument", c(
       "{.field pev} and {.field reliability} are missing, since this GBLUP fit has been stripped.",
       i = "They need the training data: predict from the fit as it was before {.fn strip_fit}."
     ))
   }
-  if (isTRUE(fit$training$reliability)) {
-    genomic_error_variances(fit, newdata, context, mates)
-  } else {
-    rep(list(list(NA_real_)), length(fit$traits))
-  }
+  if (isTRUE(fit$training$reliability)) genomic_error_variances(fit, new, context)
 }

@@ -133,7 +133,8 @@ describe_formula <- function(formula) {
 
 describe_records <- function(trait, fit) {
   counts <- fit$traits[[trait]]$counts
-  reason <- of_trait(dropped(fit), trait)$reason
+  listed <- of_trait(dropped(fit), trait)
+  reason <- listed$reason[!is.na(listed$row)]
   has_individuals <- has_breeding_values(fit) || counts[["recorded"]] < counts[["records"]]
   c(
     paste0(
@@ -168,10 +169,12 @@ describe_genotypes <- function(fit) {
     predictor$mean %in% c(0, fit$ploidy, NA) | no_variance
   }
   constant <- sum(Reduce(`&`, lapply(fit$traits, is_constant)))
-  paste0(
-    "Genotypes: ", individuals, " by ", counted(nrow(fit$map), "marker"),
+  genotyped <- count
+  if (is_single_step(fit)) genotyped <- sum(fit_individuals(fit)$is_genotyped)
+  c(if (is_single_step(fit)) paste("Pedigree: ", individuals), paste0(
+    "Genotypes: ", counted(genotyped, "individual"), " by ", counted(nrow(fit$map), "marker"),
     if (constant > 0) paste0(" (", big_number(constant), " without variation)")
-  )
+  ))
 }
 
 # `name` is that of one of the fit's traits.

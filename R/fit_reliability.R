@@ -71,7 +71,7 @@ directional_variance <- function(predictor, genotypes, mates, threads) {
 }
 
 # The value_table() of `genotypes`, and their `call_rate`. The `pev` that is given is that of the
-# calls that they have.
+# calls that they have. The predictor may have been given the variance of each `beyond` its markers.
 additive_values <- function(predictor, genotypes, pev, mates, threads) {
   prior <- substitution_prior(predictor, mates)
   projection <- cpp_project(genotypes, predictor$mean, prior$effect, prior$variance, threads)
@@ -82,7 +82,8 @@ additive_values <- function(predictor, genotypes, pev, mates, threads) {
     expected <- expected + over_missing(prior$variance * predictor$count_variance)
     pev <- pev + over_missing(predictor$missing_variance)
   }
-  own_variance <- expected * predictor$variance_ratio + (predictor$gene_variance %||% 0)
+  own_variance <- expected * predictor$variance_ratio + (predictor$gene_variance %||% 0) +
+    (predictor[["beyond"]] %||% 0)
   table <- value_table(genotypes$ids, projection$value, pev, own_variance)
   list(table = table, call_rate = call_rate)
 }
@@ -100,7 +101,7 @@ warn_low_call_rates <- function(ids, call_rate, matched = 1) {
   if (length(low) > 0) {
     warn_cubreed("call_rate", c(
       "{counted(length(low), 'individual')} {cli::qty(length(low))}{?has/have} a call rate below
-       {lowest_call_rate}, down to {format(min(call_rate), digits = 2)}: {.val {some(ids[low])}}.",
+       {lowest_call_rate}, down to {format(min(call_rate[low]), digits = 2)}: {.val {some(ids[low])}}.",
       i = "A missing call counts as the mean, so such an individual's value is drawn towards zero
            and has a larger error. Impute the genotypes first, or leave these out."
     ))

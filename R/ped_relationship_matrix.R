@@ -21,9 +21,12 @@
 #' `genotypes`. It is not rescaled to the pedigree's base. The pedigree passes the difference
 #' between G and A on to their relatives. G is never inverted, so `polygenic` may be 0.
 #'
-#' Genotyped individuals that the pedigree lacks are added as founders, with a message. If any of
-#' `individuals` has no genotypes, it takes 24 bytes for each pair of the genotyped, of whom there
-#' can then be 46,000 at most.
+#' Genotyped individuals that the pedigree lacks are added as founders, with a message.
+#'
+#' H among a few thousand `individuals` of a national population is exact, and forms no matrix of
+#' all the genotyped. Each of them that has no genotypes takes one product with all the genotypes,
+#' and 8 bytes for each marker. Young ones share that with their sibs, and need none if both their
+#' parents are genotyped.
 #'
 #' @param pedigree A pedigree from [read_pedigree()] or [as_pedigree()], or a data frame that the
 #'   latter takes.
@@ -73,7 +76,7 @@ relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, 
     check_whole_inverse(genotypes, individuals)
     return(pedigree_inverse(pedigree, context$threads))
   }
-  added <- unlisted_genotyped(pedigree, genotypes)
+  added <- unlisted_genotyped(pedigree, genotypes, "The attribute {.field added} lists them.")
   pedigree <- with_founders(pedigree, added)
   rows <- pedigree_rows_of(individuals, pedigree)
   ids <- pedigree$id[rows]
@@ -121,7 +124,8 @@ pedigree_inverse <- function(pedigree, threads, call = caller_env()) {
 }
 
 # Reports and returns the IDs of the genotyped individuals that the pedigree lacks, or NULL.
-unlisted_genotyped <- function(pedigree, genotypes) {
+# `listed` is a cli template that says where they are all listed.
+unlisted_genotyped <- function(pedigree, genotypes, listed) {
   absent <- genotypes$ids[is.na(data.table::chmatch(as.character(genotypes$ids), pedigree$id))]
   if (length(absent) == 0) {
     return(NULL)
@@ -134,8 +138,11 @@ unlisted_genotyped <- function(pedigree, genotypes) {
     ))
     return(absent)
   }
-  inform_cubreed("pedigree", "The pedigree lacks {counted(length(absent), 'genotyped individual')},
-    now added as {cli::qty(length(absent))}{?a founder/founders}: {.val {some(absent)}}.")
+  inform_cubreed("pedigree", c(
+    "The pedigree lacks {counted(length(absent), 'genotyped individual')}, now added as
+     {cli::qty(length(absent))}{?a founder/founders}: {.val {some(absent)}}.",
+    i = listed
+  ))
   warn_if_misspelt(absent, pedigree$id, "genotyped individual")
   absent
 }

@@ -6,11 +6,24 @@
 # where w is `polygenic`, and ZZ' / k is VanRaden's matrix at the frequencies of all the genotyped.
 # G is never inverted. A genotyped individual's row of R only picks out that individual.
 
-# H among these row numbers of a pedigree that has all the genotyped.
+# H among these row numbers of a pedigree that has all the genotyped. R is formed only if the result
+# is itself about as large as G. Otherwise R/ped_candidates.R does without.
 single_step_block <- function(pedigree, genotypes, rows, polygenic, context,
                               marker_weights = NULL) {
   call <- context$call
-  check_diploid(genotypes, call)
+  recipe <- single_step_recipe(pedigree, genotypes, marker_weights, context$threads, call)
+  if (nrow(genotypes) <= 2 * length(rows) || all(pedigree$id[rows] %in% genotypes$ids)) {
+    return(regressed_block(pedigree, genotypes, rows, polygenic, recipe, context))
+  }
+  distinct <- unique(rows)
+  result <- polygenic * pedigree_block(pedigree, distinct, distinct, context$threads, call = call)
+  result <- result +
+    (1 - polygenic) * imputed_relationships(pedigree, genotypes, distinct, recipe, context)
+  result[match(rows, distinct), match(rows, distinct), drop = FALSE]
+}
+
+regressed_block <- function(pedigree, genotypes, rows, polygenic, recipe, context) {
+  call <- context$call
   genotyped <- match(genotypes$ids, pedigree$id)
   own <- match(rows, genotyped)
   others <- which(is.na(own))
@@ -20,7 +33,7 @@ single_step_block <- function(pedigree, genotypes, rows, polygenic, context,
     pedigree_block(pedigree, rows, columns, context$threads, call = call)
   }
   among_used <- block(genotyped[used])
-  genomic <- marker_relationships(genotypes, used, marker_weights, context)
+  genomic <- marker_relationships(genotypes, used, recipe, context)
   excess <- (1 - polygenic) * (genomic - among_used)
   rm(genomic)
   result <- block(rows)
@@ -49,19 +62,23 @@ check_diploid <- function(genotypes, call) {
 }
 
 check_single_step_size <- function(rows, genotyped, others, call) {
-  remedy <- "An individual without genotypes needs dense matrices of all the genotyped. Ask for
-             fewer individuals or only genotyped ones, or give the genotypes of fewer."
+  remedy <- "So many individuals need dense matrices of all the genotyped. Ask for fewer."
   if (others > 0) check_factorisable(genotyped, "genotyped individual", remedy, call)
   check_host_memory(8 * (3 * genotyped^2 + 3 * genotyped * others + 4 * rows^2), remedy, call)
 }
 
-# VanRaden's matrix among the genotypes' rows `used`, at the frequencies of all of them.
-marker_relationships <- function(genotypes, used, weights, context) {
+# Single-step's markers are centred and scaled as in VanRaden's matrix of all the genotyped.
+single_step_recipe <- function(pedigree, genotypes, weights, threads, call) {
+  check_diploid(genotypes, call)
+  relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call)
+}
+
+# The markers' relationships among the genotypes' rows `used`.
+marker_relationships <- function(genotypes, used, recipe, context) {
   call <- context$call
-  recipe <- relationship_recipe(genotypes, "vanraden", NULL, weights, context$threads, call)
   if (!identical(used, seq_len(nrow(genotypes)))) genotypes <- genotypes[used, ]
   if (is.null(context$backend)) {
-    size <- relationship_workload(genotypes, genotypes, "vanraden", weights, FALSE)
+    size <- relationship_workload(genotypes, genotypes, "vanraden", recipe$weight, FALSE)
     context <- choose_backend(context, size, fewer_individuals)
   }
   job <- engine_job(context, "Relating")

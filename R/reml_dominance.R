@@ -44,6 +44,15 @@ dominance_link <- function(dominance, terms) {
   }
 }
 
+# The centred counts of a dominance term's levels, as cpp_vector_products() takes them.
+level_counts <- function(system, number) {
+  relation <- system$relations$dominance
+  list(
+    genotypes = relation$genotypes, rows = system$model$terms[[number]]$places[[1]] - 1L,
+    mean = relation$recipe$ploidy * relation$recipe$frequency
+  )
+}
+
 # The heterozygosity 2 p q and the tilt 1 - 2 p that the dominance relation was made with.
 dominance_coding <- function(system) {
   frequency <- system$relations$dominance$recipe$frequency
@@ -101,7 +110,7 @@ with_dominance <- function(predictor, dominance, system) {
 # with its levels, and `genes` has each column's multipliers of the genetic covariates.
 mates_error_changes <- function(system, number, links, new, across, change, genes) {
   share <- marker_shares(system$relations$dominance$recipe)
-  mean <- level_counts(system, number)$mean
+  mean <- term_markers(system, number)$mean
   squares <- cpp_project(new, mean, share, change^2 * share, system$context$threads)$sum_of_squares
   relations <- lapply(links, function(link) {
     dominance_relations(system, link$number, new, mean, change * share)

@@ -108,20 +108,22 @@ level_effects <- function(system, number, with_errors) {
   new_effects(system, number, means, errors)
 }
 
-# The effects of anything whose relations with a dense term's levels are `scale` times the columns
+# The effects of anything whose relations with a dense term's levels are the columns
 # of `vectors`, which are as cpp_solver_forms() takes them, and whose relation with itself is `own`.
-vector_effects <- function(system, number, vectors, own, with_errors, scale = 1) {
+vector_effects <- function(system, number, vectors, own, with_errors) {
   products <- cpp_vector_products(vectors, effect_weights(system, number), system$context$threads)
-  errors <- NULL
-  if (with_errors) {
-    covariance <- system$point$values[[number]]$covariance
+  errors <- if (with_errors) {
     advance <- counter(system, "Errors", length(own))
-    forms <- cpp_solver_forms(system$solver, number, vectors, advance)
-    forms[!c(same_block(system$blocks[[number]])), ] <- 0
-    explained <- between_both(covariance, forms) * rep(scale^2, each = nrow(forms))
-    errors <- outer(c(covariance), own) - explained
+    form_errors(system, number, cpp_solver_forms(system$solver, number, vectors, advance), own)
   }
-  new_effects(system, number, products * scale, errors)
+  new_effects(system, number, products, errors)
+}
+
+# Their errors, from the `forms` of vectors that give those relations when multiplied by `scale`.
+form_errors <- function(system, number, forms, own, scale = 1) {
+  covariance <- system$point$values[[number]]$covariance
+  forms[!c(same_block(system$blocks[[number]])), ] <- 0
+  outer(c(covariance), own) - between_both(covariance, forms) * rep(scale^2, each = nrow(forms))
 }
 
 # S T S for each matrix T that is a column of `forms`.

@@ -24,7 +24,7 @@
 #'   `inverse = TRUE` if it is an inverse that [relationship_matrix()] did not make.
 #' * `(1 | trial:ar1(row):ar1(column))`: a field's spatial trend, beside the plots' own residuals.
 #' * `marker("Rht1")`: a known gene, whose fixed effect counts in breeding values and predictions.
-#'   Everyone must be genotyped.
+#'   In single-step, those without genotypes have the count that their relatives imply.
 #'
 #' With genotypes or a pedigree, `(1 | genetic(id))` is implied unless the formula has `genetic()`
 #' or `related()`. With repeated records, add `(1 | id)` for the permanent environment.
@@ -99,7 +99,8 @@
 #' @param align In single-step, whether to fit the covariate `(J)`, which takes up the gap between
 #'   the pedigree's base and the genotyped, and counts in the breeding values. Their `pev`
 #'   leaves out the error of the shift that it gives to all alike.
-#' @param marker_weights The markers' relative variances, as `weights` in [grm()].
+#' @param marker_weights The markers' relative variances, as `weights` in [grm()]; or a fit from
+#'   [fit_bayes()], which stands for its [marker_variances()].
 #' @param reliability Whether to work out the errors of the effects.
 #' @param start Where REML starts, in the same form as `variances`.
 #' @param iterations The most rounds of REML.
@@ -174,15 +175,19 @@ blup_population <- function(genotypes, pedigree, marker_weights, call) {
   if (!is.null(genotypes)) check_genotypes(genotypes, call = call)
   if (!is.null(marker_weights)) {
     check_class(genotypes, "cubreed_genotypes", "given with {.arg marker_weights}", call = call)
+    if (inherits(marker_weights, "cubreed_fit")) {
+      marker_weights <- posterior_marker_variances(marker_weights, NULL, "marker_weights", call)
+    }
     marker_weights <- by_marker(
       marker_weights, genotypes$map, "finite, and zero or more", Inf, "marker_weights", call
     )
   }
+  given <- list(genotypes = genotypes, marker_weights = marker_weights)
   if (!is.null(pedigree)) {
     pedigree <- checked_pedigree(pedigree, "pedigree", call)
-    pedigree <- with_founders(pedigree, unlisted_genotyped(pedigree, genotypes))
+    given$unlisted <- unlisted_genotyped(pedigree, genotypes, "{.code dropped(fit)} lists them.")
+    given$pedigree <- with_founders(pedigree, given$unlisted)
   }
-  given <- list(genotypes = genotypes, pedigree = pedigree, marker_weights = marker_weights)
   Filter(Negate(is.null), given)
 }
 

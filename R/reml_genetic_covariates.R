@@ -2,22 +2,25 @@
 # and in single-step the covariate J, which aligns the pedigree's base with the genotyped.
 
 # For each trait, NULL or a list with a column for each covariate `by_individual` of the population
-# and `by_record`. A known gene also has its `marker` number and its count's `mean`; these are NA
-# for the others. `base` numbers the individuals with records.
+# and `by_record`. Each has its `kind`: "group", "J" or "gene"; the `mean` that was taken from it;
+# and its `marker` number or NA. `groups` are the groups' labels. `base` numbers the individuals
+# with records.
 genetic_covariates <- function(records, training, base, threads, call) {
   population <- training_population(training)
   ancestral <- if (length(base) > 0) ancestral_covariates(population, training$align, base, threads)
   lapply(records, function(one) {
     owners <- record_owners(one)
-    genes <- gene_counts(one$markers, population, base, takes_constant(one, owners), call)
-    values <- cbind(ancestral, genes$counts)
+    genes <- gene_counts(one$markers, population, base, takes_constant(one, owners), threads, call)
+    values <- ancestral$values
+    if (!is.null(genes)) values <- cbind(values, genes$counts)
     if (length(owners) == 0 || length(values) == 0) {
       return(NULL)
     }
-    lacking <- rep(NA, ncol(values) - length(genes$marker))
     list(
       by_individual = values, by_record = covariates_by_record(values, owners),
-      marker = c(lacking, genes$marker), mean = c(lacking, genes$mean)
+      kind = c(ancestral$kind, rep("gene", length(genes$marker))), groups = ancestral$groups,
+      marker = c(rep(NA_integer_, length(ancestral$kind)), genes$marker),
+      mean = c(ancestral$mean, genes$mean)
     )
   })
 }
@@ -48,26 +51,34 @@ ancestral_covariates <- function(population, align, base, threads) {
   if (is.null(pedigree)) {
     return(NULL)
   }
-  shares <- group_shares(pedigree)
-  if (!is.null(shares)) {
-    shares <- sweep(shares, 2, colMeans(shares[base, , drop = FALSE]))
-    dimnames(shares) <- list(NULL, sprintf('group("%s")', colnames(shares)))
+  values <- group_shares(pedigree)
+  groups <- colnames(values)
+  mean <- if (!is.null(values)) unname(colMeans(values[base, , drop = FALSE]))
+  if (!is.null(values)) {
+    values <- sweep(values, 2, mean)
+    dimnames(values) <- list(NULL, sprintf('group("%s")', groups))
   }
   genotyped <- which(!is.na(population$genotype_row))
-  if (align && length(genotyped) > 0) {
-    shares <- cbind(shares, "(J)" = unname(alignment_covariate(pedigree, genotyped, threads)))
+  has_j <- align && length(genotyped) > 0
+  if (has_j) {
+    values <- cbind(values, "(J)" = unname(alignment_covariate(pedigree, genotyped, threads)))
   }
-  shares
+  list(
+    values = values, groups = groups, kind = rep(c("group", "J"), c(length(groups), has_j)),
+    mean = c(mean, if (has_j) 0)
+  )
 }
 
-gene_counts <- function(names, population, base, can_count, call) {
+# In single-step, genes are centred on all the genotyped as the other markers are, and the counts of
+# the rest are regressed on their relatives' (Gengler, Mayeres and Szydlowski 2007).
+gene_counts <- function(names, population, base, can_count, threads, call) {
   if (length(names) == 0) {
     return(NULL)
   }
   genotypes <- population$genotypes
-  if (is.null(genotypes) || !can_count || anyNA(population$genotype_row)) {
+  if (is.null(genotypes) || !can_count) {
     abort_cubreed("formula", c(
-      "{.code {marker_label(names[[1]])}} needs genotypes of everyone, and a term such as
+      "{.code {marker_label(names[[1]])}} needs {.arg genotypes}, and a term such as
        {.code (1 | genetic(id))} for its effect to count in.",
       i = "Otherwise give the allele count as a column of {.arg data}."
     ), call = call)
@@ -79,13 +90,16 @@ gene_counts <- function(names, population, base, can_count, call) {
       i = "Their markers are {.val {some(genotypes$map$marker)}}."
     ), call = call)
   }
-  counts <- as.matrix(genotypes[, marker])[population$genotype_row, , drop = FALSE]
-  mean <- unname(colMeans(counts[base, , drop = FALSE], na.rm = TRUE))
-  list(marker = marker, mean = mean, counts = centred_genes(counts, mean, names))
-}
-
-# A missing call takes the mean.
-centred_genes <- function(counts, mean, names) {
-  centred <- sweep(counts, 2, mean)
-  `dimnames<-`(replace(centred, is.na(centred), 0), list(NULL, marker_label(names)))
+  genes <- genotypes[, marker]
+  pedigree <- population$pedigree
+  rows <- if (is.null(pedigree)) base else seq_len(nrow(genes))
+  mean <- summarise_markers(genes, rows, threads)$frequency * genes$ploidy
+  counts <- centred_counts(genes, mean)
+  if (!is.null(pedigree)) {
+    genotyped <- data.table::chmatch(genes$ids, pedigree$id)
+    ancestry <- genotyped_ancestry(pedigree_root(pedigree, threads, call), genotyped)
+    context <- new_context("cpu", threads, call = call)
+    counts <- imputed_values(ancestry, counts, seq_len(nrow(pedigree)), context)
+  }
+  list(marker = marker, mean = mean, counts = `colnames<-`(counts, marker_label(names)))
 }

@@ -16,6 +16,11 @@
 #' These are fitted together. `p` tests one of them given the others, and `p_joint` whether they are
 #' all zero. Separate terms, such as those of a hybrid's two parents, are tested one at a time.
 #'
+#' @section Single-step:
+#' The records of individuals without genotypes count too, through the allele counts that their
+#' relatives imply. The test is then that of Aguilar et al. (2019): a marker's predicted effect,
+#' over the standard deviation of that prediction.
+#'
 #' @section Limits:
 #' * A missing call counts as the mean.
 #' * A marker that does not vary, or that follows from the fixed effects, has `NA`. A known gene,
@@ -25,7 +30,7 @@
 #'   the relationships, give its markers `marker_weights` of 0: they are still tested.
 #' * `p` is from the normal distribution, so it is too small with only a few dozen individuals.
 #'
-#' @param fit A fit from [fit_blup()] or [fit_gblup()], with genotypes and no pedigree.
+#' @param fit A fit from [fit_blup()] or [fit_gblup()], with genotypes.
 #' @param object A result of `gwas()`.
 #' @inheritParams fit_bayes
 #' @returns
@@ -39,6 +44,10 @@
 #' 5% `threshold` for `p`; and how many markers are `significant` by it.
 #' @references Kang et al. (2010). Variance component model to account for sample structure in
 #'   genome-wide association studies. *Nature Genetics* 42, 348-354.
+#'
+#'   Aguilar et al. (2019). Frequentist p-values for large-scale-single step genome-wide
+#'   association, with an application to birth weight in American Angus cattle. *Genetics Selection
+#'   Evolution* 51, 28.
 #' @seealso [window_variances()], for a Bayesian fit.
 #' @export
 #' @examples
@@ -73,10 +82,9 @@ check_testable <- function(fit, call = caller_env()) {
   }
   if (is.null(fit$map)) {
     abort_cubreed("markers", c(
-      "Markers can be tested only in a fit whose breeding values come from genotypes alone.",
+      "Markers can be tested only in a fit whose breeding values come from genotypes.",
       x = if (uses_pedigree(fit)) "This is a fit by {fit$settings$method}.",
-      i = "Fit the records of the genotyped with {.arg genotypes}, no {.arg pedigree}, and a term
-           such as {.code (1 | genetic(id))}."
+      i = "Fit with {.arg genotypes}, and a term such as {.code (1 | genetic(id))}."
     ), call = call)
   }
 }
@@ -84,19 +92,13 @@ check_testable <- function(fit, call = caller_env()) {
 # For each of a term's columns, a table of the markers' tests.
 test_markers <- function(system, number, loadings) {
   term <- system$model$terms[[number]]
-  counts <- level_counts(system, number)
-  markers <- seq_along(counts$mean)
-  threads <- system$context$threads
-  scores <- cpp_vector_products(counts, level_sums(system, number, system$point$projected), threads)
+  markers <- term_markers(system, number)
+  sums <- level_sums(system, number, system$point$projected)
+  scores <- marker_products(markers, sums, system$context)
   # About what W'P W would be without any other effect in the model.
-  spread <- summarise_markers(counts$genotypes, system$model$base, threads)$variance
+  spread <- base_summary(system, markers)$variance
   sizes <- outer(pmax(spread, 1e-6), c(rowsum(term$cells$value^2, term$cells$column)))
-  advance <- counter(system, "Testing", length(markers))
-  batches <- lapply(in_batches(markers, max(1, 4e6 %/% ncol(scores)^2)), function(batch) {
-    if (length(batch) < length(markers)) {
-      counts[c("genotypes", "mean")] <- list(counts$genotypes[, batch], counts$mean[batch])
-    }
-    forms <- cpp_solver_forms(system$solver, number, counts, advance)
+  batches <- map_marker_forms(system, number, markers, "Testing", function(forms, batch) {
     solve_markers(t(forms), scores[batch, , drop = FALSE], sizes[batch, , drop = FALSE])
   })
   joined <- function(name) do.call(rbind, lapply(batches, function(x) cbind(x[[name]])))

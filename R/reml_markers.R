@@ -1,26 +1,28 @@
-# The marker effects behind genomic breeding values. With G = M M' / d for the centred counts M,
-# the effects are one more set of random effects, whose relations with the individuals are M' / d.
+# The marker effects behind genomic breeding values. With G = M D M', for the centred counts M and
+# the markers' shares D, the effects are one more set of random effects, whose relations with the
+# individuals are D M'. In single-step they are (1 - w) D (E M)', with E from R/ped_imputation.R.
 
 # Marker effects get their standard errors with the fit if that takes no longer than this, and
 # otherwise when they are asked for.
 marker_error_seconds <- 5
 
-# The centred counts of a genomic term's levels, as cpp_solver_forms() takes them.
-level_counts <- function(system, number) {
-  term <- system$model$terms[[number]]
-  relation <- system$relations[[term_relation_names(term)]]
-  list(
-    genotypes = relation$genotypes, rows = term$places[[1]] - 1L,
-    mean = relation$recipe$ploidy * relation$recipe$frequency
-  )
+# The effects (R/reml_effects.R) of the `markers` from term_markers(), without any known genes'.
+random_marker_effects <- function(system, number, markers, with_errors) {
+  share <- markers$share
+  means <- system[["markers"]][[number]] %||%
+    (share * marker_products(markers, effect_weights(system, number), system$context))
+  errors <- if (with_errors) {
+    do.call(cbind, map_marker_forms(system, number, markers, "Errors", function(forms, batch) {
+      form_errors(system, number, forms, share[batch], share[batch])
+    }))
+  }
+  new_effects(system, number, means, errors)
 }
 
-marker_level_effects <- function(system, number, loadings, with_errors) {
-  counts <- level_counts(system, number)
-  share <- marker_shares(system$relations$genetic$recipe)
-  effects <- vector_effects(system, number, counts, share, with_errors, share)
+with_gene_effects <- function(effects, system, number, loadings) {
   with_genetic_covariates(effects, system, number, loadings, function(covariates) {
-    outer(seq_along(share), replace(covariates$marker, is.na(covariates$marker), 0), `==`)
+    genes <- replace(covariates$marker, is.na(covariates$marker), 0)
+    outer(seq_len(nrow(effects$mean)), genes, `==`)
   })
 }
 
@@ -30,34 +32,47 @@ are_marker_errors_quick <- function(system, number) {
   cpp_workload_seconds(size, system$context$backend, 2)[["work"]] <= marker_error_seconds
 }
 
-# As the `columns` of valued_effects(). `variances` are the multipliers of the relation.
-genomic_values <- function(system, number, effects, variances, loadings, records) {
-  relation <- system$relations$genetic
-  genotypes <- relation$genotypes
-  threads <- system$context$threads
-  with_errors <- !is.null(effects$errors) && are_marker_errors_quick(system, number)
-  markers <- marker_level_effects(system, number, loadings, with_errors)
-  summary <- summarise_markers(genotypes, system$model$base, threads)
-  summary$call_rate <- pmax(summary$called, 1) / length(system$model$base)
+# For each of a term's columns, its table of `markers` and its `predictor`. `everyone` has the
+# effects of everyone in the term's relation, without the genetic covariates.
+marker_columns <- function(system, number, everyone, loadings, records) {
+  markers <- term_markers(system, number)
+  with_errors <- !is.null(everyone$errors) && are_marker_errors_quick(system, number)
+  random <- random_marker_effects(system, number, markers, with_errors)
+  effects <- with_gene_effects(random, system, number, loadings)
+  has_pedigree <- !is.null(markers$ancestry)
+  polygenic <- if (has_pedigree) {
+    polygenic_parts(markers, everyone$mean, random$mean, system$context)
+  }
+  summary <- base_summary(system, markers)
   dominance <- dominance_effects(system, number, records)
-  lapply(seq_along(variances), function(k) {
-    trait <- system$model$terms[[number]]$columns$trait[[k]]
-    effect <- list(mean = markers$mean[, k], variance = error_variances(markers, k))
+  Map(function(k, trait, variance, loading) {
+    effect <- list(mean = effects$mean[, k], variance = error_variances(effects, k))
     genes <- stats::na.omit(system$model$traits[[trait]]$genetic_covariates$marker)
-    prior <- variances[[k]] * marker_shares(relation$recipe)
-    predictor <- genomic_predictor(relation$recipe, effect, prior, summary, genes)
-    predictor$effect_variance <- prior + gene_errors(system, trait, loadings[[k]], length(prior))
-    predictor$gene_variance <- gene_variance(system, trait, loadings[[k]])
+    prior <- variance * markers$share
+    predictor <- genomic_predictor(markers$recipe, effect, prior, summary, genes)
+    if (has_pedigree) {
+      predictor <- with_inherited_parts(predictor, polygenic[, k], system, trait, loading)
+    } else {
+      predictor$effect_variance <- prior + gene_errors(system, trait, loading, length(prior))
+    }
+    predictor$gene_variance <- gene_variance(system, trait, loading)
     predictor <- with_dominance(predictor, dominance[[k]], system)
-    unlinked <- unlinked_dominance(records[[trait]], genotypes)
+    unlinked <- unlinked_dominance(records[[trait]], markers$genotypes)
     predictor$unlinked_dominance <- if (length(unlinked) > 0) unlinked
-    table <- marker_table(genotypes$map, relation$recipe$frequency, effect, 1, list(scale = 1))
+    table <- marker_table(markers$genotypes$map, summary$frequency, effect, 1, list(scale = 1))
     if (!is.null(dominance[[k]])) {
       table[c("additive", "dominance")] <- list(predictor$effect, dominance[[k]]$effect)
     }
-    values <- project_values(predictor, genotypes, error_variances(effects, k), threads)
-    list(values = values, markers = table, predictor = predictor)
-  })
+    list(markers = table, predictor = predictor)
+  }, seq_along(loadings), system$model$terms[[number]]$columns$trait,
+  column_variances(system, number), loadings)
+}
+
+# Each marker's summary among those with records, or in single-step among all the genotyped.
+base_summary <- function(system, markers) {
+  rows <- if (is.null(markers$ancestry)) system$model$base else seq_len(nrow(markers$genotypes))
+  summary <- summarise_markers(markers$genotypes, rows, system$context$threads)
+  c(summary, list(call_rate = pmax(summary$called, 1) / length(rows)))
 }
 
 # The predictor (R/fit_object.R) of markers with this `effect` and `prior` variance. A missing call
@@ -126,43 +141,10 @@ with_marker_errors <- function(fit, context) {
   ))
   context <- settle_for_markers(context, fit)
   variances <- by_genomic_column(fit, context, function(system, number, loadings) {
-    effects <- marker_level_effects(system, number, loadings, TRUE)
+    effects <- random_marker_effects(system, number, term_markers(system, number), TRUE)
+    effects <- with_gene_effects(effects, system, number, loadings)
     lapply(seq_along(loadings), error_variances, effects = effects)
   })
   fit$tables$marker_effects$sd <- sqrt(unlist(variances, use.names = FALSE))
   fit
-}
-
-# The PEVs of other individuals whose markers are those of the fit, as from by_genomic_column().
-# `mates` is from mates_frequency().
-genomic_error_variances <- function(fit, newdata, context, mates = NULL) {
-  by_genomic_column(fit, context, function(system, number, loadings) {
-    links <- if (!is.null(mates)) dominance_links(system, number, fit$training$records)
-    size <- if (length(links) > 0) max(1, 4e6 %/% length(system$model$response)) else 4096
-    batches <- lapply(in_batches(seq_len(nrow(newdata)), size), function(batch) {
-      new_error_variances(system, number, loadings, genotype_rows(newdata, batch), links, mates)
-    })
-    lapply(seq_along(loadings), function(k) unlist(lapply(batches, `[[`, k)))
-  })
-}
-
-# The same for one term, by column. `links` is from dominance_links().
-new_error_variances <- function(system, number, loadings, new, links, mates) {
-  term <- system$model$terms[[number]]
-  relation <- system$relations$genetic
-  levels <- genotype_rows(relation$genotypes, term$places[[1]])
-  across <- cpp_grm(levels, new, relation$recipe, list(), engine_job(system$context))
-  relation$genotypes <- new
-  own <- relation_diagonal(relation, seq_len(nrow(new)), system$context)
-  counts <- function(genes) centred_genes(as.matrix(new[, genes$marker]), genes$mean, genes$marker)
-  effects <- vector_effects(system, number, across, own, TRUE)
-  effects <- with_genetic_covariates(effects, system, number, loadings, counts)
-  variances <- lapply(seq_along(loadings), error_variances, effects = effects)
-  if (length(links) == 0) {
-    return(variances)
-  }
-  frequency <- ifelse(is.na(mates), relation$recipe$frequency, mates)
-  change <- tilt_at(frequency) - dominance_coding(system)$tilt
-  genes <- effects$multipliers %||% rep(list(0), length(loadings))
-  Map(`+`, variances, mates_error_changes(system, number, links, new, across, change, genes))
 }

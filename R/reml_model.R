@@ -73,10 +73,11 @@ model_recipes <- function(records, relations, threads, call) {
   genomic <- Filter(function(x) !is.null(x$genotypes), relations)
   recipes <- Map(function(relation, name) {
     base <- related_individuals(records, name)
-    if (length(base) > 0) {
-      own <- relation$genotypes
-      if (isTRUE(relation$is_ancestral)) check_diploid(own, call) else own <- genotype_rows(own, base)
-      relationship_recipe(own, relation$method %||% "vanraden", NULL, relation$weights, threads, call)
+    if (length(base) > 0 && isTRUE(relation$is_ancestral)) {
+      single_step_recipe(relation$pedigree, relation$genotypes, relation$weights, threads, call)
+    } else if (length(base) > 0) {
+      own <- genotype_rows(relation$genotypes, base)
+      relationship_recipe(own, relation$method, NULL, relation$weights, threads, call)
     }
   }, genomic, names(genomic))
   Filter(Negate(is.null), recipes)

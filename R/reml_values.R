@@ -85,10 +85,13 @@ with_population_covariates <- function(effects, system, number, loadings) {
     with_genetic_covariates(effects, system, number, loadings, values)
   }
   means <- add(effects[names(effects) != "errors"], function(x) x$by_individual)$mean
-  effects <- add(effects, function(x) {
-    sweep(x$by_individual, 2, colMeans(x$by_individual[system$model$base, , drop = FALSE]))
-  })
+  effects <- add(effects, function(x) centred_on_base(x$by_individual, x, system))
   replace(effects, "mean", list(means))
+}
+
+# Anyone's `values` of a trait's `covariates`, less their means among the individuals with records.
+centred_on_base <- function(values, covariates, system) {
+  sweep(values, 2, colMeans(covariates$by_individual[system$model$base, , drop = FALSE]))
 }
 
 # For a term whose effects are breeding values, a list by column with its `trait`, its table of
@@ -97,23 +100,47 @@ valued_effects <- function(system, number, own, records) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]
   loadings <- covariate_loadings(system, term$label, records)
-  effects <- population_effects(system, number, own, !is.null(own$errors))
-  effects <- with_population_covariates(effects, system, number, loadings)
-  variances <- diagonal(system$point$values[[number]]$covariance) * term$columns$unit^2
-  columns <- if (inherits(relation, "cubreed_relation_genomic")) {
-    genomic_values(system, number, effects, variances, loadings, records)
-  } else {
-    everyone <- seq_along(relation$ids)
-    itself <- if (!is.null(own$errors)) relation_diagonal(relation, everyone, system$context) else 1
-    lapply(seq_along(variances), function(k) {
-      genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
-      own_variance <- variances[[k]] * itself + effects$added[, k] + genes
-      pev <- error_variances(effects, k)
-      values <- value_table(relation$ids, effects$mean[, k], pev, own_variance)
-      list(values = data.frame(values, call_rate = NA_real_))
-    })
+  random <- population_effects(system, number, own, !is.null(own$errors))
+  effects <- with_population_covariates(random, system, number, loadings)
+  columns <- rep(list(list()), length(loadings))
+  if (!is.null(relation[["genotypes"]])) {
+    columns <- marker_columns(system, number, random, loadings, records)
   }
+  values <- if (inherits(relation, "cubreed_relation_genomic")) {
+    lapply(seq_along(columns), function(k) {
+      pev <- error_variances(effects, k)
+      project_values(columns[[k]]$predictor, relation$genotypes, pev, system$context$threads)
+    })
+  } else {
+    related_values(system, number, effects, loadings, columns[[1]]$predictor)
+  }
+  columns <- Map(function(column, values) c(column, list(values = values)), columns, values)
   list(columns = columns, errors = effects$errors)
+}
+
+# The variance of each of a term's columns, in the traits' units.
+column_variances <- function(system, number) {
+  diagonal(system$point$values[[number]]$covariance) * system$model$terms[[number]]$columns$unit^2
+}
+
+# Each column's table of values, for a pedigree or a matrix. Single-step gives any one `predictor`.
+related_values <- function(system, number, effects, loadings, predictor) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations[[term_relation_names(term)]]
+  everyone <- seq_along(relation$ids)
+  itself <- if (is.null(effects$errors)) 1 else relation_diagonal(relation, everyone, system$context)
+  call_rate <- NA_real_
+  if (!is.null(predictor)) {
+    call_rate <- call_rates(predictor, relation$genotypes, system$context$threads)
+    call_rate <- call_rate[data.table::chmatch(relation$ids, relation$genotypes$ids)]
+  }
+  variances <- column_variances(system, number)
+  lapply(seq_along(variances), function(k) {
+    genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
+    own_variance <- variances[[k]] * itself + effects$added[, k] + genes
+    pev <- error_variances(effects, k)
+    data.frame(value_table(relation$ids, effects$mean[, k], pev, own_variance), call_rate)
+  })
 }
 
 # The variance that a trait's known genes explain among the individuals with records, less what the
@@ -125,7 +152,7 @@ gene_variance <- function(system, trait, loading) {
     return(0)
   }
   at <- which(system$covariates$trait == trait)[is_gene]
-  counts <- own$by_individual[system$model$base, is_gene, drop = FALSE]
+  counts <- scale(own$by_individual[system$model$base, is_gene, drop = FALSE], scale = FALSE)
   squares <- tcrossprod(system$covariates$estimate[at]) - system$covariates$covariance[at, at]
   loading^2 * max(0, sum(crossprod(counts) / nrow(counts) * squares))
 }

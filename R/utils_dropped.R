@@ -7,8 +7,9 @@
 #'   [predict_crosses()] or [window_variances()], or a block from [grm()] between two sets of
 #'   genotypes.
 #' @returns A data frame with a `reason` in each row. For a fit it lists the records that were not
-#'   used, by their `row` in the data and their `id`. For genotypes it lists each `marker` or `id`
-#'   that reading, filtering or joining left out; where only some of a marker's calls were lost or
+#'   used, by their `row` in the data and their `id`; and then, with no `row`, the genotyped
+#'   individuals that the pedigree lacked. For genotypes it lists each `marker` or `id` that
+#'   reading, filtering or joining left out; where only some of a marker's calls were lost or
 #'   changed, `calls` counts them. A subset starts a new list. Otherwise it lists each `marker` that
 #'   could not be used in the second set of genotypes, or placed in a window.
 #'
@@ -37,6 +38,16 @@ dropped <- function(x) {
     "genotypes, a pedigree, a fit, or a result of {.fn predict} just as it was returned"
   )
   fit_table(x, "dropped")
+}
+
+# A fit's table of the records that it left out, and then the genotyped `ids` that its pedigree
+# lacked.
+with_unlisted <- function(records, ids) {
+  if (length(ids) == 0) {
+    return(records)
+  }
+  unlisted <- list(id = ids, reason = "genotyped but not in the pedigree, so taken as a founder")
+  as.data.frame(data.table::rbindlist(list(records, unlisted), fill = TRUE))
 }
 
 dropped_table <- function(reason = character(), marker = NA, id = NA, calls = NA) {

@@ -45,14 +45,15 @@ the true value, as far as markers capture that.
 averaged over the records' fixed effects and over new levels of any random term, and allows for
 \code{pev}; the variances and thresholds are taken at their posterior means.
 \item \code{call_rate}: the share of the fit's markers at which it has a call, less any that no
-individual with records has. One below 0.8 gives a warning. It is \code{NA} in a fit with a
-pedigree or a relationship matrix.
+individual with records has. One below 0.8 gives a warning. It is \code{NA} for an individual
+without genotypes. In single-step, \code{pev} does not allow for missing calls.
 }
 
 \code{marker_effects()} has a row for each marker, in the order of the genotypes:
 \itemize{
 \item \code{marker}, \code{chromosome}, \code{position} and the counted \code{allele}.
-\item \code{frequency}: of that allele among the individuals with records.
+\item \code{frequency}: of that allele among the individuals with records, or in single-step among all
+the genotyped.
 \item \code{effect} and \code{sd}: for one copy of the allele, with the draws at zero included.
 \item \code{inclusion}: the chance that the additive effect is not zero.
 \item With dominance, \code{effect} is the substitution effect, and its parts are \code{additive} and
@@ -93,8 +94,9 @@ maternal effects, environments, the coefficients of a regression, or two pools o
 column \code{component} then names each, in \code{breeding_values()} and \code{marker_effects()}.
 \code{random_effects()} has it for any other term with several columns.
 
-A plain mixed model has no breeding values. Only a fit to genotypes alone has marker effects: one
-with a pedigree or a relationship matrix has none.
+A plain mixed model has no breeding values. Only a fit with genotypes has marker effects. In
+single-step they come from all the records, and a genotyped individual's \code{gebv} has a polygenic
+part beside them.
 
 \code{variance_components()} has these rows, with no \code{rhat} or \code{ess}:
 \itemize{

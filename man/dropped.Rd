@@ -13,8 +13,9 @@ genotypes.}
 }
 \value{
 A data frame with a \code{reason} in each row. For a fit it lists the records that were not
-used, by their \code{row} in the data and their \code{id}. For genotypes it lists each \code{marker} or \code{id}
-that reading, filtering or joining left out; where only some of a marker's calls were lost or
+used, by their \code{row} in the data and their \code{id}; and then, with no \code{row}, the genotyped
+individuals that the pedigree lacked. For genotypes it lists each \code{marker} or \code{id} that
+reading, filtering or joining left out; where only some of a marker's calls were lost or
 changed, \code{calls} counts them. A subset starts a new list. Otherwise it lists each \code{marker} that
 could not be used in the second set of genotypes, or placed in a window.
 

@@ -59,7 +59,8 @@ For several traits, it may be a matrix with a column for each, such as \code{cbi
 the pedigree's base and the genotyped, and counts in the breeding values. Their \code{pev}
 leaves out the error of the shift that it gives to all alike.}
 
-\item{marker_weights}{The markers' relative variances, as \code{weights} in \code{\link[=grm]{grm()}}.}
+\item{marker_weights}{The markers' relative variances, as \code{weights} in \code{\link[=grm]{grm()}}; or a fit from
+\code{\link[=fit_bayes]{fit_bayes()}}, which stands for its \code{\link[=marker_variances]{marker_variances()}}.}
 
 \item{reliability}{Whether to work out the errors of the effects.}
 
@@ -103,7 +104,7 @@ environment has its own variance.
 \code{inverse = TRUE} if it is an inverse that \code{\link[=relationship_matrix]{relationship_matrix()}} did not make.
 \item \code{(1 | trial:ar1(row):ar1(column))}: a field's spatial trend, beside the plots' own residuals.
 \item \code{marker("Rht1")}: a known gene, whose fixed effect counts in breeding values and predictions.
-Everyone must be genotyped.
+In single-step, those without genotypes have the count that their relatives imply.
 }
 
 With genotypes or a pedigree, \code{(1 | genetic(id))} is implied unless the formula has \code{genetic()}

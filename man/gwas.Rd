@@ -10,7 +10,7 @@ gwas(fit, ..., device = "auto", threads = NULL, progress = TRUE)
 \method{summary}{cubreed_gwas}(object, ...)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}, with genotypes and no pedigree.}
+\item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}, with genotypes.}
 
 \item{...}{Must be empty: give the options by name.}
 
@@ -46,6 +46,13 @@ These are fitted together. \code{p} tests one of them given the others, and \cod
 all zero. Separate terms, such as those of a hybrid's two parents, are tested one at a time.
 }
 
+\section{Single-step}{
+
+The records of individuals without genotypes count too, through the allele counts that their
+relatives imply. The test is then that of Aguilar et al. (2019): a marker's predicted effect,
+over the standard deviation of that prediction.
+}
+
 \section{Limits}{
 
 \itemize{
@@ -69,6 +76,10 @@ head(tests[order(tests$p), ])
 \references{
 Kang et al. (2010). Variance component model to account for sample structure in
 genome-wide association studies. \emph{Nature Genetics} 42, 348-354.
+
+Aguilar et al. (2019). Frequentist p-values for large-scale-single step genome-wide
+association, with an application to birth weight in American Angus cattle. \emph{Genetics Selection
+Evolution} 51, 28.
 }
 \seealso{
 \code{\link[=window_variances]{window_variances()}}, for a Bayesian fit.

@@ -14,7 +14,9 @@
   se = NULL,
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  pedigree = NULL,
+  reliability = NULL
 )
 }
 \arguments{
@@ -40,6 +42,12 @@ and random ones by their grouping, as in \code{\link[=covariances]{covariances()
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{pedigree}{For a single-step fit, a pedigree or a data frame with the parents of \code{newdata}.
+It needs only the rows that lead back to the fit's pedigree.}
+
+\item{reliability}{For genotypes, \code{FALSE} leaves out \code{pev} and \code{reliability}, which take nearly
+all the time.}
 }
 \value{
 For genotypes, a data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the order of \code{newdata}. For
@@ -71,6 +79,20 @@ For \code{\link[=fit_bayes]{fit_bayes()}}, \code{predicted} is the posterior mea
 There is no \code{se}, since the fit keeps no joint draws of its effects.
 }
 
+\section{Single-step}{
+
+A newly genotyped individual's value is the sum of its markers' effects and of a part that it
+inherits: its polygenic part, any groups of unknown parents, and \code{(J)}. With \code{pedigree}, that is
+the mean of its parents'. If they are genotyped in the fit, or unknown, the \code{gebv}, \code{pev} and
+\code{reliability} are then those of a new fit with these genotypes added, at the same allele
+frequencies. Otherwise they are close to those, but a new fit would also learn of the parents'
+genotypes. Without a pedigree, the individual inherits the mean of all the fit's genotyped.
+
+An individual with the calls that it has in the fit keeps its \code{\link[=breeding_values]{breeding_values()}}. One with other
+calls gives a warning, and one that the fit has without genotypes a message. Both keep the
+inherited part that the fit gave them.
+}
+
 \section{Crossbred performance}{
 
 With dominance, what an allele is worth depends on the alleles that it will meet. \code{mates} gives
@@ -97,7 +119,8 @@ frequencies suggest that the other one is counted.
 individual's \code{call_rate} counts both, and one below 0.8 gives a warning.
 
 For \code{\link[=fit_bayes]{fit_bayes()}}, \code{pev} comes from up to 1,000 stored draws, so it is a little noisier than in
-\code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_gblup]{fit_gblup()}} it is exact, and is worked out from the training data.
+\code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_blup]{fit_blup()}} and \code{\link[=fit_gblup]{fit_gblup()}} it is worked out from the training data,
+and is exact if the fit's own is.
 }
 
 \examples{

@@ -15,7 +15,8 @@ predict_crosses(
   device = "auto",
   threads = NULL,
   progress = TRUE,
-  component = NULL
+  component = NULL,
+  pedigree = NULL
 )
 }
 \arguments{
@@ -42,6 +43,9 @@ selfing on the diagonal.}
 
 \item{component}{Where \code{\link[=breeding_values]{breeding_values()}} has components, such as environments: the name of one,
 or weights that are named by component. Each counts in every trait that has it.}
+
+\item{pedigree}{For a single-step fit, the pedigree of any parents that the fit lacks, as in
+\link[=predict.cubreed_fit]{predict()}.}
 }
 \value{
 A matrix named by ID, with a row for each sire and a column for each dam.

@@ -68,9 +68,12 @@ Among the genotyped, H is \eqn{G = (1 - w) ZZ'/k + w A_{gg}}{G = (1 - w) ZZ'/k +
 \code{genotypes}. It is not rescaled to the pedigree's base. The pedigree passes the difference
 between G and A on to their relatives. G is never inverted, so \code{polygenic} may be 0.
 
-Genotyped individuals that the pedigree lacks are added as founders, with a message. If any of
-\code{individuals} has no genotypes, it takes 24 bytes for each pair of the genotyped, of whom there
-can then be 46,000 at most.
+Genotyped individuals that the pedigree lacks are added as founders, with a message.
+
+H among a few thousand \code{individuals} of a national population is exact, and forms no matrix of
+all the genotyped. Each of them that has no genotypes takes one product with all the genotypes,
+and 8 bytes for each marker. Young ones share that with their sibs, and need none if both their
+parents are genotyped.
 }
 
 \examples{

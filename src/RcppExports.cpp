@@ -553,6 +553,46 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_imputed_values
+SEXP cpp_imputed_values(SEXP ancestry, SEXP levels, SEXP by_genotyped, SEXP settings);
+RcppExport SEXP _cubreed_cpp_imputed_values(SEXP ancestrySEXP, SEXP levelsSEXP, SEXP by_genotypedSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type ancestry(ancestrySEXP);
+    Rcpp::traits::input_parameter< SEXP >::type levels(levelsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type by_genotyped(by_genotypedSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_imputed_values(ancestry, levels, by_genotyped, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_imputed_sums
+SEXP cpp_imputed_sums(SEXP ancestry, SEXP levels, SEXP by_level, SEXP settings);
+RcppExport SEXP _cubreed_cpp_imputed_sums(SEXP ancestrySEXP, SEXP levelsSEXP, SEXP by_levelSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type ancestry(ancestrySEXP);
+    Rcpp::traits::input_parameter< SEXP >::type levels(levelsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type by_level(by_levelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_imputed_sums(ancestry, levels, by_level, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_imputed_counts
+Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP mean, SEXP settings);
+RcppExport SEXP _cubreed_cpp_imputed_counts(SEXP ancestrySEXP, SEXP levelsSEXP, SEXP genotypesSEXP, SEXP meanSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type ancestry(ancestrySEXP);
+    Rcpp::traits::input_parameter< SEXP >::type levels(levelsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mean(meanSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_imputed_counts(ancestry, levels, genotypes, mean, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_solver_iterate
 Rcpp::List cpp_solver_iterate(SEXP solver, SEXP right, SEXP vectors, SEXP controls);
 RcppExport SEXP _cubreed_cpp_solver_iterate(SEXP solverSEXP, SEXP rightSEXP, SEXP vectorsSEXP, SEXP controlsSEXP) {
@@ -1149,6 +1189,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_has_fractions", (DL_FUNC) &_cubreed_cpp_has_fractions, 1},
     {"_cubreed_cpp_project", (DL_FUNC) &_cubreed_cpp_project, 5},
     {"_cubreed_cpp_id_fingerprints", (DL_FUNC) &_cubreed_cpp_id_fingerprints, 1},
+    {"_cubreed_cpp_imputed_values", (DL_FUNC) &_cubreed_cpp_imputed_values, 4},
+    {"_cubreed_cpp_imputed_sums", (DL_FUNC) &_cubreed_cpp_imputed_sums, 4},
+    {"_cubreed_cpp_imputed_counts", (DL_FUNC) &_cubreed_cpp_imputed_counts, 5},
     {"_cubreed_cpp_solver_iterate", (DL_FUNC) &_cubreed_cpp_solver_iterate, 4},
     {"_cubreed_cpp_solver_simulate", (DL_FUNC) &_cubreed_cpp_solver_simulate, 4},
     {"_cubreed_cpp_solver_batch", (DL_FUNC) &_cubreed_cpp_solver_batch, 1},

@@ -35,22 +35,6 @@ reml::Design to_design(const Input& from, Index observations) {
   return design;
 }
 
-reml::SparseCells to_root(const Input& from, Index levels) {
-  reml::SparseCells root;
-  root.value = from["value"].finite();
-  root.row = from["row"].sized(root.size()).indices(levels);
-  root.column = from["column"].sized(root.size()).indices(levels);
-  std::vector<int> pivots(levels);
-  bool is_lower = true;
-  for (Index k = 0; k < root.size(); ++k) {
-    is_lower = is_lower && root.row[k] >= root.column[k];
-    if (root.row[k] == root.column[k] && root.value[k] > 0) ++pivots[root.row[k]];
-  }
-  from.require(is_lower && std::count(pivots.begin(), pivots.end(), 1) == levels,
-               "is not a lower triangle with a positive diagonal");
-  return root;
-}
-
 reml::RandomEffects to_term(const Input& from, Index observations) {
   reml::RandomEffects term;
   term.design = to_design(from, observations);
@@ -61,7 +45,7 @@ reml::RandomEffects to_term(const Input& from, Index observations) {
     term.matrix = from["matrix"].integer(0);
   } else if (!from["root"].is_null()) {
     term.relation = reml::Relation::kRoot;
-    term.root = to_root(from["root"], term.design.levels);
+    term.root = cubreed::to_root(from["root"], term.design.levels);
   }
   if (!from["has_markers"].is_null()) term.relation = reml::Relation::kMarkers;
   return term;
@@ -146,6 +130,22 @@ cubreed::Table to_vectors(const Input& from, Index levels) {
 }
 
 }  // namespace
+
+reml::SparseCells cubreed::to_root(const Input& from, Index levels) {
+  reml::SparseCells root;
+  root.value = from["value"].finite();
+  root.row = from["row"].sized(root.size()).indices(levels);
+  root.column = from["column"].sized(root.size()).indices(levels);
+  std::vector<int> pivots(levels);
+  bool is_lower = true;
+  for (Index k = 0; k < root.size(); ++k) {
+    is_lower = is_lower && root.row[k] >= root.column[k];
+    if (root.row[k] == root.column[k] && root.value[k] > 0) ++pivots[root.row[k]];
+  }
+  from.require(is_lower && std::count(pivots.begin(), pivots.end(), 1) == levels,
+               "is not a lower triangle with a positive diagonal");
+  return root;
+}
 
 /// A handle for each exact way to solve the model, by name. With a `tolerance`, the only way is the
 /// iterative one.

@@ -38,6 +38,9 @@ inline SolverSession& evaluated(SEXP handle) {
   return session;
 }
 
+/// The cells of a lower triangle with a positive diagonal.
+reml::SparseCells to_root(const Input& from, Index levels);
+
 inline Eigen::MatrixXd to_cells(const Input& from, Index rows) {
   const Matrix cells = from.matrix();
   from.require(cells.rows == rows, "has the wrong number of rows");

@@ -87,6 +87,11 @@ true_variances <- function(model) {
   values
 }
 
+# The truth, as `variances` takes it.
+true_list <- function(case) {
+  lapply(case$truth, unname)
+}
+
 fit_case <- function(case, ..., device = "cpu") {
   env <- list2env(case$matrices)
   delayedAssign("sparse", Matrix::Matrix(env$dense, sparse = TRUE), assign.env = env)

@@ -137,16 +137,26 @@ plain_relations <- function(case, model) {
   relations
 }
 
+# The regression of everyone in the pedigree on the genotyped.
+plain_regression <- function(case) {
+  across <- plain_pedigree_matrix(case$pedigree)[, rownames(case$counts)]
+  across %*% solve(across[rownames(case$counts), ])
+}
+
+plain_imputed <- function(case, counts = case$counts) {
+  plain_regression(case) %*% centre_counts(counts)
+}
+
 # The fixed effects that count in breeding values, by individual, or NULL.
 plain_covariates <- function(case, model) {
   centred <- function(x) sweep(x, 2, colMeans(x[plain_base(model, "genetic"), , drop = FALSE]))
   values <- if (!is.null(case$groups)) centred(plain_group_shares(case$pedigree, case$groups))
   if (!is.null(case$pedigree) && !is.null(case$counts) && !isFALSE(case$align)) {
-    across <- plain_pedigree_matrix(case$pedigree)[, rownames(case$counts)]
-    values <- cbind(values, "(J)" = -rowSums(across %*% solve(across[rownames(case$counts), ])))
+    values <- cbind(values, "(J)" = -rowSums(plain_regression(case)))
   }
   if (!is.null(case$genes)) {
-    genes <- centred(case$counts[, case$genes, drop = FALSE])
+    genes <- case$counts[, case$genes, drop = FALSE]
+    genes <- if (is.null(case$pedigree)) centred(genes) else plain_imputed(case, genes)
     values <- cbind(values, `colnames<-`(genes, sprintf('marker("%s")', case$genes)))
   }
   values

@@ -1,10 +1,5 @@
 # Terms, traits and options together, against the plain fit of helper-plain-mixed.R.
 
-# The truth, as `variances` takes it.
-true_list <- function(case) {
-  lapply(case$truth, unname)
-}
-
 for (device in c("cpu", "cuda")) {
   test_that(paste("random models are the plain fit at given variances on", device), {
     device <- local_device(device)

@@ -180,7 +180,6 @@ test_that("a fit that cannot be tested is refused", {
   bayes <- short_fit(y ~ (1 | id), records, trial$genotypes)
   expect_cubreed_error(gwas(bayes), "argument", "window_variances")
   expect_cubreed_error(gwas(fit(pedigree = pedigree)), "markers", "Pedigree BLUP")
-  expect_cubreed_error(gwas(fit(trial$genotypes[1:30, ], pedigree)), "markers", "Single-step")
-  expect_cubreed_error(gwas(fit_blup(y ~ (1 | id), records)), "markers", "genotypes alone")
+  expect_cubreed_error(gwas(fit_blup(y ~ (1 | id), records)), "markers", "come from genotypes")
   expect_cubreed_error(gwas(strip_fit(fit(trial$genotypes))), "argument", "stripped")
 })

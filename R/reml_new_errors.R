@@ -1,0 +1,105 @@
+# The errors of the values of newly genotyped individuals. One with the centred counts m has the
+# effect m'a, and in single-step a polygenic part too (R/reml_polygenic.R). With D for the markers'
+# shares, its relations with a term's levels are M D m, or E M D m + w A in single-step.
+
+# For individuals whose markers are those of the fit, as from by_genomic_column(): each one's `pev`,
+# and the variance that it has `beyond` its markers. `new` has their `genotypes`, any `lineage`, and
+# any `mates` from mates_frequency().
+genomic_error_variances <- function(fit, new, context) {
+  by_genomic_column(fit, context, function(system, number, loadings) {
+    markers <- term_markers(system, number)
+    if (!is.null(new$mates)) new$links <- dominance_links(system, number, fit$training$records)
+    size <- if (length(new$links) > 0) batch_cells %/% length(system$model$response) else 4096
+    if (!is.null(new$lineage)) new$pedigree <- new_pedigree_parts(system, markers, new$lineage)
+    batches <- lapply(in_batches(seq_len(nrow(new$genotypes)), max(1, size)), function(batch) {
+      new_error_variances(system, number, loadings, markers, new_rows(new, batch))
+    })
+    lapply(seq_along(loadings), function(k) {
+      data.table::rbindlist(lapply(batches, `[[`, k))
+    })
+  })
+}
+
+new_rows <- function(new, rows) {
+  new$genotypes <- genotype_rows(new$genotypes, rows)
+  if (!is.null(new$lineage)) new$lineage <- lineage_rows(new$lineage, rows)
+  new
+}
+
+# The `joined` pedigree, and each of its rows' relationship with `itself`. A typical individual has
+# the mean of those of the genotyped, and their mean relationships with the levels too.
+new_pedigree_parts <- function(system, markers, lineage) {
+  joined <- joined_pedigree(system$relations$genetic$pedigree, lineage)
+  rows <- joined_rows(lineage)
+  wanted <- unique(c(rows[!is.na(rows)], if (anyNA(rows)) markers$genotyped))
+  itself <- 1 + trace_inbreeding(joined, system$context$threads, wanted)$inbreeding
+  list(joined = joined, itself = itself, typical = mean(itself[markers$genotyped]))
+}
+
+# The same for one term and one batch, by column.
+new_error_variances <- function(system, number, loadings, markers, new) {
+  context <- system$context
+  own <- cpp_project(new$genotypes, markers$mean, markers$share, markers$share, context$threads)
+  polygenic <- polygenic_variances(markers, new)
+  across <- new_relations(markers, new, context)
+  effects <- vector_effects(system, number, across, own$sum_of_squares + polygenic, TRUE)
+  effects <- with_genetic_covariates(effects, system, number, loadings, function(covariates) {
+    centred_on_base(new_genetic_covariates(covariates, new), covariates, system)
+  })
+  pev <- lapply(seq_along(loadings), error_variances, effects = effects)
+  if (length(new$links) > 0) {
+    frequency <- ifelse(is.na(new$mates), markers$recipe$frequency, new$mates)
+    change <- tilt_at(frequency) - dominance_coding(system)$tilt
+    genes <- effects$multipliers %||% rep(list(0), length(loadings))
+    pev <- Map(`+`, pev, mates_error_changes(
+      system, number, new$links, new$genotypes, across, change, genes
+    ))
+  }
+  variances <- column_variances(system, number)
+  lapply(seq_along(loadings), function(k) {
+    beyond <- if (is.null(new$lineage)) 0 else variances[[k]] * polygenic + effects$added[, k]
+    data.frame(pev = pev[[k]], beyond = beyond)
+  })
+}
+
+# As shares of the term's variance.
+polygenic_variances <- function(markers, new) {
+  if (is.null(new$lineage)) {
+    return(0)
+  }
+  itself <- new$pedigree$itself[joined_rows(new$lineage)]
+  markers$polygenic * replace(itself, is.na(itself), new$pedigree$typical)
+}
+
+# The relations of a term's levels with the new individuals.
+new_relations <- function(markers, new, context) {
+  genomic <- function(genotypes) {
+    cpp_grm(genotypes, new$genotypes, markers$recipe, list(), engine_job(context))
+  }
+  if (is.null(markers$ancestry)) {
+    return(genomic(genotype_rows(markers$genotypes, markers$rows)))
+  }
+  related <- function(rows) pedigree_block(new$pedigree$joined, markers$rows, rows, context$threads)
+  rows <- joined_rows(new$lineage)
+  ancestral <- matrix(0, length(markers$rows), length(rows))
+  if (!all(is.na(rows))) ancestral[, !is.na(rows)] <- related(rows[!is.na(rows)])
+  if (anyNA(rows)) ancestral[, is.na(rows)] <- rowMeans(related(markers$genotyped))
+  imputed <- imputed_values(markers$ancestry, genomic(markers$genotypes), markers$rows, context)
+  (1 - markers$polygenic) * imputed + markers$polygenic * ancestral
+}
+
+# One trait's genetic `covariates` (R/reml_genetic_covariates.R) of the new individuals.
+new_genetic_covariates <- function(covariates, new) {
+  values <- matrix(-1, nrow(new$genotypes), length(covariates$kind))
+  is_gene <- covariates$kind == "gene"
+  is_group <- covariates$kind == "group"
+  if (any(is_gene)) {
+    genes <- new$genotypes[, covariates$marker[is_gene]]
+    values[, is_gene] <- centred_counts(genes, covariates$mean[is_gene])
+  }
+  if (any(is_group)) {
+    shares <- covariates$by_individual[, is_group, drop = FALSE]
+    values[, is_group] <- inherited_values(new$lineage, shares, unknown_parents_shares(covariates))
+  }
+  values
+}

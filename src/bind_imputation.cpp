@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <utility>
+
+#include "bind_solver.h"
+#include "core/iterative/imputation.h"
+#include "core/linalg/genotype_product.h"
+
+// Products with the regression E of a pedigree on its genotyped individuals: see
+// R/ped_imputation.R. `ancestry` is from genotyped_ancestry() there, and `levels` count from zero.
+using cubreed::Index;
+using cubreed::Input;
+using cubreed::Integers;
+using cubreed::Job;
+using cubreed::Matrix;
+using cubreed::Range;
+namespace iterative = cubreed::iterative;
+using iterative::Vectors;
+
+namespace {
+
+/// Some rows of E.
+struct Request {
+  Request(SEXP ancestry, SEXP levels) : Request(Input(ancestry, "ancestry"), {levels, "levels"}) {}
+
+  Request(const Input& from, const Input& levels)
+      : count(from["levels"].integer(1)),
+        root(cubreed::to_root(from["root"], count)),
+        genotyped(from["genotyped"].filled().indices(count)),
+        chosen(levels.indices(count)) {}
+
+  Index genotyped_rows() const { return static_cast<Index>(genotyped.size()); }
+  Index chosen_rows() const { return static_cast<Index>(chosen.size()); }
+
+  Index count;
+  cubreed::reml::SparseCells root;
+  Integers genotyped;
+  Integers chosen;
+};
+
+/// A request's matrices and vectors, on a back end.
+class Regression {
+ public:
+  Regression(const Request& request, const Job& job, cubreed::Team& team)
+      : request_(request),
+        algebra_(job.backend->algebra(team)),
+        device(*algebra_, team),
+        imputation(device, {request.root, request.root.value, request.count}, request.genotyped),
+        to_levels(device, iterative::placing(request.chosen, request.count)),
+        to_chosen(
+            device,
+            iterative::placing(request.chosen, request.count).transposed(request.chosen_rows())) {}
+
+  /// Calls `work(batch)` for each batch of so many columns, once the vectors have its width.
+  template <class Work>
+  void for_each_batch(Index columns, const Work& work) {
+    const Index width = std::clamp<Index>(kMostCells / request_.count, 8, 256);
+    for (Index k = 0; k * width < columns; ++k) {
+      const Range batch = Range{0, columns}.piece(k, width);
+      by_level = device.vectors(rooms_[0], request_.count, batch.size());
+      by_chosen = device.vectors(rooms_[1], request_.chosen_rows(), batch.size());
+      by_genotyped = device.vectors(rooms_[2], request_.genotyped_rows(), batch.size());
+      work(batch);
+    }
+  }
+
+ private:
+  static constexpr Index kMostCells = Index{1} << 25;  // Of the vectors by level.
+  const Request& request_;
+  std::unique_ptr<cubreed::Algebra> algebra_;
+  iterative::Room rooms_[3];
+
+ public:
+  iterative::Device device;
+  iterative::Imputation imputation;
+  iterative::SparseRows to_levels;
+  iterative::SparseRows to_chosen;
+  Vectors by_level;
+  Vectors by_chosen;
+  Vectors by_genotyped;
+};
+
+template <class Work>
+void with_regression(const Request& request, const Job& job, const Work& work) {
+  cubreed::with_team(job.threads, [&](cubreed::Team& team) {
+    Regression regression(request, job, team);
+    work(regression);
+  });
+}
+
+Matrix with_rows(const Input& from, Index rows) {
+  from.require(from.rows() == rows, "has the wrong number of rows");
+  return from.matrix();
+}
+
+}  // namespace
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_imputed_values(SEXP ancestry, SEXP levels, SEXP by_genotyped, SEXP settings) {
+  const Request request(ancestry, levels);
+  const Matrix from = with_rows({by_genotyped, "by_genotyped"}, request.genotyped_rows());
+  Rcpp::RObject result = cubreed::new_matrix(request.chosen_rows(), from.columns);
+  const Matrix to = cubreed::matrix_view(result);
+  with_regression(request, Job(settings), [&](Regression& on) {
+    on.for_each_batch(from.columns, [&](Range batch) {
+      on.device.send(from.column_block(batch).data, on.by_genotyped);
+      on.imputation.spread(on.by_genotyped, on.by_level);
+      on.to_chosen.multiply(on.by_level, on.by_chosen);
+      on.device.receive(on.by_chosen, to.column_block(batch).data);
+    });
+  });
+  return result;
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_imputed_sums(SEXP ancestry, SEXP levels, SEXP by_level, SEXP settings) {
+  const Request request(ancestry, levels);
+  const Matrix from = with_rows({by_level, "by_level"}, request.chosen_rows());
+  Rcpp::RObject result = cubreed::new_matrix(request.genotyped_rows(), from.columns);
+  const Matrix to = cubreed::matrix_view(result);
+  with_regression(request, Job(settings), [&](Regression& on) {
+    on.for_each_batch(from.columns, [&](Range batch) {
+      on.device.send(from.column_block(batch).data, on.by_chosen);
+      on.to_levels.multiply(on.by_chosen, on.by_level);
+      on.imputation.collect(on.by_level, on.by_genotyped);
+      on.device.receive(on.by_genotyped, to.column_block(batch).data);
+    });
+  });
+  return result;
+}
+
+/// Returns the levels' `counts` (E M)', for the genotypes less the markers' `mean` counts, and the
+/// relation among the `errors` of that regression, which is their block of inverse(A^nn).
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP mean,
+                              SEXP settings) {
+  constexpr int kBits = 40;  // As many as the solves have.
+  const Request request(ancestry, levels);
+  const cubreed::GenotypeView view = cubreed::genotype_view(genotypes);
+  Input(ancestry, "ancestry")["genotyped"].sized(view.individuals);
+  const cubreed::Doubles means = Input(mean, "mean").sized(view.markers).finite();
+  const Index count = request.chosen_rows();
+  const Rcpp::RObject counts = cubreed::new_matrix(view.markers, count);
+  const Rcpp::RObject errors = cubreed::new_matrix(count, count);
+  const Matrix to_counts = cubreed::matrix_view(counts);
+  const Matrix to_errors = cubreed::matrix_view(errors);
+  const Job job(settings);
+  with_regression(request, job, [&](Regression& on) {
+    const auto product = on.device.algebra().genotype_product(view, means);
+    iterative::Room room;
+    on.for_each_batch(count, [&](Range batch) {
+      cubreed::Doubles units(count * batch.size());
+      for (Index k = 0; k < batch.size(); ++k) units[k * count + batch.first + k] = 1;
+      const Vectors by_marker = on.device.vectors(room, view.markers, batch.size());
+      on.device.send(units.data(), on.by_chosen);
+      on.to_levels.multiply(on.by_chosen, on.by_level);
+      on.imputation.collect(on.by_level, on.by_genotyped);
+      product->multiply_transposed(on.by_genotyped.matrix(), by_marker.matrix(), kBits);
+      on.device.receive(by_marker, to_counts.column_block(batch).data);
+      on.imputation.relate_errors(on.by_level);
+      on.to_chosen.multiply(on.by_level, on.by_chosen);
+      on.device.receive(on.by_chosen, to_errors.column_block(batch).data);
+      job.progress(static_cast<double>(batch.last) / static_cast<double>(count));
+    });
+  });
+  return Rcpp::List::create(Rcpp::Named("counts") = counts, Rcpp::Named("errors") = errors);
+}
