@@ -38,8 +38,9 @@ check_can_go_on <- function(is_open, checkpoint, call) {
     ), call = call)
   }
   if (!is.null(checkpoint)) {
-    abort_cubreed("argument", "{.arg checkpoint} is for chains, and a fit by REML has none.",
-      call = call
-    )
+    abort_cubreed("argument", c(
+      "Here {.arg checkpoint} is for chains, and a fit by REML has none.",
+      i = "Use {.code update(fit, start = fit, checkpoint = )}."
+    ), call = call)
   }
 }

@@ -83,6 +83,14 @@
 #' Where the standard errors of the marker effects would take more than a few seconds,
 #' [marker_effects()] works them out when it is called.
 #'
+#' @section Checkpoints:
+#' With `checkpoint`, each trait's results are saved in that folder when they are finished. The
+#' iterative solver also saves its solution so far every `checkpoint_seconds` and when it ends, and
+#' Monte Carlo REML does the same between its rounds. After an interrupt or a crash, the same call
+#' goes on from there, on any device, and its answer is the same to within `tolerance`. Work on
+#' reliabilities, or by an exact solver, starts again. A checkpoint that is damaged, or was made for
+#' other data or another model, is refused and left as it is.
+#'
 #' @inheritParams fit_bayes
 #' @param formula The trait and its effects, or a list of such formulas.
 #' @param genotypes [Packed genotypes][genotypes].
@@ -125,7 +133,8 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
                      variances = NULL, correlated = FALSE, residual_by = NULL, weights = NULL,
                      polygenic = 0.05, align = TRUE, marker_weights = NULL, reliability = TRUE,
                      start = NULL, iterations = 200, solver = "auto", tolerance = 1e-7,
-                     device = "auto", threads = NULL, progress = TRUE) {
+                     checkpoint = NULL, checkpoint_seconds = 600, device = "auto", threads = NULL,
+                     progress = TRUE) {
   check_no_dots(...)
   check_flag(correlated)
   check_flag(align)
@@ -134,7 +143,9 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
   check_choice(solver, c("auto", "exact", "iterative"))
   check_number(tolerance, "from 1e-14 to 0.01", function(x) x >= 1e-14 && x <= 0.01)
   check_number(polygenic, "from 0 to 1", function(x) x >= 0 && x <= 1)
-  context <- new_context(device, threads, progress, distributes = TRUE)
+  context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
+    distributes = TRUE
+  )
   training <- c(blup_population(genotypes, pedigree, marker_weights, context$call), list(
     call = match.call(), correlated = correlated, polygenic = polygenic, align = align,
     reliability = reliability, iterations = iterations, solver = solver, tolerance = tolerance
@@ -222,9 +233,11 @@ fit_training <- function(formula, training, context) {
   })
   # A lone model settles the device as it chooses its solver.
   if (length(sets) > 1) context <- settle_for_models(context, models[[1]], relations, length(sets))
+  context <- claim_checkpoint(context, blup_subject(training))
+  tasks <- new_tasks(vapply(sets, toString, ""), model = models)
+  tasks <- resume_tasks(tasks, resume_model, context)
   report_records(training$records, relations = Filter(Negate(is.null), relations))
   report_model_faults(training, models)
-  tasks <- new_tasks(vapply(sets, toString, ""), model = models)
   inputs <- list(training = training[names(training) != "call"], root = pedigree_parts(relations))
   label <- if (context$has_workers) "Traits"
   done <- run_tasks(tasks, fit_model_assignment, inputs, context, label)
@@ -253,6 +266,8 @@ fit_model_assignment <- function(tasks, inputs, context) {
   training <- inputs$training
   relations <- rooted_relations(training, context$threads, inputs$root)
   lapply(tasks, function(task) {
-    fit_model(task$model, training$records[names(task$model$traits)], training, relations, context)
+    result <- fit_model(task, training, relations, context)
+    save_model(task, result, context)
+    result
   })
 }

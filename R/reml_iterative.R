@@ -55,23 +55,31 @@ engine_markers <- function(model, relations) {
 #   iterations, residual  those of the slowest vector
 #   history               the relative residual before each iteration
 # A single vector may have `controls`: a `start`, which has such `effects` and `markers` with NA for
-# new levels; a function `save` of the unknowns, with one that says when it `is_due`; and unknowns
-# that were `saved`.
+# new levels; a function to `save` its state at the end, and whenever another says that it `is_due`;
+# and a state that was `saved`.
 iterate_system <- function(system, right, vectors, tolerance = NULL, with_effects = FALSE,
                            controls = list()) {
   tolerance <- tolerance %||% system$model$tolerance
   batches <- ceiling(vectors / cpp_solver_batch(system$solver))
   report <- progress_bar(if (system$context$progress && batches == 1) "Solving")
-  history <- numeric()
+  before <- controls[["saved"]]$history
+  history <- c(numeric(), before)
   watch <- function(residual) {
     history <<- c(history, residual)
     report(min(1, max(0, log(min(history)) / log(tolerance))))
     !is.null(controls$is_due) && controls$is_due()
   }
-  solution <- cpp_solver_iterate(system$solver, right, vectors, c(controls, list(
+  save <- function(unknowns, is_last) {
+    # The iteration that was just watched has yet to be made.
+    done <- utils::head(history, length(history) - !is_last)
+    controls[["save"]](list(unknowns = unknowns, history = done))
+  }
+  solution <- cpp_solver_iterate(system$solver, right, vectors, list(
     tolerance = tolerance, iterations = most_solver_iterations(), with_effects = with_effects,
-    watch = watch
-  )))
+    watch = watch, start = controls[["start"]], saved = controls[["saved"]]$unknowns,
+    save = if (!is.null(controls[["save"]])) save
+  ))
+  solution$iterations <- solution$iterations + length(before)
   if (solution$residual > tolerance) warn_unsolved(solution, tolerance)
   # bench/single_step.R listens for this.
   rlang::signal("", "cubreed_solved",

@@ -1,6 +1,6 @@
 # Fits one mixed model, and turns it into the parts of a fit (R/fit_object.R).
 
-# `records` are those of the model's traits. extend_fit() gives each model its own `start` and
+# The `task` has the `model`. extend_fit() gives each model its own `start` and
 # `iterations`, in `training$resumed`. The result has
 #   traits  what new_fit() takes for each
 #   fitted  for each trait, by record: its `residual`, its `gebv`, and its element of P y
@@ -10,8 +10,11 @@
 #           values, as in R/reml_effects.R, by term that has several columns. `value_columns` has
 #           the `trait` and any `component` of each column of each term with breeding values.
 #   backend
-fit_model <- function(model, records, training, relations, context) {
+fit_model <- function(task, training, relations, context) {
+  model <- task$model
+  records <- training$records[names(model$traits)]
   with_system(model, relations, context, function(system) {
+    system <- with_checkpoints(system, task)
     related <- lapply(records, role_relations, system = system)
     from <- training$resumed[[names(records)[[1]]]] %||% training
     climbed <- estimate_parameters(system, from$start, from$iterations)

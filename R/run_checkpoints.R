@@ -184,6 +184,7 @@ subject_difference <- function(saved, subject) {
     pedigree = "another pedigree", variances = "other variances", model = "another model",
     records = "other records or another formula", priors = "other priors", folds = "other folds",
     lengths = "other numbers of iterations or chains",
+    options = "other values of reliability, solver, tolerance or start",
     recipe = "another method, or other frequencies or weights"
   )
   for (field in names(others)) {

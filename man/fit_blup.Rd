@@ -21,6 +21,10 @@ fit_blup(
   reliability = TRUE,
   start = NULL,
   iterations = 200,
+  solver = "auto",
+  tolerance = 1e-07,
+  checkpoint = NULL,
+  checkpoint_seconds = 600,
   device = "auto",
   threads = NULL,
   progress = TRUE
@@ -67,6 +71,14 @@ leaves out the error of the shift that it gives to all alike.}
 \item{start}{Where REML starts, in the same form as \code{variances}.}
 
 \item{iterations}{The most rounds of REML.}
+
+\item{solver}{\code{"exact"}, \code{"iterative"}, or \code{"auto"} to choose by the size of the model.}
+
+\item{tolerance}{The relative residual at which the iterative solver stops.}
+
+\item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
+
+\item{checkpoint_seconds}{The time between saves.}
 
 \item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
@@ -175,6 +187,16 @@ variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,
 \code{\link[=marker_effects]{marker_effects()}} works them out when it is called.
+}
+
+\section{Checkpoints}{
+
+With \code{checkpoint}, each trait's results are saved in that folder when they are finished. The
+iterative solver also saves its solution so far every \code{checkpoint_seconds} and when it ends, and
+Monte Carlo REML does the same between its rounds. After an interrupt or a crash, the same call
+goes on from there, on any device, and its answer is the same to within \code{tolerance}. Work on
+reliabilities, or by an exact solver, starts again. A checkpoint that is damaged, or was made for
+other data or another model, is refused and left as it is.
 }
 
 \examples{

@@ -72,7 +72,9 @@ iterative::Controls to_controls(const Input& from, SEXP solver, Index vectors) {
   };
   if (vectors > 1) return controls;
   if (can_save) {
-    controls.save = [save = from["save"].function()](const cubreed::Doubles& all) { save(all); };
+    controls.save = [save = from["save"].function()](const cubreed::Doubles& all, bool is_last) {
+      save(all, is_last);
+    };
   }
   if (!from["saved"].is_null())
     controls.saved = from["saved"].sized(iterative_solver(solver).unknowns()).finite();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/reml/equations_relations.h"
 
@@ -132,20 +133,22 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
   const double finest = device_.accuracy;
   const std::vector<double> squares = gradients_.squared_sizes(batch.right);
   Index iterations = 0;
+  const auto save = [&](bool is_last) {
+    std::vector<double> cells(unknowns());
+    device_.receive(batch.unknowns, cells.data());
+    controls.save(cells, is_last);
+  };
   const auto watch = [&](double relative) {
     device_.accuracy = std::max(finest, std::min(kRoughest, finest / relative));
     if (iterations == controls.most_iterations) return false;
     ++iterations;
-    if (controls.watch && controls.watch(relative)) {
-      std::vector<double> cells(unknowns());
-      device_.receive(batch.unknowns, cells.data());
-      controls.save(cells);
-    }
+    if (controls.watch && controls.watch(relative)) save(false);
     return true;
   };
   bool has_moved = set_start(controls, batch);
+  bool is_guess = has_moved && controls.saved.empty();
   double relative = HUGE_VAL;
-  for (;; has_moved = true) {
+  for (;;) {
     device_.accuracy = finest;
     if (has_moved) equations_.multiply(batch.unknowns, batch.effects, batch.residual);
     if (!has_moved) device_.clear(batch.effects);
@@ -153,11 +156,20 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
                 AddScaled{batch.right, 1, {}, batch.residual, has_moved ? -1.0 : 0});
     const double before = relative;
     relative = gradients_.relative_size(batch.residual, squares);
+    // A guess that is worse than none is given up.
+    if (std::exchange(is_guess, false) && relative >= 1) {
+      device_.clear(batch.unknowns);
+      has_moved = false;
+      relative = HUGE_VAL;
+      continue;
+    }
+    has_moved = true;
     if (getenv("OUTER")) fprintf(stderr, "(true %g at %d)\n", relative, (int)iterations);
     if (relative <= controls.tolerance || iterations == controls.most_iterations) break;
     if (relative > 0.9 * before) break;
     gradients_.improve(batch.unknowns, batch.residual, squares, 0.8 * controls.tolerance, watch);
   }
+  if (controls.save) save(true);
   solution.iterations = std::max(solution.iterations, iterations);
   solution.residual = std::max(solution.residual, relative);
 }

@@ -26,7 +26,8 @@ struct Controls {
   /// Is told each iteration's relative residual, and returns whether to call `save`.
   std::function<bool(double)> watch;
   // These are for a single right-hand side.
-  std::function<void(const std::vector<double>&)> save;
+  /// Is given the unknowns, and whether they are the last. It is always called with those.
+  std::function<void(const std::vector<double>&, bool)> save;
   std::vector<double> saved;  // Unknowns to go on from.
   Values start;               // Or else the effects and markers to begin with.
 };
