@@ -34,7 +34,7 @@ are_marker_errors_quick <- function(system, number) {
 
 # For each of a term's columns, its table of `markers` and its `predictor`. `everyone` has the
 # effects of everyone in the term's relation, without the genetic covariates.
-marker_columns <- function(system, number, everyone, loadings, records) {
+marker_results <- function(system, number, everyone, loadings, records) {
   markers <- term_markers(system, number)
   with_errors <- !is.null(everyone$errors) && are_marker_errors_quick(system, number)
   random <- random_marker_effects(system, number, markers, with_errors)
@@ -65,7 +65,7 @@ marker_columns <- function(system, number, everyone, loadings, records) {
     }
     list(markers = table, predictor = predictor)
   }, seq_along(loadings), system$model$terms[[number]]$columns$trait,
-  column_variances(system, number), loadings)
+  column_multipliers(system, number), loadings)
 }
 
 # Each marker's summary among those with records, or in single-step among all the genotyped.

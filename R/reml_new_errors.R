@@ -55,7 +55,7 @@ new_error_variances <- function(system, number, loadings, markers, new) {
       system, number, new$links, new$genotypes, across, change, genes
     ))
   }
-  variances <- column_variances(system, number)
+  variances <- column_multipliers(system, number)
   lapply(seq_along(loadings), function(k) {
     beyond <- if (is.null(new$lineage)) 0 else variances[[k]] * polygenic + effects$added[, k]
     data.frame(pev = pev[[k]], beyond = beyond)

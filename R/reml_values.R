@@ -104,7 +104,7 @@ valued_effects <- function(system, number, own, records) {
   effects <- with_population_covariates(random, system, number, loadings)
   columns <- rep(list(list()), length(loadings))
   if (!is.null(relation[["genotypes"]])) {
-    columns <- marker_columns(system, number, random, loadings, records)
+    columns <- marker_results(system, number, random, loadings, records)
   }
   values <- if (inherits(relation, "cubreed_relation_genomic")) {
     lapply(seq_along(columns), function(k) {
@@ -119,7 +119,7 @@ valued_effects <- function(system, number, own, records) {
 }
 
 # The variance of each of a term's columns, in the traits' units.
-column_variances <- function(system, number) {
+column_multipliers <- function(system, number) {
   diagonal(system$point$values[[number]]$covariance) * system$model$terms[[number]]$columns$unit^2
 }
 
@@ -134,7 +134,7 @@ related_values <- function(system, number, effects, loadings, predictor) {
     call_rate <- call_rates(predictor, relation$genotypes, system$context$threads)
     call_rate <- call_rate[data.table::chmatch(relation$ids, relation$genotypes$ids)]
   }
-  variances <- column_variances(system, number)
+  variances <- column_multipliers(system, number)
   lapply(seq_along(variances), function(k) {
     genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
     own_variance <- variances[[k]] * itself + effects$added[, k] + genes
