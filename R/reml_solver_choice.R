@@ -47,7 +47,7 @@ solver_plans <- function(model, relations, context) {
     check_choice(forced, c(names(exact), "iterative"), "options(cubreed.solver)", context$call)
     exact <- exact[forced]
   }
-  seconds <- vapply(exact, plan_seconds, 0, relations, context)
+  seconds <- exact_plan_seconds(exact, relations, context)
   exact <- unname(exact[order(seconds)])
   if (asked == "exact") {
     return(exact)
@@ -100,6 +100,12 @@ exact_seconds_worth <- function(iterative, relations, context) {
   is_approximate <- iterative$rounds > 0 || model$with_errors
   most <- if (is_approximate) model$exact_seconds else most_needless_seconds
   max(most, plan_seconds(iterative, relations, context))
+}
+
+# The solvers differ at the least residual variance, so a small model takes the CPU's choice anywhere.
+exact_plan_seconds <- function(plans, relations, context) {
+  on_cpu <- vapply(plans, plan_seconds, 0, relations, derive_context(context, device = "cpu"))
+  if (any(on_cpu < 0.1)) on_cpu else vapply(plans, plan_seconds, 0, relations, context)
 }
 
 plan_seconds <- function(plan, relations, context) {

@@ -128,9 +128,40 @@ plain_root <- function(term, value) {
   dense_cells(term$root$row, term$root$column, value, term$levels, term$levels)
 }
 
-plain_relation <- function(term, value, matrices) {
+# The Markers of src/core/reml/model.h for some of so many levels, with a few missing calls.
+toy_markers <- function(levels, genotyped, markers, polygenic = 0) {
+  counts <- matrix(stats::rbinom(genotyped * markers, 2, 0.4), genotyped)
+  counts[stats::runif(length(counts)) < 0.03] <- NA
+  counts[genotyped, ] <- counts[1, ]
+  dimnames(counts) <- list(paste0("i", seq_len(genotyped)), paste0("m", seq_len(markers)))
+  list(
+    genotypes = as_genotypes(counts), level = sample.int(levels, genotyped) - 1L,
+    mean = stats::runif(markers, 0.7, 0.9), share = c(0, stats::runif(markers - 1, 0, 4 / markers)),
+    polygenic = polygenic
+  )
+}
+
+# The `relation` of a term with markers, and its covariances `with_markers`.
+plain_marker_relation <- function(term, markers) {
+  centred <- sweep(unname(as.matrix(markers$genotypes)), 2, markers$mean)
+  centred[is.na(centred)] <- 0
+  own <- markers$level + 1
+  is_rooted <- !is.null(term$root)
+  a <- if (is_rooted) tcrossprod(solve(plain_root(term, term$root$value))) else diag(term$levels)
+  regression <- a[, own] %*% solve(a[own, own])
+  w <- markers$polygenic
+  with_markers <- (1 - w) * regression %*% sweep(centred, 2, markers$share, "*")
+  relation <- tcrossprod(with_markers, regression %*% centred) +
+    is_rooted * (a - (1 - w) * regression %*% a[own, ])
+  list(relation = relation, with_markers = with_markers)
+}
+
+plain_relation <- function(term, value, case) {
+  if (!is.null(term$has_markers)) {
+    return(plain_marker_relation(term, case$model$markers)$relation)
+  }
   if (!is.null(term$matrix)) {
-    return(matrices[[term$matrix + 1]])
+    return(case$matrices[[term$matrix + 1]])
   }
   if (is.null(term$root)) {
     return(diag(term$levels))
@@ -150,7 +181,7 @@ plain_solver <- function(case, values) {
   x <- plain_designs(case$model$fixed, size)[[1]]
   parts <- lapply(terms, plain_designs, size)
   z <- lapply(parts, function(own) do.call(cbind, own))
-  k <- Map(plain_relation, terms, values, list(case$matrices))
+  k <- Map(plain_relation, terms, values, list(case))
   spread <- function(term, relation) kronecker(values[[term]]$covariance, relation)
   observed <- function(term, relation) z[[term]] %*% tcrossprod(spread(term, relation), z[[term]])
   v <- Reduce(`+`, Map(observed, seq_along(terms), k))
@@ -168,6 +199,7 @@ plain_solver <- function(case, values) {
   }
   list(
     determinants = as.vector(determinant(bordered)$modulus), relations = k, slope = slope,
+    variance = v, projection = p, designs = z,
     traces = Map(form, seq_along(terms), k), fixed_variances = -diag(inverse)[-seq_len(size)],
     solve = function(observations, fixed) {
       both <- inverse %*% rbind(observations, fixed)
@@ -191,10 +223,11 @@ plain_solver <- function(case, values) {
 }
 
 # A started solver for each plan that takes the case, by name. They close when `envir` ends.
-local_solvers <- function(case, device = "cpu", threads = 2, envir = parent.frame()) {
+local_solvers <- function(case, device = "cpu", threads = 2, envir = parent.frame(),
+                          tolerance = 0) {
   backend <- if (device == "cuda") "cuda" else utils::tail(cpp_instruction_sets(), 1)
   job <- list(backend = backend, threads = threads, tile = 0, progress = function(done) NULL)
-  solvers <- cpp_plan_solvers(case$model, 8, 3)
+  solvers <- cpp_plan_solvers(case$model, 8, 3, tolerance)
   withr::defer(lapply(solvers, cpp_close_solver), envir)
   for (solver in solvers) cpp_start_solver(solver, case$matrices, job)
   solvers
@@ -207,24 +240,26 @@ expect_plain_solver <- function(solver, case, values, plain, name, tolerance = 1
     testthat::expect_equal(found, expected, tolerance = tolerance, label = paste(name, method))
   }
   model <- case$model
-  same(cpp_solver_evaluate(solver, values), plain$determinants, "evaluate")
+  # The iterative solver has neither determinants nor traces.
+  is_exact <- name != "iterative"
+  same(cpp_solver_evaluate(solver, values), is_exact * plain$determinants, "evaluate")
   right <- list(toy_vectors(model$observations), toy_vectors(model$fixed$levels))
   solved <- do.call(plain$solve, right)
   same(cpp_solver_solve(solver, right[[1]], right[[2]]), solved, "solve")
-  traces <- cpp_solver_traces(solver)
+  traces <- if (is_exact) cpp_solver_traces(solver)
   same(cpp_solver_fixed_variances(solver), plain$fixed_variances, "fixed_variances")
   for (k in seq_along(model$terms)) {
     is_used <- outer(model$terms[[k]]$block, model$terms[[k]]$block, "==")
-    same(traces[[k]][is_used], plain$traces[[k]][is_used], paste("traces of term", k))
-    if (k < length(model$terms)) expect_plain_term(solver, model$terms[[k]], k, plain, same)
+    if (is_exact) same(traces[[k]][is_used], plain$traces[[k]][is_used], paste("traces of term", k))
+    if (k < length(model$terms)) expect_plain_term(solver, model$terms[[k]], k, plain, same, is_exact)
   }
   same(cpp_solver_solve(solver, right[[1]], right[[2]]), solved, "solve after the others")
-  testthat::expect_equal(cpp_solver_traces(solver), traces, tolerance = tolerance)
+  if (is_exact) testthat::expect_equal(cpp_solver_traces(solver), traces, tolerance = tolerance)
 }
 
 toy_vectors <- function(rows, columns = 3) matrix(stats::rnorm(rows * columns), rows, columns)
 
-expect_plain_term <- function(solver, term, k, plain, same) {
+expect_plain_term <- function(solver, term, k, plain, same, is_exact) {
   done <- 0
   advance <- function(count) done <<- done + count
   vectors <- toy_vectors(term$levels)
@@ -237,10 +272,11 @@ expect_plain_term <- function(solver, term, k, plain, same) {
     same(cpp_solver_forms(solver, k, vectors, advance), plain$forms(k, vectors), "forms")
     same(done, term$levels + ncol(vectors), "progress in forms")
   }
-  if (!is.null(term$root)) {
+  if (!is.null(term$root) && is.null(term$has_markers)) {
     direction <- stats::rnorm(length(term$root$value))
     sloped <- plain$slope(k, direction) %*% vectors
     same(cpp_solver_relate(solver, k, vectors, direction), sloped, "relate_slope")
-    same(cpp_solver_root_trace(solver, k, direction), plain$root_trace(k, direction), "root_trace")
+    trace <- plain$root_trace(k, direction)
+    if (is_exact) same(cpp_solver_root_trace(solver, k, direction), trace, "root_trace")
   }
 }
