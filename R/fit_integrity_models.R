@@ -24,7 +24,7 @@ check_mixed_training <- function(fit) {
 }
 
 are_distinct_names <- function(x) {
-  are_names(x) && anyDuplicated(x) == 0
+  are_names(x) && identical(match_ids(x, x), seq_along(x))
 }
 
 check_stored_relations <- function(fit) {
@@ -35,7 +35,9 @@ check_stored_relations <- function(fit) {
   require_fields(training, "fit$training",
     relationship = optional(is_named_square), polygenic = optional(numbers(1, 0)),
     marker_weights = optional(numbers(NROW(genotypes$map), 0)),
-    pedigree = optional(function(x) is_closed_pedigree(x) && all(genotypes$ids %in% x$id)),
+    pedigree = optional(function(x) {
+      is_closed_pedigree(x) && !anyNA(match_ids(genotypes$ids, x$id))
+    }),
     ancestry = optional(is_ancestry_of(training[["pedigree"]])),
     matrices = optional(function(x) {
       is.list(x) && all(vapply(x, function(own) is_named_square(own) || is_root(own), TRUE))
@@ -45,7 +47,7 @@ check_stored_relations <- function(fit) {
 
 # Every parent has a row. The engine finds any loop.
 is_closed_pedigree <- function(x) {
-  has_rows <- function(parents) is.character(parents) && all(parents %in% c(x$id, NA))
+  has_rows <- function(parents) is.character(parents) && !anyNA(match_ids(parents, c(x$id, NA)))
   groups <- x[intersect(paste0(parent_roles, "_group"), names(x))]
   is_table(x) && are_distinct_names(x$id) && has_rows(x$sire) && has_rows(x$dam) &&
     all(vapply(groups, is.character, TRUE))

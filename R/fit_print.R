@@ -157,7 +157,7 @@ describe_weights <- function(trait) {
 }
 
 describe_genotypes <- function(fit) {
-  count <- data.table::uniqueN(fit$tables$breeding_values$id)
+  count <- length(distinct_ids(fit$tables$breeding_values$id))
   individuals <- counted(count, "individual")
   if (is.null(fit$map)) {
     heading <- if (uses_pedigree(fit)) "Pedigree: " else "Matrix:   "

@@ -109,7 +109,9 @@ warn_low_call_rates <- function(ids, call_rate, matched = 1) {
 }
 
 warn_fit_call_rates <- function(fit) {
-  values <- of_trait(fit$tables$breeding_values, names(fit$traits)[[1]])
-  first <- !duplicated(values$id)
+  values <- fit$tables$breeding_values
+  low <- which(values[["call_rate"]] < lowest_call_rate)
+  low <- low[values$trait[low] == names(fit$traits)[[1]]]
+  first <- low[!duplicated(values$id[low])]
   warn_low_call_rates(values$id[first], values[["call_rate"]][first])
 }

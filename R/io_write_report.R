@@ -40,15 +40,26 @@ report_writer <- function(table) {
   function(path) {
     data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n", scipen = 11)
     # fwrite() does not notice a write that is cut short.
-    ends <- grepRaw("\n", readBin(path, "raw", file.size(path)), fixed = TRUE, all = TRUE)
-    if (length(ends) < lines) stop("The disk may be full.")
+    if (count_line_ends(path) < lines) stop("The disk may be full.")
   }
+}
+
+# A national table is larger than grepRaw() can search at once.
+count_line_ends <- function(path, block = min(file.size(path), 2^26)) {
+  connection <- file(path, "rb")
+  on.exit(close(connection))
+  count <- 0
+  while (length(bytes <- readBin(connection, "raw", block)) > 0) {
+    count <- count + length(grepRaw("\n", bytes, fixed = TRUE, all = TRUE))
+  }
+  count
 }
 
 report_column <- function(x) {
   if (!inherits(x, "integer64")) x <- plain_values(x, NULL)
   if (is.character(x) || is.factor(x)) {
-    return(protect_text(as.character(x)))
+    distinct <- distinct_ids(as.character(x))
+    return(protect_text(distinct)[match_ids(x, distinct)])
   }
   # fwrite() gives 15 digits, and a double can hold an ID of 16.
   is_long <- is.double(x) && !is.object(x) && any(abs(x) >= 1e15, na.rm = TRUE) &&

@@ -122,7 +122,8 @@ weighted_norms <- function(columns, weight) {
 with_fixed_coding <- function(frame) {
   for (k in seq_along(frame)[-1]) {
     x <- frame[[k]]
-    if (is.character(x) || (is.logical(x) && is.null(dim(x)))) x <- factor(x)
+    if (is.character(x)) x <- text_factor(x)
+    if (is.logical(x) && is.null(dim(x))) x <- factor(x)
     if (is.factor(x) && is.null(attr(x, "contrasts"))) {
       attr(x, "contrasts") <- getOption("contrasts")[[1 + is.ordered(x)]]
     }

@@ -11,9 +11,8 @@
 # The `records` by trait, and the `ids` that their individuals are numbered in. `id` is NULL if the
 # records have no such column. `relations` is from known_relations().
 blup_records <- function(parsed, data, id, weights, residual_by, relations, call) {
-  random <- lapply(parsed, function(own) list(terms = own$random, env = environment(own$fixed)))
-  inputs <- map_distinct(random, function(own) {
-    terms <- lapply(own$terms, term_input, data, own$env, relations, call)
+  inputs <- map_random_terms(parsed, function(terms, env) {
+    terms <- lapply(terms, term_input, data, env, relations, call)
     by_term <- function(name) unlist(unname(lapply(terms, `[[`, name)), recursive = FALSE)
     list(terms = terms, variables = by_term("variables"), faults = by_term("faults"))
   })
@@ -30,12 +29,6 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
     one
   }, records, parsed, inputs)
   list(records = records, ids = subjects$known)
-}
-
-# As lapply(), but elements that are the same, as the traits' terms mostly are, share one result.
-map_distinct <- function(x, f) {
-  first <- vapply(x, function(own) Position(function(other) identical(other, own), x), 0L)
-  rlang::set_names(lapply(x[unique(first)], f)[match(first, unique(first))], names(x))
 }
 
 # A list with the column `residual_by`, if there is one. A blank names no group.

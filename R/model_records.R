@@ -34,12 +34,24 @@ select_records <- function(parsed, data, subjects, weights, threshold, call, inp
   others <- c(subjects$columns, all.vars(weights), unlist(lapply(unlist(in_terms), all.vars)))
   frames <- lapply(parsed, function(own) fixed_frame(own$fixed, data, others, call))
   weights <- evaluate_weights(weights, data, environment(parsed[[1]]$fixed), names(frames), call)
-  Map(function(trait, own, frame, weight, threshold, input) {
-    input$groups <- lapply(Filter(is_plain_term, own$random), function(term) {
-      group_frame(part_variables(term$parts), data, environment(own$fixed), call)
+  groups <- map_random_terms(parsed, function(terms, env) {
+    lapply(Filter(is_plain_term, terms), function(term) {
+      columns <- group_frame(part_variables(term$parts), data, env, call)
+      lapply(columns, function(x) if (is.factor(x)) x else text_factor(x, "radix"))
     })
-    trait_records(trait, frame, weight, threshold, subjects, input, call)
-  }, rlang::set_names(names(parsed)), parsed, frames, weights, threshold, inputs)
+  })
+  Map(function(trait, groups, frame, weight, threshold, input) {
+    trait_records(trait, frame, weight, threshold, subjects, c(input, list(groups = groups)), call)
+  }, rlang::set_names(names(parsed)), groups, frames, weights, threshold, inputs)
+}
+
+# For each trait, `f(terms, env)` of its random terms and its formula's environment. Traits with the
+# same ones, as in cbind(), share one result.
+map_random_terms <- function(parsed, f) {
+  given <- lapply(parsed, function(own) list(terms = own$random, env = environment(own$fixed)))
+  first <- vapply(given, function(own) Position(function(x) identical(x, own), given), 0L)
+  results <- lapply(given[unique(first)], function(own) f(own$terms, own$env))
+  rlang::set_names(results[match(first, unique(first))], names(parsed))
 }
 
 trait_records <- function(trait, frame, weight, threshold, subjects, input, call) {
@@ -51,7 +63,7 @@ trait_records <- function(trait, frame, weight, threshold, subjects, input, call
   reason <- reasons_to_drop(subjects$faults, values, variables, input$faults)
   row <- which(is.na(reason))
   check_records_remain(row, reason, trait, call)
-  row <- sorted_rows(row, subjects$individual, c(list(values, weight), variables))
+  row <- sorted_rows(row, c(list(subjects$individual, values, weight), variables))
   frame <- frame_rows(frame, row)
   check_finite(frame, row, call)
   check_weights(weight[row], row, call)
@@ -69,11 +81,22 @@ trait_records <- function(trait, frame, weight, threshold, subjects, input, call
   )
 }
 
-# The `rows` by individual, and those of one individual by the `others` that can be sorted.
-sorted_rows <- function(rows, individual, others) {
-  has_repeats <- max(tabulate(individual[rows])) > 1
-  keys <- unname(c(list(individual), if (has_repeats) Filter(is_sortable, others)))
-  rows[rlang::exec(order, !!!lapply(keys, `[`, rows), method = "radix")]
+# The `rows` in the order of the `keys`. Each key sorts only the rows that those before it leave
+# tied, since order() would rank every string of every key.
+sorted_rows <- function(rows, keys) {
+  tied <- seq_along(rows)
+  run <- integer(length(rows))
+  for (key in Filter(is_sortable, keys)) {
+    own <- key[rows[tied]]
+    sorted <- order(run, own, method = "radix")
+    rows[tied] <- rows[tied[sorted]]
+    run <- data.table::rleid(run, own[sorted])
+    still <- which(tabulate(run)[run] > 1)
+    if (length(still) == 0) break
+    tied <- tied[still]
+    run <- run[still]
+  }
+  rows
 }
 
 # As frame[rows, , drop = FALSE] for `rows` that are distinct, which `[` would take long to confirm.
@@ -199,7 +222,7 @@ trait_values <- function(values, trait, call) {
 
 # The first reason that applies to each record, or NA.
 reasons_to_drop <- function(first_faults, response, variables, last_faults) {
-  lacking <- lapply(variables, function(x) !stats::complete.cases(x))
+  lacking <- lapply(variables, function(x) if (anyNA(x)) !stats::complete.cases(x) else FALSE)
   tests <- c(
     first_faults, list("missing trait" = is.na(response)),
     rlang::set_names(lacking, sprintf("missing %s", names(variables))), last_faults
@@ -237,8 +260,8 @@ combine_levels <- function(columns, rows = TRUE) {
   columns <- lapply(unname(as.list(columns)), `[`, rows)
   level <- data.table::frankv(columns, ties.method = "dense")
   first <- first_positions(level)
-  labels <- lapply(columns, `[`, first)
-  is_distinct <- length(labels) == 1 && is.character(labels[[1]]) && !anyNA(labels[[1]])
+  labels <- lapply(columns, function(x) as.character(x[first]))
+  is_distinct <- length(labels) == 1 && !anyNA(labels[[1]])
   labels <- if (is_distinct) labels[[1]] else make.unique(do.call(paste, c(labels, sep = ":")))
-  structure(level, levels = as.vector(labels), class = "factor")
+  structure(level, levels = labels, class = "factor")
 }

@@ -208,7 +208,7 @@ with_blup_records <- function(training, formula, data, id, weights, residual_by,
   call <- context$call
   parsed <- parse_formulas(formula, call)
   check_class(data, "data.frame", "a data frame", call = call)
-  is_related <- length(training_population(training)$ids) > 0
+  is_related <- any(c("pedigree", "genotypes", "relationship") %in% names(training))
   lacks_term <- !vapply(parsed, function(own) has_kind(own$random, c("genetic", "related")), TRUE)
   is_implied <- is_related && any(lacks_term)
   if (is_implied || !is.null(id) || "id" %in% tolower(names(data))) {

@@ -124,5 +124,5 @@ place_labels <- function(term, places, relations) {
     is_id <- !is.null(part) && part$kind != "ar1"
     if (is_id) relations[[relation_name(part)]]$ids[places[[name]]] else places[[name]]
   })
-  do.call(paste, c(labels, sep = ":"))
+  if (length(labels) == 1) as.character(labels[[1]]) else do.call(paste, c(labels, sep = ":"))
 }

@@ -42,7 +42,7 @@ parameter_space <- function(model, least_residual, call) {
 # Each term starts with the same share of a record's variance, which its columns divide.
 # `own_relation` is from with_own_relations().
 start_share <- function(term, model) {
-  per_record <- length(term$cells$value) / data.table::uniqueN(term$cells$observation)
+  per_record <- length(term$cells$value) / sum(tabulate(term$cells$observation) > 0)
   1 / (length(model$terms) * per_record * (term$own_relation %||% 1))
 }
 

@@ -58,6 +58,11 @@ match_ids <- function(ids, known) {
   data.table::chmatch(as.character(ids), as.character(known))
 }
 
+# As unique(), likewise.
+distinct_ids <- function(ids) {
+  ids[present_levels(match_ids(ids, ids))]
+}
+
 # Those of `ids` that might differ from one of `others` only in letter case, zeros, spaces or
 # punctuation. It spares a closer comparison the millions of IDs that cannot.
 resembling <- function(ids, others) {

@@ -22,3 +22,10 @@ without_unused_levels <- function(x) {
   codes <- replace(integer(nlevels(x)), used, seq_along(used))[as.integer(x)]
   structure(codes, levels = levels(x)[used], class = c(if (is.ordered(x)) "ordered", "factor"))
 }
+
+# As factor(x) for text. The `method` "radix" sorts the levels in an order that no locale changes.
+text_factor <- function(x, method = "auto") {
+  levels <- distinct_ids(x)
+  levels <- as.vector(levels[order(levels, na.last = NA, method = method)])
+  structure(match_ids(x, levels), levels = levels, class = "factor")
+}

@@ -79,11 +79,19 @@ Doubles Input::positive() const {
 }
 
 Integers Input::integers(Index least, Index most) const {
+  constexpr const char* kOutOfRange = "has a value that is missing or out of range";
+  if (TYPEOF(value_) == INTSXP) {
+    // A large model has tens of millions, so they do not pass through doubles.
+    Integers whole(INTEGER(value_), INTEGER(value_) + size());
+    const auto is_in_range = [&](int x) { return x != NA_INTEGER && x >= least && x <= most; };
+    require(std::all_of(whole.begin(), whole.end(), is_in_range), kOutOfRange);
+    return whole;
+  }
   const Doubles values = numbers();
   const auto low = static_cast<double>(least);
   const auto high = static_cast<double>(most);
   require(all_are(values, [&](double x) { return x >= low && x <= high && x == std::floor(x); }),
-          "has a value that is missing or out of range");
+          kOutOfRange);
   return {values.begin(), values.end()};
 }
 

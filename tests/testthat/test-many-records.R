@@ -10,10 +10,28 @@ test_that("numbered levels are found, listed and summed as by match() and rowsum
   for (x in list(factor(letters[level], rev(letters)), ordered(level, 1:12), factor(c(NA, "a")))) {
     expect_identical(without_unused_levels(x), factor(x))
   }
+  text <- c(letters[level], NA, "B", "\u00e9")
+  expect_identical(text_factor(text), factor(text))
   dense <- match(level, unique(level))
   values <- matrix(stats::rnorm(202), 101)
   expect_equal(sum_within(values, dense), unname(rowsum(values, dense)), tolerance = 1e-14)
   expect_equal(c(sum_within(values[, 1], factor(level))), c(rowsum(values[, 1], level)))
+})
+
+test_that("rows are sorted key by key as order() sorts them by all at once", {
+  withr::local_seed(1)
+  keys <- list(
+    sample(40, 300, TRUE), sample(c(0.5, 2), 300, TRUE), sample(c("a", "B"), 300, TRUE),
+    factor(sample(2, 300, TRUE), 2:1), as.Date("2020-01-01") + sample(2, 300, TRUE)
+  )
+  rows <- sort(sample(300, 250))
+  expected <- rows[rlang::exec(order, !!!lapply(keys, `[`, rows), method = "radix")]
+  expect_identical(sorted_rows(rows, keys), expected)
+})
+
+test_that("a file's lines are counted across blocks", {
+  path <- withr::local_tempfile(lines = c("one", "", "three", "four"))
+  for (block in c(1, 4, 100)) expect_identical(count_line_ends(path, block), 4)
 })
 
 test_that("a model frame's rows are taken as `[` takes them", {
