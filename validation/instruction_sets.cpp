@@ -12,6 +12,7 @@
 
 #include "core/bayes/gibbs_engine.h"
 #include "cpu/products/call_products.h"
+#include "cpu/products/digit_product.h"
 #include "cpu/sweep/sweep.h"
 
 namespace cubreed {
@@ -245,6 +246,46 @@ bool check_products() {
   return passed;
 }
 
+/// The largest error in M a or M'x, for so many vectors whose cells are at most 1 in size.
+double vector_error(GenotypeProduct& product, const Genotypes& genotypes, Index vectors,
+                    bool is_transposed) {
+  const GenotypeShape& shape = genotypes.view();
+  const Index depth = is_transposed ? shape.individuals : shape.markers;
+  const Index outputs = is_transposed ? shape.markers : shape.individuals;
+  std::vector<double> cells(vectors * (depth + outputs));
+  for (Index at = 0; at < vectors * depth; ++at) cells[at] = std::sin(at * at);
+  const Matrix from{cells.data(), vectors, depth, vectors};
+  const Matrix to{&cells[vectors * depth], vectors, outputs, vectors};
+  is_transposed ? product.multiply_transposed(from, to, 40) : product.multiply(from, to, 40);
+  for (Index at = 0; at < shape.individuals * shape.markers; ++at) {
+    const Index i = at % shape.individuals;
+    const Index j = at / shape.individuals;
+    const double x = genotypes.filled(i, j) - genotypes.mean()[j];
+    for (Index v = 0; v < vectors; ++v) {
+      to(v, is_transposed ? j : i) -= x * from(v, is_transposed ? i : j);
+    }
+  }
+  double error = 0;
+  for (Index at = 0; at < vectors * outputs; ++at) {
+    error = std::isnan(to.data[at]) ? HUGE_VAL : std::max(error, std::abs(to.data[at]));
+  }
+  return error;
+}
+
+bool check_vector_products() {
+  const Genotypes genotypes({4501, 139});
+  bool passed = true;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    Team team(2, [] {});
+    cpu::Executor executor(set, team);
+    cpu::DigitProduct product(executor, genotypes.view(), genotypes.mean());
+    const double error =
+        vector_error(product, genotypes, 3, false) + vector_error(product, genotypes, 3, true);
+    passed &= report(set, "products of vectors", error < 1e-9, error);
+  }
+  return passed;
+}
+
 }  // namespace
 }  // namespace cubreed
 
@@ -263,6 +304,7 @@ int main(int count, char** arguments) {
     return 1;
   }
   bool passed = check_products();
+  passed &= check_vector_products();
   passed &= check_joint_moves();
   for (const Case& test : cases) passed &= check_sampler(test);
   return passed ? 0 : 1;

@@ -18,9 +18,9 @@ products <- function(counts, requests, backend, threads = 2, genotypes = as_geno
   cpp_genotype_products(genotypes, some_means(counts), requests, 0, job)$products
 }
 
-# Rounding moves a cell by up to 2^-bits of its vector's largest, and the errors of a sum's cells
-# add up as a random walk, to a standard deviation of about the root of their number. The limit is
-# six of those. Past 46 bits, the rounding of doubles in both sums counts too.
+# Rounding moves a cell by up to 2^-bits of its vector's largest, with a standard deviation of 0.58
+# of that, and the code that multiplies this error is at most 3. The errors of a sum add up as a
+# random walk, and the limit is six standard deviations. Past 46 bits, doubles' rounding counts too.
 expect_plain_products <- function(counts, requests, backend, genotypes = as_genotypes(counts)) {
   centred <- sweep(as.matrix(genotypes), 2, some_means(counts))
   centred[is.na(centred)] <- 0
@@ -31,13 +31,13 @@ expect_plain_products <- function(counts, requests, backend, genotypes = as_geno
     unit <- apply(abs(vectors), 1, max) * sqrt(ncol(vectors)) * 2^-min(requests[[k]]$bits, 46)
     doubles <- 2^-46 * apply(abs(expected), 1, max)
     expect_identical(dim(found[[k]]), dim(expected))
-    expect_lt(max(abs(found[[k]] - expected) / (unit + doubles)), 6)
+    expect_lt(max(abs(found[[k]] - expected) / (unit + doubles)), 6 * 3 * 0.58)
   }
 }
 
 for (backend in backends) {
   test_that(paste(backend, "multiplies calls of any shape, with few or many missing"), {
-    for (shape in list(c(1, 1), c(3, 259), c(257, 3), c(1024, 256), c(9001, 131))) {
+    for (shape in list(c(1, 1), c(3, 259), c(257, 3), c(1024, 256), c(9001, 131), c(70, 9001))) {
       for (missing in c(0, 0.01, 0.4)) {
         counts <- random_counts(shape[[1]], shape[[2]], missing)
         counts[1, 1] <- 2

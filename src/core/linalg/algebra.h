@@ -75,8 +75,8 @@ class Algebra {
     return largest_eigenvalues(symmetric, symmetric.rows);
   }
 
-  /// Its products join this object's queue. `mean` is each marker's mean allele count. This object
-  /// and the genotypes must outlive the result.
+  /// Its products join this object's queue. `mean` is each marker's mean allele count, from 0 to
+  /// the ploidy. This object and the genotypes must outlive the result.
   virtual std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
                                                             const std::vector<double>& mean) = 0;
   virtual std::unique_ptr<iterative::StepRunner> step_runner() = 0;

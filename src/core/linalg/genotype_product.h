@@ -11,7 +11,8 @@ namespace cubreed {
 /// Each matrix is in the back end's memory, with no gap between its columns. It has a row for each
 /// vector, and a column for each marker or individual. `bits` is from 16 to 52: the product may
 /// round each vector to that many binary digits of its largest cell, and is otherwise exact to
-/// about that share of its own size. A vector's product does not depend on the threads.
+/// about that share of its own size. A vector's product depends neither on the threads nor on the
+/// other vectors. If a vector has a cell that is not finite, no cell of its product is.
 class GenotypeProduct {
  public:
   virtual ~GenotypeProduct() = default;

@@ -58,10 +58,14 @@ void DigitProduct::multiply(Matrix by_marker, Matrix by_individual, int bits) {
 void DigitProduct::multiply_transposed(Matrix by_individual, Matrix by_marker, int bits) {
   const int digits = digits_for(bits);
   Team& team = executor_.team();
+  // Several tiles share a span's vectors in the cache, as long as each thread has many pieces.
+  const Range markers{0, by_marker.columns};
+  const Index at_once =
+      kTileMarkers * std::clamp<Index>(markers.last / kTileMarkers / (16 * team.size()), 1, 8);
   for_each_pass(by_individual, by_marker, kPassDigits / digits, [&](Matrix from, Matrix to) {
     round(from, digits, false);
-    team.for_each(ceil_div(to.columns, kTileMarkers), team.size(), [&](Index tile, int thread) {
-      sum_individuals(Range{0, to.columns}.piece(tile, kTileMarkers), thread_sums_[thread], to);
+    team.for_each(ceil_div(markers.last, at_once), team.size(), [&](Index piece, int thread) {
+      sum_individuals(markers.piece(piece, at_once), thread_sums_[thread], to);
     });
   });
 }
@@ -95,14 +99,16 @@ DigitRows DigitProduct::digits_from(Index first) const {
   return {first_digit_ + first, stride_, rounded_.all_digits()};
 }
 
-/// Calls `job(four, marker, list)` with each marker's missing calls, for each four vectors.
+/// Calls `job(four, marker, list)` with each marker's missing calls, for each four vectors. So few
+/// vectors stay in cache for the length of a span.
 template <class Job>
 void DigitProduct::for_each_list(Index span, Range markers, const Job& job) const {
   if (!spans_.has_missing()) return;
   CallSpans::Places room;
-  for (Index marker = markers.first; marker < markers.last; ++marker) {
-    const CallSpans::List list = spans_.missing(span, marker, room);
-    for (Index four = 0; 4 * four < rounded_.vectors(); ++four) job(four, marker, list);
+  for (Index four = 0; 4 * four < rounded_.vectors(); ++four) {
+    for (Index marker = markers.first; marker < markers.last; ++marker) {
+      job(four, marker, spans_.missing(span, marker, room));
+    }
   }
 }
 
@@ -112,7 +118,7 @@ void DigitProduct::sum_markers(Index span, ThreadSums& sums, Matrix to) const {
   const Range markers{0, rounded_.cells.columns};
   sums.totals.assign(count * ceil_div(to.rows, 4), {});
   for (Index piece = 0; piece * kLongestSum < markers.last; ++piece) {
-    add_calls(span, markers.piece(piece, kLongestSum), sums);
+    add_tiles(span, markers.piece(piece, kLongestSum), sums);
   }
   for_each_list(span, markers, [&](Index four, Index marker, CallSpans::List list) {
     VectorRow change = whole_[four * stride_ + marker];
@@ -128,7 +134,7 @@ void DigitProduct::sum_markers(Index span, ThreadSums& sums, Matrix to) const {
   }
 }
 
-void DigitProduct::add_calls(Index span, Range markers, ThreadSums& sums) const {
+void DigitProduct::add_tiles(Index span, Range markers, ThreadSums& sums) const {
   const Index count = spans_.individuals(span).size();
   const int digits = rounded_.digits;
   const Index each_line = Index{rounded_.all_digits()} * kLineCalls;
@@ -147,34 +153,43 @@ void DigitProduct::add_calls(Index span, Range markers, ThreadSums& sums) const 
 }
 
 void DigitProduct::sum_individuals(Range markers, ThreadSums& sums, Matrix to) const {
+  const Index count = markers.size();
   const int digits = rounded_.digits;
-  sums.by_marker.assign(Index{rounded_.all_digits()} * kTileMarkers, 0);
-  sums.totals.assign(kTileMarkers * ceil_div(to.rows, 4), {});
-  CallTile next = spans_.tile(0, markers.first);
-  for (Index span = 0; span < spans_.count(); ++span) {
-    const Index first = spans_.individuals(span).first;
-    const CallTile tile = next;
-    if (span + 1 < spans_.count()) next = spans_.tile(span + 1, markers.first);
-    executor_.instruction_set().digits.sum_individuals(tile, next, digits_from(first),
-                                                       sums.by_marker.data());
-    // Each total runs on from span to span, so it does not depend on their length.
-    for_each_list(span, markers, [&](Index four, Index marker, CallSpans::List list) {
-      VectorRow& stored = sums.totals[four * kTileMarkers + marker - markers.first];
-      const VectorRow* whole = &whole_[four * stride_ + first];
-      VectorRow total = stored;
-      for (const std::uint16_t i : list) add_row(whole[i], total);
-      stored = total;
-    });
-  }
-  for (Index k = 0; k < markers.size(); ++k) {
+  const Index each_tile = Index{rounded_.all_digits()} * kTileMarkers;
+  sums.by_marker.assign(ceil_div(count, kTileMarkers) * each_tile, 0);
+  sums.totals.assign(count * ceil_div(to.rows, 4), {});
+  for (Index span = 0; span < spans_.count(); ++span) add_span(span, markers, sums);
+  for (Index k = 0; k < count; ++k) {
+    const std::int64_t* own = &sums.by_marker[k / kTileMarkers * each_tile + k % kTileMarkers];
     for (int v = 0; v < to.rows; ++v) {
-      const double by_code =
-          join_digits(&sums.by_marker[v * digits * kTileMarkers + k], kTileMarkers, digits);
-      const double missing = sums.totals[v / 4 * kTileMarkers + k].of[v % 4];
+      const double by_code = join_digits(own + v * digits * kTileMarkers, kTileMarkers, digits);
+      const double missing = sums.totals[v / 4 * count + k].of[v % 4];
       to(v, markers.first + k) = rounded_.restore(
           v, centred_product(by_code, missing, total_[v], mean_[markers.first + k]));
     }
   }
+}
+
+void DigitProduct::add_span(Index span, Range markers, ThreadSums& sums) const {
+  const Index first_individual = spans_.individuals(span).first;
+  CallTile next = spans_.tile(span, markers.first);
+  for (Index first = markers.first; first < markers.last; first += kTileMarkers) {
+    const CallTile tile = next;
+    next = first + kTileMarkers < markers.last
+               ? spans_.tile(span, first + kTileMarkers)
+               : spans_.tile(std::min(span + 1, spans_.count() - 1), markers.first);
+    executor_.instruction_set().digits.sum_individuals(
+        tile, next, digits_from(first_individual),
+        &sums.by_marker[(first - markers.first) * rounded_.all_digits()]);
+  }
+  // Each total runs on from span to span, so it does not depend on their length.
+  for_each_list(span, markers, [&](Index four, Index marker, CallSpans::List list) {
+    VectorRow& stored = sums.totals[four * markers.size() + marker - markers.first];
+    const VectorRow* whole = &whole_[four * stride_ + first_individual];
+    VectorRow total = stored;
+    for (const std::uint16_t i : list) add_row(whole[i], total);
+    stored = total;
+  });
 }
 
 }  // namespace cubreed::cpu

@@ -15,7 +15,7 @@ namespace cubreed::cpu {
 class DigitProduct final : public GenotypeProduct {
  public:
   DigitProduct(Executor& executor, const GenotypeView& calls, std::vector<double> mean);
-  /// It leaves out the room of each thread, which is at most two megabytes.
+  /// It leaves out the room of each thread, which is about two megabytes at most.
   static double most_bytes(GenotypeShape shape, Index vectors);
 
   void multiply(Matrix by_marker, Matrix by_individual, int bits) override;
@@ -25,7 +25,7 @@ class DigitProduct final : public GenotypeProduct {
   static constexpr int kPassDigits = 64;
   static constexpr int kPassVectors = kPassDigits / kLeastDigits;
 
-  /// One thread's sums, for a span of individuals or a tile's markers.
+  /// One thread's sums, for a span of individuals or for some markers.
   struct ThreadSums {
     std::vector<std::int32_t> by_individual;
     std::vector<std::int64_t> by_marker;
@@ -35,8 +35,9 @@ class DigitProduct final : public GenotypeProduct {
   void round(Matrix vectors, int digits, bool are_by_marker);
   DigitRows digits_from(Index first) const;
   void sum_markers(Index span, ThreadSums& sums, Matrix to) const;
-  void add_calls(Index span, Range markers, ThreadSums& sums) const;
+  void add_tiles(Index span, Range markers, ThreadSums& sums) const;
   void sum_individuals(Range markers, ThreadSums& sums, Matrix to) const;
+  void add_span(Index span, Range markers, ThreadSums& sums) const;
   template <class Job>
   void for_each_list(Index span, Range markers, const Job& job) const;
 

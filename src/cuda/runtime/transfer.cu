@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "cuda/runtime/transfer.cuh"
 
@@ -40,6 +41,13 @@ void Transfer::send(const DeviceColumns& to,
           "sending");
     check(cudaStreamSynchronize(stream), "sending");
   });
+}
+
+void Transfer::send(const GenotypeView& genotypes, Range markers, void* to, Index pitch) {
+  send({to, genotypes.column_bytes(), markers.size(), pitch},
+       [&](Index column, Range bytes, std::byte* out) {
+         std::memcpy(out, genotypes.column(markers.first + column) + bytes.first, bytes.size());
+       });
 }
 
 void Transfer::receive(const std::vector<Block>& blocks, int planes, const BlockConsumer& consume) {

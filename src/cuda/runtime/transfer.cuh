@@ -27,6 +27,8 @@ class Transfer {
   /// `read(column, bytes, out)` must write a range of one column's bytes to `out`. Ranges start at
   /// multiples of 8 bytes.
   void send(const DeviceColumns& to, const std::function<void(Index, Range, std::byte*)>& read);
+  /// Sends some markers' packed columns, to lie `pitch` bytes apart.
+  void send(const GenotypeView& genotypes, Range markers, void* to, Index pitch);
   /// Copies each block's `planes` to the host and hands them to `consume`, on any of the threads.
   void receive(const std::vector<Block>& blocks, int planes, const BlockConsumer& consume);
 
