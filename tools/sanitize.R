@@ -61,6 +61,18 @@ crossed <- transform(records[rep(1:530, 3), ],
 )
 run(fit_bayes, y ~ herd + day + age, crossed, herd$genotypes, iterations = 4, chains = 3, seed = 1)
 
+# Each number of digits has kernels of its own, with and without missing calls.
+requests <- Map(function(vectors, transposed) {
+  cells <- dim(counts)[[2 - transposed]]
+  list(vectors = matrix(sin(1:(vectors * cells)), vectors), transposed = transposed, bits = 32)
+}, rep(c(1, 3, 5, 7, 11, 15), each = 2), c(FALSE, TRUE))
+for (backend in if (device == "cpu") cubreed:::cpp_instruction_sets() else "cuda") {
+  job <- list(backend = backend, threads = 3, tile = 0, progress = identity)
+  for (values in list(counts, replace(counts, is.na(counts), 1), counts * 0.9)) {
+    cubreed:::cpp_genotype_products(as_genotypes(values), rep(1, ncol(counts)), requests, 0, job)
+  }
+}
+
 related <- grm(as_genotypes(part), device = "cpu")
 run(principal_components, related)
 run(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)
