@@ -193,6 +193,10 @@ cpp_imputed_sums <- function(ancestry, levels, by_level, settings) {
     .Call(`_cubreed_cpp_imputed_sums`, ancestry, levels, by_level, settings)
 }
 
+cpp_mean_relationships <- function(ancestry, settings) {
+    .Call(`_cubreed_cpp_mean_relationships`, ancestry, settings)
+}
+
 cpp_imputed_counts <- function(ancestry, levels, genotypes, mean, settings) {
     .Call(`_cubreed_cpp_imputed_counts`, ancestry, levels, genotypes, mean, settings)
 }

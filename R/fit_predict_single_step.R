@@ -9,7 +9,7 @@ single_step_predictions <- function(fit, new, with_errors, context) {
   if (!is.null(new$mates) && has_dominance(fit)) is_kept[] <- FALSE
   others <- which(!is_kept)
   errors <- if (with_errors && length(others) > 0) {
-    prediction_variances(fit, new_rows(new, others), context)
+    prediction_variances(fit, new_subset(new, others), context)
   }
   map_predictors(fit, function(predictor, trait, k) {
     own <- errors[[trait]][[k]]

@@ -25,6 +25,14 @@ imputed_sums <- function(ancestry, by_row, rows, context) {
   })
 }
 
+# The mean relationship of each of these `rows` with the genotyped, by the pedigree.
+mean_relationships <- function(ancestry, rows, context) {
+  by_level <- with_engine_errors(call = context$call, {
+    cpp_mean_relationships(ancestry, imputation_job(context))
+  })
+  by_level[ancestry$level[rows] + 1]
+}
+
 imputation_job <- function(context) {
   engine_job(derive_context(context, backend = context$backend %||% instruction_set(context$call)))
 }

@@ -21,6 +21,14 @@
 #' relatives imply. The test is then that of Aguilar et al. (2019): a marker's predicted effect,
 #' over the standard deviation of that prediction.
 #'
+#' @section Large fits:
+#' With the iterative solver, an exact test takes a solve for each marker. Where that would take
+#' more than about five minutes, the variance of each marker's score is estimated from 200 data sets
+#' that are simulated from the fit, at a solve each. `p` allows for that by Student's and
+#' Hotelling's distributions, so it holds its level and loses a little power. `effect` is then
+#' within about `sqrt(2 / samples)` of its exact size, which is 10% for 200. A message says so, and
+#' the result has the attribute `samples`.
+#'
 #' @section Limits:
 #' * A missing call counts as the mean.
 #' * A marker that does not vary, or that follows from the fixed effects, has `NA`. A known gene,
@@ -31,6 +39,7 @@
 #' * `p` is from the normal distribution, so it is too small with only a few dozen individuals.
 #'
 #' @param fit A fit from [fit_blup()] or [fit_gblup()], with genotypes.
+#' @param samples For a fit by the iterative solver, the number of data sets to simulate.
 #' @param object A result of `gwas()`.
 #' @inheritParams fit_bayes
 #' @returns
@@ -56,21 +65,29 @@
 #' tests <- gwas(fit, threads = 2)
 #' summary(tests)
 #' head(tests[order(tests$p), ])
-gwas <- function(fit, ..., device = "auto", threads = NULL, progress = TRUE) {
+gwas <- function(fit, ..., device = "auto", threads = NULL, progress = TRUE, samples = NULL) {
   check_no_dots(...)
   check_fit(fit)
+  if (!is.null(samples)) check_count(samples, min = 20, max = 1e5)
   check_testable(fit)
   check_has_training(fit)
   fit <- current_fit(fit)
   context <- settle_for_markers(new_context(device, threads, progress), fit)
-  tests <- unlist(unname(by_genomic_column(fit, context, test_markers)), recursive = FALSE)
+  used <- NULL
+  tests <- by_genomic_column(fit, context, function(system, number, loadings) {
+    own <- gwas_samples(system, number, samples)
+    if (!is.null(own) && is.null(samples) && is.null(used)) report_simulated_tests(own)
+    used <<- c(used, own)
+    test_markers(system, number, loadings, own)
+  })
+  tests <- unlist(unname(tests), recursive = FALSE)
   markers <- fit$tables$marker_effects
   kept <- c("trait", "component", "marker", "chromosome", "position", "allele", "frequency")
   table <- data.frame(
     markers[intersect(kept, names(markers))], data.table::rbindlist(tests, fill = TRUE),
     markers[names(markers) == "cm"]
   )
-  structure(table, class = c("cubreed_gwas", "data.frame"))
+  structure(table, class = c("cubreed_gwas", "data.frame"), samples = unique(used))
 }
 
 check_testable <- function(fit, call = caller_env()) {
@@ -89,8 +106,8 @@ check_testable <- function(fit, call = caller_env()) {
   }
 }
 
-# For each of a term's columns, a table of the markers' tests.
-test_markers <- function(system, number, loadings) {
+# For each of a term's columns, a table of the markers' tests. They are exact without `samples`.
+test_markers <- function(system, number, loadings, samples) {
   term <- system$model$terms[[number]]
   markers <- term_markers(system, number)
   sums <- level_sums(system, number, system$point$projected)
@@ -98,16 +115,21 @@ test_markers <- function(system, number, loadings) {
   # About what W'P W would be without any other effect in the model.
   spread <- base_summary(system, markers)$variance
   sizes <- outer(pmax(spread, 1e-6), c(rowsum(term$cells$value^2, term$cells$column)))
-  batches <- map_marker_forms(system, number, markers, "Testing", function(forms, batch) {
+  solve <- function(forms, batch) {
     solve_markers(t(forms), scores[batch, , drop = FALSE], sizes[batch, , drop = FALSE])
-  })
-  joined <- function(name) do.call(rbind, lapply(batches, function(x) cbind(x[[name]])))
-  solved <- lapply(rlang::set_names(names(batches[[1]])), joined)
+  }
+  solved <- if (is.null(samples)) {
+    batches <- map_marker_forms(system, number, markers, "Testing", solve)
+    joined <- function(name) do.call(rbind, lapply(batches, function(x) cbind(x[[name]])))
+    lapply(rlang::set_names(names(batches[[1]])), joined)
+  } else {
+    with_sampled_forms(solve(simulated_forms(system, number, markers, samples), TRUE), samples)
+  }
   lapply(seq_along(loadings), function(k) {
     unit <- term$columns$unit[[k]]
     tests <- list(effect = solved$effect[, k] * unit, se = sqrt(solved$variance[, k]) * unit)
+    tests$p <- 2 * stats::pt(-abs(tests$effect / tests$se), solved$freedom %||% Inf)
     tests <- with_gene_tests(tests, system, term$columns$trait[[k]], loadings[[k]])
-    tests$p <- 2 * stats::pnorm(-abs(tests$effect / tests$se))
     c(tests, if (length(loadings) > 1) list(p_joint = c(solved$p_joint)))
   })
 }
@@ -141,6 +163,7 @@ solve_markers <- function(forms, scores, sizes) {
   list(
     effect = replace(cells[, column(side + 1)] / sqrt(sizes), is_lost, NA),
     variance = replace(cells[, seq(1, side^2, side + 1)] / sizes, is_lost, NA),
+    statistic = statistic, rank = rank,
     p_joint = replace(stats::pchisq(statistic, rank, lower.tail = FALSE), rank < side, NA)
   )
 }
@@ -153,6 +176,7 @@ with_gene_tests <- function(tests, system, trait, loading) {
   tested <- which(variance > 0)
   tests$effect[marker[tested]] <- loading * estimate[tested]
   tests$se[marker[tested]] <- sqrt(variance[tested])
+  tests$p[marker[tested]] <- 2 * stats::pnorm(-abs(tests$effect / tests$se)[marker[tested]])
   tests
 }
 

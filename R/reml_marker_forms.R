@@ -26,12 +26,26 @@ term_markers <- function(system, number) {
 
 # The levels' centred counts, transposed, times a matrix with a row for each level.
 marker_products <- function(markers, by_level, context) {
-  counts <- list(genotypes = markers$genotypes, rows = markers$rows - 1L, mean = markers$mean)
-  if (!is.null(markers$ancestry)) {
-    by_level <- imputed_sums(markers$ancestry, by_level, markers$rows, context)
-    counts$rows <- seq_len(nrow(by_level)) - 1L
+  if (is.null(markers$ancestry)) {
+    by_genotyped <- matrix(0, nrow(markers$genotypes), ncol(by_level))
+    by_genotyped[markers$rows, ] <- by_level
+  } else {
+    by_genotyped <- imputed_sums(markers$ancestry, by_level, markers$rows, context)
   }
-  cpp_vector_products(counts, by_level, context$threads)
+  count_products(markers$genotypes, markers$mean, by_genotyped, context, transposed = TRUE)
+}
+
+# The counts less their `mean`, or their transpose, times all the `vectors` in one pass. It runs on
+# the host, since a solver may have filled the GPU. A marker whose mean is NA is left out.
+count_products <- function(genotypes, mean, vectors, context, transposed = FALSE) {
+  is_left_out <- is.na(mean)
+  if (!transposed) vectors[is_left_out, ] <- 0
+  request <- list(vectors = t(vectors), transposed = transposed, bits = 52L)
+  job <- engine_job(derive_context(context, backend = instruction_set(context$call)))
+  found <- cpp_genotype_products(genotypes, replace(mean, is_left_out, 0), list(request), 0L, job)
+  products <- t(found$products[[1]])
+  if (transposed) products[is_left_out, ] <- 0
+  products
 }
 
 # The levels' centred counts of the markers in a `batch`, as cpp_solver_forms() takes them.
@@ -60,4 +74,11 @@ map_marker_forms <- function(system, number, markers, label, f) {
     counts <- batch_counts(markers, batch, system$context)
     f(cpp_solver_forms(system$solver, number, counts, advance), batch)
   })
+}
+
+# Whether all the markers' forms are priced at no more than so many `seconds` on two cores.
+are_forms_within <- function(system, number, seconds) {
+  markers <- ncol(system$relations$genetic$genotypes)
+  size <- product_workload(1, markers, system$form_products[[number]])
+  cpp_workload_seconds(size, system$context$backend, 2)[["work"]] <= seconds
 }

@@ -26,17 +26,12 @@ with_gene_effects <- function(effects, system, number, loadings) {
   })
 }
 
-are_marker_errors_quick <- function(system, number) {
-  markers <- ncol(system$relations$genetic$genotypes)
-  size <- product_workload(1, markers, system$form_products[[number]])
-  cpp_workload_seconds(size, system$context$backend, 2)[["work"]] <= marker_error_seconds
-}
-
 # For each of a term's columns, its table of `markers` and its `predictor`. `everyone` has the
 # effects of everyone in the term's relation, without the genetic covariates.
 marker_results <- function(system, number, everyone, loadings, records) {
   markers <- term_markers(system, number)
-  with_errors <- !is.null(everyone$errors) && are_marker_errors_quick(system, number)
+  with_errors <- !is.null(everyone$errors) &&
+    are_forms_within(system, number, marker_error_seconds)
   random <- random_marker_effects(system, number, markers, with_errors)
   effects <- with_gene_effects(random, system, number, loadings)
   has_pedigree <- !is.null(markers$ancestry)

@@ -12,7 +12,7 @@ genomic_error_variances <- function(fit, new, context) {
     size <- if (length(new$links) > 0) batch_cells %/% length(system$model$response) else 4096
     if (!is.null(new$lineage)) new$pedigree <- new_pedigree_parts(system, markers, new$lineage)
     batches <- lapply(in_batches(seq_len(nrow(new$genotypes)), max(1, size)), function(batch) {
-      new_error_variances(system, number, loadings, markers, new_rows(new, batch))
+      new_error_variances(system, number, loadings, markers, new_subset(new, batch))
     })
     lapply(seq_along(loadings), function(k) {
       data.table::rbindlist(lapply(batches, `[[`, k))
@@ -20,7 +20,7 @@ genomic_error_variances <- function(fit, new, context) {
   })
 }
 
-new_rows <- function(new, rows) {
+new_subset <- function(new, rows) {
   new$genotypes <- genotype_rows(new$genotypes, rows)
   if (!is.null(new$lineage)) new$lineage <- lineage_rows(new$lineage, rows)
   new
@@ -79,11 +79,16 @@ new_relations <- function(markers, new, context) {
   if (is.null(markers$ancestry)) {
     return(genomic(genotype_rows(markers$genotypes, markers$rows)))
   }
-  related <- function(rows) pedigree_block(new$pedigree$joined, markers$rows, rows, context$threads)
   rows <- joined_rows(new$lineage)
   ancestral <- matrix(0, length(markers$rows), length(rows))
-  if (!all(is.na(rows))) ancestral[, !is.na(rows)] <- related(rows[!is.na(rows)])
-  if (anyNA(rows)) ancestral[, is.na(rows)] <- rowMeans(related(markers$genotyped))
+  if (!all(is.na(rows))) {
+    placed <- rows[!is.na(rows)]
+    joined <- new$pedigree$joined
+    ancestral[, !is.na(rows)] <- pedigree_block(joined, markers$rows, placed, context$threads)
+  }
+  if (anyNA(rows)) {
+    ancestral[, is.na(rows)] <- mean_relationships(markers$ancestry, markers$rows, context)
+  }
   imputed <- imputed_values(markers$ancestry, genomic(markers$genotypes), markers$rows, context)
   (1 - markers$polygenic) * imputed + markers$polygenic * ancestral
 }

@@ -7,9 +7,7 @@
 # The polygenic parts of everyone, from the effects of everyone and those of the markers. Each of
 # these matrices has a column for each of the term's.
 polygenic_parts <- function(markers, effects, marker_effects, context) {
-  explained <- apply(marker_effects, 2, function(effect) {
-    marker_sums(markers$genotypes, markers$mean, effect, context$threads)
-  })
+  explained <- count_products(markers$genotypes, markers$mean, marker_effects, context)
   left <- (1 - markers$polygenic) * effects[markers$genotyped, , drop = FALSE] - explained
   markers$polygenic * effects +
     imputed_values(markers$ancestry, left, seq_len(nrow(effects)), context)

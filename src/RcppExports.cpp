@@ -579,6 +579,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_mean_relationships
+std::vector<double> cpp_mean_relationships(SEXP ancestry, SEXP settings);
+RcppExport SEXP _cubreed_cpp_mean_relationships(SEXP ancestrySEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type ancestry(ancestrySEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_mean_relationships(ancestry, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_imputed_counts
 Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP mean, SEXP settings);
 RcppExport SEXP _cubreed_cpp_imputed_counts(SEXP ancestrySEXP, SEXP levelsSEXP, SEXP genotypesSEXP, SEXP meanSEXP, SEXP settingsSEXP) {
@@ -1191,6 +1202,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_id_fingerprints", (DL_FUNC) &_cubreed_cpp_id_fingerprints, 1},
     {"_cubreed_cpp_imputed_values", (DL_FUNC) &_cubreed_cpp_imputed_values, 4},
     {"_cubreed_cpp_imputed_sums", (DL_FUNC) &_cubreed_cpp_imputed_sums, 4},
+    {"_cubreed_cpp_mean_relationships", (DL_FUNC) &_cubreed_cpp_mean_relationships, 2},
     {"_cubreed_cpp_imputed_counts", (DL_FUNC) &_cubreed_cpp_imputed_counts, 5},
     {"_cubreed_cpp_solver_iterate", (DL_FUNC) &_cubreed_cpp_solver_iterate, 4},
     {"_cubreed_cpp_solver_simulate", (DL_FUNC) &_cubreed_cpp_solver_simulate, 4},

@@ -5,7 +5,7 @@
 #include "core/linalg/algebra.h"
 #include "core/linalg/genotype_product.h"
 
-// Gives the tests and bench/genotype_products.R a GenotypeProduct without a solver around it.
+// A GenotypeProduct without a solver around it. Only bench/genotype_products.R asks for repeats.
 using cubreed::Index;
 using cubreed::Input;
 using cubreed::Matrix;

@@ -128,6 +128,27 @@ SEXP cpp_imputed_sums(SEXP ancestry, SEXP levels, SEXP by_level, SEXP settings) 
   return result;
 }
 
+/// Returns everyone's mean pedigree relationship with the genotyped, by level.
+// [[Rcpp::export(rng = false)]]
+std::vector<double> cpp_mean_relationships(SEXP ancestry, SEXP settings) {
+  const Request request(ancestry, R_NilValue);
+  const Job job(settings);
+  cubreed::Doubles values(request.count);
+  for (const int level : request.genotyped)
+    values[level] = 1 / static_cast<double>(request.genotyped_rows());
+  cubreed::with_team(job.threads, [&](cubreed::Team& team) {
+    const auto algebra = job.backend->algebra(team);
+    iterative::Device device(*algebra, team);
+    iterative::Root root(device, {request.root, request.root.value, request.count});
+    iterative::Room room;
+    const Vectors by_level = device.vectors(room, request.count, 1);
+    device.send(values.data(), by_level);
+    root.solve(root.exact_pivots(), by_level, by_level);
+    device.receive(by_level, values.data());
+  });
+  return values;
+}
+
 /// Returns the levels' `counts` (E M)', for the genotypes less the markers' `mean` counts, and the
 /// relation among the `errors` of that regression, which is their block of inverse(A^nn).
 // [[Rcpp::export(rng = false)]]

@@ -11,7 +11,7 @@ single_step_cases <- function() {
   )
 }
 
-# Calls `check(fit)` with the case's fit by each solver that can take it. The solver is forced on
+# Calls `check(fit)` with the case's fit by each exact solver that can take it. The solver is forced on
 # whatever opens the fit again, too.
 with_each_solver <- function(case, check, ...) {
   fits <- fits_by_solver(case, variances = true_list(case), ...)
@@ -79,4 +79,20 @@ plain_imputed_tests <- function(case, marker) {
     effect = effect, se = unname(sqrt(diag(fit$covariance)[own])),
     p_joint = stats::pchisq(joint, length(own), lower.tail = FALSE)
   )
+}
+
+# Thirty more animals, whose `counts` leave the allele frequencies as they were. In their `pedigree`
+# a parent is one of the `parents`, unknown, from a group, or one of the thirty.
+young_of <- function(case, parents = rownames(case$counts)) {
+  withr::local_seed(1)
+  ids <- paste0("n", 1:30)
+  pedigree <- data.frame(id = ids, sire = sample(parents, 30, TRUE), dam = sample(parents, 30, TRUE))
+  pedigree$sire[c(1:3, 29:30)] <- c(NA, NA, c(case$groups, NA)[[1]], "n5", "n29")
+  pedigree$dam[c(1, 30)] <- c(NA, "n5")
+  counts <- `rownames<-`(apply(case$counts, 2, sample), ids)
+  list(pedigree = pedigree, counts = counts, genotypes = as_genotypes(counts))
+}
+
+value_figures <- function(values, ids = values$id) {
+  unname(as.matrix(values[values$id %in% ids, c("gebv", "pev", "reliability")]))
 }

@@ -4,22 +4,6 @@ on_first_use({
   young <- young_of(cases$traits)
 })
 
-# Thirty more animals, whose `counts` leave the allele frequencies as they were. In their `pedigree`
-# a parent is one of the `parents`, unknown, from a group, or one of the thirty.
-young_of <- function(case, parents = rownames(case$counts)) {
-  withr::local_seed(1)
-  ids <- paste0("n", 1:30)
-  pedigree <- data.frame(id = ids, sire = sample(parents, 30, TRUE), dam = sample(parents, 30, TRUE))
-  pedigree$sire[c(1:3, 29:30)] <- c(NA, NA, c(case$groups, NA)[[1]], "n5", "n29")
-  pedigree$dam[c(1, 30)] <- c(NA, "n5")
-  counts <- `rownames<-`(apply(case$counts, 2, sample), ids)
-  list(pedigree = pedigree, counts = counts, genotypes = as_genotypes(counts))
-}
-
-figures <- function(values, ids = values$id) {
-  unname(as.matrix(values[values$id %in% ids, c("gebv", "pev", "reliability")]))
-}
-
 for (device in c("cpu", "cuda")) {
   test_that(paste("the offspring of the genotyped get the values of a refit on", device), {
     device <- local_device(device)
@@ -30,7 +14,7 @@ for (device in c("cpu", "cuda")) {
       refit <- breeding_values(fit_case(later, variances = true_list(case)))
       with_each_solver(case, device = device, function(fit) {
         values <- predict(fit, new$genotypes, pedigree = new$pedigree, device = device)
-        expect_near(figures(values), figures(refit, values$id), "new animals")
+        expect_near(value_figures(values), value_figures(refit, values$id), "new animals")
         expect_named(values, names(refit))
       })
     }
@@ -64,7 +48,7 @@ for (device in c("cpu", "cuda")) {
       expect_near(values$gebv, estimate, "values")
       expect_near(values$pev, pev, "errors")
       alone <- predict(fit, new$genotypes, device = device)
-      expect_near(figures(alone, "n4"), figures(values, "n4"), "without a pedigree")
+      expect_near(value_figures(alone, "n4"), value_figures(values, "n4"), "without a pedigree")
     })
   })
 
@@ -89,8 +73,8 @@ test_that("an animal of the fit never gets another value in silence", {
   expect_warning(values <- predict(fit, as_genotypes(counts)), class = "cubreed_warning_genotypes",
     loosely(paste0('1 individual has other calls.*"', ids[[2]], '"'))
   )
-  expect_identical(figures(values, ids[-2]), figures(breeding_values(fit), ids[-2]))
-  expect_true(all(figures(values, ids[[2]]) != figures(breeding_values(fit), ids[[2]])))
+  expect_identical(value_figures(values, ids[-2]), value_figures(breeding_values(fit), ids[-2]))
+  expect_true(all(value_figures(values, ids[[2]]) != value_figures(breeding_values(fit), ids[[2]])))
 
   # These were in the fit's pedigree, and are genotyped only now.
   case <- cases$traits
@@ -111,7 +95,7 @@ test_that("the new animals' pedigree may be whole, have gaps, and no other group
   whole <- as_pedigree(whole, cases$traits$groups)
   expect_equal(predict(fit, young$genotypes, pedigree = whole), expected)
   last <- predict(fit, young$genotypes["n30", ], pedigree = whole)
-  expect_equal(figures(last), figures(expected, "n30"))
+  expect_equal(value_figures(last), value_figures(expected, "n30"))
 
   stranger <- transform(young$pedigree, sire = replace(sire, 2, "bought"))
   expect_message(values <- predict(fit, young$genotypes, pedigree = stranger), '1 ancestor.*"bought"')
