@@ -52,7 +52,7 @@ for (device in c("cpu", "cuda")) {
     expect_same(marker_effects(fit), marker_effects(exact))
     expect_same(fit$traits$y$by_component, exact$traits$y$by_component)
     expect_same(gwas(fit, device = device), gwas(exact))
-    new <- young_of(case)$genotypes[1:3, ]
+    new <- as_genotypes(random_counts(3, 24, seed = 9))
     expect_same(predict(fit, new, mates = new, device = device), predict(exact, new, mates = new))
   })
 

@@ -5,7 +5,7 @@ withr::local_options(cubreed.threads = 1)
 # Of its genotyped animals with records, two are twins, and four more are clones. `copies` has the
 # ID that each has the genotypes of.
 cloned_case <- function(source, polygenic) {
-  case <- mixed_case("animal", source, polygenic = polygenic)
+  case <- c(mixed_case("animal", source), polygenic = polygenic)
   ids <- intersect(rownames(case$counts), case$data$id)[1:6]
   case$copies <- stats::setNames(ids[c(1, 1, 3, 3, 3, 3)], ids)
   case$counts[ids, ] <- case$counts[case$copies, ]
@@ -49,7 +49,7 @@ for (device in c("cpu", "cuda")) {
 
 test_that("the exact solvers estimate the same variances from clones with no polygenic part", {
   fits <- fits_by_solver(cloned_case("both", 0))
-  for (fit in fits[c("covariance", "spectral")[c("covariance", "spectral") %in% names(fits)]]) {
+  for (fit in fits[setdiff(names(fits), "iterative")]) {
     expect_equal(covariances(fit), covariances(fits$equations), tolerance = 1e-4)
   }
   expect_gt(length(fits), 1)
