@@ -122,10 +122,13 @@ for (device in c("cpu", "cuda")) {
 
     genotypes <- suppressMessages(read_genotypes(real_data("pine", "pine.bed")))
     genotypes <- genotypes[as.character(read_real("pine", "genotyped_655.csv")$id), ]
-    fit <- fit_on(dbh ~ 1, records, genotypes, trees, align = FALSE)
+    single_step <- function(...) {
+      suppressWarnings(fit_on(dbh ~ 1, records, genotypes, trees, ...), "cubreed_warning_call_rate")
+    }
+    fit <- single_step(align = FALSE)
     expect_digits(unlist(covariances(fit)), c(1.318206, 1.240570))
     expect_solutions(fit, "ssgblup")
-    aligned <- fit_on(dbh ~ 1, records, genotypes, trees, variances = fit, reliability = FALSE)
+    aligned <- single_step(variances = fit, reliability = FALSE)
     expect_digits(values_of(aligned, answer$id)$gebv, answer$ssgblup_with_J, max(answer$ssgblup))
   })
 }

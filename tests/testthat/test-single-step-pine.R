@@ -10,7 +10,10 @@ on_first_use({
 
 fit_pines <- function(...) {
   known <- list("genetic(id)" = 1.318206, residual = 1.240570)
-  suppressMessages(fit_blup(dbh ~ 1, records, genotypes, trees, variances = known, ...))
+  expect_warning(class = "cubreed_warning_call_rate", {
+    fit <- suppressMessages(fit_blup(dbh ~ 1, records, genotypes, trees, variances = known, ...))
+  })
+  fit
 }
 
 # The answers have about six digits, and so have the variances.
