@@ -37,6 +37,7 @@ reference:
     contents:
       - breeding_values
       - covariances
+      - metafounders
       - summary.cubreed_fit
       - fit_methods
       - gwas
@@ -52,7 +53,7 @@ reference:
   - title: Predict
     contents: [predict.cubreed_fit, predict_crosses, selection_index]
   - title: Relationships and covariance
-    contents: [grm, relationship_matrix, inbreeding, principal_components, covariance]
+    contents: [grm, relationship_matrix, estimate_gamma, inbreeding, principal_components, covariance]
   - title: Choose parents and matings
     contents: [plan_matings, select_parents, mating_frontier]
   - title: The genetic algorithm

@@ -90,6 +90,7 @@ focal_values <- function(set, partial, system, records) {
   }
   loadings <- covariate_loadings(system, set$label, records)
   effects <- population_effects(system, number, level_effects(system, number, FALSE), FALSE)
+  effects <- without_metafounders(effects, system, number)
   everyone <- with_population_covariates(effects, system, number, loadings)$mean[, column]
   values <- everyone[set$focal] - mean(everyone[set$base])
   among_focal <- forward_contrasts(partial$values %||% values, if (!is.null(partial)) values)

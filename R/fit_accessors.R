@@ -116,12 +116,16 @@ value_sets <- function(table) {
 }
 
 on_base <- function(values, base, call = caller_env()) {
-  base <- base_ids(base, values, call)
-  for (rows in split(seq_len(nrow(values)), value_sets(values))) {
-    at <- match_ids(base, values$id[rows])
-    values$gebv[rows] <- values$gebv[rows] - mean(values$gebv[rows[at]])
-  }
+  values$gebv <- values$gebv - base_means(values, base, call)[value_sets(values)]
   values
+}
+
+# The mean `gebv` of a `base` in each of the value_sets().
+base_means <- function(values, base, call = caller_env()) {
+  base <- base_ids(base, values, call)
+  vapply(unname(split(seq_len(nrow(values)), value_sets(values))), function(rows) {
+    mean(values$gebv[rows[match_ids(base, values$id[rows])]])
+  }, 0)
 }
 
 # The distinct IDs of a `base`, each of which has all the `values`.

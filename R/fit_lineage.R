@@ -157,7 +157,14 @@ inherited_values <- function(lineage, values, unknown) {
 # The fit's pedigree, followed by the lineage's.
 joined_pedigree <- function(pedigree, lineage) {
   columns <- rlang::set_names(c("id", unname(parent_roles)))
-  frame_of(lapply(columns, function(name) c(pedigree[[name]], lineage$pedigree[[name]])))
+  joined <- frame_of(lapply(columns, function(name) c(pedigree[[name]], lineage$pedigree[[name]])))
+  metafounders <- metafounders_of(pedigree)
+  if (is.null(metafounders)) {
+    return(joined)
+  }
+  added <- if (!is.null(lineage$pedigree)) parent_groups(lineage$pedigree)
+  joined[group_columns] <- Map(c, parent_groups(pedigree), added %||% list(NULL))
+  with_ancestry(joined, list(metafounders = with_base_for_ungrouped(metafounders)))
 }
 
 # The new individuals' rows in that, and NA for a typical one.

@@ -159,6 +159,8 @@ describe_weights <- function(trait) {
 describe_genotypes <- function(fit) {
   count <- length(distinct_ids(fit$tables$breeding_values$id))
   individuals <- counted(count, "individual")
+  groups <- NROW(fit[["metafounders"]]$gamma)
+  if (groups > 0) individuals <- paste(individuals, "from", counted(groups, "metafounder"))
   if (is.null(fit$map)) {
     heading <- if (uses_pedigree(fit)) "Pedigree: " else "Matrix:   "
     return(if (count > 0) paste(heading, individuals))

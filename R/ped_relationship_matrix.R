@@ -5,7 +5,8 @@
 #' [plan_matings()] and [select_parents()] take A or H as they take a result of [grm()].
 #'
 #' A relationship is twice a coancestry, and the diagonal is 1 plus the inbreeding. Individuals are
-#' diploid. Unknown parents are unrelated and not inbred, whatever their groups.
+#' diploid. Unknown parents are unrelated and not inbred, whatever their groups, unless those are
+#' `metafounders`.
 #'
 #' Relationships among `individuals` come from all their ancestors, but the rest of the matrix is
 #' never formed. The result takes 8 bytes a cell, and one that does not fit in memory is refused.
@@ -28,6 +29,12 @@
 #' and 8 bytes for each marker. Young ones share that with their sibs, and need none if both their
 #' parents are genotyped.
 #'
+#' @section Metafounders:
+#' The groups of unknown parents are then related by the matrix Gamma (see [estimate_gamma()]), so
+#' founders are related and inbred, and G is at allele frequencies of 0.5. The result is not
+#' rescaled as a fit's relationships are: see [metafounders()]. The inverse of A has a last row and
+#' column for each metafounder. A singular Gamma has its eigenvalues raised to 1e-6.
+#'
 #' @param pedigree A pedigree from [read_pedigree()] or [as_pedigree()], or a data frame that the
 #'   latter takes.
 #' @param genotypes [Packed genotypes][genotypes] of some of the individuals, matched by ID.
@@ -35,6 +42,8 @@
 #'   number is an ID too, never a row's position.
 #' @param polygenic The fraction of the genetic variance that the markers do not explain.
 #' @param inverse Whether to return the inverse of A.
+#' @param metafounders Whether the groups of unknown parents are metafounders. `TRUE` estimates
+#'   their relationships from the genotypes. Or give that matrix, or a fit that has one.
 #' @inheritParams fit_bayes
 #' @returns A symmetric matrix named by ID. The attribute `added` of H lists any genotyped
 #'   individuals that the pedigree lacked. The inverse is a sparse `dsCMatrix` of the Matrix
@@ -57,8 +66,8 @@
 #' genotypes <- simulate_population(4, 500, seed = 1)$genotypes
 #' relationship_matrix(pedigree, genotypes, individuals = c("ind4", "ind5"), threads = 2)
 relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, polygenic = 0.05,
-                                inverse = FALSE, ..., device = "auto", threads = NULL,
-                                progress = TRUE) {
+                                inverse = FALSE, ..., metafounders = FALSE, device = "auto",
+                                threads = NULL, progress = TRUE) {
   check_no_dots(...)
   plain_arguments("polygenic")
   check_number(polygenic, "a number from 0 to 1", function(x) x >= 0 && x <= 1)
@@ -72,13 +81,16 @@ relationship_matrix <- function(pedigree, genotypes = NULL, individuals = NULL, 
   if (!is.null(genotypes)) check_genotypes(genotypes)
   context <- new_context(device, threads, progress)
   pedigree <- checked_pedigree(pedigree)
-  if (inverse) {
-    check_whole_inverse(genotypes, individuals)
-    return(pedigree_inverse(pedigree, context$threads))
-  }
+  metafounders <- metafounders_argument(metafounders, pedigree, genotypes, context$call)
+  if (inverse) check_whole_inverse(genotypes, individuals)
   added <- unlisted_genotyped(pedigree, genotypes, "The attribute {.field added} lists them.")
   pedigree <- with_founders(pedigree, added)
   rows <- pedigree_rows_of(individuals, pedigree)
+  metafounders <- new_metafounders(metafounders, pedigree, genotypes, NULL, context)
+  pedigree <- with_ancestry(pedigree, list(metafounders = metafounders))
+  if (inverse) {
+    return(pedigree_inverse(pedigree, context$threads))
+  }
   ids <- pedigree$id[rows]
   attributes <- list(dimnames = list(ids, ids))
   if (is.null(genotypes)) {
@@ -115,8 +127,9 @@ pedigree_inverse <- function(pedigree, threads, call = caller_env()) {
     abort_cubreed("argument", "A sparse inverse needs the {.pkg Matrix} package.", call = call)
   }
   found <- pedigree_root(pedigree, threads, call)
+  ids <- c(pedigree$id, rownames(metafounders_of(pedigree)$gamma))
   root <- Matrix::sparseMatrix(found$root$row + 1L, found$order[found$root$column + 1L],
-    x = found$root$value, dims = rep(nrow(pedigree), 2), dimnames = list(NULL, pedigree$id)
+    x = found$root$value, dims = rep(length(ids), 2), dimnames = list(NULL, ids)
   )
   inverse <- Matrix::forceSymmetric(Matrix::crossprod(root))
   attr(inverse, "inverse") <- TRUE

@@ -67,10 +67,14 @@ check_single_step_size <- function(rows, genotyped, others, call) {
   check_host_memory(8 * (3 * genotyped^2 + 3 * genotyped * others + 4 * rows^2), remedy, call)
 }
 
-# Single-step's markers are centred and scaled as in VanRaden's matrix of all the genotyped.
+# Single-step's markers are centred and scaled as in VanRaden's matrix of all the genotyped,
+# unless the pedigree has metafounders.
 single_step_recipe <- function(pedigree, genotypes, weights, threads, call) {
   check_diploid(genotypes, call)
-  relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call)
+  if (is.null(metafounders_of(pedigree))) {
+    return(relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call))
+  }
+  c(metafounder_recipe(genotypes, weights, threads, call), scale = relationship_scale(pedigree))
 }
 
 # The markers' relationships among the genotypes' rows `used`.

@@ -1,14 +1,24 @@
 # What a fit works out from its pedigree once, and keeps as `training$ancestry` for whatever opens
 # its solver again. R/ped_relationships.R describes an ancestry.
 
-fit_ancestry <- function(training, context) {
+# `asked` is from metafounders_argument(). Their `scale` is the variance of a founder around its own
+# metafounders, so the relation's multiplier stays the genetic variance within a base population.
+fit_ancestry <- function(training, asked, context) {
   pedigree <- training[["pedigree"]]
   if (is.null(pedigree)) {
     return(NULL)
   }
-  ancestry <- list(inbreeding = trace_inbreeding(pedigree, context$threads)$inbreeding)
-  if (training$align && !is.null(training[["genotypes"]])) {
-    genotyped <- data.table::chmatch(training$genotypes$ids, pedigree$id)
+  genotypes <- training[["genotypes"]]
+  ancestry <- list()
+  found <- new_metafounders(asked, pedigree, genotypes, training[["marker_weights"]], context)
+  if (!is.null(found)) {
+    found$scale <- 1 - sum(found$share * diagonal(found$gamma)) / 2
+    ancestry$metafounders <- found
+  }
+  traced <- trace_inbreeding(with_ancestry(pedigree, ancestry), context$threads)
+  ancestry$inbreeding <- traced$inbreeding
+  if (is.null(found) && training$align && !is.null(genotypes)) {
+    genotyped <- data.table::chmatch(genotypes$ids, pedigree$id)
     ancestry$alignment <- alignment_covariate(
       with_ancestry(pedigree, ancestry), genotyped, context$threads, context$call
     )
@@ -19,8 +29,20 @@ fit_ancestry <- function(training, context) {
 # A test for require_fields().
 is_ancestry_of <- function(pedigree) {
   function(x) {
-    count <- NROW(pedigree)
-    is.list(x) && numbers(count, -1)(x[["inbreeding"]]) && all(x$inbreeding <= 1) &&
-      optional(numbers(count))(x[["alignment"]])
+    if (!is.list(x) || !optional(are_metafounders)(x[["metafounders"]])) {
+      return(FALSE)
+    }
+    groups <- rownames(x[["metafounders"]]$gamma)
+    all(
+      numbers(NROW(pedigree) + length(groups), -1)(x[["inbreeding"]]), x$inbreeding <= 1,
+      optional(numbers(NROW(pedigree)))(x[["alignment"]]),
+      is.null(groups) || identical(groups, metafounder_names(pedigree, NULL))
+    )
   }
+}
+
+are_metafounders <- function(x) {
+  is.list(x) && is_named_square(x$gamma) && all(
+    is.finite(x$gamma), numbers(nrow(x$gamma), 0)(x$share), numbers(1, 1e-3)(x$scale)
+  )
 }

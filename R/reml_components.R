@@ -22,8 +22,11 @@ role_relations <- function(system, records) {
     })
     cells <- if (!is.na(numbers[[label]])) system$matrices[[numbers[[label]]]]
     related <- diag(vapply(levels, relation_spread, 0, label, cells, system), length(levels))
+    # Metafounders add to all relationships within a breed what they add to the diagonal.
+    has_base <- !is.null(cells) && !is.null(term_metafounders(system, label))
+    common <- if (has_base) mean(diagonal(cells)) - 1 else 0
     for (pair in asplit(which(upper.tri(related), arr.ind = TRUE), 1)) {
-      related <- with_cells(related, rbind(pair), mean_relation(levels[pair], term, cells))
+      related <- with_cells(related, rbind(pair), mean_relation(levels[pair], term, cells) - common)
     }
     related
   })

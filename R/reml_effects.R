@@ -176,12 +176,15 @@ error_variances <- function(effects, column) {
   pmax(0, effects$errors[(column - 1) * ncol(effects$mean) + column, ])
 }
 
-# One trait's rows of random_effects() for a term. A field's cells without a plot are left out.
+# One trait's rows of random_effects() for a term. A field's cells without a plot are left out,
+# and so are metafounders.
 random_table <- function(system, number, effects, trait) {
   term <- system$model$terms[[number]]
   own <- which(term$columns$trait == trait)
   levels <- seq_len(nrow(term$places))
   if (!is.null(term$root$kinds)) levels <- intersect(levels, term$cells$level)
+  metafounders <- term_metafounders(system, number)
+  if (!is.null(metafounders)) levels <- which(!term$places[[1]] %in% metafounders$rows)
   component <- column_components(term, system$model)
   tables <- lapply(seq_len(max(1, NROW(term$copies))), function(copy) {
     places <- c(term$places[levels, , drop = FALSE], term$copies[copy, , drop = FALSE])

@@ -55,6 +55,11 @@
 #' frequencies of the individuals with records. With both, they are those of single-step, as from
 #' [relationship_matrix()]. A matrix may be singular: clones need no special care.
 #'
+#' For several breeds and their crosses, give each breed's unknown parents a group and set
+#' `metafounders = TRUE`. The groups are then related, and the markers are centred on frequencies of
+#' 0.5, so a missing call counts as a heterozygote. Variances keep their meaning, and
+#' [metafounders()] says how.
+#'
 #' @section Results:
 #' * [breeding_values()] has everyone in the pedigree or the genotypes. Where a trait has several
 #'   genetic columns, `component` names each. [random_effects()] has the other terms.
@@ -107,6 +112,9 @@
 #' @param align In single-step, whether to fit the covariate `(J)`, which takes up the gap between
 #'   the pedigree's base and the genotyped, and counts in the breeding values. Their `pev`
 #'   leaves out the error of the shift that it gives to all alike.
+#' @param metafounders Whether the groups of unknown parents are metafounders, in place of fixed
+#'   effects and `(J)`. `TRUE` estimates their relationships from the genotypes. Or give that
+#'   matrix, named by group as from [estimate_gamma()], or an earlier fit, whose matrix is kept.
 #' @param marker_weights The markers' relative variances, as `weights` in [grm()]; or a fit from
 #'   [fit_bayes()], which stands for its [marker_variances()].
 #' @param reliability Whether to work out the errors of the effects.
@@ -131,10 +139,10 @@
 #' head(breeding_values(fit_blup(y ~ sex, records, herd$genotypes, variances = known, threads = 2)))
 fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id", ...,
                      variances = NULL, correlated = FALSE, residual_by = NULL, weights = NULL,
-                     polygenic = 0.05, align = TRUE, marker_weights = NULL, reliability = TRUE,
-                     start = NULL, iterations = 200, solver = "auto", tolerance = 1e-7,
-                     checkpoint = NULL, checkpoint_seconds = 600, device = "auto", threads = NULL,
-                     progress = TRUE) {
+                     polygenic = 0.05, align = TRUE, metafounders = FALSE, marker_weights = NULL,
+                     reliability = TRUE, start = NULL, iterations = 200, solver = "auto",
+                     tolerance = 1e-7, checkpoint = NULL, checkpoint_seconds = 600, device = "auto",
+                     threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_flag(correlated)
   check_flag(align)
@@ -150,6 +158,7 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
     call = match.call(), correlated = correlated, polygenic = polygenic, align = align,
     reliability = reliability, iterations = iterations, solver = solver, tolerance = tolerance
   ))
+  metafounders <- metafounders_argument(metafounders, pedigree, genotypes, context$call)
   if (missing(id)) id <- NULL
   training <- with_blup_records(
     training, formula, data, id, rlang::enquo(weights), residual_by, context
@@ -157,7 +166,7 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
   for (arg in c("variances", "start")) {
     training[[arg]] <- given_variances(get(arg), training$records, correlated, arg, context$call)
   }
-  training$ancestry <- fit_ancestry(training, context)
+  training$ancestry <- fit_ancestry(training, metafounders, context)
   fit_training(formula, training, context)
 }
 
@@ -248,6 +257,7 @@ fit_training <- function(formula, training, context) {
   timing <- proc.time()[["elapsed"]] - started
   fit <- new_fit("cubreed_gblup", formula, by_trait("traits"), settings, training, timing)
   fit$models <- lapply(done, `[[`, "model")
+  fit$metafounders <- training$ancestry$metafounders
   report_fit_reml(fit)
   warn_fit_call_rates(fit)
   fit

@@ -48,7 +48,7 @@ covariates_by_record <- function(values, owners) {
 # Groups are centred on the `base`, so that no breeding value depends on which of them is aliased.
 ancestral_covariates <- function(population, align, base, threads) {
   pedigree <- population$pedigree
-  if (is.null(pedigree)) {
+  if (is.null(pedigree) || !is.null(metafounders_of(pedigree))) {
     return(NULL)
   }
   values <- group_shares(pedigree)

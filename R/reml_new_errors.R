@@ -14,9 +14,10 @@ genomic_error_variances <- function(fit, new, context) {
     batches <- lapply(in_batches(seq_len(nrow(new$genotypes)), max(1, size)), function(batch) {
       new_error_variances(system, number, loadings, markers, new_subset(new, batch))
     })
-    lapply(seq_along(loadings), function(k) {
+    tables <- lapply(seq_along(loadings), function(k) {
       data.table::rbindlist(lapply(batches, `[[`, k))
     })
+    new_errors_from_base(tables, fit, system, number, loadings, new)
   })
 }
 
@@ -27,13 +28,16 @@ new_subset <- function(new, rows) {
 }
 
 # The `joined` pedigree, and each of its rows' relationship with `itself`. A typical individual has
-# the mean of those of the genotyped, and their mean relationships with the levels too.
+# the mean of those of the genotyped, and their mean relationships with the `levels` too.
 new_pedigree_parts <- function(system, markers, lineage) {
   joined <- joined_pedigree(system$relations$genetic$pedigree, lineage)
   rows <- joined_rows(lineage)
   wanted <- unique(c(rows[!is.na(rows)], if (anyNA(rows)) markers$genotyped))
   itself <- 1 + trace_inbreeding(joined, system$context$threads, wanted)$inbreeding
-  list(joined = joined, itself = itself, typical = mean(itself[markers$genotyped]))
+  itself <- itself / relationship_scale(joined)
+  # Metafounders follow the new individuals.
+  levels <- markers$rows + NROW(lineage$pedigree) * (markers$rows > length(lineage$known))
+  list(joined = joined, itself = itself, typical = mean(itself[markers$genotyped]), levels = levels)
 }
 
 # The same for one term and one batch, by column.
@@ -83,8 +87,8 @@ new_relations <- function(markers, new, context) {
   ancestral <- matrix(0, length(markers$rows), length(rows))
   if (!all(is.na(rows))) {
     placed <- rows[!is.na(rows)]
-    joined <- new$pedigree$joined
-    ancestral[, !is.na(rows)] <- pedigree_block(joined, markers$rows, placed, context$threads)
+    parts <- new$pedigree
+    ancestral[, !is.na(rows)] <- pedigree_block(parts$joined, parts$levels, placed, context$threads)
   }
   if (anyNA(rows)) {
     ancestral[, is.na(rows)] <- mean_relationships(markers$ancestry, markers$rows, context)

@@ -18,7 +18,8 @@ polygenic_parts <- function(markers, effects, marker_effects, context) {
 #   unknown_parents  the same for an unknown parent of each group, and last for one of none
 with_inherited_parts <- function(predictor, polygenic, system, trait, loading) {
   covariates <- system$model$traits[[trait]]$genetic_covariates
-  predictor[c("inherited", "unknown_parents")] <- list(polygenic, c(none = 0))
+  parts <- split_metafounders(polygenic, metafounders_of(system$relations$genetic$pedigree))
+  predictor[c("inherited", "unknown_parents")] <- parts
   if (is.null(covariates)) {
     return(predictor)
   }
@@ -28,10 +29,24 @@ with_inherited_parts <- function(predictor, polygenic, system, trait, loading) {
   gaps <- (predictor$mean[covariates$marker] - covariates$mean) * estimate
   constant <- sum(gaps, na.rm = TRUE) - sum(estimate[covariates$kind == "J"])
   groups <- covariates$by_individual %*% (estimate * is_group)
-  predictor$inherited <- polygenic + c(groups) + constant
-  predictor$unknown_parents <- drop(unknown_parents_shares(covariates) %*% estimate[is_group]) +
-    constant
+  unknown <- parts$unknown
+  if (any(is_group)) unknown <- drop(unknown_parents_shares(covariates) %*% estimate[is_group])
+  predictor$inherited <- parts$individuals + c(groups) + constant
+  predictor$unknown_parents <- unknown + constant
   predictor
+}
+
+# Splits the values of a relation's rows into those of the `individuals`, and of an `unknown` parent
+# of each metafounder's group and then of none. That last is the pedigree's base, unless the fit had
+# such parents itself.
+split_metafounders <- function(values, metafounders) {
+  if (is.null(metafounders)) {
+    return(list(individuals = values, unknown = c(none = 0)))
+  }
+  own <- rlang::set_names(values[metafounders$rows], rownames(metafounders$gamma))
+  is_loose <- names(own) == ungrouped
+  none <- if (any(is_loose)) own[[ungrouped]] else of_base(metafounders, values)
+  list(individuals = values[-metafounders$rows], unknown = c(own[!is_loose], none = none))
 }
 
 # The centred shares of the groups in an unknown parent of each, and last in one of none.

@@ -44,6 +44,11 @@ new_relation <- function(kind, ids, whose, absent, ..., size = 1) {
   )
 }
 
+# A pedigree's metafounders are rows that follow those of its IDs.
+relation_rows <- function(relation) {
+  seq_len(length(relation$ids) + length(metafounders_of(relation$pedigree)$rows))
+}
+
 # The name among known_relations() of the relation that a term's `part` uses.
 relation_name <- function(part) {
   if (part$kind == "related") paste0("`", label_of(part$matrix), "`") else part$kind
@@ -84,7 +89,7 @@ matrix_relation <- function(cells, whose, absent) {
 
 #' @export
 relation_block.cubreed_relation_matrix <- function(relation, rows, columns, context) {
-  everyone <- seq_along(relation$ids)
+  everyone <- relation_rows(relation)
   is_whole <- identical(rows, everyone) && identical(columns, everyone)
   if (is_whole) relation$cells else relation$cells[rows, columns, drop = FALSE]
 }
@@ -187,7 +192,7 @@ prepared_relation <- function(relation, recipe, context, is_whole = TRUE) {
   relation$recipe <- recipe
   if (is_whole && inherits(relation, "cubreed_relation_single_step")) {
     relation$cells <- single_step_block(relation$pedigree, relation$genotypes,
-      seq_along(relation$ids), relation$polygenic, context, relation$weights
+      relation_rows(relation), relation$polygenic, context, relation$weights
     )
     class(relation) <- "cubreed_relation_matrix"
   }

@@ -8,7 +8,8 @@
 #           describe_parameters() gives, the `log_likelihood` with its counts of `parameters` and
 #           `coefficients`, the `fixed_covariance` if it is small, and the `errors` of the breeding
 #           values, as in R/reml_effects.R, by term that has several columns. `value_columns` has
-#           the `trait` and any `component` of each column of each term with breeding values.
+#           the `trait` and any `component` of each column of each term with breeding values, and
+#           any `metafounder_errors` are by such term too (R/reml_metafounders.R).
 #   backend
 fit_model <- function(task, training, relations, context) {
   model <- task$model
@@ -45,6 +46,9 @@ fit_model <- function(task, training, relations, context) {
         parameters = free_parameters(system$space), coefficients = model$coefficients,
         fixed_covariance = user_covariance(model, fixed$whole),
         errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
+        metafounder_errors = if (!is.null(training$ancestry$metafounders)) {
+          lapply(valued, function(term) term$valued$metafounder_errors)
+        },
         value_columns = lapply(valued, function(term) {
           term$columns[names(term$columns) %in% c("trait", "component")]
         })
@@ -106,6 +110,7 @@ trait_effects <- function(effects, trait) {
   tables <- list(
     random_effects = stacked(lapply(unname(effects), function(term) term$random[[trait]]), none),
     marker_effects = stacked(by_component("markers")),
+    metafounders = stacked(by_component("metafounders")),
     breeding_values = stacked(by_component("values")) %||%
       data.frame(value_table(character(), numeric(), numeric(), numeric()), call_rate = numeric())
   )

@@ -1,13 +1,13 @@
 # The breeding values of a solved system (R/reml_effects.R): a genetic term's effects, for everyone
 # whom it relates, plus those of the genetic covariates.
 
-# The effects of everyone in a term's relation, in the order of its IDs. `own` is from
-# level_effects().
+# The effects of everyone in a term's relation, in the order of its IDs, and then those of any
+# metafounders. `own` is from level_effects().
 population_effects <- function(system, number, own, with_errors) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]
   levels <- term$places[[1]]
-  others <- setdiff(seq_along(relation$ids), levels)
+  others <- setdiff(relation_rows(relation), levels)
   context <- derive_context(system$context, progress = FALSE)
   advance <- counter(system, "Predicting", length(others))
   system$context <- context
@@ -101,7 +101,8 @@ valued_effects <- function(system, number, own, records) {
   relation <- system$relations[[term_relation_names(term)]]
   loadings <- covariate_loadings(system, term$label, records)
   random <- population_effects(system, number, own, !is.null(own$errors))
-  effects <- with_population_covariates(random, system, number, loadings)
+  effects <- without_metafounders(random, system, number)
+  effects <- with_population_covariates(effects, system, number, loadings)
   columns <- rep(list(list()), length(loadings))
   if (!is.null(relation[["genotypes"]])) {
     columns <- marker_results(system, number, random, loadings, records)
@@ -115,7 +116,8 @@ valued_effects <- function(system, number, own, records) {
     related_values(system, number, effects, loadings, columns[[1]]$predictor)
   }
   columns <- Map(function(column, values) c(column, list(values = values)), columns, values)
-  list(columns = columns, errors = effects$errors)
+  for (k in seq_along(effects$tables)) columns[[k]]$metafounders <- effects$tables[[k]]
+  list(columns = columns, errors = effects$errors, metafounder_errors = effects$among)
 }
 
 # The variance of each of a term's columns, in the traits' units.
@@ -138,6 +140,7 @@ related_values <- function(system, number, effects, loadings, predictor) {
   lapply(seq_along(variances), function(k) {
     genes <- gene_variance(system, term$columns$trait[[k]], loadings[[k]])
     own_variance <- variances[[k]] * itself + effects$added[, k] + genes
+    if (!is.null(effects$changes)) own_variance <- pmax(0, own_variance + effects$changes[, k])
     pev <- error_variances(effects, k)
     data.frame(value_table(relation$ids, effects$mean[, k], pev, own_variance), call_rate)
   })

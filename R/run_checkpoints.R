@@ -34,7 +34,11 @@ training_subject <- function(training) {
     records = lapply(training$records, of_records),
     priors = list(training$priors, training$directional),
     pedigree = if (!is.null(training[["pedigree"]])) {
-      list(hash_of(as.list(training$pedigree)), training[c("polygenic", "align")])
+      c(
+        list(hash_of(as.list(training$pedigree)), training[c("polygenic", "align")]),
+        # An estimate's last digits may differ between devices.
+        lapply(training$ancestry$metafounders["gamma"], round, 6)
+      )
     },
     variances = if (length(training[["variances"]]) > 0) training$variances,
     model = model_subject(training)

@@ -17,6 +17,7 @@ fit_blup(
   weights = NULL,
   polygenic = 0.05,
   align = TRUE,
+  metafounders = FALSE,
   marker_weights = NULL,
   reliability = TRUE,
   start = NULL,
@@ -62,6 +63,10 @@ For several traits, it may be a matrix with a column for each, such as \code{cbi
 \item{align}{In single-step, whether to fit the covariate \code{(J)}, which takes up the gap between
 the pedigree's base and the genotyped, and counts in the breeding values. Their \code{pev}
 leaves out the error of the shift that it gives to all alike.}
+
+\item{metafounders}{Whether the groups of unknown parents are metafounders, in place of fixed
+effects and \code{(J)}. \code{TRUE} estimates their relationships from the genotypes. Or give that
+matrix, named by group as from \code{\link[=estimate_gamma]{estimate_gamma()}}, or an earlier fit, whose matrix is kept.}
 
 \item{marker_weights}{The markers' relative variances, as \code{weights} in \code{\link[=grm]{grm()}}; or a fit from
 \code{\link[=fit_bayes]{fit_bayes()}}, which stands for its \code{\link[=marker_variances]{marker_variances()}}.}
@@ -153,6 +158,11 @@ A pedigree's relationships allow for inbreeding. Its groups of unknown parents a
 that count in the breeding values. Genomic relationships are VanRaden's, at the allele
 frequencies of the individuals with records. With both, they are those of single-step, as from
 \code{\link[=relationship_matrix]{relationship_matrix()}}. A matrix may be singular: clones need no special care.
+
+For several breeds and their crosses, give each breed's unknown parents a group and set
+\code{metafounders = TRUE}. The groups are then related, and the markers are centred on frequencies of
+0.5, so a missing call counts as a heterozygote. Variances keep their meaning, and
+\code{\link[=metafounders]{metafounders()}} says how.
 }
 
 \section{Results}{

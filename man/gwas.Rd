@@ -5,7 +5,14 @@
 \alias{summary.cubreed_gwas}
 \title{Test each marker's association with the traits}
 \usage{
-gwas(fit, ..., device = "auto", threads = NULL, progress = TRUE)
+gwas(
+  fit,
+  ...,
+  device = "auto",
+  threads = NULL,
+  progress = TRUE,
+  samples = NULL
+)
 
 \method{summary}{cubreed_gwas}(object, ...)
 }
@@ -19,6 +26,8 @@ gwas(fit, ..., device = "auto", threads = NULL, progress = TRUE)
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{samples}{For a fit by the iterative solver, the number of data sets to simulate.}
 
 \item{object}{A result of \code{gwas()}.}
 }
@@ -51,6 +60,16 @@ all zero. Separate terms, such as those of a hybrid's two parents, are tested on
 The records of individuals without genotypes count too, through the allele counts that their
 relatives imply. The test is then that of Aguilar et al. (2019): a marker's predicted effect,
 over the standard deviation of that prediction.
+}
+
+\section{Large fits}{
+
+With the iterative solver, an exact test takes a solve for each marker. Where that would take
+more than about five minutes, the variance of each marker's score is estimated from 200 data sets
+that are simulated from the fit, at a solve each. \code{p} allows for that by Student's and
+Hotelling's distributions, so it holds its level and loses a little power. \code{effect} is then
+within about \code{sqrt(2 / samples)} of its exact size, which is 10\% for 200. A message says so, and
+the result has the attribute \code{samples}.
 }
 
 \section{Limits}{

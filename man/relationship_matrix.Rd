@@ -11,6 +11,7 @@ relationship_matrix(
   polygenic = 0.05,
   inverse = FALSE,
   ...,
+  metafounders = FALSE,
   device = "auto",
   threads = NULL,
   progress = TRUE
@@ -31,6 +32,9 @@ number is an ID too, never a row's position.}
 
 \item{...}{Must be empty: give the options by name.}
 
+\item{metafounders}{Whether the groups of unknown parents are metafounders. \code{TRUE} estimates
+their relationships from the genotypes. Or give that matrix, or a fit that has one.}
+
 \item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
@@ -49,7 +53,8 @@ Computes the numerator relationship matrix A of a pedigree, or its sparse invers
 }
 \details{
 A relationship is twice a coancestry, and the diagonal is 1 plus the inbreeding. Individuals are
-diploid. Unknown parents are unrelated and not inbred, whatever their groups.
+diploid. Unknown parents are unrelated and not inbred, whatever their groups, unless those are
+\code{metafounders}.
 
 Relationships among \code{individuals} come from all their ancestors, but the rest of the matrix is
 never formed. The result takes 8 bytes a cell, and one that does not fit in memory is refused.
@@ -74,6 +79,14 @@ H among a few thousand \code{individuals} of a national population is exact, and
 all the genotyped. Each of them that has no genotypes takes one product with all the genotypes,
 and 8 bytes for each marker. Young ones share that with their sibs, and need none if both their
 parents are genotyped.
+}
+
+\section{Metafounders}{
+
+The groups of unknown parents are then related by the matrix Gamma (see \code{\link[=estimate_gamma]{estimate_gamma()}}), so
+founders are related and inbred, and G is at allele frequencies of 0.5. The result is not
+rescaled as a fit's relationships are: see \code{\link[=metafounders]{metafounders()}}. The inverse of A has a last row and
+column for each metafounder. A singular Gamma has its eigenvalues raised to 1e-6.
 }
 
 \examples{

@@ -17,13 +17,18 @@ using cubreed::with_team;
 
 namespace {
 
-/// From relationship_recipe() in R/rel_recipe.R.
+/// From relationship_recipe() in R/rel_recipe.R. Any `scale` divides the relationships.
 cubreed::RelationshipRule to_rule(const Input& recipe, Index markers) {
   const int method = recipe["method"].integer(0, static_cast<int>(RelationshipMethod::kDominance));
   cubreed::RelationshipRule rule = cubreed::relationship_rule(
       static_cast<RelationshipMethod>(method), cubreed::to_ploidy(recipe["ploidy"]),
       recipe["frequency"].sized(markers).numbers(),
       recipe["weight"].sized_or_empty(markers).finite());
+  if (!recipe["scale"].is_null()) {
+    const double scale = recipe["scale"].sized(1).positive()[0];
+    rule.denominator *= scale;
+    for (double& term : rule.denominator_term) term *= scale;
+  }
   rule.is_pairwise = !recipe["pairwise"].is_null();
   return rule;
 }
