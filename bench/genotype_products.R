@@ -42,5 +42,5 @@ time_products <- function(missing) {
 }
 
 set.seed(1)
-cat(format(individuals, scientific = FALSE), "individuals by", markers, "markers:", job$backend, "\n")
+cat(sprintf("%.0f individuals by %.0f markers: %s\n", individuals, markers, job$backend))
 report(do.call(rbind, lapply(c(0, 0.01), time_products)))

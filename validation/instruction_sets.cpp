@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <numeric>
 #include <string>
@@ -16,6 +17,10 @@
 #include "cpu/sweep/sweep.h"
 
 namespace cubreed {
+
+/// The engine refers to this, which needs the sparse Cholesky factor. No model here calls it.
+fixed::JointDraw fixed::plan_joint_draw(const SparseColumns& /*columns*/) { std::abort(); }
+
 namespace {
 
 constexpr double kTolerance = 2e-5;  // Of the largest effect, as in test-replay.R.

@@ -41,7 +41,8 @@ for (backend in backends) {
       for (missing in c(0, 0.01, 0.4)) {
         counts <- random_counts(shape[[1]], shape[[2]], missing)
         counts[1, 1] <- 2
-        expect_plain_products(counts, c(both_ways(counts, 1, 40), both_ways(counts, 6, 24)), backend)
+        requests <- c(both_ways(counts, 1, 40), both_ways(counts, 6, 24))
+        expect_plain_products(counts, requests, backend)
       }
     }
   })
@@ -71,7 +72,9 @@ for (backend in backends) {
       expect_plain_products(counts, requests, backend)
     }
   })
+}
 
+for (backend in backends) {
   test_that(paste(backend, "multiplies dosages and the calls of polyploids"), {
     triploid <- random_counts(531, 270, 0.05, ploidy = 3)
     for (genotypes in list(as_genotypes(triploid, ploidy = 3), as_genotypes(triploid * 0.61))) {
