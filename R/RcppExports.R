@@ -309,6 +309,14 @@ cpp_stream_grm <- function(genotypes, recipe, strips, finished, settings) {
     invisible(.Call(`_cubreed_cpp_stream_grm`, genotypes, recipe, strips, finished, settings))
 }
 
+cpp_approximate_errors <- function(solver, request, settings) {
+    .Call(`_cubreed_cpp_approximate_errors`, solver, request, settings)
+}
+
+cpp_solver_fixed_sums <- function(solver, by_observation) {
+    .Call(`_cubreed_cpp_solver_fixed_sums`, solver, by_observation)
+}
+
 cpp_simulate_population <- function(settings, threads) {
     .Call(`_cubreed_cpp_simulate_population`, settings, threads)
 }
@@ -321,8 +329,8 @@ cpp_drop_markers <- function(settings, parents, genotyped, threads) {
     .Call(`_cubreed_cpp_drop_markers`, settings, parents, genotyped, threads)
 }
 
-cpp_plan_solvers <- function(model, rounds, parameters, tolerance = 0) {
-    .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters, tolerance)
+cpp_plan_solvers <- function(model, rounds, parameters, tolerance = 0, solves = 0) {
+    .Call(`_cubreed_cpp_plan_solvers`, model, rounds, parameters, tolerance, solves)
 }
 
 cpp_start_solver <- function(solver, matrices, settings) {

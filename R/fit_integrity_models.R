@@ -197,6 +197,7 @@ check_stored_model <- function(fitted, path, records, columns) {
   require_fields(fitted, path,
     covariances = function(x) are_matrices(x) && !anyNA(unlist(lapply(x, `[[`, "estimate"))),
     correlations = are_matrices,
+    reliability = optional(function(x) rlang::is_string(x, c("exact", "approximate"))),
     autocorrelations = function(x) {
       is_table(x) && numbers(nrow(x), -1)(x$estimate) &&
         identical(x$term, as.character(unlist(autocorrelation_names(terms))))

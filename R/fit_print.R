@@ -223,7 +223,15 @@ describe_method.cubreed_gblup <- function(fit, name) {
     line = if (length(progress) > 0) paste("REML:     ", toString(progress)),
     verdict = c(
       if (!is_estimated) "The variances were given." else if (reml$converged) "REML has converged.",
-      unlist(reml_remarks(reml))
+      describe_reliability(fit, name), unlist(reml_remarks(reml))
     )
   )
+}
+
+# Nothing needs saying if the errors are from an exact solver, or were not asked for.
+describe_reliability <- function(fit, trait) {
+  fitted <- Find(function(own) trait %in% own$traits, fit[["models"]])
+  if (identical(fitted[["solver"]], "iterative") && !is.null(fitted[["reliability"]])) {
+    sprintf("Reliabilities and standard errors of the effects are %s.", fitted$reliability)
+  }
 }

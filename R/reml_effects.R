@@ -60,7 +60,9 @@ fixed_covariances <- function(system, with_errors) {
     whole <- fixed_covariance_times(system, diag(count))
     return(list(diagonal = diagonal(whole), whole = whole))
   }
-  list(diagonal = if (with_errors) cpp_solver_fixed_variances(system$solver))
+  if (with_errors) {
+    list(diagonal = system$approximate$fixed %||% cpp_solver_fixed_variances(system$solver))
+  }
 }
 
 fixed_covariance_times <- function(system, columns) {
@@ -103,7 +105,8 @@ level_effects <- function(system, number, with_errors) {
   means <- system[["effects"]][[number]] %||%
     cpp_solver_relate(system$solver, number, effect_weights(system, number), NULL)
   errors <- if (with_errors) {
-    cpp_solver_level_errors(system$solver, number, counter(system, "Errors", nrow(means)))
+    system$approximate$terms[[number]]$levels %||%
+      cpp_solver_level_errors(system$solver, number, counter(system, "Errors", nrow(means)))
   }
   new_effects(system, number, means, errors)
 }

@@ -11,7 +11,9 @@ random_marker_effects <- function(system, number, markers, with_errors) {
   share <- markers$share
   means <- system[["markers"]][[number]] %||%
     (share * marker_products(markers, effect_weights(system, number), system$context))
-  errors <- if (with_errors) {
+  errors <- if (with_errors && !is.null(system$approximate)) {
+    system$approximate$terms[[number]]$markers$errors
+  } else if (with_errors) {
     do.call(cbind, map_marker_forms(system, number, markers, "Errors", function(forms, batch) {
       form_errors(system, number, forms, share[batch], share[batch])
     }))
@@ -31,7 +33,7 @@ with_gene_effects <- function(effects, system, number, loadings) {
 marker_results <- function(system, number, everyone, loadings, records) {
   markers <- term_markers(system, number)
   with_errors <- !is.null(everyone$errors) &&
-    are_forms_within(system, number, marker_error_seconds)
+    (!is.null(system$approximate) || are_forms_within(system, number, marker_error_seconds))
   random <- random_marker_effects(system, number, markers, with_errors)
   effects <- with_gene_effects(random, system, number, loadings)
   has_pedigree <- !is.null(markers$ancestry)

@@ -22,6 +22,8 @@ fit_model <- function(task, training, relations, context) {
     system <- solved_system(climbed$system, climbed$point, training$reliability)
     estimates <- parameter_estimates(climbed)
     parameters <- describe_parameters(system, estimates)
+    is_approximate <- training$reliability && !has_exact_errors(system)
+    if (is_approximate) system$approximate <- approximate_errors(system)
     fixed <- fixed_covariances(system, training$reliability)
     effects <- model_effects(system, records, training)
     valued <- Filter(function(term) !is.null(term$valued), effects)
@@ -43,6 +45,7 @@ fit_model <- function(task, training, relations, context) {
         convergence = if (is_iterative(system)) {
           convergence_of(system$point$solution, model$tolerance)
         },
+        reliability = if (training$reliability) if (is_approximate) "approximate" else "exact",
         parameters = free_parameters(system$space), coefficients = model$coefficients,
         fixed_covariance = user_covariance(model, fixed$whole),
         errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
@@ -156,6 +159,7 @@ fitted_records <- function(records, system, effects) {
 with_fitted_system <- function(fit, fitted, context, work) {
   training <- fit$training
   training$variances <- model_parameters(fitted)
+  training$reliability <- FALSE # Any approximate errors check their own memory.
   training$solver <- if (identical(fitted$solver, "iterative")) "iterative" else "exact"
   with_reopened_system(training, fitted$traits, context, function(system) {
     work(solved_system(system, first_point(system, numeric())))

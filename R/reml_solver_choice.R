@@ -20,7 +20,9 @@ choose_solver <- function(model, relations, context) {
   for (plan in plans) {
     settled <- settle_device(context, plan_workloads(plan, relations))
     own <- tryCatch(
-      choose_backend(settled, plan, cli::format_inline(remedy)),
+      choose_backend(settled, plan, c(cli::format_inline(remedy), if (!is.null(plan$errors)) {
+        "Or use {.code reliability = FALSE}, which needs much less."
+      })),
       cubreed_error_memory = identity
     )
     if (!inherits(own, "error")) {
@@ -70,13 +72,15 @@ plans_for <- function(model, relations, context, tolerance) {
   parameters <- length(parameter_space(model, 0, context$call)$start)
   engine <- c(engine_model(model), list(markers = engine_markers(model, relations)))
   rounds <- if (parameters == 0) 0 else 5 + 2 * sqrt(parameters)
+  is_approximate <- tolerance > 0 && model$with_errors && needs_approximation(model, relations)
+  errors <- if (is_approximate) approximation_workload(model, relations)
   solvers <- with_engine_errors(call = context$call, {
-    cpp_plan_solvers(engine, rounds, parameters, tolerance)
+    cpp_plan_solvers(engine, rounds, parameters, tolerance, errors$solves %||% 0)
   })
   Map(function(solver, method) {
     workload("solver",
       solver = solver, method = method, rounds = rounds, host_bytes = 8 * sum(levels^2),
-      terms = engine$terms, model = model
+      terms = engine$terms, model = model, errors = errors
     )
   }, solvers, names(solvers))
 }

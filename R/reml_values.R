@@ -129,8 +129,7 @@ column_multipliers <- function(system, number) {
 related_values <- function(system, number, effects, loadings, predictor) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]
-  everyone <- seq_along(relation$ids)
-  itself <- if (is.null(effects$errors)) 1 else relation_diagonal(relation, everyone, system$context)
+  itself <- if (is.null(effects$errors)) 1 else population_diagonal(system, number)
   call_rate <- NA_real_
   if (!is.null(predictor)) {
     call_rate <- call_rates(predictor, relation$genotypes, system$context$threads)
@@ -144,6 +143,17 @@ related_values <- function(system, number, effects, loadings, predictor) {
     pev <- error_variances(effects, k)
     data.frame(value_table(relation$ids, effects$mean[, k], pev, own_variance), call_rate)
   })
+}
+
+# The diagonal of a term's relation, in the order of its IDs. Approximate errors come with their own.
+population_diagonal <- function(system, number) {
+  term <- system$model$terms[[number]]
+  relation <- system$relations[[term_relation_names(term)]]
+  everyone <- seq_along(relation$ids)
+  if (has_markers(term) && !is.null(system$approximate)) {
+    return(system$approximate$terms[[number]]$diagonal[match(everyone, term$places[[1]])])
+  }
+  relation_diagonal(relation, everyone, system$context)
 }
 
 # The variance that a trait's known genes explain among the individuals with records, less what the

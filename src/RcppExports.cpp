@@ -930,6 +930,29 @@ BEGIN_RCPP
     return R_NilValue;
 END_RCPP
 }
+// cpp_approximate_errors
+Rcpp::List cpp_approximate_errors(SEXP solver, SEXP request, SEXP settings);
+RcppExport SEXP _cubreed_cpp_approximate_errors(SEXP solverSEXP, SEXP requestSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_approximate_errors(solver, request, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_fixed_sums
+SEXP cpp_solver_fixed_sums(SEXP solver, SEXP by_observation);
+RcppExport SEXP _cubreed_cpp_solver_fixed_sums(SEXP solverSEXP, SEXP by_observationSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type by_observation(by_observationSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_fixed_sums(solver, by_observation));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_simulate_population
 Rcpp::List cpp_simulate_population(SEXP settings, int threads);
 RcppExport SEXP _cubreed_cpp_simulate_population(SEXP settingsSEXP, SEXP threadsSEXP) {
@@ -968,15 +991,16 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_plan_solvers
-Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance);
-RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP, SEXP toleranceSEXP) {
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance, double solves);
+RcppExport SEXP _cubreed_cpp_plan_solvers(SEXP modelSEXP, SEXP roundsSEXP, SEXP parametersSEXP, SEXP toleranceSEXP, SEXP solvesSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
     Rcpp::traits::input_parameter< double >::type rounds(roundsSEXP);
     Rcpp::traits::input_parameter< double >::type parameters(parametersSEXP);
     Rcpp::traits::input_parameter< double >::type tolerance(toleranceSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_plan_solvers(model, rounds, parameters, tolerance));
+    Rcpp::traits::input_parameter< double >::type solves(solvesSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_plan_solvers(model, rounds, parameters, tolerance, solves));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1231,10 +1255,12 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_grm", (DL_FUNC) &_cubreed_cpp_grm, 5},
     {"_cubreed_cpp_weighted_products", (DL_FUNC) &_cubreed_cpp_weighted_products, 5},
     {"_cubreed_cpp_stream_grm", (DL_FUNC) &_cubreed_cpp_stream_grm, 5},
+    {"_cubreed_cpp_approximate_errors", (DL_FUNC) &_cubreed_cpp_approximate_errors, 3},
+    {"_cubreed_cpp_solver_fixed_sums", (DL_FUNC) &_cubreed_cpp_solver_fixed_sums, 2},
     {"_cubreed_cpp_simulate_population", (DL_FUNC) &_cubreed_cpp_simulate_population, 2},
     {"_cubreed_cpp_breed_generation", (DL_FUNC) &_cubreed_cpp_breed_generation, 4},
     {"_cubreed_cpp_drop_markers", (DL_FUNC) &_cubreed_cpp_drop_markers, 4},
-    {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 4},
+    {"_cubreed_cpp_plan_solvers", (DL_FUNC) &_cubreed_cpp_plan_solvers, 5},
     {"_cubreed_cpp_start_solver", (DL_FUNC) &_cubreed_cpp_start_solver, 3},
     {"_cubreed_cpp_close_solver", (DL_FUNC) &_cubreed_cpp_close_solver, 1},
     {"_cubreed_cpp_solver_evaluate", (DL_FUNC) &_cubreed_cpp_solver_evaluate, 2},

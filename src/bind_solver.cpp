@@ -150,9 +150,10 @@ reml::SparseCells cubreed::to_root(const Input& from, Index levels) {
 /// A handle for each exact way to solve the model, by name. With a `tolerance`, the only way is the
 /// iterative one.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance = 0) {
+Rcpp::List cpp_plan_solvers(SEXP model, double rounds, double parameters, double tolerance = 0,
+                            double solves = 0) {
   const auto shared = std::make_shared<const reml::Model>(to_model({model, "model"}));
-  const reml::Effort effort{rounds, parameters};
+  const reml::Effort effort{rounds, parameters, solves};
   List handles;
   const auto add = [&](std::unique_ptr<reml::SolverPlan> plan) {
     if (!plan) return;
@@ -203,19 +204,11 @@ Rcpp::List cpp_start_solver(SEXP solver, SEXP matrices, SEXP settings) {
 // [[Rcpp::export(rng = false)]]
 void cpp_close_solver(SEXP solver) { Rcpp::XPtr<SolverSession>(solver).release(); }
 
-/// `values` has a list for each term, with its `covariance` and any new `root`.
 // [[Rcpp::export(rng = false)]]
 double cpp_solver_evaluate(SEXP solver, SEXP values) {
   SolverSession& session = session_of(solver);
   Input(solver, "solver").require(session.solver != nullptr, "has not been started");
-  std::vector<reml::TermValues> all;
-  for (const Input& own : Input(values, "values").sized(session.model->residual() + 1).elements()) {
-    const reml::RandomEffects& term = session.model->terms[all.size()];
-    own["covariance"].sized(term.design.columns * term.design.columns).finite();
-    all.push_back(
-        {to_cells(own["covariance"], term.design.columns),
-         own["root"].is_null() ? Doubles{} : own["root"].sized(term.root.size()).finite()});
-  }
+  const auto all = cubreed::to_term_values({values, "values"}, *session.model);
   session.is_evaluated = false;
   const std::optional<double> determinants = session.solver->evaluate(all);
   session.is_evaluated = determinants.has_value();

@@ -47,6 +47,19 @@ inline Eigen::MatrixXd to_cells(const Input& from, Index rows) {
   return Eigen::MatrixXd::Map(cells.data, cells.rows, cells.columns);
 }
 
+/// From a list for each term, with its `covariance` and any new `root`.
+inline std::vector<reml::TermValues> to_term_values(const Input& from, const reml::Model& model) {
+  std::vector<reml::TermValues> all;
+  for (const Input& own : from.sized(model.residual() + 1).elements()) {
+    const reml::RandomEffects& term = model.terms[all.size()];
+    own["covariance"].sized(term.design.columns * term.design.columns).finite();
+    all.push_back(
+        {to_cells(own["covariance"], term.design.columns),
+         own["root"].is_null() ? Doubles{} : own["root"].sized(term.root.size()).finite()});
+  }
+  return all;
+}
+
 inline Rcpp::RObject from_cells(const Eigen::MatrixXd& cells) {
   Rcpp::RObject result = new_matrix(cells.rows(), cells.cols());
   std::copy_n(cells.data(), cells.size(), matrix_view(result).data);

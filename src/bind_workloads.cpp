@@ -6,6 +6,7 @@
 #include "bindings.h"
 #include "core/bayes/workloads.h"
 #include "core/linalg/workloads.h"
+#include "core/reliability/workloads.h"
 #include "core/search/workloads.h"
 #include "cpu/runtime/profile.h"
 #include "cuda/runtime/profile.h"
@@ -90,25 +91,47 @@ std::unique_ptr<Workload> to_scoring(const Input& from) {
   return scoring;
 }
 
-/// The workload of a solver's plan, which R keeps alive, and the bytes of its dense relations.
+std::unique_ptr<Workload> to_approximation(const Input& from) {
+  using W = reliability::ApproximationWorkload;
+  return with_sizes<W>(from, {{"observations", &W::observations},
+                              {"effects", &W::effects},
+                              {"cells", &W::cells},
+                              {"cubes", &W::cubes},
+                              {"modes", &W::modes},
+                              {"genotyped", &W::genotyped},
+                              {"markers", &W::markers},
+                              {"columns", &W::columns},
+                              {"components", &W::components}});
+}
+
+/// The workload of a solver's plan, which R keeps alive, with the bytes of its dense relations and
+/// any approximate errors.
 struct PlannedWorkload final : Workload {
   const Workload& plan;
-  double host_bytes;
+  double host_bytes = 0;
+  std::unique_ptr<Workload> errors;
 
-  PlannedWorkload(const Workload& planned, double bytes) : plan(planned), host_bytes(bytes) {}
-  Work work() const override { return plan.work(); }
+  explicit PlannedWorkload(const Workload& planned) : plan(planned) {}
   Library library() const override { return plan.library(); }
+
+  Work work() const override {
+    Work total = plan.work();
+    if (errors) total += errors->work();
+    return total;
+  }
 
   MemoryNeeds memory(const Device& device) const override {
     const MemoryNeeds own = plan.memory(device);
-    return {own.device, own.host + host_bytes};
+    const MemoryNeeds more = errors ? errors->memory(device) : MemoryNeeds{};
+    return {own.device + more.device, own.host + more.host + host_bytes};
   }
 };
 
 std::unique_ptr<Workload> to_solver(const Input& from) {
-  const Input bytes = from["host_bytes"];
-  return std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan,
-                                           bytes.is_null() ? 0 : bytes.number());
+  auto planned = std::make_unique<PlannedWorkload>(*solver_session(from["solver"]).plan);
+  if (!from["host_bytes"].is_null()) planned->host_bytes = from["host_bytes"].number();
+  if (!from["errors"].is_null()) planned->errors = to_approximation(from["errors"]);
+  return planned;
 }
 
 std::unique_ptr<Workload> to_workload(SEXP workload) {
@@ -119,6 +142,7 @@ std::unique_ptr<Workload> to_workload(SEXP workload) {
       {"decomposition", to_decomposition},
       {"lanczos", to_lanczos},
       {"solver", to_solver},
+      {"approximation", to_approximation},
       {"search", to_search},
       {"sampler", to_sampler},
       {"scoring", to_scoring}};

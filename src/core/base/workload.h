@@ -1,7 +1,5 @@
 #pragma once
 
-#include <initializer_list>
-
 #include "core/backend.h"
 
 // What an engine will need, known before it is made. Each engine describes a task of a given size
@@ -24,6 +22,16 @@ struct Work {
   double host_steps = 0;
   double sparse_cells = 0;  // Read or written by the iterative solver, on its device.
 };
+
+inline constexpr double Work::*kKindsOfWork[] = {
+    &Work::calls, &Work::bytes,      &Work::integer_products, &Work::double_products,
+    &Work::cubes, &Work::iterations, &Work::markers,          &Work::genotypes,
+    &Work::pairs, &Work::host_steps, &Work::sparse_cells};
+
+inline Work& operator+=(Work& total, const Work& more) {
+  for (const auto kind : kKindsOfWork) total.*kind += more.*kind;
+  return total;
+}
 
 /// The dense linear algebra that an engine calls. A solver includes the products.
 enum class Library { kNone, kProducts, kSolver };
@@ -73,12 +81,7 @@ class Workload {
   double seconds(const DeviceProfile& profile) const {
     const Work amount = work();
     double total = 0;
-    for (const auto kind :
-         {&Work::calls, &Work::bytes, &Work::integer_products, &Work::double_products, &Work::cubes,
-          &Work::iterations, &Work::markers, &Work::genotypes, &Work::pairs, &Work::host_steps,
-          &Work::sparse_cells}) {
-      total += amount.*kind * profile.unit_seconds.*kind;
-    }
+    for (const auto kind : kKindsOfWork) total += amount.*kind * profile.unit_seconds.*kind;
     return total * (1 + (chains() - 1) * profile.further_chain);
   }
 };

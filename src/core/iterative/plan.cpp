@@ -84,7 +84,7 @@ class Plan final : public reml::SolverPlan {
 
   Work work() const override {
     // A round of REML solves for its parameters and its simulated records, in fewer iterations.
-    const double vectors = 1 + effort_.rounds * (effort_.parameters + 64) / 3;
+    const double vectors = 1 + effort_.solves / 2 + effort_.rounds * (effort_.parameters + 64) / 3;
     const double passes = kIterations * (1 + effort_.rounds * 2);
     const double genotypes = sizes_.genotyped * sizes_.markers;
     Work work;
@@ -99,7 +99,8 @@ class Plan final : public reml::SolverPlan {
   }
 
   MemoryNeeds memory(const cubreed::Device& device) const override {
-    const double batch = effort_.rounds > 0 ? static_cast<double>(sizes_.batch()) : 1;
+    const double batch =
+        effort_.rounds + effort_.solves > 0 ? static_cast<double>(sizes_.batch()) : 1;
     const double cells = sizes_.design_cells + sizes_.root_cells;
     MemoryNeeds needs;
     needs.device = batch * sizes_.vector_bytes() + 24 * cells + 40 * sizes_.observations +

@@ -90,6 +90,7 @@ class SolverPlan : public Workload {
 struct Effort {
   double rounds = 0;      // Of evaluate() and traces(). With none, there is one evaluate().
   double parameters = 0;  // The vectors that each round solves for.
+  double solves = 0;      // Further ones, for approximate errors.
 };
 
 // Each returns null if it cannot solve the model, which must outlive the plan.

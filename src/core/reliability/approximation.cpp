@@ -1,0 +1,261 @@
+#include "core/reliability/approximation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/linalg/eigen_values.h"
+#include "core/reliability/genotyped_levels.h"
+
+namespace cubreed::reliability {
+namespace {
+
+/// What a graph says at one stage.
+struct Errors {
+  Squares main;
+  std::vector<MatrixXd> terms;  // Of the effects of each term that is not in the main stack.
+  VectorXd fixed;
+};
+
+Errors read_errors(const Problem& problem, const ModelGraph& layout, ClusterGraph& graph) {
+  Errors errors{layout.main_covariances(graph), {}, VectorXd::Zero(problem.model.fixed.levels)};
+  errors.terms.resize(problem.model.residual());
+  for (int number = 0; number < problem.model.residual(); ++number) {
+    if (layout.is_main(number)) continue;
+    Squares effects = layout.effect_covariances(number, layout.term_covariances(graph, number));
+    errors.terms[number] = std::move(effects.cells());
+  }
+  for (Index effect = 0; effect < errors.fixed.size(); ++effect) {
+    if (problem.is_known[effect] == 0) errors.fixed[effect] = 1 / graph.precision(effect)(0, 0);
+  }
+  return errors;
+}
+
+/// Clusters cannot tell which combinations of the fixed effects are known, so each effect's error
+/// variance loses the share of them that is.
+void allow_for_known_combinations(const Problem& problem, ClusterGraph& graph) {
+  const auto unknown = std::count(problem.is_known.begin(), problem.is_known.end(), 0);
+  const Index left = std::max<Index>(1, unknown - problem.known_combinations);
+  const double multiple = static_cast<double>(unknown) / static_cast<double>(left);
+  if (multiple < 1.005) return;
+  for (Index effect = 0; effect < problem.model.fixed.levels; ++effect)
+    graph.precision(effect) *= multiple;
+  graph.propagate();
+}
+
+/// Adds Pedigree::inbreeding_errors() in each of the combinations in which the mean error is
+/// diagonal.
+void add_inbreeding(const Pedigree& pedigree, const VectorXd& diagonal,
+                    const std::vector<int>& genotyped, Squares& errors, Team& team) {
+  const MatrixXd combinations = symmetric_eigen(errors.sum()).vectors;
+  MatrixXd variances(errors.items(), errors.side());
+  for_each_item(team, errors.items(), [&](Index level) {
+    variances.row(level) =
+        combinations.cwiseProduct(errors[level].lazyProduct(combinations)).colwise().sum();
+  });
+  team.for_each(errors.side(), [&](Index k) {
+    const VectorXd added = pedigree.inbreeding_errors(variances.col(k), diagonal, genotyped);
+    variances.col(k) = added;
+  });
+  for_each_item(team, errors.items(), [&](Index level) {
+    const MatrixXd half = combinations * variances.row(level).asDiagonal();
+    errors[level] += half.lazyProduct(combinations.transpose());
+  });
+}
+
+/// Steps 2 to 4 of approximation.h.
+class GenomicSteps {
+ public:
+  GenomicSteps(const Problem& problem, const ModelGraph& layout, const Request& request,
+               const Tools& tools)
+      : markers_(*problem.model.markers),
+        layout_(layout),
+        request_(request),
+        tools_(tools),
+        levels_(layout.main().pedigree, markers_, problem.diagonals[layout.main().terms[0]],
+                tools.team),
+        side_(layout.main().elements),
+        count_(markers_.genotypes.individuals),
+        information_(side_, count_),
+        ratios_(side_, count_) {}
+
+  /// Changes the `errors` of step 1 into those with genotypes.
+  void run(Errors& errors, const Errors& least, Approximation& result) {
+    find_information(errors.main, least.main);
+    result.diagonal = levels_.relation_diagonal(request_.squares, [&](const MatrixXd& by_level) {
+      return tools_.solver.relate(layout_.main().terms[0], by_level);
+    });
+    predict();
+    const double ratio = change_errors(errors.main, least.main);
+    const auto shrink = [&](auto& whole, const auto& part) {
+      whole = part + ratio * (whole - part);
+    };
+    shrink(errors.fixed, least.fixed);
+    for (std::size_t k = 0; k < errors.terms.size(); ++k) shrink(errors.terms[k], least.terms[k]);
+    for (const int number : layout_.main().terms) {
+      result.terms[number].explained = from_combinations(number, explained_);
+      result.terms[number].others = from_combinations(number, others_);
+    }
+  }
+
+ private:
+  void find_information(const Squares& errors, const Squares& least) {
+    const MatrixXd identity = MatrixXd::Identity(side_, side_);
+    for_each_item(tools_.team, count_, [&](Index row) {
+      const int level = markers_.level[row];
+      const MatrixXd alone = inverse_of(least[level]) - levels_.known_precision(row) * identity;
+      // Records that two genotyped levels share, as parents do, would count in full for both. So a
+      // level is given no more than all that it has without genotypes.
+      const MatrixXd most = inverse_of(errors[level]) - identity / levels_.own_relation(row);
+      information_[row] = positive_part(alone - positive_part(alone - most));
+    });
+    combinations_ = symmetric_eigen(information_.sum()).vectors;
+    for_each_item(tools_.team, count_,
+                  [&](Index row) { information_[row] = in_combinations(information_[row]); });
+  }
+
+  MatrixXd in_combinations(const MatrixXd& cells) const {
+    const MatrixXd half = cells.lazyProduct(combinations_);
+    return combinations_.transpose().lazyProduct(half);
+  }
+
+  void predict() {
+    const Index others = request_.others ? request_.others->genotypes.individuals : 0;
+    const auto total = static_cast<double>(side_ * (2 * count_ + others));
+    double done = 0;
+    const auto engine = tools_.backend.product_engine(0, tools_.team);
+    MarkerEquations equations(markers_, request_.most_components, *engine, tools_.host,
+                              [&](Index more) {
+                                tools_.team.poll();
+                                done += static_cast<double>(more);
+                                tools_.progress(0.2 + 0.8 * done / total);
+                              });
+    const Individuals genotyped{markers_.genotypes, request_.squares};
+    const VectorXd polygenic = levels_.polygenic_variances();
+    const VectorXd shares = VectorXd::Map(markers_.share.data(), markers_.genotypes.markers);
+    explained_.resize(side_, shares.size());
+    others_.resize(side_, others);
+    for (Index k = 0; k < side_; ++k) {
+      const VectorXd weights = information_.cells().row(k * (side_ + 1)).cwiseMax(0);
+      equations.factorise(genotyped, weights, polygenic);
+      const auto by_markers = equations.predict_each(genotyped, weights, polygenic);
+      ratios_.row(k) =
+          by_markers.errors.cwiseQuotient(levels_.predict_each(weights, by_markers.independent));
+      if (others > 0) others_.row(k) = equations.new_errors(*request_.others);
+      explained_.row(k) =
+          (1 - markers_.polygenic) * shares.cwiseProduct(equations.marker_reliabilities());
+    }
+  }
+
+  /// The errors of one of the genotyped, from those that it has without genotypes.
+  MatrixXd genomic_errors(Index row, const MatrixXd& errors) const {
+    const MatrixXd prior = MatrixXd::Identity(side_, side_) / levels_.own_relation(row);
+    const MatrixXd relatives = inverse_of(in_combinations(errors)) - information_[row];
+    MatrixXd without_own = inverse_of(prior + positive_part(relatives - prior));
+    const VectorXd roots = ratios_.col(row).cwiseMax(1e-9).cwiseSqrt();
+    without_own.array() *= roots.lazyProduct(roots.transpose()).array();
+    const MatrixXd half =
+        combinations_.lazyProduct(inverse_of(inverse_of(without_own) + information_[row]));
+    return half.lazyProduct(combinations_.transpose());
+  }
+
+  /// Returns the mean ratio by which the errors beyond the `least` have changed.
+  double change_errors(Squares& errors, const Squares& least) const {
+    Squares genomic(side_, count_);
+    MatrixXd ratios(errors.items(), side_);
+    MatrixXd parts(errors.items(), side_);
+    for_each_item(tools_.team, errors.items(), [&](Index level) {
+      errors[level] = in_combinations(errors[level] - least[level]);
+      parts.row(level) = errors[level].diagonal().cwiseMax(kLeastPivot);
+    });
+    const MatrixXd back = combinations_.transpose();
+    const auto restored = [&](Index level, const MatrixXd& part) -> MatrixXd {
+      const MatrixXd half = combinations_.lazyProduct(part);
+      return least[level] + half.lazyProduct(back);
+    };
+    for_each_item(tools_.team, count_, [&](Index row) {
+      const int level = markers_.level[row];
+      genomic[row] = genomic_errors(row, restored(level, errors[level]));
+      ratios.row(level) =
+          in_combinations(genomic[row]).diagonal().transpose().cwiseQuotient(parts.row(level));
+    });
+    tools_.team.for_each(side_, [&](Index k) {
+      VectorXd own = ratios.col(k);
+      layout_.main().pedigree.spread(markers_.level, parts.col(k), own);
+      ratios.col(k) = own;
+    });
+    for_each_item(tools_.team, errors.items(), [&](Index level) {
+      const VectorXd roots = ratios.row(level).cwiseSqrt();
+      errors[level] = restored(level, roots.asDiagonal() * errors[level] * roots.asDiagonal());
+    });
+    for (Index row = 0; row < count_; ++row) errors[markers_.level[row]] = genomic[row];
+    return ratios.cwiseProduct(parts).sum() / parts.sum();
+  }
+
+  /// The covariance matrices of a term's effects, from the variances of independent combinations.
+  MatrixXd from_combinations(int number, const MatrixXd& variances) const {
+    const ModelGraph::Term& term = layout_.term(number);
+    const MatrixXd loadings =
+        term.factor.lazyProduct(combinations_.middleRows(term.element, term.factor.cols()));
+    Squares squares(loadings.rows(), side_);
+    for (Index k = 0; k < side_; ++k)
+      squares[k] = loadings.col(k).lazyProduct(loadings.col(k).transpose());
+    return squares.cells().lazyProduct(variances);
+  }
+
+  const reml::Markers& markers_;
+  const ModelGraph& layout_;
+  const Request& request_;
+  const Tools& tools_;
+  GenotypedLevels levels_;
+  Index side_;
+  Index count_;            // Of the genotyped.
+  MatrixXd combinations_;  // Orthonormal columns. The members below are in these.
+  Squares information_;    // D.
+  MatrixXd ratios_;        // These three have a row for each combination.
+  MatrixXd explained_;
+  MatrixXd others_;
+};
+
+}  // namespace
+
+Approximation approximate_errors(const Problem& problem, const Request& request,
+                                 const Tools& tools) {
+  const ModelGraph layout(problem, tools.team);
+  std::optional<ClusterGraph> graph = layout.build();
+  tools.progress(0.05);
+  graph->propagate();
+  allow_for_known_combinations(problem, *graph);
+  tools.progress(0.1);
+  Errors errors = read_errors(problem, layout, *graph);
+  Approximation result;
+  result.terms.resize(problem.model.residual());
+  if (problem.model.markers) {
+    for (const int level : problem.model.markers->level) {
+      auto precision = graph->precision(layout.main().first + level);
+      precision.diagonal().head(layout.main().elements).array() += kKnownPrecision;
+    }
+    graph->propagate();
+    const Errors least = read_errors(problem, layout, *graph);
+    graph.reset();
+    tools.progress(0.15);
+    GenomicSteps(problem, layout, request, tools).run(errors, least, result);
+  }
+  const Pedigree& pedigree = layout.main().pedigree;
+  if (pedigree.has_links() && problem.model.markers) {
+    add_inbreeding(pedigree, result.diagonal, problem.model.markers->level, errors.main,
+                   tools.team);
+  } else if (pedigree.has_links()) {
+    const std::vector<double>& own = problem.diagonals[layout.main().terms[0]];
+    add_inbreeding(pedigree, VectorXd::Map(own.data(), pedigree.levels()), {}, errors.main,
+                   tools.team);
+  }
+  for (int number = 0; number < problem.model.residual(); ++number) {
+    result.terms[number].levels =
+        std::move(layout.is_main(number) ? layout.effect_covariances(number, errors.main).cells()
+                                         : errors.terms[number]);
+  }
+  result.fixed = errors.fixed;
+  return result;
+}
+
+}  // namespace cubreed::reliability
