@@ -11,7 +11,7 @@ navbar:
 articles:
   - title: Breeding
     navbar: ~
-    contents: [cubreed, mixed-models, crossbreds, plants, mapping]
+    contents: [cubreed, mixed-models, routine-evaluation, crossbreds, plants, mapping]
   - title: Using cubreed
     navbar: Using cubreed
     contents: [gensel-bglr, clusters, engines]

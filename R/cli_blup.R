@@ -60,7 +60,7 @@ pedigree_from <- function(options, path) {
     gsub("\\s+(of|to|in)\\s+`as_pedigree\\(\\)`\\s+or\\s+`read_pedigree\\(\\)`", "", text)
   }
   withCallingHandlers(
-    rlang::exec(with_options, read_pedigree, options, c("cut", "dec", "encoding"), path,
+    rlang::exec(with_options, read_pedigree_noting, options, c("cut", "dec", "encoding"), path,
       groups = split_commas(options[["groups"]]), unknown = split_commas(options[["unknown"]]),
       !!!lapply(given, as_value)
     ),
@@ -70,6 +70,15 @@ pedigree_from <- function(options, path) {
       tryInvokeRestart("muffleWarning")
     }
   )
+}
+
+# As read_pedigree(), with the parents that it `added` as an attribute.
+read_pedigree_noting <- function(...) {
+  added <- NULL
+  pedigree <- withCallingHandlers(read_pedigree(...),
+    cubreed_message_pedigree = function(note) added <<- c(added, note[["added"]])
+  )
+  structure(pedigree, added = added)
 }
 
 marker_weights_from <- function(options, path) {

@@ -3,14 +3,18 @@
 # Calls `.f` with `...`, and with each option in `.names` that the user gave.
 with_options <- function(.f, .options, .names, ...) {
   given <- c(list(...), .options[intersect(.names, names(.options))])
-  quiet <- isTRUE(.options[["quiet"]])
-  if ("progress" %in% names(formals(.f))) given$progress <- !quiet
+  if ("progress" %in% names(formals(.f))) given$progress <- !isTRUE(.options[["quiet"]])
   # The call refers to its arguments by name, so that a fit which records it holds no copy of the
   # data.
   symbols <- sprintf("argument_%d", seq_along(given))
   call <- as.call(c(quote(.f), rlang::set_names(lapply(symbols, as.name), rlang::names2(given))))
-  run <- function() eval(call, rlang::set_names(given, symbols), environment())
-  if (quiet) suppressMessages(run()) else run()
+  frame <- environment()
+  unless_quiet(.options, eval(call, rlang::set_names(given, symbols), frame))
+}
+
+# Runs `code`, and shows its messages unless the user gave --quiet.
+unless_quiet <- function(options, code) {
+  if (isTRUE(options[["quiet"]])) suppressMessages(code) else code
 }
 
 on_device <- c("device", "threads")
@@ -19,35 +23,14 @@ split_commas <- function(text) {
   if (!is.null(text)) trimws(strsplit(text, ",", fixed = TRUE)[[1]])
 }
 
-column_numbers <- function(text) {
-  ranges <- split_commas(text)
-  if (!all(grepl("^\\d{1,6}(:\\d{1,6})?$", ranges))) {
-    abort_usage("{.code --annotation} must be as in 1:3,7, not {.val {text}}.")
+check_option_choice <- function(options, name, choices) {
+  if (!all(options[[name]] %in% choices)) {
+    abort_usage("{.code --{name}} must be {.or {choices}}, not {.val {options[[name]]}}.")
   }
-  unlist(Map(seq, as.numeric(sub(":.*", "", ranges)), as.numeric(sub(".*:", "", ranges))))
 }
 
 show_result <- function(x, options) {
   if (is.null(options[["quiet"]])) message(paste(utils::capture.output(print(x)), collapse = "\n"))
-}
-
-# The options that apply to genotypes alone.
-reading_options <- function() {
-  setdiff(names(c(genotype_options, filter_options)), c("dec", "encoding", "family-sep"))
-}
-
-genotypes_from <- function(options, path = options[["genotypes"]]) {
-  known <- c("format", "map", "markers_in", "coding", "ploidy", "field", "family_sep", "encoding")
-  genotypes <- with_options(read_genotypes, options, c(known, "dec", "threads"), path,
-    na = split_commas(options[["na"]]), annotation = column_numbers(options[["annotation"]]),
-    header = if (!is.null(options[["header"]])) as.logical(options[["header"]])
-  )
-  filters <- intersect(gsub("-", "_", names(filter_options)), names(options))
-  if (length(filters) == 0) {
-    genotypes
-  } else {
-    with_options(filter_genotypes, options, c(filters, "threads"), genotypes)
-  }
 }
 
 table_from <- function(options, path, ..., .read = read_phenotypes) {
@@ -93,22 +76,42 @@ read_fit <- function(path) {
 command_predict <- function(options) {
   check_output(options$out)
   if (is.null(options[["newdata"]]) == is.null(options[["genotypes"]])) {
-    abort_usage("{.code predict} needs one of {.code --genotypes} and {.code --newdata}.")
+    abort_usage("predict needs one of {.code --genotypes} and {.code --newdata}.")
   }
   if (!is.null(options[["newdata"]])) {
-    refuse_options(options, c("mates", "strand", reading_options()), "--newdata")
+    unused <- c("mates", "no-reliability", names(pedigree_options), reading_options())
+    refuse_options(options, unused, "--newdata")
     fit <- read_fit(options$fit)
     rows <- new_rows(options, fit$formula, split_commas(options[["text"]]))
     return(write_report(predicted_rows(fit, rows, options), options$out))
   }
   refuse_options(options, c("without", "text", "missing"), "--genotypes")
-  fit <- read_fit(options$fit)
+  write_report(predicted_individuals(read_fit(options$fit), options), options$out)
+}
+
+# The breeding values of --genotypes, on any base that the fit was given.
+predicted_individuals <- function(fit, options) {
+  if (is.null(options[["pedigree"]])) {
+    refuse_options(options, names(pedigree_options), "A prediction without --pedigree")
+  }
+  # A sparse batch must not cost the others their markers.
+  options$join <- options[["join"]] %||% "all"
   mates <- if (!is.null(options[["mates"]])) genotypes_from(options, options$mates)
   values <- with_options(
     predict.cubreed_fit, options, c("strand", on_device), fit, genotypes_from(options),
-    mates = mates
+    mates = mates, reliability = if (isTRUE(options[["no_reliability"]])) FALSE,
+    pedigree = if (!is.null(options[["pedigree"]])) pedigree_from(options, options$pedigree)
   )
-  write_report(values, options$out)
+  if (is.null(fit[["base"]]) || !is.null(mates)) values else on_fit_base(values, fit)
+}
+
+# Takes from new individuals' `values` the mean of the fit's base, by trait and component.
+on_fit_base <- function(values, fit) {
+  known <- breeding_values(fit)
+  sets <- frame_rows(known, first_positions(value_sets(known)))
+  label <- function(table) paste(table$trait, table[["component"]] %||% NA, recycle0 = TRUE)
+  values$gebv <- values$gebv - base_means(known, fit$base, NULL)[match(label(values), label(sets))]
+  values
 }
 
 command_grm <- function(options) {

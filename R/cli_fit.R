@@ -3,13 +3,15 @@
 command_fit <- function(options) {
   check_output(options$out, ".fit.rds")
   model <- command_model(options)
+  check_evaluation_options(options)
   formula <- command_formula(options, model$is_blup)
   given <- if (model$is_blup) blup_inputs(options) else model$priors
   records <- command_records(options, formula, model$is_blup)
   requests <- fit_requests(options, formula, records$table)
-  genotypes <- if (!is.null(options[["genotypes"]])) genotypes_from(options)
+  read <- if (!is.null(options[["genotypes"]])) batches_from(options)
+  choices <- evaluation_choices(options, records, read$genotypes, given$pedigree)
   fit <- rlang::exec(with_options, model$f, options, c(model$options, on_device),
-    formula, records$table, genotypes, !!!records$arguments, !!!given
+    formula, records$table, read$genotypes, !!!records$arguments, !!!given
   )
   show_result(fit, options)
   if (lacks_marker_errors(fit)) {
@@ -17,17 +19,29 @@ command_fit <- function(options) {
     context <- new_context(options[["device"]] %||% "auto", options[["threads"]], progress)
     fit <- with_marker_errors(fit, context)
   }
-  tables <- c(fit$tables, if (model$is_blup) parameter_tables(fit))
-  names(tables)[names(tables) == "dropped"] <- "dropped_records"
-  if (!is.null(genotypes)) tables$dropped_genotypes <- dropped(genotypes)
-  if (!is.null(given$pedigree)) tables$dropped_links <- dropped(given$pedigree)
+  fit$base <- choices$base
+  tables <- c(
+    fit_outputs(fit, options), input_outputs(fit, read, given$pedigree),
+    if (model$is_blup) c(parameter_tables(fit), list(status = status_table(fit)))
+  )
   write_outputs(
     options$out, tables, list(fit.rds = function(path) saveRDS(fit, path, compress = FALSE))
   )
   # These can take long or be refused, and must not cost the user the fit.
-  for (request in c(if (isTRUE(given$reliability)) wald_request, requests)) {
+  is_tested <- isTRUE(given$reliability) && !any(tables$status$solver == "iterative")
+  for (request in c(if (is_tested) wald_request, forward_request(choices), requests)) {
     write_outputs(options$out, request(fit, options))
   }
+}
+
+# What became of the genotypes, as `read` by batches_from(), and of the pedigree.
+input_outputs <- function(fit, read, pedigree) {
+  c(
+    if (!is.null(read)) list(dropped_genotypes = dropped(read$genotypes), batches = read$batches),
+    if (!is.null(pedigree)) {
+      list(dropped_links = dropped(pedigree), added = added_table(fit, pedigree))
+    }
+  )
 }
 
 # Returns the function `f` that fits the model, whether that `is_blup`, any `priors`, and the names
@@ -40,21 +54,21 @@ command_model <- function(options) {
   is_blup <- name %in% c("blup", "gblup")
   if (!is_blup && !name %in% names(priors)) abort_usage("There is no model {.val {options$model}}.")
   if (name != "blup" && is.null(options[["genotypes"]])) {
-    abort_usage("{.code fit} needs {.code --genotypes}, unless it has {.code --model BLUP}.")
+    abort_usage("fit needs {.code --genotypes}, unless it has {.code --model BLUP}.")
   }
-  of_chains <- c(
-    "family", "dominance", "burn_in", "thin", "chains", "checkpoint", "checkpoint_seconds"
-  )
+  of_chains <- c("family", "dominance", "burn_in", "thin", "chains")
+  of_both <- c("iterations", "checkpoint", "checkpoint_seconds")
   of_priors <- c("prob_zero", "genetic_variance")
   if (is_blup) {
     seed <- if (is.null(options[["folds"]])) "seed"
     refuse_options(options, c(of_chains, of_priors, "residual_variance", seed), options$model)
-    passed <- c("iterations", "correlated", "residual_by", "polygenic")
+    check_option_choice(options, "solver", c("auto", "exact", "iterative"))
+    passed <- c(of_both, "correlated", "residual_by", "polygenic", "solver", "tolerance")
     return(list(f = fit_blup, is_blup = TRUE, options = passed))
   }
   unused <- c(setdiff(of_priors, names(formals(priors[[name]]))), names(blup_options))
   refuse_options(options, c(unused, names(pedigree_options)), options[["model"]] %||% "BayesC")
-  list(f = fit_bayes, is_blup = FALSE, options = c(of_chains, "iterations", "seed"), priors = list(
+  list(f = fit_bayes, is_blup = FALSE, options = c(of_chains, of_both, "seed"), priors = list(
     prior = with_options(priors[[name]], options, of_priors),
     residual = variance_prior(options[["residual_variance"]])
   ))
@@ -155,9 +169,7 @@ wald_request <- function(fit, options) {
 }
 
 command_folds <- function(options, records) {
-  if (!is.null(options[["split"]]) && !options$split %in% c("individuals", "records")) {
-    abort_usage("{.code --split} must be individuals or records, not {.val {options$split}}.")
-  }
+  check_option_choice(options, "split", c("individuals", "records"))
   if (grepl("^\\d+$", options$folds)) {
     return(as.numeric(options$folds))
   }

@@ -40,7 +40,7 @@
 #' |---|---|---|
 #' | `OUT.covariances.csv`, `OUT.correlations.csv` | [covariances()], [correlations()] | Always |
 #' | `OUT.heritabilities.csv` | [heritabilities()] | Always |
-#' | `OUT.wald_tests.csv` | [anova()][anova.cubreed_fit] | Unless `--no-reliability` |
+#' | `OUT.wald_tests.csv` | [anova()][anova.cubreed_fit] | With reliabilities, by an exact solver |
 #' | `OUT.dropped_links.csv` | [dropped()] of the pedigree | `--pedigree` |
 #' | `OUT.predictions.csv` | [predict()][predict.cubreed_fit] of a table | `--newdata` |
 #' | `OUT.gwas.csv` | [gwas()] | `--gwas` |
@@ -59,6 +59,52 @@
 #' `--related K=FILE` reads the matrix of `related(line, K)` with [read_grm()]. If the file has its
 #' inverse, write `related(line, K, inverse = TRUE)`.
 #'
+#' @section A routine evaluation:
+#' `vignette("routine-evaluation")` runs two months.
+#'
+#' ```sh
+#' cubreed fit --model BLUP --pedigree herd.csv --phenotypes records.csv --correlated --out june \
+#'   --formula 'cbind(milk, fat) ~ group' --genotypes 'batches/*.bed' --regenotyped densest \
+#'   --variances may.covariances.csv --start may.fit.rds --checkpoint june.saved \
+#'   --base born=2015,sex=F --focal born=2021,sex=M --leave-out year=2022: --by-trait
+#' cubreed predict --fit june.fit.rds --genotypes calves.bed --pedigree herd.csv --out calves.csv
+#' ```
+#'
+#' **Batches.** In every command, `--genotypes` takes several files of any formats, with commas
+#' between them or with wildcards in quotes. They are joined by [rbind()][rbind.cubreed_genotypes],
+#' and then filtered. `--join shared` keeps the markers that all have, and `--join all` keeps every
+#' marker, as `predict` does by default. An ID in two batches is an error, unless `--regenotyped`
+#' says to keep the `first`, the `last`, or the `densest`, which is the last of those with most
+#' markers. `--format`, `--map`, `--markers-in`, `--coding`, `--field` and `--header` take one value
+#' for all, or one for each file with any left blank, as in `--map ,,chip.map`.
+#'
+#' **Choosing individuals.** `--base` and `--focal` take a file or conditions. The file has an ID on
+#' each line, alone or in a table's column `id`, and each must be in the pedigree or the genotypes.
+#' Conditions have commas between them, and must all hold. Each gives a column one value or a range
+#' of numbers, such as `2010:2014` or `2020:`, and a column of dates counts by its years. The column
+#' is the pedigree's if that has it, and otherwise the records'. A missing value meets no condition.
+#'
+#' **The base.** With `--base`, the breeding values that are written are those of
+#' `breeding_values(fit, base)`. The saved fit keeps those IDs as `fit$base`, and `predict` puts new
+#' individuals on the same base, unless it has `--mates`. In R, give that base yourself.
+#'
+#' **Validation.** `--focal` runs [forward_validate()] on that base. `--leave-out` takes conditions
+#' on the records, for any later ones that the partial fit should lack too.
+#'
+#' | Writes | With | When |
+#' |---|---|---|
+#' | `OUT.status.csv` | Each trait's counts, solver, convergence and kind of reliability | BLUP |
+#' | `OUT.breeding_values.TRAIT.csv` | Columns `records` and `genotyped` too | `--by-trait` |
+#' | `OUT.base.csv` | The base's IDs, which `--base` can take next month | `--base` |
+#' | `OUT.batches.csv` | Each file's individuals and markers, read and used | `--genotypes` |
+#' | `OUT.dropped_genotypes.csv` | The individuals and markers left out, and why | `--genotypes` |
+#' | `OUT.dropped_records.csv` | The records left out, and why | Always |
+#' | `OUT.added.csv` | Parents and genotyped individuals added as founders | `--pedigree` |
+#' | `OUT.forward_validation.csv`, `OUT.forward_values.csv` | The figures and values | `--focal` |
+#'
+#' `--by-trait` writes its tables in place of `OUT.breeding_values.csv`. A run that has not
+#' converged warns and still exits with 0, so a script should read `converged` in `OUT.status.csv`.
+#'
 #' @param arguments The words of the command line.
 #' @returns The exit status, invisibly: 0 for success, 1 for a failure, and 2 for wrong usage.
 #' @export
@@ -69,9 +115,12 @@ run_command <- function(arguments = commandArgs(TRUE)) {
     abort_argument(arguments, "text", "arguments", environment())
   }
   local_utf8_text()
-  tell <- function(label, condition) {
-    message(label, ": ", in_shell_terms(conditionMessage(condition)))
+  # What predict() calls `newdata` is --genotypes, unless it is a table of records.
+  newdata <- if (any(startsWith(arguments, "--newdata"))) "`newdata`" else "`genotypes`"
+  reworded <- function(condition) {
+    in_shell_terms(gsub("`newdata`", newdata, conditionMessage(condition), fixed = TRUE))
   }
+  tell <- function(label, condition) message(label, ": ", reworded(condition))
   fail <- function(status) {
     function(error) {
       tell("Error", error)
@@ -82,7 +131,7 @@ run_command <- function(arguments = commandArgs(TRUE)) {
     withCallingHandlers(
       dispatch_command(arguments),
       cubreed_message = function(note) {
-        message(in_shell_terms(conditionMessage(note)))
+        message(reworded(note))
         tryInvokeRestart("muffleMessage")
       },
       warning = function(warning) {
@@ -180,11 +229,11 @@ parse_command <- function(name, command, arguments) {
   )
   options <- parsed$options[names(parsed$options) != "help"]
   lacking <- setdiff(command$needs, names(options))
-  if (length(lacking) > 0) abort_usage("{.code {name}} needs {.code {paste0('--', lacking)}}.")
+  if (length(lacking) > 0) abort_usage("{name} needs {.code {paste0('--', lacking)}}.")
   if (length(parsed$args) != length(command$operand)) {
-    abort_usage("{.code {name}} takes {counted(length(command$operand), 'word')} beside its options,
+    abort_usage("{name} takes {counted(length(command$operand), 'word')} beside its options,
                  and has {length(parsed$args)}{if (length(parsed$args) > 0) ': '}{.val
-                 {parsed$args}}.")
+                 {parsed$args}}. Put quotes round a formula, or a name that has a wildcard.")
   }
   is_number <- vapply(command$options[names(options)], `[[`, "", 1) == "N"
   options[is_number] <- Map(option_number, options[is_number], names(options)[is_number])

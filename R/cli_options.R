@@ -15,7 +15,7 @@ command_table <- function() {
       run = command_predict, needs = c("fit", "out"),
       options = c(
         predict_options, row_options, record_options[c("text", "missing")], genotype_options,
-        device_options
+        pedigree_options, device_options
       )
     ),
     grm = list(
@@ -45,7 +45,12 @@ device_options <- list(
 )
 
 genotype_options <- list(
-  genotypes = c("FILE", "Genotypes in any format that read_genotypes() knows."),
+  genotypes = c(
+    "FILES", "In any format of read_genotypes(). Several batches are as in a.bed,b.vcf or '*.bed'."
+  ),
+  join = c("MARKERS", "Of several batches: shared (the default, except in predict) or all."),
+  regenotyped = c("BATCH", "For an individual in several batches: first, last or densest."),
+  strand = c("NAME", "For A/T and C/G markers from two sources: auto, same or unknown."),
   format = c("NAME", "Their format, if it is not told from the file."),
   map = c("FILE", "The markers' places and alleles."),
   "markers-in" = c("WHERE", "For a table: rows or columns."),
@@ -94,8 +99,10 @@ fit_options <- list(
   "burn-in" = c("N", "The iterations to discard."),
   thin = c("N", "Use every N-th iteration."),
   chains = c("N", "The number of chains. By default 4."),
-  checkpoint = c("FOLDER", "Save the chains here, and resume from here."),
+  checkpoint = c("FOLDER", "Save the chains or the solver here, and resume from here."),
   "checkpoint-seconds" = c("N", "The time between saves. By default 600."),
+  base = c("WHO", "Those whose mean value is zero: a file of IDs, or as in year=2015,sex=F."),
+  "by-trait" = c("", "Write the breeding values of each trait to a file of its own."),
   folds = c("FOLDS", "Cross-validate, in this many folds or by this column of the records."),
   split = c("WHAT", "What the folds divide: individuals (the default) or records."),
   seed = c("N", "The seed.")
@@ -106,7 +113,11 @@ blup_options <- list(
   variances = c(
     "VALUES", "Known ones: a .covariances.csv, a .fit.rds, or as in 'genetic(id)=4,residual=6'."
   ),
-  start = c("VALUES", "Where REML starts, in the same forms."),
+  start = c("VALUES", "Where REML starts, in the same forms. A .fit.rds starts the solver too."),
+  solver = c("NAME", "auto (the default), exact or iterative."),
+  tolerance = c("N", "The relative residual at which the iterative solver stops."),
+  focal = c("WHO", "Validate forward on these individuals, chosen as for --base."),
+  "leave-out" = c("RECORDS", "Further records that this validation leaves out, as in year=2021:."),
   "residual-by" = c("NAME", "The column whose levels each have a residual variance."),
   related = c("FILES", "The matrices for related(), as in K=kinship.txt,D=other.grm.bin."),
   "marker-weights" = c("FILE", "The markers' relative variances, in columns marker and weight."),
@@ -135,7 +146,7 @@ predict_options <- list(
   fit = c("FILE", "The .fit.rds that cubreed fit wrote."),
   out = c("FILE", "The CSV file to write."),
   mates = c("FILE", "Genotypes of the breed that they will be crossed with."),
-  strand = c("NAME", "For A/T and C/G markers: auto, same or unknown.")
+  "no-reliability" = c("", "Do not work out the errors of the breeding values.")
 )
 
 grm_options <- list(

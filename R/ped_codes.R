@@ -109,7 +109,7 @@ with_parents_rows <- function(pedigree, source) {
   }
   if (!source$is_quiet) {
     inform_cubreed("pedigree", "Added {counted(length(rowless), 'parent')} with no row as
-      {cli::qty(length(rowless))}{?a founder/founders}: {.val {some(rowless)}}.")
+      {cli::qty(length(rowless))}{?a founder/founders}: {.val {some(rowless)}}.", added = rowless)
     warn_if_misspelt(rowless, pedigree$id, "parent")
     warn_if_codes(rowless)
   }

@@ -9,8 +9,8 @@ warn_cubreed <- function(kind, message, envir = parent.frame()) {
   cli::cli_warn(message, class = condition_class("warning", kind), .envir = envir)
 }
 
-inform_cubreed <- function(kind, message, envir = parent.frame()) {
-  cli::cli_inform(message, class = condition_class("message", kind), .envir = envir)
+inform_cubreed <- function(kind, message, ..., envir = parent.frame()) {
+  cli::cli_inform(message, ..., class = condition_class("message", kind), .envir = envir)
 }
 
 condition_class <- function(type, kind) {

@@ -53,7 +53,7 @@ cubreed fit --model BLUP --pedigree herd.csv --phenotypes 2024.csv --correlated 
    Also writes \tab From \tab When \cr
    \code{OUT.covariances.csv}, \code{OUT.correlations.csv} \tab \code{\link[=covariances]{covariances()}}, \code{\link[=correlations]{correlations()}} \tab Always \cr
    \code{OUT.heritabilities.csv} \tab \code{\link[=heritabilities]{heritabilities()}} \tab Always \cr
-   \code{OUT.wald_tests.csv} \tab \link[=anova.cubreed_fit]{anova()} \tab Unless \code{--no-reliability} \cr
+   \code{OUT.wald_tests.csv} \tab \link[=anova.cubreed_fit]{anova()} \tab With reliabilities, by an exact solver \cr
    \code{OUT.dropped_links.csv} \tab \code{\link[=dropped]{dropped()}} of the pedigree \tab \code{--pedigree} \cr
    \code{OUT.predictions.csv} \tab \link[=predict.cubreed_fit]{predict()} of a table \tab \code{--newdata} \cr
    \code{OUT.gwas.csv} \tab \code{\link[=gwas]{gwas()}} \tab \code{--gwas} \cr
@@ -73,6 +73,53 @@ REML finds any that are deleted or \code{NA}. It also takes a saved fit, or text
 
 \verb{--related K=FILE} reads the matrix of \code{related(line, K)} with \code{\link[=read_grm]{read_grm()}}. If the file has its
 inverse, write \code{related(line, K, inverse = TRUE)}.
+}
+
+\section{A routine evaluation}{
+
+\code{vignette("routine-evaluation")} runs two months.
+
+\if{html}{\out{<div class="sourceCode sh">}}\preformatted{cubreed fit --model BLUP --pedigree herd.csv --phenotypes records.csv --correlated --out june \\
+  --formula 'cbind(milk, fat) ~ group' --genotypes 'batches/*.bed' --regenotyped densest \\
+  --variances may.covariances.csv --start may.fit.rds --checkpoint june.saved \\
+  --base born=2015,sex=F --focal born=2021,sex=M --leave-out year=2022: --by-trait
+cubreed predict --fit june.fit.rds --genotypes calves.bed --pedigree herd.csv --out calves.csv
+}\if{html}{\out{</div>}}
+
+\strong{Batches.} In every command, \code{--genotypes} takes several files of any formats, with commas
+between them or with wildcards in quotes. They are joined by \link[=rbind.cubreed_genotypes]{rbind()},
+and then filtered. \verb{--join shared} keeps the markers that all have, and \verb{--join all} keeps every
+marker, as \code{predict} does by default. An ID in two batches is an error, unless \code{--regenotyped}
+says to keep the \code{first}, the \code{last}, or the \code{densest}, which is the last of those with most
+markers. \code{--format}, \code{--map}, \verb{--markers-in}, \code{--coding}, \code{--field} and \code{--header} take one value
+for all, or one for each file with any left blank, as in \verb{--map ,,chip.map}.
+
+\strong{Choosing individuals.} \code{--base} and \code{--focal} take a file or conditions. The file has an ID on
+each line, alone or in a table's column \code{id}, and each must be in the pedigree or the genotypes.
+Conditions have commas between them, and must all hold. Each gives a column one value or a range
+of numbers, such as \code{2010:2014} or \verb{2020:}, and a column of dates counts by its years. The column
+is the pedigree's if that has it, and otherwise the records'. A missing value meets no condition.
+
+\strong{The base.} With \code{--base}, the breeding values that are written are those of
+\code{breeding_values(fit, base)}. The saved fit keeps those IDs as \code{fit$base}, and \code{predict} puts new
+individuals on the same base, unless it has \code{--mates}. In R, give that base yourself.
+
+\strong{Validation.} \code{--focal} runs \code{\link[=forward_validate]{forward_validate()}} on that base. \code{--leave-out} takes conditions
+on the records, for any later ones that the partial fit should lack too.\tabular{lll}{
+   Writes \tab With \tab When \cr
+   \code{OUT.status.csv} \tab Each trait's counts, solver, convergence and kind of reliability \tab BLUP \cr
+   \code{OUT.breeding_values.TRAIT.csv} \tab Columns \code{records} and \code{genotyped} too \tab \code{--by-trait} \cr
+   \code{OUT.base.csv} \tab The base's IDs, which \code{--base} can take next month \tab \code{--base} \cr
+   \code{OUT.batches.csv} \tab Each file's individuals and markers, read and used \tab \code{--genotypes} \cr
+   \code{OUT.dropped_genotypes.csv} \tab The individuals and markers left out, and why \tab \code{--genotypes} \cr
+   \code{OUT.dropped_records.csv} \tab The records left out, and why \tab Always \cr
+   \code{OUT.added.csv} \tab Parents and genotyped individuals added as founders \tab \code{--pedigree} \cr
+   \code{OUT.forward_validation.csv}, \code{OUT.forward_values.csv} \tab The figures and values \tab \code{--focal} \cr
+}
+
+
+\code{--by-trait} writes its tables in place of \code{OUT.breeding_values.csv}. A run that has not
+converged warns and still exits with 0, so a script should read \code{converged} in \code{OUT.status.csv}.
 }
 
 \examples{
