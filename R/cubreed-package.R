@@ -79,7 +79,7 @@
 #' | `memory` | The problem is too large for the device, the host or the job's limit. |
 #' | `numerical` | A chain left the finite numbers, or a matrix cannot be factorised. |
 #' | `convergence` | The chains are too short, or REML did not settle (a warning). |
-#' | `likelihood` | Fits cannot be compared by their restricted likelihoods. |
+#' | `likelihood` | A fit has no restricted likelihood, or fits cannot be compared by theirs. |
 #' | `variance` | A variance is zero or unidentified, or a covariance is singular (no error). |
 #' | `prior` | The genetic variance owes more to its prior than to the data (a message). |
 #' @keywords internal

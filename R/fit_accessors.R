@@ -15,7 +15,8 @@
 #' single-step they come from all the records, and a genotyped individual's `gebv` has a polygenic
 #' part beside them.
 #'
-#' `variance_components()` has these rows, with no `rhat` or `ess`:
+#' `variance_components()` has these rows, with no `rhat` or `ess`. After Monte Carlo REML, the
+#' column `mcse` is how far each estimate is likely to be from that of exact REML.
 #' * `genetic`: what the individual's own breeding values add to the variance of a record. With a
 #'   pedigree, that is the additive variance of its base.
 #' * `residual`, and each other random term under the name of its grouping: what it adds to the

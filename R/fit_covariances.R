@@ -21,7 +21,9 @@
 #' heritabilities too low.
 #'
 #' @param fit A fit from [fit_blup()] or [fit_gblup()].
-#' @param what `"estimate"`, or `"sd"` for the standard errors.
+#' @param what `"estimate"`, `"sd"` for the standard errors, or `"mcse"` for the Monte Carlo standard
+#'   errors: how far the estimates of the iterative solver are likely to be from those of exact
+#'   REML. They are 0 after exact REML, and `NA` wherever `sd` is.
 #' @returns
 #' `covariances()` is a list of matrices: one for each random term, named by its grouping, and
 #' `residual`. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the
@@ -34,6 +36,7 @@
 #'
 #' `heritabilities()` is a data frame with the `estimate` and `sd` for each `trait`, `of` a record
 #' and of a mean. With `residual_by`, each of its levels has rows too, which `group` names.
+#' After Monte Carlo REML it also has `mcse`.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, seed = 1)
@@ -44,19 +47,19 @@
 #' correlations(fit, "sd")
 #' heritabilities(fit)
 covariances <- function(fit, what = "estimate") {
-  check_choice(what, c("estimate", "sd"))
+  check_choice(what, c("estimate", "sd", "mcse"))
   parameter_matrices(current_blup_fit(fit), "covariances", what)
 }
 
 #' @rdname covariances
 #' @export
 correlations <- function(fit, what = "estimate") {
-  check_choice(what, c("estimate", "sd"))
+  check_choice(what, c("estimate", "sd", "mcse"))
   fit <- current_blup_fit(fit)
   matrices <- Filter(function(x) nrow(x) > 1, parameter_matrices(fit, "correlations", what))
   tables <- lapply(fit$models, `[[`, "autocorrelations")
   values <- unlist(Map(function(table, fitted) {
-    rlang::set_names(table[[what]], rep(toString(fitted$traits), nrow(table)))
+    rlang::set_names(parameter_part(table, what), rep(toString(fitted$traits), nrow(table)))
   }, tables, fit$models))
   terms <- as.character(unlist(lapply(tables, `[[`, "term")))
   c(matrices, split(c(values, numeric()), factor(terms, unique(terms))))
@@ -89,17 +92,22 @@ current_blup_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
 
 # By term, one matrix for all the fit's models.
 parameter_matrices <- function(fit, kind, what) {
-  terms <- unlist(lapply(fit$models, function(fitted) lapply(fitted[[kind]], `[[`, what)), FALSE)
+  terms <- lapply(unlist(lapply(fit$models, `[[`, kind), FALSE), parameter_part, what)
   labels <- c(setdiff(names(terms), "residual"), "residual")
   lapply(rlang::set_names(labels), function(label) {
     own <- terms[names(terms) == label]
     names <- unlist(lapply(unname(own), rownames))
-    whole <- matrix(if (what == "sd") NA_real_ else 0, length(names), length(names),
+    whole <- matrix(if (what == "estimate") 0 else NA_real_, length(names), length(names),
       dimnames = list(names, names)
     )
     for (x in own) whole[rownames(x), rownames(x)] <- x
     whole
   })
+}
+
+# Exact REML keeps no Monte Carlo error.
+parameter_part <- function(x, what) {
+  x[[what]] %||% (0 * x$sd)
 }
 
 # All of a fit's estimates, as `variances` takes them. Traits that were fitted apart each have their

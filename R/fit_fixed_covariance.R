@@ -90,8 +90,7 @@ with_estimated_system <- function(fit, fitted, call, work) {
   with_reopened_system(fit$training, fitted$traits, inference_context(call), function(system) {
     start <- model_parameters(fitted)
     start$residual <- floored_residual(start$residual, system)
-    # One round finds the information, and takes no step.
-    climbed <- estimate_parameters(system, start, 1)
+    climbed <- estimate_parameters(system, start, 0)
     system <- replace(climbed$system, "point", list(climbed$point))
     system$parameter_covariance <- parameter_estimates(climbed)$covariance
     work(system)

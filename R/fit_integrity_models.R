@@ -190,7 +190,8 @@ check_stored_model <- function(fitted, path, records, columns) {
   terms <- terms[!duplicated(names(terms))]
   are_matrices <- function(x) {
     has_both <- function(own, names) {
-      is_covariance_of(own$estimate, names) && is_covariance_of(own$sd, names)
+      is_covariance_of(own$estimate, names) && is_covariance_of(own$sd, names) &&
+        is_covariance_of(own$mcse %||% own$sd, names)
     }
     named_by(c(names(terms), "residual"))(x) && all(mapply(has_both, x, columns[names(x)]))
   }

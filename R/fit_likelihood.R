@@ -8,6 +8,9 @@
 #' several fits that do not, `AIC()` and `BIC()` warn, and [anova()][anova.cubreed_fit] refuses.
 #' Known genes, groups of unknown parents and single-step's `(J)` are fixed effects too.
 #'
+#' A fit by the iterative solver has no likelihood, even if its variances were given, so these
+#' functions and `anova()` of several fits refuse it.
+#'
 #' @param object A fit from [fit_blup()] or [fit_gblup()].
 #' @param ... For `AIC()` and `BIC()`, further fits.
 #' @param k The penalty for each parameter.
@@ -27,6 +30,7 @@ logLik.cubreed_fit <- function(object, ...) {
   }
   fit <- likelihood_fit(object)
   call <- environment()
+  check_has_likelihood(fit, call)
   models_likelihood(fit, lapply(fit$models, with_likelihood, fit, call))
 }
 
@@ -54,6 +58,20 @@ likelihood_fit <- function(fit, call = caller_env()) {
     ), call = call)
   }
   current_fit(fit)
+}
+
+lacks_likelihood <- function(fitted) {
+  identical(fitted[["solver"]], "iterative")
+}
+
+check_has_likelihood <- function(fit, call) {
+  if (any(vapply(fit$models, lacks_likelihood, TRUE))) {
+    abort_cubreed("likelihood", c(
+      "A fit by the iterative solver has no likelihood, since that solver finds no determinant.",
+      i = "If the model is small enough, fit it with {.code solver = \"exact\"}. Otherwise judge a
+           variance by its standard error, or compare models with {.fn forward_validate}."
+    ), call = call)
+  }
 }
 
 # Adds the log-likelihood to one of `fit$models` that lacks it. Only a fit of format 1 does, and
@@ -96,6 +114,7 @@ trait_model <- function(fit, trait) {
 
 warn_incomparable <- function(fits, call = caller_env()) {
   fits <- lapply(Filter(function(x) inherits(x, "cubreed_fit"), fits), likelihood_fit, call)
+  for (fit in fits) check_has_likelihood(fit, call)
   difference <- likelihood_difference(fits)
   if (!is.null(difference)) {
     warn_cubreed("likelihood", c(
@@ -183,6 +202,7 @@ likelihood_ratio_tests <- function(fits, labels, call) {
 }
 
 check_comparable <- function(fits, call) {
+  for (fit in fits) check_has_likelihood(fit, call)
   difference <- likelihood_difference(fits)
   if (!is.null(difference)) {
     abort_cubreed("likelihood", c(

@@ -215,6 +215,9 @@ describe_method.cubreed_gblup <- function(fit, name) {
   likelihood <- trait_likelihood(fit, name)
   progress <- c(
     if (is_estimated) counted(reml$iterations, "iteration"),
+    if (!is.null(reml$monte_carlo)) {
+      paste("Monte Carlo with", counted(reml$monte_carlo$samples, "sample"))
+    },
     if (!is.na(likelihood)) sprintf("log-likelihood %.2f", likelihood)
   )
   list(
@@ -223,7 +226,8 @@ describe_method.cubreed_gblup <- function(fit, name) {
     line = if (length(progress) > 0) paste("REML:     ", toString(progress)),
     verdict = c(
       if (!is_estimated) "The variances were given." else if (reml$converged) "REML has converged.",
-      describe_reliability(fit, name), unlist(reml_remarks(reml))
+      describe_reliability(fit, name), unlist(reml_remarks(reml)),
+      if (lacks_likelihood(trait_model(fit, name))) "The iterative solver gives no likelihood."
     )
   )
 }

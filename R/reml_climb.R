@@ -6,33 +6,38 @@
 # Added to the information, so that a step stays finite where variances cannot be told apart.
 information_ridge <- 1e-10
 
-# Returns the last `point` and its `slope`, the `iterations`, and whether they `converged`. The
-# solver is left at that point. `least_gain` is the rise in log-likelihood that is worth a round.
-climb <- function(system, point, most_iterations, least_gain, progress) {
-  limits <- system$space$limits
-  correction <- 0
-  last <- NULL
-  for (iteration in seq_len(most_iterations)) {
+# Returns the last `point`, its `slope`, the quadratic's `peak` and the slope's `rise` to that, the
+# `iterations`, and whether they `converged`. The solver is left at that point. `least_gain` is the
+# rise in log-likelihood that is worth a round. Each round starts by calling `watch(memory, point)`,
+# which returns TRUE to make it the last. A climb can go on from those two.
+climb <- function(system, point, most_iterations, least_gain, watch, memory = NULL) {
+  faces <- function(parameters) ncol(boundary_normals(system$space$limits, parameters))
+  memory <- memory %||% list(iteration = 1L, correction = 0)
+  repeat {
+    must_stop <- watch(memory, point)
     slope <- likelihood_slope(system, point)
-    progress(iteration)
-    information <- climbing_information(system, point$parameters, slope)
-    correction <- secant_correction(correction, information, last, point$parameters, slope$gradient)
+    from <- point$parameters
+    information <- climbing_information(system, from, slope)
+    last <- memory$last
+    correction <- secant_correction(memory$correction, information, last, from, slope$gradient)
     information <- positive_definite(information + correction, diagonal(information))
     peak <- quadratic_peak(
-      point$parameters, slope$gradient, information, system$space, max(0, last$rise %||% Inf)
+      from, slope$gradient, information, system$space, max(0, last$rise %||% Inf)
     )
-    rise <- sum(slope$gradient * (peak - point$parameters))
-    reaches_boundary <- function() {
-      ncol(boundary_normals(limits, peak)) > ncol(boundary_normals(limits, point$parameters))
-    }
-    if (iteration == most_iterations || (rise < 2 * least_gain && !reaches_boundary())) break
-    last <- list(parameters = point$parameters, gradient = slope$gradient, rise = rise)
-    higher <- higher_point(system, point, peak, rise)
-    point <- higher %||% evaluate_point(system, point$parameters)
+    rise <- sum(slope$gradient * (peak - from))
+    if (must_stop || memory$iteration >= most_iterations) break
+    if (rise < 2 * least_gain && faces(peak) <= faces(from)) break
+    step <- if (is_iterative(system)) higher_sampled_point else higher_point
+    higher <- step(system, point, peak, rise)
     if (is.null(higher)) break
+    point <- higher
+    last <- list(parameters = from, gradient = slope$gradient, rise = rise)
+    memory <- list(iteration = memory$iteration + 1L, correction = correction, last = last)
   }
-  converged <- rise < max(1e-4, 2 * least_gain) && !is_unbounded(system, point, slope)
-  list(point = point, slope = slope, iterations = iteration, converged = converged)
+  list(
+    point = point, slope = slope, peak = peak, rise = rise, iterations = memory$iteration,
+    converged = rise < max(1e-4, 2 * least_gain) && !is_unbounded(system, point, slope)
+  )
 }
 
 # The expected information of a variance is at least half of size^2 / degrees of freedom.
@@ -94,8 +99,9 @@ secant_correction <- function(correction, information, last, parameters, gradien
   if (least_eigenvalue(rest) > 0) correction else 0
 }
 
-# The first of the `peak` and the points halfway back towards `from` that gains enough, or NULL.
-# Gains too small for the solvers' rounding to show are taken on trust.
+# The first of the `peak` and the points halfway back towards `from` that gains enough. If none
+# does, it is NULL, and the solver goes back. Gains too small for the solvers' rounding to show are
+# taken on trust.
 higher_point <- function(system, from, peak, rise) {
   noise <- if (rise < 1e-5) 1e-5 else 0
   for (fraction in 2^-(0:20)) {
@@ -105,6 +111,7 @@ higher_point <- function(system, from, peak, rise) {
       return(point)
     }
   }
+  move_solver(system, from$values)
   NULL
 }
 

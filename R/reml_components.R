@@ -189,7 +189,7 @@ heritability_table <- function(system, records, related, estimates) {
   table <- estimated(heritabilities_by(system, weights), estimates)
   data.frame(
     group = rep(as.character(groups), each = 2), of = rep(c("record", "mean"), length(groups)),
-    estimate = pmax(0, table$estimate), sd = table$sd
+    estimate = pmax(0, table$estimate), table[names(table) %in% c("sd", "mcse")]
   )
 }
 
@@ -239,6 +239,7 @@ with_intervals <- function(table, lowest = 0, highest = ifelse(table$term == "h2
   reach <- stats::qnorm(0.975) * table$sd
   data.frame(table[c("term", "estimate", "sd")],
     lower = pmax(lowest, table$estimate - reach), upper = pmin(table$estimate + reach, highest),
-    rhat = rep(NA_real_, nrow(table)), ess = rep(NA_real_, nrow(table))
+    rhat = rep(NA_real_, nrow(table)), ess = rep(NA_real_, nrow(table)),
+    table[names(table) == "mcse"]
   )
 }

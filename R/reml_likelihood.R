@@ -10,16 +10,8 @@
 # the `fixed` effects; or NULL if V is singular. The solver stays at this point. The iterative
 # solver gives no height, but keeps its `solution`, and uses any `controls` that the system has.
 evaluate_point <- function(system, parameters) {
-  values <- Map(function(own, label) {
-    covariance <- own$expanded(parameters[own$at])
-    if (label == "residual") {
-      covariance <- by_block(covariance, system$model$terms$residual, function(x) {
-        with_least_eigenvalue(x, system$space$least_residual)
-      })
-    }
-    list(covariance = covariance, root = if (!is.null(own$root)) own$root(parameters[own$at]))
-  }, system$space$terms, names(system$space$terms))
-  determinants <- cpp_solver_evaluate(system$solver, unname(values))
+  values <- parameter_values(system, parameters)
+  determinants <- move_solver(system, values)
   if (is.na(determinants)) {
     return(NULL)
   }
@@ -33,6 +25,24 @@ evaluate_point <- function(system, parameters) {
   )
 }
 
+# By term, the `covariance` and any `root` that the solver takes.
+parameter_values <- function(system, parameters) {
+  Map(function(own, label) {
+    covariance <- own$expanded(parameters[own$at])
+    if (label == "residual") {
+      covariance <- by_block(covariance, system$model$terms$residual, function(x) {
+        with_least_eigenvalue(x, system$space$least_residual)
+      })
+    }
+    list(covariance = covariance, root = if (!is.null(own$root)) own$root(parameters[own$at]))
+  }, system$space$terms, names(system$space$terms))
+}
+
+# Sets the solver at such values. Returns the likelihood's log determinants, or NA if V is singular.
+move_solver <- function(system, values) {
+  cpp_solver_evaluate(system$solver, unname(values))
+}
+
 by_block <- function(covariance, term, f) {
   for (own in split(seq_len(nrow(covariance)), term$columns$block)) {
     covariance[own, own] <- f(covariance[own, own, drop = FALSE])
@@ -43,19 +53,26 @@ by_block <- function(covariance, term, f) {
 # The `gradient` and average `information` at the point where the solver is, with
 #   size       for each parameter, a bound on tr(P V_i)
 #   curvature  what a structure that is not linear adds to the information
+# On the iterative solver the point brings its own `traces` and `gradient`, and perhaps its
+# `information` (R/reml_sampled_forms.R).
 likelihood_slope <- function(system, point) {
-  traces <- cpp_solver_traces(system$solver)
+  traces <- point$traces %||% cpp_solver_traces(system$solver)
   terms <- Map(term_slope, seq_along(traces), traces, MoreArgs = list(system, point))
   field <- function(name) lapply(terms, `[[`, name)
   products <- do.call(cbind, field("products"))
-  information <- crossprod(products, solve_system(system, products)$observations) / 2
+  information <- if (is_iterative(system)) {
+    point$information %||% loose_information(system, products, point$tolerance)
+  } else {
+    crossprod(products, solve_system(system, products)$observations) / 2
+  }
   curvature <- 0 * information
   for (k in seq_along(terms)) {
     at <- system$space$terms[[k]]$at
     curvature[at, at] <- terms[[k]]$curvature %||% 0
   }
   list(
-    gradient = (c(crossprod(products, point$projected)) - unlist(field("trace"))) / 2,
+    gradient = point$gradient %||%
+      ((c(crossprod(products, point$projected)) - unlist(field("trace"))) / 2),
     information = (information + t(information)) / 2, curvature = curvature,
     size = unlist(field("size"))
   )
@@ -117,7 +134,9 @@ with_field_slopes <- function(slope, number, sums, trace, system, point) {
     direction <- derivatives(own$root, point$parameters[own$at], k)[[1]]
     moved <- cpp_solver_relate(system$solver, number, sums, direction)
     slope$products[, k] <- spread_effects(system, number, moved %*% covariance)
-    slope$trace[[k]] <- cpp_solver_root_trace(system$solver, number, direction)
+    if (is.null(point$gradient)) {
+      slope$trace[[k]] <- cpp_solver_root_trace(system$solver, number, direction)
+    }
     slope$size[[k]] <- sum(diagonal(trace))
   }
   slope

@@ -4,7 +4,8 @@
 
 # The `estimate` of each element of `f(values)`, its standard error `sd`,
 # and whether it is `identified` by the data, or `is_known` beforehand. There is no standard error
-# for one that is unidentified, known, or held by a boundary.
+# for one that is unidentified, known, or held by a boundary. After Monte Carlo REML, one that has a
+# standard error also has that of the sampling, `mcse`.
 estimated <- function(f, estimates) {
   value <- f(estimates$values)
   slopes <- lapply(estimates$slopes, function(slope) derivative_along(f, estimates$values, slope))
@@ -14,11 +15,16 @@ estimated <- function(f, estimates) {
   alone <- c(slopes^2 %*% estimates$spread^2)
   identified <- variance_by(estimates$unlimited) <= alone * 1e-3 / information_ridge
   variance <- variance_by(estimates$covariance)
-  list2DF(list(
+  table <- list2DF(list(
     estimate = replace(unname(value), is.nan(value), NA),
     sd = sqrt(ifelse(identified & variance > 1e-14 * alone & is.finite(value), variance, NA)),
     identified = identified, is_known = alone == 0
   ))
+  if (!is.null(estimates$noise)) {
+    moves <- slopes %*% estimates$covariance %*% estimates$noise
+    table$mcse <- replace(sqrt(rowSums(moves^2)), is.na(table$sd), NA)
+  }
+  table
 }
 
 # The `estimates` that estimated() takes, from the result of estimate_parameters(). A residual
@@ -44,7 +50,7 @@ parameter_estimates <- function(climbed) {
   rise <- climbed$converged * sum(climbed$slope$gradient * (parameters - climbed$point$parameters))
   c(
     list(values = values(parameters), slopes = derivatives(values, parameters), rise = rise),
-    parameter_errors(system, climbed)
+    parameter_errors(system, climbed), list(noise = climbed$noise)
   )
 }
 
@@ -81,8 +87,8 @@ cell_places <- function(model) {
 }
 
 # What a fit keeps of a model's parameters: by term, the `covariances` and `correlations`, each with
-# its `estimate` and `sd` as matrices, and whether it is `identified`; and a table of the
-# `autocorrelations`.
+# its `estimate`, `sd` and any `mcse` as matrices, and whether it is `identified`; and a table of
+# the `autocorrelations`.
 describe_parameters <- function(system, estimates) {
   terms <- system$model$terms
   places <- cell_places(system$model)
@@ -91,7 +97,7 @@ describe_parameters <- function(system, estimates) {
       names <- term$columns$name
       own <- estimated(function(values) c(f(matrix(values[at], length(names)))), estimates)
       own$identified <- own$identified | !c(term$is_informed)
-      own <- own[c("estimate", "sd", "identified")]
+      own <- own[names(own) != "is_known"]
       lapply(own, matrix, length(names), dimnames = list(names, names))
     }, terms, places)
   }
@@ -101,7 +107,7 @@ describe_parameters <- function(system, estimates) {
   # The autocorrelations of a term without variance stay wherever REML left them.
   is_absent <- vapply(covariances, function(x) all(x$estimate == 0), TRUE)
   counts <- vapply(terms, function(term) nrow(term$autocorrelations), 0L)
-  autocorrelations$sd[rep(is_absent, counts)] <- NA
+  autocorrelations[rep(is_absent, counts), names(autocorrelations) %in% c("sd", "mcse")] <- NA
   list(
     covariances = covariances,
     correlations = as_matrices(function(x) x / outer(sqrt(diagonal(x)), sqrt(diagonal(x)))),

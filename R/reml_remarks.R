@@ -2,7 +2,8 @@
 
 # A trait's `reml`: the `iterations`, whether they `converged`, the rows of its variance components
 # that are estimated `at_zero` or are `unidentified`, the ranks of any matrices of `low_rank`, and
-# any `misfit` of given variances.
+# any `misfit` of given variances. `monte_carlo` has the number of `samples` of a REML that took
+# any, and the largest `error` that they leave in an estimate, over its standard error.
 reml_status <- function(climbed, components, parameters, trait) {
   terms <- climbed$system$model$terms
   is_confounded <- unlist(Map(function(term, columns) {
@@ -17,13 +18,15 @@ reml_status <- function(climbed, components, parameters, trait) {
   unidentified <- setdiff(rows$term[!rows$identified], moot)
   lacks_covariance <- function(x) all(diag(x$identified)) && !all(x$identified)
   of_covariances <- Filter(lacks_covariance, parameters$covariances)
-  list(
+  status <- list(
     iterations = climbed$iterations, converged = climbed$converged,
     at_zero = rows$term[rows$estimate == 0 & rows$identified & !rows$is_known],
     unidentified = c(confounded, if (climbed$converged) c(unidentified, names(of_covariances))),
     low_rank = unlist(Map(low_rank, terms, parameters$covariances)),
     misfit = if (climbed$converged) variance_misfit(climbed)
   )
+  status$monte_carlo <- climbed$monte_carlo
+  status
 }
 
 # y'P y is chi-squared if the variances are right, and REML makes it equal to its degrees of
@@ -51,6 +54,10 @@ reml_remarks <- function(reml) {
   say <- function(template, terms) if (length(terms) > 0) sprintf(template, toString(terms))
   list(
     unconverged = if (!reml$converged) "REML has not converged, so the variances are not reliable.",
+    monte_carlo = say(
+      "The Monte Carlo error of the variances is up to %s of their standard errors.",
+      sprintf("%.2f", reml$monte_carlo$error)
+    ),
     unidentified = say("The data cannot separate these variances: %s.", reml$unidentified),
     at_zero = say("These variances are estimated at zero: %s.", reml$at_zero),
     low_rank = say(
@@ -77,6 +84,14 @@ report_reml <- function(reml, trait = NULL) {
       "{remarks$unidentified}",
       i = "Remove a term that repeats another, a fixed effect, or the residual; or give one of them
            in {.arg variances}."
+    ))
+  }
+  if (reml$converged && isTRUE(reml$monte_carlo$error > 1 / 6)) {
+    warn_cubreed("variance", c(
+      "{remarks$monte_carlo}",
+      i = "Even {counted(reml$monte_carlo$samples, 'sample')} leave that much, because the data say
+           little about some variance. Simplify the random terms, or use
+           {.code solver = \"exact\"}."
     ))
   }
   report_misfit(reml$misfit, trait)
@@ -116,13 +131,14 @@ report_smooth_trend <- function(autocorrelations) {
   }
 }
 
-# Correlated traits share their convergence and misfit, so those are reported for the first alone.
+# What correlated traits share is reported for the first alone.
 report_fit_reml <- function(fit) {
   for (fitted in fit$models) {
     report_smooth_trend(fitted$autocorrelations)
     for (trait in fitted$traits) {
       reml <- fit$traits[[trait]]$reml
-      if (trait != fitted$traits[[1]]) reml[c("converged", "misfit")] <- list(TRUE, NULL)
+      shared <- list(converged = TRUE, misfit = NULL, monte_carlo = NULL)
+      if (trait != fitted$traits[[1]]) reml[names(shared)] <- shared
       report_reml(reml, if (length(fit$traits) > 1) trait)
     }
   }

@@ -70,10 +70,13 @@ solve_system <- function(system, observations, fixed = NULL, ...) {
   cpp_solver_solve(system$solver, observations, fixed)
 }
 
-# Z' times a vector, as a matrix of the term's levels by its columns.
+# Z' times a vector, as a matrix of the term's levels by its columns, or those for each of several
+# vectors in turn.
 level_sums <- function(system, number, by_observation) {
-  sums <- cpp_solver_design_product(system$solver, number, cbind(by_observation), TRUE)
-  matrix(sums, nrow(system$model$terms[[number]]$places))
+  sums <- cpp_solver_design_product(system$solver, number, as.matrix(by_observation), TRUE)
+  levels <- nrow(system$model$terms[[number]]$places)
+  dim(sums) <- c(levels, length(sums) / levels)
+  sums
 }
 
 # Z times such a matrix.

@@ -50,6 +50,8 @@ autocorrelation_places <- function(own) {
 correlated_start <- function(system, numbers) {
   parameters <- system$space$start
   independent <- system
+  # The iterative solver need not be accurate for a start.
+  independent$model$tolerance <- first_precision
   for (number in numbers) {
     independent$space$terms[[number]]$expanded <- local({
       expanded <- system$space$terms[[number]]$expanded

@@ -98,7 +98,8 @@ A plain mixed model has no breeding values. Only a fit with genotypes has marker
 single-step they come from all the records, and a genotyped individual's \code{gebv} has a polygenic
 part beside them.
 
-\code{variance_components()} has these rows, with no \code{rhat} or \code{ess}:
+\code{variance_components()} has these rows, with no \code{rhat} or \code{ess}. After Monte Carlo REML, the
+column \code{mcse} is how far each estimate is likely to be from that of exact REML.
 \itemize{
 \item \code{genetic}: what the individual's own breeding values add to the variance of a record. With a
 pedigree, that is the additive variance of its base.

@@ -15,7 +15,9 @@ heritabilities(fit)
 \arguments{
 \item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
-\item{what}{\code{"estimate"}, or \code{"sd"} for the standard errors.}
+\item{what}{\code{"estimate"}, \code{"sd"} for the standard errors, or \code{"mcse"} for the Monte Carlo standard
+errors: how far the estimates of the iterative solver are likely to be from those of exact
+REML. They are 0 after exact REML, and \code{NA} wherever \code{sd} is.}
 }
 \value{
 \code{covariances()} is a list of matrices: one for each random term, named by its grouping, and
@@ -29,6 +31,7 @@ autocorrelations.
 
 \code{heritabilities()} is a data frame with the \code{estimate} and \code{sd} for each \code{trait}, \code{of} a record
 and of a mean. With \code{residual_by}, each of its levels has rows too, which \code{group} names.
+After Monte Carlo REML it also has \code{mcse}.
 }
 \description{
 These give the parameters of a fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}. Standard errors are from

@@ -94,7 +94,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{memory} \tab The problem is too large for the device, the host or the job's limit. \cr
    \code{numerical} \tab A chain left the finite numbers, or a matrix cannot be factorised. \cr
    \code{convergence} \tab The chains are too short, or REML did not settle (a warning). \cr
-   \code{likelihood} \tab Fits cannot be compared by their restricted likelihoods. \cr
+   \code{likelihood} \tab A fit has no restricted likelihood, or fits cannot be compared by theirs. \cr
    \code{variance} \tab A variance is zero or unidentified, or a covariance is singular (no error). \cr
    \code{prior} \tab The genetic variance owes more to its prior than to the data (a message). \cr
 }

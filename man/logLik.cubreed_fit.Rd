@@ -33,6 +33,9 @@ A restricted likelihood is that of what the fixed effects leave of the records. 
 fits only if they have the same records and the same fixed effects, coded in the same way. Given
 several fits that do not, \code{AIC()} and \code{BIC()} warn, and \link[=anova.cubreed_fit]{anova()} refuses.
 Known genes, groups of unknown parents and single-step's \code{(J)} are fixed effects too.
+
+A fit by the iterative solver has no likelihood, even if its variances were given, so these
+functions and \code{anova()} of several fits refuse it.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, seed = 1)

@@ -126,3 +126,11 @@ plain_missing_calls <- function(fit, counts, training) {
     own = c(is.na(counts) %*% variance) * genetic / sum(squares)
   )
 }
+
+read_real <- function(...) {
+  utils::read.csv(real_data(...), check.names = FALSE)
+}
+
+real_pedigree <- function(name) {
+  suppressMessages(read_pedigree(real_data(name, "pedigree.csv")))
+}

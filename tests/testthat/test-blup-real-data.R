@@ -1,13 +1,5 @@
 # REML estimates and solutions on public data, against those of other programs.
 
-read_real <- function(...) {
-  utils::read.csv(real_data(...), check.names = FALSE)
-}
-
-real_pedigree <- function(name) {
-  suppressMessages(read_pedigree(real_data(name, "pedigree.csv")))
-}
-
 # To four digits, in units of `size`.
 expect_digits <- function(actual, expected, size = abs(expected), tolerance = 1e-4) {
   testthat::expect_length(actual, length(expected))

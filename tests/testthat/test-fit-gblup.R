@@ -241,6 +241,19 @@ test_that("bad input is refused", {
   expect_cubreed_error(fit_to(), "argument", "genotypes.*relationship")
   expect_cubreed_error(fit_to(genotypes = related), "argument", "by name as `relationship`")
   expect_cubreed_error(fit_to(I(0 * y) ~ 1, records, herd$genotypes), "records", "constant")
+})
+
+test_that("more individuals than the exact solvers take are fitted by iteration", {
   many <- simulate_population(46001, 8, qtl = 2, seed = 1, chromosomes = 1)
-  expect_cubreed_error(fit_to(y ~ 1, many$phenotypes, many$genotypes), "memory", "46,000.*bayes")
+  fit_by <- function(solver) {
+    fit_blup(y ~ 1, many$phenotypes, many$genotypes,
+      solver = solver, reliability = FALSE, device = "cpu"
+    )
+  }
+  expect_cubreed_error(fit_by("exact"), "memory", "46,000.*iterative")
+  fit <- fit_by("auto")
+  expect_true(fit$traits$y$reml$converged)
+  residual <- component(fit, "residual")
+  plain <- stats::sigma(stats::lm(many$phenotypes$y ~ as.matrix(many$genotypes)))^2
+  expect_within(residual$estimate, plain, residual$mcse, at_most = residual$sd / 3)
 })

@@ -83,8 +83,11 @@ class Plan final : public reml::SolverPlan {
   }
 
   Work work() const override {
-    // A round of REML solves for its parameters and its simulated records, in fewer iterations.
-    const double vectors = 1 + effort_.solves / 2 + effort_.rounds * (effort_.parameters + 64) / 3;
+    // A round of REML solves for its parameters and a few simulated records, and one round for
+    // some 120 more (R/reml_sampled.R), all in about a third of the iterations.
+    const double samples = effort_.rounds > 0 ? 8 * effort_.rounds + 120 : 0;
+    const double vectors =
+        1 + effort_.solves / 2 + (effort_.rounds * effort_.parameters + samples) / 3;
     const double passes = kIterations * (1 + effort_.rounds * 2);
     const double genotypes = sizes_.genotyped * sizes_.markers;
     Work work;
@@ -110,7 +113,8 @@ class Plan final : public reml::SolverPlan {
       const auto vectors = static_cast<Index>(batch * sizes_.genomic_columns);
       needs.device += device.backend.genotype_product_bytes(model_.markers->genotypes, vectors);
     }
-    needs.host = 36 * cells + 32 * batch * (sizes_.observations + sizes_.effects);
+    needs.host = 36 * cells + 32 * batch * (sizes_.observations + sizes_.effects) +
+                 24 * effort_.parameters * sizes_.observations;
     return needs;
   }
 
