@@ -20,7 +20,7 @@ extend_reml <- function(fit, iterations, checkpoint, device, threads, progress,
   training$resumed <- Map(function(trait, left) {
     list(start = model_parameters(trait_model(fit, trait)), iterations = left + 1)
   }, names(done), (iterations - done) * is_open)
-  longer <- fit_training(fit$formula, training, context)
+  longer <- fit_training(fit$formula, training, context, previous_effects(fit))
   longer$training$resumed <- NULL
   for (trait in names(done)) {
     rounds <- longer$traits[[trait]]$reml$iterations

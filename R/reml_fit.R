@@ -118,7 +118,9 @@
 #' @param marker_weights The markers' relative variances, as `weights` in [grm()]; or a fit from
 #'   [fit_bayes()], which stands for its [marker_variances()].
 #' @param reliability Whether to work out the errors of the effects.
-#' @param start Where REML starts, in the same form as `variances`.
+#' @param start Where REML starts, in the same form as `variances`. An earlier fit, such as last
+#'   month's, also starts the iterative solver from its effects. It may have been stripped, and may
+#'   have other individuals, markers, terms and traits: what the two fits share is matched by name.
 #' @param iterations The most rounds of REML.
 #' @param solver `"exact"`, `"iterative"`, or `"auto"` to choose by the size of the model.
 #' @param tolerance The relative residual at which the iterative solver stops.
@@ -163,11 +165,19 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
   training <- with_blup_records(
     training, formula, data, id, rlang::enquo(weights), residual_by, context
   )
+  previous <- NULL
+  if (inherits(start, "cubreed_fit")) {
+    fit <- current_blup_fit(start, "start", context$call)
+    previous <- previous_effects(fit)
+    start <- previous_variances(fit, training$records, correlated, context$call)
+    # do.call() puts the fit itself in the call, and each month's would then hold all before it.
+    if (is.list(training$call$start)) training$call$start <- start
+  }
   for (arg in c("variances", "start")) {
     training[[arg]] <- given_variances(get(arg), training$records, correlated, arg, context$call)
   }
   training$ancestry <- fit_ancestry(training, metafounders, context)
-  fit_training(formula, training, context)
+  fit_training(formula, training, context, previous)
 }
 
 blup_defaults <- list(correlated = FALSE, align = FALSE, reliability = TRUE, iterations = 200)
@@ -232,7 +242,8 @@ with_blup_records <- function(training, formula, data, id, weights, residual_by,
 }
 
 # Each model is a task (R/run_tasks.R): one for each trait, or one for all if they are correlated.
-fit_training <- function(formula, training, context) {
+# `previous` is from previous_effects().
+fit_training <- function(formula, training, context, previous = NULL) {
   started <- proc.time()[["elapsed"]]
   traits <- names(training$records)
   sets <- if (training$correlated) list(traits) else as.list(traits)
@@ -247,7 +258,10 @@ fit_training <- function(formula, training, context) {
   tasks <- resume_tasks(tasks, resume_model, context)
   report_records(training$records, relations = Filter(Negate(is.null), relations))
   report_model_faults(training, models)
-  inputs <- list(training = training[names(training) != "call"], root = pedigree_parts(relations))
+  inputs <- list(
+    training = training[names(training) != "call"], root = pedigree_parts(relations),
+    previous = previous
+  )
   label <- if (context$has_workers) "Traits"
   done <- run_tasks(tasks, fit_model_assignment, inputs, context, label)
   by_trait <- function(name) unlist(lapply(done, `[[`, name), recursive = FALSE)
@@ -276,7 +290,7 @@ fit_model_assignment <- function(tasks, inputs, context) {
   training <- inputs$training
   relations <- rooted_relations(training, context$threads, inputs$root)
   lapply(tasks, function(task) {
-    result <- fit_model(task, training, relations, context)
+    result <- fit_model(task, training, relations, context, inputs$previous)
     save_model(task, result, context)
     result
   })

@@ -11,11 +11,11 @@
 #           the `trait` and any `component` of each column of each term with breeding values, and
 #           any `metafounder_errors` are by such term too (R/reml_metafounders.R).
 #   backend
-fit_model <- function(task, training, relations, context) {
+fit_model <- function(task, training, relations, context, previous = NULL) {
   model <- task$model
   records <- training$records[names(model$traits)]
   with_system(model, relations, context, function(system) {
-    system <- with_checkpoints(system, task)
+    system <- with_checkpoints(with_start(system, previous, training$records), task)
     related <- lapply(records, role_relations, system = system)
     from <- training$resumed[[names(records)[[1]]]] %||% training
     climbed <- estimate_parameters(system, from$start, from$iterations)
@@ -159,15 +159,21 @@ fitted_records <- function(records, system, effects) {
 with_fitted_system <- function(fit, fitted, context, work) {
   training <- fit$training
   training$variances <- model_parameters(fitted)
-  training$reliability <- FALSE # Any approximate errors check their own memory.
-  training$solver <- if (identical(fitted$solver, "iterative")) "iterative" else "exact"
+  training$solver <- solver_kind(fitted)
   with_reopened_system(training, fitted$traits, context, function(system) {
+    system <- with_start(system, previous_effects(fit), training$records)
     work(solved_system(system, first_point(system, numeric())))
   })
 }
 
+# The `solver` argument that gives one of `fit$models` the kind of solver that it had.
+solver_kind <- function(fitted) {
+  if (identical(fitted$solver, "iterative")) "iterative" else "exact"
+}
+
 # As with_system(), for the model of these `traits` of a fit's `training` data.
 with_reopened_system <- function(training, traits, context, work) {
+  training$reliability <- FALSE # Any approximate errors check their own memory.
   relations <- rooted_relations(training, context$threads)
   # The fit has given any warning about its formula.
   model <- suppressWarnings(classes = "cubreed_warning_formula", {

@@ -122,7 +122,7 @@ bool Solver::set_start(const Controls& controls, Batch& batch) {
       device_, [this](Vectors from, Vectors to) { equations_.multiply_fixed(from, to); },
       [this](Vectors from, Vectors to) { equations_.precondition_fixed(from, to); });
   int left = 30;
-  alone.improve(batch.unknowns.part(fixed), batch.residual.part(fixed), {}, 1e-4,
+  alone.improve(batch.unknowns.part(fixed), batch.residual.part(fixed), {}, controls.tolerance,
                 [&](double) { return left-- > 0; });
   return true;
 }
