@@ -42,6 +42,7 @@ folds_subject <- function(refit, folds, seed, split) {
   records <- refit$training$records
   c(training_subject(refit$training), list(
     kind = "a cross-validation", settings = list(seed = seed), lengths = refit$chains,
+    options = if (identical(refit$training[["solver"]], "iterative")) refit$training$tolerance,
     folds = lapply(folds, function(fold) {
       held <- if (split == "records") list(match(fold$test$row, records[[fold$test$trait]]$row))
       c(list(name_fold(fold), fold$test$individual), held)
@@ -170,6 +171,8 @@ new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
       i = "Fit it with genotypes, a pedigree, or a term such as {.code (1 | id)}."
     ), call = context$call)
   }
+  # If any of the fit's models was too large for the exact solvers, its folds are too.
+  training$solver <- if ("iterative" %in% lapply(fit$models, solver_kind)) "iterative" else "exact"
   root <- pedigree_parts(rooted_relations(training, context$threads))
   structure(list(training = training, root = root), class = "cubreed_gblup_refit")
 }
@@ -213,7 +216,9 @@ fit_gblup_fold <- function(training, folds, relations, context) {
       climbed <- estimate_parameters(system, NULL, training$iterations)
       if (!climbed$converged) warn_unconverged_fold(folds[[1]])
       point <- climbed$point
-      solution <- new_solution(climbed$system, point$parameters, point$projected)
+      solution <- new_solution(
+        climbed$system, point$parameters, point$projected, point$solution$effects
+      )
       solution$rows <- residual_rows(own$model, own$records)
       lapply(folds, mixed_fold_result, solution, point)
     })

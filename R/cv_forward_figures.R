@@ -8,16 +8,19 @@
 
 # The random vectors that estimate tr(S C_w). They add about 1/32 to the variance of T's error.
 error_probes <- 32
+# Each takes the iterative solver a solve, so it has fewer for a term with many levels.
+few_error_probes <- 8
+many_levels <- 1e5
 
 # The weights on the focal individuals of the sums whose errors the figures need.
-forward_contrasts <- function(partial, whole = NULL) {
+forward_contrasts <- function(partial, whole = NULL, probes = error_probes) {
   count <- length(partial)
   contrasts <- cbind(mean = 1 / count, partial = partial - mean(partial))
   if (is.null(whole)) {
     return(contrasts)
   }
-  signs <- matrix(2 * (cpp_uniforms(count * error_probes, 1L, "probes") < 0.5) - 1, count)
-  colnames(signs) <- rep("probe", error_probes)
+  signs <- matrix(2 * (cpp_uniforms(count * probes, 1L, "probes") < 0.5) - 1, count)
+  colnames(signs) <- rep("probe", probes)
   cbind(contrasts, whole = whole - mean(whole), sweep(signs, 2, colMeans(signs)))
 }
 
@@ -55,7 +58,7 @@ forward_figures <- function(partial, whole) {
   gained <- pmax(diagonal(partial$errors) - diagonal(whole$errors)[1:2], 0)
   figures <- list(bias = mean(p - w), bias_se = sqrt(gained[[1]]))
   squares <- sum((p - mean(p))^2)
-  if (squares <= 1e-12 * (sum(p^2) + sum(w^2))) {
+  if (squares <= partial$rounding^2 * (sum(p^2) + sum(w^2))) {
     return(figures)
   }
   slope <- sum((p - mean(p)) * w) / squares
@@ -70,7 +73,7 @@ forward_figures <- function(partial, whole) {
   linear <- c(partial = -1 / squares, whole = 1 / total)
   relative <- slope_variance / 4 +
     c(linear %*% whole$errors[names(linear), names(linear)] %*% linear) +
-    (2 * mean(probes[upper.tri(probes)]^2) + stats::var(diagonal(probes)) / error_probes) /
+    (2 * mean(probes[upper.tri(probes)]^2) + stats::var(diagonal(probes)) / nrow(probes)) /
       (4 * total^2)
   c(figures, list(
     dispersion = slope, dispersion_se = sqrt(slope_variance),

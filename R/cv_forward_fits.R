@@ -1,5 +1,6 @@
 # Solves the partial and whole fits of a forward validation. Each of the fit's models is a task
-# (R/run_tasks.R), with its `variances`, and for each trait which records are `later`.
+# (R/run_tasks.R), with its `variances`, its kind of `solver`, and for each trait which records
+# are `later`.
 #
 # A *set* is one column of one term whose effects are breeding values: its term's `label`, its
 # `column` name, its `trait` and any `component`, and the numbers among the relation's IDs of the
@@ -7,7 +8,7 @@
 
 # The model of a task's records, with or without the later ones.
 forward_model <- function(task, training, relations, context, is_partial) {
-  training$variances <- task$variances
+  training[c("variances", "solver")] <- task[c("variances", "solver")]
   whole <- training$records[names(task$later)]
   records <- if (is_partial) earlier_records(whole, task$later, context$call) else whole
   # The fit has given any warning about its formula.
@@ -32,7 +33,7 @@ earlier_records <- function(records, later, call) {
 }
 
 settle_for_forward <- function(tasks, training, relations, context) {
-  if (context$is_settled) {
+  if (context$is_settled || tasks[[1]]$solver == "iterative") {
     return(context)
   }
   model <- forward_model(tasks[[1]], training, relations, context, FALSE)
@@ -49,7 +50,8 @@ compare_assignment <- function(tasks, inputs, context) {
     solve <- function(is_partial, partial) {
       model <- forward_model(task, training, relations, context, is_partial)
       with_system(model, relations, context, function(system) {
-        system <- solved_system(system, first_point(system, numeric()))
+        system <- with_start(system, inputs$previous, training$records)
+        system <- solved_system(system, first_point(system, numeric()), with_errors = FALSE)
         Map(focal_values, sets, partial, MoreArgs = list(system = system, records = records))
       })
     }
@@ -66,22 +68,23 @@ forward_sets <- function(records, inputs, relations) {
   unlist(recursive = FALSE, lapply(unique(unlist(lapply(records, value_terms))), function(label) {
     terms <- lapply(with_term(records, label), function(one) one$random[[label]])
     ids <- relations[[term_relation_names(terms[[1]])]]$ids
-    focal <- match(intersect(inputs$focal, ids), ids)
+    focal <- setdiff(data.table::chmatch(inputs$focal, ids), NA)
     unname(Map(function(column, trait, role) {
       recorded <- terms[[trait]]$keys[[1]][[role]]
       list(
         label = label, column = column, trait = trait, component = components[[label]][[column]],
         ids = ids[focal], focal = focal,
-        base = if (is.null(inputs$base)) unique(recorded) else match(inputs$base, ids)
+        base = if (is.null(inputs$base)) unique(recorded) else data.table::chmatch(inputs$base, ids)
       )
     }, columns[[label]]$name, columns[[label]]$trait, columns[[label]]$role))
   }))
 }
 
 # The focal individuals' `values` in a solved system, less the mean of the base; the covariance
-# matrix of the `errors` of their forward_contrasts(); and the names of the genetic covariates that
-# those involve and the records cannot estimate, as `aliased`. The whole fit is given what this
-# returned for the `partial` one. The result is NULL for a column that has no records.
+# matrix of the `errors` of their forward_contrasts(); the names of the genetic covariates that
+# those involve and the records cannot estimate, as `aliased`; and the relative `rounding` of the
+# values. The whole fit is given what this returned for the `partial` one. The result is NULL for a
+# column that has no records.
 focal_values <- function(set, partial, system, records) {
   number <- match(set$label, names(system$model$terms))
   column <- match(set$column, system$model$terms[[number]]$columns$name)
@@ -93,65 +96,27 @@ focal_values <- function(set, partial, system, records) {
   effects <- without_metafounders(effects, system, number)
   everyone <- with_population_covariates(effects, system, number, loadings)$mean[, column]
   values <- everyone[set$focal] - mean(everyone[set$base])
-  among_focal <- forward_contrasts(partial$values %||% values, if (!is.null(partial)) values)
-  rows <- union(set$focal, set$base)
-  contrasts <- rbind(among_focal, matrix(0, length(rows) - length(values), ncol(among_focal)))
-  contrasts[, "mean"] <- contrasts[, "mean"] - (rows %in% set$base) / length(set$base)
-
+  sums <- c(set[c("focal", "base")], list(contrasts = if (is.null(partial)) {
+    forward_contrasts(values)
+  } else {
+    forward_contrasts(partial$values, values, probe_count(system, number))
+  }))
+  sums$covariates <- matrix(0, ncol(sums$contrasts), length(system$covariates$trait))
   trait <- system$model$traits[[set$trait]]
-  covariates <- matrix(0, ncol(contrasts), length(system$covariates$trait))
   aliased <- character()
   if (loadings[[column]] != 0) {
-    own <- crossprod(contrasts, trait$genetic_covariates$by_individual[rows, , drop = FALSE])
-    covariates[, system$covariates$trait == set$trait] <- loadings[[column]] * own
+    own <- apply_sums(sums, trait$genetic_covariates$by_individual)
+    sums$covariates[, system$covariates$trait == set$trait] <- loadings[[column]] * own
     is_aliased <- is.na(utils::tail(fixed_estimates(trait, system$point), ncol(own)))
     aliased <- colnames(own)[is_aliased & colSums(abs(own)) > 1e-8]
   }
-  errors <- contrast_errors(system, number, column, rows, contrasts, covariates)
-  dimnames(errors) <- rep(list(colnames(contrasts)), 2)
-  list(values = values, errors = errors, aliased = aliased)
+  list(
+    values = values, errors = sum_errors(system, number, column, sums), aliased = aliased,
+    rounding = max(1e-6, if (is_iterative(system)) min(0.01, 100 * system$model$tolerance))
+  )
 }
 
-# The covariance matrix of the errors of some sums of breeding values, with one solve for each.
-# Each column of `contrasts` weights one `column` of a term's effects, for these `rows` of its
-# relation. Each row of `covariates` is the same sum of the system's genetic covariates.
-contrast_errors <- function(system, number, column, rows, contrasts, covariates) {
-  unit <- system$model$terms[[number]]$columns$unit[[column]]
-  covariance <- system$point$values[[number]]$covariance[, column] * unit
-  related <- relate_contrasts(system, number, rows, contrasts)
-  effects <- kronecker(covariance, related$levels)
-  across <- cpp_solver_design_product(system$solver, number, effects, FALSE)
-  errors <- related$among * covariance[[column]] * unit -
-    crossprod(across, solve_system(system, across)$observations)
-  if (any(covariates != 0)) {
-    shared <- crossprod(across, system$projected[, -1, drop = FALSE]) %*% t(covariates)
-    errors <- errors + covariates %*% system$covariates$covariance %*% t(covariates) -
-      shared - t(shared)
-  }
-  errors
-}
-
-# The relations of such sums with the term's `levels`, and `among` themselves. The solver relates
-# the levels, and only individuals that are not levels need blocks of the relation.
-relate_contrasts <- function(system, number, rows, contrasts) {
-  term <- system$model$terms[[number]]
-  levels <- term$places[[1]]
-  at <- match(rows, levels)
-  own <- matrix(0, length(levels), ncol(contrasts))
-  own[at[!is.na(at)], ] <- contrasts[!is.na(at), ]
-  related <- cpp_solver_relate(system$solver, number, own, NULL)
-  among <- crossprod(own, related)
-  others <- which(is.na(at))
-  relation <- system$relations[[term_relation_names(term)]]
-  context <- derive_context(system$context, progress = FALSE)
-  for (batch in in_batches(others, 1024)) {
-    times <- function(left) {
-      relation_block(relation, left, rows[batch], context) %*% contrasts[batch, , drop = FALSE]
-    }
-    added <- times(levels)
-    related <- related + added
-    among <- among + crossprod(own, added) + crossprod(added, own) +
-      crossprod(contrasts[others, , drop = FALSE], times(rows[others]))
-  }
-  list(levels = related, among = among)
+probe_count <- function(system, number) {
+  is_costly <- is_iterative(system) && nrow(system$model$terms[[number]]$places) > many_levels
+  if (is_costly) few_error_probes else error_probes
 }

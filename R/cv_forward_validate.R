@@ -35,6 +35,9 @@
 #' if the model were right. That of `accuracy` is its error as an estimate of the correlation in
 #' these very individuals. All take the variances as known.
 #'
+#' Both fits use the kind of solver that `fit` had. The iterative one starts from the fit's own
+#' solution, and finds the standard errors from a few rough solves more for each trait.
+#'
 #' The method compares a model with itself, so a fault that both fits share can go unseen, and the
 #' size of one that is seen is often understated. A rising environmental trend that the model lacks
 #' gives a `bias` below 0, although both fits then overrate the young. If the focal individuals have
@@ -90,10 +93,13 @@ forward_validate <- function(fit, focal, ..., descendants = TRUE, leave_out = NU
 
   models <- Filter(function(fitted) any(fitted$traits %in% values$trait), fit$models)
   tasks <- new_tasks(vapply(models, function(fitted) toString(fitted$traits), ""),
-    variances = lapply(models, model_parameters),
+    variances = lapply(models, model_parameters), solver = lapply(models, solver_kind),
     later = lapply(models, function(fitted) later[fitted$traits])
   )
-  inputs <- list(training = training, root = pedigree_parts(relations), focal = focal, base = base)
+  inputs <- list(
+    training = training, root = pedigree_parts(relations), focal = focal, base = base,
+    previous = if ("iterative" %in% lapply(models, solver_kind)) previous_effects(fit)
+  )
   context <- settle_for_forward(tasks, training, relations, context)
   compared <- unlist(run_tasks(tasks, compare_assignment, inputs, context), recursive = FALSE)
   compared <- compared[order(match(vapply(compared, `[[`, "", "trait"), names(fit$traits)))]
@@ -130,13 +136,14 @@ known_focal <- function(focal, known, call) {
     abort_argument(focal, "the IDs of the focal individuals", "focal", call)
   }
   focal <- unique(as_ids(focal, "`focal`", call))
-  unknown <- setdiff(focal, known)
+  is_known <- data.table::chmatch(focal, known, 0L) > 0
+  unknown <- focal[!is_known]
   near <- describe_near_ids(unknown, known)
   fault <- c(
     x = if (length(unknown) > 0) "The fit has no breeding value for {.val {some(unknown)}}.",
     x = if (!is.null(near)) "{near}"
   )
-  focal <- sort(intersect(focal, known), method = "radix")
+  focal <- sort(focal[is_known], method = "radix")
   if (length(focal) < 2) {
     abort_cubreed("ids", c(
       "{.arg focal} must name at least two individuals that the fit has.", fault,
@@ -153,13 +160,14 @@ known_focal <- function(focal, known, call) {
 focal_records <- function(training, relations, focal, descendants) {
   pedigree <- training[["pedigree"]]
   if (descendants && !is.null(pedigree)) focal <- with_descendants(pedigree, focal)
+  are_focal <- function(ids) data.table::chmatch(ids, focal, 0L) > 0
   lapply(training$records, function(records) {
     is_named <- lapply(unname(records$random[value_terms(records)]), function(term) {
-      ids <- relations[[term_relation_names(term)]]$ids
+      is_focal <- are_focal(relations[[term_relation_names(term)]]$ids)
       keys <- term$keys[[1]]
-      lapply(keys[descendants | names(keys) %in% records$subjects], function(x) ids[x] %in% focal)
+      lapply(keys[descendants | names(keys) %in% records$subjects], function(x) is_focal[x])
     })
-    is_own <- length(records$subjects) == 1 & training$ids[records$individual] %in% focal
+    is_own <- length(records$subjects) == 1 & are_focal(training$ids)[records$individual]
     Reduce(`|`, unlist(is_named, recursive = FALSE), is_own)
   })
 }

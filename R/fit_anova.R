@@ -27,7 +27,8 @@ most_exact_contrasts <- 40
 #' approximated to within a few per cent.
 #'
 #' A term and those that contain it may have 5,000 effects. Past that it is not tested, with a
-#' warning. The work is a round of REML, and a solution of the equations for each effect.
+#' warning. The work is a round of REML, and a solution of the equations for each effect. The
+#' iterative solver has a lower limit: see [fit_blup()].
 #'
 #' @section Random terms:
 #' The fits must have the same records and fixed effects: see [logLik()][logLik.cubreed_fit]. They
@@ -152,6 +153,9 @@ term_test <- function(system, trait, label, above, own, kept) {
   if (length(tested) == 0) {
     return(c(0, NA, NA))
   }
+  if (!is_within_solves(system, label, length(at), length(tested))) {
+    return(c(length(tested), NA, NA))
+  }
   check_host_memory(6 * 8 * length(at)^2, "Fit the largest factor as random.", system$context$call)
   covariance <- contrasts$of(t(contrasts$of(effect_covariance(system, trait, at))))
   # The later rows of the triangle make the term's contrasts independent of those above it.
@@ -167,6 +171,17 @@ term_test <- function(system, trait, label, above, own, kept) {
   slopes <- matrix(as.numeric(unlist(lapply(slopes, standardise))), length(tested) * ncol(probes))
   spread <- sum(crossprod(slopes) * system$parameter_covariance)
   c(length(tested), 2 * length(tested) / max(0, spread), statistic)
+}
+
+# Warns unless the solver may make the solves for a term with so many `effects` and `contrasts`.
+is_within_solves <- function(system, label, effects, contrasts) {
+  solves <- effects + min(contrasts, most_exact_contrasts) * (1 + length(system$point$parameters))
+  if (solves > system$most_solves) {
+    warn_cubreed("memory", c(
+      "{.field {label}} is not tested.", describe_solves(solves, system$most_solves, "That")
+    ))
+  }
+  solves <= system$most_solves
 }
 
 contrast_root <- function(covariance, label, call) {

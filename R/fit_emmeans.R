@@ -6,7 +6,8 @@
 #' Means are at zero for every random effect, and at the records' mean of any known gene, group of
 #' unknown parents or `(J)`. One that aliasing leaves undetermined is reported as `nonEst`. A
 #' transformation on the left of the formula, and any `offset()`, are found as for other models. The
-#' fit must not have been stripped, and may have 10,000 fixed effects for the trait.
+#' fit must not have been stripped, and may have 10,000 fixed effects for the trait. The iterative
+#' solver has a lower limit: see [fit_blup()].
 #'
 #' @section Arguments:
 #' Give these to `emmeans::emmeans()` or `emmeans::ref_grid()`:
@@ -75,13 +76,19 @@ emm_basis.cubreed_fit <- function(object, trms, xlev, grid, # nolint: object_nam
   fit <- likelihood_fit(object, NULL)
   records <- chosen_records(fit, trait)
   if (!is.null(mode)) check_choice(mode, c("satterthwaite", "asymptotic"), call = NULL)
-  check_covariance_size(nrow(of_trait(fit$tables$fixed_effects, records$trait)), NULL)
+  effects <- of_trait(fit$tables$fixed_effects, records$trait)$estimate
+  check_covariance_size(length(effects), NULL)
+  fitted <- trait_model(fit, records$trait)
+  check_solves(sum(!is.na(effects)), most_solves(fit, fitted, NULL),
+    "The errors of the means", "{.fn predict} gives means without them.", NULL
+  )
   frame <- stats::model.frame(trms, grid, na.action = stats::na.pass)
-  with_estimated_system(fit, trait_model(fit, records$trait), NULL, function(system) {
+  with_estimated_system(fit, fitted, NULL, function(system) {
     own <- system$model$traits[[records$trait]]
     estimate <- fixed_estimates(own, system$point)
     at <- which(!is.na(estimate))
     covariance <- effect_covariance(system, own, at)
+    covariance <- (covariance + t(covariance)) / 2
     basis <- grid_basis(own, records, frame, estimate)
     c(basis, list(V = covariance, misc = list()), grid_freedom(system, own, at, covariance, mode))
   })
@@ -114,7 +121,8 @@ grid_basis <- function(trait, records, frame, estimate) {
 # The function `dffun` that gives a contrast its degrees of freedom, and its `dfargs`.
 grid_freedom <- function(system, trait, at, covariance, mode) {
   count <- length(system$point$parameters)
-  if (is.null(mode) && count * length(at) > most_default_slopes) {
+  solves <- if (count > 0) (count + 1) * length(at) else 0
+  if (is.null(mode) && (count * length(at) > most_default_slopes || solves > system$most_solves)) {
     inform_cubreed("argument", "The model is large, so the degrees of freedom are taken as infinite.
                                 {.code mode = \"satterthwaite\"} works them out.")
     mode <- "asymptotic"
@@ -122,7 +130,9 @@ grid_freedom <- function(system, trait, at, covariance, mode) {
   if (identical(mode, "asymptotic") || count == 0) {
     return(list(dffun = structure(function(k, dfargs) Inf, mesg = "asymptotic"), dfargs = list()))
   }
-  check_host_memory(16 * count * length(at)^2, "Use {.code mode = \"asymptotic\"}.", NULL)
+  remedy <- "Use {.code mode = \"asymptotic\"}."
+  check_solves(solves, system$most_solves, "The degrees of freedom", remedy, NULL)
+  check_host_memory(16 * count * length(at)^2, remedy, NULL)
   batches <- by_unit_vectors(system, length(at), function(units) {
     covariance_slopes(system, trait, at, units)
   })

@@ -14,7 +14,7 @@ most_covariance_effects <- 10000
 #'
 #' @param object A fit from [fit_blup()] or [fit_gblup()], with up to 10,000 fixed effects. With
 #'   more than 200, or very many records, the matrix is worked out from the training data, so the
-#'   fit must not have been stripped.
+#'   fit must not have been stripped. The iterative solver has a lower limit: see [fit_blup()].
 #' @param complete Whether aliased effects have rows and columns, which are `NA`.
 #' @param ... Ignored.
 #' @returns A matrix in the order of [fixed_effects()]. With several traits, its rows are named as
@@ -78,16 +78,22 @@ check_covariance_size <- function(effects, call) {
 
 model_vcov <- function(fit, fitted, call) {
   check_has_training(fit, call)
+  check_solves(fitted[["coefficients"]] %||% 0, most_solves(fit, fitted, call),
+    "The covariances of the fixed effects", "{.fn fixed_effects} has their estimates.", call
+  )
   with_fitted_system(fit, fitted, inference_context(call), function(system) {
     user_covariance(system$model, fixed_covariance_times(system, diag(system$model$coefficients)))
   })
 }
 
 # As with_fitted_system(), but the parameters that REML estimated stay free. The system also has
-# their sampling covariance, as `parameter_covariance`.
+# their sampling covariance, as `parameter_covariance`, and its limit of `most_solves`.
 with_estimated_system <- function(fit, fitted, call, work) {
   check_has_training(fit, call)
-  with_reopened_system(fit$training, fitted$traits, inference_context(call), function(system) {
+  training <- replace(fit$training, "solver", solver_kind(fitted))
+  with_reopened_system(training, fitted$traits, inference_context(call), function(system) {
+    system <- with_start(system, previous_effects(fit), training$records)
+    system$most_solves <- most_solves(fit, fitted, call)
     start <- model_parameters(fitted)
     start$residual <- floored_residual(start$residual, system)
     climbed <- estimate_parameters(system, start, 0)

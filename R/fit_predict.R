@@ -63,7 +63,8 @@
 #'   data frame with the variables of the formula. By default, the individuals of the fit.
 #' @param without For a data frame, the terms to leave out. Fixed ones are named as by [terms()],
 #'   and random ones by their grouping, as in [covariances()].
-#' @param se For a data frame, whether to give standard errors. By default, if the fit has them.
+#' @param se For a data frame, whether to give standard errors. By default, if the fit has them,
+#'   unless they would take the iterative solver long: see [fit_blup()].
 #' @param mates The genotypes of the breed or line that the individuals will be mated to.
 #' @param pedigree For a single-step fit, a pedigree or a data frame with the parents of `newdata`.
 #'   It needs only the rows that lead back to the fit's pedigree.

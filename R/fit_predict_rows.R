@@ -5,13 +5,18 @@ predict_rows <- function(fit, newdata, without, se, context) {
   check_not_calls(newdata, fit, call)
   check_has_training(fit, call)
   is_bayes <- inherits(fit, "cubreed_bayes")
-  se <- se %||% !is_bayes
+  se <- se %||% (!is_bayes && are_errors_quick(fit, nrow(newdata)))
   check_flag(se, call = call)
   if (se && is_bayes) {
     abort_cubreed("argument", c(
       "A fit from {.fn fit_bayes} has no {.field se} for the rows of a data frame.",
       i = "{.fn fit_blup} gives them, and {.fn breeding_values} has each individual's {.field pev}."
     ), call = call)
+  }
+  for (fitted in if (se) fit[["models"]]) {
+    check_solves(nrow(newdata) * length(fitted$traits), most_solves(fit, fitted, call),
+      "The standard errors", "Give {.code se = FALSE}, or fewer rows.", call
+    )
   }
   newdata <- as.data.frame(newdata)
   records <- if (is_bayes) sampler_records(fit, newdata, call) else fit$training$records
@@ -27,6 +32,21 @@ predict_rows <- function(fit, newdata, without, se, context) {
     }))
   }
   prediction_table(newdata, new, predicted[names(new)], se)
+}
+
+# Whether to give standard errors unasked. Those of a large iterative fit can take hours.
+are_errors_quick <- function(fit, rows) {
+  is_slow <- vapply(fit$models, function(fitted) {
+    solver_kind(fitted) == "iterative" &&
+      rows * length(fitted$traits) * model_size(fit, fitted) > solves_by_size / 10
+  }, TRUE)
+  if (any(is_slow)) {
+    inform_cubreed("argument", c(
+      "There is no {.field se}, which takes the iterative solver a solve for each row and trait.",
+      i = "Give {.code se = TRUE} to have it for a few rows, or {.code se = FALSE} to do without."
+    ))
+  }
+  !any(is_slow)
 }
 
 check_not_calls <- function(newdata, fit, call) {

@@ -211,6 +211,7 @@ describe_method.cubreed_bayes <- function(fit, name) {
 #' @export
 describe_method.cubreed_gblup <- function(fit, name) {
   reml <- fit$traits[[name]]$reml
+  fitted <- trait_model(fit, name)
   is_estimated <- reml$iterations > 0
   likelihood <- trait_likelihood(fit, name)
   progress <- c(
@@ -223,19 +224,42 @@ describe_method.cubreed_gblup <- function(fit, name) {
   list(
     name = fit$settings[["method"]] %||% "GBLUP", iterations = reml$iterations,
     converged = reml$converged,
-    line = if (length(progress) > 0) paste("REML:     ", toString(progress)),
+    line = c(
+      if (length(progress) > 0) paste("REML:     ", toString(progress)), describe_solver(fitted)
+    ),
     verdict = c(
       if (!is_estimated) "The variances were given." else if (reml$converged) "REML has converged.",
-      describe_reliability(fit, name), unlist(reml_remarks(reml)),
-      if (lacks_likelihood(trait_model(fit, name))) "The iterative solver gives no likelihood."
+      describe_reliability(fitted), unlist(reml_remarks(reml)), describe_unsolved(fitted),
+      if (lacks_likelihood(fitted)) "The iterative solver gives no likelihood."
     )
   )
 }
 
 # Nothing needs saying if the errors are from an exact solver, or were not asked for.
-describe_reliability <- function(fit, trait) {
-  fitted <- Find(function(own) trait %in% own$traits, fit[["models"]])
+describe_reliability <- function(fitted) {
   if (identical(fitted[["solver"]], "iterative") && !is.null(fitted[["reliability"]])) {
     sprintf("Reliabilities and standard errors of the effects are %s.", fitted$reliability)
+  }
+}
+
+describe_unsolved <- function(fitted) {
+  if (isFALSE(fitted[["convergence"]]$converged)) {
+    sprintf(
+      "The solver has not converged to its tolerance of %.2g, so the results may be inexact.",
+      fitted$convergence$tolerance
+    )
+  }
+}
+
+# `fitted` is one of a fit's `models`. Those of the first release do not name their solver.
+describe_solver <- function(fitted) {
+  convergence <- fitted[["convergence"]]
+  if (!is.null(convergence)) {
+    sprintf(
+      "Solver:    iterative, %s to a relative residual of %.2g",
+      counted(convergence$iterations, "iteration"), convergence$residual
+    )
+  } else if (rlang::is_string(fitted[["solver"]])) {
+    sprintf("Solver:    exact (%s)", fitted$solver)
   }
 }

@@ -10,6 +10,7 @@
 #' * `"effects"`, `"inclusion"`: each marker's, along the genome. A fit without markers shows its
 #'   `"rankings"` by default, or failing that its `"fitted"` values.
 #' * `"traces"`: a Bayesian fit's chains.
+#' * `"convergence"`: the iterative solver's relative residual by iteration, and its tolerance.
 #' * `"fitted"`: the records against their fitted values.
 #' * `"rankings"`: the `top` breeding values, each with 1.96 standard errors of prediction either
 #'   way. With `term`, or without a genetic term, it ranks the levels of a random term.
@@ -58,6 +59,7 @@ plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL, components
     effects = plot_genome(chosen(markers), "effect", "Effect of one allele"),
     inclusion = plot_genome(chosen(markers), "inclusion", "Chance of an effect", 1),
     traces = plot_traces(chosen(trace_table(x))),
+    convergence = plot_convergence(x, chosen, call),
     fitted = plot_agreement(chosen(fitted_table(x, call)), "Fitted value", "Record, or its class"),
     rankings = plot_rankings(x, term, top, chosen, call),
     correlations = plot_correlations(x, term, traits, call),
@@ -68,7 +70,8 @@ plot.cubreed_fit <- function(x, what = "effects", ..., traits = NULL, components
 # The options that each kind of plot takes, beside `traits`.
 plot_options <- list(
   effects = "components", inclusion = "components", traces = NULL, fitted = NULL,
-  rankings = c("components", "term", "top"), correlations = "term", field = c("data", "positions")
+  rankings = c("components", "term", "top"), correlations = "term", field = c("data", "positions"),
+  convergence = NULL
 )
 
 check_plot_options <- function(what, given, call) {

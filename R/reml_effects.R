@@ -15,16 +15,10 @@
 # solve, so `with_errors` may say that only known genes need them.
 solved_system <- function(system, point, with_errors = TRUE) {
   model <- system$model
-  by_trait <- lapply(model$traits, function(trait) {
-    count <- length(trait$genetic_covariates$marker)
-    effects <- seq_along(trait$equations$names)
-    picks <- outer(effects, utils::tail(effects, count), `==`) * trait$scale
-    contrasts <- matrix(0, model$coefficients, count)
-    if (count > 0) contrasts[trait$coefficients, ] <- engine_contrasts(trait$equations, picks)
-    list(contrasts = contrasts, estimate = utils::tail(fixed_estimates(trait, point), count))
+  contrasts <- covariate_contrasts(model)
+  estimates <- lapply(model$traits, function(trait) {
+    utils::tail(fixed_estimates(trait, point), length(trait$genetic_covariates$marker))
   })
-  contrasts <- do.call(cbind, lapply(unname(by_trait), `[[`, "contrasts"))
-  estimates <- lapply(by_trait, `[[`, "estimate")
   genes <- unlist(lapply(model$traits, function(trait) trait$genetic_covariates$marker))
   is_needed <- with_errors || !is_iterative(system) || !all(is.na(genes))
   solution <- if (ncol(contrasts) > 0 && is_needed) {
@@ -43,6 +37,18 @@ solved_system <- function(system, point, with_errors = TRUE) {
     covariance = -crossprod(contrasts, solution$fixed %||% (NA * contrasts))
   )
   system
+}
+
+# For each genetic covariate of each trait, the column that gives its effect from the coefficients.
+covariate_contrasts <- function(model) {
+  do.call(cbind, lapply(unname(model$traits), function(trait) {
+    count <- length(trait$genetic_covariates$marker)
+    effects <- seq_along(trait$equations$names)
+    picks <- outer(effects, utils::tail(effects, count), `==`) * trait$scale
+    contrasts <- matrix(0, model$coefficients, count)
+    if (count > 0) contrasts[trait$coefficients, ] <- engine_contrasts(trait$equations, picks)
+    contrasts
+  }))
 }
 
 # The fixed effects of one of the model's `traits`, in its own units. An aliased effect is NA.

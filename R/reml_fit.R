@@ -88,6 +88,13 @@
 #' Where the standard errors of the marker effects would take more than a few seconds,
 #' [marker_effects()] works them out when it is called.
 #'
+#' @section After an iterative fit:
+#' The iterative solver takes a solve for each standard error of [predict()][predict.cubreed_fit]
+#' for a data frame, and at least one for each fixed effect in [vcov()][vcov.cubreed_fit],
+#' [anova()][anova.cubreed_fit] and [emmeans][emmeans_support]. Each of those, or each term of
+#' `anova()`, may take 100 solves, or if it is more, 100 million over the number of observations and
+#' breeding values. `options(cubreed.most_solves =)` sets another limit.
+#'
 #' @section Checkpoints:
 #' With `checkpoint`, each trait's results are saved in that folder when they are finished. The
 #' iterative solver also saves its solution so far every `checkpoint_seconds` and when it ends, and

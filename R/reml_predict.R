@@ -6,13 +6,17 @@
 # A *solution* is a system (R/reml_solver.R), with or without its solver, that also has
 #   values  by term, its `covariance` among its own columns, without copies, and `autocorrelations`
 #   sums    by term, Z'P y: a row for each level, and a column for each of the engine's columns
+#   effects by term but the residual, from the iterative solver: those of its levels, in that shape,
+#           with NA for any that are not known. They are used in place of K Z'P y, where the
+#           relation K would multiply the solver's residual by its largest eigenvalue.
 # A *role* is what one role of one term adds to some new records. It has the term's `label`, the
 # role's `name`, and by record its `places` (R/reml_layouts.R) and `design` in the engine's units.
 
 # The most cells in a matrix that is made for a batch of records.
 batch_cells <- 4e6
 
-new_solution <- function(system, parameters, projected) {
+new_solution <- function(system, parameters, projected, effects = NULL) {
+  system["effects"] <- list(effects)
   system$values <- lapply(system$space$terms, function(own) {
     lapply(own[c("covariance", "autocorrelations")], function(f) f(parameters[own$at]))
   })
@@ -35,16 +39,17 @@ with_solution <- function(fit, fitted, with_errors, context, work) {
     return(work(solution))
   }
   with_fitted_system(fit, fitted, context, function(system) {
-    work(new_solution(system, numeric(), system$point$projected))
+    work(new_solution(system, numeric(), system$point$projected, system$point$solution$effects))
   })
 }
 
-# The solution from the P y that a fit keeps, or NULL if the solver is needed.
+# The solution from the P y and the effects that a fit keeps, or NULL if the solver is needed.
 stored_solution <- function(fit, fitted, context) {
   training <- fit$training
   relations <- known_relations(training)
   records <- training$records[fitted$traits]
-  if (is.null(training[["fitted"]]) || has_sparse_relation(records, relations)) {
+  is_exact <- solver_kind(fitted) == "exact"
+  if (is.null(training[["fitted"]]) || (is_exact && has_sparse_relation(records, relations))) {
     return(NULL)
   }
   training$variances <- model_parameters(fitted)
@@ -52,16 +57,20 @@ stored_solution <- function(fit, fitted, context) {
   model <- suppressWarnings(classes = "cubreed_warning_formula", {
     mixed_model(records, training, relations, context$threads, context$call)
   })
+  if (!is_exact) model <- iterative_model(model, relations)
   context <- choose_relating_backend(context, model, relations)
   used <- unique(unlist(lapply(model$terms, term_relation_names)))
-  relations[used] <- Map(prepared_relation, relations[used], model$recipes[used], list(context))
+  relations[used] <- Map(prepared_relation, relations[used], model$recipes[used],
+    MoreArgs = list(context = context, is_whole = is_exact)
+  )
   projected <- numeric(length(model$response))
   for (trait in fitted$traits) {
     projected[model$traits[[trait]]$observation] <- training$fitted[[trait]]$projected
   }
   space <- parameter_space(model, 0, context$call)
   system <- list(model = model, relations = relations, context = context, space = space)
-  new_solution(system, numeric(), projected)
+  terms <- if (!is_exact) engine_effects(previous_effects(fit), system, training$records)
+  new_solution(system, numeric(), projected, lapply(terms, `[[`, "effects"))
 }
 
 has_sparse_relation <- function(records, relations) {
@@ -98,13 +107,27 @@ new_roles <- function(solution, records) {
 
 # What a role adds to each of its records, in the engine's units.
 role_means <- function(role, solution) {
-  term <- solution$model$terms[[role$label]]
-  distinct <- distinct_places(role$places[names(term$places)])
-  effects <- related_sums(solution, role$label, distinct$places)
-  batches <- in_batches(seq_along(distinct$level), max(1, batch_cells %/% ncol(effects)))
+  number <- match(role$label, names(solution$model$terms))
+  term <- solution$model$terms[[number]]
+  means <- rep(NA_real_, nrow(role$design))
+  if (length(solution$effects) > 0 && !is.null(solution$effects[[number]])) {
+    level <- place_levels(term, role$places)
+    means <- loaded_sums(role, solution$effects[[number]], level, effect_loadings, solution)
+  }
+  if (anyNA(means)) {
+    role <- role_rows(role, which(is.na(means)))
+    distinct <- distinct_places(role$places[names(term$places)])
+    sums <- related_sums(solution, role$label, distinct$places)
+    means[is.na(means)] <- loaded_sums(role, sums, distinct$level, role_loadings, solution)
+  }
+  means
+}
+
+# For each record, its `level`'s row of `table` times its own row of `loadings(role, solution)`.
+loaded_sums <- function(role, table, level, loadings, solution) {
+  batches <- in_batches(seq_along(level), max(1, batch_cells %/% ncol(table)))
   unlist(lapply(batches, function(rows) {
-    own <- effects[distinct$level[rows], , drop = FALSE]
-    rowSums(own * role_loadings(role_rows(role, rows), solution))
+    rowSums(table[level[rows], , drop = FALSE] * loadings(role_rows(role, rows), solution))
   }), use.names = FALSE)
 }
 
@@ -116,12 +139,25 @@ role_rows <- function(role, rows) {
 
 # The covariances of each record's effect with the engine's columns, for levels related by 1.
 role_loadings <- function(role, solution) {
+  by_copy(role$design %*% solution$values[[role$label]]$covariance, role, solution, identity)
+}
+
+# The regression of each record's effect on its level's effects in the engine's columns.
+effect_loadings <- function(role, solution) {
   copies <- solution$model$terms[[role$label]]$copies
-  loadings <- role$design %*% solution$values[[role$label]]$covariance
+  by_copy(role$design, role, solution, function(among) {
+    among %*% solve(relate_in(solution, role$label, copies, copies))
+  })
+}
+
+# Repeats the `loadings` for each of the term's copies, times `f()` of the records' relations with
+# the copies.
+by_copy <- function(loadings, role, solution, f) {
+  copies <- solution$model$terms[[role$label]]$copies
   if (is.null(copies)) {
     return(loadings)
   }
-  among <- relate_in(solution, role$label, role$places[names(copies)], copies)
+  among <- f(relate_in(solution, role$label, role$places[names(copies)], copies))
   do.call(cbind, lapply(seq_len(nrow(copies)), function(copy) loadings * among[, copy]))
 }
 

@@ -78,9 +78,10 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("an interrupt at any stage on", device, "leaves nothing but the checkpoint"), {
     skip_on_os("windows")
     local_device(device)
-    fit <- function(folder) fit_in(folder, correlated = TRUE, device = device, variances = list(
-      "genetic(id)" = 0.2 + diag(0.3, 2), residual = 0.1 + diag(0.4, 2)
-    ), checkpoint_seconds = 0)
+    joint <- list("genetic(id)" = 0.2 + diag(0.3, 2), residual = 0.1 + diag(0.4, 2))
+    fit <- function(folder) {
+      fit_in(folder, correlated = TRUE, variances = joint, checkpoint_seconds = 0, device = device)
+    }
     whole <- fit(NULL)
     in_use <- function() {
       c(threads = ps::ps_num_threads(), free = if (device == "cuda") cpp_cuda_free_bytes())

@@ -1,0 +1,139 @@
+on_first_use({
+  flock <- simulate_population(1000, 300,
+    generations = 4, genotyped = 0.4, traits = 2, seed = 1, threads = 1
+  )
+  records <- transform(flock$phenotypes, pen = rep_len(letters, 1000), y2 = 100 * y2)
+  records$dam <- flock$pedigree$dam
+  records$age <- sin(1:1000)
+  grouped <- as.data.frame(flock$pedigree)
+  grouped[is.na(grouped$sire), c("sire", "dam")] <- rep_len(c("old", "old", "new"), 250)
+  newborn <- utils::tail(records$id, 5)
+  # Some that were born earlier are genotyped only now.
+  untested <- c(newborn, utils::tail(setdiff(flock$genotypes$ids, newborn), 3))
+  gene <- flock$genotypes$map$marker[[7]]
+})
+known <- list("genetic(id)" = 0.5, pen = 0.1, residual = 0.5)
+
+blup <- function(formula = y1 ~ sex + (1 | pen), data = records, genotypes = flock$genotypes,
+                 pedigree = as_pedigree(grouped, c("old", "new")), ..., variances = known,
+                 solver = "iterative", device = "cpu") {
+  suppressMessages(fit_blup(formula, data, genotypes, pedigree, ...,
+    variances = variances, solver = solver, reliability = FALSE, device = device, threads = 1,
+    progress = FALSE
+  ))
+}
+
+# The relative residual that the fit's first model began at.
+began_at <- function(fit) with(fit$models[[1]]$convergence, c(history, residual)[[1]])
+
+expect_started <- function(warm, cold, below) {
+  expect_lt(began_at(warm), below)
+  expect_near(breeding_values(warm)$gebv, breeding_values(cold)$gebv, "values", 1e-5)
+  expect_near(c(0, random_effects(warm)$estimate), c(0, random_effects(cold)$estimate), "pens", 1e-5)
+}
+
+for (device in c("cpu", "cuda")) {
+  test_that(paste("a fit that starts from itself has little left to do, on", device), {
+    local_device(device)
+    units <- tcrossprod(c(1, 100))
+    two <- 0.1 + diag(0.3, 2)
+    cases <- list(
+      list(), list(polygenic = 0), list(polygenic = 1), list(align = FALSE), list(genotypes = NULL),
+      list(y1 ~ marker(gene) + (1 | pen), pedigree = NULL), list(y1 ~ marker(gene) + (1 | pen)),
+      list(cbind(y1, y2) ~ sex + (1 | pen),
+        correlated = TRUE, variances = lapply(known, function(x) x * two * units)
+      ),
+      list(y1 ~ (1 | genetic(id, dam)) + (age | pen) + (1 | genetic(id):sex), genotypes = NULL,
+        variances = list(
+          "genetic(id, dam)" = two, pen = two, "genetic(id):sex" = 0.1, residual = 0.5
+        )
+      )
+    )
+    for (case in cases) {
+      cold <- do.call(blup, c(case, device = device))
+      warm <- do.call(blup, c(case, list(start = strip_fit(cold), device = device)))
+      expect_started(warm, cold, 1e-5)
+    }
+  })
+}
+
+test_that("an exact fit starts it too, whatever the order of the rows and the counted alleles", {
+  exact <- blup(solver = "exact")
+  counts <- as.matrix(flock$genotypes)
+  map <- transform(flock$genotypes$map, allele = "A", other_allele = "G")
+  first <- blup(genotypes = as_genotypes(counts, map = map), solver = "exact")
+  counts[, 1:100] <- 2 - counts[, 1:100]
+  map[1:100, c("allele", "other_allele")] <- list("G", "A")
+  warm <- blup(
+    data = records[1000:1, ], genotypes = as_genotypes(counts[400:1, 300:1], map = map[300:1, ]),
+    pedigree = as_pedigree(grouped[1000:1, ], c("new", "old")), start = first
+  )
+  expect_lt(began_at(warm), 1e-5)
+  values <- breeding_values(warm)
+  expect_near(values$gebv[match(grouped$id, values$id)], breeding_values(exact)$gebv, "values", 1e-5)
+})
+
+test_that("last month's fit saves iterations, and changes no answer", {
+  earlier <- grouped[!grouped$id %in% newborn, ]
+  last <- blup(
+    data = records[!records$id %in% newborn, ], pedigree = as_pedigree(earlier, c("old", "new")),
+    genotypes = flock$genotypes[!flock$genotypes$ids %in% untested, ]
+  )
+  grouped$sire[[1000]] <- "imported"
+  records$pen[[1000]] <- "built"
+  now <- function(...) {
+    blup(data = records, pedigree = as_pedigree(grouped, c("old", "new", "imported")), ...)
+  }
+  cold <- now()
+  warm <- now(start = strip_fit(last))
+  expect_started(warm, cold, 0.2)
+  expect_lt(warm$models[[1]]$convergence$iterations, cold$models[[1]]$convergence$iterations)
+})
+
+test_that("a start may have other traits, terms, relations and markers", {
+  cold <- blup()
+  both <- blup(cbind(y2, y1) ~ sex + (1 | pen), variances = lapply(known, `*`, c(1e4, 1)))
+  expect_started(blup(start = both), cold, 1e-5)
+  renamed <- flock$genotypes
+  renamed$map$marker <- paste0("other", renamed$map$marker)
+  others <- list(
+    blup(y1 ~ 1, variances = known[-2]), blup(genotypes = NULL), blup(pedigree = NULL),
+    blup(genotypes = flock$genotypes[, 1:200]), blup(genotypes = renamed),
+    blup(y1 ~ (age | genetic(id)), variances = list("genetic(id)" = diag(0.3, 2), residual = 1)),
+    blup(data = transform(records, y1 = -1e12 * y1))
+  )
+  for (other in others) expect_started(blup(start = other), cold, 1 + 1e-9)
+  joint <- function(...) {
+    blup(cbind(y1, y2) ~ sex + (1 | pen), ..., correlated = TRUE, variances = lapply(known, function(x) {
+      x * matrix(c(1, 30, 30, 1e4), 2)
+    }))
+  }
+  expect_started(joint(start = cold), joint(), 1)
+  expect_message(class = "cubreed_message_argument", regexp = "other traits", {
+    fit_blup(y2 ~ (1 | pen), records, start = cold, threads = 1)
+  })
+  expect_cubreed_error(blup(start = replace(cold, "tables", list(NULL))), "argument", "start")
+})
+
+test_that("REML starts from the variances that the fits share", {
+  reml <- function(formula, ...) blup(formula, genotypes = NULL, ..., variances = NULL, solver = "exact")
+  joint <- reml(cbind(y1, y2) ~ 1, correlated = TRUE)
+  apart <- reml(cbind(y2, y1) ~ (1 | pen), start = joint)
+  expect_equal(apart$training$start$residual, diag(diag(covariances(joint)$residual))[2:1, 2:1],
+    ignore_attr = TRUE
+  )
+  expect_equal(covariances(apart), covariances(reml(cbind(y2, y1) ~ (1 | pen))), tolerance = 1e-3)
+  alone <- reml(y2 ~ 1, start = apart)
+  expect_named(alone$training$start, c("genetic(id)", "residual"))
+  expect_equal(c(alone$training$start$residual), covariances(apart)$residual[["y2", "y2"]])
+})
+
+test_that("a fit does not keep the one that it started from", {
+  last <- blup()
+  size <- function(...) {
+    length(serialize(connection = NULL, do.call(fit_blup, list(y1 ~ sex, records,
+      pedigree = flock$pedigree, variances = known[-2], solver = "exact", threads = 1, ...
+    ))))
+  }
+  expect_lt(size(start = last) - size(), 0.1 * length(serialize(strip_fit(last), NULL)))
+})
