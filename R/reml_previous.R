@@ -35,9 +35,9 @@ engine_effects <- function(previous, system, records) {
   components <- component_names(records, term_columns(records))
   lapply(terms, function(term) {
     columns <- if (identical(term$kinds, "genetic")) {
-      genetic_columns(previous, term, components[[term$label]], system, records)
+      previous_values(previous, term, components[[term$label]], system, records)
     } else {
-      random_columns(previous$random, term, system)
+      previous_levels(previous$random, term, system)
     }
     stacked <- function(name) {
       own <- lapply(columns, `[[`, name)
@@ -61,23 +61,25 @@ component_rows <- function(table, trait, component, is_first, among = TRUE) {
   rows[theirs %in% (component %||% theirs[[1]])]
 }
 
-random_columns <- function(table, term, system) {
+previous_levels <- function(table, term, system) {
   columns <- term$columns
   components <- column_components(term, system$model)
   is_term <- table$term == term$label
   unlist(recursive = FALSE, lapply(seq_len(max(1, NROW(term$copies))), function(copy) {
-    labels <- place_labels(term, c(term$places, term$copies[copy, , drop = FALSE]), system$relations)
+    places <- c(term$places, term$copies[copy, , drop = FALSE])
+    labels <- place_labels(term, places, system$relations)
     Map(function(trait, component, is_first) {
       rows <- component_rows(table, trait, component, is_first, is_term)
       levels <- table$level[rows]
       # Names with colons in them can make two levels look alike.
       levels[levels %in% levels[duplicated(levels)]] <- NA
-      if (length(rows) > 0) list(effects = table$estimate[rows][data.table::chmatch(labels, levels)])
+      at <- rows[data.table::chmatch(labels, levels)]
+      if (length(rows) > 0) list(effects = table$estimate[at])
     }, columns$trait, components, !duplicated(columns$trait))
   }))
 }
 
-genetic_columns <- function(previous, term, components, system, records) {
+previous_values <- function(previous, term, components, system, records) {
   columns <- term$columns
   loadings <- covariate_loadings(system, term$label, records)
   matched <- if (has_markers(term)) matched_markers(previous, system)
@@ -98,15 +100,18 @@ genetic_columns <- function(previous, term, components, system, records) {
     if (has_markers(term)) {
       column <- c(column, turned_markers(effect, previous$means[[trait]], matched))
       # The markers of the newly genotyped say more of them than their old values did.
-      column$effects[matched$genotyped[is.na(previous$values$call_rate[at[matched$genotyped]])]] <- NA
+      is_new <- is.na(previous$values$call_rate[at[matched$genotyped]])
+      column$effects[matched$genotyped[is_new]] <- NA
     }
-    column <- without_covariates(column, previous, system$model$traits[trait], loadings[[k]], matched)
+    own_trait <- system$model$traits[trait]
+    column <- without_covariates(column, previous, own_trait, loadings[[k]], matched)
     list(effects = column$effects[term$places[[1]]], markers = column$markers)
   })
 }
 
 # For each of the model's markers: its `column` in the previous fit or NA, whether that fit counted
-# the other allele and so is `turned`, and its `mean` count now. It is NULL if they cannot be matched.
+# the other allele and so is `turned`, and its `mean` count now; with the numbers of the `genotyped`
+# among the relation's IDs. It is NULL if no marker can be matched.
 matched_markers <- function(previous, system) {
   relation <- system$relations$genetic
   genotypes <- relation$genotypes

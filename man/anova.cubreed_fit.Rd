@@ -36,7 +36,8 @@ and if all are the test is chi-squared. For a term with over 40 degrees of freed
 approximated to within a few per cent.
 
 A term and those that contain it may have 5,000 effects. Past that it is not tested, with a
-warning. The work is a round of REML, and a solution of the equations for each effect.
+warning. The work is a round of REML, and a solution of the equations for each effect. The
+iterative solver has a lower limit: see \code{\link[=fit_blup]{fit_blup()}}.
 }
 
 \section{Random terms}{

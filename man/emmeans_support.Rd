@@ -11,7 +11,8 @@ levels of its fixed factors, their trends, and comparisons among them.
 Means are at zero for every random effect, and at the records' mean of any known gene, group of
 unknown parents or \code{(J)}. One that aliasing leaves undetermined is reported as \code{nonEst}. A
 transformation on the left of the formula, and any \code{offset()}, are found as for other models. The
-fit must not have been stripped, and may have 10,000 fixed effects for the trait.
+fit must not have been stripped, and may have 10,000 fixed effects for the trait. The iterative
+solver has a lower limit: see \code{\link[=fit_blup]{fit_blup()}}.
 }
 \section{Arguments}{
 

@@ -73,7 +73,9 @@ matrix, named by group as from \code{\link[=estimate_gamma]{estimate_gamma()}}, 
 
 \item{reliability}{Whether to work out the errors of the effects.}
 
-\item{start}{Where REML starts, in the same form as \code{variances}.}
+\item{start}{Where REML starts, in the same form as \code{variances}. An earlier fit, such as last
+month's, also starts the iterative solver from its effects. It may have been stripped, and may
+have other individuals, markers, terms and traits: what the two fits share is matched by name.}
 
 \item{iterations}{The most rounds of REML.}
 
@@ -197,6 +199,15 @@ variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,
 \code{\link[=marker_effects]{marker_effects()}} works them out when it is called.
+}
+
+\section{After an iterative fit}{
+
+The iterative solver takes a solve for each standard error of \link[=predict.cubreed_fit]{predict()}
+for a data frame, and at least one for each fixed effect in \link[=vcov.cubreed_fit]{vcov()},
+\link[=anova.cubreed_fit]{anova()} and \link[=emmeans_support]{emmeans}. Each of those, or each term of
+\code{anova()}, may take 100 solves, or if it is more, 100 million over the number of observations and
+breeding values. \code{options(cubreed.most_solves =)} sets another limit.
 }
 
 \section{Checkpoints}{

@@ -95,6 +95,9 @@ effects. Those of \code{bias} and \code{dispersion} say how far from 0 and 1 cha
 if the model were right. That of \code{accuracy} is its error as an estimate of the correlation in
 these very individuals. All take the variances as known.
 
+Both fits use the kind of solver that \code{fit} had. The iterative one starts from the fit's own
+solution, and finds the standard errors from a few rough solves more for each trait.
+
 The method compares a model with itself, so a fault that both fits share can go unseen, and the
 size of one that is seen is often understated. A rising environmental trend that the model lacks
 gives a \code{bias} below 0, although both fits then overrate the young. If the focal individuals have

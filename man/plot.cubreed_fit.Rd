@@ -60,6 +60,7 @@ no map at all, markers are in the order of the genotypes.
 \item \code{"effects"}, \code{"inclusion"}: each marker's, along the genome. A fit without markers shows its
 \code{"rankings"} by default, or failing that its \code{"fitted"} values.
 \item \code{"traces"}: a Bayesian fit's chains.
+\item \code{"convergence"}: the iterative solver's relative residual by iteration, and its tolerance.
 \item \code{"fitted"}: the records against their fitted values.
 \item \code{"rankings"}: the \code{top} breeding values, each with 1.96 standard errors of prediction either
 way. With \code{term}, or without a genetic term, it ranks the levels of a random term.

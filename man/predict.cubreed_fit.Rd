@@ -35,7 +35,8 @@ data frame with the variables of the formula. By default, the individuals of the
 \item{without}{For a data frame, the terms to leave out. Fixed ones are named as by \code{\link[=terms]{terms()}},
 and random ones by their grouping, as in \code{\link[=covariances]{covariances()}}.}
 
-\item{se}{For a data frame, whether to give standard errors. By default, if the fit has them.}
+\item{se}{For a data frame, whether to give standard errors. By default, if the fit has them,
+unless they would take the iterative solver long: see \code{\link[=fit_blup]{fit_blup()}}.}
 
 \item{device}{\code{"auto"}, \code{"cpu"}, \code{"cuda"}, or a GPU by number as in \code{"cuda:2"}: see \link{cubreed}.}
 

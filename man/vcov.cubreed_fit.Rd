@@ -12,7 +12,7 @@
 \arguments{
 \item{object}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}, with up to 10,000 fixed effects. With
 more than 200, or very many records, the matrix is worked out from the training data, so the
-fit must not have been stripped.}
+fit must not have been stripped. The iterative solver has a lower limit: see \code{\link[=fit_blup]{fit_blup()}}.}
 
 \item{complete}{Whether aliased effects have rows and columns, which are \code{NA}.}
 

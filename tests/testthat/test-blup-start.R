@@ -29,7 +29,8 @@ began_at <- function(fit) with(fit$models[[1]]$convergence, c(history, residual)
 expect_started <- function(warm, cold, below) {
   expect_lt(began_at(warm), below)
   expect_near(breeding_values(warm)$gebv, breeding_values(cold)$gebv, "values", 1e-5)
-  expect_near(c(0, random_effects(warm)$estimate), c(0, random_effects(cold)$estimate), "pens", 1e-5)
+  levels <- function(fit) c(0, random_effects(fit)$estimate)
+  expect_near(levels(warm), levels(cold), "levels", 1e-5)
 }
 
 for (device in c("cpu", "cuda")) {
@@ -58,7 +59,6 @@ for (device in c("cpu", "cuda")) {
 }
 
 test_that("an exact fit starts it too, whatever the order of the rows and the counted alleles", {
-  exact <- blup(solver = "exact")
   counts <- as.matrix(flock$genotypes)
   map <- transform(flock$genotypes$map, allele = "A", other_allele = "G")
   first <- blup(genotypes = as_genotypes(counts, map = map), solver = "exact")
@@ -69,8 +69,8 @@ test_that("an exact fit starts it too, whatever the order of the rows and the co
     pedigree = as_pedigree(grouped[1000:1, ], c("new", "old")), start = first
   )
   expect_lt(began_at(warm), 1e-5)
-  values <- breeding_values(warm)
-  expect_near(values$gebv[match(grouped$id, values$id)], breeding_values(exact)$gebv, "values", 1e-5)
+  values <- with(breeding_values(warm), gebv[match(grouped$id, id)])
+  expect_near(values, breeding_values(first)$gebv, "values", 1e-5)
 })
 
 test_that("last month's fit saves iterations, and changes no answer", {
@@ -100,23 +100,20 @@ test_that("a start may have other traits, terms, relations and markers", {
     blup(y1 ~ 1, variances = known[-2]), blup(genotypes = NULL), blup(pedigree = NULL),
     blup(genotypes = flock$genotypes[, 1:200]), blup(genotypes = renamed),
     blup(y1 ~ (age | genetic(id)), variances = list("genetic(id)" = diag(0.3, 2), residual = 1)),
-    blup(data = transform(records, y1 = -1e12 * y1))
+    blup(data = transform(records, y1 = -1e12 * y1), variances = lapply(known, `*`, 1e24))
   )
   for (other in others) expect_started(blup(start = other), cold, 1 + 1e-9)
-  joint <- function(...) {
-    blup(cbind(y1, y2) ~ sex + (1 | pen), ..., correlated = TRUE, variances = lapply(known, function(x) {
-      x * matrix(c(1, 30, 30, 1e4), 2)
-    }))
-  }
+  two <- lapply(known, `*`, matrix(c(1, 30, 30, 1e4), 2))
+  joint <- function(...) blup(cbind(y1, y2) ~ (1 | pen), ..., correlated = TRUE, variances = two)
   expect_started(joint(start = cold), joint(), 1)
   expect_message(class = "cubreed_message_argument", regexp = "other traits", {
     fit_blup(y2 ~ (1 | pen), records, start = cold, threads = 1)
   })
-  expect_cubreed_error(blup(start = replace(cold, "tables", list(NULL))), "argument", "start")
+  expect_cubreed_error(blup(start = replace(cold, "tables", list(NULL))), "damaged", "tables")
 })
 
 test_that("REML starts from the variances that the fits share", {
-  reml <- function(formula, ...) blup(formula, genotypes = NULL, ..., variances = NULL, solver = "exact")
+  reml <- function(...) blup(..., genotypes = NULL, variances = NULL, solver = "exact")
   joint <- reml(cbind(y1, y2) ~ 1, correlated = TRUE)
   apart <- reml(cbind(y2, y1) ~ (1 | pen), start = joint)
   expect_equal(apart$training$start$residual, diag(diag(covariances(joint)$residual))[2:1, 2:1],
@@ -131,7 +128,7 @@ test_that("REML starts from the variances that the fits share", {
 test_that("a fit does not keep the one that it started from", {
   last <- blup()
   size <- function(...) {
-    length(serialize(connection = NULL, do.call(fit_blup, list(y1 ~ sex, records,
+    length(serialize(connection = NULL, do.call(fit_blup, list(quote(y1 ~ sex), records,
       pedigree = flock$pedigree, variances = known[-2], solver = "exact", threads = 1, ...
     ))))
   }

@@ -20,7 +20,9 @@ one <- list("genetic(id)" = 0.7, residual = 1.2)
 
 models <- list(
   "single-step with groups" = function() {
-    list(y ~ env + (1 | block), genotypes = some, pedigree = grouped, variances = c(one, block = 0.3))
+    list(y ~ env + (1 | block),
+      genotypes = some, pedigree = grouped, variances = c(one, block = 0.3)
+    )
   },
   "single-step of correlated traits" = function() {
     list(cbind(y, z) ~ env + day,
@@ -150,7 +152,7 @@ test_that("too many solves are refused before the solver is opened", {
       expect_cubreed_error(emmeans::emmeans(fit, "env"), "memory", "errors of the means")
     }
   }), 0)
-  expect_warning(tests <- anova(fit), loosely("env is not tested"), class = "cubreed_warning_memory")
+  expect_warning(tests <- anova(fit), "env is not tested", class = "cubreed_warning_memory")
   expect_identical(is.na(tests$p), tests$term == "env")
   expect_no_error(predict(fit_by("exact"), new, se = TRUE))
   local_replacement("solves_by_size", 1000)
@@ -169,9 +171,8 @@ test_that("an iterative fit can be saved, stripped and updated", {
   expect_cubreed_error(predict(strip_fit(fit), new), "argument", "strip")
   updated <- quietly(update(fit, . ~ . + day, start = fit))
   expect_identical(updated$models[[1]]$solver, "iterative")
-  expect_equal(breeding_values(updated), breeding_values(quietly(update(updated, solver = "exact"))),
-    tolerance = 1e-5
-  )
+  exact <- quietly(update(updated, solver = "exact"))
+  expect_equal(breeding_values(updated), breeding_values(exact), tolerance = 1e-5)
 })
 
 test_that("a fit says which solver it had, and how far that came", {
@@ -180,7 +181,8 @@ test_that("a fit says which solver it had, and how far that came", {
   expect_cubreed_error(plot(fits$exact, "convergence"), "argument", "iterative solver did not")
   convergence <- fits$iterative$models[[1]]$convergence
   shown <- capture.output(summary(fits$iterative))
-  expect_length(grep(sprintf("iterative, %d iterations to .*e-0[89]", convergence$iterations), shown), 1)
+  line <- sprintf("iterative, %d iterations to .*e-0[89]", convergence$iterations)
+  expect_length(grep(line, shown), 1)
   expect_no_match(shown, "not converged")
   line <- drawn(plot(fits$iterative, "convergence"), 2)
   expect_equal(10^line$y, c(convergence$history, convergence$residual))
