@@ -11,7 +11,6 @@ blup_subject <- function(training) {
   subject$genotypes <- list(subject$genotypes, training[["genotypes"]]$map)
   labels <- lapply(training$records, function(one) names(one$random))
   subject$records <- list(subject$records, labels)
-  subject$model <- list(subject$model, training[["metafounders"]])
   options <- lapply(c("reliability", "solver", "tolerance", "start"), function(x) training[[x]])
   c(lapply(subject, hash_of), list(kind = "a fit by REML and BLUP", options = options))
 }

@@ -172,19 +172,27 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
   training <- with_blup_records(
     training, formula, data, id, rlang::enquo(weights), residual_by, context
   )
-  previous <- NULL
+  training <- with_variances(training, variances, start, metafounders, context$call)
+  training$ancestry <- fit_ancestry(training, metafounders, context)
+  previous <- if (inherits(start, "cubreed_fit")) previous_effects(current_fit(start))
+  fit_training(formula, training, context, previous)
+}
+
+# Adds the `variances` and the `start` to a fit's `training` data. do.call() puts any earlier fit
+# itself in the call, where each month's would hold all those before it. So the call gets only what
+# was taken from that fit.
+with_variances <- function(training, variances, start, metafounders, call) {
   if (inherits(start, "cubreed_fit")) {
-    fit <- current_blup_fit(start, "start", context$call)
-    previous <- previous_effects(fit)
-    start <- previous_variances(fit, training$records, correlated, context$call)
-    # do.call() puts the fit itself in the call, and each month's would then hold all before it.
-    if (is.list(training$call$start)) training$call$start <- start
+    start <- previous_variances(start, training$records, training$correlated, call)
   }
   for (arg in c("variances", "start")) {
-    training[[arg]] <- given_variances(get(arg), training$records, correlated, arg, context$call)
+    training[[arg]] <- given_variances(get(arg), training$records, training$correlated, arg, call)
   }
-  training$ancestry <- fit_ancestry(training, metafounders, context)
-  fit_training(formula, training, context, previous)
+  taken <- c(training[c("variances", "start")], list(metafounders = metafounders))
+  for (arg in names(taken)) {
+    if (inherits(training$call[[arg]], "cubreed_fit")) training$call[[arg]] <- taken[[arg]]
+  }
+  training
 }
 
 blup_defaults <- list(correlated = FALSE, align = FALSE, reliability = TRUE, iterations = 200)

@@ -9,6 +9,7 @@ previous_effects <- function(fit) {
   list(
     values = some_columns(tables$breeding_values, "id", "gebv", "call_rate"),
     random = some_columns(tables$random_effects, "term", "level", "estimate"),
+    metafounders = some_columns(tables[["metafounders"]], "metafounder", "gebv"),
     fixed = some_columns(tables$fixed_effects, "term", "estimate"),
     markers = some_columns(tables$marker_effects, "effect"), map = fit$map, ploidy = fit$ploidy,
     means = lapply(fit$traits, function(trait) trait_predictors(trait)[[1]]$mean)
@@ -105,7 +106,10 @@ previous_values <- function(previous, term, components, system, records) {
     }
     own_trait <- system$model$traits[trait]
     column <- without_covariates(column, previous, own_trait, loadings[[k]], matched)
-    list(effects = column$effects[term$places[[1]]], markers = column$markers)
+    groups <- rownames(metafounders_of(relation$pedigree)$gamma)
+    bases <- lapply(previous$metafounders, `[`, rows(previous$metafounders))
+    effects <- c(column$effects, as.numeric(bases$gebv)[match(groups, bases$metafounder)])
+    list(effects = effects[term$places[[1]]], markers = column$markers)
   })
 }
 

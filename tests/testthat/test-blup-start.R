@@ -40,6 +40,7 @@ for (device in c("cpu", "cuda")) {
     two <- 0.1 + diag(0.3, 2)
     cases <- list(
       list(), list(polygenic = 0), list(polygenic = 1), list(align = FALSE), list(genotypes = NULL),
+      list(metafounders = TRUE),
       list(y1 ~ marker(gene) + (1 | pen), pedigree = NULL), list(y1 ~ marker(gene) + (1 | pen)),
       list(cbind(y1, y2) ~ sex + (1 | pen),
         correlated = TRUE, variances = lapply(known, function(x) x * two * units)
@@ -98,7 +99,8 @@ test_that("a start may have other traits, terms, relations and markers", {
   renamed$map$marker <- paste0("other", renamed$map$marker)
   others <- list(
     blup(y1 ~ 1, variances = known[-2]), blup(genotypes = NULL), blup(pedigree = NULL),
-    blup(genotypes = flock$genotypes[, 1:200]), blup(genotypes = renamed),
+    blup(metafounders = TRUE), blup(genotypes = flock$genotypes[, 1:200]),
+    blup(genotypes = renamed),
     blup(y1 ~ (age | genetic(id)), variances = list("genetic(id)" = diag(0.3, 2), residual = 1)),
     blup(data = transform(records, y1 = -1e12 * y1), variances = lapply(known, `*`, 1e24))
   )

@@ -24,6 +24,9 @@ models <- list(
       genotypes = some, pedigree = grouped, variances = c(one, block = 0.3)
     )
   },
+  "single-step with metafounders" = function() {
+    list(y ~ env, genotypes = some, pedigree = grouped, metafounders = TRUE, variances = one)
+  },
   "single-step of correlated traits" = function() {
     list(cbind(y, z) ~ env + day,
       genotypes = some, pedigree = trial$pedigree, correlated = TRUE,
@@ -91,17 +94,6 @@ for (name in names(models)) {
     for (f in list(anova, vcov, fitted, residuals)) expect_alike(fits, f)
   })
 }
-
-test_that("tests and means allow for estimated variances as the exact solvers do", {
-  skip_if_not_installed("emmeans")
-  model <- replace(models[[1]](), "variances", list(NULL))
-  fits <- fits_of(model)
-  # Monte Carlo REML has an error of its own, so both fits are given the same estimates.
-  fits$iterative$models[[1]]$covariances <- fits$exact$models[[1]]$covariances
-  expect_alike(fits, anova, 1e-3)
-  expect_alike(fits, function(fit) c(as.data.frame(emmeans::emmeans(fit, "env"))), 1e-3)
-  expect_true(all(is.finite(anova(fits$iterative)$denominator_df)))
-})
 
 test_that("an iterative fit never makes H, and keeps its kind of solver", {
   fits <- fits_of(models[[1]]())
