@@ -173,6 +173,7 @@ new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
   }
   # If any of the fit's models was too large for the exact solvers, its folds are too.
   training$solver <- if ("iterative" %in% lapply(fit$models, solver_kind)) "iterative" else "exact"
+  training$reliability <- FALSE
   root <- pedigree_parts(rooted_relations(training, context$threads))
   structure(list(training = training, root = root), class = "cubreed_gblup_refit")
 }

@@ -9,6 +9,7 @@
 # The model of a task's records, with or without the later ones.
 forward_model <- function(task, training, relations, context, is_partial) {
   training[c("variances", "solver")] <- task[c("variances", "solver")]
+  training$reliability <- FALSE
   whole <- training$records[names(task$later)]
   records <- if (is_partial) earlier_records(whole, task$later, context$call) else whole
   # The fit has given any warning about its formula.
