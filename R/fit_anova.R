@@ -175,7 +175,8 @@ term_test <- function(system, trait, label, above, own, kept) {
 
 # Warns unless the solver may make the solves for a term with so many `effects` and `contrasts`.
 is_within_solves <- function(system, label, effects, contrasts) {
-  solves <- effects + min(contrasts, most_exact_contrasts) * (1 + length(system$point$parameters))
+  parameters <- length(system$point$parameters)
+  solves <- effects + min(contrasts, most_exact_contrasts) * (parameters + (parameters > 0))
   if (solves > system$most_solves) {
     warn_cubreed("memory", c(
       "{.field {label}} is not tested.", describe_solves(solves, system$most_solves, "That")

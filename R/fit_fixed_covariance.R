@@ -81,7 +81,7 @@ model_vcov <- function(fit, fitted, call) {
   check_solves(fitted[["coefficients"]] %||% 0, most_solves(fit, fitted, call),
     "The covariances of the fixed effects", "{.fn fixed_effects} has their estimates.", call
   )
-  with_fitted_system(fit, fitted, inference_context(call), function(system) {
+  with_fitted_system(fit, fitted, inference_context(call), with_errors = FALSE, function(system) {
     user_covariance(system$model, fixed_covariance_times(system, diag(system$model$coefficients)))
   })
 }
@@ -146,6 +146,9 @@ effect_covariance <- function(system, trait, at) {
 
 # For each parameter, dC_i times the `contrasts` of the effects `at`.
 covariance_slopes <- function(system, trait, at, contrasts) {
+  if (length(system$point$parameters) == 0) {
+    return(list())
+  }
   vectors <- solve_contrasts(system, trait, at, contrasts)$observations
   unlist(recursive = FALSE, lapply(seq_along(system$space$terms), function(number) {
     by_variance_slope(system, number, vectors, function(products) {

@@ -38,7 +38,7 @@ with_solution <- function(fit, fitted, with_errors, context, work) {
   if (!is.null(solution)) {
     return(work(solution))
   }
-  with_fitted_system(fit, fitted, context, function(system) {
+  with_fitted_system(fit, fitted, context, with_errors = FALSE, function(system) {
     work(new_solution(system, numeric(), system$point$projected, system$point$solution$effects))
   })
 }

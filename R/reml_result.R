@@ -155,14 +155,15 @@ fitted_records <- function(records, system, effects) {
   )
 }
 
-# Returns `work(system)` for one of a fit's models, solved at its estimates.
-with_fitted_system <- function(fit, fitted, context, work) {
+# Returns `work(system)` for one of a fit's models, solved at its estimates. `with_errors` is as for
+# solved_system().
+with_fitted_system <- function(fit, fitted, context, work, with_errors = TRUE) {
   training <- fit$training
   training$variances <- model_parameters(fitted)
   training$solver <- solver_kind(fitted)
   with_reopened_system(training, fitted$traits, context, function(system) {
     system <- with_start(system, previous_effects(fit), training$records)
-    work(solved_system(system, first_point(system, numeric())))
+    work(solved_system(system, first_point(system, numeric()), with_errors))
   })
 }
 

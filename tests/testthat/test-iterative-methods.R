@@ -144,6 +144,7 @@ test_that("too many solves are refused before the solver is opened", {
       expect_cubreed_error(emmeans::emmeans(fit, "env"), "memory", "errors of the means")
     }
   }), 0)
+  withr::local_options(cubreed.most_solves = 2)
   expect_warning(tests <- anova(fit), "env is not tested", class = "cubreed_warning_memory")
   expect_identical(is.na(tests$p), tests$term == "env")
   expect_no_error(predict(fit_by("exact"), new, se = TRUE))
