@@ -53,9 +53,9 @@ class Regression {
   /// Calls `work(batch)` for each batch of so many columns, once the vectors have its width.
   template <class Work>
   void for_each_batch(Index columns, const Work& work) {
-    const Index width = std::clamp<Index>(kMostCells / request_.count, 8, 256);
-    for (Index k = 0; k * width < columns; ++k) {
-      const Range batch = Range{0, columns}.piece(k, width);
+    constexpr Index kWidth = 32;
+    for (Index k = 0; k * kWidth < columns; ++k) {
+      const Range batch = Range{0, columns}.piece(k, kWidth);
       by_level = device.vectors(rooms_[0], request_.count, batch.size());
       by_chosen = device.vectors(rooms_[1], request_.chosen_rows(), batch.size());
       by_genotyped = device.vectors(rooms_[2], request_.genotyped_rows(), batch.size());
@@ -64,7 +64,6 @@ class Regression {
   }
 
  private:
-  static constexpr Index kMostCells = Index{1} << 25;  // Of the vectors by level.
   const Request& request_;
   std::unique_ptr<cubreed::Algebra> algebra_;
   iterative::Room rooms_[3];
@@ -149,8 +148,9 @@ std::vector<double> cpp_mean_relationships(SEXP ancestry, SEXP settings) {
   return values;
 }
 
-/// Returns the levels' `counts` (E M)', for the genotypes less the markers' `mean` counts, and the
-/// relation among the `errors` of that regression, which is their block of inverse(A^nn).
+/// For levels without genotypes, returns their `counts` (E M)', from the genotypes less the
+/// markers' `mean` counts, and the relation among the `errors` of those: their block of
+/// inverse(A^nn).
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP mean,
                               SEXP settings) {
@@ -167,19 +167,27 @@ Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP m
   const Job job(settings);
   with_regression(request, job, [&](Regression& on) {
     const auto product = on.device.algebra().genotype_product(view, means);
-    iterative::Room room;
+    iterative::Root root(on.device, {request.root, request.root.value, request.count});
+    iterative::SparseRows to_genotyped(
+        on.device,
+        iterative::placing(request.genotyped, request.count).transposed(view.individuals));
+    iterative::Room rooms[2];
     on.for_each_batch(count, [&](Range batch) {
       cubreed::Doubles units(count * batch.size());
       for (Index k = 0; k < batch.size(); ++k) units[k * count + batch.first + k] = 1;
-      const Vectors by_marker = on.device.vectors(room, view.markers, batch.size());
       on.device.send(units.data(), on.by_chosen);
       on.to_levels.multiply(on.by_chosen, on.by_level);
-      on.imputation.collect(on.by_level, on.by_genotyped);
-      product->multiply_transposed(on.by_genotyped.matrix(), by_marker.matrix(), kBits);
-      on.device.receive(by_marker, to_counts.column_block(batch).data);
       on.imputation.relate_errors(on.by_level);
       on.to_chosen.multiply(on.by_level, on.by_chosen);
       on.device.receive(on.by_chosen, to_errors.column_block(batch).data);
+      // The same solve gives these rows of E, whose transpose is -A^gn inverse(A^nn).
+      const Vectors weighted = on.device.like(rooms[0], on.by_level);
+      const Vectors by_marker = on.device.vectors(rooms[1], view.markers, batch.size());
+      root.multiply(on.by_level, weighted, 0);
+      to_genotyped.multiply(weighted, on.by_genotyped);
+      on.device.copy(on.by_genotyped, on.by_genotyped, -1);
+      product->multiply_transposed(on.by_genotyped.matrix(), by_marker.matrix(), kBits);
+      on.device.receive(by_marker, to_counts.column_block(batch).data);
       job.progress(static_cast<double>(batch.last) / static_cast<double>(count));
     });
   });
