@@ -44,10 +44,6 @@ approximate_errors <- function(system, others = NULL) {
   list(terms = terms, fixed = fixed + rowSums(shared$fixed^2))
 }
 
-approximate_marker_errors <- function(system, number) {
-  approximate_errors(system)$terms[[number]]$markers
-}
-
 # `genotypes` have the model's markers, in its order.
 approximate_new_errors <- function(system, number, genotypes) {
   approximate_errors(system, genotypes)$terms[[number]]$others

@@ -42,7 +42,7 @@ with_sampled_forms <- function(solved, samples) {
 
 # The number of samples for one term, or NULL for exact tests. The user may have `given` it.
 gwas_samples <- function(system, number, given) {
-  if (!is_iterative(system) || (is.null(given) && are_forms_within(system, number, 300))) {
+  if (!is_iterative(system) || (is.null(given) && are_forms_affordable(system, number))) {
     return(NULL)
   }
   columns <- length(system$blocks[[number]])

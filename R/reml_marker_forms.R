@@ -82,3 +82,8 @@ are_forms_within <- function(system, number, seconds) {
   size <- product_workload(1, markers, system$form_products[[number]])
   cpp_workload_seconds(size, system$context$backend, 2)[["work"]] <= seconds
 }
+
+# The iterative solver has other ways to the markers' errors, where their forms would take too long.
+are_forms_affordable <- function(system, number) {
+  !is_iterative(system) || are_forms_within(system, number, most_exact_seconds)
+}

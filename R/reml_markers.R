@@ -138,6 +138,7 @@ with_marker_errors <- function(fit, context) {
   ))
   context <- settle_for_markers(context, fit)
   variances <- by_genomic_column(fit, context, function(system, number, loadings) {
+    if (!are_forms_affordable(system, number)) system$approximate <- approximate_errors(system)
     effects <- random_marker_effects(system, number, term_markers(system, number), TRUE)
     effects <- with_gene_effects(effects, system, number, loadings)
     lapply(seq_along(loadings), error_variances, effects = effects)

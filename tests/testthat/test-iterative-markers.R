@@ -105,3 +105,29 @@ test_that("without reliabilities, the iterative solver still gives effects and p
   expect_s3_class(ggplot2::ggplot_build(plot(fit)), "ggplot_built")
   expect_cubreed_error(gwas(fit, samples = 3), "argument", "samples")
 })
+
+test_that("many new animals get approximate errors that follow the exact ones", {
+  herd <- simulate_population(600, 150, 150, 0.4, seed = 1, generations = 4, genotyped = 0.6)
+  animals <- herd$phenotypes
+  is_old <- animals$generation < max(animals$generation)
+  is_genotyped <- animals$id %in% herd$genotypes$ids
+  new <- herd$genotypes[animals$id[!is_old & is_genotyped], ]
+  predicted <- function(solver, pedigree) {
+    fit <- suppressMessages(fit_blup(y ~ sex, animals[is_old, ],
+      herd$genotypes[animals$id[is_old & is_genotyped], ], pedigree[is_old, ],
+      variances = list("genetic(id)" = 0.4, residual = 0.6), solver = solver
+    ))
+    # The last forty have no row.
+    suppressMessages(predict(fit, new, pedigree = pedigree[1:560, ]))
+  }
+  for (pedigree in list(herd$pedigree, NULL)) {
+    exact <- predicted("exact", pedigree)
+    approximate <- withr::with_options(
+      list(cubreed.approximation = list(samples = 12)), predicted("iterative", pedigree)
+    )
+    expect_same(approximate$gebv, exact$gebv)
+    expect_gt(stats::cor(approximate$reliability, exact$reliability), 0.98)
+    expect_lt(abs(mean(approximate$reliability - exact$reliability)), 0.005)
+    expect_lt(max(abs(approximate$reliability - exact$reliability)), 0.03)
+  }
+})
