@@ -5,6 +5,10 @@
 # other columns that are not aliased, each scaled to a largest cell of 1. Hence
 #   effects[position] = to_effects %*% the basis's coefficients + multiplier * all coefficients.
 
+# A dense column has a cell for every record. Beyond so many records, that costs more than the few
+# iterations that its being orthogonal saves, so even a factor of four levels is sparse.
+many_records <- 5e5
+
 # `weight` has a mean of 1, and `covariates` are as in fixed_design(). The result also has:
 #   design            the cells of X, from zero and sorted by record
 #   names, assign     of the user's effects, and the label of each one's term
@@ -13,7 +17,8 @@
 #                     what least squares leaves of each record, and its mean square
 #   log_determinant   added to log det X'V^-1 X, gives that of the model matrix's columns
 fixed_equations <- function(records, weight, covariates = NULL, call = caller_env()) {
-  design <- fixed_design(records, weight, covariates, call, most_dense = few_columns)
+  most_dense <- if (length(weight) > many_records) 3 else few_columns
+  design <- fixed_design(records, weight, covariates, call, most_dense)
   size <- sqrt(length(weight))
   dense <- seq_len(ncol(design$basis))
   to_effects <- design$to_effects * size

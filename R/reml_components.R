@@ -132,11 +132,14 @@ entry_weights <- function(system, records, related) {
   entry <- data.table::rleid(records$individual)
   share <- 1 / tabulate(entry)[entry]
   products <- function(term) {
-    place <- record_places(term)[[1]]
-    level <- data.table::frankv(place, ties.method = "dense")
+    is_related <- length(term$keys) > 0 && !all(key_kinds(term) == "ar1")
+    if (is_related && max(entry) == length(entry)) {
+      return(crossprod(term$design) / length(entry))
+    }
+    level <- data.table::frankv(record_places(term)[[1]], ties.method = "dense")
     within <- data.table::frankv(list(entry, level), ties.method = "dense")
     own <- crossprod(sum_within(term$design * share, within)) / max(entry)
-    if (length(term$keys) > 0 && !all(key_kinds(term) == "ar1")) {
+    if (is_related) {
       return(own)
     }
     shared <- crossprod(sum_within(term$design * share, level) / max(entry))

@@ -67,3 +67,28 @@ test_that("IDs match whatever their encoding", {
   expect_identical(match_ids(ids, known), match(ids, known))
   expect_identical(match_ids(ids, NULL), rep(NA_integer_, 4))
 })
+
+test_that("small factors give the same fit when many records make them sparse", {
+  herd <- simulate_population(400, 20, generations = 4, seed = 1)
+  records <- withr::with_seed(1, transform(herd$phenotypes,
+    group = factor(sample(110, 400, TRUE)), parity = factor(sample(5, 400, TRUE)),
+    age = stats::rnorm(400, 700, 30)
+  ))
+  records$stage <- factor(pmin(4, as.integer(records$parity)))
+  fit <- function(solver) {
+    fit_blup(y ~ sex + group + parity + stage + age, records,
+      pedigree = herd$pedigree, variances = list("genetic(id)" = 1, residual = 2),
+      solver = solver, reliability = solver == "exact", tolerance = 1e-11, device = "cpu",
+      threads = 1
+    )
+  }
+  dense_columns <- function(fit) {
+    ncol(fixed_equations(fit$training$records$y, rep(1, 400))$to_effects)
+  }
+  dense <- fit("exact")
+  expect_identical(dense_columns(dense), 6L)
+  local_replacement("many_records", 399)
+  expect_identical(dense_columns(dense), 1L)
+  expect_equal(fit("exact")$tables, dense$tables)
+  expect_equal(fixed_effects(fit("iterative"))$estimate, fixed_effects(dense)$estimate)
+})
