@@ -10,7 +10,7 @@ blup_inputs <- function(options) {
   }
   readers <- list(
     variances = variances_from, start = variances_from, pedigree = pedigree_from,
-    marker_weights = marker_weights_from
+    marker_weights = marker_weights_from, metafounders = gamma_from
   )
   given <- rlang::set_names(intersect(names(readers), names(options)))
   c(
@@ -79,6 +79,39 @@ read_pedigree_noting <- function(...) {
     cubreed_message_pedigree = function(note) added <<- c(added, note[["added"]])
   )
   structure(pedigree, added = added)
+}
+
+# TRUE to estimate it, or else a saved fit, or the matrix in a table as gamma_table() writes it.
+gamma_from <- function(options, text) {
+  if (identical(text, "estimate")) {
+    if (is.null(options[["genotypes"]])) {
+      abort_usage("{.code --metafounders estimate} needs {.code --genotypes}.")
+    }
+    return(TRUE)
+  }
+  if (grepl("\\.rds$", text, ignore.case = TRUE)) {
+    return(read_fit(text))
+  }
+  table <- table_from(options, text, id = "row", text = "column")
+  for (name in c("column", "gamma")) check_column(name, table, "metafounders", call = NULL)
+  groups <- unique(c(table$row, table$column))
+  cells <- cbind(match(table$row, groups), match(table$column, groups))
+  pairs <- cbind(pmin(cells[, 1], cells[, 2]), pmax(cells[, 1], cells[, 2]))
+  is_whole <- nrow(pairs) == choose(length(groups) + 1, 2) && anyDuplicated(pairs) == 0
+  if (!is_whole || anyNA(groups) || !numbers(nrow(table))(table$gamma)) {
+    abort_cubreed("file", c(
+      "{.file {text}} needs one number for each group, and for each pair of groups.",
+      i = "Write it as {.code cubreed fit} writes OUT.gamma.csv."
+    ), call = NULL)
+  }
+  with_cells(matrix(0, length(groups), length(groups), dimnames = list(groups, groups)),
+    cells, table$gamma
+  )
+}
+
+gamma_table <- function(gamma) {
+  at <- which(lower.tri(gamma, diag = TRUE), arr.ind = TRUE)
+  data.frame(row = rownames(gamma)[at[, 1]], column = rownames(gamma)[at[, 2]], gamma = gamma[at])
 }
 
 marker_weights_from <- function(options, path) {

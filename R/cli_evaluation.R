@@ -46,6 +46,10 @@ fit_outputs <- function(fit, options) {
     tables$breeding_values <- breeding_values(fit, fit$base)
     tables$base <- data.frame(id = fit$base)
   }
+  if (!is.null(fit[["metafounders"]])) {
+    found <- metafounders(fit, fit[["base"]])
+    tables[c("metafounders", "gamma")] <- list(found$effects, gamma_table(found$gamma))
+  }
   if (isTRUE(options[["by_trait"]]) && has_breeding_values(fit)) {
     tables <- c(tables[names(tables) != "breeding_values"], values_by_trait(fit, tables))
   }

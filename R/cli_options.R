@@ -135,6 +135,9 @@ row_options <- list(
 pedigree_options <- list(
   pedigree = c("FILE", "For BLUP: a pedigree, as read_pedigree() takes it."),
   groups = c("LABELS", "Its groups of unknown parents, with commas between."),
+  metafounders = c(
+    "GAMMA", "Make those metafounders: 'estimate', or keep an earlier .gamma.csv or .fit.rds."
+  ),
   unknown = c("CODES", "Its codes for an unknown parent, in place of 0."),
   cut = c("", "Cut the links that cannot be true, rather than stop."),
   "pedigree-layout" = c(

@@ -30,7 +30,10 @@
 #' @param fit A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param base The IDs of the individuals whose mean `gebv` is to be zero, such as those born in one
 #'   year. This shifts each trait's and component's `gebv` by a constant, and changes no other
-#'   column: `pev` and `reliability` are still those of the value before the shift.
+#'   column. Give the same IDs to each month's fit, and its values keep their zero, whatever `(J)`,
+#'   groups or metafounders do to it. `pev` and `reliability` do not depend on `base`: they are from
+#'   the model's own base, which with a pedigree is the founders. They are not those of the
+#'   difference from `base`, which lacks the error that both share and has the base's own.
 #' @returns
 #' `breeding_values()` has a row for each individual of the genotypes or the pedigree, in its order:
 #' * `id`.

@@ -67,6 +67,10 @@ gamma_from_genotypes <- function(pedigree, genotypes, weights, context) {
   check_diploid(genotypes, context$call)
   groups <- metafounder_names(pedigree, context$call)
   recipe <- metafounder_recipe(genotypes, weights, context$threads, context$call)
+  size <- product_workload(length(groups), ncol(genotypes), nrow(genotypes),
+    input_bytes = length(genotypes$codes)
+  )
+  context <- choose_backend(context, size, "Use fewer groups.")
   regression <- base_regression(pedigree, genotypes$ids, groups, context)
   sums <- counts_less_one_times(genotypes, regression$weights, context)
   share <- replace(marker_shares(recipe), is.na(recipe$frequency), 0)
@@ -116,11 +120,7 @@ inverse_times_shares <- function(pedigree, groups, variance) {
 
 # The allele counts less 1, transposed, times a matrix with a row for each individual.
 counts_less_one_times <- function(genotypes, columns, context) {
-  size <- product_workload(ncol(columns), ncol(genotypes), nrow(genotypes),
-    input_bytes = length(genotypes$codes)
-  )
-  context <- choose_backend(context, size, "Use fewer groups.")
-  request <- list(vectors = t(columns), transposed = TRUE, bits = 40L)
+  request <- list(vectors = t(columns), transposed = TRUE, bits = 30L)
   t(with_engine_errors(call = context$call, cpp_genotype_products(
     genotypes, rep(1, ncol(genotypes)), list(request), 0L, engine_job(context)
   ))$products[[1]])

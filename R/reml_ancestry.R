@@ -8,6 +8,7 @@ fit_ancestry <- function(training, asked, context) {
   if (is.null(pedigree)) {
     return(NULL)
   }
+  if (isFALSE(asked)) check_group_cells(training, context$call)
   genotypes <- training[["genotypes"]]
   ancestry <- list()
   found <- new_metafounders(asked, pedigree, genotypes, training[["marker_weights"]], context)

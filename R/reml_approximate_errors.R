@@ -63,6 +63,7 @@ local_errors <- function(system, markers, chosen, components, others) {
   }
   request <- list(
     values = unname(system$point$values), diagonals = diagonals, 
+    from_metafounders = lapply(seq_along(terms), metafounder_variances, system = system),
     is_known = as.integer(chosen$is_known),
     known_combinations = ncol(chosen$contrasts) - sum(chosen$is_known),
     components = components, squares = squares(markers$genotypes), others = others,

@@ -134,15 +134,26 @@ warn_aliased_covariates <- function(trait, name) {
   is_aliased <- is.na(utils::tail(trait$equations$estimate, ncol(values)))
   # Without J, as when all who have records are genotyped, the model is that of `align = FALSE`.
   is_judged <- colnames(values) != "(J)" | !is_aliased
-  values <- values[, is_judged, drop = FALSE]
+  names <- colnames(values)[is_judged] # nolint: object_usage.
   is_aliased <- is_aliased[is_judged]
-  if (any(is_aliased) && qr(cbind(1, values))$rank - 1 > sum(!is_aliased)) {
+  if (any(is_aliased) && varying_directions(values, is_judged) > sum(!is_aliased)) {
     warn_cubreed("variance", c(
-      "The records of {.field {name}} cannot estimate all of {.code {some(colnames(values))}}, so
-       the breeding values take {.code {some(colnames(values)[is_aliased])}} as having no effect.",
+      "The records of {.field {name}} cannot estimate all of {.code {some(names)}}, so
+       the breeding values take {.code {some(names[is_aliased])}} as having no effect.",
       i = "Individuals that differ in those cannot be compared, whatever their {.field pev} says.
            Join groups that have no records, and remove any fixed effect that repeats a group or a
            gene."
     ))
   }
+}
+
+# The rank of some `columns` of covariates of order 1, each less its mean.
+varying_directions <- function(values, columns) {
+  products <- crossprod(values) - nrow(values) * tcrossprod(colMeans(values))
+  kept <- columns & diagonal(products) > 1e-8
+  if (!any(kept)) {
+    return(0)
+  }
+  correlations <- stats::cov2cor(products[kept, kept, drop = FALSE])
+  sum(eigen(correlations, symmetric = TRUE, only.values = TRUE)$values > 1e-10)
 }

@@ -42,7 +42,8 @@ takes_constant <- function(records, owners) {
 }
 
 covariates_by_record <- function(values, owners) {
-  Reduce(`+`, lapply(owners, function(owner) values[owner, , drop = FALSE])) / length(owners)
+  total <- Reduce(`+`, lapply(owners, function(owner) values[owner, , drop = FALSE]))
+  if (length(owners) > 1) total / length(owners) else total
 }
 
 # Groups are centred on the `base`, so that no breeding value depends on which of them is aliased.
@@ -51,13 +52,11 @@ ancestral_covariates <- function(population, align, base, threads) {
   if (is.null(pedigree) || !is.null(metafounders_of(pedigree))) {
     return(NULL)
   }
-  values <- group_shares(pedigree)
+  values <- group_shares(pedigree, threads = threads)
   groups <- colnames(values)
-  mean <- if (!is.null(values)) unname(colMeans(values[base, , drop = FALSE]))
-  if (!is.null(values)) {
-    values <- sweep(values, 2, mean)
-    dimnames(values) <- list(NULL, sprintf('group("%s")', groups))
-  }
+  mean <- if (!is.null(values)) vapply(seq_along(groups), function(k) mean(values[base, k]), 0)
+  for (k in seq_along(groups)) values[, k] <- values[, k] - mean[[k]]
+  if (!is.null(values)) dimnames(values) <- list(NULL, sprintf('group("%s")', groups))
   genotyped <- which(!is.na(population$genotype_row))
   has_j <- align && length(genotyped) > 0
   if (has_j) {
@@ -67,6 +66,26 @@ ancestral_covariates <- function(population, align, base, threads) {
     values = values, groups = groups, kind = rep(c("group", "J"), c(length(groups), has_j)),
     mean = c(mean, if (has_j) 0)
   )
+}
+
+# Each fixed group is a dense column, for every record and for every individual. A cell of the first
+# kind takes this many bytes in the course of a fit, and about a microsecond.
+group_cell_bytes <- 140
+
+check_group_cells <- function(training, call) {
+  groups <- length(group_names(training$pedigree))
+  records <- sum(vapply(training$records, function(one) length(one$row), 0))
+  remedy <- "Join groups, or make them metafounders, which take no columns: give
+             {.code metafounders = TRUE} with genotypes, or their matrix without."
+  if (groups * records > most_dense_cells) {
+    abort_cubreed("memory", c(
+      "The pedigree has {counted(groups, 'group')} of unknown parents, and the limit for
+       {counted(records, 'record')} of all traits is {big_number(most_dense_cells %/% records)}.",
+      i = remedy
+    ), call = call)
+  }
+  bytes <- groups * (group_cell_bytes * records + 24 * nrow(training$pedigree))
+  check_host_memory(bytes, remedy, call)
 }
 
 # In single-step, genes are centred on all the genotyped as the other markers are, and the counts of

@@ -130,15 +130,32 @@ told_variances <- function(system, number, pedigree, rows, among) {
   metafounders <- term_metafounders(system, number)
   contrasts <- base_contrasts(metafounders)
   between <- crossprod(contrasts, metafounders$gamma %*% contrasts) / metafounders$scale
-  context <- system$context
-  groups <- rownames(metafounders$gamma)
+  told <- Map(function(variance, errors) {
+    variance * between - errors
+  }, column_multipliers(system, number), among)
+  share_forms(pedigree, rows, rownames(metafounders$gamma), told, system$context)
+}
+
+# What any metafounders add to the relation's diagonal, in each of a term's levels after their own.
+metafounder_variances <- function(system, number) {
+  metafounders <- term_metafounders(system, number)
+  term <- system$model$terms[[number]]
+  if (is.null(metafounders) || is.null(term$root)) {
+    return(numeric())
+  }
+  rows <- term$places[[1]][-seq_along(metafounders$rows)]
+  gamma <- metafounders$gamma / metafounders$scale
+  pedigree <- system$relations$genetic$pedigree
+  c(share_forms(pedigree, rows, rownames(gamma), list(gamma), system$context))
+}
+
+# q'X q for the shares q of the `groups` in each of these `rows`, with a column for each matrix X.
+share_forms <- function(pedigree, rows, groups, matrices, context) {
   shares <- group_shares(pedigree, groups, rows, context$threads, context$call)
-  do.call(cbind, Map(function(variance, errors) {
-    unlist(lapply(in_batches(seq_along(rows), 1e5), function(batch) {
-      own <- shares[batch, , drop = FALSE]
-      rowSums(own * (own %*% (variance * between - errors)))
-    }))
-  }, column_multipliers(system, number), among))
+  do.call(rbind, lapply(in_batches(seq_along(rows), 1e5), function(batch) {
+    own <- shares[batch, , drop = FALSE]
+    do.call(cbind, lapply(unname(matrices), function(x) rowSums(own * (own %*% x))))
+  }))
 }
 
 # v less Var(u), for individuals that are so `related` to the base.

@@ -23,7 +23,10 @@ random_effects(fit)
 
 \item{base}{The IDs of the individuals whose mean \code{gebv} is to be zero, such as those born in one
 year. This shifts each trait's and component's \code{gebv} by a constant, and changes no other
-column: \code{pev} and \code{reliability} are still those of the value before the shift.}
+column. Give the same IDs to each month's fit, and its values keep their zero, whatever \code{(J)},
+groups or metafounders do to it. \code{pev} and \code{reliability} do not depend on \code{base}: they are from
+the model's own base, which with a pedigree is the founders. They are not those of the
+difference from \code{base}, which lacks the error that both share and has the base's own.}
 }
 \value{
 \code{breeding_values()} has a row for each individual of the genotypes or the pedigree, in its order:

@@ -18,10 +18,15 @@ Eigen::VectorXd to_squares(const Input& from, Index individuals) {
 }
 
 reliability::Problem to_problem(const cubreed::reml::Model& model, const Input& from) {
-  reliability::Problem problem{model, cubreed::to_term_values(from["values"], model), {}, {}};
+  reliability::Problem problem{model, cubreed::to_term_values(from["values"], model), {}, {}, {}};
   for (const Input& own : from["diagonals"].sized(model.residual()).elements()) {
     const Index levels = model.terms[problem.diagonals.size()].design.levels;
     problem.diagonals.push_back(own.sized(levels).finite());
+  }
+  for (const Input& own : from["from_metafounders"].sized(model.residual()).elements()) {
+    const Index levels = model.terms[problem.from_metafounders.size()].design.levels;
+    own.require(own.size() < levels, "has too many levels");
+    problem.from_metafounders.push_back(own.finite());
   }
   problem.is_known = from["is_known"].sized(model.fixed.levels).integers(0, 1);
   problem.known_combinations = from["known_combinations"].integer(0);

@@ -97,6 +97,23 @@ test_that("single-step takes its options, and variances from the command line", 
   expect_equal(fit$tables, expected$tables)
 })
 
+test_that("metafounders are estimated, written, and kept for a later run", {
+  run <- function(out, ...) {
+    shell_blup(out, "y ~ env", with_pedigree, "--variances", "genetic(id)=1,residual=1", ...)
+  }
+  fit <- run("m", "--genotypes", bed, "--metafounders", "estimate")
+  found <- metafounders(fit)
+  expect_equal(found$gamma, estimate_gamma(pedigree, herd$genotypes))
+  expect_equal(utils::read.csv(at("m.metafounders.csv")), found$effects)
+  for (file in c("m.gamma.csv", "m.fit.rds")) {
+    expect_equal(metafounders(run("n", "--metafounders", at(file)))$gamma, found$gamma)
+  }
+  writeLines(readLines(at("m.gamma.csv"))[-3], at("short.csv"))
+  words <- blup_words("n", "y ~ env", with_pedigree, "--metafounders")
+  expect_shell_failure(1L, "each pair of groups", words, at("short.csv"))
+  expect_shell_failure(2L, "needs `--genotypes`", words, "estimate")
+})
+
 test_that("related() takes a file of relationships, or of their inverse", {
   kinship <- relationship_matrix(pedigree)
   utils::write.csv(kinship[, ], at("kinship.csv"))

@@ -42,6 +42,18 @@ void allow_for_known_combinations(const Problem& problem, ClusterGraph& graph) {
   graph.propagate();
 }
 
+/// The diagonal of a term's relation, which with markers is `genomic`, less what any metafounders
+/// add. The records tell those so well that relationship through them leaves no error.
+VectorXd within_bases(const Problem& problem, int term, const VectorXd& genomic) {
+  const auto view = [](const std::vector<double>& cells) {
+    return VectorXd::Map(cells.data(), static_cast<Index>(cells.size()));
+  };
+  VectorXd diagonal = problem.model.markers ? genomic : VectorXd(view(problem.diagonals[term]));
+  const auto added = view(problem.from_metafounders[term]);
+  if (added.size() == 0) return diagonal;
+  return diagonal.tail(added.size()) - added;
+}
+
 /// Adds Pedigree::inbreeding_errors() in each of the combinations in which the mean error is
 /// diagonal.
 void add_inbreeding(const Pedigree& pedigree, const VectorXd& diagonal,
@@ -241,13 +253,10 @@ Approximation approximate_errors(const Problem& problem, const Request& request,
     GenomicSteps(problem, layout, request, tools).run(errors, least, result);
   }
   const Pedigree& pedigree = layout.main().pedigree;
-  if (pedigree.has_links() && problem.model.markers) {
-    add_inbreeding(pedigree, result.diagonal, problem.model.markers->level, errors.main,
-                   tools.team);
-  } else if (pedigree.has_links()) {
-    const std::vector<double>& own = problem.diagonals[layout.main().terms[0]];
-    add_inbreeding(pedigree, VectorXd::Map(own.data(), pedigree.levels()), {}, errors.main,
-                   tools.team);
+  if (pedigree.has_links()) {
+    const auto& markers = problem.model.markers;
+    add_inbreeding(pedigree, within_bases(problem, layout.main().terms[0], result.diagonal),
+                   markers ? markers->level : std::vector<int>(), errors.main, tools.team);
   }
   for (int number = 0; number < problem.model.residual(); ++number) {
     result.terms[number].levels =

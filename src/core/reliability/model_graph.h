@@ -20,6 +20,8 @@ struct Problem {
   /// For each term, the diagonal of its relation, which for markers is that of the pedigree. A
   /// dense relation is taken to be no more than its diagonal.
   std::vector<std::vector<double>> diagonals;
+  /// For each term with metafounders, what they add to that diagonal in each level after them.
+  std::vector<std::vector<double>> from_metafounders;
   /// For each fixed effect, whether the errors are to be those when it is known.
   std::vector<int> is_known;
   /// How many combinations of the other fixed effects are known too.

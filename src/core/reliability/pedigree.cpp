@@ -119,34 +119,38 @@ void Pedigree::spread(const std::vector<int>& genotyped, const VectorXd& parts,
 VectorXd Pedigree::inbreeding_errors(const VectorXd& errors, const VectorXd& diagonal,
                                      const std::vector<int>& genotyped) const {
   const std::vector<bool> is_genotyped = marked(genotyped);
+  const Index first = levels() - diagonal.size();
   VectorXd added = VectorXd::Zero(levels());
   VectorXd passed(levels());
   // In a level's parents, of whom the one with more offspring is the likelier common ancestor.
   VectorXd unexplained(levels());
   const std::vector<int> offspring = count_offspring();
-  for (Index level = 0; level < levels(); ++level) {
+  for (Index level = first; level < levels(); ++level) {
     const double mendelian = 1 / square(diagonal_[level]);
-    double covariance = diagonal[level] - mendelian;
+    double covariance = diagonal[level - first] - mendelian;
     double from_parents = 0;
     double inherited = 0;
     double share = 1;
     double shares = 0;
     double sibs = 0;
+    int known = 0;
     for (const Link& link : parents(level)) {
       const int parent = link.parent;
+      if (parent < first) continue;
+      ++known;
       const double weight = square(link.value) * mendelian;
-      covariance -= weight * diagonal[parent];
+      covariance -= weight * diagonal[parent - first];
       from_parents += weight * errors[parent];
       inherited += weight * added[parent];
       share *= passed[parent] * std::sqrt(unexplained[parent]);
       shares += offspring[parent] * (errors[parent] + added[parent]) /
-                std::max(diagonal[parent], kLeastPivot);
+                std::max(diagonal[parent - first], kLeastPivot);
       sibs += offspring[parent];
     }
     unexplained[level] = sibs > 0 ? std::max(0.0, shares / sibs) : 1;
     const double below = 1 / std::max(errors[level], kLeastPivot) - 1 / (mendelian + from_parents);
     passed[level] = 1 / (1 + mendelian * std::max(0.0, below));
-    if (parents(level).size() > 1 && !is_genotyped[level])
+    if (known > 1 && !is_genotyped[level])
       added[level] = square(passed[level]) * (share * covariance + inherited);
   }
   return added;

@@ -41,7 +41,8 @@ class Pedigree {
 
   /// Clusters take a level's parents to have independent errors, which those of related parents do
   /// not. This returns what that leaves out of each level's error variance, from the rest of it,
-  /// the `errors`, and from the `diagonal` of the relation. It is zero for the `genotyped`.
+  /// the `errors`, and from the `diagonal` of the relation. It is zero for the `genotyped`. Any
+  /// metafounders are the first levels, which `diagonal` lacks, and count as unknown parents.
   VectorXd inbreeding_errors(const VectorXd& errors, const VectorXd& diagonal,
                              const std::vector<int>& genotyped) const;
 
