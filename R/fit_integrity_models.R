@@ -198,11 +198,19 @@ check_stored_model <- function(fitted, path, records, columns) {
   require_fields(fitted, path,
     covariances = function(x) are_matrices(x) && !anyNA(unlist(lapply(x, `[[`, "estimate"))),
     correlations = are_matrices,
+    convergence = optional(is_convergence, identical(fitted[["solver"]], "iterative")),
     reliability = optional(function(x) rlang::is_string(x, c("exact", "approximate"))),
     autocorrelations = function(x) {
       is_table(x) && numbers(nrow(x), -1)(x$estimate) &&
         identical(x$term, as.character(unlist(autocorrelation_names(terms))))
     }
+  )
+}
+
+is_convergence <- function(x) {
+  is.list(x) && whole(1, 0)(x$iterations) && all(
+    numbers(x$iterations, 0)(x$history), numbers(1, 0)(x$residual), numbers(1, 0)(x$tolerance),
+    rlang::is_bool(x$converged)
   )
 }
 

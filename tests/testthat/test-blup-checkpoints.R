@@ -100,6 +100,43 @@ for (device in c("cpu", "cuda")) {
   })
 }
 
+test_that("Monte Carlo REML that was killed or interrupted goes on to the very same estimates", {
+  skip_on_os("windows")
+  fit <- function(folder) {
+    fit_in(folder, formula = y1 ~ sex, genotypes = NULL, variances = NULL, checkpoint_seconds = 0)
+  }
+  rounds <- arguments_of("sampled_point", whole <- fit(NULL))
+  threads <- ps::ps_num_threads()
+  for (stop in c("killed", "interrupted", "at the end")) {
+    folder <- withr::local_tempfile()
+    switch(stop,
+      killed = expect_true(killed("save_task", 2, fit(folder))),
+      interrupted = expect_identical(interrupted("save_task", 2, fit(folder)), "stopped"),
+      expect_true(killed("solved_system", 1, fit(folder)))
+    )
+    # A fork can end a library's threads.
+    expect_lte(ps::ps_num_threads(), threads)
+    left <- arguments_of("sampled_point", resumed <- fit(folder))
+    expect_lt(length(left), if (stop == "at the end") 1 else length(rounds))
+    expect_identical(resumed$tables, whole$tables)
+  }
+})
+
+test_that("workers start from an earlier fit, save their solves and validate", {
+  alone <- fit_in(NULL)
+  young <- flock$phenotypes$id[451:600]
+  validate <- function() forward_validate(alone, young, device = "cpu", progress = FALSE)
+  expected <- validate()
+  workers <- local_cluster(2)
+  folder <- withr::local_tempfile()
+  expect_lt(max(iterations_of(fit_in(NULL, start = alone))), 3)
+  expect_equal(validate(), expected, tolerance = 1e-6)
+  on_entering(workers[2], "save_task", dying(11))
+  expect_cubreed_error(fit_in(folder, checkpoint_seconds = 0), "worker", "worker")
+  expect_length(saved_in(folder, 2)$solve$history, 9)
+  expect_same_values(on_one_machine(fit_in(folder)), alone)
+})
+
 test_that("a finished solve is kept for what follows it", {
   skip_on_os("windows")
   folder <- withr::local_tempfile()

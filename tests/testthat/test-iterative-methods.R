@@ -95,6 +95,24 @@ for (name in names(models)) {
   })
 }
 
+test_that("tests and means allow for estimated variances as the exact solvers do", {
+  skip_if_not_installed("emmeans")
+  model <- replace(models[[1]](), "variances", list(NULL))
+  fits <- fits_of(model)
+  # Monte Carlo REML has an error of its own, so both fits are given the same estimates.
+  fits$iterative$models[[1]]$covariances <- fits$exact$models[[1]]$covariances
+  expect_alike(fits, anova, 1e-3)
+  expect_alike(fits, function(fit) c(as.data.frame(emmeans::emmeans(fit, "env"))), 1e-3)
+  expect_true(all(is.finite(anova(fits$iterative)$denominator_df)))
+})
+
+test_that("folds estimate their own variances, by Monte Carlo REML", {
+  fits <- fits_of(list(y ~ env, pedigree = trial$pedigree))
+  values <- lapply(fits, function(fit) quietly(cross_validate(fit, 2, seed = 1))$predictions$gebv)
+  # The variances differ by about a tenth of a standard error, which is a few per cent of them.
+  expect_alike(values, identity, 0.05)
+})
+
 test_that("an iterative fit never makes H, and keeps its kind of solver", {
   fits <- fits_of(models[[1]]())
   for (solver in names(fits)) {
@@ -144,9 +162,9 @@ test_that("too many solves are refused before the solver is opened", {
       expect_cubreed_error(emmeans::emmeans(fit, "env"), "memory", "errors of the means")
     }
   }), 0)
-  withr::local_options(cubreed.most_solves = 2)
-  expect_warning(tests <- anova(fit), "env is not tested", class = "cubreed_warning_memory")
-  expect_identical(is.na(tests$p), tests$term == "env")
+  fields <- fit_by("iterative", list(y ~ env + factor(row), pedigree = grouped, variances = one))
+  expect_warning(tests <- anova(fields), "row. is not tested", class = "cubreed_warning_memory")
+  expect_identical(is.na(tests$p), tests$term == "factor(row)")
   expect_no_error(predict(fit_by("exact"), new, se = TRUE))
   local_replacement("solves_by_size", 1000)
   expect_message(found <- predict(fit, new), "There is no se")
