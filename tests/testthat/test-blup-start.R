@@ -59,6 +59,27 @@ for (device in c("cpu", "cuda")) {
   })
 }
 
+test_that("the effects that are read from a fit's tables are the solver's, for any terms", {
+  cases <- c(lapply(1:8, random_case), list(
+    mixed_case(list(y = c("animal", "maternal"), z = "animal"), "both", groups = c("a", "b")),
+    mixed_case(c("regression", "mate"), "both", genes = "m3")
+  ))
+  for (case in cases) {
+    fit <- suppressWarnings(classes = "cubreed_warning", {
+      fit_case(case, variances = case$truth, solver = "iterative", reliability = FALSE, threads = 1)
+    })
+    context <- new_context("cpu", 1)
+    stored <- stored_solution(fit, fit$models[[1]], context)$effects
+    training <- replace(fit$training, "variances", list(model_parameters(fit$models[[1]])))
+    solved <- with_reopened_system(training, names(fit$traits), context, function(system) {
+      first_point(system, numeric())$solution$effects
+    })
+    is_read <- !is.na(unlist(stored))
+    expect_gt(mean(is_read), 0.8)
+    expect_near(unlist(stored)[is_read], unlist(solved)[is_read], "effects")
+  }
+})
+
 test_that("an exact fit starts it too, whatever the order of the rows and the counted alleles", {
   counts <- as.matrix(flock$genotypes)
   map <- transform(flock$genotypes$map, allele = "A", other_allele = "G")
