@@ -135,6 +135,16 @@ test_that("a start may have other traits, terms, relations and markers", {
   expect_cubreed_error(blup(start = replace(cold, "tables", list(NULL))), "damaged", "tables")
 })
 
+test_that("a start is forgotten where the records say nothing of its effects", {
+  pens <- function(y, ...) {
+    blup(y ~ 0 + (1 | pen), data.frame(y, pen = rep(letters[1:4], each = 2)), NULL, NULL, ...,
+      variances = known[-1]
+    )
+  }
+  fit <- pens(rep(c(-1, 1), 4), start = pens(1:8))
+  expect_equal(random_effects(fit)$estimate, numeric(4))
+})
+
 test_that("REML starts from the variances that the fits share", {
   reml <- function(...) blup(..., genotypes = NULL, variances = NULL, solver = "exact")
   joint <- reml(cbind(y1, y2) ~ 1, correlated = TRUE)

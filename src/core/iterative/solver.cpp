@@ -156,8 +156,8 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
                 AddScaled{batch.right, 1, {}, batch.residual, has_moved ? -1.0 : 0});
     const double before = relative;
     relative = gradients_.relative_size(batch.residual, squares);
-    // A guess that is worse than none is given up.
-    if (std::exchange(is_guess, false) && relative >= 1) {
+    // A guess that is worse than none is given up, as any is where the right-hand side is zero.
+    if (std::exchange(is_guess, false) && (relative >= 1 || squares[0] == 0)) {
       device_.clear(batch.unknowns);
       has_moved = false;
       relative = HUGE_VAL;
