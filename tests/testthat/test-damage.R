@@ -175,7 +175,7 @@ test_that("the engines refuse input of the wrong length, type or range without R
     sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
     "^(threshold|bound|settings|plan|attributes|individuals )", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
-    "(prior.markers|least|workload.columns) (too_large|negative)"
+    "(prior.markers|least|workload.(rows|columns|depth)) (too_large|negative)"
   )
   for (name in setdiff(names(calls)[lengths(calls) > 0], "cpp_plan_solvers")) {
     use <- function(arguments) {
@@ -195,13 +195,13 @@ solver_calls <- function() {
 }
 
 # Returns `work(solver)` for a new solver, at the point where `calls` first evaluated theirs.
-with_replayed_solver <- function(calls, work) {
+with_replayed_solver <- function(calls, work, method = "equations") {
   solvers <- do.call(cpp_plan_solvers, calls$cpp_plan_solvers)
   on.exit(lapply(solvers, cpp_close_solver))
   for (name in c("cpp_start_solver", "cpp_solver_evaluate")) {
-    do.call(name, replace(calls[[name]], "solver", solvers["equations"]))
+    do.call(name, replace(calls[[name]], "solver", solvers[method]))
   }
-  work(solvers$equations)
+  work(solvers[[method]])
 }
 
 test_that("so does a mixed model's solver, while it is open and once it is closed", {
@@ -210,10 +210,11 @@ test_that("so does a mixed model's solver, while it is open and once it is close
   closed <- calls$cpp_start_solver$solver
   calls$cpp_solver_fixed_variances <- list(solver = closed)
   queries <- grep("^cpp_solver_", ls(asNamespace("cubreed")), value = TRUE)
+  queries <- setdiff(queries, paste0("cpp_solver_", c("iterate", "simulate", "batch")))
   expect_identical(setdiff(queries, names(calls)), character())
   # Settings that R has just made, and other vectors, selections or sizes that are sound.
   sound <- paste(
-    sep = "|", "^(rounds|parameters|settings|transposed)", " reversed$",
+    sep = "|", "^(rounds|parameters|tolerance|settings|transposed)", " reversed$",
     "^(observations|fixed|by_level|vectors|matrices.1|vectors.mean) missing",
     "^vectors.genotypes", "terms.2.levels too_large"
   )
@@ -233,5 +234,35 @@ test_that("so does a mixed model's solver, while it is open and once it is close
       call <- c(list(solver = solver), given)
       expect_cubreed_error(with_engine_errors(do.call(name, call)), "damaged", "solver")
     }
+  }
+})
+
+test_that("so does the iterative solver, with its markers and what it starts from", {
+  local_replacement("progress_bar", function(...) function(done) NULL)
+  fit <- function(...) {
+    fit_blup(y ~ age, records, genotypes[10:24, ], pedigree,
+      ..., solver = "iterative", reliability = FALSE, device = "cpu"
+    )
+  }
+  known <- c("genetic(id)" = 1, residual = 2)
+  earlier <- suppressMessages(fit(variances = known))
+  calls <- first_engine_calls(fit(variances = known, start = earlier), function(arguments) TRUE)
+  calls$cpp_solver_simulate <- list(solver = NULL, first = 0L, count = 2L, with_effects = TRUE)
+  # Other values, genotypes, sizes and settings that are sound.
+  sound <- paste(
+    sep = "|", "^(rounds|parameters|tolerance|with_effects)", " reversed$", "^model.markers.genotypes",
+    "^controls.start.* missing", "^(first|count|controls.iterations) too_large",
+    "^(right|controls|controls.start|model|model.markers|model.terms.1) (shortened|lengthened)"
+  )
+  for (name in c("cpp_plan_solvers", "cpp_solver_iterate", "cpp_solver_simulate")) {
+    use <- function(arguments) {
+      calls[[name]] <- c(calls[[name]][names(calls[[name]]) == "solver"], arguments)
+      last <- if (name == "cpp_plan_solvers") "cpp_solver_iterate" else name
+      with_engine_errors(with_replayed_solver(calls, method = "iterative", function(solver) {
+        do.call(last, replace(calls[[last]], "solver", list(solver)))[c("observations", "effects")]
+      }))
+    }
+    given <- calls[[name]][names(calls[[name]]) != "solver"]
+    expect_identical(unnoticed_damage(given, list(use = use), sound), character(), name)
   }
 })

@@ -31,8 +31,6 @@ class GenomicRelation::MarkerPart final : public Part {
     for (std::size_t i = 0; i < information.size(); ++i)
       multipliers[i % columns] += information[i] * squares_[i / columns];
     for (double& multiplier : multipliers) multiplier /= std::max(blocks.trace(), 1e-300);
-    if (getenv("MULT"))
-      for (double& multiplier : multipliers) multiplier *= atof(getenv("MULT"));
     blocks.invert(multipliers, inverse_);
   }
 

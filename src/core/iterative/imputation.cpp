@@ -93,7 +93,6 @@ void Imputation::solve(Vectors residual, Vectors solution) {
     throw NumericalError("The regression of ancestors on the genotyped did not converge.");
   });
   device_.seconds.imputation += stopwatch.seconds();
-  if (getenv("INNER")) fprintf(stderr, "[%d]", iterations);
 }
 
 void Imputation::spread(Vectors by_genotyped, Vectors by_level) {

@@ -10,9 +10,9 @@ namespace cubreed::iterative {
 namespace {
 
 /// How much smaller than the tolerance the error of a product with the equations is kept.
-inline double kMargin = getenv("MARGIN") ? atof(getenv("MARGIN")) : 0.01;
+constexpr double kMargin = 0.01;
 /// As the residual falls, products may be rougher (Simoncini and Szyld 2003), up to this error.
-inline double kRoughest = getenv("ROUGH") ? atof(getenv("ROUGH")) : 1e-3;
+constexpr double kRoughest = 1e-3;
 constexpr double kFinest = 1e-13;
 /// The accuracy of a product with a relation.
 constexpr double kRelating = 1e-10;
@@ -164,7 +164,6 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
       continue;
     }
     has_moved = true;
-    if (getenv("OUTER")) fprintf(stderr, "(true %g at %d)\n", relative, (int)iterations);
     if (relative <= controls.tolerance || iterations == controls.most_iterations) break;
     if (relative > 0.9 * before) break;
     gradients_.improve(batch.unknowns, batch.residual, squares, 0.8 * controls.tolerance, watch);

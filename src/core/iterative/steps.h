@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
 #include "core/base/random.h"
@@ -122,17 +123,28 @@ struct Gather {
   bool scales_base;
   Vectors to;
 
-  CUBREED_SHARED void operator()(Index item, Index k) const {
+  CUBREED_SHARED void operator()(Index item, Index k) const { write<1>(item, k); }
+
+  /// Writes so many `Cells` from cell k.
+  template <int Cells>
+  CUBREED_SHARED void write(Index item, Index k) const {
     const RowSum sum = sums[item];
-    const double factor = factors(sum.row, k, to.width);
-    double total = 0;
-    if (factor != 0) {
-      for (Index i = sum.first; i < sum.first + sum.count; ++i)
-        total += value[i] * from(index[i], k);
-      for (Index i = sum.first; i < sum.first - sum.count; ++i) total += partial(i, k);
+    double total[Cells] = {};
+    // A level that is held still has a factor of zero in every column.
+    if (factors(sum.row, 0, to.width) != 0) {
+      for (Index i = sum.first; i < sum.first + sum.count; ++i) {
+        const double* cells = &from(index[i], k);
+        for (int j = 0; j < Cells; ++j) total[j] += value[i] * cells[j];
+      }
+      for (Index i = sum.first; i < sum.first - sum.count; ++i) {
+        for (int j = 0; j < Cells; ++j) total[j] += partial(i, k + j);
+      }
     }
-    const double old = base.data == nullptr ? 0 : base(sum.row, k);
-    to(sum.row, k) = weight * factor * total + (scales_base ? factor * old : old);
+    for (int j = 0; j < Cells; ++j) {
+      const double factor = factors(sum.row, k + j, to.width);
+      const double old = base.data == nullptr ? 0 : base(sum.row, k + j);
+      to(sum.row, k + j) = weight * factor * total[j] + (scales_base ? factor * old : old);
+    }
   }
 };
 
@@ -223,15 +235,34 @@ struct ByRow {
 };
 
 template <class Step>
+void run_cells(const Step& step, Index row, Range cells) {
+  for (Index k = cells.first; k < cells.last; ++k) step(row, k);
+}
+
+/// A processor mispredicts the length of each sum, so several cells share one pass over it.
+inline void run_cells(const Gather& step, Index item, Range cells) {
+  Index k = cells.first;
+  for (; k + 8 <= cells.last; k += 8) step.write<8>(item, k);
+  for (; k + 3 <= cells.last; k += 3) step.write<3>(item, k);
+  if (k + 2 == cells.last) step.write<2>(item, k);
+  if (k + 1 == cells.last) step.write<1>(item, k);
+}
+
+/// A thread of a GPU has one cell, and a thread of a CPU a long run of them.
+template <class Step>
 CUBREED_SHARED void run_range(const ByRow<Step>& by_row, int, Range cells) {
-  Index row = by_row.first_row + cells.first / by_row.width;
-  Index k = cells.first % by_row.width;
-  for (Index cell = cells.first; cell < cells.last; ++cell) {
-    by_row.step(row, k);
-    if (++k < by_row.width) continue;
-    k = 0;
-    ++row;
+  const Index width = by_row.width;
+  Index row = by_row.first_row + cells.first / width;
+#ifdef __CUDA_ARCH__
+  by_row.step(row, cells.first % width);
+#else
+  if (width == 1) {
+    for (const Index last = row + cells.size(); row < last; ++row) by_row.step(row, 0);
+    return;
   }
+  for (Index k = cells.first % width, left = cells.size(); left > 0; left -= width - k, k = 0)
+    run_cells(by_row.step, row++, {k, std::min(width, k + left)});
+#endif
 }
 
 }  // namespace cubreed::iterative
