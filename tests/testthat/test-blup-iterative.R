@@ -10,8 +10,9 @@ expect_same_fit <- function(case, device) {
   testthat::expect_identical(fits$iterative$models[[1]]$solver, "iterative")
   # Where a genetic term is crossed with a factor, it lists the individuals without records too.
   random <- lapply(fits, random_effects)
-  is_listed <- random$iterative$level %in% random$exact$level
-  fits$iterative$tables$random_effects <- `rownames<-`(random$iterative[is_listed, ], NULL)
+  keys <- lapply(random, function(x) do.call(paste, x[!names(x) %in% c("estimate", "sd")]))
+  listed <- random$iterative[match(keys$exact, keys$iterative), ]
+  fits$iterative$tables$random_effects <- `rownames<-`(listed, NULL)
   for (table in c("breeding_values", "random_effects", "fixed_effects", "marker_effects")) {
     estimates <- function(fit) fit$tables[[table]][setdiff(names(fit$tables[[table]]), "sd")]
     testthat::expect_equal(estimates(fits$iterative), estimates(fits$exact), tolerance = 1e-7)

@@ -14,9 +14,9 @@ namespace cubreed::iterative {
 /// They are found from a sample of the genotyped.
 class MarkerBlocks {
  public:
-  static inline Index kMarkers = getenv("BLOCK") ? atoi(getenv("BLOCK")) : 512;
-  static inline Index kLeading = getenv("LEAD") ? atoi(getenv("LEAD")) : 128;
-  static inline Index kSample = getenv("SAMPLE") ? atoi(getenv("SAMPLE")) : 2048;
+  static constexpr Index kMarkers = 512;
+  static constexpr Index kLeading = 128;
+  static constexpr Index kSample = 2048;
 
   /// The inverse for one value of t in each column of a term.
   struct Inverse {
