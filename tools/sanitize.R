@@ -55,6 +55,22 @@ pedigree <- data.frame(id = ids, sire = c(rep(NA, 41), ids[1:560 %/% 3 + 1]), da
 field <- y ~ age + (1 | ar1(row):ar1(pen))
 run(fit_blup, field, plots, pedigree = pedigree, residual_by = "sex", iterations = 2)
 run(fit_blup, y ~ age, plots, few[201:311, ], pedigree, iterations = 2)
+# The iterative solver, with Monte Carlo REML and approximate errors, and from an earlier fit.
+options(cubreed.approximation = list(), cubreed.most_iterations = 4L)
+for (own in list(list(few[201:311, 1:99], pedigree), list(herd$genotypes[1:311, 1:600], NULL))) {
+  iterate <- function(...) {
+    run(fit_blup, cbind(y, fat) ~ age + (1 | pen), plots, own[[1]], own[[2]],
+      correlated = TRUE, solver = "iterative", ...
+    )
+  }
+  fit <- iterate(iterations = 1, reliability = FALSE)
+  iterate(variances = fit, start = fit)
+}
+known <- list("genetic(id)" = 1, "dominance(id)" = 1, residual = 1)
+run(fit_blup, y ~ (1 | dominance(id)), plots, few,
+  variances = known, solver = "iterative", reliability = FALSE
+)
+options(cubreed.approximation = NULL, cubreed.most_iterations = NULL)
 # Two large fixed factors, which the sampler draws through a sparse factor.
 crossed <- transform(records[rep(1:530, 3), ],
   y = y + cos(1:1590), herd = factor(1:1590 %% 211), day = factor(1:1590 %% 127)

@@ -81,7 +81,18 @@ for (model in models) {
     interrupt = bquote(in_reml(function() Sys.sleep(interrupt()), .(model)))
   )
 }
-fifty <- rep(seq_along(jobs), c(13, 5, 1, 1, 6, 4, 2, 3, rep(1, 15)))
+single_step <- function() {
+  known <- list("genetic(id)" = 1, residual = 1)
+  suppressMessages(fit_blup(y ~ sex, records, genotypes[51:150, ], pedigree,
+    variances = known, solver = "iterative", reliability = FALSE, tolerance = 0.01, device = device,
+    progress = FALSE
+  ))
+}
+jobs <- c(jobs, expression(
+  cubreed_gblup = single_step(), simpleError = at_progress(fail, single_step()),
+  interrupt = at_progress(function() Sys.sleep(interrupt()), single_step())
+))
+fifty <- rep(seq_along(jobs), c(10, 5, 1, 1, 6, 4, 2, 3, rep(1, 18)))
 
 # What is in use after fifty more jobs.
 run_fifty <- function(round) {

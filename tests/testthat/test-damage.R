@@ -171,9 +171,10 @@ test_that("the engines refuse input of the wrong length, type or range without R
   expect_gt(length(calls), 20)
   # Settings that R has just made, and other genotypes, selections or values that are sound.
   selections <- "genotypes|loci|others|rows|columns|individuals|traced|ids|frequency|terms|ratios"
+  selections <- paste0(selections, "|requests|requests.1.vectors")
   sound <- paste(
     sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
-    "^(threshold|bound|settings|plan|attributes|individuals )", "^request( |.attributes)",
+    "^(threshold|bound|settings|plan|attributes|individuals |repeats)", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
     "(prior.markers|least|workload.(rows|columns|depth)) (too_large|negative)"
   )
@@ -210,11 +211,11 @@ test_that("so does a mixed model's solver, while it is open and once it is close
   closed <- calls$cpp_start_solver$solver
   calls$cpp_solver_fixed_variances <- list(solver = closed)
   queries <- grep("^cpp_solver_", ls(asNamespace("cubreed")), value = TRUE)
-  queries <- setdiff(queries, paste0("cpp_solver_", c("iterate", "simulate", "batch")))
+  queries <- setdiff(queries, paste0("cpp_solver_", c("iterate", "simulate", "batch", "fixed_sums")))
   expect_identical(setdiff(queries, names(calls)), character())
   # Settings that R has just made, and other vectors, selections or sizes that are sound.
   sound <- paste(
-    sep = "|", "^(rounds|parameters|tolerance|settings|transposed)", " reversed$",
+    sep = "|", "^(rounds|parameters|tolerance|solves|settings|transposed)", " reversed$",
     "^(observations|fixed|by_level|vectors|matrices.1|vectors.mean) missing",
     "^vectors.genotypes", "terms.2.levels too_large"
   )
@@ -250,8 +251,8 @@ test_that("so does the iterative solver, with its markers and what it starts fro
   calls$cpp_solver_simulate <- list(solver = NULL, first = 0L, count = 2L, with_effects = TRUE)
   # Other values, genotypes, sizes and settings that are sound.
   sound <- paste(
-    sep = "|", "^(rounds|parameters|tolerance|with_effects)", " reversed$", "^model.markers.genotypes",
-    "^controls.start.* missing", "^(first|count|controls.iterations) too_large",
+    sep = "|", "^(rounds|parameters|tolerance|solves|with_effects)", " reversed$", "^model.markers.genotypes",
+    "^controls.start.* missing", "^(first|count|controls.iterations|model.fixed.levels) too_large",
     "^(right|controls|controls.start|model|model.markers|model.terms.1) (shortened|lengthened)"
   )
   for (name in c("cpp_plan_solvers", "cpp_solver_iterate", "cpp_solver_simulate")) {
