@@ -24,7 +24,8 @@ evaluate <- function(unborn, ...) {
 
 # The iterations to reach each relative residual.
 report <- function(start, fit, difference) {
-  residuals <- with(fit$models[[1]]$convergence, c(history, residual))
+  convergence <- fit$models[[1]]$convergence
+  residuals <- c(convergence$history, convergence$residual)
   reached <- function(tolerance) which(residuals <= tolerance)[[1]] - 1
   data.frame(
     start,
