@@ -38,7 +38,7 @@ fit_model <- function(task, training, relations, context, previous = NULL) {
       c(result, list(reml = reml_status(climbed, components, parameters, one$trait)))
     }, records, related)
     list(
-      traits = traits, fitted = lapply(records, fitted_records, system, effects),
+      traits = traits, fitted = lapply(records, fitted_records, system, effects, residuals_of(system)),
       backend = system$context$backend,
       model = c(list(traits = names(records), solver = system$method), parameters, list(
         log_likelihood = system$point$height + estimates$rise + likelihood_constant(model),
@@ -131,13 +131,18 @@ component_table <- function(components, autocorrelations) {
   rbind(with_intervals(components), with_intervals(autocorrelations, -1, 1))
 }
 
-fitted_records <- function(records, system, effects) {
+# By observation, in the engine's units: R P y.
+residuals_of <- function(system) {
+  number <- length(system$model$terms)
+  sums <- level_sums(system, number, system$point$projected)
+  spread_effects(system, number, sums %*% system$point$values$residual$covariance)
+}
+
+fitted_records <- function(records, system, effects, residuals = residuals_of(system)) {
   trait <- system$model$traits[[records$trait]]
   by_record <- function(label, effects) {
     spread_effects(system, match(label, names(system$model$terms)), effects)[trait$observation]
   }
-  residuals <- level_sums(system, length(system$model$terms), system$point$projected) %*%
-    system$point$values$residual$covariance
   gebv <- numeric(length(records$row))
   for (label in value_terms(records)) {
     own <- effects[[label]]
@@ -150,7 +155,7 @@ fitted_records <- function(records, system, effects) {
     gebv <- gebv + c(covariates_by_record(covariates, record_owners(records)) %*% estimate)
   }
   list(
-    residual = by_record("residual", residuals) * trait$scale, gebv = gebv,
+    residual = residuals[trait$observation] * trait$scale, gebv = gebv,
     projected = system$point$projected[trait$observation]
   )
 }

@@ -3,7 +3,7 @@
 # takes. A model says which `solver` is asked for, and what its fit needs of it.
 
 # "auto" leaves the exact solvers for a fit that would take them longer than this.
-most_exact_seconds <- 300
+most_exact_seconds <- 120
 # It does so sooner if the iterative solver would approximate nothing.
 most_needless_seconds <- 2
 # Beyond so many effects of sparse relations, even planning an exact solver takes too long.

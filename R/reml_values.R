@@ -41,6 +41,9 @@ covariate_loadings <- function(system, label, records) {
 
 # The coefficients by which a term's columns add up to 1 in every record, or NULL.
 constant_combination <- function(term) {
+  if (identical(colnames(term$design), "(Intercept)")) {
+    return(c("(Intercept)" = 1))
+  }
   fit <- stats::lm.fit(term$design, rep(1, nrow(term$design)))
   coefficients <- replace(fit$coefficients, is.na(fit$coefficients), 0)
   if (max(abs(fit$residuals)) < 1e-8) round(coefficients, 10)
@@ -84,7 +87,12 @@ with_population_covariates <- function(effects, system, number, loadings) {
   add <- function(effects, values) {
     with_genetic_covariates(effects, system, number, loadings, values)
   }
-  means <- add(effects[names(effects) != "errors"], function(x) x$by_individual)$mean
+  uncentred <- add(effects[names(effects) != "errors"], function(x) x$by_individual)
+  if (is.null(effects$errors)) {
+    return(uncentred)
+  }
+  means <- uncentred$mean
+  rm(uncentred)
   effects <- add(effects, function(x) centred_on_base(x$by_individual, x, system))
   replace(effects, "mean", list(means))
 }
