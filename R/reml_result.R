@@ -38,7 +38,8 @@ fit_model <- function(task, training, relations, context, previous = NULL) {
       c(result, list(reml = reml_status(climbed, components, parameters, one$trait)))
     }, records, related)
     list(
-      traits = traits, fitted = lapply(records, fitted_records, system, effects, residuals_of(system)),
+      traits = traits,
+      fitted = lapply(records, fitted_records, system, effects, residuals_of(system)),
       backend = system$context$backend,
       model = c(list(traits = names(records), solver = system$method), parameters, list(
         log_likelihood = system$point$height + estimates$rise + likelihood_constant(model),
@@ -138,7 +139,7 @@ residuals_of <- function(system) {
   spread_effects(system, number, sums %*% system$point$values$residual$covariance)
 }
 
-fitted_records <- function(records, system, effects, residuals = residuals_of(system)) {
+fitted_records <- function(records, system, effects, residuals) {
   trait <- system$model$traits[[records$trait]]
   by_record <- function(label, effects) {
     spread_effects(system, match(label, names(system$model$terms)), effects)[trait$observation]
