@@ -104,27 +104,45 @@ void Solver::set_right(const Values& right, Batch& batch) {
   }
 }
 
-/// Returns whether the unknowns start anywhere but at zero. The fixed effects start from a rough
-/// fit to what the others leave.
-bool Solver::set_start(const Controls& controls, Batch& batch) {
-  device_.clear(batch.unknowns);
-  if (!controls.saved.empty()) device_.send(controls.saved.data(), batch.unknowns);
-  if (!controls.saved.empty() || controls.start.effects.empty()) return !controls.saved.empty();
+/// Works out the effects and the residual afresh from the unknowns.
+void Solver::find_residual(Batch& batch) {
+  equations_.multiply(batch.unknowns, batch.effects, batch.residual);
+  device_.run(batch.residual, AddScaled{batch.right, 1, {}, batch.residual, -1});
+}
+
+/// The fixed effects get a rough fit to what the others leave.
+void Solver::guess(const Controls& controls, Batch& batch) {
   for (int t = 0; t < equations_.terms(); ++t) {
     if (controls.start.effects[t].size() == 0) continue;
     equations_.term(t).guess(controls.start.effects[t], of_term(controls.start.markers, t),
                              batch.unknowns.part(equations_.unknowns_of(t)));
   }
+  find_residual(batch);
   const Range fixed = equations_.fixed();
-  equations_.multiply(batch.unknowns, batch.effects, batch.residual);
-  device_.run(batch.residual, AddScaled{batch.right, 1, {}, batch.residual, -1});
   ConjugateGradients alone(
       device_, [this](Vectors from, Vectors to) { equations_.multiply_fixed(from, to); },
       [this](Vectors from, Vectors to) { equations_.precondition_fixed(from, to); });
   int left = 30;
   alone.improve(batch.unknowns.part(fixed), batch.residual.part(fixed), {}, controls.tolerance,
                 [&](double) { return left-- > 0; });
-  return true;
+}
+
+/// Sets the unknowns, with their effects and residual, and returns the relative residual. A guess
+/// that is no better than zero is given up. `squares` are the sizes of the right-hand sides.
+double Solver::begin(const Controls& controls, const std::vector<double>& squares, Batch& batch) {
+  const bool is_saved = !controls.saved.empty();
+  if (is_saved || (!controls.start.effects.empty() && squares[0] > 0)) {
+    device_.clear(batch.unknowns);
+    if (is_saved) device_.send(controls.saved.data(), batch.unknowns);
+    if (!is_saved) guess(controls, batch);
+    find_residual(batch);
+    const double relative = gradients_.relative_size(batch.residual, squares);
+    if (is_saved || relative < 1) return relative;
+  }
+  device_.clear(batch.unknowns);
+  device_.clear(batch.effects);
+  device_.copy(batch.right, batch.residual);
+  return gradients_.relative_size(batch.residual, squares);
 }
 
 // Rounding and rough products let the residual that the iterations keep drift from the true one.
@@ -145,28 +163,14 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
     if (controls.watch && controls.watch(relative)) save(false);
     return true;
   };
-  bool has_moved = set_start(controls, batch);
-  bool is_guess = has_moved && controls.saved.empty();
-  double relative = HUGE_VAL;
-  for (;;) {
-    device_.accuracy = finest;
-    if (has_moved) equations_.multiply(batch.unknowns, batch.effects, batch.residual);
-    if (!has_moved) device_.clear(batch.effects);
-    device_.run(batch.residual,
-                AddScaled{batch.right, 1, {}, batch.residual, has_moved ? -1.0 : 0});
-    const double before = relative;
-    relative = gradients_.relative_size(batch.residual, squares);
-    // A guess that is worse than none is given up, as any is where the right-hand side is zero.
-    if (std::exchange(is_guess, false) && (relative >= 1 || squares[0] == 0)) {
-      device_.clear(batch.unknowns);
-      has_moved = false;
-      relative = HUGE_VAL;
-      continue;
-    }
-    has_moved = true;
-    if (relative <= controls.tolerance || iterations == controls.most_iterations) break;
-    if (relative > 0.9 * before) break;
+  double relative = begin(controls, squares, batch);
+  double before = HUGE_VAL;
+  while (relative > controls.tolerance && relative < 0.9 * before &&
+         iterations < controls.most_iterations) {
     gradients_.improve(batch.unknowns, batch.residual, squares, 0.8 * controls.tolerance, watch);
+    device_.accuracy = finest;
+    find_residual(batch);
+    before = std::exchange(relative, gradients_.relative_size(batch.residual, squares));
   }
   if (controls.save) save(true);
   solution.iterations = std::max(solution.iterations, iterations);

@@ -75,7 +75,9 @@ class Solver final : public reml::Solver {
   Values shaped(Index vectors, bool with_effects);
   void send(const MatrixXd& from, Range vectors, Vectors to, int columns = 1);
   void set_right(const Values& right, Batch& batch);
-  bool set_start(const Controls& controls, Batch& batch);
+  void find_residual(Batch& batch);
+  void guess(const Controls& controls, Batch& batch);
+  double begin(const Controls& controls, const std::vector<double>& squares, Batch& batch);
   void converge(const Controls& controls, Batch& batch, Solution& solution);
   void read_solution(const Values& right, Batch& batch, Solution& solution);
   Solution converged(const Values& right, Index vectors, bool with_effects);
