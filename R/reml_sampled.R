@@ -58,8 +58,7 @@ sampled_climb <- function(system, state, most_iterations, progress, save = funct
   watch <- function(memory, point) {
     progress(state$done + memory$iteration)
     save(replace(state, c("memory", "point"), list(memory, point)))
-    is_corrected <- state$stage > 1 && system$sampling$each_round == few_samples
-    is_corrected && error_size(system$sampling$gains, drift_noise(system, point)) > most_drift
+    has_drifted(system, point)
   }
   repeat {
     system$sampling <- state$sampling
@@ -83,19 +82,39 @@ stage_gain <- function(state) {
   1 + length(state$point$parameters) / few_samples
 }
 
-# A climb whose rounds are spent far from the peak is not worth all the samples.
+# Whether the samples and the tolerance are still good enough where a stage has ended. A climb whose
+# rounds are spent far from the peak is not worth all the samples.
 is_last_stage <- function(system, state, climbed, is_spent) {
   if (state$stage == 1) {
     return(is_spent && climbed$rise > 50 * stage_gain(state))
   }
+  if (!is_spent && climbed$iterations == most_stage_rounds) {
+    return(FALSE)
+  }
+  point <- climbed$point
   gains <- error_gains(system, climbed)
-  drift <- drift_noise(system, climbed$point)
-  all(
-    is_spent || climbed$iterations < most_stage_rounds,
-    error_size(gains, drift) <= negligible_error,
-    error_size(system$sampling$gains, drift) <= most_drift,
-    samples_needed(system, climbed$point, gains) <= 1.5 * ncol(system$sampling$forms)
-  )
+  is_current <- if (is_corrected(system$sampling)) {
+    !has_drifted(system, point) && error_size(gains, drift_noise(system, point)) <= negligible_error
+  } else {
+    is_tight_enough(point, solver_bias(system, point, gains))
+  }
+  forms <- all_forms(system, point)
+  is_current && samples_needed(system, point, forms, gains) <= 1.5 * ncol(forms)
+}
+
+# Whether a round solves a few samples in place of all.
+is_corrected <- function(sampling) {
+  sampling$each_round < NCOL(sampling$forms)
+}
+
+# The correction holds only near where it was found, and far from there it could lead anywhere.
+has_drifted <- function(system, point) {
+  is_corrected(system$sampling) &&
+    error_size(system$sampling$gains, drift_noise(system, point)) > most_drift
+}
+
+is_tight_enough <- function(point, bias) {
+  bias <= negligible_error || point$tolerance < 1e-9
 }
 
 # The `sampling` and the `point` that the next stage starts with.
@@ -104,8 +123,8 @@ with_all_samples <- function(system, climbed, in_each_round) {
   wanted <- max(least_samples, ncol(system$sampling$forms))
   system$sampling$gains <- error_gains(system, climbed)
   repeat {
-    system$sampling$bias <- solver_bias(system, point)
-    if (system$sampling$bias <= negligible_error || point$tolerance < 1e-9) break
+    system$sampling$bias <- solver_bias(system, point, system$sampling$gains)
+    if (is_tight_enough(point, system$sampling$bias)) break
     system$sampling$precision <- system$sampling$precision / 5
     point <- sampled_point(system, point$parameters)
   }
@@ -115,11 +134,11 @@ with_all_samples <- function(system, climbed, in_each_round) {
   repeat {
     more <- seq_len(wanted)[-seq_len(ncol(forms))]
     forms <- cbind(forms, vector_forms(system, point, more, report)$forms)
-    system$sampling$forms <- forms
-    needed <- samples_needed(system, point, system$sampling$gains)
+    needed <- samples_needed(system, point, forms, system$sampling$gains)
     if (needed <= wanted) break
     wanted <- min(most_samples, 2L * wanted, wanted + 8L * ceiling((needed - wanted) / 8))
   }
+  system$sampling$forms <- forms
   if (in_each_round) {
     system$sampling$each_round <- ncol(forms)
     point$forms <- cbind(point$forms[, 1], forms)
@@ -131,18 +150,18 @@ with_all_samples <- function(system, climbed, in_each_round) {
 #   noise        that of the gradient (R/reml_sampled_errors.R)
 #   monte_carlo  the number of `samples`, and the largest `error` over a standard error
 #   precision    that of its sampling
-# The last small step needs no further round.
+# It has not converged without all the samples, or if the solver could not be made accurate. The
+# last small step needs no further round.
 finished_climb <- function(system, climbed) {
   point <- climbed$point
-  forms <- system$sampling$forms
   climbed$noise <- gradient_noise(system, point)
   climbed$monte_carlo <- list(
-    samples = ncol(forms) %||% few_samples,
+    samples = ncol(all_forms(system, point)),
     error = error_size(error_gains(system, climbed), climbed$noise)
   )
   least_rise <- least_sampled_step^2 * max(4, length(point$parameters))
-  climbed$converged <- !is.null(forms) && climbed$rise < least_rise &&
-    system$sampling$bias < 0.1 && !is_unbounded(system, point, climbed$slope)
+  climbed$converged <- isTRUE(system$sampling$bias < 0.1) && climbed$rise < least_rise &&
+    !is_unbounded(system, point, climbed$slope)
   if (climbed$rise < least_sampled_step^2) climbed$point$parameters <- climbed$peak
   c(climbed, list(precision = system$sampling$precision))
 }

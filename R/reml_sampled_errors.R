@@ -18,13 +18,15 @@ drift_noise <- function(system, point) {
   mean_noise(form_scores(system, point, point$forms[, 1 + first] - all[, first]), ncol(all))
 }
 
-# All that the point's gradient has.
+# The latest forms of all the samples.
+all_forms <- function(system, point) {
+  if (is_corrected(system$sampling)) system$sampling$forms else point$forms[, -1, drop = FALSE]
+}
+
+# All the noise in the point's gradient.
 gradient_noise <- function(system, point) {
-  all <- system$sampling$forms
-  if (is.null(all) || system$sampling$each_round > few_samples) {
-    return(mean_noise(form_scores(system, point, point$forms[, -1])))
-  }
-  cbind(mean_noise(form_scores(system, point, all)), drift_noise(system, point))
+  noise <- mean_noise(form_scores(system, point, all_forms(system, point)))
+  if (is_corrected(system$sampling)) cbind(noise, drift_noise(system, point)) else noise
 }
 
 # A matrix that turns an error in the gradient into that of each covariance or autocorrelation, over
@@ -46,8 +48,7 @@ error_size <- function(gains, noise) {
 
 # Enough that only one fit in a thousand has any estimate a third of a standard error from that of
 # exact REML.
-samples_needed <- function(system, point, gains) {
-  forms <- system$sampling$forms
+samples_needed <- function(system, point, forms, gains) {
   aim <- 1 / 3 / stats::qnorm(0.001 / 2 / length(point$parameters), lower.tail = FALSE)
   error <- error_size(gains, mean_noise(form_scores(system, point, forms)))
   min(most_samples, ncol(forms) * (error / aim)^2)
@@ -55,7 +56,7 @@ samples_needed <- function(system, point, gains) {
 
 # In standard errors, how far the estimates move if the records, or one sample, are solved thirty
 # times more tightly.
-solver_bias <- function(system, point) {
+solver_bias <- function(system, point, gains) {
   tight <- vector_forms(system, replace(point, "tolerance", point$tolerance / 30), 0:1)$forms
-  max(0, abs(system$sampling$gains %*% form_scores(system, point, tight - point$forms[, 1:2])))
+  max(0, abs(gains %*% form_scores(system, point, tight - point$forms[, 1:2])))
 }
