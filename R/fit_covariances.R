@@ -21,9 +21,9 @@
 #' heritabilities too low.
 #'
 #' @param fit A fit from [fit_blup()] or [fit_gblup()].
-#' @param what `"estimate"`, `"sd"` for the standard errors, or `"mcse"` for the Monte Carlo standard
-#'   errors: how far the estimates of the iterative solver are likely to be from those of exact
-#'   REML. They are 0 after exact REML, and `NA` wherever `sd` is.
+#' @param what `"estimate"`, `"sd"` for the standard errors, or `"mcse"` for the Monte Carlo
+#'   standard errors: how far the estimates of the iterative solver are likely to be from those of
+#'   exact REML. They are 0 after exact REML, and `NA` wherever `sd` is.
 #' @returns
 #' `covariances()` is a list of matrices: one for each random term, named by its grouping, and
 #' `residual`. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the

@@ -16,10 +16,14 @@ extend_reml <- function(fit, iterations, checkpoint, device, threads, progress,
   training$fitted <- NULL
   training$iterations <- iterations
   if (!is.null(training$call[["iterations"]])) training$call$iterations <- iterations
+  # Monte Carlo REML may now take another number of samples, so even one that had converged may need
+  # some steps.
+  is_sampled <- !vapply(status, function(own) is.null(own$monte_carlo), TRUE)
+  left <- ifelse(is_open, iterations - done, is_sampled * most_stage_rounds)
   # A model's last round took no step, and its first one now repeats it.
   training$resumed <- Map(function(trait, left) {
     list(start = model_parameters(trait_model(fit, trait)), iterations = left + 1)
-  }, names(done), (iterations - done) * is_open)
+  }, names(done), left)
   longer <- fit_training(fit$formula, training, context, previous_effects(fit))
   longer$training$resumed <- NULL
   for (trait in names(done)) {

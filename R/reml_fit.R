@@ -94,6 +94,14 @@
 #' Where the standard errors of the marker effects would take more than a few seconds,
 #' [marker_effects()] works them out when it is called.
 #'
+#' @section Monte Carlo REML:
+#' The iterative solver estimates variances from simulated records, usually 70 to 200 sets of them.
+#' It takes enough to leave the estimates within about a tenth of a standard error of those of exact
+#' REML, and the same call always gives the same answer. The fit prints that error, and
+#' `covariances(fit, "mcse")` has it for each estimate. It is the work of 60 solves or more, where
+#' known variances take one, so estimate them once and then give that fit as `variances`. No fit by
+#' this solver has a likelihood.
+#'
 #' @section After an iterative fit:
 #' The iterative solver takes a solve for each standard error of [predict()][predict.cubreed_fit]
 #' for a data frame, and at least one for each fixed effect in [vcov()][vcov.cubreed_fit],
@@ -138,9 +146,14 @@
 #' @param solver `"exact"`, `"iterative"`, or `"auto"` to choose by the size of the model.
 #' @param tolerance The relative residual at which the iterative solver stops.
 #' @returns A fit, which is plain R data. For each of `fit$traits`, `reml` has the number of
-#'   `iterations` and whether they `converged`.
+#'   `iterations` and whether they `converged`. After Monte Carlo REML its `monte_carlo` has the
+#'   number of `samples`, and the largest `error` of an estimate over its standard error.
 #' @references Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
 #'   for variance parameter estimation in linear mixed models. *Biometrics* 51, 1440-1450.
+#'
+#'   Matilainen, Mantysaari, Lidauer, Stranden and Thompson (2013). Employing a Monte Carlo
+#'   algorithm in Newton-type methods for restricted maximum likelihood estimation of genetic
+#'   parameters. *PLoS ONE* 8, e80821.
 #' @export
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, seed = 1)

@@ -15,9 +15,9 @@ heritabilities(fit)
 \arguments{
 \item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
 
-\item{what}{\code{"estimate"}, \code{"sd"} for the standard errors, or \code{"mcse"} for the Monte Carlo standard
-errors: how far the estimates of the iterative solver are likely to be from those of exact
-REML. They are 0 after exact REML, and \code{NA} wherever \code{sd} is.}
+\item{what}{\code{"estimate"}, \code{"sd"} for the standard errors, or \code{"mcse"} for the Monte Carlo
+standard errors: how far the estimates of the iterative solver are likely to be from those of
+exact REML. They are 0 after exact REML, and \code{NA} wherever \code{sd} is.}
 }
 \value{
 \code{covariances()} is a list of matrices: one for each random term, named by its grouping, and

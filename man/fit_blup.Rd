@@ -95,7 +95,8 @@ have other individuals, markers, terms and traits: what the two fits share is ma
 }
 \value{
 A fit, which is plain R data. For each of \code{fit$traits}, \code{reml} has the number of
-\code{iterations} and whether they \code{converged}.
+\code{iterations} and whether they \code{converged}. After Monte Carlo REML its \code{monte_carlo} has the
+number of \code{samples}, and the largest \code{error} of an estimate over its standard error.
 }
 \description{
 Fits a linear mixed model with a pedigree, genotypes, both or neither, to one trait or to several
@@ -190,15 +191,31 @@ give another \code{start}.
 
 \section{Size}{
 
-The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused
-before the work begins. A genomic or other dense relation can have 46,000 levels with records,
-and with single-step that limit is on the whole pedigree. Its time grows with the cube of their
-number, and its memory with the square; further records, and individuals without records, cost
-little. A pedigree alone can have several hundred thousand animals. A model can have 1,000
+Small and middling models take the fastest of three exact solvers. With genotypes their time grows
+with the cube of the individuals, of whom 46,000 can have records, or be in a single-step pedigree.
+
+Any model that would take them over five minutes goes to the iterative solver, whose time and
+memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those of
+the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
+small, its REML is by Monte Carlo, and it has no likelihood. The fit says which it gave. A model
+with given variances and \code{reliability = FALSE} loses nothing else, and goes to it much sooner.
+
+A model that does not fit in memory is refused before the work begins. \code{dominance()}, a dense
+matrix or a product of relations can have 46,000 levels with records. A model can have 1,000
 variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,
 \code{\link[=marker_effects]{marker_effects()}} works them out when it is called.
+}
+
+\section{Monte Carlo REML}{
+
+The iterative solver estimates variances from simulated records, usually 70 to 200 sets of them.
+It takes enough to leave the estimates within about a tenth of a standard error of those of exact
+REML, and the same call always gives the same answer. The fit prints that error, and
+\code{covariances(fit, "mcse")} has it for each estimate. It is the work of 60 solves or more, where
+known variances take one, so estimate them once and then give that fit as \code{variances}. No fit by
+this solver has a likelihood.
 }
 
 \section{After an iterative fit}{
@@ -234,4 +251,8 @@ head(breeding_values(fit_blup(y ~ sex, records, herd$genotypes, variances = know
 \references{
 Gilmour, Thompson and Cullis (1995). Average information REML: an efficient algorithm
 for variance parameter estimation in linear mixed models. \emph{Biometrics} 51, 1440-1450.
+
+Matilainen, Mantysaari, Lidauer, Stranden and Thompson (2013). Employing a Monte Carlo
+algorithm in Newton-type methods for restricted maximum likelihood estimation of genetic
+parameters. \emph{PLoS ONE} 8, e80821.
 }

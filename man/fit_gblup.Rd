@@ -117,11 +117,17 @@ when repeated records have no \code{(1 | id)}.
 
 \section{Size}{
 
-The fastest of three exact solvers is chosen, and a model that does not fit in memory is refused
-before the work begins. A genomic or other dense relation can have 46,000 levels with records,
-and with single-step that limit is on the whole pedigree. Its time grows with the cube of their
-number, and its memory with the square; further records, and individuals without records, cost
-little. A pedigree alone can have several hundred thousand animals. A model can have 1,000
+Small and middling models take the fastest of three exact solvers. With genotypes their time grows
+with the cube of the individuals, of whom 46,000 can have records, or be in a single-step pedigree.
+
+Any model that would take them over five minutes goes to the iterative solver, whose time and
+memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those of
+the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
+small, its REML is by Monte Carlo, and it has no likelihood. The fit says which it gave. A model
+with given variances and \code{reliability = FALSE} loses nothing else, and goes to it much sooner.
+
+A model that does not fit in memory is refused before the work begins. \code{dominance()}, a dense
+matrix or a product of relations can have 46,000 levels with records. A model can have 1,000
 variance parameters, and a term 200 columns for each trait.
 
 Where the standard errors of the marker effects would take more than a few seconds,

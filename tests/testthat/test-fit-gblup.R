@@ -245,13 +245,9 @@ test_that("bad input is refused", {
 
 test_that("more individuals than the exact solvers take are fitted by iteration", {
   many <- simulate_population(46001, 8, qtl = 2, seed = 1, chromosomes = 1)
-  fit_by <- function(solver) {
-    fit_blup(y ~ 1, many$phenotypes, many$genotypes,
-      solver = solver, reliability = FALSE, device = "cpu"
-    )
-  }
-  expect_cubreed_error(fit_by("exact"), "memory", "46,000.*iterative")
-  fit <- fit_by("auto")
+  exact <- function() fit_blup(y ~ 1, many$phenotypes, many$genotypes, solver = "exact")
+  expect_cubreed_error(exact(), "memory", "46,000.*iterative")
+  fit <- fit_to(y ~ 1, many$phenotypes, many$genotypes)
   expect_true(fit$traits$y$reml$converged)
   residual <- component(fit, "residual")
   plain <- stats::sigma(stats::lm(many$phenotypes$y ~ as.matrix(many$genotypes)))^2

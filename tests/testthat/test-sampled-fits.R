@@ -57,6 +57,19 @@ test_that("an unconverged fit warns, and can be extended", {
   expect_gt(longer$traits$y$reml$iterations, 2)
 })
 
+test_that("extending one trait leaves another converged", {
+  fit_apart <- function(...) {
+    suppressMessages(fit_blup(cbind(y, z) ~ env + age + (1 | pen), case$data,
+      pedigree = case$pedigree, ..., reliability = FALSE, device = "cpu", threads = 1
+    ))
+  }
+  short <- fit_apart(solver = "iterative")
+  short$traits$y$reml$converged <- FALSE
+  longer <- suppressMessages(extend_fit(short, threads = 1, progress = FALSE))
+  expect_true(longer$traits$z$reml$converged)
+  expect_near_exact(longer, fit_apart())
+})
+
 test_that("a climb goes on from any of its rounds to the same end", {
   training <- sampled$training
   with_reopened_system(training, c("y", "z"), new_context("cpu", 1), function(system) {

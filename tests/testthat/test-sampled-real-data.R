@@ -12,7 +12,8 @@ for (device in c("cpu", "cuda")) {
 
   test_that(paste("cows have nearly their exact variances, from few solves, on", device), {
     vectors <- 0
-    fit <- withCallingHandlers(cubreed_solved = function(solved) vectors <<- vectors + solved$vectors, {
+    count <- function(solved) vectors <<- vectors + solved$vectors
+    fit <- withCallingHandlers(cubreed_solved = count, {
       expect_sampled_fit(milk / 1000 ~ factor(lact) + log(dim) + (1 | id) + (1 | herd),
         read_real("milk", "records.csv"),
         pedigree = real_pedigree("milk")
@@ -25,7 +26,10 @@ for (device in c("cpu", "cuda")) {
   test_that(paste("pines have nearly their exact single-step variances on", device), {
     genotypes <- suppressMessages(read_genotypes(real_data("pine", "pine.bed")))
     genotypes <- genotypes[as.character(read_real("pine", "genotyped_655.csv")$id), ]
-    expect_sampled_fit(dbh ~ 1, read_real("pine", "phenotypes.csv"), genotypes, real_pedigree("pine"))
+    records <- read_real("pine", "phenotypes.csv")
+    suppressWarnings(classes = "cubreed_warning_call_rate", {
+      expect_sampled_fit(dbh ~ 1, records, genotypes, real_pedigree("pine"))
+    })
   })
 
   test_that(paste("wheat's four traits have nearly their exact peak of rank 3 on", device), {

@@ -113,7 +113,9 @@ class Plan final : public reml::SolverPlan {
       const auto vectors = static_cast<Index>(batch * sizes_.genomic_columns);
       needs.device += device.backend.genotype_product_bytes(model_.markers->genotypes, vectors);
     }
-    needs.host = 36 * cells + 32 * batch * (sizes_.observations + sizes_.effects) +
+    // REML also holds the simulated records, their sums by level, and a vector for each parameter.
+    const double copies = effort_.rounds > 0 ? 8 : 4;
+    needs.host = 36 * cells + 8 * copies * batch * (sizes_.observations + sizes_.effects) +
                  24 * effort_.parameters * sizes_.observations;
     return needs;
   }
