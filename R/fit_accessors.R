@@ -212,7 +212,7 @@ check_has_training <- function(fit, call = caller_env()) {
 
 check_has_markers <- function(fit, call = caller_env()) {
   if (is.null(fit$map)) {
-    cause <- if (uses_pedigree(fit)) {
+    cause <- if (identical(fit$settings[["method"]], "Pedigree BLUP")) {
       "it was made with a pedigree alone"
     } else if (has_breeding_values(fit)) {
       "it was made from a relationship matrix"

@@ -106,7 +106,7 @@ parent_lineages <- function(fit, sides, pedigree, context) {
 }
 
 check_can_cross <- function(fit, call = caller_env()) {
-  if (is.null(fit$map) && uses_pedigree(fit)) {
+  if (identical(fit$settings[["method"]], "Pedigree BLUP")) {
     abort_cubreed("markers", c(
       "A fit with a pedigree alone has no marker effects to predict crosses from.",
       i = "The progeny's expected value is the mean of the parents' {.fn breeding_values}. Give

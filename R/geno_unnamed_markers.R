@@ -50,6 +50,10 @@ seen_frequencies <- function(genotypes, threads) {
 # The fit's allele frequencies, in the form of align_genotypes()'s `known`.
 fit_frequencies <- function(fit) {
   function() {
+    if (is_single_step(fit)) {
+      frequency <- fit$tables$marker_effects$frequency[seq_len(nrow(fit$map))]
+      return(list(frequency = frequency, individuals = sum(fit_individuals(fit)$is_genotyped)))
+    }
     trait <- fit$traits[[1]]
     frequency <- trait_predictors(trait)[[1]]$mean / fit$ploidy
     list(frequency = frequency, individuals = trait$counts[["recorded"]])

@@ -74,7 +74,7 @@ gwas <- function(fit, ..., device = "auto", threads = NULL, progress = TRUE, sam
   fit <- current_fit(fit)
   context <- settle_for_markers(new_context(device, threads, progress), fit)
   used <- NULL
-  tests <- by_genomic_column(fit, context, function(system, number, loadings) {
+  tests <- by_genomic_column(fit, context, with_errors = FALSE, function(system, number, loadings) {
     own <- gwas_samples(system, number, samples)
     if (!is.null(own) && is.null(samples) && is.null(used)) report_simulated_tests(own)
     used <<- c(used, own)

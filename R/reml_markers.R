@@ -100,11 +100,12 @@ gene_errors <- function(system, trait, loading, markers) {
 
 # Calls `f(system, number, loadings)` for each genomic term of the fit whose effects are breeding
 # values, and returns what it gives for each column: a list by trait, of lists by component.
-by_genomic_column <- function(fit, context, f) {
+# `with_errors` is as in solved_system().
+by_genomic_column <- function(fit, context, f, with_errors = TRUE) {
   has_markers <- function(fitted) any(fitted$traits %in% fit$tables$marker_effects$trait)
   columns <- lapply(Filter(has_markers, fit$models), function(fitted) {
     records <- fit$training$records[fitted$traits]
-    with_fitted_system(fit, fitted, context, function(system) {
+    with_fitted_system(fit, fitted, context, with_errors = with_errors, function(system) {
       genomic <- Filter(function(term) identical(term$kinds, "genetic"), system$model$terms)
       lapply(names(genomic), function(label) {
         number <- match(label, names(system$model$terms))

@@ -86,7 +86,15 @@ batch_new_errors <- function(system, number, loadings, markers, new) {
   }
   frequency <- ifelse(is.na(new$mates), markers$recipe$frequency, new$mates)
   change <- tilt_at(frequency) - dominance_coding(system)$tilt
-  genes <- effects$multipliers %||% rep(list(0), length(loadings))
+  genes <- Map(function(trait, loading) {
+    all <- matrix(0, nrow(new$genotypes), length(system$covariates$trait))
+    own <- system$model$traits[[trait]]$genetic_covariates
+    if (loading != 0) {
+      values <- centred_on_base(new_genetic_covariates(own, new), own, system)
+      all[, system$covariates$trait == trait] <- loading * values
+    }
+    all
+  }, system$model$terms[[number]]$columns$trait, loadings)
   added <- mates_error_changes(system, number, new$links, new$genotypes, across, change, genes)
   Map(function(table, added) replace(table, "pev", list(table$pev + added)), tables, added)
 }

@@ -7,7 +7,7 @@ population_effects <- function(system, number, own, with_errors) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]
   levels <- term$places[[1]]
-  others <- setdiff(relation_rows(relation), levels)
+  others <- relation_rows(relation)[-levels]
   context <- derive_context(system$context, progress = FALSE)
   advance <- counter(system, "Predicting", length(others))
   system$context <- context
@@ -50,51 +50,55 @@ constant_combination <- function(term) {
 }
 
 # Adds the covariates to a term's effects. `values(covariates)` gives a trait's for the effects'
-# levels. The result's `added` is the variance of the covariates' errors, for each of its columns,
-# and its `multipliers` are each column's values of all the system's covariates.
-with_genetic_covariates <- function(effects, system, number, loadings, values) {
+# levels, and `in_errors()` those that their errors are to have. The result's `added` is the
+# variance of the covariates' errors, for each of its columns.
+with_genetic_covariates <- function(effects, system, number, loadings, values, in_errors = values) {
   effects$added <- 0 * effects$mean
-  if (all(loadings == 0)) {
+  traits <- system$model$terms[[number]]$columns$trait
+  by_trait <- function(f) {
+    lapply(system$model$traits[unique(traits[loadings != 0])], function(x) f(x$genetic_covariates))
+  }
+  own <- by_trait(values)
+  for (k in which(loadings != 0)) {
+    estimate <- system$covariates$estimate[system$covariates$trait == traits[[k]]]
+    effects$mean[, k] <- effects$mean[, k] + own[[traits[[k]]]] %*% (loadings[[k]] * estimate)
+  }
+  if (is.null(effects$errors)) {
     return(effects)
   }
-  covariates <- system$covariates
-  multipliers <- Map(function(trait, loading) {
-    all <- matrix(0, nrow(effects$mean), length(covariates$trait))
-    own <- system$model$traits[[trait]]$genetic_covariates
-    if (loading != 0) all[, covariates$trait == trait] <- loading * values(own)
-    all
-  }, system$model$terms[[number]]$columns$trait, loadings)
-  effects$multipliers <- multipliers
-  with_error <- function(a, b) {
-    errors <- vapply(effects$with_covariates, function(x) x[, a], effects$mean[, 1])
-    rowSums(multipliers[[b]] * errors)
-  }
-  for (a in seq_along(loadings)) {
-    effects$mean[, a] <- effects$mean[, a] + multipliers[[a]] %*% covariates$estimate
-    for (b in if (!is.null(effects$errors)) seq_along(loadings)) {
-      own <- rowSums((multipliers[[a]] %*% covariates$covariance) * multipliers[[b]])
-      cell <- (b - 1) * length(loadings) + a
-      effects$errors[cell, ] <- effects$errors[cell, ] + own + with_error(a, b) + with_error(b, a)
-      if (a == b) effects$added[, a] <- own
-    }
-  }
-  effects
+  with_covariate_errors(effects, system$covariates, by_trait(in_errors)[traits], loadings, traits)
 }
 
-# The same for everyone in the population. J is not centred, so its effect moves all their values
+# `values`, `loadings` and `traits` are those of each of the term's columns.
+with_covariate_errors <- function(effects, covariates, values, loadings, traits) {
+  errors <- effects$errors
+  cell <- function(a, b) (b - 1) * length(loadings) + a
+  at <- lapply(traits, function(trait) which(covariates$trait == trait))
+  for (b in which(loadings != 0)) {
+    across <- 0
+    for (j in seq_along(at[[b]])) {
+      across <- across + effects$with_covariates[[at[[b]][[j]]]] * values[[b]][, j]
+    }
+    for (a in seq_along(loadings)) {
+      for (own in c(cell(a, b), cell(b, a))) {
+        errors[own, ] <- errors[own, ] + loadings[[b]] * across[, a]
+      }
+      if (loadings[[a]] == 0) next
+      covariance <- covariates$covariance[at[[a]], at[[b]], drop = FALSE] * prod(loadings[c(a, b)])
+      shared <- rowSums((values[[a]] %*% covariance) * values[[b]])
+      errors[cell(a, b), ] <- errors[cell(a, b), ] + shared
+      if (a == b) effects$added[, a] <- shared
+    }
+  }
+  replace(effects, "errors", list(errors))
+}
+
+# Adds them for everyone in the population. J is not centred, so its effect moves all their values
 # together. That shift can be very uncertain, and changes no comparison, so the errors leave it out.
 with_population_covariates <- function(effects, system, number, loadings) {
-  add <- function(effects, values) {
-    with_genetic_covariates(effects, system, number, loadings, values)
-  }
-  uncentred <- add(effects[names(effects) != "errors"], function(x) x$by_individual)
-  if (is.null(effects$errors)) {
-    return(uncentred)
-  }
-  means <- uncentred$mean
-  rm(uncentred)
-  effects <- add(effects, function(x) centred_on_base(x$by_individual, x, system))
-  replace(effects, "mean", list(means))
+  with_genetic_covariates(effects, system, number, loadings, function(x) x$by_individual,
+    in_errors = function(x) centred_on_base(x$by_individual, x, system)
+  )
 }
 
 # Anyone's `values` of a trait's `covariates`, less their means among the individuals with records.
