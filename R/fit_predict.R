@@ -56,8 +56,8 @@
 #'
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
 #' [breeding_values()]. For [fit_blup()] and [fit_gblup()] it is worked out from the training data,
-#' and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes about
-#' as long as the fit's did, however many there are, so predict them all in one call.
+#' and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes
+#' about as long as the fit's did, however many there are, so predict them all in one call.
 #'
 #' @param object A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param newdata [Packed genotypes][genotypes], or a matrix that [as_genotypes()] accepts; or a

@@ -65,7 +65,7 @@ has_fitted_values <- function(fit, new, threads, arg = "newdata") {
     inform_cubreed("genotypes", c(
       "The fit has {counted(length(first), 'individual')} of {.arg {arg}} without genotypes, and
        so with other values in {.fn breeding_values}: {.val {some(first)}}.",
-      i = "If they have records or progeny, fit again with their genotypes to make full use of those."
+      i = "If they have records or progeny, a new fit with their genotypes will do better."
     ))
   }
   is_same

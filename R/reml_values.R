@@ -157,7 +157,7 @@ related_values <- function(system, number, effects, loadings, predictor) {
   })
 }
 
-# The diagonal of a term's relation, in the order of its IDs. Approximate errors come with their own.
+# The diagonal of a term's relation, in the order of its IDs. Approximate errors have their own.
 population_diagonal <- function(system, number) {
   term <- system$model$terms[[number]]
   relation <- system$relations[[term_relation_names(term)]]

@@ -54,7 +54,9 @@ ids <- rownames(counts)
 pedigree <- data.frame(id = ids, sire = c(rep(NA, 41), ids[1:560 %/% 3 + 1]), dam = NA)
 field <- y ~ age + (1 | ar1(row):ar1(pen))
 run(fit_blup, field, plots, pedigree = pedigree, residual_by = "sex", iterations = 2)
-run(fit_blup, y ~ age, plots, few[201:311, ], pedigree, iterations = 2)
+fit <- run(fit_blup, y ~ age, plots, few[201:311, ], pedigree, iterations = 2)
+run(predict, fit, herd$genotypes[c(320, 321), 1:401])
+run(relationship_matrix, pedigree, few[151:311, ], ids[c(51:87, 300, 600)])
 # The iterative solver, with Monte Carlo REML and approximate errors, and from an earlier fit.
 options(cubreed.approximation = list(), cubreed.most_iterations = 4L)
 for (own in list(list(few[201:311, 1:99], pedigree), list(herd$genotypes[1:311, 1:600], NULL))) {

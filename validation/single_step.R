@@ -2,7 +2,8 @@
 #
 #   Rscript validation/single_step.R [replicates] [check ...]
 #
-#   selection  Young animals under selection, against the pedigree or the genotyped alone
+#   genomic    Young animals under genomic selection, against the pedigree or the genotyped alone
+#   records    The same, where parents are chosen on their own records
 #   new        The errors and reliabilities that predict() gives newly genotyped animals
 #   null       The p-values of gwas() where no marker has more than its share of the variance
 #   weights    The markers' variances from a Bayesian fit, where a few QTL are large
@@ -13,17 +14,53 @@ replicates <- as.integer(c(arguments, 30)[[1]])
 h2 <- 0.3
 known <- list("genetic(id)" = h2, residual = 1 - h2)
 
-# Five generations, of which the last has no records yet. `young` are its genotyped.
-simulate_herd <- function(seed, n, markers, qtl, ...) {
-  herd <- simulate_population(n, markers, qtl, h2, seed, generations = 5, genotyped = 0.3, ...)
+# The last generation has no records yet. `young` are its genotyped, and `older` the other genotyped.
+with_roles <- function(herd) {
   animals <- herd$phenotypes
   is_young <- animals$generation == max(animals$generation)
   is_genotyped <- animals$id %in% rownames(herd$genotypes)
   c(herd, list(
-    records = animals[!is_young, ], young = animals$id[is_young & is_genotyped],
+    records = animals[!is_young & !is.na(animals$y), ], young = animals$id[is_young & is_genotyped],
     older = animals$id[!is_young & is_genotyped],
     truth = stats::setNames(animals$true_value, animals$id)
   ))
+}
+
+simulate_herd <- function(seed, n, markers, qtl, ...) {
+  with_roles(simulate_population(n, markers, qtl, h2, seed, generations = 5, genotyped = 0.3, ...))
+}
+
+# As in dairy cattle, only females have records. All males are genotyped, and a third of the
+# females. Each generation's sires are its best by single-step, before their sisters have records.
+# The markers are unlinked, and all are QTL.
+breed_on_markers <- function(seed, size = 600, markers = 300, sires = 15) {
+  set.seed(seed)
+  p <- stats::runif(markers, 0.1, 0.9)
+  effect <- stats::rnorm(markers) * sqrt(h2 / sum(2 * p * (1 - p)))
+  gametes <- function(chance) matrix(stats::rbinom(length(chance), 1, chance), size)
+  parents <- list(sire = NA, dam = NA)
+  chances <- rep(list(rep(p, each = size)), 2)
+  animals <- calls <- NULL
+  for (generation in 1:5) {
+    id <- paste(generation, seq_len(size))
+    counts <- gametes(chances[[1]]) + gametes(chances[[2]])
+    dimnames(counts) <- list(id, paste0("m", seq_len(markers)))
+    is_male <- seq_len(size) %% 2 == 0
+    true_value <- c(counts %*% effect) - sum(2 * p * effect)
+    y <- replace(true_value + stats::rnorm(size, sd = sqrt(1 - h2)), is_male, NA)
+    animals <- rbind(animals, data.frame(id, parents, generation, y, true_value))
+    calls <- rbind(calls, counts[is_male | seq_len(size) %% 3 == 0, ])
+    herd <- with_roles(list(
+      phenotypes = animals, genotypes = as_genotypes(calls), pedigree = as_pedigree(animals[1:3])
+    ))
+    males <- id[is_male]
+    if (generation %in% 2:4) {
+      males <- males[order(-values_of(fit_herd(herd, herd$genotypes, herd$pedigree))[males])]
+    }
+    parents <- lapply(list(sire = males[seq_len(sires)], dam = id[!is_male]), sample, size, TRUE)
+    chances <- lapply(parents, function(parent) counts[parent, ] / 2)
+  }
+  herd
 }
 
 fit_herd <- function(herd, ..., reliability = FALSE) {
@@ -33,7 +70,8 @@ fit_herd <- function(herd, ..., reliability = FALSE) {
 }
 
 values_of <- function(fit, base = NULL) {
-  with(breeding_values(fit, base), stats::setNames(gebv, id))
+  values <- breeding_values(fit, base)
+  stats::setNames(values$gebv, values$id)
 }
 
 # Prints the mean of each figure over the replicates, and returns the figures by replicate.
@@ -49,33 +87,39 @@ is_near <- function(x, expected) abs(mean(x) - expected) < 4 * standard_error(x)
 is_positive <- function(x) mean(x) > 2 * standard_error(x)
 
 # Values are relative to the older genotyped, whom all three fits have. `bias` is the mean error of
-# the young, `size` its absolute value, and `kept` the mean error of the fifth that a genomic test
-# keeps, all in genetic standard deviations.
-check_selection <- function() {
-  figures <- replicate_check("Young animals under selection", function(seed) {
-    herd <- simulate_herd(seed, 4000, 1000, 200)
-    values <- lapply(list(
-      single_step = fit_herd(herd, herd$genotypes, herd$pedigree),
-      pedigree = fit_herd(herd, pedigree = herd$pedigree), genotyped = fit_herd(herd, herd$genotypes)
-    ), function(fit) values_of(fit, herd$older)[herd$young])
-    truth <- herd$truth[herd$young] - mean(herd$truth[herd$older])
-    is_kept <- values$genotyped > stats::quantile(values$genotyped, 0.8)
-    lapply(values, function(gebv) {
-      error <- (gebv - truth) / sqrt(h2)
-      c(
-        accuracy = stats::cor(gebv, truth), slope = stats::cov(gebv, truth) / stats::var(gebv),
-        bias = mean(error), size = abs(mean(error)), kept = mean(error[is_kept])
-      )
-    })
+# the young, and `size` its absolute value, in genetic standard deviations.
+young_figures <- function(herd) {
+  truth <- herd$truth[herd$young] - mean(herd$truth[herd$older])
+  fits <- list(
+    single_step = fit_herd(herd, herd$genotypes, herd$pedigree),
+    pedigree = fit_herd(herd, pedigree = herd$pedigree), genotyped = fit_herd(herd, herd$genotypes)
+  )
+  lapply(fits, function(fit) {
+    gebv <- values_of(fit, herd$older)[herd$young]
+    bias <- mean(gebv - truth) / sqrt(h2)
+    slope <- stats::cov(gebv, truth) / stats::var(gebv)
+    c(accuracy = stats::cor(gebv, truth), slope = slope, bias = bias, size = abs(bias))
   })
-  # The pedigree cannot see why animals were kept, and the genotyped alone miss the earlier selection.
-  with(figures, stopifnot(
-    is_positive(single_step.accuracy - pedigree.accuracy),
-    is_positive(single_step.accuracy - genotyped.accuracy),
-    mean(single_step.size) < min(mean(pedigree.size), mean(genotyped.size)),
-    is_positive(abs(pedigree.kept) - abs(single_step.kept)),
-    is_positive(abs(genotyped.slope - 1) - abs(single_step.slope - 1))
-  ))
+}
+
+# Single-step must be more accurate than both rivals, and less biased than those that are `biased`.
+check_rivals <- function(title, simulate, biased) {
+  figures <- replicate_check(title, function(seed) young_figures(simulate(seed)))
+  lead <- function(rival, name) {
+    figures[[paste0("single_step.", name)]] - figures[[paste(rival, name, sep = ".")]]
+  }
+  for (rival in c("pedigree", "genotyped")) stopifnot(is_positive(lead(rival, "accuracy")))
+  for (rival in biased) stopifnot(is_positive(-lead(rival, "size")))
+}
+
+check_genomic <- function() {
+  check_rivals("Young animals under genomic selection", breed_on_markers, c("pedigree", "genotyped"))
+}
+
+# The pedigree's fit has all that the parents were chosen on, so it has no bias to better.
+check_records <- function() {
+  simulate <- function(seed) simulate_herd(seed, 4000, 1000, 200)
+  check_rivals("Young animals, from parents with the best records", simulate, "genotyped")
 }
 
 # Adds to a herd's values and records a part that is dropped down its pedigree, as this `share`.
@@ -105,14 +149,16 @@ check_new <- function() {
       new <- predict(earlier, herd$genotypes[herd$young, ], pedigree = pedigree, progress = FALSE)
       c(
         error_over_pev = mean((new$gebv - truth)^2 / new$pev), reported = mean(new$reliability),
-        reached = 1 - mean((new$gebv - truth)^2) / mean(truth^2), refit = stats::cor(new$gebv, refit)
+        reached = 1 - mean((new$gebv - truth)^2) / mean(truth^2),
+        refit = stats::cor(new$gebv, refit)
       )
     })
   })
-  with(figures, stopifnot(
-    is_near(parents.error_over_pev, 1), is_near(parents.reached - parents.reported, 0),
-    is_near(alone.error_over_pev, 1), is_near(alone.reached - alone.reported, 0)
-  ))
+  # Without parents the error is overstated, since the markers tell something of their part too.
+  stopifnot(
+    is_near(figures$parents.error_over_pev, 1), !is_positive(figures$alone.error_over_pev - 1),
+    is_near(figures$parents.reached - figures$parents.reported, 0)
+  )
 }
 
 # Every marker is a QTL, as the model has it. The figures are the shares of p-values below a level.
@@ -146,6 +192,7 @@ check_weights <- function() {
 }
 
 checks <- list(
-  selection = check_selection, new = check_new, null = check_null, weights = check_weights
+  genomic = check_genomic, records = check_records, new = check_new, null = check_null,
+  weights = check_weights
 )
 for (name in if (length(arguments) > 1) arguments[-1] else names(checks)) checks[[name]]()

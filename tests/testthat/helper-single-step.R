@@ -11,8 +11,8 @@ single_step_cases <- function() {
   )
 }
 
-# Calls `check(fit)` with the case's fit by each exact solver that can take it. The solver is forced on
-# whatever opens the fit again, too.
+# Calls `check(fit)` with the case's fit by each exact solver that can take it. The solver is
+# forced on whatever opens the fit again, too.
 with_each_solver <- function(case, check, ...) {
   fits <- fits_by_solver(case, variances = true_list(case), ...)
   for (solver in names(fits)) {
@@ -46,8 +46,8 @@ plain_single_step_fit <- function(case, new = NULL) {
 # The `estimate` and `pev` of such effects, for each of the term's columns in turn. `covariates` has
 # a row for each, and is named as the model's are.
 plain_further_effects <- function(plain, covariates) {
-  model <- plain$model
   data.table::rbindlist(lapply(seq_len(nrow(plain$term$columns)), function(column) {
+    model <- plain$model
     model$covariates <- if (ncol(covariates) > 0) covariates
     added <- added_covariates(plain$term, column, model)
     places <- data.frame(rownames(covariates))
@@ -86,7 +86,8 @@ plain_imputed_tests <- function(case, marker) {
 young_of <- function(case, parents = rownames(case$counts)) {
   withr::local_seed(1)
   ids <- paste0("n", 1:30)
-  pedigree <- data.frame(id = ids, sire = sample(parents, 30, TRUE), dam = sample(parents, 30, TRUE))
+  draw <- function() sample(parents, 30, replace = TRUE)
+  pedigree <- data.frame(id = ids, sire = draw(), dam = draw())
   pedigree$sire[c(1:3, 29:30)] <- c(NA, NA, c(case$groups, NA)[[1]], "n5", "n29")
   pedigree$dam[c(1, 30)] <- c(NA, "n5")
   counts <- `rownames<-`(apply(case$counts, 2, sample), ids)

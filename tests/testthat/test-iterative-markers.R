@@ -18,6 +18,12 @@ expect_same <- function(iterative, exact) {
   testthat::expect_equal(iterative, exact, tolerance = 1e-5)
 }
 
+expect_same_tables <- function(fit, exact, device) {
+  expect_same(breeding_values(fit), breeding_values(exact))
+  expect_same(marker_effects(fit), marker_effects(exact))
+  expect_same(gwas(fit, device = device), gwas(exact))
+}
+
 for (device in c("cpu", "cuda")) {
   test_that(paste("single-step has the exact solvers' markers and predictions on", device), {
     device <- local_device(device)
@@ -27,13 +33,12 @@ for (device in c("cpu", "cuda")) {
     ))
     exact <- fit_case(case, variances = true_list(case))
     fit <- iterative_fit(case, device = device)
-    expect_same(breeding_values(fit), breeding_values(exact))
-    expect_same(marker_effects(fit), marker_effects(exact))
+    expect_same_tables(fit, exact, device)
     expect_same(fit$traits$z$predictor, exact$traits$z$predictor)
-    expect_same(gwas(fit, device = device), gwas(exact))
     new <- young_of(case, case$pedigree$id)
+    some <- new$genotypes[c(1:6, 30), ]
     predicted <- function(fit, ...) {
-      suppressMessages(predict(fit, new$genotypes[c(1:6, 30), ], pedigree = new$pedigree[-4, ], ...))
+      suppressMessages(predict(fit, some, pedigree = new$pedigree[-4, ], ...))
     }
     expect_same(predicted(fit, device = device), predicted(exact))
     own <- expect_silent(predict(fit, as_genotypes(case$counts), device = device))
@@ -48,10 +53,8 @@ for (device in c("cpu", "cuda")) {
     case$counts[, 3] <- NA
     exact <- fit_case(case, variances = true_list(case))
     fit <- iterative_fit(case, device = device)
-    expect_same(breeding_values(fit), breeding_values(exact))
-    expect_same(marker_effects(fit), marker_effects(exact))
+    expect_same_tables(fit, exact, device)
     expect_same(fit$traits$y$by_component, exact$traits$y$by_component)
-    expect_same(gwas(fit, device = device), gwas(exact))
     new <- as_genotypes(random_counts(3, 24, seed = 9))
     expect_same(predict(fit, new, mates = new, device = device), predict(exact, new, mates = new))
   })

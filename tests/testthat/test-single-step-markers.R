@@ -44,7 +44,8 @@ test_that("a marker's test is its effect over the standard deviation of that est
   case <- cases$plain
   fit <- fit_case(case, variances = true_list(case))
   markers <- marker_effects(fit)
-  prior <- 0.95 * c(case$truth[["genetic(id)"]]) / sum(2 * markers$frequency * (1 - markers$frequency))
+  p <- markers$frequency
+  prior <- 0.95 * c(case$truth[["genetic(id)"]]) / sum(2 * p * (1 - p))
   tests <- gwas(fit)
   expect_equal(tests$effect / tests$se, markers$effect / sqrt(prior - markers$sd^2))
 })

@@ -98,14 +98,18 @@ test_that("the new animals' pedigree may be whole, have gaps, and no other group
   expect_equal(value_figures(last), value_figures(expected, "n30"))
 
   stranger <- transform(young$pedigree, sire = replace(sire, 2, "bought"))
-  expect_message(values <- predict(fit, young$genotypes, pedigree = stranger), '1 ancestor.*"bought"')
+  expect_message(
+    values <- predict(fit, young$genotypes, pedigree = stranger), '1 ancestor.*"bought"'
+  )
   expect_equal(values, expected)
   expect_cubreed_error(
     predict(fit, young$genotypes, pedigree = suppressMessages(as_pedigree(stranger, "bought"))),
     "pedigree", 'no group "bought"'
   )
   genomic <- fit_case(mixed_case("animal"))
-  expect_cubreed_error(predict(genomic, young$genotypes, pedigree = whole), "argument", "single-step")
+  expect_cubreed_error(
+    predict(genomic, young$genotypes, pedigree = whole), "argument", "single-step"
+  )
   expect_cubreed_error(predict(fit, cases$traits$data, pedigree = whole), "argument", "genotypes")
   expect_identical(nrow(predict(fit, young$genotypes[integer(), ], pedigree = whole)), 0L)
 })
