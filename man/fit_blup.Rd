@@ -194,7 +194,7 @@ give another \code{start}.
 Small and middling models take the fastest of three exact solvers. With genotypes their time grows
 with the cube of the individuals, of whom 46,000 can have records, or be in a single-step pedigree.
 
-Any model that would take them over five minutes goes to the iterative solver, whose time and
+Any model that would take them over two minutes goes to the iterative solver, whose time and
 memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those of
 the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
 small, its REML is by Monte Carlo, and it has no likelihood. The fit says which it gave. A model

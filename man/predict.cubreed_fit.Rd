@@ -121,8 +121,8 @@ individual's \code{call_rate} counts both, and one below 0.8 gives a warning.
 
 For \code{\link[=fit_bayes]{fit_bayes()}}, \code{pev} comes from up to 1,000 stored draws, so it is a little noisier than in
 \code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_blup]{fit_blup()}} and \code{\link[=fit_gblup]{fit_gblup()}} it is worked out from the training data,
-and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes about
-as long as the fit's did, however many there are, so predict them all in one call.
+and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes
+about as long as the fit's did, however many there are, so predict them all in one call.
 }
 
 \examples{
