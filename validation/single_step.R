@@ -14,7 +14,7 @@ replicates <- as.integer(c(arguments, 30)[[1]])
 h2 <- 0.3
 known <- list("genetic(id)" = h2, residual = 1 - h2)
 
-# The last generation has no records yet. `young` are its genotyped, and `older` the other genotyped.
+# The last generation has no records yet. The genotyped are `young` if in it, and else `older`.
 with_roles <- function(herd) {
   animals <- herd$phenotypes
   is_young <- animals$generation == max(animals$generation)
@@ -113,7 +113,8 @@ check_rivals <- function(title, simulate, biased) {
 }
 
 check_genomic <- function() {
-  check_rivals("Young animals under genomic selection", breed_on_markers, c("pedigree", "genotyped"))
+  rivals <- c("pedigree", "genotyped")
+  check_rivals("Young animals under genomic selection", breed_on_markers, rivals)
 }
 
 # The pedigree's fit has all that the parents were chosen on, so it has no bias to better.
