@@ -41,7 +41,7 @@ trace_inbreeding <- function(pedigree, threads, rows = seq_len(nrow(pedigree)),
 
 # Returns the `order` of the rows with parents first, the `inbreeding` by row, and the cells of the
 # lower triangle B as `root`. Their `row` and `column` are zero-based places in that order. It has
-# only these `rows` and their ancestors.
+# only these `rows` and their ancestors. Metafounders come first, and the root has their `share`.
 pedigree_root <- function(pedigree, threads, call = caller_env(), rows = seq_len(nrow(pedigree))) {
   links <- ancestral_links(pedigree)
   traced <- trace_inbreeding(pedigree, threads, rows, links)
@@ -58,7 +58,7 @@ pedigree_root <- function(pedigree, threads, call = caller_env(), rows = seq_len
   value <- rbind(-scale * (1 + is_selfed) / 2, -scale / 2, scale)
   cells <- which(!is.na(column))
   root <- list(row = (cells - 1L) %/% 3L, column = column[cells], value = value[cells])
-  if (!is.null(first)) root <- Map(c, first, root)
+  if (!is.null(first)) root <- c(Map(c, first, root), metafounders_of(pedigree)["share"])
   list(order = order, inbreeding = traced$inbreeding, root = root)
 }
 

@@ -192,6 +192,7 @@ engine_term <- function(term, matrix) {
     observation = cells$observation[sorted] - 1L, level = cells$level[sorted] - 1L,
     column = (cells$column + count * ((cells$copy %||% 1L) - 1L))[sorted] - 1L,
     value = cells$value[sorted], root = term$root[c("row", "column", "value")],
-    matrix = if (!is.na(matrix)) matrix - 1L, has_markers = term$has_markers
+    matrix = if (!is.na(matrix)) matrix - 1L, has_markers = term$has_markers,
+    metafounders = term$root[["share"]]
   )
 }

@@ -46,6 +46,9 @@ reml::RandomEffects to_term(const Input& from, Index observations) {
   } else if (!from["root"].is_null()) {
     term.relation = reml::Relation::kRoot;
     term.root = cubreed::to_root(from["root"], term.design.levels);
+    const Input shares = from["metafounders"];
+    shares.require(shares.size() <= term.design.levels, "has more than the levels");
+    if (!shares.is_null()) term.metafounders = shares.finite();
   }
   if (!from["has_markers"].is_null()) term.relation = reml::Relation::kMarkers;
   return term;

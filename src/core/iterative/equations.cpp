@@ -1,5 +1,7 @@
 #include "core/iterative/equations.h"
 
+#include "core/iterative/conjugate_gradients.h"
+
 namespace cubreed::iterative {
 
 Equations::Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices)
@@ -39,16 +41,50 @@ bool Equations::evaluate(const std::vector<reml::TermValues>& values) {
     if (!terms_[t].evaluate(values[t], residuals_)) return false;
   }
   fixed_block_.factorise();
+  const bool has_shifts = !shifts_.empty();
+  for (int t = 0; t < terms() && !has_shifts && fixed().size() > 0; ++t) {
+    if (!model_.terms[t].metafounders.empty()) add_base_shift(t);
+  }
   return true;
+}
+
+/// F is the least-squares fit of the fixed effects to each column's common effect.
+void Equations::add_base_shift(int t) {
+  const reml::Design& design = model_.terms[t].design;
+  const Index columns = design.columns;
+  const Rows common(design.effects(), [&](const auto& add) {
+    for (Index row = 0; row < design.effects(); ++row) add(row, row % columns, 1);
+  });
+  std::vector<double> identity(columns * columns);
+  for (Index k = 0; k < columns; ++k) identity[k * columns + k] = 1;
+  Room rooms[3];
+  const Vectors units = device_.vectors(rooms[0], columns, columns);
+  const Vectors all = device_.vectors(sums_, effects(), columns);
+  const Vectors residual = device_.vectors(rooms[1], fixed().size(), columns);
+  const Vectors coefficients = device_.like(rooms[2], residual);
+  SparseRows to_levels(device_, common);
+  device_.send(identity.data(), units);
+  device_.clear(all);
+  to_levels.multiply(units, all.part(effects_of(t)));
+  device_.copy(weighted_sums(all).part(fixed()), residual);
+  device_.clear(coefficients);
+  ConjugateGradients alone(
+      device_, [this](Vectors from, Vectors to) { multiply_fixed(from, to); },
+      [this](Vectors from, Vectors to) { precondition_fixed(from, to); });
+  int left = 200;
+  alone.improve(coefficients, residual, {}, 1e-8, [&](double) { return left-- > 0; });
+  shifts_.emplace_back(device_, model_.terms[t].metafounders, effect_starts_[t], coefficients);
 }
 
 void Equations::to_effects(Vectors unknowns, Vectors effects) {
   device_.copy(unknowns.part(fixed()), effects.part(fixed()));
   for (int t = 0; t < terms(); ++t)
     terms_[t].spread(unknowns.part(unknowns_of(t)), effects.part(effects_of(t)));
+  for (BaseShift& shift : shifts_) shift.to_effects(effects);
 }
 
 void Equations::to_unknowns(Vectors effects, Vectors unknowns) {
+  for (BaseShift& shift : shifts_) shift.to_unknowns(effects);
   device_.copy(effects.part(fixed()), unknowns.part(fixed()));
   for (int t = 0; t < terms(); ++t)
     terms_[t].collect(effects.part(effects_of(t)), unknowns.part(unknowns_of(t)));

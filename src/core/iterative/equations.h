@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/iterative/base_shift.h"
 #include "core/iterative/fixed_block.h"
 #include "core/iterative/term.h"
 
@@ -30,7 +31,7 @@ class Equations {
   Range unknowns_of(int t) const { return {unknown_starts_[t], unknown_starts_[t + 1]}; }
   Range effects_of(int t) const { return {effect_starts_[t], effect_starts_[t + 1]}; }
 
-  // Products with T, T', W and W'.
+  // Products with T, T', W and W'. That with T' may change the `effects`.
   void to_effects(Vectors unknowns, Vectors effects);
   void to_unknowns(Vectors effects, Vectors unknowns);
   void fit(Vectors effects, Vectors by_observation, Store store = {});
@@ -46,6 +47,7 @@ class Equations {
  private:
   /// Multiplies by W'R^-1 W.
   Vectors weighted_sums(Vectors effects);
+  void add_base_shift(int t);
 
   Device& device_;
   const reml::Model& model_;
@@ -53,6 +55,7 @@ class Equations {
   FixedBlock fixed_block_;
   std::optional<GenomicRelation> genomic_;
   std::deque<Term> terms_;
+  std::deque<BaseShift> shifts_;
   std::vector<Index> unknown_starts_;
   std::vector<Index> effect_starts_;
   std::unique_ptr<SparseRows> design_;

@@ -9,7 +9,9 @@
 namespace cubreed::iterative {
 namespace {
 
-/// The counts of evenly spaced individuals, scaled so that their cross-products estimate C.
+/// The counts of evenly spaced individuals, scaled so that their cross-products estimate C. They
+/// are centred on their own mean, which with metafounders is far from the model's. That gap is one
+/// direction of all the markers, and would otherwise count again in every block.
 Table sampled_counts(const reml::Markers& markers) {
   const Index individuals = markers.genotypes.individuals;
   const Index size = std::min(individuals, MarkerBlocks::kSample);
@@ -17,10 +19,12 @@ Table sampled_counts(const reml::Markers& markers) {
   for (Index i = 0; i < size; ++i) sample.rows.push_back(static_cast<int>(i * individuals / size));
   const Table counts = genotype_table(markers.genotypes, sample);
   return {size, counts.columns, [counts, size, &markers](Index marker, Range rows, double* out) {
-            counts.read(marker, rows, out);
+            std::vector<double> own(size);
+            counts.read(marker, {0, size}, own.data());
+            for (double& cell : own) cell = std::isnan(cell) ? 0 : cell - markers.mean[marker];
+            const double mean = std::reduce(own.begin(), own.end()) / static_cast<double>(size);
             const double scale = std::sqrt(markers.share[marker] / static_cast<double>(size));
-            for (Index i = 0; i < rows.size(); ++i)
-              out[i] = std::isnan(out[i]) ? 0 : scale * (out[i] - markers.mean[marker]);
+            for (Index i = 0; i < rows.size(); ++i) out[i] = scale * (own[rows.first + i] - mean);
           }};
 }
 

@@ -67,6 +67,8 @@ struct RandomEffects {
   Relation relation = Relation::kIdentity;
   int matrix = -1;   // Which of the dense matrices K is. Terms may share one.
   SparseCells root;  // B. No two of its cells are in the same place.
+  /// If the root's first levels are metafounders, the share of each in the pedigree.
+  std::vector<double> metafounders;
 };
 
 struct Model {
