@@ -58,7 +58,8 @@
 #' For several breeds and their crosses, give each breed's unknown parents a group and set
 #' `metafounders = TRUE`. The groups are then related, and the markers are centred on frequencies of
 #' 0.5, so a missing call counts as a heterozygote. Variances keep their meaning, and
-#' [metafounders()] says how.
+#' [metafounders()] says how. Use them in one breed too, with or without groups, to estimate
+#' variances by single-step under selection: otherwise the genetic variance can be far too low.
 #'
 #' @section Results:
 #' * [breeding_values()] has everyone in the pedigree or the genotypes. Where a trait has several

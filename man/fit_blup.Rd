@@ -165,7 +165,8 @@ frequencies of the individuals with records. With both, they are those of single
 For several breeds and their crosses, give each breed's unknown parents a group and set
 \code{metafounders = TRUE}. The groups are then related, and the markers are centred on frequencies of
 0.5, so a missing call counts as a heterozygote. Variances keep their meaning, and
-\code{\link[=metafounders]{metafounders()}} says how.
+\code{\link[=metafounders]{metafounders()}} says how. Use them in one breed too, with or without groups, to estimate
+variances by single-step under selection: otherwise the genetic variance can be far too low.
 }
 
 \section{Results}{

@@ -82,6 +82,21 @@ test_that("approximate reliabilities leave out what metafounders give to everyon
   }
 })
 
+test_that("under selection, single-step REML with a metafounder has the pedigree's variance", {
+  flock <- simulate_population(700, 1000,
+    qtl = 300, h2 = 0.3, seed = 1, generations = 5, genotyped = 0.3, sires = 0.2
+  )
+  genetic <- function(...) {
+    fit <- suppressMessages(fit_blup(y ~ 1, flock$phenotypes, ...,
+      pedigree = flock$pedigree, reliability = FALSE, device = "cpu", progress = FALSE
+    ))
+    component(fit, "genetic")
+  }
+  found <- genetic(flock$genotypes, metafounders = TRUE)
+  expect_within(found$estimate, 0.3, found$sd, 3, at_most = 0.15)
+  expect_within(found$estimate, genetic()$estimate, found$sd, 1)
+})
+
 test_that("more fixed groups than the records leave room for are refused at once", {
   ids <- paste0("p", 1:20000)
   pedigree <- as_pedigree(data.frame(id = ids, sire = paste0("g", 1:20000)), paste0("g", 1:20000))
