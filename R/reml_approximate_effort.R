@@ -35,7 +35,9 @@ approximation_sizes <- function(model, relations) {
   width <- vapply(terms, function(term) nrow(term$columns) * max(1, NROW(term$copies)), 0)
   columns <- sum(width[vapply(terms, has_markers, TRUE)])
   shape <- as.numeric(if (columns > 0) dim(relations$genetic$genotypes) else c(0, 0))
+  dense <- levels * vapply(terms, function(term) isTRUE(term$is_dense), TRUE)
   list(
+    dense_levels = max(0, dense), dense_cubes = sum(dense^3 * width),
     observations = length(model$response), effects = sum(levels * width),
     cells = sum(levels * width^2), cubes = sum(levels * width^3), genotyped = shape[[1]],
     markers = shape[[2]], columns = columns
@@ -56,7 +58,7 @@ approximation_effort <- function(model, relations) {
     coefficients = min(solves, 64), directions = min(4 + 2 * length(model$traits), 24),
     samples = max(12, min(solves, 48)), tolerance = 1e-4,
     components = floor(min(
-      sizes$markers, 3 * sizes$genotyped, most_marker_components, max(4096, affordable)
+      sizes$markers, most_marker_components, max(4096, min(3 * sizes$genotyped, affordable))
     ))
   )
   utils::modifyList(effort, getOption("cubreed.approximation", list()))
@@ -66,7 +68,9 @@ approximation_effort <- function(model, relations) {
 approximation_workload <- function(model, relations) {
   effort <- approximation_effort(model, relations)
   modes <- shared_layout(model, effort)$modes
+  genotypes <- if (effort$components > 0) relations$genetic$genotypes
   do.call(workload, c("approximation", approximation_sizes(model, relations), list(
-    components = effort$components, modes = modes, solves = modes + effort$samples
+    components = effort$components, modes = modes, solves = modes + effort$samples,
+    copied_bytes = if (is.unsorted(genome_order(genotypes$map))) length(genotypes$codes) else 0
   )))
 }

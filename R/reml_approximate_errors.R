@@ -3,7 +3,7 @@
 #
 # - The errors that levels share through the fixed effects are exact (R/reml_approximate_shared.R).
 # - The rest come from each level's relatives and from the markers' equations
-#   (src/core/reliability/approximation.h).
+#   (R/reml_approximate_local.R).
 # - Simulated data sets correct the level and slope of that rest, and show how far off it still is
 #   (R/reml_approximate_calibration.R).
 #
@@ -14,7 +14,8 @@
 #   levels    its matrix of errors
 #   diagonal  of its relation
 #   markers   if it has them: their `errors`, and what is `explained` of their prior covariance
-#   others    with the genotypes of `others`: the errors of the markers' part of their values
+#   others    for a term with markers, the errors of the markers' part of the values of the
+#             genotypes `others`. For a dense one, the errors of everyone else in its relation.
 approximate_errors <- function(system, others = NULL) {
   markers <- engine_markers(system$model, system$relations)
   effort <- approximation_effort(system$model, system$relations)
@@ -22,8 +23,9 @@ approximate_errors <- function(system, others = NULL) {
   backend <- backend_with_room(system$context, needs, "Fit fewer traits or individuals at once.")
   system$context <- derive_context(system$context, backend = backend)
   chosen <- shared_contrasts(system, effort)
-  local <- local_errors(system, markers, chosen, effort$components, others)
-  shared <- shared_errors(system, chosen$contrasts, effort$tolerance)
+  unrecorded <- lapply(unname(utils::head(system$model$terms, -1)), unrecorded_relations, system)
+  local <- local_errors(system, markers, chosen, effort$components, others, unrecorded)
+  shared <- shared_errors(system, chosen$contrasts, effort$tolerance, unrecorded)
   strata <- lapply(unname(utils::head(system$model$terms, -1)), level_strata, markers)
   compared <- lapply(strata, function(own) unlist(lapply(own, compared_levels)))
   samples <- effort$directions + seq_len(effort$samples)
@@ -36,6 +38,9 @@ approximate_errors <- function(system, others = NULL) {
     if (has_markers(system$model$terms[[number]])) {
       result$markers <- marker_errors_of(own, markers, sampled, shared$markers[[number]])
       result$others <- other_errors_of(own, markers, others, shared$markers[[number]], system)
+    } else if (!is.null(unrecorded[[number]])) {
+      errors <- outer(c(own$covariance), unrecorded[[number]]$itself) - own$explained
+      result$others <- with_shared_errors(errors, shared$unrecorded[[number]])
     }
     result
   })
@@ -49,50 +54,6 @@ approximate_new_errors <- function(system, number, genotypes) {
   approximate_errors(system, genotypes)$terms[[number]]$others
 }
 
-# The errors when the fixed effects that are `chosen` by shared_contrasts() are known, as
-# cpp_approximate_errors() gives them. Each term also has the `diagonal` of its relation.
-local_errors <- function(system, markers, chosen, components, others) {
-  context <- system$context
-  terms <- utils::head(system$model$terms, -1)
-  diagonals <- lapply(seq_along(terms), level_diagonal, system = system)
-  squares <- function(genotypes) {
-    if (is.null(genotypes)) {
-      return(NULL)
-    }
-    cpp_project(genotypes, markers$mean, markers$share, markers$share, context$threads)$sum_of_squares
-  }
-  request <- list(
-    values = unname(system$point$values), diagonals = diagonals, 
-    from_metafounders = lapply(seq_along(terms), metafounder_variances, system = system),
-    is_known = as.integer(chosen$is_known),
-    known_combinations = ncol(chosen$contrasts) - sum(chosen$is_known),
-    components = components, squares = squares(markers$genotypes), others = others,
-    other_squares = squares(others)
-  )
-  job <- engine_job(context, "Reliabilities")
-  local <- cpp_approximate_errors(system$solver, request, job)
-  for (number in seq_along(terms)) {
-    is_genomic <- has_markers(terms[[number]])
-    local$terms[[number]]$diagonal <- if (is_genomic) local$diagonal else diagonals[[number]]
-  }
-  local
-}
-
-# The diagonal of a term's relation, by level. With markers it is that of the pedigree alone.
-level_diagonal <- function(system, number) {
-  term <- system$model$terms[[number]]
-  if (isTRUE(term$is_dense)) {
-    return(diagonal(system$matrices[[matrix_numbers(system$model)[[number]]]]))
-  }
-  name <- term_relation_names(term)
-  if (is.null(term$root) || length(name) == 0) {
-    return(rep(1, nrow(term$places)))
-  }
-  relation <- system$relations[[name]]
-  if (has_markers(term)) class(relation) <- "cubreed_relation_pedigree"
-  relation_diagonal(relation, term$places[[1]], system$context)
-}
-
 # `own` is one of the terms of local_errors(), with its `covariance`. The other two are by column.
 # The result also has, for each column, the `squared_gap` of its reliabilities and their `spread`.
 level_errors_of <- function(own, strata, simulated, loadings) {
@@ -100,7 +61,8 @@ level_errors_of <- function(own, strata, simulated, loadings) {
   columns <- lapply(seq_along(variances), function(k) {
     calibrated_column(variances_in(own$levels, k), variances[[k]], strata, simulated[[k]])
   })
-  errors <- with_shared_errors(rescaled_errors(own$levels, lapply(columns, `[[`, "ratio")), loadings)
+  errors <- rescaled_errors(own$levels, lapply(columns, `[[`, "ratio"))
+  errors <- with_shared_errors(errors, loadings)
   shares <- lapply(seq_along(variances), function(k) {
     pmax(variances_in(errors, k), 1e-300) / pmax(variances[[k]], 1e-300)
   })
@@ -150,7 +112,7 @@ warn_rough_reliabilities <- function(terms, errors) {
     is_rough <- own$squared_gap > pmax(0.02^2, (1 - 0.98^2) * own$spread)
     if (length(term_relation_names(terms[[number]])) > 0 && any(is_rough)) {
       warn_cubreed("convergence", c(
-        "The approximate reliabilities of {.field {terms[[number]]$label}} are rough for these data.",
+        "The approximate reliabilities of {.field {terms[[number]]$label}} are rough.",
         x = "By simulation, they typically differ from the exact ones by
              {signif(sqrt(max(own$squared_gap[is_rough])), 1)} or more.",
         i = "The effects themselves are not affected. If the model is small enough,

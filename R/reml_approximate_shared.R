@@ -53,11 +53,16 @@ sample_batches <- function(system, samples) {
 
 # The shared errors are independent *modes* of variance 1, which are `contrasts` of the fixed
 # effects' errors. `fixed` has each coefficient's loadings on them, with a column for each mode. So
-# have `effects` and `markers`, in a list by term of lists by column.
-shared_errors <- function(system, contrasts, tolerance) {
+# have `effects`, `markers` and those in `unrecorded`, in a list by term of lists by column.
+shared_errors <- function(system, contrasts, tolerance, unrecorded) {
   solutions <- lapply(sample_batches(system, seq_len(ncol(contrasts))), function(batch) {
     right <- list(fixed = contrasts[, batch, drop = FALSE])
-    iterate_system(system, right, length(batch), tolerance, TRUE)[c("fixed", "effects", "markers")]
+    solution <- iterate_system(system, right, length(batch), tolerance, with_effects = TRUE)
+    system$projected <- solution$observations
+    solution$unrecorded <- Map(function(own, number) {
+      if (!is.null(own)) crossprod(own$across, effect_weights(system, number))
+    }, unrecorded, seq_along(unrecorded))
+    solution[c("fixed", "effects", "markers", "unrecorded")]
   })
   fixed <- do.call(cbind, c(list(contrasts[, 0, drop = FALSE]), lapply(solutions, `[[`, "fixed")))
   to_modes <- whitening(-crossprod(contrasts, fixed))
@@ -72,7 +77,7 @@ shared_errors <- function(system, contrasts, tolerance) {
   }
   list(
     contrasts = contrasts %*% to_modes, fixed = fixed %*% -to_modes, effects = loadings("effects"),
-    markers = loadings("markers")
+    markers = loadings("markers"), unrecorded = loadings("unrecorded")
   )
 }
 

@@ -119,11 +119,13 @@ level_effects <- function(system, number, with_errors) {
 
 # The effects of anything whose relations with a dense term's levels are the columns
 # of `vectors`, which are as cpp_solver_forms() takes them, and whose relation with itself is `own`.
-vector_effects <- function(system, number, vectors, own, with_errors) {
+# It works out their `errors` unless it is given them, in the engine's units.
+vector_effects <- function(system, number, vectors, own, with_errors, errors = NULL) {
   products <- cpp_vector_products(vectors, effect_weights(system, number), system$context$threads)
-  errors <- if (with_errors) {
+  if (with_errors && is.null(errors)) {
     advance <- counter(system, "Errors", length(own))
-    form_errors(system, number, cpp_solver_forms(system$solver, number, vectors, advance), own)
+    forms <- cpp_solver_forms(system$solver, number, vectors, advance)
+    errors <- form_errors(system, number, forms, own)
   }
   new_effects(system, number, products, errors)
 }

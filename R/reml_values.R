@@ -11,10 +11,13 @@ population_effects <- function(system, number, own, with_errors) {
   context <- derive_context(system$context, progress = FALSE)
   advance <- counter(system, "Predicting", length(others))
   system$context <- context
-  sets <- lapply(in_batches(others, 4096), function(batch) {
-    on.exit(advance(length(batch)))
-    across <- relation_block(relation, levels, batch, context)
-    vector_effects(system, number, across, relation_diagonal(relation, batch, context), with_errors)
+  approximate <- system$approximate$terms[[number]]$others
+  sets <- lapply(in_batches(seq_along(others), 4096), function(at) {
+    on.exit(advance(length(at)))
+    across <- relation_block(relation, levels, others[at], context)
+    itself <- relation_diagonal(relation, others[at], context)
+    errors <- if (!is.null(approximate)) approximate[, at, drop = FALSE]
+    vector_effects(system, number, across, itself, with_errors, errors)
   })
   bind_effects(c(list(own), sets), order(c(levels, others)))
 }

@@ -35,8 +35,19 @@ reliability::Problem to_problem(const cubreed::reml::Model& model, const Input& 
 
 reliability::Request to_request(const cubreed::reml::Model& model, const Input& from) {
   reliability::Request request;
+  for (const Input& own : from["across"].sized(model.residual()).elements()) {
+    const Index levels = model.terms[request.across.size()].design.levels;
+    request.across.push_back(own.is_null() ? cubreed::Matrix{} : own.matrix());
+    own.require(own.is_null() || own.rows() == levels, "has the wrong number of rows");
+  }
   if (!model.markers) return request;
-  const cubreed::GenotypeView& genotypes = model.markers->genotypes;
+  cubreed::reml::Markers& markers = request.markers.emplace(*model.markers);
+  const Index count = markers.genotypes.markers;
+  from["genotypes"]["ids"].sized(markers.genotypes.individuals);
+  const cubreed::GenotypeView genotypes = cubreed::genotype_view(from["genotypes"], count);
+  markers.genotypes = genotypes;
+  markers.mean = from["mean"].sized(count).finite();
+  markers.share = from["share"].sized(count).finite();
   request.squares = to_squares(from["squares"], genotypes.individuals);
   request.most_components = from["components"].integer(1);
   if (!from["others"].is_null()) {
@@ -55,7 +66,8 @@ Rcpp::List cpp_approximate_errors(SEXP solver, SEXP request, SEXP settings) {
   const cubreed::Job job(settings);
   const reliability::Approximation errors = reliability::approximate_errors(
       to_problem(*session.model, from), to_request(*session.model, from),
-      {*session.solver, *job.backend, *session.host, *session.team, job.progress});
+      {*session.solver, session.matrices, *job.backend, *session.host, *session.team,
+       job.progress});
   List terms;
   for (const reliability::TermErrors& own : errors.terms) {
     terms.push_back(List::create(Named("levels") = from_cells(own.levels),

@@ -101,7 +101,10 @@ std::unique_ptr<Workload> to_approximation(const Input& from) {
                               {"genotyped", &W::genotyped},
                               {"markers", &W::markers},
                               {"columns", &W::columns},
-                              {"components", &W::components}});
+                              {"components", &W::components},
+                              {"copied_bytes", &W::copied_bytes},
+                              {"dense_levels", &W::dense_levels},
+                              {"dense_cubes", &W::dense_cubes}});
 }
 
 /// The workload of a solver's plan, which R keeps alive, with the bytes of its dense relations and

@@ -4,25 +4,24 @@
 #include <cmath>
 
 #include "core/linalg/eigen_values.h"
+#include "core/reliability/dense_relation.h"
 #include "core/reliability/genotyped_levels.h"
 
 namespace cubreed::reliability {
 namespace {
 
-/// What a graph says at one stage.
+/// What a graph says at one stage, of the v of the main stack and of each other term.
 struct Errors {
   Squares main;
-  std::vector<MatrixXd> terms;  // Of the effects of each term that is not in the main stack.
+  std::vector<Squares> terms;
   VectorXd fixed;
 };
 
 Errors read_errors(const Problem& problem, const ModelGraph& layout, ClusterGraph& graph) {
   Errors errors{layout.main_covariances(graph), {}, VectorXd::Zero(problem.model.fixed.levels)};
-  errors.terms.resize(problem.model.residual());
   for (int number = 0; number < problem.model.residual(); ++number) {
-    if (layout.is_main(number)) continue;
-    Squares effects = layout.effect_covariances(number, layout.term_covariances(graph, number));
-    errors.terms[number] = std::move(effects.cells());
+    errors.terms.push_back(layout.is_main(number) ? Squares(0, 0)
+                                                  : layout.term_covariances(graph, number));
   }
   for (Index effect = 0; effect < errors.fixed.size(); ++effect) {
     if (problem.is_known[effect] == 0) errors.fixed[effect] = 1 / graph.precision(effect)(0, 0);
@@ -69,8 +68,7 @@ void add_inbreeding(const Pedigree& pedigree, const VectorXd& diagonal,
     variances.col(k) = added;
   });
   for_each_item(team, errors.items(), [&](Index level) {
-    const MatrixXd half = combinations * variances.row(level).asDiagonal();
-    errors[level] += half.lazyProduct(combinations.transpose());
+    errors[level] += between(combinations, variances.row(level).asDiagonal());
   });
 }
 
@@ -79,7 +77,7 @@ class GenomicSteps {
  public:
   GenomicSteps(const Problem& problem, const ModelGraph& layout, const Request& request,
                const Tools& tools)
-      : markers_(*problem.model.markers),
+      : markers_(*request.markers),
         layout_(layout),
         request_(request),
         tools_(tools),
@@ -102,7 +100,8 @@ class GenomicSteps {
       whole = part + ratio * (whole - part);
     };
     shrink(errors.fixed, least.fixed);
-    for (std::size_t k = 0; k < errors.terms.size(); ++k) shrink(errors.terms[k], least.terms[k]);
+    for (std::size_t k = 0; k < errors.terms.size(); ++k)
+      shrink(errors.terms[k].cells(), least.terms[k].cells());
     for (const int number : layout_.main().terms) {
       result.terms[number].explained = from_combinations(number, explained_);
       result.terms[number].others = from_combinations(number, others_);
@@ -126,8 +125,7 @@ class GenomicSteps {
   }
 
   MatrixXd in_combinations(const MatrixXd& cells) const {
-    const MatrixXd half = cells.lazyProduct(combinations_);
-    return combinations_.transpose().lazyProduct(half);
+    return between(combinations_.transpose(), cells);
   }
 
   void predict() {
@@ -165,9 +163,7 @@ class GenomicSteps {
     MatrixXd without_own = inverse_of(prior + positive_part(relatives - prior));
     const VectorXd roots = ratios_.col(row).cwiseMax(1e-9).cwiseSqrt();
     without_own.array() *= roots.lazyProduct(roots.transpose()).array();
-    const MatrixXd half =
-        combinations_.lazyProduct(inverse_of(inverse_of(without_own) + information_[row]));
-    return half.lazyProduct(combinations_.transpose());
+    return between(combinations_, inverse_of(inverse_of(without_own) + information_[row]));
   }
 
   /// Returns the mean ratio by which the errors beyond the `least` have changed.
@@ -179,10 +175,8 @@ class GenomicSteps {
       errors[level] = in_combinations(errors[level] - least[level]);
       parts.row(level) = errors[level].diagonal().cwiseMax(kLeastPivot);
     });
-    const MatrixXd back = combinations_.transpose();
     const auto restored = [&](Index level, const MatrixXd& part) -> MatrixXd {
-      const MatrixXd half = combinations_.lazyProduct(part);
-      return least[level] + half.lazyProduct(back);
+      return least[level] + between(combinations_, part);
     };
     for_each_item(tools_.team, count_, [&](Index row) {
       const int level = markers_.level[row];
@@ -228,6 +222,24 @@ class GenomicSteps {
   MatrixXd others_;
 };
 
+/// Writes the errors of each term's effects, from those of its v.
+void finish_terms(const Problem& problem, const ModelGraph& layout, const Request& request,
+                  const Tools& tools, Errors& errors, Approximation& result) {
+  for (int number = 0; number < problem.model.residual(); ++number) {
+    Squares& own = layout.is_main(number) ? errors.main : errors.terms[number];
+    const int matrix = problem.model.terms[number].matrix;
+    if (matrix >= 0) {
+      const Squares predicted = relate_errors(tools.matrices[matrix], request.across[number], own,
+                                              *tools.backend.algebra(tools.team), tools.team);
+      const MatrixXd& factor = layout.term(number).factor;
+      Squares explained(factor.rows(), predicted.items());
+      for (Index k = 0; k < predicted.items(); ++k) explained[k] = between(factor, predicted[k]);
+      result.terms[number].explained = std::move(explained.cells());
+    }
+    result.terms[number].levels = std::move(layout.effect_covariances(number, own).cells());
+  }
+}
+
 }  // namespace
 
 Approximation approximate_errors(const Problem& problem, const Request& request,
@@ -258,11 +270,8 @@ Approximation approximate_errors(const Problem& problem, const Request& request,
     add_inbreeding(pedigree, within_bases(problem, layout.main().terms[0], result.diagonal),
                    markers ? markers->level : std::vector<int>(), errors.main, tools.team);
   }
-  for (int number = 0; number < problem.model.residual(); ++number) {
-    result.terms[number].levels =
-        std::move(layout.is_main(number) ? layout.effect_covariances(number, errors.main).cells()
-                                         : errors.terms[number]);
-  }
+  graph.reset();
+  finish_terms(problem, layout, request, tools, errors, result);
   result.fixed = errors.fixed;
   return result;
 }

@@ -19,10 +19,14 @@
 //    the error that the level has in step 1 without D. Several traits are turned into combinations
 //    in which the mean D is diagonal, and each of those is predicted alone.
 // 4. Any other level has P0, and P - P0 times the ratio by which its relatives' errors changed.
+// 5. Related parents (pedigree.h) and dense relations (dense_relation.h) are allowed for.
 namespace cubreed::reliability {
 
 struct Request {
-  /// The rest is for a model with markers.
+  /// For each term with a dense relation, the relations of its levels with any other individuals.
+  std::vector<Matrix> across;
+  /// The rest is for a model with markers. These are its own, in their order along the genome.
+  std::optional<reml::Markers> markers;
   VectorXd squares;  // As in Individuals, for the genotyped.
   Index most_components = 1;
   std::optional<Individuals> others;
@@ -30,6 +34,7 @@ struct Request {
 
 struct Tools {
   reml::Solver& solver;
+  const std::vector<Matrix>& matrices;  // The dense relations.
   const Backend& backend;
   Algebra& host;
   Team& team;
@@ -39,9 +44,9 @@ struct Tools {
 /// Each matrix has a column for each item, with the cells of its covariance matrix.
 struct TermErrors {
   MatrixXd levels;
-  // For a term with markers:
-  MatrixXd explained;  // The covariance of each marker's estimated effects.
-  MatrixXd others;     // The errors of the markers' part of their values.
+  /// The covariance of the predicted effects of each marker, or of each individual `across`.
+  MatrixXd explained;
+  MatrixXd others;  // The errors of the markers' part of their values.
 };
 
 struct Approximation {

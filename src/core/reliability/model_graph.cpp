@@ -284,9 +284,8 @@ Squares ModelGraph::effect_covariances(int number, const Squares& covariances) c
   Squares effects(term.factor.rows(), covariances.items());
   for_each_item(team_, effects.items(), [&](Index level) {
     const double scale = spread(number, level);
-    const MatrixXd half =
-        term.factor.lazyProduct(covariances[level].block(first, first, side, side));
-    effects[level] = scale * scale * half.lazyProduct(term.factor.transpose());
+    effects[level] =
+        scale * scale * between(term.factor, covariances[level].block(first, first, side, side));
   });
   return effects;
 }

@@ -18,7 +18,7 @@ struct Problem {
   const reml::Model& model;
   std::vector<reml::TermValues> values;
   /// For each term, the diagonal of its relation, which for markers is that of the pedigree. A
-  /// dense relation is taken to be no more than its diagonal.
+  /// dense relation is no more than its diagonal in the graph.
   std::vector<std::vector<double>> diagonals;
   /// For each term with metafounders, what they add to that diagonal in each level after them.
   std::vector<std::vector<double>> from_metafounders;

@@ -24,11 +24,15 @@ void invert(double* cells, Index side) {
   }
 }
 
+MatrixXd between(const MatrixXd& outer, const MatrixXd& symmetric) {
+  const MatrixXd half = outer.lazyProduct(symmetric);
+  return half.lazyProduct(outer.transpose());
+}
+
 MatrixXd positive_part(const MatrixXd& symmetric) {
   if (symmetric.rows() == 1) return symmetric.cwiseMax(0);
   const SymmetricEigen spectrum = symmetric_eigen(symmetric);
-  const MatrixXd scaled = spectrum.vectors * spectrum.values.cwiseMax(0).asDiagonal();
-  return scaled.lazyProduct(spectrum.vectors.transpose());
+  return between(spectrum.vectors, spectrum.values.cwiseMax(0).asDiagonal());
 }
 
 MatrixXd scaled_eigenvectors(const MatrixXd& symmetric, double power) {

@@ -20,6 +20,9 @@ inline MatrixXd inverse_of(MatrixXd cells) {
   return cells;
 }
 
+/// A S A'.
+MatrixXd between(const MatrixXd& outer, const MatrixXd& symmetric);
+
 /// The matrix with its negative eigenvalues set to zero.
 MatrixXd positive_part(const MatrixXd& symmetric);
 

@@ -19,6 +19,9 @@ struct ApproximationWorkload final : Workload {
   double markers = 0;
   double columns = 0;  // Of the terms with markers.
   double components = 0;
+  double copied_bytes = 0;  // Of genotypes whose markers are out of order.
+  double dense_levels = 0;  // Of the largest dense relation,
+  double dense_cubes = 0;   // and the cubes of all their levels, summed over their columns.
 
   Work work() const override {
     const double tiles = genotyped / 4096 + 1;
@@ -26,7 +29,7 @@ struct ApproximationWorkload final : Workload {
     work.calls = columns * tiles / 2;
     work.bytes = genotyped * markers / 4;
     work.double_products = columns * components * genotyped * (components + 2 * 512) +
-                           columns * components * square(components) / 2;
+                           columns * components * square(components) / 2 + dense_cubes;
     work.cubes = markers * square(512);
     work.genotypes = 40 * columns * genotyped * markers;
     work.host_steps = 200 * (effects + observations) + 20 * cubes;
@@ -35,10 +38,11 @@ struct ApproximationWorkload final : Workload {
 
   MemoryNeeds memory(const Device&) const override {
     constexpr double kCell = sizeof(double);
+    const double side = std::max(components, dense_levels);
     const double clusters = 110 * cells + 100 * effects + 100 * observations;
     const double shared = kCell * (2.5 * modes * (effects + columns * markers) + 6 * cells);
-    return {kCell * components * (components + 2 * 4096),
-            std::max(clusters, shared) + kCell * 512 * markers};
+    return {kCell * side * (side + 2 * 4096),
+            std::max(clusters, shared) + kCell * 512 * markers + copied_bytes};
   }
 
   Library library() const override { return Library::kSolver; }
