@@ -33,10 +33,16 @@ approximation_sizes <- function(model, relations) {
   terms <- utils::head(model$terms, -1)
   levels <- vapply(terms, function(term) nrow(term$places), 0)
   width <- vapply(terms, function(term) nrow(term$columns) * max(1, NROW(term$copies)), 0)
-  columns <- sum(width[vapply(terms, has_markers, TRUE)])
+  is_genomic <- vapply(terms, has_markers, TRUE)
+  columns <- sum(width[is_genomic])
   shape <- as.numeric(if (columns > 0) dim(relations$genetic$genotypes) else c(0, 0))
   dense <- levels * vapply(terms, function(term) isTRUE(term$is_dense), TRUE)
   list(
+    groups = if (columns > 0 && is.null(relations$genetic$root)) {
+      min(shape[[1]] / 2, max(model$coefficients, levels[!is_genomic]))
+    } else {
+      0
+    },
     dense_levels = max(0, dense), dense_cubes = sum(dense^3 * width),
     observations = length(model$response), effects = sum(levels * width),
     cells = sum(levels * width^2), cubes = sum(levels * width^3), genotyped = shape[[1]],

@@ -98,9 +98,7 @@ other_errors_of <- function(own, markers, others, loadings, system) {
     return(NULL)
   }
   with_shared_errors(own$others, lapply(loadings, function(modes) {
-    do.call(cbind, lapply(seq_len(NCOL(modes) * !is.null(modes)), function(k) {
-      cpp_project(others, markers$mean, modes[, k], numeric(), system$context$threads)$value
-    }))
+    if (!is.null(modes)) count_products(others, markers$mean, modes, system$context)
   }))
 }
 

@@ -102,6 +102,7 @@ std::unique_ptr<Workload> to_approximation(const Input& from) {
                               {"markers", &W::markers},
                               {"columns", &W::columns},
                               {"components", &W::components},
+                              {"groups", &W::groups},
                               {"copied_bytes", &W::copied_bytes},
                               {"dense_levels", &W::dense_levels},
                               {"dense_cubes", &W::dense_cubes}});

@@ -32,9 +32,7 @@ Errors read_errors(const Problem& problem, const ModelGraph& layout, ClusterGrap
 /// Clusters cannot tell which combinations of the fixed effects are known, so each effect's error
 /// variance loses the share of them that is.
 void allow_for_known_combinations(const Problem& problem, ClusterGraph& graph) {
-  const auto unknown = std::count(problem.is_known.begin(), problem.is_known.end(), 0);
-  const Index left = std::max<Index>(1, unknown - problem.known_combinations);
-  const double multiple = static_cast<double>(unknown) / static_cast<double>(left);
+  const double multiple = 1 / problem.unknown_share();
   if (multiple < 1.005) return;
   for (Index effect = 0; effect < problem.model.fixed.levels; ++effect)
     graph.precision(effect) *= multiple;
@@ -77,7 +75,8 @@ class GenomicSteps {
  public:
   GenomicSteps(const Problem& problem, const ModelGraph& layout, const Request& request,
                const Tools& tools)
-      : markers_(*request.markers),
+      : problem_(problem),
+        markers_(*request.markers),
         layout_(layout),
         request_(request),
         tools_(tools),
@@ -86,7 +85,8 @@ class GenomicSteps {
         side_(layout.main().elements),
         count_(markers_.genotypes.individuals),
         information_(side_, count_),
-        ratios_(side_, count_) {}
+        ratios_(side_, count_),
+        excess_(side_, count_) {}
 
   /// Changes the `errors` of step 1 into those with genotypes.
   void run(Errors& errors, const Errors& least, Approximation& result) {
@@ -94,7 +94,7 @@ class GenomicSteps {
     result.diagonal = levels_.relation_diagonal(request_.squares, [&](const MatrixXd& by_level) {
       return tools_.solver.relate(layout_.main().terms[0], by_level);
     });
-    predict();
+    predict(find_record_groups(problem_, layout_, least.terms));
     const double ratio = change_errors(errors.main, least.main);
     const auto shrink = [&](auto& whole, const auto& part) {
       whole = part + ratio * (whole - part);
@@ -128,12 +128,12 @@ class GenomicSteps {
     return between(combinations_.transpose(), cells);
   }
 
-  void predict() {
+  void predict(const RecordGroups& groups) {
     const Index others = request_.others ? request_.others->genotypes.individuals : 0;
     const auto total = static_cast<double>(side_ * (2 * count_ + others));
     double done = 0;
     const auto engine = tools_.backend.product_engine(0, tools_.team);
-    MarkerEquations equations(markers_, request_.most_components, *engine, tools_.host,
+    MarkerEquations equations(markers_, groups, request_.most_components, *engine, tools_.host,
                               [&](Index more) {
                                 tools_.team.poll();
                                 done += static_cast<double>(more);
@@ -148,8 +148,10 @@ class GenomicSteps {
       const VectorXd weights = information_.cells().row(k * (side_ + 1)).cwiseMax(0);
       equations.factorise(genotyped, weights, polygenic);
       const auto by_markers = equations.predict_each(genotyped, weights, polygenic);
-      ratios_.row(k) =
-          by_markers.errors.cwiseQuotient(levels_.predict_each(weights, by_markers.independent));
+      ratios_.row(k) = by_markers.without_own.cwiseQuotient(
+          levels_.predict_each(weights, by_markers.independent));
+      excess_.row(k) =
+          by_markers.errors.cwiseProduct(by_markers.without_own.cwiseInverse() + weights);
       if (others > 0) others_.row(k) = equations.new_errors(*request_.others);
       explained_.row(k) =
           (1 - markers_.polygenic) * shares.cwiseProduct(equations.marker_reliabilities());
@@ -163,7 +165,8 @@ class GenomicSteps {
     MatrixXd without_own = inverse_of(prior + positive_part(relatives - prior));
     const VectorXd roots = ratios_.col(row).cwiseMax(1e-9).cwiseSqrt();
     without_own.array() *= roots.lazyProduct(roots.transpose()).array();
-    return between(combinations_, inverse_of(inverse_of(without_own) + information_[row]));
+    return between(combinations_ * excess_.col(row).cwiseSqrt().asDiagonal(),
+                   inverse_of(inverse_of(without_own) + information_[row]));
   }
 
   /// Returns the mean ratio by which the errors beyond the `least` have changed.
@@ -208,6 +211,7 @@ class GenomicSteps {
     return squares.cells().lazyProduct(variances);
   }
 
+  const Problem& problem_;
   const reml::Markers& markers_;
   const ModelGraph& layout_;
   const Request& request_;
@@ -217,7 +221,8 @@ class GenomicSteps {
   Index count_;            // Of the genotyped.
   MatrixXd combinations_;  // Orthonormal columns. The members below are in these.
   Squares information_;    // D.
-  MatrixXd ratios_;        // These three have a row for each combination.
+  MatrixXd ratios_;        // These four have a row for each combination.
+  MatrixXd excess_;        // The multiple of the errors that is beyond what those ratios can give.
   MatrixXd explained_;
   MatrixXd others_;
 };

@@ -20,15 +20,16 @@ VectorXd to_eigen(const std::vector<double>& values) {
 
 }  // namespace
 
-MarkerEquations::MarkerEquations(const reml::Markers& markers, Index most_components,
-                                 ProductEngine& engine, Algebra& host,
+MarkerEquations::MarkerEquations(const reml::Markers& markers, RecordGroups groups,
+                                 Index most_components, ProductEngine& engine, Algebra& host,
                                  std::function<void(Index)> advance)
     : engine_(engine),
       device_(engine.algebra()),
       advance_(std::move(advance)),
       marker_share_(1 - markers.polygenic),
+      groups_(std::move(groups)),
       staged_(device_.allocate(kTile, kBlock)),
-      by_individual_(device_.allocate(kTile, 1)) {
+      by_individual_(device_.allocate(std::max(kTile, groups_.size()), 1)) {
   for (Index marker = 0; marker < markers.genotypes.markers; ++marker) {
     const double scale = std::sqrt(marker_share_ * markers.share[marker]);
     coding_.push_back({scale > 0 ? -scale * markers.mean[marker] : 0, scale, 0});
@@ -37,6 +38,7 @@ MarkerEquations::MarkerEquations(const reml::Markers& markers, Index most_compon
   choose_components(most_components);
   scores_ = device_.allocate(kept_, kTile);
   equations_ = device_.allocate(kept_, kept_);
+  if (groups_.size() > 0) group_sums_ = device_.allocate(kept_, groups_.size());
 }
 
 void MarkerEquations::find_components(const GenotypeView& genotypes, Algebra& host) {
@@ -121,6 +123,44 @@ double MarkerEquations::unexplained_share() const {
   return dropped_variance_ > 1e-9 ? unexplained_variance(false) / dropped_variance_ : 1;
 }
 
+void MarkerEquations::scale_columns(Matrix matrix, const VectorXd& factors) {
+  device_.copy(factors.data(), factors.size(), by_individual_.corner(factors.size(), 1));
+  device_.run(ScaleCells{matrix, by_individual_.data, 0, 1, matrix});
+}
+
+VectorXd MarkerEquations::weights_within_groups(const VectorXd& weights, VectorXd& priors) const {
+  VectorXd totals = VectorXd::Constant(groups_.size(), kLeastPivot);
+  const auto rows = static_cast<Index>(groups_.group.size());
+  for (Index row = 0; row < rows; ++row) {
+    if (groups_.group[row] >= 0) totals[groups_.group[row]] += weights[row];
+  }
+  VectorXd within = weights;
+  priors = VectorXd::Constant(groups_.size(), kLeastPivot);
+  for (Index row = 0; row < rows; ++row) {
+    const int group = groups_.group[row];
+    if (group < 0) continue;
+    const double absorbed = groups_.absorbed[group];
+    within[row] /= 1 - absorbed * std::min(0.5, weights[row] / totals[group]);
+    priors[group] += within[row] * (1 - absorbed) / absorbed;
+  }
+  return within;
+}
+
+void MarkerEquations::add_scores(Matrix scores, Range individuals, const VectorXd& weights,
+                                 VectorXd& precisions) {
+  scale_columns(scores, weights.cwiseSqrt());
+  device_.multiply_self({scores}, {1, 1}, equations_);
+  if (groups_.size() == 0) return;
+  scale_columns(scores, weights.cwiseSqrt());
+  for (Index k = 0; k < individuals.size(); ++k) {
+    const Index group = groups_.group[individuals.first + k];
+    if (group < 0) continue;
+    precisions[group] += weights[k];
+    device_.run(AddCells{scores.column_block({k, k + 1}),
+                         group_sums_.column_block({group, group + 1}), true});
+  }
+}
+
 void MarkerEquations::factorise(const Individuals& genotyped, const VectorXd& weights,
                                 const VectorXd& polygenic) {
   information_ = 0;
@@ -129,24 +169,29 @@ void MarkerEquations::factorise(const Individuals& genotyped, const VectorXd& we
     information_ = (weights.array() / (1 + weights.array() * (polygenic.array() + error))).sum();
   }
   const double unexplained = unexplained_share();
-  weights_ = weights;
+  VectorXd precisions;
+  const VectorXd within = weights_within_groups(weights, precisions);
   device_.run(FillIdentity{equations_});
+  if (groups_.size() > 0)
+    device_.fill(group_sums_,
+                 [](Index, Range rows, double* out) { std::fill_n(out, rows.size(), 0); });
   for (Index k = 0; k < ceil_div(weights.size(), kTile); ++k) {
     const Range tile = Range{0, weights.size()}.piece(k, kTile);
-    const auto in_tile = [&](const VectorXd& all) { return all.segment(tile.first, tile.size()); };
+    const auto in_tile = [&](const VectorXd& all) -> Eigen::ArrayXd {
+      return all.segment(tile.first, tile.size());
+    };
     if (in_tile(weights).maxCoeff() > 0) {
       const Matrix scores = score(genotyped.genotypes, tile);
-      const VectorXd remainder =
-          marker_share_ * in_tile(genotyped.squares) - column_squares(scores);
-      const VectorXd noise = in_tile(polygenic) + unexplained * remainder.cwiseMax(0);
-      weights_.segment(tile.first, tile.size()).array() /=
-          1 + in_tile(weights).array() * noise.array();
-      const VectorXd roots = in_tile(weights_).cwiseSqrt();
-      device_.copy(roots.data(), tile.size(), by_individual_.corner(tile.size(), 1));
-      device_.run(ScaleCells{scores, by_individual_.data, 0, 1, scores});
-      device_.multiply_self({scores}, {1, 1}, equations_);
+      const Eigen::ArrayXd remainder =
+          marker_share_ * in_tile(genotyped.squares) - column_squares(scores).array();
+      const Eigen::ArrayXd noise = in_tile(polygenic) + unexplained * remainder.max(0);
+      add_scores(scores, tile, in_tile(within) / (1 + in_tile(within) * noise), precisions);
     }
     advance_(tile.size());
+  }
+  if (groups_.size() > 0) {
+    scale_columns(group_sums_, precisions.cwiseInverse().cwiseSqrt());
+    device_.multiply_self({group_sums_}, {-1, 1}, equations_);
   }
   if (!device_.factorise(equations_))
     throw NumericalError("The markers' equations are not positive definite.");
@@ -172,12 +217,16 @@ MarkerEquations::Predictions MarkerEquations::predict_each(const Individuals& ge
                                                            const VectorXd& weights,
                                                            const VectorXd& polygenic) {
   VectorXd remainder;
-  VectorXd errors = kept_errors(genotyped, remainder);
-  errors.array() /= (1 - weights_.array() * errors.array()).max(kLeastPivot);
-  const VectorXd whole = errors + polygenic + unexplained_share() * remainder;
-  information_ = (weights.array() / (1 + weights.array() * whole.array())).sum();
-  const VectorXd independent = polygenic + unexplained_share() * remainder;
-  return {errors + independent, independent};
+  const Eigen::ArrayXd kept = kept_errors(genotyped, remainder);
+  const Eigen::ArrayXd weight = weights;
+  const Eigen::ArrayXd noise = polygenic + unexplained_share() * remainder;
+  const Eigen::ArrayXd passed = 1 / (1 + weight * noise);
+  const Eigen::ArrayXd errors = (passed * (passed * kept + noise)).max(kLeastPivot);
+  // Where a family is all in one group, its error can be more than a record's weight would leave.
+  const Eigen::ArrayXd without_own = errors / (1 - weight * errors).max(1e-6);
+  const Eigen::ArrayXd most = marker_share_ * genotyped.squares + polygenic;
+  information_ = (weight / (1 + weight * without_own.min(most))).sum();
+  return {errors, without_own, noise};
 }
 
 VectorXd MarkerEquations::new_errors(const Individuals& others) {

@@ -4,11 +4,12 @@
 #include <vector>
 
 #include "core/linalg/product_engine.h"
-#include "core/reliability/small_matrices.h"
+#include "core/reliability/record_groups.h"
 #include "core/reml/model.h"
 
 // The errors of the markers' part of one trait's breeding values, where each genotyped individual
-// has an independent record with a known weight. The genetic variance is 1.
+// has one record with a known weight. The records are independent, but for any groups.
+// The genetic variance is 1.
 //
 // The markers are cut into blocks of neighbours, and each block is turned into its principal
 // components. The equations of the largest components are inverted exactly. Each other component is
@@ -28,15 +29,16 @@ class MarkerEquations {
   static constexpr Index kTile = 4096;
 
   /// `advance` is told how many more individuals have been passed over, and may throw.
-  MarkerEquations(const reml::Markers& markers, Index most_components, ProductEngine& engine,
-                  Algebra& host, std::function<void(Index)> advance);
+  MarkerEquations(const reml::Markers& markers, RecordGroups groups, Index most_components,
+                  ProductEngine& engine, Algebra& host, std::function<void(Index)> advance);
 
   /// Sets up the equations. `polygenic` is the variance of the rest of each individual's value.
   void factorise(const Individuals& genotyped, const VectorXd& weights, const VectorXd& polygenic);
 
-  /// The error variance of each individual's value, without its own record.
+  /// Error variances of each individual's value.
   struct Predictions {
     VectorXd errors;
+    VectorXd without_own;  // If it had no record.
     VectorXd independent;  // The part of that which was taken to be independent of the others'.
   };
 
@@ -65,6 +67,12 @@ class MarkerEquations {
   /// Writes each individual's variance in the components that are not kept, and returns the error
   /// variance of its part in those that are.
   VectorXd kept_errors(const Individuals& individuals, VectorXd& remainder);
+  /// The weights that the records would have if their groups' effects were known. It also gives the
+  /// precision of each of those effects before the records.
+  VectorXd weights_within_groups(const VectorXd& weights, VectorXd& priors) const;
+  /// Adds some individuals' scores to the equations and to their groups' sums.
+  void add_scores(Matrix scores, Range individuals, const VectorXd& weights, VectorXd& precisions);
+  void scale_columns(Matrix matrix, const VectorXd& factors);
   double unexplained_variance(bool with_kept) const;
   double unexplained_share() const;
 
@@ -78,7 +86,8 @@ class MarkerEquations {
   double dropped_variance_ = 0;
   /// The sum of the records' weights, each reduced for the error of its individual's prediction.
   double information_ = 0;
-  VectorXd weights_;  // Reduced for the part of the values that the kept components leave.
+  RecordGroups groups_;
+  Matrix group_sums_;
   Matrix staged_;
   Matrix scores_;
   Matrix by_individual_;

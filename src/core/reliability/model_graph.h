@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/reliability/pedigree.h"
@@ -26,6 +27,13 @@ struct Problem {
   std::vector<int> is_known;
   /// How many combinations of the other fixed effects are known too.
   Index known_combinations = 0;
+
+  /// The share of those other fixed effects' errors that is left.
+  double unknown_share() const {
+    const auto unknown = static_cast<double>(std::count(is_known.begin(), is_known.end(), 0));
+    return std::max(1.0, unknown - static_cast<double>(known_combinations)) /
+           std::max(1.0, unknown);
+  }
 };
 
 class ModelGraph {

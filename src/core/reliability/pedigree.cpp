@@ -150,7 +150,7 @@ VectorXd Pedigree::inbreeding_errors(const VectorXd& errors, const VectorXd& dia
     unexplained[level] = sibs > 0 ? std::max(0.0, shares / sibs) : 1;
     const double below = 1 / std::max(errors[level], kLeastPivot) - 1 / (mendelian + from_parents);
     passed[level] = 1 / (1 + mendelian * std::max(0.0, below));
-    if (known > 1 && !is_genotyped[level])
+    if (known == 2 && !is_genotyped[level])
       added[level] = square(passed[level]) * (share * covariance + inherited);
   }
   return added;

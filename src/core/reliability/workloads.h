@@ -19,6 +19,7 @@ struct ApproximationWorkload final : Workload {
   double markers = 0;
   double columns = 0;  // Of the terms with markers.
   double components = 0;
+  double groups = 0;        // At most: see record_groups.h.
   double copied_bytes = 0;  // Of genotypes whose markers are out of order.
   double dense_levels = 0;  // Of the largest dense relation,
   double dense_cubes = 0;   // and the cubes of all their levels, summed over their columns.
@@ -41,7 +42,7 @@ struct ApproximationWorkload final : Workload {
     const double side = std::max(components, dense_levels);
     const double clusters = 110 * cells + 100 * effects + 100 * observations;
     const double shared = kCell * (2.5 * modes * (effects + columns * markers) + 6 * cells);
-    return {kCell * side * (side + 2 * 4096),
+    return {kCell * side * (side + 2 * 4096 + std::min(groups, 16384.0)),
             std::max(clusters, shared) + kCell * 512 * markers + copied_bytes};
   }
 
