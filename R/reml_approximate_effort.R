@@ -55,14 +55,14 @@ approximation_sizes <- function(model, relations) {
 #   directions    of shared error, if there are more (R/reml_approximate_shared.R)
 #   samples       of simulated data
 #   components    of the markers
-#   tolerance     of the solves
+#   tolerance     of the solves, whose errors reach the variances only as squares
 approximation_effort <- function(model, relations) {
   sizes <- approximation_sizes(model, relations)
   solves <- 2e6 %/% (sizes$effects + sizes$observations + sizes$genotyped * sizes$markers / 1000)
   affordable <- sqrt(most_marker_products / max(1, sizes$genotyped * sizes$columns))
   effort <- list(
     coefficients = min(solves, 64), directions = min(4 + 2 * length(model$traits), 24),
-    samples = max(12, min(solves, 48)), tolerance = 1e-4,
+    samples = max(12, min(solves, 48)), tolerance = 1e-3,
     components = floor(min(
       sizes$markers, most_marker_components, max(4096, min(3 * sizes$genotyped, affordable))
     ))

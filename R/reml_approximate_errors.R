@@ -10,7 +10,8 @@
 # Everything is in the engine's units. A matrix of errors has a column for each level or marker,
 # with the cells of its covariance matrix.
 
-# The result has the variances of the `fixed` coefficients, and a list of `terms`. Each of those has
+# The result has the variances of the `fixed` coefficients, their `fixed_loadings` on the shared
+# errors, and a list of `terms`. Each of those has
 #   levels    its matrix of errors
 #   diagonal  of its relation
 #   markers   if it has them: their `errors`, and what is `explained` of their prior covariance
@@ -46,7 +47,7 @@ approximate_errors <- function(system, others = NULL) {
   })
   warn_rough_reliabilities(system$model$terms, terms)
   fixed <- local$fixed * variance_correction(local$fixed, simulated$fixed)
-  list(terms = terms, fixed = fixed + rowSums(shared$fixed^2))
+  list(terms = terms, fixed = fixed + rowSums(shared$fixed^2), fixed_loadings = shared$fixed)
 }
 
 # `genotypes` have the model's markers, in its order.

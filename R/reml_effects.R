@@ -67,7 +67,7 @@ fixed_covariances <- function(system, with_errors) {
     return(list(diagonal = diagonal(whole), whole = whole))
   }
   if (with_errors) {
-    list(diagonal = system$approximate$fixed %||% cpp_solver_fixed_variances(system$solver))
+    list(diagonal = system$approximate[["fixed"]] %||% cpp_solver_fixed_variances(system$solver))
   }
 }
 
@@ -85,8 +85,16 @@ fixed_table <- function(system, trait, covariances) {
   times <- function(columns) {
     all <- matrix(0, system$model$coefficients, ncol(columns))
     all[at, ] <- columns
-    whole <- covariances$whole
-    (if (is.null(whole)) fixed_covariance_times(system, all) else whole %*% all)[at, , drop = FALSE]
+    # These columns are dense ones, whose errors are wholly among any that are shared.
+    shared <- system$approximate$fixed_loadings
+    products <- if (!is.null(covariances$whole)) {
+      covariances$whole %*% all
+    } else if (!is.null(shared)) {
+      shared %*% crossprod(shared, all)
+    } else {
+      fixed_covariance_times(system, all)
+    }
+    products[at, , drop = FALSE]
   }
   estimate <- fixed_estimates(trait, system$point)
   variance <- if (!is.null(covariances$diagonal)) {
