@@ -21,12 +21,14 @@
 #' follows `threads`, which can then change the last digits of a result; any other BLAS keeps its
 #' own setting.
 #'
-#' Four options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
+#' Five options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
 #' of the fastest: `"portable"`, `"avx2"`, `"avx512"`, `"neon"` or `"neon_dot"`. `cubreed.tile` sets
 #' the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
 #' on the GPU. `cubreed.batch` caps the traits or folds that are sampled together.
 #' `cubreed.solver` names the solver of [fit_blup()] in place of the fastest: `"equations"`,
 #' `"covariance"` or `"spectral"`. One that cannot take the model is an error.
+#' `cubreed.approximation = list()` makes the iterative solver's reliabilities approximate at any
+#' size.
 #'
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of

@@ -60,8 +60,8 @@ reliability_gaps <- function(reliability, variance, simulated) {
   (rest^2 * by_prediction + reliability^2 * by_error) / (rest^2 + reliability^2)
 }
 
-# Shrinks estimates, so that one within three standard errors of zero changes nothing. `by_sample` has
-# a row for each, whose spread is that of an estimate from one sample.
+# Shrinks estimates, so that one within three standard errors of zero changes nothing. `by_sample`
+# has a row for each, whose spread is that of an estimate from one sample.
 beyond_noise <- function(estimates, by_sample) {
   noise <- apply(by_sample, 1, stats::var) / ncol(by_sample)
   estimates * pmax(0, 1 - 9 * noise / pmax(estimates^2, 1e-300))

@@ -5,8 +5,8 @@
 # options(cubreed.approximation) is for checks of the method. It makes the iterative solver's errors
 # approximate at any size, and is a list that may replace any part of approximation_effort().
 
-# The iterative solver's exact errors take a solve for each effect. They are worked out if the number
-# of effects, times the cells that an iteration visits, is no more than this.
+# The iterative solver's exact errors take a solve for each effect. They are worked out if the
+# number of effects, times the cells that an iteration visits, is no more than this.
 most_exact_error_work <- 1e8
 
 # The markers' equations are at most this large. They take the square of their size in products for

@@ -1,7 +1,7 @@
 # Asks src/core/reliability/approximation.h for the errors that are left when the fixed effects that
 # shared_contrasts() has `chosen` are known. See R/reml_approximate_errors.R.
 
-# The result is that of cpp_approximate_errors(), where each term also has its relation's `diagonal`.
+# The result is that of cpp_approximate_errors(), and each term has its relation's `diagonal`.
 local_errors <- function(system, markers, chosen, components, others, unrecorded) {
   context <- system$context
   terms <- utils::head(system$model$terms, -1)
@@ -66,7 +66,8 @@ level_diagonal <- function(system, number) {
 }
 
 # A user's dense matrix gives breeding values to individuals without records too, who are not among
-# its term's levels. This has their relations with the levels, `across`, and each one's with `itself`.
+# its term's levels. This has their relations with the levels, `across`, and each one's with
+# `itself`.
 unrecorded_relations <- function(term, system) {
   if (!isTRUE(term$is_dense) || !identical(term$kinds, "related")) {
     return(NULL)

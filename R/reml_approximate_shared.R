@@ -32,7 +32,7 @@ shared_contrasts <- function(system, effort) {
   list(contrasts = contrasts, is_known = is_known)
 }
 
-# The number of combinations, as `modes`, and the coefficients of the large `terms` that are not known.
+# The number of `modes`, and the coefficients of the large `terms` that are not known.
 shared_layout <- function(model, effort) {
   terms <- lapply(unname(model$traits), function(trait) {
     equations <- trait$equations

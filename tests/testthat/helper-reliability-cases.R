@@ -78,7 +78,8 @@ reliability_cases <- list(
     )
   },
   regression = function(n, ...) {
-    herd <- with_data(breeding_herd(n, ...), function(x) transform(with_repeats(x), t = day / 90 - 1.6))
+    herd <- with_data(breeding_herd(n, ...), with_repeats)
+    herd$data$t <- herd$data$day / 90 - 1.6
     both <- named_covariance(c(0.3, 0.1), 0.3, c("(Intercept)", "t"))
     herd_case(herd, y ~ herd + t + (t | genetic(id)) + (t | id),
       variances = list("genetic(id)" = both, id = both)

@@ -85,7 +85,7 @@ for (device in c("cpu", "cuda")) {
     expect_equal(pev$approximate, pev$exact, tolerance = 0.005)
   })
 
-  test_that(paste("more individuals than a tile, with markers out of order, are right on", device), {
+  test_that(paste("two tiles of individuals, with markers out of order, are right on", device), {
     local_device(device)
     herd <- simulate_population(4500, 600, seed = 1, chromosomes = 1, missing_rate = 0.01)
     shuffled <- herd$genotypes[, withr::with_seed(1, sample(600))]

@@ -19,15 +19,31 @@ std::vector<int> smallest_levels(const reml::Design& design, const std::vector<d
   return smallest;
 }
 
-/// `first` has an observation of each of the genotyped, or -1. A group has at least two of them.
+/// For each level of the genetic term, its observations of the first trait that it has.
+sparse::Lists own_observations(const reml::Design& genetic, const reml::Design& residual) {
+  std::vector<int> trait(genetic.levels, -1);
+  return sparse::sort_into_lists<int>(genetic.levels, [&](const auto& add) {
+    for (Index cell = 0; cell < genetic.cells(); ++cell) {
+      const int observation = genetic.observation[cell];
+      int& first = trait[genetic.level[cell]];
+      if (first < 0) first = residual.column[observation];
+      if (first == residual.column[observation]) add(genetic.level[cell], observation);
+    }
+  });
+}
+
+/// A group has at least two individuals, each with all its `observations` in it.
 RecordGroups groups_in(const reml::Design& design, const std::vector<double>& absorbed,
-                       const std::vector<int>& first, Index observations) {
-  const std::vector<int> level = smallest_levels(design, absorbed, observations);
+                       const sparse::Lists& observations, const reml::Model& model) {
+  const std::vector<int> level = smallest_levels(design, absorbed, model.observations);
   RecordGroups groups;
   std::vector<int> members(design.levels);
   std::vector<int> number(design.levels, -1);
-  for (const int observation : first) {
-    const int own = observation < 0 ? -1 : level[observation];
+  for (const int individual : model.markers->level) {
+    int own = observations[individual].size() > 0 ? level[observations[individual][0]] : -1;
+    for (const int observation : observations[individual]) {
+      if (level[observation] != own) own = -1;
+    }
     groups.group.push_back(own);
     if (own >= 0 && ++members[own] == 2) {
       number[own] = static_cast<int>(groups.size());
@@ -48,25 +64,19 @@ RecordGroups find_record_groups(const Problem& problem, const ModelGraph& layout
                                 const std::vector<Squares>& errors) {
   const reml::Model& model = problem.model;
   if (layout.main().pedigree.has_links() || !model.markers) return {};
-  const reml::Design& genetic = model.terms[layout.main().terms[0]].design;
-  std::vector<int> by_level(genetic.levels, -1);
-  for (Index cell = genetic.cells() - 1; cell >= 0; --cell)
-    by_level[genetic.level[cell]] = genetic.observation[cell];
-  std::vector<int> first;
-  for (const int level : model.markers->level) first.push_back(by_level[level]);
-
+  const sparse::Lists observations =
+      own_observations(model.terms[layout.main().terms[0]].design, model.terms.back().design);
   std::vector<double> absorbed;
   const double share = problem.unknown_share();
   for (const int is_known : problem.is_known) absorbed.push_back(share * (1 - is_known));
-  RecordGroups best = groups_in(model.fixed, absorbed, first, model.observations);
+  RecordGroups best = groups_in(model.fixed, absorbed, observations, model);
   for (int number = 0; number < model.residual(); ++number) {
     if (model.terms[number].relation != reml::Relation::kIdentity) continue;
     const Squares& own = errors[number];
     absorbed.clear();
     for (Index level = 0; level < own.items(); ++level)
       absorbed.push_back(1 - own[level].diagonal().mean());
-    RecordGroups groups =
-        groups_in(model.terms[number].design, absorbed, first, model.observations);
+    RecordGroups groups = groups_in(model.terms[number].design, absorbed, observations, model);
     if (total(groups) > total(best)) best = std::move(groups);
   }
   return best;

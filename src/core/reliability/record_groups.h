@@ -21,7 +21,7 @@ struct RecordGroups {
   Index size() const { return static_cast<Index>(absorbed.size()); }
 };
 
-/// Groups the genotyped by their first records, in whichever term absorbs the most. `errors` has
+/// Groups the genotyped by their records, in whichever term absorbs the most. `errors` has
 /// those of each independent term's v when the genotyped are known.
 RecordGroups find_record_groups(const Problem& problem, const ModelGraph& layout,
                                 const std::vector<Squares>& errors);
