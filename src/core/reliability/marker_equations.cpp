@@ -50,7 +50,7 @@ void MarkerEquations::find_components(const GenotypeView& genotypes, Algebra& ho
     const Range markers = Range{0, genotypes.markers}.piece(k, kBlock);
     const Index side = markers.size();
     for (Index run = 0; run < runs; ++run) {
-      const Index first = genotypes.individuals / runs / 4 * 4 * run;
+      const Index first = genotypes.individuals / runs / 16 * 16 * run;
       engine_.stage(CodedGenotypes{genotypes, &coding_}, {first, first + length}, markers,
                     staged_.block({run * length, (run + 1) * length}, {0, side}));
     }
@@ -129,19 +129,26 @@ void MarkerEquations::scale_columns(Matrix matrix, const VectorXd& factors) {
 }
 
 VectorXd MarkerEquations::weights_within_groups(const VectorXd& weights, VectorXd& priors) const {
-  VectorXd totals = VectorXd::Constant(groups_.size(), kLeastPivot);
   const auto rows = static_cast<Index>(groups_.group.size());
-  for (Index row = 0; row < rows; ++row) {
-    if (groups_.group[row] >= 0) totals[groups_.group[row]] += weights[row];
-  }
   VectorXd within = weights;
-  priors = VectorXd::Constant(groups_.size(), kLeastPivot);
-  for (Index row = 0; row < rows; ++row) {
-    const int group = groups_.group[row];
-    if (group < 0) continue;
-    const double absorbed = groups_.absorbed[group];
-    within[row] /= 1 - absorbed * std::min(0.5, weights[row] / totals[group]);
-    priors[group] += within[row] * (1 - absorbed) / absorbed;
+  for (int round = 0; round < 4; ++round) {
+    Eigen::ArrayXd totals = Eigen::ArrayXd::Constant(groups_.size(), kLeastPivot);
+    Eigen::ArrayXd largest = totals;
+    for (Index row = 0; row < rows; ++row) {
+      const int group = groups_.group[row];
+      if (group < 0) continue;
+      totals[group] += within[row];
+      largest[group] = std::max(largest[group], within[row]);
+    }
+    // A group takes at most half of any one record's weight, as it does of two equal ones.
+    const Eigen::ArrayXd absorbed =
+        Eigen::ArrayXd::Map(groups_.absorbed.data(), groups_.size()).min(totals / largest / 2);
+    priors = totals * (1 - absorbed) / absorbed + kLeastPivot;
+    for (Index row = 0; row < rows; ++row) {
+      const int group = groups_.group[row];
+      if (group >= 0)
+        within[row] = weights[row] / (1 - absorbed[group] * within[row] / totals[group]);
+    }
   }
   return within;
 }
