@@ -28,7 +28,7 @@ estimate_parameters <- function(system, start, most_iterations) {
   } else {
     information_alone(system, starts[[1]])
   }
-  c(list(system = system), climbed)
+  c(list(system = with_floor(system, climbed$floor)), climbed)
 }
 
 # The solver is at the first `point` of the first of the `starts`.

@@ -40,18 +40,22 @@ parameter_estimates <- function(climbed) {
       spread = numeric()
     ))
   }
-  own <- system$space$terms$residual
-  residual <- own$covariance(parameters[own$at])
-  residual <- by_block(residual, system$model$terms$residual, function(x) {
-    with_least_eigenvalue(x, 1.001 * system$space$least_residual, 0)
-  })
-  parameters[own$at] <- own$structure$from(residual)
+  parameters <- without_least_residual(system, parameters)
   # What the likelihood gains by that, unless it rises for ever.
   rise <- climbed$converged * sum(climbed$slope$gradient * (parameters - climbed$point$parameters))
   c(
     list(values = values(parameters), slopes = derivatives(values, parameters), rise = rise),
     parameter_errors(system, climbed), list(noise = climbed$noise)
   )
+}
+
+without_least_residual <- function(system, parameters) {
+  own <- system$space$terms$residual
+  residual <- own$covariance(parameters[own$at])
+  residual <- by_block(residual, system$model$terms$residual, function(x) {
+    with_least_eigenvalue(x, 1.001 * system$space$least_residual, 0)
+  })
+  replace(parameters, own$at, own$structure$from(residual))
 }
 
 # The sampling covariance of the parameters, on the part of the boundary that they are on, and the

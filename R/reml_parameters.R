@@ -93,6 +93,10 @@ parameters_near <- function(values, model, space) {
     autocorrelations <- vapply(free, function(name) values[[name]] %||% first_autocorrelation, 0)
     parameters[own$at] <- c(wanted, autocorrelations)
   }
+  within_limits(parameters, space)
+}
+
+within_limits <- function(parameters, space) {
   for (share in c(0, 10^(-6:0))) {
     moved <- parameters + share * (space$start - parameters)
     if (!any(breaks_limits(space$limits, moved))) break

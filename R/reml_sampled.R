@@ -19,6 +19,9 @@ least_samples <- 71L
 most_samples <- 1000L
 first_precision <- 1e-3
 most_stage_rounds <- 20L
+# Solves take ever more iterations as the residual variance nears zero. So that has a *floor* above
+# the solver's own, which is lowered only if it matters to the estimates.
+first_floor <- 1e-3
 
 # These are in standard errors: the step that is not worth another round; the most that the solver's
 # tolerance, or the drift, may add to the estimates' error; and the drift that ends a stage.
@@ -45,11 +48,29 @@ sampled_estimates <- function(system, starts, most_iterations, progress) {
 }
 
 # All that a climb goes on from: its `stage`, the steps that earlier ones have `done`, its
-# `sampling`, its `point`, and any `memory` of climb().
+# `sampling`, its `point`, its `floor`, and any `memory` of climb().
 first_state <- function(system, parameters) {
   system$sampling <- list(each_round = few_samples, precision = first_precision)
+  is_free <- all(is.na(diagonal(system$model$terms$residual$given)))
+  floor <- if (is_free) first_floor else system$space$least_residual
+  parameters <- within_limits(parameters, with_floor(system, floor)$space)
   point <- checked_point(system, sampled_point(system, parameters))
-  list(stage = 1L, done = 0L, sampling = system$sampling, point = point)
+  list(stage = 1L, done = 0L, sampling = system$sampling, point = point, floor = floor)
+}
+
+with_floor <- function(system, floor) {
+  if (!is.null(floor)) system$space <- parameter_space(system$model, floor, system$context$call)
+  system
+}
+
+# Whether a climb has ended on its floor, and going on to zero would move an estimate by a tenth of
+# a standard error, or gain much.
+is_held_up <- function(system, climbed) {
+  parameters <- climbed$point$parameters
+  step <- without_least_residual(system, parameters) - parameters
+  slope <- climbed$slope
+  sum(step * slope$information %*% step) > 0.1^2 ||
+    (any(step != 0) && is_unbounded(system, climbed$point, slope))
 }
 
 # The result is as from finished_climb(). Each round starts by calling `save(state)`.
@@ -60,18 +81,22 @@ sampled_climb <- function(system, state, most_iterations, progress, save = funct
     save(replace(state, c("memory", "point"), list(memory, point)))
     has_drifted(system, point)
   }
+  lowest <- system$space$least_residual
   repeat {
-    system$sampling <- state$sampling
+    system <- with_floor(replace(system, "sampling", list(state$sampling)), state$floor)
     rounds <- min(most_iterations - state$done, most_stage_rounds)
     climbed <- climb(system, state$point, rounds, stage_gain(state), watch, state$memory)
-    done <- state$done + climbed$iterations - 1L
-    if (is_last_stage(system, state, climbed, is_spent = done + 1 >= most_iterations)) break
-    state <- c(
-      list(stage = state$stage + 1L, done = done),
-      with_all_samples(system, climbed, in_each_round = state$stage >= 3)
-    )
+    state$done <- state$done + climbed$iterations - 1L
+    state$memory <- NULL
+    if (state$floor > 2 * lowest && is_held_up(system, climbed)) {
+      state[c("floor", "point")] <- list(max(lowest, state$floor / 10), climbed$point)
+      next
+    }
+    if (is_last_stage(system, state, climbed, is_spent = state$done + 1 >= most_iterations)) break
+    state[c("sampling", "point")] <- with_all_samples(system, climbed, state$stage >= 3)
+    state$stage <- state$stage + 1L
   }
-  finished_climb(system, replace(climbed, "iterations", done + 1L))
+  finished_climb(system, replace(climbed, "iterations", state$done + 1L))
 }
 
 # The least gain of a stage's rounds. The first stops as near its peak as that is to the true one.
@@ -150,6 +175,7 @@ with_all_samples <- function(system, climbed, in_each_round) {
 #   noise        that of the gradient (R/reml_sampled_errors.R)
 #   monte_carlo  the number of `samples`, and the largest `error` over a standard error
 #   precision    that of its sampling
+#   floor        the least residual variance that it allowed
 # It has not converged without all the samples, or if the solver could not be made accurate. The
 # last small step needs no further round.
 finished_climb <- function(system, climbed) {
@@ -163,7 +189,7 @@ finished_climb <- function(system, climbed) {
   climbed$converged <- isTRUE(system$sampling$bias < 0.1) && climbed$rise < least_rise &&
     !is_unbounded(system, point, climbed$slope)
   if (climbed$rise < least_sampled_step^2) climbed$point$parameters <- climbed$peak
-  c(climbed, list(precision = system$sampling$precision))
+  c(climbed, list(precision = system$sampling$precision, floor = system$space$least_residual))
 }
 
 # As higher_point(), where the gain along a step is known only from the gradients at its ends, by

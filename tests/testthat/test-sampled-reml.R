@@ -51,6 +51,14 @@ test_that("a peak with no residual is found", {
   expect_identical(c(covariances(sampled)$residual), 0)
 })
 
+test_that("a residual variance that is tiny, but well estimated, is not taken for zero", {
+  case <- mixed_case("pen", "none")
+  case$data$y <- 100 * match(case$data$pen, letters) + case$data$y
+  fit <- expect_sampled_case(case)$sampled
+  expect_lt(c(covariances(fit)$residual), 1e-4 * stats::var(case$data$y))
+  expect_gt(c(covariances(fit)$residual), 0)
+})
+
 test_that("variances that cannot be estimated are named, as by exact REML", {
   case <- mixed_case(c("animal", "pen"), "pedigree")
   fit <- function(formula, solver) {
