@@ -65,10 +65,9 @@ for (device in c("cpu", "cuda")) {
     expect_ratios_within(explained$approximate, explained$exact, 0.15)
   })
 
-  test_that(paste("genotypes alone allow for litters that share a group on", device), {
+  test_that(paste("genotypes alone allow for litters within herds on", device), {
     local_device(device)
     case <- genotypes_alone(reliability_cases$litters(1000, genotyped = 1, markers = 300))
-    case$formula <- y ~ (1 | litter)
     expect_close_reliabilities(both_fits(case, device = device))
   })
 

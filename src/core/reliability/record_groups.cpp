@@ -1,5 +1,6 @@
 #include "core/reliability/record_groups.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace cubreed::reliability {
@@ -58,6 +59,28 @@ double total(const RecordGroups& groups) {
   return std::accumulate(groups.absorbed.begin(), groups.absorbed.end(), 0.0);
 }
 
+/// A group that lies within one of the `outer` groups, as a litter does in a herd, also loses its
+/// share of what that one absorbs.
+void add_outer_groups(const RecordGroups& outer, RecordGroups& groups) {
+  constexpr int kUnseen = -2;
+  std::vector<int> within(groups.size(), kUnseen);
+  std::vector<double> members(groups.size());
+  std::vector<double> outer_members(outer.size());
+  for (std::size_t row = 0; row < std::min(outer.group.size(), groups.group.size()); ++row) {
+    const int own = groups.group[row];
+    const int other = outer.group[row];
+    if (other >= 0) ++outer_members[other];
+    if (own < 0) continue;
+    ++members[own];
+    within[own] = within[own] == kUnseen || within[own] == other ? other : -1;
+  }
+  for (Index k = 0; k < groups.size(); ++k) {
+    if (within[k] < 0) continue;
+    const double lost = outer.absorbed[within[k]] * members[k] / outer_members[within[k]];
+    groups.absorbed[k] += (1 - groups.absorbed[k]) * lost;
+  }
+}
+
 }  // namespace
 
 RecordGroups find_record_groups(const Problem& problem, const ModelGraph& layout,
@@ -69,17 +92,19 @@ RecordGroups find_record_groups(const Problem& problem, const ModelGraph& layout
   std::vector<double> absorbed;
   const double share = problem.unknown_share();
   for (const int is_known : problem.is_known) absorbed.push_back(share * (1 - is_known));
-  RecordGroups best = groups_in(model.fixed, absorbed, observations, model);
+  std::vector<RecordGroups> all{groups_in(model.fixed, absorbed, observations, model)};
   for (int number = 0; number < model.residual(); ++number) {
     if (model.terms[number].relation != reml::Relation::kIdentity) continue;
     const Squares& own = errors[number];
     absorbed.clear();
     for (Index level = 0; level < own.items(); ++level)
       absorbed.push_back(1 - own[level].diagonal().mean());
-    RecordGroups groups = groups_in(model.terms[number].design, absorbed, observations, model);
-    if (total(groups) > total(best)) best = std::move(groups);
+    all.push_back(groups_in(model.terms[number].design, absorbed, observations, model));
   }
-  return best;
+  std::stable_sort(all.begin(), all.end(),
+                   [](const auto& a, const auto& b) { return total(a) > total(b); });
+  for (std::size_t k = 1; k < all.size(); ++k) add_outer_groups(all[k], all[0]);
+  return all[0];
 }
 
 }  // namespace cubreed::reliability
