@@ -135,11 +135,31 @@ report_smooth_trend <- function(autocorrelations) {
 report_fit_reml <- function(fit) {
   for (fitted in fit$models) {
     report_smooth_trend(fitted$autocorrelations)
+    warn_selected_variance(fit, fitted)
     for (trait in fitted$traits) {
       reml <- fit$traits[[trait]]$reml
       shared <- list(converged = TRUE, misfit = NULL, monte_carlo = NULL)
       if (trait != fitted$traits[[1]]) reml[names(shared)] <- shared
       report_reml(reml, if (length(fit$traits) > 1) trait)
     }
+  }
+}
+
+# Selection shows as a large effect of (J). That fixed effect takes up the response, from which REML
+# would otherwise learn how much variance the selection has hidden.
+warn_selected_variance <- function(fit, fitted) {
+  is_given <- all(names(fitted$value_columns) %in% names(fit$training[["variances"]]))
+  own <- function(table, term) table[table$term == term & table$trait %in% fitted$traits, ]
+  gap <- own(fit$tables$fixed_effects, "(J)")
+  genetic <- own(fit$tables$variance_components, "genetic")
+  deviation <- sqrt(genetic$estimate[match(gap$trait, genetic$trait)])
+  traits <- gap$trait[which(abs(gap$estimate) > pmax(2 * deviation, 3 * gap$sd, na.rm = TRUE))]
+  if (!is_given && length(traits) > 0 && !anyNA(deviation)) {
+    warn_cubreed("data", c(
+      "The genetic variance of {.field {traits}} may be far too low.",
+      x = "The genotyped are over two genetic standard deviations from the pedigree's base, as after
+           selection.",
+      i = "Estimate it with {.code metafounders = TRUE}, or from the pedigree alone."
+    ))
   }
 }

@@ -105,3 +105,19 @@ test_that("more fixed groups than the records leave room for are refused at once
     "20,000 groups.*limit for 20,000 records.*13,421.*metafounders"
   )
 })
+
+test_that("single-step REML warns that selection has hidden variance, unless it has metafounders", {
+  fit_herd <- function(selection, ...) {
+    herd <- simulate_population(500, 600, 200,
+      h2 = 0.3, seed = 1, generations = 5, genotyped = 0.3, sires = 0.3, selection = selection
+    )
+    suppressMessages(fit_blup(y ~ 1, herd$phenotypes, herd$genotypes, herd$pedigree,
+      ..., device = "cpu", progress = FALSE
+    ))
+  }
+  expect_warning(low <- fit_herd("records"), "far too low", class = "cubreed_warning_data")
+  expect_warning(whole <- fit_herd("records", metafounders = TRUE), NA)
+  expect_lt(covariances(low)[[1]], 0.7 * covariances(whole)[[1]])
+  expect_warning(fit_herd("records", variances = whole), NA)
+  expect_warning(fit_herd("random"), NA)
+})
