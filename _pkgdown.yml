@@ -53,7 +53,13 @@ reference:
   - title: Predict
     contents: [predict.cubreed_fit, predict_crosses, selection_index]
   - title: Relationships and covariance
-    contents: [grm, relationship_matrix, estimate_gamma, inbreeding, principal_components, covariance]
+    contents:
+      - grm
+      - relationship_matrix
+      - estimate_gamma
+      - inbreeding
+      - principal_components
+      - covariance
   - title: Choose parents and matings
     contents: [plan_matings, select_parents, mating_frontier]
   - title: The genetic algorithm
