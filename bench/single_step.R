@@ -45,7 +45,8 @@ measure <- function(case, ...) {
   cat("5", file = "/proc/self/clear_refs") # Resets the peak.
   seconds <- system.time(fit <- withCallingHandlers(cubreed_solved = listen, {
     cubreed::fit_blup(formula, records, herd$genotypes, herd$pedigree,
-      correlated = length(traits) > 1, ..., device = device, threads = threads, progress = FALSE
+      correlated = length(traits) > 1, solver = "iterative", ..., device = device,
+      threads = threads, progress = FALSE
     )
   }))[["elapsed"]]
   solves <- do.call(rbind, solves)

@@ -194,8 +194,11 @@ test_that("awkward names, tibbles and data tables change nothing", {
 test_that("a model that is too large is refused with its size", {
   herd <- function(n) data.frame(id = 1:n, sire = c(NA, NA, rep_len(1:2, n - 2)), dam = NA)
   few <- as_genotypes(`rownames<-`(random_counts(50, 20), 1:50))
-  fit <- function(n) quiet_blup(y ~ 1, data.frame(id = 1:200, y = sin(1:200)), few, herd(n))
-  expect_cubreed_error(fit(50000), "memory", "50,000 related levels.*single-step")
+  fit <- function(n, ...) {
+    quiet_blup(y ~ 1, data.frame(id = 1:200, y = sin(1:200)), few, herd(n), ...)
+  }
+  expect_cubreed_error(fit(50000, solver = "exact"), "memory", "50,000 related levels.*iterative")
   local_free_memory(2e8)
-  expect_cubreed_error(fit(20000), "memory", "needs about [0-9.]+ GB")
+  expect_cubreed_error(fit(20000, solver = "exact"), "memory", "needs about [0-9.]+ GB")
+  expect_cubreed_error(fit(2e5), "memory", "needs about [0-9.]+ [GM]B")
 })

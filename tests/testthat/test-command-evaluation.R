@@ -1,7 +1,9 @@
 withr::local_options(cubreed.threads = 1)
 on_first_use({
   folder <- withr::local_tempdir(.local_envir = teardown_env())
-  herd <- simulate_population(200, 90, generations = 4, genotyped = 0.5, traits = 2, seed = 1)
+  herd <- simulate_population(200, 90,
+    generations = 4, genotyped = 0.5, traits = 2, selection = "random", seed = 1
+  )
   genotyped <- rownames(herd$genotypes)
   family <- data.frame(herd$pedigree[c("id", "sire", "dam", "sex")],
     Born = sprintf("15/03/%d", 2019 + herd$pedigree$generation)
