@@ -106,7 +106,8 @@ exact_seconds_worth <- function(iterative, relations, context) {
   max(most, plan_seconds(iterative, relations, context))
 }
 
-# The solvers differ at the least residual variance, so a small model takes the CPU's choice anywhere.
+# The solvers differ in their least residual variance. So a small model has the CPU's choice of one
+# on any device.
 exact_plan_seconds <- function(plans, relations, context) {
   on_cpu <- vapply(plans, plan_seconds, 0, relations, derive_context(context, device = "cpu"))
   if (any(on_cpu < 0.1)) on_cpu else vapply(plans, plan_seconds, 0, relations, context)

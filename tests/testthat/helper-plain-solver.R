@@ -251,7 +251,8 @@ expect_plain_solver <- function(solver, case, values, plain, name, tolerance = 1
   for (k in seq_along(model$terms)) {
     is_used <- outer(model$terms[[k]]$block, model$terms[[k]]$block, "==")
     if (is_exact) same(traces[[k]][is_used], plain$traces[[k]][is_used], paste("traces of term", k))
-    if (k < length(model$terms)) expect_plain_term(solver, model$terms[[k]], k, plain, same, is_exact)
+    if (k == length(model$terms)) next
+    expect_plain_term(solver, model$terms[[k]], k, plain, same, is_exact)
   }
   same(cpp_solver_solve(solver, right[[1]], right[[2]]), solved, "solve after the others")
   if (is_exact) testthat::expect_equal(cpp_solver_traces(solver), traces, tolerance = tolerance)

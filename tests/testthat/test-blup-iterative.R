@@ -1,6 +1,6 @@
 # Whole fits by the iterative solver against the exact ones, and the choice between them.
 
-expect_same_fit <- function(case, device) {
+expect_exact_effects <- function(case, device) {
   fits <- lapply(c(exact = "exact", iterative = "iterative"), function(solver) {
     fit_case(case,
       variances = true_list(case), solver = solver, tolerance = 1e-10, reliability = FALSE,
@@ -26,7 +26,7 @@ for (device in c("cpu", "cuda")) {
       device <- local_device(device)
       is_own <- grepl("^[^:]*genetic\\(id[^:]*$", mixed_terms()[[name]]$written)
       for (source in c("genotypes", if (name != "dominance") "both")) {
-        expect_same_fit(mixed_case(c(if (!is_own) "animal", name), source, weights = "w"), device)
+        expect_exact_effects(mixed_case(c(if (!is_own) "animal", name), source, weights = "w"), device)
       }
     })
   }
@@ -35,7 +35,8 @@ for (device in c("cpu", "cuda")) {
     device <- local_device(device)
     terms <- list(y = c("both", "permanent"), z = c("both", "pen"), x = "both")
     for (source in c("pedigree", "both")) {
-      expect_same_fit(mixed_case(terms, source, groups = c("g1", "g2"), residual_by = "env"), device)
+      case <- mixed_case(terms, source, groups = c("g1", "g2"), residual_by = "env")
+      expect_exact_effects(case, device)
     }
   })
 }
@@ -61,7 +62,8 @@ test_that("a run a thousand times tighter changes nothing that matters", {
   fit <- function(...) fit_herd(herd$genotypes, reliability = FALSE, solver = "iterative", ...)
   usual <- fit()
   expect_true(usual$models[[1]]$convergence$converged)
-  expect_near(breeding_values(usual)$gebv, breeding_values(fit(tolerance = 1e-10))$gebv, "gebv", 1e-5)
+  tight <- fit(tolerance = 1e-10)
+  expect_near(breeding_values(usual)$gebv, breeding_values(tight)$gebv, "gebv", 1e-5)
 })
 
 test_that("a solver that has not converged says so", {

@@ -211,7 +211,7 @@ test_that("so does a mixed model's solver, while it is open and once it is close
   closed <- calls$cpp_start_solver$solver
   calls$cpp_solver_fixed_variances <- list(solver = closed)
   queries <- grep("^cpp_solver_", ls(asNamespace("cubreed")), value = TRUE)
-  queries <- setdiff(queries, paste0("cpp_solver_", c("iterate", "simulate", "batch", "fixed_sums")))
+  queries <- queries[!grepl("iterate|simulate|batch|fixed_sums", queries)]
   expect_identical(setdiff(queries, names(calls)), character())
   # Settings that R has just made, and other vectors, selections or sizes that are sound.
   sound <- paste(
@@ -251,8 +251,9 @@ test_that("so does the iterative solver, with its markers and what it starts fro
   calls$cpp_solver_simulate <- list(solver = NULL, first = 0L, count = 2L, with_effects = TRUE)
   # Other values, genotypes, sizes and settings that are sound.
   sound <- paste(
-    sep = "|", "^(rounds|parameters|tolerance|solves|with_effects)", " reversed$", "^model.markers.genotypes",
-    "^controls.start.* missing", "^(first|count|controls.iterations|model.fixed.levels) too_large",
+    sep = "|", "^(rounds|parameters|tolerance|solves|with_effects)", " reversed$",
+    "^model.markers.genotypes", "^controls.start.* missing",
+    "^(first|count|controls.iterations|model.fixed.levels) too_large",
     "^(right|controls|controls.start|model|model.markers|model.terms.1) (shortened|lengthened)"
   )
   for (name in c("cpp_plan_solvers", "cpp_solver_iterate", "cpp_solver_simulate")) {

@@ -90,7 +90,8 @@ for (device in c("cpu", "cuda")) {
       of_effects <- kronecker(values[[1]]$covariance, plain$relations[[1]])
       # A mean product has a standard error of at most sqrt(2 / 8000) of its variances' mean.
       gap <- function(a, b, expected) {
-        max(abs(tcrossprod(a, b) / 8000 - expected) / sqrt(tcrossprod(rowMeans(a^2), rowMeans(b^2))))
+        sizes <- sqrt(tcrossprod(rowMeans(a^2), rowMeans(b^2)))
+        max(abs(tcrossprod(a, b) / 8000 - expected) / sizes)
       }
       expect_lt(gap(drawn$observations, drawn$observations, plain$variance), 0.06)
       expect_lt(gap(drawn$observations, effects, plain$designs[[1]] %*% of_effects), 0.06)
@@ -127,7 +128,9 @@ test_that("the residual that is reported is the true one, also when the iteratio
   solver <- local_iterative(case, toy_values(case))
   right <- list(observations = toy_vectors(case$model$observations, 1))
   exact <- iterate(solver, right, 1)$effects[[1]]
-  runs <- list(iterate(solver, right, 1, iterations = 5L), iterate(solver, right, 1, tolerance = 1e-4))
+  runs <- list(
+    iterate(solver, right, 1, iterations = 5L), iterate(solver, right, 1, tolerance = 1e-4)
+  )
   expect_identical(runs[[1]]$iterations, 5L)
   expect_lt(runs[[2]]$residual, 1e-4)
   for (run in runs) {
