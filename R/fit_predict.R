@@ -70,7 +70,7 @@
 #' @param pedigree For a single-step fit, a pedigree or a data frame with the parents of `newdata`.
 #'   It needs only the rows that lead back to the fit's pedigree.
 #' @param reliability For genotypes, `FALSE` leaves out `pev` and `reliability`, which take nearly
-#'   all the time.
+#'   all the time. A fit that was made with `reliability = FALSE` never gives them.
 #' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
 #' @returns For genotypes, a data frame as from [breeding_values()], in the order of `newdata`. For
@@ -106,6 +106,7 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   }
   check_unused(list(without = without, se = se), "a data frame of records")
   if (is.null(newdata)) check_unused(list(pedigree = pedigree), "genotypes")
+  if (isTRUE(reliability)) warn_without_errors(object)
   reliability <- reliability %||% TRUE
   check_flag(reliability)
   if (is.null(newdata) && is.null(mates)) {
@@ -113,6 +114,15 @@ predict.cubreed_fit <- function(object, newdata = NULL, ..., mates = NULL, stran
   }
   given <- list(genotypes = newdata, mates = mates, pedigree = pedigree, strand = strand)
   predict_genotypes(object, given, reliability, context)
+}
+
+warn_without_errors <- function(fit) {
+  if (isFALSE(fit$training[["reliability"]])) {
+    warn_cubreed("argument", c(
+      "{.field pev} and {.field reliability} are missing, since the fit was made without them.",
+      i = "Predict from {.code update(fit, reliability = TRUE)}."
+    ))
+  }
 }
 
 check_unused <- function(arguments, kind, call = caller_env()) {

@@ -101,7 +101,8 @@ warn_low_call_rates <- function(ids, call_rate, matched = 1) {
   if (length(low) > 0) {
     warn_cubreed("call_rate", c(
       "{counted(length(low), 'individual')} {cli::qty(length(low))}{?has/have} a call rate below
-       {lowest_call_rate}, down to {format(min(call_rate[low]), digits = 2)}: {.val {some(ids[low])}}.",
+       {lowest_call_rate}, down to {format(min(call_rate[low]), digits = 2)}:
+       {.val {some(ids[low])}}.",
       i = "A missing call counts as the mean, so such an individual's value is drawn towards zero
            and has a larger error. Impute the genotypes first, or leave these out."
     ))

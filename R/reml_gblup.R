@@ -31,7 +31,15 @@
 #' With a few dozen individuals or fewer, the likelihood can have more than one peak. REML climbs
 #' the one that it reaches from equal variances.
 #'
-#' @inheritSection fit_blup Size
+#' @section Size:
+#' The fit is exact wherever it can be, in a time that grows with the cube of the individuals who
+#' have records. With genotypes for over 46,000 of those, or too little memory, it takes the
+#' iterative solver, with Monte Carlo REML and approximate reliabilities, and says so when printed.
+#' [fit_blup()] describes those, and turns to them as soon as an exact fit would take two minutes.
+#' A `relationship` can have 46,000 individuals with records.
+#'
+#' Where the standard errors of the marker effects would take more than a few seconds,
+#' [marker_effects()] works them out when it is called.
 #'
 #' @inheritParams fit_bayes
 #' @param genotypes [Packed genotypes][genotypes], unless `relationship` is given.

@@ -147,7 +147,8 @@ crossbred performance, have a genetic covariance and no residual one.
 
 A record is left out of a trait if it lacks one of that trait's variables, or names an individual
 that is in neither the pedigree nor the genotypes; \code{\link[=dropped]{dropped()}} lists those. That includes an
-unknown dam in a maternal term, so give such a dam an ID and a row in the pedigree.
+unknown dam in a maternal term, so give such a dam an ID and a row in the pedigree. A genotyped
+individual that the pedigree lacks becomes a founder, and is listed too.
 
 Some faults leave a model possible to fit and its answers false, and the fit points those out:
 parents that contradict the pedigree, an unknown dam coded 0, individuals that mostly have no
@@ -174,9 +175,10 @@ variances by single-step under selection: otherwise the genetic variance can be 
 \itemize{
 \item \code{\link[=breeding_values]{breeding_values()}} has everyone in the pedigree or the genotypes. Where a trait has several
 genetic columns, \code{component} names each. \code{\link[=random_effects]{random_effects()}} has the other terms.
-\item \code{pev}, and the \code{sd} of any effect, are exact at the estimated variances, and allow for the
-fixed effects being estimated. Reliabilities leave out the variance between groups of unknown
-parents, so they understate the accuracy of comparisons across groups.
+\item \code{pev}, and the \code{sd} of any effect, take the estimated variances as true, and allow for the
+fixed effects being estimated. They are exact unless the model is large: see Size.
+Reliabilities leave out the variance between groups of unknown parents, so they understate the
+accuracy of comparisons across groups.
 \item \code{\link[=covariances]{covariances()}} has the estimates as matrices, with their correlations and heritabilities, and
 \code{\link[=variance_components]{variance_components()}} what each term adds to a record's variance. Standard errors are from
 the average information.
@@ -192,12 +194,13 @@ give another \code{start}.
 
 \section{Size}{
 
-Small and middling models take the fastest of three exact solvers. With genotypes their time grows
-with the cube of the individuals, of whom 46,000 can have records, or be in a single-step pedigree.
+Small and middling models take the fastest of three exact solvers. With genotypes their time
+grows with the cube of the individuals, of whom 46,000 can have records, or be in a single-step
+pedigree.
 
 Any model that would take them over two minutes goes to the iterative solver, whose time and
-memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those of
-the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
+memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those
+of the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
 small, its REML is by Monte Carlo, and it has no likelihood. The fit says which it gave. A model
 with given variances and \code{reliability = FALSE} loses nothing else, and goes to it much sooner.
 

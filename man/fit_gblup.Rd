@@ -83,6 +83,18 @@ With a few dozen individuals or fewer, the likelihood can have more than one pea
 the one that it reaches from equal variances.
 }
 
+\section{Size}{
+
+The fit is exact wherever it can be, in a time that grows with the cube of the individuals who
+have records. With genotypes for over 46,000 of those, or too little memory, it takes the
+iterative solver, with Monte Carlo REML and approximate reliabilities, and says so when printed.
+\code{\link[=fit_blup]{fit_blup()}} describes those, and turns to them as soon as an exact fit would take two minutes.
+A \code{relationship} can have 46,000 individuals with records.
+
+Where the standard errors of the marker effects would take more than a few seconds,
+\code{\link[=marker_effects]{marker_effects()}} works them out when it is called.
+}
+
 \section{Formula}{
 
 Fixed effects are written as for \code{\link[stats:lm]{stats::lm()}}, with covariates, factors, interactions and
@@ -113,25 +125,6 @@ left out if it has no genotypes or lacks a variable of the formula; \code{\link[
 A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
 leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
 when repeated records have no \code{(1 | id)}.
-}
-
-\section{Size}{
-
-Small and middling models take the fastest of three exact solvers. With genotypes their time grows
-with the cube of the individuals, of whom 46,000 can have records, or be in a single-step pedigree.
-
-Any model that would take them over two minutes goes to the iterative solver, whose time and
-memory grow in proportion to the pedigree, the records and the genotypes. Its effects are those of
-the same equations, to the \code{tolerance}. Its reliabilities are approximate unless the model is
-small, its REML is by Monte Carlo, and it has no likelihood. The fit says which it gave. A model
-with given variances and \code{reliability = FALSE} loses nothing else, and goes to it much sooner.
-
-A model that does not fit in memory is refused before the work begins. \code{dominance()}, a dense
-matrix or a product of relations can have 46,000 levels with records. A model can have 1,000
-variance parameters, and a term 200 columns for each trait.
-
-Where the standard errors of the marker effects would take more than a few seconds,
-\code{\link[=marker_effects]{marker_effects()}} works them out when it is called.
 }
 
 \examples{

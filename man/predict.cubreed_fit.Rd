@@ -48,7 +48,7 @@ unless they would take the iterative solver long: see \code{\link[=fit_blup]{fit
 It needs only the rows that lead back to the fit's pedigree.}
 
 \item{reliability}{For genotypes, \code{FALSE} leaves out \code{pev} and \code{reliability}, which take nearly
-all the time.}
+all the time. A fit that was made with \code{reliability = FALSE} never gives them.}
 }
 \value{
 For genotypes, a data frame as from \code{\link[=breeding_values]{breeding_values()}}, in the order of \code{newdata}. For

@@ -114,6 +114,13 @@ test_that("the new animals' pedigree may be whole, have gaps, and no other group
   expect_identical(nrow(predict(fit, young$genotypes[integer(), ], pedigree = whole)), 0L)
 })
 
+test_that("asking for errors that the fit left out gives a warning", {
+  rough <- fit_case(cases$traits, variances = true_list(cases$traits), reliability = FALSE)
+  predicted <- function(...) predict(rough, young$genotypes, pedigree = young$pedigree, ...)
+  expect_warning(values <- predicted(reliability = TRUE), class = "cubreed_warning_argument")
+  expect_identical(values, expect_no_warning(predicted()))
+})
+
 test_that("values need neither the training data nor their errors", {
   predicted <- function(fit, ...) predict(fit, young$genotypes, pedigree = young$pedigree, ...)
   expected <- predicted(fit)
