@@ -153,3 +153,21 @@ test_that("the iterative solver refuses improper values and numbers, and goes on
   expect_cubreed_error(iterate(solver, list(observations = y), 2), "damaged", "number of columns")
   expect_plain_solver(solver, case, values, plain_solver(case, values), "iterative")
 })
+
+test_that("one genotyped individual is enough, however small the residual variance", {
+  withr::local_seed(7)
+  case <- single_step_case(genotyped = 1, traits = 1)
+  values <- toy_values(case)
+  solver <- local_iterative(case, values)
+  expect_plain_solver(solver, case, values, plain_solver(case, values), "iterative")
+  cpp_solver_evaluate(solver, list(values[[1]], list(covariance = matrix(1e-10))))
+  right <- list(observations = toy_vectors(case$model$observations, 1))
+  expect_lt(iterate(solver, right, 1, iterations = 20L)$residual, 1)
+})
+
+test_that("more effects than 32 bits can number are refused before any work", {
+  layout <- toy_layout(10)
+  model <- toy_case(layout, list(toy_term(layout, 3), toy_term(layout, 3)))$model
+  model$terms[[1]]$levels <- model$terms[[2]]$levels <- 1.1e9
+  expect_cubreed_error(with_engine_errors(cpp_plan_solvers(model, 0, 0, 1e-6)), "memory", "limit")
+})

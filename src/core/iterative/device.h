@@ -73,7 +73,7 @@ class Device {
     run(to, AddScaled{from, weight, {}, to, 1});
   }
 
-  /// The product of each vector with its twin, added up in the same order on every back end.
+  /// The dot product of each pair of vectors, added up in the same order on every back end.
   std::vector<double> dots(Vectors left, Vectors right);
   // On the host, each vector is `columns` columns of a matrix, with a row for each level.
   void send(const double* from, Vectors to, int columns = 1);

@@ -9,9 +9,9 @@
 namespace cubreed::iterative {
 
 /// The preconditioner of the fixed effects: an incomplete Cholesky factor of X'R^-1 X, on the host.
-/// It is exact for one large factor of any number of traits. A column that most of a trait's
-/// records have keeps only its diagonal cell, since such columns are costly and are few, or are
-/// orthogonal to the rest.
+/// It is exact for one large factor of any number of traits. A column that is in over 1,000
+/// records, and over half of them all, keeps only its diagonal cell. Such columns are costly, and
+/// are few or are orthogonal to the rest.
 class FixedBlock {
  public:
   /// The arguments must outlive it.

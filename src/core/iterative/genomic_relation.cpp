@@ -30,7 +30,9 @@ class GenomicRelation::MarkerPart final : public Part {
     std::vector<double> multipliers(columns);
     for (std::size_t i = 0; i < information.size(); ++i)
       multipliers[i % columns] += information[i] * squares_[i / columns];
-    for (double& multiplier : multipliers) multiplier /= std::max(blocks.trace(), 1e-300);
+    // The trace is zero if no marker varies in the sample, as with one genotyped individual.
+    const double trace = blocks.trace();
+    for (double& multiplier : multipliers) multiplier = trace > 0 ? multiplier / trace : 0;
     blocks.invert(multipliers, inverse_);
   }
 

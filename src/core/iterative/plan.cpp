@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
+#include "core/base/errors.h"
 #include "core/iterative/solver.h"
 
 namespace cubreed::iterative {
@@ -68,7 +70,11 @@ struct Sizes {
 class Plan final : public reml::SolverPlan {
  public:
   Plan(const reml::Model& model, reml::Effort effort, double tolerance)
-      : model_(model), effort_(effort), tolerance_(tolerance), sizes_(model) {}
+      : model_(model), effort_(effort), tolerance_(tolerance), sizes_(model) {
+    // Sparse products number the effects of all the terms together, in 32 bits.
+    if (sizes_.effects > INT_MAX)
+      throw MemoryError("The model has more than 2,147,483,647 effects, which is the limit.");
+  }
 
   std::string name() const override { return "iterative"; }
   double least_residual() const override { return 1e-5; }

@@ -60,8 +60,8 @@ class Solver final : public reml::Solver {
   MatrixXd relate_slope(int term, const std::vector<double>& direction,
                         const MatrixXd& by_level) override;
 
-  // These are in exact_errors.cpp. Each throws NumericalError if it does not converge, and all but
-  // the first take a solve for each result.
+  // These are in exact_errors.cpp. All but the first take a solve for each result. They throw
+  // NumericalError if a solve runs out of iterations, but not if rounding stops it short.
   reml::Sides solve(const reml::Sides& right) override;
   std::vector<double> fixed_variances() override;
   MatrixXd level_errors(int term, const reml::Advance& advance) override;
