@@ -5,6 +5,7 @@ extend_reml <- function(fit, iterations, checkpoint, device, threads, progress,
   status <- lapply(fit$traits, `[[`, "reml")
   done <- vapply(status, `[[`, 0, "iterations")
   is_open <- !vapply(status, `[[`, TRUE, "converged")
+  if (!any(is_open)) check_solved(fit, call)
   check_can_go_on(any(is_open), checkpoint, call)
   check_has_training(fit, call)
   if (!is.null(iterations)) check_longer(iterations, max(done[is_open]), call)
@@ -32,6 +33,15 @@ extend_reml <- function(fit, iterations, checkpoint, device, threads, progress,
   }
   longer$timing <- longer$timing + fit$timing
   longer
+}
+
+check_solved <- function(fit, call) {
+  if (any(vapply(fit$models, function(x) isFALSE(x[["convergence"]]$converged), TRUE))) {
+    abort_cubreed("argument", c(
+      "It is the iterative solver that has not converged, and {.fn extend_fit} extends only REML.",
+      i = "To go on from its solution, use {.code update(fit, variances = fit, start = fit)}."
+    ), call = call)
+  }
 }
 
 check_can_go_on <- function(is_open, checkpoint, call) {

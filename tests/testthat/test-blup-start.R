@@ -167,3 +167,17 @@ test_that("a fit does not keep the one that it started from", {
   }
   expect_lt(size(start = last) - size(), 0.1 * length(serialize(strip_fit(last), NULL)))
 })
+
+test_that("a solve that has not converged is not extended, and goes on as the error says", {
+  herd <- simulate_population(200, 100, generations = 3, genotyped = 0.5, seed = 1, threads = 1)
+  fit <- withr::with_options(list(cubreed.most_iterations = 5), suppressWarnings({
+    fit_blup(y ~ sex, herd$phenotypes, herd$genotypes, herd$pedigree,
+      variances = list("genetic(id)" = 0.5, residual = 0.5), solver = "iterative",
+      reliability = FALSE, threads = 1
+    )
+  }))
+  expect_cubreed_error(extend_fit(fit), "argument", "iterative solver that has not converged")
+  further <- update(fit, variances = fit, start = fit)$models[[1]]$convergence
+  expect_true(further$converged)
+  expect_lt(further$history[[1]], 0.5)
+})
