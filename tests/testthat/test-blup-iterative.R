@@ -26,7 +26,8 @@ for (device in c("cpu", "cuda")) {
       device <- local_device(device)
       is_own <- grepl("^[^:]*genetic\\(id[^:]*$", mixed_terms()[[name]]$written)
       for (source in c("genotypes", if (name != "dominance") "both")) {
-        expect_exact_effects(mixed_case(c(if (!is_own) "animal", name), source, weights = "w"), device)
+        case <- mixed_case(c(if (!is_own) "animal", name), source, weights = "w")
+        expect_exact_effects(case, device)
       }
     })
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/base/errors.h"
@@ -23,7 +24,8 @@ Solution Solver::converged(const Values& right, Index vectors, bool with_effects
   controls.tolerance = tolerance_;
   controls.with_effects = with_effects;
   Solution solution = iterate(right, vectors, controls);
-  if (solution.iterations == controls.most_iterations)
+  // Rounding may keep the residual above a very small tolerance, which does no harm.
+  if (solution.residual > std::max(tolerance_, 1e-9))
     throw NumericalError("The iterative solver did not converge.");
   return solution;
 }

@@ -23,7 +23,6 @@ struct Vectors {
   Vectors part(Range range) const { return {data + range.first * width, range.size(), width}; }
   /// Joins each run of `columns` rows, such as the traits of one animal, into one row.
   Vectors joined(Index columns) const { return {data, rows / columns, width * columns}; }
-  Vectors split(Index columns) const { return {data, rows * columns, width / columns}; }
   /// The same cells, with a column for each row.
   Matrix matrix() const { return {data, width, rows, width}; }
 };
@@ -130,7 +129,7 @@ struct Gather {
   CUBREED_SHARED void write(Index item, Index k) const {
     const RowSum sum = sums[item];
     double total[Cells] = {};
-    // A level that is held still has a factor of zero in every column.
+    // The factor of a level that stays at zero is 0 in every column.
     if (factors(sum.row, 0, to.width) != 0) {
       for (Index i = sum.first; i < sum.first + sum.count; ++i) {
         const double* cells = &from(index[i], k);
