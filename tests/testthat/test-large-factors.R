@@ -50,8 +50,11 @@ for (device in c("cpu", "cuda")) {
       unconverged(extend_fit(both, 16, threads = 1, progress = FALSE)),
       fit_to(formula, burn_in = 2, iterations = 16, threads = 1)
     )
-    alone <- fit_to(gappy ~ herd + sire + age + (1 | env), burn_in = 2, threads = 2)
-    expect_identical(fixed_effects(alone)$estimate, of_trait(fixed_effects(both), "gappy")$estimate)
+    # On the GPU, gaps change the order of the individuals, and so the rounding (test-traits.R).
+    for (trait in c("y", if (device == "cpu") "gappy")) {
+      alone <- fit_to(reformulate(deparse1(formula[[3]]), trait), burn_in = 2, threads = 2)
+      expect_identical(fixed_effects(alone)$estimate, of_trait(fixed_effects(both), trait)$estimate)
+    }
   })
 }
 
