@@ -20,7 +20,10 @@ expect_near_exact <- function(sampled, exact) {
 
 # The `sampled` and the `exact` fit of a mixed_case(), once they are held to each other.
 expect_sampled_case <- function(case, ..., device = "cpu") {
-  fit <- function(...) fit_case(case, ..., reliability = FALSE, threads = 1)
+  # A case's effect of (J) is drawn at random, and can be as large as selection would make it.
+  fit <- function(...) {
+    suppressWarnings(fit_case(case, ..., reliability = FALSE, threads = 1), "cubreed_warning_data")
+  }
   fits <- list(sampled = fit(..., solver = "iterative", device = device), exact = fit(...))
   expect_near_exact(fits$sampled, fits$exact)
   invisible(fits)
