@@ -61,7 +61,7 @@ class Solver final : public reml::Solver {
                         const MatrixXd& by_level) override;
 
   // These are in exact_errors.cpp. All but the first take a solve for each result. They throw
-  // NumericalError if a solve runs out of iterations, but not if rounding stops it short.
+  // NumericalError if a solve does not converge.
   reml::Sides solve(const reml::Sides& right) override;
   std::vector<double> fixed_variances() override;
   MatrixXd level_errors(int term, const reml::Advance& advance) override;
