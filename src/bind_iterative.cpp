@@ -14,9 +14,9 @@ namespace iterative = cubreed::iterative;
 namespace {
 
 iterative::Solver& iterative_solver(SEXP handle) {
-  auto* solver = dynamic_cast<iterative::Solver*>(cubreed::evaluated(handle).solver.get());
-  Input(handle, "solver").require(solver != nullptr, "is not iterative");
-  return *solver;
+  const cubreed::SolverSession& session = cubreed::evaluated(handle);
+  Input(handle, "solver").require(session.plan->name() == "iterative", "is not iterative");
+  return dynamic_cast<iterative::Solver&>(*session.solver);
 }
 
 /// NULL gives an empty matrix.

@@ -98,8 +98,7 @@ void FixedBlock::solve(Vectors from, Vectors to) {
   device_.receive(from, cells.data());
   device_.team().for_each(from.width, [&](Index k) {
     const Eigen::VectorXd right = cells.col(k);
-    const Eigen::VectorXd solution = factor_->cholesky.solve(right);
-    cells.col(k) = solution;
+    cells.col(k) = factor_->cholesky.solve(right);
   });
   device_.send(cells.data(), to);
 }
