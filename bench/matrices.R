@@ -46,7 +46,7 @@ grm_task <- function(n, missing) {
 
 time_grm <- function(n, missing, method = "vanraden") {
   call <- function(x) cubreed::grm(x, method, device = device, threads = threads)
-  repeats <- if (device == "cuda") 5 else if (method == "vanraden") 3 else 0
+  repeats <- if (device == "cuda") 5 else 3
   genotypes <- simulate(n, missing)$genotypes
   time_calls(grm_task(n, missing), paste("cubreed", method), genotypes, call, repeats)
 }

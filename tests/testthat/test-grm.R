@@ -21,7 +21,33 @@ for (backend in backends) {
   test_that(paste("many markers overflow no sum on", backend), {
     x <- random_counts(21, 70001, missing = 0.01)
     x[1:2, ] <- 2L
-    expect_cells(grm(as_genotypes(x), device = local_backend(backend)), plain_grm(x))
+    for (method in c("vanraden", "standardised")) {
+      result <- grm(as_genotypes(x), method, device = local_backend(backend))
+      expect_cells(result, plain_grm(x, method))
+    }
+  })
+
+  test_that(paste("coded calls match plain R at odd sizes and small tiles on", backend), {
+    device <- local_backend(backend)
+    for (tile in c(0, 16, 80)) {
+      withr::local_options(cubreed.tile = tile)
+      for (x in list(random_counts(7, 1), random_counts(9, 34), counts)) {
+        weights <- 10^(seq_len(ncol(x)) %% 13 - 6)
+        result <- grm(as_genotypes(x), "dominance", weights = weights, device = device)
+        expect_cells(result, plain_grm(x, "dominance", weights = weights))
+        expect_identical(c(result), c(t(result)))
+      }
+      block <- grm(genotypes, "standardised", rows = 101:7, columns = -(1:50), device = device)
+      expect_cells(block, plain_grm(counts, "standardised")[101:7, -(1:50)])
+    }
+  })
+
+  test_that(paste("every pattern of four calls may occur at every four markers on", backend), {
+    patterns <- as.matrix(expand.grid(rep(list(c(0:2, NA)), 4)))
+    x <- random_counts(256, 68)
+    x[] <- withr::with_seed(1, replicate(17, patterns[sample(256), ]))
+    result <- shrunken(grm(as_genotypes(x), weights = 1:68, device = local_backend(backend)))
+    expect_cells(result, plain_grm(x, weights = 1:68))
   })
 }
 
@@ -101,9 +127,13 @@ for (device in c("cpu", "cuda")) {
   })
 }
 
-test_that("the integer route gives the same bits for any number of threads", {
-  run <- function(threads) grm(genotypes, device = "cpu", threads = threads)
-  expect_identical(run(1), run(2))
+test_that("hard calls give the same bits for any number of threads", {
+  run <- function(method, threads) grm(genotypes, method, device = "cpu", threads = threads)
+  expect_identical(run("vanraden", 1), run("vanraden", 2))
+  standardised <- run("standardised", 1)
+  expect_identical(run("standardised", 2), standardised)
+  withr::local_options(cubreed.tile = 48)
+  expect_identical(run("standardised", 2), standardised)
 })
 
 test_that("polyploid dominance is centred, apart from the count, and of unit size", {

@@ -119,6 +119,9 @@ class ProductEngine {
   virtual ~ProductEngine() = default;
   virtual Algebra& algebra() = 0;
   virtual Tiling tiling() const = 0;
+  /// Beyond this fraction of missing calls, multiply_calls() takes longer than a product in
+  /// floating point does.
+  virtual double most_missing() const { return 0.08; }
 
   /// Returns the sums of every segment of the first column, then those of the second, and so on.
   virtual std::vector<SegmentSums> sum_segments(const Table& table,
@@ -131,6 +134,12 @@ class ProductEngine {
   /// diagonal needs only its upper triangle. The memory of `to` must extend to a multiple of 16
   /// rows and columns.
   virtual void multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix to) = 0;
+  /// Multiplies coded genotypes without staging them, if the back end has a faster way to do so,
+  /// and returns whether it did. A tile on the diagonal needs only its upper triangle.
+  virtual bool multiply_unstaged(const CodedGenotypes& /*left*/, const CodedGenotypes& /*right*/,
+                                 const Tile& /*tile*/, Matrix /*to*/) {
+    return false;
+  }
   /// Passes blocks, each with `planes` planes, from the back end's memory to `consume` on the host.
   virtual void deliver(const std::vector<Block>& blocks, int planes,
                        const BlockConsumer& consume) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/base/pages.h"
 
@@ -178,15 +179,18 @@ void Multiplier::multiply(const std::vector<std::pair<CodedGenotypes, CodedGenot
     return sides.first.genotypes.is(sides.second.genotypes) &&
            sides.first.coding == sides.second.coding;
   });
-  const auto& [left, right] = planes.front();
-  const TileGrid grid(left.genotypes.individuals, right.genotypes.individuals, symmetric,
+  const GenotypeView& left = planes.front().first.genotypes;
+  const GenotypeView& right = planes.front().second.genotypes;
+  const TileGrid grid(left.individuals, right.individuals, symmetric,
                       static_cast<int>(planes.size()), engine_.tiling());
-  Accumulator accumulator(engine_, grid.items(), left.genotypes.markers, true);
+  std::optional<Accumulator> accumulator;
   const auto make = [&](const Tile& tile, int plane, Matrix to) {
+    if (engine_.multiply_unstaged(planes[plane].first, planes[plane].second, tile, to)) return;
+    if (!accumulator) accumulator.emplace(engine_, grid.items(), left.markers, true);
     const auto stage = [&](bool is_left, Range items, Range depth, Matrix staged) {
       engine_.stage(is_left ? planes[plane].first : planes[plane].second, items, depth, staged);
     };
-    accumulator.sum(tile, tile.is_diagonal(), stage, to);
+    accumulator->sum(tile, tile.is_diagonal(), stage, to);
   };
   run(grid, make, finish);
 }

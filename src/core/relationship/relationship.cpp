@@ -122,15 +122,12 @@ void compute_relationships(const GenotypeView& rows, const GenotypeView& columns
     multiply_pairwise(rows, columns, rule, multiplier);
     return;
   }
-  // Beyond this fraction of missing calls, correcting for them costs more than multiplying in
-  // floating point.
-  constexpr double kMostMissing = 0.08;
   constexpr Index kMostMarkers = 500'000'000;  // A sum of products still fits in 32 bits.
   if (!rule.centre.empty() && !rows.has_dosages() && !columns.has_dosages() &&
       rows.markers <= kMostMarkers) {
     const double missing =
         std::max(missing_rate(rows, team), rows.is(columns) ? 0 : missing_rate(columns, team));
-    if (missing <= kMostMissing) {
+    if (missing <= multiplier.engine().most_missing()) {
       multiply_in_integers({rows, columns, &rule.centre, missing > 0}, rule.denominator, multiplier,
                            team);
       return;

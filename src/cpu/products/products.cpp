@@ -52,7 +52,7 @@ void Products::stage(const CodedGenotypes& from, Range items, Range depth, Matri
     const MarkerCoding marker = (*from.coding)[depth.first + k];
     const std::uint8_t* column = from.genotypes.column(depth.first + k);
     if (!from.genotypes.has_dosages()) {
-      const double by_code[4] = {marker.of(0), marker.of(1), marker.of(2), 0};
+      const CodeValues by_code = code_values(marker);
       for (Index i = items.first; i < items.last; ++i) *out++ = by_code[Calls::get(column, i)];
       return;
     }
@@ -70,6 +70,18 @@ void Products::multiply_calls(const FilledCalls& calls, const Tile& tile, Matrix
     call_products_.emplace(algebra_.executor(), items, std::min(tiling_.side, calls.left.markers));
   }
   call_products_->multiply(calls, tile, to);
+}
+
+bool Products::multiply_unstaged(const CodedGenotypes& left, const CodedGenotypes& right,
+                                 const Tile& tile, Matrix to) {
+  if (left.genotypes.has_dosages() || right.genotypes.has_dosages()) return false;
+  if (!pattern_products_) {
+    pattern_products_.emplace(algebra_.executor(),
+                              std::min(tiling_.side, right.genotypes.individuals),
+                              right.genotypes.markers);
+  }
+  pattern_products_->multiply(left, right, tile, to);
+  return true;
 }
 
 void Products::deliver(const std::vector<Block>& blocks, int /*planes*/,

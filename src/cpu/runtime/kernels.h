@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -135,6 +136,32 @@ struct alignas(64) MissingTerms {
   std::uint8_t codes[Calls::bytes(kTermBand)];  // Packed as in a GenotypeView.
 };
 
+// Calls with any other coding are multiplied by patterns (cpu/products/pattern_products.h).
+constexpr int kPatternBand = 8;  // Individuals, whose doubles fill a cache line.
+constexpr int kGroupQuads = 8;   // So few that the common patterns' entries stay in the L1 cache.
+constexpr int kGroupMarkers = 4 * kGroupQuads;
+constexpr int kMostPatterns = 256 * kGroupQuads;  // In a group.
+
+/// The value of each code at one marker.
+using CodeValues = std::array<double, 4>;
+
+struct alignas(64) BandValues {
+  double of[kPatternBand];
+};
+
+/// Where a group's table has an individual's pattern at each quad, counted in doubles.
+struct PatternPlaces {
+  std::uint16_t of[kGroupQuads];
+};
+
+/// The calls of some individuals at a group of markers.
+struct PatternGroup {
+  CodeValues by_code[kGroupMarkers];
+  std::uint8_t patterns[kMostPatterns];  // Those that occur, quad after quad.
+  int start[kGroupQuads + 1];            // Of each quad's patterns.
+  PatternPlaces* places;                 // By individual.
+};
+
 /// One row of four vectors.
 struct alignas(32) VectorRow {
   double of[4];
@@ -157,6 +184,10 @@ struct RelationshipKernels {
   /// image, reading each cell once. `down` starts at the cells' first row, and `across` at their
   /// first column. It prefetches as many cells from `ahead`.
   void (*multiply_mirrored)(Matrix cells, const double* ahead, VectorRows down, VectorRows across);
+  /// Adds the products of a band, whose values are given by marker, with each of the group's
+  /// `others` to that individual's `sums`. `table` is room for kMostPatterns entries.
+  void (*add_patterns)(const PatternGroup& group, const BandValues* band, Range others,
+                       BandValues* table, BandValues* sums);
 };
 
 constexpr int kTileMarkers = 128;

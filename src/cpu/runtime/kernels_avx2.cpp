@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "cpu/runtime/digit_loops.h"
+#include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 #define CUBREED_AVX2 __attribute__((target("avx2")))
@@ -205,6 +206,12 @@ CUBREED_AVX2 void multiply_mirrored(Matrix cells, const double* ahead, VectorRow
   plain::multiply_mirrored(cells, ahead, down, across);
 }
 
+CUBREED_AVX2 void add_patterns(const PatternGroup& group, const BandValues* band, Range others,
+                               BandValues* table, BandValues* sums) {
+  using Doubles = double __attribute__((vector_size(32)));
+  plain::PatternLoops<Doubles>::add(group, band, others, table, sums);
+}
+
 struct DigitSum {
   using Words = std::int32_t __attribute__((vector_size(32)));
   Shorts pairs{};
@@ -239,7 +246,7 @@ void add_avx2(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx2",
                   {apply_call_moves, weigh, multiply_calls, correct},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored},
+                  {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored, add_patterns},
                   {sum_markers, sum_individuals}});
 }
 

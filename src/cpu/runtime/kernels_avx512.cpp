@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "cpu/runtime/digit_loops.h"
+#include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 #define CUBREED_AVX512 \
@@ -274,6 +275,12 @@ CUBREED_AVX512 void multiply_mirrored(Matrix cells, const double* ahead, VectorR
   plain::multiply_mirrored(cells, ahead, down, across);
 }
 
+CUBREED_AVX512 void add_patterns(const PatternGroup& group, const BandValues* band, Range others,
+                                 BandValues* table, BandValues* sums) {
+  using Doubles = double __attribute__((vector_size(64)));
+  plain::PatternLoops<Doubles>::add(group, band, others, table, sums);
+}
+
 struct DigitSum {
   using Words = Ints;
   Ints quads{};
@@ -309,7 +316,7 @@ void add_avx512(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx512",
                   {apply_call_moves, weigh, multiply_calls, correct, true},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {multiply_bands, sum_terms, multiply_mirrored},
+                  {multiply_bands, sum_terms, multiply_mirrored, add_patterns},
                   {sum_markers, sum_individuals}});
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/kernels.h"
+#include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 // The kernels of cpu/runtime/kernels.h in plain C++, for any processor.
@@ -103,6 +104,12 @@ void sum_terms(const MissingTerms* terms, const std::uint16_t* markers, int coun
   }
 }
 
+void add_patterns(const PatternGroup& group, const BandValues* band, Range others,
+                  BandValues* table, BandValues* sums) {
+  using Doubles = double __attribute__((vector_size(16)));
+  plain::PatternLoops<Doubles>::add(group, band, others, table, sums);
+}
+
 /// Multiplies the low and the high bytes of 16-bit lanes apart.
 struct DigitSum {
   using Words = std::int32_t __attribute__((vector_size(16)));
@@ -129,7 +136,7 @@ void add_portable(std::vector<InstructionSet>& sets) {
       {"portable",
        {apply_call_moves, plain::weigh, multiply_calls, plain::correct},
        {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages, plain::correct},
-       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored},
+       {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored, add_patterns},
        {plain::sum_markers<DigitSum>, plain::sum_individuals<DigitSum>}});
 }
 
