@@ -14,6 +14,7 @@
 #include "core/bayes/gibbs_engine.h"
 #include "cpu/products/call_products.h"
 #include "cpu/products/digit_product.h"
+#include "cpu/products/pattern_products.h"
 #include "cpu/sweep/sweep.h"
 
 namespace cubreed {
@@ -224,29 +225,42 @@ bool check_joint_moves() {
   return passed;
 }
 
+/// The sum of the cells' relative errors, as products of the filled calls less `centre`.
+double product_error(Matrix found, const Genotypes& genotypes, const std::vector<double>& centre) {
+  double error = 0;
+  for (Index at = 0; at < found.rows * found.columns; ++at) {
+    const Index i = at % found.rows;
+    const Index k = at / found.rows;
+    double expected = 0;
+    for (Index j = 0; j < genotypes.view().markers; ++j) {
+      expected += (genotypes.filled(i, j) - centre[j]) * (genotypes.filled(k, j) - centre[j]);
+    }
+    error += std::abs(found(i, k) - expected) / std::max(1.0, std::abs(expected));
+  }
+  return error;
+}
+
 bool check_products() {
   const GenotypeShape shape{139, 4 * cpu::kMostQuads + 35};
   const Genotypes genotypes(shape);
   const Index n = shape.individuals;
   const Index side = round_up(n, 16);
-  std::vector<double> expected(n * n);
-  for (Index at = 0; at < n * n; ++at) {
-    for (Index j = 0; j < shape.markers; ++j) {
-      expected[at] += genotypes.filled(at % n, j) * genotypes.filled(at / n, j);
-    }
-  }
+  const Tile whole{{0, n}, {0, n}};
+  std::vector<MarkerCoding> coding(shape.markers);
+  for (Index j = 0; j < shape.markers; ++j) coding[j] = {-genotypes.mean()[j], 1, 0};
+  const CodedGenotypes centred{genotypes.view(), &coding};
   bool passed = true;
   for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
     Team team(2, [] {});
     cpu::Executor executor(set, team);
     const Matrix found{executor.allocate<double>(1, side * side).data, n, n, side};
     cpu::CallProducts(executor, n, shape.markers)
-        .multiply({genotypes.view(), genotypes.view(), &genotypes.mean(), true}, {{0, n}, {0, n}},
-                  found);
-    double error = 0;
-    for (Index at = 0; at < n * n; ++at)
-      error += std::abs(found(at % n, at / n) / expected[at] - 1);
+        .multiply({genotypes.view(), genotypes.view(), &genotypes.mean(), true}, whole, found);
+    double error = product_error(found, genotypes, std::vector<double>(shape.markers));
     passed &= report(set, "products of calls", error < 1e-9, error);
+    cpu::PatternProducts(executor, n, shape.markers).multiply(centred, centred, whole, found);
+    error = product_error(found, genotypes, genotypes.mean());
+    passed &= report(set, "products by patterns", error < 1e-9, error);
   }
   return passed;
 }
