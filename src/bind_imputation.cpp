@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "bind_solver.h"
@@ -45,34 +46,40 @@ class Regression {
         algebra_(job.backend->algebra(team)),
         device(*algebra_, team),
         imputation(device, {request.root, request.root.value, request.count}, request.genotyped),
-        to_levels(device, iterative::placing(request.chosen, request.count)),
-        to_chosen(
-            device,
-            iterative::placing(request.chosen, request.count).transposed(request.chosen_rows())) {}
+        chosen(device, request.chosen) {}
 
   /// Calls `work(batch)` for each batch of so many columns, once the vectors have its width.
   template <class Work>
   void for_each_batch(Index columns, const Work& work) {
     constexpr Index kWidth = 32;
-    for (Index k = 0; k * kWidth < columns; ++k) {
-      const Range batch = Range{0, columns}.piece(k, kWidth);
+    iterative::in_batches(columns, kWidth, [&](Range batch) {
       by_level = device.vectors(rooms_[0], request_.count, batch.size());
       by_chosen = device.vectors(rooms_[1], request_.chosen_rows(), batch.size());
       by_genotyped = device.vectors(rooms_[2], request_.genotyped_rows(), batch.size());
       work(batch);
+    });
+  }
+
+  /// Writes `by_chosen` to `by_level`. A level that was chosen twice gets the sum.
+  void place_chosen() {
+    if (!to_levels_) {
+      to_levels_.emplace(device, iterative::Rows(request_.count, [&](const auto& add) {
+                           for (Index k = 0; k < chosen.size(); ++k) add(request_.chosen[k], k, 1);
+                         }));
     }
+    to_levels_->multiply(by_chosen, by_level);
   }
 
  private:
   const Request& request_;
   std::unique_ptr<cubreed::Algebra> algebra_;
   iterative::Room rooms_[3];
+  std::optional<iterative::SparseRows> to_levels_;
 
  public:
   iterative::Device device;
   iterative::Imputation imputation;
-  iterative::SparseRows to_levels;
-  iterative::SparseRows to_chosen;
+  iterative::ChosenRows chosen;
   Vectors by_level;
   Vectors by_chosen;
   Vectors by_genotyped;
@@ -103,7 +110,7 @@ SEXP cpp_imputed_values(SEXP ancestry, SEXP levels, SEXP by_genotyped, SEXP sett
     on.for_each_batch(from.columns, [&](Range batch) {
       on.device.send(from.column_block(batch).data, on.by_genotyped);
       on.imputation.spread(on.by_genotyped, on.by_level);
-      on.to_chosen.multiply(on.by_level, on.by_chosen);
+      on.chosen.take(on.by_level, on.by_chosen);
       on.device.receive(on.by_chosen, to.column_block(batch).data);
     });
   });
@@ -119,7 +126,7 @@ SEXP cpp_imputed_sums(SEXP ancestry, SEXP levels, SEXP by_level, SEXP settings) 
   with_regression(request, Job(settings), [&](Regression& on) {
     on.for_each_batch(from.columns, [&](Range batch) {
       on.device.send(from.column_block(batch).data, on.by_chosen);
-      on.to_levels.multiply(on.by_chosen, on.by_level);
+      on.place_chosen();
       on.imputation.collect(on.by_level, on.by_genotyped);
       on.device.receive(on.by_genotyped, to.column_block(batch).data);
     });
@@ -168,23 +175,21 @@ Rcpp::List cpp_imputed_counts(SEXP ancestry, SEXP levels, SEXP genotypes, SEXP m
   with_regression(request, job, [&](Regression& on) {
     const auto product = on.device.algebra().genotype_product(view, means);
     iterative::Root root(on.device, {request.root, request.root.value, request.count});
-    iterative::SparseRows to_genotyped(
-        on.device,
-        iterative::placing(request.genotyped, request.count).transposed(view.individuals));
+    const iterative::ChosenRows genotyped(on.device, request.genotyped);
     iterative::Room rooms[2];
     on.for_each_batch(count, [&](Range batch) {
       cubreed::Doubles units(count * batch.size());
       for (Index k = 0; k < batch.size(); ++k) units[k * count + batch.first + k] = 1;
       on.device.send(units.data(), on.by_chosen);
-      on.to_levels.multiply(on.by_chosen, on.by_level);
+      on.place_chosen();
       on.imputation.relate_errors(on.by_level);
-      on.to_chosen.multiply(on.by_level, on.by_chosen);
+      on.chosen.take(on.by_level, on.by_chosen);
       on.device.receive(on.by_chosen, to_errors.column_block(batch).data);
       // The same solve gives these rows of E, whose transpose is -A^gn inverse(A^nn).
       const Vectors weighted = on.device.like(rooms[0], on.by_level);
       const Vectors by_marker = on.device.vectors(rooms[1], view.markers, batch.size());
       root.multiply(on.by_level, weighted, 0);
-      to_genotyped.multiply(weighted, on.by_genotyped);
+      genotyped.take(weighted, on.by_genotyped);
       on.device.copy(on.by_genotyped, on.by_genotyped, -1);
       product->multiply_transposed(on.by_genotyped.matrix(), by_marker.matrix(), kBits);
       on.device.receive(by_marker, to_counts.column_block(batch).data);

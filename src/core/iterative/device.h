@@ -42,6 +42,12 @@ class Array {
 
 using Room = Array<double>;
 
+/// Calls `visit(range)` for each batch of so many items.
+template <class Visit>
+void in_batches(Index items, Index batch, const Visit& visit) {
+  for (Index k = 0; k * batch < items; ++k) visit(Range{0, items}.piece(k, batch));
+}
+
 /// Where the time of the solves has gone.
 struct Seconds {
   double genotypes = 0;

@@ -4,20 +4,12 @@
 #include "core/base/errors.h"
 #include "core/iterative/solver.h"
 #include "core/reml/design.h"
+#include "core/reml/equations_relations.h"
 
 // What the exact solvers read from a factor, found instead by a solve for each result.
 namespace cubreed::iterative {
-namespace {
 
-/// Calls `visit(range)` for each batch of so many items.
-template <class Visit>
-void in_batches(Index items, Index batch, const Visit& visit) {
-  for (Index k = 0; k * batch < items; ++k) visit(Range{0, items}.piece(k, batch));
-}
-
-Matrix view(MatrixXd& cells) { return {cells.data(), cells.rows(), cells.cols(), cells.rows()}; }
-
-}  // namespace
+using reml::equations::view;
 
 Solution Solver::converged(const Values& right, Index vectors, bool with_effects) {
   Controls controls;

@@ -72,9 +72,7 @@ GenomicRelation::GenomicRelation(Device& device, const reml::Markers& markers,
     root_.emplace(device, Ancestry(term.root, term.root.value, levels_));
     imputation_.emplace(device, root_->ancestry(), markers.level);
   } else {
-    const Rows rows = placing(markers.level, levels_);
-    to_levels_.emplace(device, rows);
-    to_genotyped_.emplace(device, rows.transposed(markers.genotypes.individuals));
+    genotyped_.emplace(device, markers.level);
   }
 }
 
@@ -110,14 +108,17 @@ void GenomicRelation::spread(Vectors unknowns, Vectors by_level) {
   device_.run(effects, AddScaled{unknowns, 1, scales(), effects, 0});
   timed([&](int bits) { product_->multiply(effects.matrix(), values.matrix(), bits); });
   if (imputation_) imputation_->spread(values, by_level);
-  if (to_levels_) to_levels_->multiply(values, by_level);
+  if (genotyped_) {
+    device_.clear(by_level);
+    genotyped_->put(values, by_level);
+  }
 }
 
 void GenomicRelation::collect(Vectors by_level, Vectors unknowns) {
   const Vectors sums =
       device_.vectors(by_genotyped_, markers_.genotypes.individuals, unknowns.width);
   if (imputation_) imputation_->collect(by_level, sums);
-  if (to_genotyped_) to_genotyped_->multiply(by_level, sums);
+  if (genotyped_) genotyped_->take(by_level, sums);
   timed([&](int bits) { product_->multiply_transposed(sums.matrix(), unknowns.matrix(), bits); });
   device_.run(unknowns, AddScaled{unknowns, 1, scales(), unknowns, 0});
 }

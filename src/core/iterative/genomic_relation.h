@@ -50,9 +50,7 @@ class GenomicRelation {
   // With a pedigree.
   std::optional<Root> root_;
   std::optional<Imputation> imputation_;
-  // Without one.
-  std::optional<SparseRows> to_levels_;
-  std::optional<SparseRows> to_genotyped_;
+  std::optional<ChosenRows> genotyped_;  // Without one.
   Room by_marker_;
   Room by_genotyped_;
   Room by_level_;

@@ -10,8 +10,8 @@ namespace cubreed::iterative {
 /// Passes values from the genotyped g to the others n, by their regression in the pedigree:
 ///   x_n = -inverse(A^nn) A^ng x_g,
 /// in blocks of the inverse of A (Fernando, Dekkers and Garrick 2014). E is that matrix, with the
-/// identity for the genotyped. Only their ancestors need a solve, which is by conjugate gradients.
-/// Anyone else gets the mean of its parents.
+/// identity for the genotyped. Only their ancestors without genotypes, a, need a solve, which is by
+/// conjugate gradients. Anyone else gets the mean of its parents.
 class Imputation {
  public:
   /// `genotyped` has the level of each row of the genotypes.
@@ -27,31 +27,29 @@ class Imputation {
   void relate_errors(Vectors by_level);
 
  private:
-  struct Lines;
-  Imputation(Device& device, const Ancestry& ancestry, const Lines& lines);
-  /// Adds inverse(A^nn) times the residual, which is overwritten, to the solution.
-  void solve(Vectors residual, Vectors solution);
-  /// Finishes spread() from any values of the lines that are right for the genotyped.
-  void complete(Vectors solution, Vectors by_level);
+  struct Roles;
+  Imputation(Device& device, const Roles& roles);
+  /// Returns inverse(A^aa) times the right-hand side, which is overwritten.
+  Vectors solve(Vectors right);
+  /// The same, for the ancestors' rows of all the levels.
+  Vectors solve_ancestors(Vectors by_level);
 
   Device& device_;
-  // The *lines* are the genotyped and their ancestors.
-  Root lines_;
-  Root others_;  // The whole pedigree, but with no parents for those in the lines.
-  // Each copies rows.
-  SparseRows genotyped_to_lines_;
-  SparseRows lines_to_genotyped_;
-  SparseRows lines_to_levels_;
-  SparseRows levels_to_lines_;
-  Room is_other_;
+  ChosenRows genotyped_;
+  ChosenRows ancestors_;
+  Root others_;  // The whole pedigree, but with no parents for the genotyped or their ancestors.
+  // A^aa is the sum of these two: what the ancestors' own rows of B give, and what their genotyped
+  // progeny's do.
+  Root among_ancestors_;
+  SparseRows through_progeny_;
+  SparseRows from_genotyped_;  // A^ag.
+  SparseRows to_genotyped_;    // A^ga.
   Room pivots_;
   ConjugateGradients solver_;
   Room solution_;
-  Room residual_;
+  Room right_;
+  Room by_genotyped_;
   Room by_level_;
 };
-
-/// The matrix that puts each row in one of these `places` among so many `rows`.
-Rows placing(const std::vector<int>& places, Index rows);
 
 }  // namespace cubreed::iterative

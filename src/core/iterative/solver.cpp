@@ -199,13 +199,13 @@ void Solver::read_solution(const Values& right, Batch& batch, Solution& solution
 Solution Solver::iterate(const Values& right, Index vectors, const Controls& controls) {
   Solution solution{shaped(vectors, controls.with_effects), 0, 0, {}};
   device_.seconds = {};
-  for (Index k = 0; k * batch_ < vectors; ++k) {
-    Batch batch(*this, Range{0, vectors}.piece(k, batch_));
+  in_batches(vectors, batch_, [&](Range own) {
+    Batch batch(*this, own);
     device_.accuracy = std::max(kFinest, kMargin * controls.tolerance);
     set_right(right, batch);
     converge(controls, batch, solution);
     read_solution(right, batch, solution);
-  }
+  });
   solution.seconds = device_.seconds;
   return solution;
 }
@@ -214,8 +214,8 @@ Values Solver::simulate(Range samples, bool with_effects) {
   Values values = shaped(samples.size(), with_effects);
   values.fixed.setZero();
   device_.accuracy = 1e-6;
-  for (Index k = 0; k * batch_ < samples.size(); ++k) {
-    const Batch batch(*this, Range{0, samples.size()}.piece(k, batch_));
+  in_batches(samples.size(), batch_, [&](Range own) {
+    const Batch batch(*this, own);
     const auto receive = [&](Vectors from, MatrixXd& to, int columns) {
       device_.receive(from, to.data() + batch.vectors.first * from.rows, columns);
     };
@@ -234,7 +234,7 @@ Values Solver::simulate(Range samples, bool with_effects) {
     equations_.residuals().correlate(batch.weighted, batch.observations);
     equations_.fit(batch.effects, batch.observations, {batch.observations});
     receive(batch.observations, values.observations, 1);
-  }
+  });
   return values;
 }
 
@@ -243,15 +243,13 @@ MatrixXd Solver::relate(int term, const MatrixXd& by_level) {
   Term& own = equations_.term(term);
   MatrixXd related(by_level.rows(), by_level.cols());
   device_.accuracy = kRelating;
-  const Index at_once = batch_ * own.columns();
-  for (Index k = 0; k * at_once < by_level.cols(); ++k) {
-    const Range vectors = Range{0, by_level.cols()}.piece(k, at_once);
+  in_batches(by_level.cols(), batch_ * own.columns(), [&](Range vectors) {
     const Vectors from = device_.vectors(effects_, by_level.rows(), vectors.size());
     const Vectors to = device_.like(unknowns_, from);
     send(by_level, vectors, from);
     own.relate(from, to);
     device_.receive(to, &related(0, vectors.first));
-  }
+  });
   return related;
 }
 

@@ -19,6 +19,20 @@ std::vector<int> by_stage(Index rows, const std::vector<int>& stage, std::vector
   return order;
 }
 
+/// Sorts each few hundred sums by length. They are still close enough to share the cache.
+void group_by_length(RowSum* sums, Index count) {
+  constexpr Index kWindow = 512;
+  const auto kind = [](const RowSum& sum) { return sum.count < 0 ? kLongestSum + 1 : sum.count; };
+  std::vector<RowSum> window;
+  in_batches(count, kWindow, [&](Range own) {
+    window.assign(sums + own.first, sums + own.last);
+    Index place[kLongestSum + 3] = {own.first};
+    for (const RowSum& sum : window) ++place[kind(sum) + 1];
+    std::partial_sum(std::begin(place), std::end(place), std::begin(place));
+    for (const RowSum& sum : window) sums[place[kind(sum)]++] = sum;
+  });
+}
+
 }  // namespace
 
 SparseRows::SparseRows(Device& device, const Rows& rows, const std::vector<int>& stage)
@@ -47,6 +61,8 @@ SparseRows::SparseRows(Device& device, const Rows& rows, const std::vector<int>&
       }
       whole[place] = sum_of(cells, depth, order[place]);
     }
+    if (device.runner().predicts_branches())
+      group_by_length(whole.data() + whole_.first[s], whole_.first[s + 1] - whole_.first[s]);
     for (std::size_t depth = 0; depth < pieces.size(); ++depth)
       pieces_[depth].first[s + 1] = static_cast<Index>(pieces[depth].size());
   }

@@ -82,4 +82,27 @@ class SparseRows {
   Room partial_;
 };
 
+/// Some rows of longer vectors.
+class ChosenRows {
+ public:
+  ChosenRows(Device& device, const std::vector<int>& places)
+      : device_(device), size_(static_cast<Index>(places.size())) {
+    places_.assign(device.runner(), places);
+  }
+
+  Index size() const { return size_; }
+  void take(Vectors all, Vectors chosen) const {
+    device_.run(chosen, CopyRows{places_.data(), chosen, all, false});
+  }
+  /// No row may have been chosen twice. The others stay as they are.
+  void put(Vectors chosen, Vectors all) const {
+    device_.run(chosen, CopyRows{places_.data(), chosen, all, true});
+  }
+
+ private:
+  Device& device_;
+  Index size_;
+  Array<int> places_;
+};
+
 }  // namespace cubreed::iterative

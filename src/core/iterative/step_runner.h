@@ -20,6 +20,8 @@ class StepRunner {
   /// Waits for the queue, and checks for an interrupt.
   virtual void wait() = 0;
   virtual void run(Range rows, Index width, const AnyStep& step) = 0;
+  /// Whether it guesses where a loop ends, and so is faster if neighbouring sums are of one length.
+  virtual bool predicts_branches() const { return false; }
 };
 
 /// Implements the methods that need only a back end's Executor.

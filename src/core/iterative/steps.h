@@ -35,6 +35,7 @@ struct Factors {
   CUBREED_SHARED double operator()(Index row, Index k, Index width) const {
     if (data == nullptr) return 1;
     if (columns == 1) return data[row];
+    if (columns == width) return data[row * columns + k];
     return data[row * columns + static_cast<int>(k) * columns / static_cast<int>(width)];
   }
 };
@@ -129,20 +130,33 @@ struct Gather {
   CUBREED_SHARED void write(Index item, Index k) const {
     const RowSum sum = sums[item];
     double total[Cells] = {};
-    // The factor of a level that stays at zero is 0 in every column.
-    if (factors(sum.row, 0, to.width) != 0) {
-      for (Index i = sum.first; i < sum.first + sum.count; ++i) {
-        const double* cells = &from(index[i], k);
-        for (int j = 0; j < Cells; ++j) total[j] += value[i] * cells[j];
-      }
-      for (Index i = sum.first; i < sum.first - sum.count; ++i) {
-        for (int j = 0; j < Cells; ++j) total[j] += partial(i, k + j);
-      }
+    for (Index i = sum.first; i < sum.first + sum.count; ++i) {
+      const double* cells = &from(index[i], k);
+      for (int j = 0; j < Cells; ++j) total[j] += value[i] * cells[j];
+    }
+    for (Index i = sum.first; i < sum.first - sum.count; ++i) {
+      for (int j = 0; j < Cells; ++j) total[j] += partial(i, k + j);
     }
     for (int j = 0; j < Cells; ++j) {
       const double factor = factors(sum.row, k + j, to.width);
       const double old = base.data == nullptr ? 0 : base(sum.row, k + j);
       to(sum.row, k + j) = weight * factor * total[j] + (scales_base ? factor * old : old);
+    }
+  }
+};
+
+/// Copies between the rows of `chosen` and their `places` among `all`.
+struct CopyRows {
+  const int* places;
+  Vectors chosen;
+  Vectors all;
+  bool is_to_all;
+
+  CUBREED_SHARED void operator()(Index row, Index k) const {
+    if (is_to_all) {
+      all(places[row], k) = chosen(row, k);
+    } else {
+      chosen(row, k) = all(places[row], k);
     }
   }
 };
@@ -222,8 +236,8 @@ struct Transpose {
   }
 };
 
-using AnyStep = std::variant<AddScaled, Move, Turn, AddTiles, Gather, MixColumns, MixRecords,
-                             DrawSigns, Transpose>;
+using AnyStep = std::variant<AddScaled, Move, Turn, AddTiles, Gather, CopyRows, MixColumns,
+                             MixRecords, DrawSigns, Transpose>;
 
 /// One of those as a step for an Executor (core/base/steps.h), which counts the cells row by row.
 template <class Step>

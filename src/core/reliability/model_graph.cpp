@@ -15,8 +15,8 @@ constexpr double kFlatPrior = 1e-6;
 /// A root with more cells than this for each level is too dense for clusters to follow.
 constexpr Index kMostRootCells = 16;
 
-std::vector<int> starts_by_observation(const reml::Design& design, Index observations) {
-  std::vector<int> starts(observations + 1);
+std::vector<Index> starts_by_observation(const reml::Design& design, Index observations) {
+  std::vector<Index> starts(observations + 1);
   for (const int observation : design.observation) ++starts[observation + 1];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   return starts;
@@ -91,8 +91,8 @@ void ModelGraph::find_records() {
       owners_.push_back(-1);
     }
     for (const int number : main().terms) {
-      const std::vector<int>& starts = cell_starts_[number];
-      for (int cell = starts[observation]; cell < starts[observation + 1]; ++cell)
+      const std::vector<Index>& starts = cell_starts_[number];
+      for (Index cell = starts[observation]; cell < starts[observation + 1]; ++cell)
         owners_.back() = std::max(owners_.back(), model.terms[number].design.level[cell]);
     }
   }
@@ -115,12 +115,12 @@ void ModelGraph::join_dams_effects(int number) {
     const int last = record_starts_[record + 1];
     int dam = -1;
     for (const int genetic : main().terms) {
-      for (int cell = cell_starts_[genetic][first]; cell < cell_starts_[genetic][last]; ++cell) {
+      for (Index cell = cell_starts_[genetic][first]; cell < cell_starts_[genetic][last]; ++cell) {
         const int level = problem_.model.terms[genetic].design.level[cell];
         if (level != owners_[record]) dam = level;
       }
     }
-    for (int cell = cell_starts_[number][first]; cell < cell_starts_[number][last]; ++cell) {
+    for (Index cell = cell_starts_[number][first]; cell < cell_starts_[number][last]; ++cell) {
       int& own = dams[design.level[cell]];
       own = own == kUnseen || own == dam ? dam : -1;
     }
@@ -182,16 +182,16 @@ void ModelGraph::add_observation(int observation, double multiple, Rows& rows) c
   for (int number = 0; number < model.residual(); ++number) {
     const reml::Design& design = model.terms[number].design;
     const MatrixXd& factor = terms_[number].factor;
-    const std::vector<int>& starts = cell_starts_[number];
-    for (int cell = starts[observation]; cell < starts[observation + 1]; ++cell) {
+    const std::vector<Index>& starts = cell_starts_[number];
+    for (Index cell = starts[observation]; cell < starts[observation + 1]; ++cell) {
       const Place at = place(number, design.level[cell]);
       const double value = multiple * design.value[cell] * spread(number, design.level[cell]);
       for (int k = 0; k < factor.cols(); ++k)
         rows.items.push_back({at.variable, at.element + k, value * factor(design.column[cell], k)});
     }
   }
-  const std::vector<int>& starts = cell_starts_.back();
-  for (int cell = starts[observation]; cell < starts[observation + 1]; ++cell) {
+  const std::vector<Index>& starts = cell_starts_.back();
+  for (Index cell = starts[observation]; cell < starts[observation + 1]; ++cell) {
     const int effect = model.fixed.level[cell];
     if (problem_.is_known[effect] == 0)
       rows.items.push_back({effect, 0, multiple * model.fixed.value[cell]});

@@ -98,7 +98,7 @@ class ModelGraph {
   /// For each term whose levels may have joined variables of the main stack, their places.
   std::vector<std::vector<Place>> joined_;
   /// For each term and then the fixed effects, where each observation's cells start.
-  std::vector<std::vector<int>> cell_starts_;
+  std::vector<std::vector<Index>> cell_starts_;
   std::vector<int> record_starts_;  // Among the observations.
   std::vector<int> owners_;         // Of each record, or -1.
   sparse::Lists owned_;             // The records of each owner, and then those with none.
