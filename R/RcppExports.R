@@ -85,6 +85,14 @@ cpp_sum_within <- function(columns, level) {
     .Call(`_cubreed_cpp_sum_within`, columns, level)
 }
 
+cpp_first_positions <- function(level) {
+    .Call(`_cubreed_cpp_first_positions`, level)
+}
+
+cpp_stack_fixed <- function(traits, observations) {
+    .Call(`_cubreed_cpp_stack_fixed`, traits, observations)
+}
+
 cpp_read_head <- function(path, first, count, length, progress) {
     .Call(`_cubreed_cpp_read_head`, path, first, count, length, progress)
 }
@@ -207,6 +215,10 @@ cpp_solver_iterate <- function(solver, right, vectors, controls) {
 
 cpp_solver_simulate <- function(solver, first, count, with_effects) {
     .Call(`_cubreed_cpp_solver_simulate`, solver, first, count, with_effects)
+}
+
+cpp_solver_polygenic_parts <- function(solver, term, effects, markers) {
+    .Call(`_cubreed_cpp_solver_polygenic_parts`, solver, term, effects, markers)
 }
 
 cpp_solver_batch <- function(solver) {

@@ -50,7 +50,7 @@ stack_traits <- function(tables, last = c("call_rate", "cm")) {
   trait <- rep(names(tables), vapply(tables, nrow, 0))
   table <- data.table::rbindlist(tables, fill = TRUE)
   data.table::setcolorder(table, order(match(names(table), last, 0)))
-  data.frame(trait = trait, table, check.names = FALSE)
+  data.frame(trait = trait, data.table::setDF(table), check.names = FALSE)
 }
 
 # A stripped fit has no pedigree left to show this.

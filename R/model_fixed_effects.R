@@ -114,7 +114,7 @@ remove_sparse <- function(columns, absorbed, sparse, weight) {
 # LAPACK's norm cannot overflow, as a sum of squares could.
 weighted_norms <- function(columns, weight) {
   root <- sqrt(weight)
-  vapply(seq_len(ncol(columns)), function(k) norm(cbind(columns[, k] * root), "F"), 0)
+  vapply(seq_len(ncol(columns)), function(k) norm(columns[, k, drop = FALSE] * root, "F"), 0)
 }
 
 # Settles the order of levels and their contrasts, which would otherwise follow the locale and the

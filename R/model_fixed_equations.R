@@ -10,7 +10,8 @@
 many_records <- 5e5
 
 # `weight` has a mean of 1, and `covariates` are as in fixed_design(). The result also has:
-#   design            the cells of X, from zero and sorted by record
+#   design            X, which has so many `levels`: its `dense` columns, and then the cells of its
+#                     `sparse` ones
 #   names, assign     of the user's effects, and the label of each one's term
 #   estimate          of those effects by least squares, which is NA where they are aliased
 #   residual, variance
@@ -22,13 +23,10 @@ fixed_equations <- function(records, weight, covariates = NULL, call = caller_en
   size <- sqrt(length(weight))
   dense <- seq_len(ncol(design$basis))
   to_effects <- design$to_effects * size
-  sparse <- design$sparse$cells %||% level_cells(design$absorbed)
-  cells <- bind_cells(list(dense_cells(design$basis * size), sparse), c(0, length(dense)))
-  cells <- sort_cells(cells)
   c(design$coding[c("names", "assign")], design[c("residual", "variance")], list(
     design = list(
-      columns = 1L, levels = length(design$position), observation = cells$row - 1L,
-      column = integer(length(cells$row)), level = cells$column - 1L, value = cells$value
+      levels = length(design$position), dense = design$basis * size,
+      sparse = design$sparse$cells %||% level_cells(design$absorbed)
     ),
     estimate = design$estimate[match(seq_along(design$coding$names), design$position)],
     log_determinant = 2 * (sum(log(design$scale)) - sum(log(abs(to_effects[cbind(dense, dense)])))),

@@ -41,8 +41,8 @@ typical_weight <- function(weight) {
 }
 
 check_weights <- function(weight, row, call) {
-  bad <- which(!is.finite(weight) | weight <= 0)
-  if (length(bad) > 0) {
+  if (anyNA(weight) || min(weight, 1) <= 0 || max(weight, 1) == Inf) {
+    bad <- which(!is.finite(weight) | weight <= 0)
     abort_cubreed("records", c(
       "{.arg weights} must be positive and finite.",
       x = "Row {min(row[bad])} of {.arg data} has {weight[bad][[which.min(row[bad])]]}.",

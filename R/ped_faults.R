@@ -36,6 +36,9 @@ note_dropped <- function(pedigree, id, role, parent, reason) {
 }
 
 cut_links <- function(pedigree, rows, role, reason) {
+  if (length(rows) == 0) {
+    return(pedigree)
+  }
   pedigree <- note_dropped(pedigree, pedigree$id[rows], role, pedigree[[role]][rows], reason)
   pedigree[[role]][rows] <- NA
   pedigree
@@ -96,12 +99,16 @@ without_rival_parents <- function(pedigree, first, role) {
 without_wrong_sexes <- function(pedigree, parents, source) {
   column <- pedigree_candidates(names(pedigree), "sex")
   sex <- if (length(column) == 1) pedigree_sexes(pedigree[[column]])
-  if (!any(sex %in% c("M", "F"))) {
+  is_sex <- function(code) data.table::`%chin%`(as.character(sex), code)
+  if (!any(is_sex(c("M", "F")))) {
     return(pedigree)
   }
   uses <- lapply(parents, tabulate, nrow(pedigree))
-  is_both <- uses$sire > 0 & uses$dam > 0 & !sex %in% "both"
-  wrong <- list(sire = sex %in% "F" & uses$sire > 0, dam = sex %in% "M" & uses$dam > 0)
+  is_both <- uses$sire > 0 & uses$dam > 0 & !is_sex("both")
+  wrong <- list(sire = is_sex("F") & uses$sire > 0, dam = is_sex("M") & uses$dam > 0)
+  if (!any(is_both, wrong$sire, wrong$dam)) {
+    return(pedigree)
+  }
   ids <- lapply(c(wrong, list(both = is_both)), function(is_wrong) pedigree$id[is_wrong])
   check_sexes_not_reversed(ids, sum(!is.na(sex) & uses$sire + uses$dam > 0), source)
   pedigree <- note_wrong_sexes(pedigree, ids)

@@ -60,8 +60,8 @@ metafounder_names <- function(pedigree, call) {
 }
 
 # Metafounders relate markers at allele frequencies of 0.5. One without calls is left out.
-metafounder_recipe <- function(genotypes, weights, threads, call) {
-  recipe <- relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call)
+metafounder_recipe <- function(genotypes, weights, threads, call, seen = NULL) {
+  recipe <- relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call, seen = seen)
   recipe$frequency[!is.na(recipe$frequency)] <- 0.5
   recipe
 }

@@ -46,16 +46,21 @@ pedigree_root <- function(pedigree, threads, call = caller_env(), rows = seq_len
   links <- ancestral_links(pedigree)
   traced <- trace_inbreeding(pedigree, threads, rows, links)
   check_invertible(pedigree, traced, call)
+  traced_root(pedigree, links, traced)
+}
+
+traced_root <- function(pedigree, links, traced) {
   order <- traced$order
   own <- seq_along(order) - 1L
   place <- replace(rep(NA_integer_, length(links$sire) + 1), order + 1L, own)
   parents <- lapply(links[parent_roles], function(row) place[row[order] + 2L])
-  is_selfed <- (parents$sire == parents$dam) %in% TRUE
+  selfed <- which(parents$sire == parents$dam)
   scale <- sqrt(relationship_scale(pedigree) / traced$variance[order])
   first <- metafounder_root(metafounders_of(pedigree))
   own[seq_len(NROW(links$gamma))] <- NA
-  column <- rbind(parents$sire, replace(parents$dam, is_selfed, NA), own)
-  value <- rbind(-scale * (1 + is_selfed) / 2, -scale / 2, scale)
+  column <- rbind(parents$sire, replace(parents$dam, selfed, NA), own)
+  half <- -scale / 2
+  value <- rbind(replace(half, selfed, -scale[selfed]), half, scale)
   cells <- which(!is.na(column))
   root <- list(row = (cells - 1L) %/% 3L, column = column[cells], value = value[cells])
   if (!is.null(first)) root <- c(Map(c, first, root), metafounders_of(pedigree)["share"])

@@ -68,13 +68,14 @@ check_single_step_size <- function(rows, genotyped, others, call) {
 }
 
 # Single-step's markers are centred and scaled as in VanRaden's matrix of all the genotyped,
-# unless the pedigree has metafounders.
-single_step_recipe <- function(pedigree, genotypes, weights, threads, call) {
+# unless the pedigree has metafounders. `seen` is their summary, if that has been made.
+single_step_recipe <- function(pedigree, genotypes, weights, threads, call, seen = NULL) {
   check_diploid(genotypes, call)
   if (is.null(metafounders_of(pedigree))) {
-    return(relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call))
+    return(relationship_recipe(genotypes, "vanraden", NULL, weights, threads, call, seen = seen))
   }
-  c(metafounder_recipe(genotypes, weights, threads, call), scale = relationship_scale(pedigree))
+  recipe <- metafounder_recipe(genotypes, weights, threads, call, seen)
+  c(recipe, scale = relationship_scale(pedigree))
 }
 
 # The markers' relationships among the genotypes' rows `used`.
@@ -108,9 +109,15 @@ alignment_covariate <- function(pedigree, genotyped_rows, threads, call = caller
   if (!is.null(known)) {
     return(known)
   }
-  traced <- trace_inbreeding(pedigree, threads, genotyped_rows)
+  links <- ancestral_links(pedigree)
+  traced <- trace_inbreeding(pedigree, threads, genotyped_rows, links)
   check_invertible(pedigree, traced, call)
+  regressed_alignment(links, traced, genotyped_rows, call)
+}
+
+# `traced` is from trace_inbreeding(), for at least those rows.
+regressed_alignment <- function(links, traced, genotyped_rows, call) {
   with_engine_errors(call = call, cpp_regress_on_relatives(
-    parent_links(pedigree), traced$variance, genotyped_rows - 1L, rep(-1, length(genotyped_rows))
+    links, traced$variance, genotyped_rows - 1L, rep(-1, length(genotyped_rows))
   ))
 }

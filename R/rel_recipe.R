@@ -5,14 +5,15 @@
 relationship_methods <- c("vanraden", "standardised", "dominance")
 
 # Returns the arguments of relationship_rule() in src/core/relationship/relationship.h, together
-# with the method's `name` and the number of `markers` in use.
+# with the method's `name` and the number of `markers` in use. `seen` is the summary of the
+# markers, if that has been made already.
 relationship_recipe <- function(genotypes, method, frequencies, weights, threads,
-                                call = caller_env(), pairwise = FALSE) {
+                                call = caller_env(), pairwise = FALSE, seen = NULL) {
   check_flag(pairwise, call = call)
   if (identical(method, "standardized")) method <- "standardised"
   check_choice(method, relationship_methods, call = call)
   if (method == "dominance") check_whole_counts(genotypes, call)
-  seen <- summarise_markers(genotypes, seq_len(nrow(genotypes)), threads)
+  seen <- seen %||% summarise_markers(genotypes, seq_len(nrow(genotypes)), threads)
   frequency <- seen$frequency
   if (is.null(frequencies)) {
     check_enough_individuals(genotypes, call)

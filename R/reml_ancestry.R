@@ -1,6 +1,7 @@
 # What a fit works out from its pedigree once, and keeps as `training$ancestry` for whatever opens
 # its solver again. R/ped_relationships.R describes an ancestry.
 
+# Returns the `ancestry`, and the `root` as from pedigree_root(), which is too large to keep.
 # `asked` is from metafounders_argument(). Their `scale` is the variance of a founder around its own
 # metafounders, so the relation's multiplier stays the genetic variance within a base population.
 fit_ancestry <- function(training, asked, context) {
@@ -16,15 +17,16 @@ fit_ancestry <- function(training, asked, context) {
     found$scale <- 1 - sum(found$share * diagonal(found$gamma)) / 2
     ancestry$metafounders <- found
   }
-  traced <- trace_inbreeding(with_ancestry(pedigree, ancestry), context$threads)
+  pedigree <- with_ancestry(pedigree, ancestry)
+  links <- ancestral_links(pedigree)
+  traced <- trace_inbreeding(pedigree, context$threads, links = links)
+  check_invertible(pedigree, traced, context$call)
   ancestry$inbreeding <- traced$inbreeding
   if (is.null(found) && training$align && !is.null(genotypes)) {
     genotyped <- data.table::chmatch(genotypes$ids, pedigree$id)
-    ancestry$alignment <- alignment_covariate(
-      with_ancestry(pedigree, ancestry), genotyped, context$threads, context$call
-    )
+    ancestry$alignment <- regressed_alignment(links, traced, genotyped, context$call)
   }
-  ancestry
+  list(ancestry = ancestry, root = traced_root(pedigree, links, traced))
 }
 
 # A test for require_fields().

@@ -196,9 +196,10 @@ fit_blup <- function(formula, data, genotypes = NULL, pedigree = NULL, id = "id"
     training, formula, data, id, rlang::enquo(weights), residual_by, context
   )
   training <- with_variances(training, variances, start, metafounders, context$call)
-  training$ancestry <- fit_ancestry(training, metafounders, context)
+  traced <- fit_ancestry(training, metafounders, context)
+  training$ancestry <- traced$ancestry
   previous <- if (inherits(start, "cubreed_fit")) previous_effects(current_fit(start))
-  fit_training(formula, training, context, previous)
+  fit_training(formula, training, context, previous, traced$root)
 }
 
 # Adds the `variances` and the `start` to a fit's `training` data. do.call() puts any earlier fit
@@ -280,12 +281,12 @@ with_blup_records <- function(training, formula, data, id, weights, residual_by,
 }
 
 # Each model is a task (R/run_tasks.R): one for each trait, or one for all if they are correlated.
-# `previous` is from previous_effects().
-fit_training <- function(formula, training, context, previous = NULL) {
+# `previous` is from previous_effects(), and any `root` from pedigree_root().
+fit_training <- function(formula, training, context, previous = NULL, root = NULL) {
   started <- proc.time()[["elapsed"]]
   traits <- names(training$records)
   sets <- if (training$correlated) list(traits) else as.list(traits)
-  relations <- rooted_relations(training, context$threads)
+  relations <- rooted_relations(training, context$threads, root)
   models <- lapply(sets, function(set) {
     mixed_model(training$records[set], training, relations, context$threads, context$call)
   })

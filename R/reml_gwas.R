@@ -113,7 +113,7 @@ test_markers <- function(system, number, loadings, samples) {
   sums <- level_sums(system, number, system$point$projected)
   scores <- marker_products(markers, sums, system$context)
   # About what W'P W would be without any other effect in the model.
-  spread <- base_summary(system, markers)$variance
+  spread <- markers$recipe$summary$variance
   sizes <- outer(pmax(spread, 1e-6), c(rowsum(term$cells$value^2, term$cells$column)))
   solve <- function(forms, batch) {
     solve_markers(t(forms), scores[batch, , drop = FALSE], sizes[batch, , drop = FALSE])

@@ -38,9 +38,9 @@ marker_results <- function(system, number, everyone, loadings, records) {
   effects <- with_gene_effects(random, system, number, loadings)
   has_pedigree <- !is.null(markers$ancestry)
   polygenic <- if (has_pedigree) {
-    polygenic_parts(markers, everyone$mean, random$mean, system$context)
+    term_polygenic_parts(system, number, markers, everyone$mean, random$mean)
   }
-  summary <- base_summary(system, markers)
+  summary <- markers$recipe$summary
   dominance <- dominance_effects(system, number, records)
   Map(function(k, trait, variance, loading) {
     effect <- list(mean = effects$mean[, k], variance = error_variances(effects, k))
@@ -63,13 +63,6 @@ marker_results <- function(system, number, everyone, loadings, records) {
     list(markers = table, predictor = predictor)
   }, seq_along(loadings), system$model$terms[[number]]$columns$trait,
   column_multipliers(system, number), loadings)
-}
-
-# Each marker's summary among those with records, or in single-step among all the genotyped.
-base_summary <- function(system, markers) {
-  rows <- if (is.null(markers$ancestry)) system$model$base else seq_len(nrow(markers$genotypes))
-  summary <- summarise_markers(markers$genotypes, rows, system$context$threads)
-  c(summary, list(call_rate = pmax(summary$called, 1) / length(rows)))
 }
 
 # The predictor (R/fit_object.R) of markers with this `effect` and `prior` variance. A missing call

@@ -22,8 +22,9 @@ mixed_model <- function(records, training, relations, threads, call, whole = rec
   row <- unlist(lapply(unname(records), `[[`, "row"))
   individual <- unlist(lapply(unname(records), `[[`, "individual"))
   sorted <- order(individual, first_positions(row)[row], method = "radix")
-  trait <- rep(factor(names(records), names(records)), lengths(lapply(records, `[[`, "row")))
-  observations <- split(replace(sorted, sorted, seq_along(sorted)), trait)
+  observation <- first_positions(sorted)
+  sizes <- lengths(lapply(records, `[[`, "row"))
+  observations <- Map(function(n, last) observation[last - n + seq_len(n)], sizes, cumsum(sizes))
   model$traits <- Map(mixed_trait, records, observations, covariates, list(call))
   count <- vapply(model$traits, function(own) as.integer(own$equations$design$levels), 0L)
   for (k in seq_along(count)) {
@@ -69,16 +70,24 @@ key_kinds <- function(term) {
   kinds[kinds != "factor"]
 }
 
+# Each recipe has the `summary` of its markers among those with records, or in single-step among all
+# the genotyped.
 model_recipes <- function(records, relations, threads, call) {
   genomic <- Filter(function(x) !is.null(x$genotypes), relations)
   recipes <- Map(function(relation, name) {
     base <- related_individuals(records, name)
-    if (length(base) > 0 && isTRUE(relation$is_ancestral)) {
-      single_step_recipe(relation$pedigree, relation$genotypes, relation$weights, threads, call)
-    } else if (length(base) > 0) {
-      own <- genotype_rows(relation$genotypes, base)
-      relationship_recipe(own, relation$method, NULL, relation$weights, threads, call)
+    if (length(base) == 0) {
+      return(NULL)
     }
+    is_ancestral <- isTRUE(relation$is_ancestral)
+    own <- if (is_ancestral) relation$genotypes else genotype_rows(relation$genotypes, base)
+    seen <- summarise_markers(own, seq_len(nrow(own)), threads)
+    recipe <- if (is_ancestral) {
+      single_step_recipe(relation$pedigree, own, relation$weights, threads, call, seen = seen)
+    } else {
+      relationship_recipe(own, relation$method, NULL, relation$weights, threads, call, seen = seen)
+    }
+    c(recipe, list(summary = c(seen, list(call_rate = pmax(seen$called, 1) / nrow(own)))))
   }, genomic, names(genomic))
   Filter(Negate(is.null), recipes)
 }
@@ -111,15 +120,8 @@ engine_model <- function(model) {
 
 # The design of all the traits' fixed effects.
 engine_fixed <- function(model) {
-  cells <- data.table::rbindlist(lapply(model$traits, function(trait) {
-    design <- trait$equations$design
-    list(
-      observation = trait$observation[design$observation + 1L] - 1L,
-      level = trait$coefficients[design$level + 1L] - 1L, value = as.numeric(design$value)
-    )
-  }))
-  fixed <- lapply(cells, `[`, order(cells$observation, method = "radix"))
-  c(fixed, columns = 1L, levels = model$coefficients, list(column = integer(nrow(cells))))
+  traits <- lapply(model$traits, function(trait) c(trait$equations$design, trait["observation"]))
+  c(cpp_stack_fixed(traits, length(model$response)), columns = 1L, levels = model$coefficients)
 }
 
 # What turns the engine's restricted log-likelihood into that of the records in their own units,

@@ -13,6 +13,16 @@ polygenic_parts <- function(markers, effects, marker_effects, context) {
     imputed_values(markers$ancestry, left, seq_len(nrow(effects)), context)
 }
 
+# The same for a term's own effects. The iterative solver has the genotypes and E on its device.
+term_polygenic_parts <- function(system, number, markers, effects, marker_effects) {
+  if (!has_markers(system$model$terms[[number]])) {
+    return(polygenic_parts(markers, effects, marker_effects, system$context))
+  }
+  by_level <- effects[markers$rows, , drop = FALSE]
+  parts <- cpp_solver_polygenic_parts(system$solver, number, by_level, marker_effects)
+  parts[first_positions(markers$rows), , drop = FALSE]
+}
+
 # Adds to one column's predictor what a genotyped individual's value has beyond its markers:
 #   inherited        for each individual of the pedigree: its polygenic part, its groups and J
 #   unknown_parents  the same for an unknown parent of each group, and last for one of none

@@ -103,7 +103,7 @@ trait_effects <- function(effects, trait) {
   }))
   stacked <- function(tables, empty = NULL) {
     table <- data.table::rbindlist(c(list(empty), tables), fill = TRUE)
-    if (ncol(table) > 0) as.data.frame(table)
+    if (ncol(table) > 0) data.table::setDF(table)
   }
   by_component <- function(name) {
     lapply(Filter(function(x) !is.null(x[[name]]), columns), function(x) {

@@ -1,7 +1,7 @@
 # Drives the solver of a mixed model (src/core/reml/solver.h). A *system* is a `model`
 # with its open `solver` and that one's `method`, its `relations` and dense `matrices`, the `space`
-# of its parameters, the `blocks` and the design's `cells` of each term's columns in the engine, and
-# its `context`.
+# of its parameters, the `blocks` of each term's columns in the engine, their design's `cells` if
+# there is anything to estimate, and its `context`.
 
 # Returns `work(system)`, and closes the solver whatever happens.
 with_system <- function(model, relations, context, work) {
@@ -19,12 +19,13 @@ with_system <- function(model, relations, context, work) {
   model$terms <- with_own_relations(model, matrices, relations)
   with_engine_errors(call = context$call, {
     started <- cpp_start_solver(chosen$plan$solver, matrices, engine_job(context))
+    space <- parameter_space(model, started$least_residual, context$call)
     work(list(
       model = model, solver = chosen$plan$solver, method = chosen$plan$method,
       plan = chosen$plan, relations = relations, matrices = matrices, context = context,
-      space = parameter_space(model, started$least_residual, context$call),
-      blocks = lapply(chosen$plan$terms, `[[`, "block"),
-      cells = lapply(chosen$plan$terms, cells_by_column), form_products = started$form_products
+      space = space, blocks = lapply(chosen$plan$terms, `[[`, "block"),
+      cells = if (length(space$start) > 0) lapply(chosen$plan$terms, cells_by_column),
+      form_products = started$form_products
     ))
   })
 }
@@ -82,5 +83,5 @@ level_sums <- function(system, number, by_observation) {
 # Z times such a matrix.
 spread_effects <- function(system, number, effects) {
   dim(effects) <- c(length(effects), 1)
-  c(cpp_solver_design_product(system$solver, number, effects, FALSE))
+  drop(cpp_solver_design_product(system$solver, number, effects, FALSE))
 }

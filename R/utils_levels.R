@@ -2,8 +2,7 @@
 
 # The first position of each level up to the highest, or NA for one that does not occur.
 first_positions <- function(level) {
-  level <- as.integer(level)
-  replace(rep(NA_integer_, max(0, level)), rev(level), rev(seq_along(level)))
+  cpp_first_positions(as.integer(level))
 }
 
 # The levels that occur, in order.

@@ -248,6 +248,27 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_first_positions
+Rcpp::IntegerVector cpp_first_positions(SEXP level);
+RcppExport SEXP _cubreed_cpp_first_positions(SEXP levelSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type level(levelSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_first_positions(level));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_stack_fixed
+Rcpp::List cpp_stack_fixed(SEXP traits, int observations);
+RcppExport SEXP _cubreed_cpp_stack_fixed(SEXP traitsSEXP, SEXP observationsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type traits(traitsSEXP);
+    Rcpp::traits::input_parameter< int >::type observations(observationsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_stack_fixed(traits, observations));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_read_head
 Rcpp::List cpp_read_head(const std::string& path, double first, int count, int length, const Rcpp::Function& progress);
 RcppExport SEXP _cubreed_cpp_read_head(SEXP pathSEXP, SEXP firstSEXP, SEXP countSEXP, SEXP lengthSEXP, SEXP progressSEXP) {
@@ -627,6 +648,19 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type count(countSEXP);
     Rcpp::traits::input_parameter< bool >::type with_effects(with_effectsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_solver_simulate(solver, first, count, with_effects));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_solver_polygenic_parts
+SEXP cpp_solver_polygenic_parts(SEXP solver, SEXP term, SEXP effects, SEXP markers);
+RcppExport SEXP _cubreed_cpp_solver_polygenic_parts(SEXP solverSEXP, SEXP termSEXP, SEXP effectsSEXP, SEXP markersSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type solver(solverSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type term(termSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type effects(effectsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_solver_polygenic_parts(solver, term, effects, markers));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1199,6 +1233,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_last_dependent", (DL_FUNC) &_cubreed_cpp_last_dependent, 1},
     {"_cubreed_cpp_regress_on_columns", (DL_FUNC) &_cubreed_cpp_regress_on_columns, 3},
     {"_cubreed_cpp_sum_within", (DL_FUNC) &_cubreed_cpp_sum_within, 2},
+    {"_cubreed_cpp_first_positions", (DL_FUNC) &_cubreed_cpp_first_positions, 1},
+    {"_cubreed_cpp_stack_fixed", (DL_FUNC) &_cubreed_cpp_stack_fixed, 2},
     {"_cubreed_cpp_read_head", (DL_FUNC) &_cubreed_cpp_read_head, 5},
     {"_cubreed_cpp_read_bytes", (DL_FUNC) &_cubreed_cpp_read_bytes, 2},
     {"_cubreed_cpp_read_cells", (DL_FUNC) &_cubreed_cpp_read_cells, 5},
@@ -1230,6 +1266,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_imputed_counts", (DL_FUNC) &_cubreed_cpp_imputed_counts, 5},
     {"_cubreed_cpp_solver_iterate", (DL_FUNC) &_cubreed_cpp_solver_iterate, 4},
     {"_cubreed_cpp_solver_simulate", (DL_FUNC) &_cubreed_cpp_solver_simulate, 4},
+    {"_cubreed_cpp_solver_polygenic_parts", (DL_FUNC) &_cubreed_cpp_solver_polygenic_parts, 4},
     {"_cubreed_cpp_solver_batch", (DL_FUNC) &_cubreed_cpp_solver_batch, 1},
     {"_cubreed_cpp_complete_rows", (DL_FUNC) &_cubreed_cpp_complete_rows, 2},
     {"_cubreed_cpp_column_means", (DL_FUNC) &_cubreed_cpp_column_means, 2},

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "bindings.h"
+#include "core/base/large_vectors.h"
 #include "core/fixed/column_factor.h"
 #include "core/fixed/echelon.h"
 
@@ -17,6 +19,39 @@ List from_compressed(const Compressed& matrix) {
   return List::create(Named("rows") = static_cast<int>(matrix.rows), Named("start") = matrix.start,
                       Named("row") = matrix.row, Named("value") = matrix.value);
 }
+
+/// One trait's X: its `dense` columns, and then its sparse ones. R counts these from 1.
+struct TraitCells {
+  TraitCells(const Input& from, Index observations)
+      : levels(from["levels"].integer(0)),
+        dense(from["dense"].matrix()),
+        observation(from["observation"].sized(dense.rows).integers(1, observations)),
+        value(from["sparse"]["value"].numbers()),
+        row(from["sparse"]["row"].sized(cells()).integers(1, dense.rows)),
+        column(from["sparse"]["column"].sized(cells()).integers(1, levels - dense.columns)) {}
+
+  Index cells() const { return static_cast<Index>(value.size()); }
+
+  /// Calls `visit(observation, effect, value)` for each cell that is not zero, counting from zero.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    const auto width = static_cast<int>(dense.columns);
+    for (Index i = 0; i < dense.rows; ++i) {
+      for (int k = 0; k < width; ++k) {
+        if (dense(i, k) != 0) visit(observation[i] - 1, k, dense(i, k));
+      }
+    }
+    for (Index k = 0; k < cells(); ++k)
+      visit(observation[row[k] - 1] - 1, width + column[k] - 1, value[k]);
+  }
+
+  int levels;
+  cubreed::Matrix dense;
+  cubreed::Integers observation;
+  cubreed::Doubles value;
+  cubreed::Integers row;
+  cubreed::Integers column;
+};
 
 }  // namespace
 
@@ -74,4 +109,44 @@ SEXP cpp_sum_within(SEXP columns, SEXP level) {
     std::copy(sums.begin(), sums.end(), REAL(result) + k * levels);
   }
   return result;
+}
+
+/// The first position of each `level` up to the highest, or NA. Both count from 1.
+// [[Rcpp::export(rng = false)]]
+Rcpp::IntegerVector cpp_first_positions(SEXP level) {
+  const cubreed::Integers codes = Input(level, "level").integers(1);
+  Rcpp::IntegerVector first(codes.empty() ? 0 : *std::max_element(codes.begin(), codes.end()),
+                            NA_INTEGER);
+  for (auto at = static_cast<int>(codes.size()); at > 0; --at) first[codes[at - 1] - 1] = at;
+  return first;
+}
+
+/// Joins the fixed effects of several `traits`, each from fixed_equations() with the `observation`
+/// of each of its records, into the cells of one X that are sorted by observation.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_stack_fixed(SEXP traits, int observations) {
+  std::vector<TraitCells> all;
+  for (const Input& trait : Input(traits, "traits").elements())
+    all.emplace_back(trait, observations);
+  const auto for_each_cell = [&](const auto& visit) {
+    int before = 0;
+    for (const TraitCells& trait : all) {
+      trait.for_each([&](int row, int effect, double x) { visit(row, before + effect, x); });
+      before += trait.levels;
+    }
+  };
+  std::vector<Index> next = cubreed::large_zeros<Index>(Index{observations} + 1);
+  for_each_cell([&](int row, int, double) { ++next[row + 1]; });
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Rcpp::IntegerVector observation(Rcpp::no_init(next.back()));
+  Rcpp::IntegerVector level(Rcpp::no_init(next.back()));
+  Rcpp::NumericVector value(Rcpp::no_init(next.back()));
+  for_each_cell([&](int row, int effect, double x) {
+    const Index at = next[row]++;
+    observation[at] = row;
+    level[at] = effect;
+    value[at] = x;
+  });
+  return List::create(Named("observation") = observation, Named("level") = level,
+                      Named("value") = value);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/large_vectors.h"
+
 namespace cubreed {
 namespace {
 
@@ -62,7 +64,7 @@ std::vector<Input> Input::elements() const {
 Doubles Input::numbers() const {
   if (is_null()) return {};
   require_numeric();
-  return Rcpp::as<Doubles>(value_);
+  return TYPEOF(value_) == REALSXP ? large_copy(REAL(value_), size()) : Rcpp::as<Doubles>(value_);
 }
 
 Doubles Input::finite() const {
@@ -82,7 +84,7 @@ Integers Input::integers(Index least, Index most) const {
   constexpr const char* kOutOfRange = "has a value that is missing or out of range";
   if (TYPEOF(value_) == INTSXP) {
     // A large model has tens of millions, so they do not pass through doubles.
-    Integers whole(INTEGER(value_), INTEGER(value_) + size());
+    Integers whole = large_copy(INTEGER(value_), size());
     const auto is_in_range = [&](int x) { return x != NA_INTEGER && x >= least && x <= most; };
     require(std::all_of(whole.begin(), whole.end(), is_in_range), kOutOfRange);
     return whole;

@@ -108,6 +108,23 @@ Rcpp::List cpp_solver_simulate(SEXP solver, SEXP first, SEXP count, bool with_ef
   return from_values(iterative_solver(solver).simulate(samples, with_effects));
 }
 
+/// The `effects` are by level of a single-step `term`, as the result is.
+// [[Rcpp::export(rng = false)]]
+SEXP cpp_solver_polygenic_parts(SEXP solver, SEXP term, SEXP effects, SEXP markers) {
+  iterative::Solver& own = iterative_solver(solver);
+  const cubreed::reml::Model& model = *cubreed::evaluated(solver).model;
+  const Input given(term, "term");
+  const int t = given.integer(1, model.residual()) - 1;
+  const cubreed::reml::Design& design = model.terms[t].design;
+  given.require(own.markers(t) > 0 && model.terms[t].root.size() > 0, "is not of single-step");
+  const auto part = [&](const Input& from, Index rows) {
+    return to_part(from.filled(), rows, design.columns);
+  };
+  return cubreed::from_cells(
+      own.polygenic_parts(part({effects, "effects"}, design.levels),
+                          part({markers, "markers"}, own.markers(t) / design.columns)));
+}
+
 /// How many vectors share a pass.
 // [[Rcpp::export(rng = false)]]
 int cpp_solver_batch(SEXP solver) { return static_cast<int>(iterative_solver(solver).batch()); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/errors.h"
+#include "core/base/large_vectors.h"
 #include "core/linalg/tables.h"
 #include "core/reml/design.h"
 
@@ -25,10 +27,15 @@ namespace {
 reml::Design to_design(const Input& from, Index observations) {
   reml::Design design;
   design.columns = from["columns"].integer(1);
-  design.levels = from["levels"].integer(0, INT_MAX / design.columns);
+  design.levels = from["levels"].integer(0);
+  if (design.effects() > INT_MAX)
+    throw cubreed::MemoryError("A term has more than 2,147,483,647 effects, which is the limit.");
   design.value = from["value"].finite();
   design.observation = from["observation"].sized(design.cells()).indices(observations);
-  design.column = from["column"].sized(design.cells()).indices(design.columns);
+  // A design of one column need not list it.
+  design.column = design.columns == 1 && from["column"].is_null()
+                      ? cubreed::large_zeros<int>(design.cells())
+                      : from["column"].sized(design.cells()).indices(design.columns);
   design.level = from["level"].sized(design.cells()).indices(design.levels);
   from.require(std::is_sorted(design.observation.begin(), design.observation.end()),
                "is not sorted by observation");

@@ -1,7 +1,13 @@
 # The fixed effects as the mixed-model solvers take them, against lm().
 
-design_matrix <- function(design) {
-  x <- matrix(0, max(design$observation) + 1, design$levels)
+design_matrix <- function(equations) {
+  records <- seq_along(equations$residual)
+  design <- engine_fixed(list(
+    traits = list(list(equations = equations, observation = records)),
+    response = equations$residual, coefficients = equations$design$levels
+  ))
+  expect_false(is.unsorted(design$observation))
+  x <- matrix(0, length(records), design$levels)
   x[cbind(design$observation, design$level) + 1] <- design$value
   x
 }
@@ -19,9 +25,8 @@ expect_equations_of_lm <- function(formula, plain = formula, data = fixed_data()
   expect_equal(equations$residual, unname(fit$residuals))
   expect_equal(equations$variance, sum(w * fit$residuals^2) / fit$df.residual)
 
-  x <- design_matrix(equations$design)
+  x <- design_matrix(equations)
   map <- user_effects(equations, diag(ncol(x)))
-  expect_false(is.unsorted(equations$design$observation))
   expect_equal(unname(columns[, kept, drop = FALSE] %*% map[kept, ]), x)
   expect_equal(engine_contrasts(equations, diag(length(kept))), t(replace(map, is.na(map), 0)))
   covariance <- solve(crossprod(x))

@@ -3,36 +3,72 @@
 #include "core/iterative/conjugate_gradients.h"
 
 namespace cubreed::iterative {
+namespace {
 
-Equations::Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices)
-    : device_(device),
-      model_(model),
-      residuals_(device, model.terms.back().design),
-      fixed_block_(device, model, residuals_),
-      unknown_starts_{model.fixed.levels},
-      effect_starts_{model.fixed.levels} {
-  for (int t = 0; t < model.residual(); ++t) {
-    const reml::RandomEffects& own = model.terms[t];
-    const bool has_markers = model.markers && own.relation == reml::Relation::kMarkers;
-    if (has_markers && !genomic_) genomic_.emplace(device, *model.markers, own);
-    terms_.emplace_back(device, own, has_markers && genomic_ ? &*genomic_ : nullptr, matrices);
-    unknown_starts_.push_back(unknowns() + terms_.back().unknowns());
-    effect_starts_.push_back(effects() + own.design.effects());
-    device.team().poll();
-  }
+/// Where each term's effects start, and then their number.
+std::vector<Index> effect_starts(const reml::Model& model) {
+  std::vector<Index> starts{model.fixed.levels};
+  for (int t = 0; t < model.residual(); ++t)
+    starts.push_back(starts.back() + model.terms[t].design.effects());
+  return starts;
+}
+
+Rows design_rows(const reml::Model& model) {
+  const std::vector<Index> starts = effect_starts(model);
   const auto cells = [&](const auto& add) {
-    for (int t = -1; t < terms(); ++t) {
+    for (int t = -1; t < model.residual(); ++t) {
       const reml::Design& design = t < 0 ? model.fixed : model.terms[t].design;
-      const Index start = t < 0 ? 0 : effect_starts_[t];
+      const Index start = t < 0 ? 0 : starts[t];
       for (Index k = 0; k < design.cells(); ++k) {
         const Index effect = start + design.level[k] * design.columns + design.column[k];
         add(design.observation[k], effect, design.value[k]);
       }
     }
   };
-  const Rows rows(model.observations, cells);
-  design_ = std::make_unique<SparseRows>(device, rows);
-  transposed_design_ = std::make_unique<SparseRows>(device, rows.transposed(effects()));
+  return {model.observations, cells};
+}
+
+}  // namespace
+
+/// W and its transpose, on the host.
+struct Equations::Designs {
+  Designs(const Device& device, const reml::Model& model)
+      : rows(design_rows(model)),
+        transposed(rows.transposed(effect_starts(model).back())),
+        plan(device, rows),
+        transposed_plan(device, transposed) {}
+
+  Rows rows;
+  Rows transposed;
+  RowPlan plan;
+  RowPlan transposed_plan;
+};
+
+// The designs take about as long to lay out as everything else, so a second thread does that.
+Equations::Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices)
+    : Equations(device, model, matrices,
+                std::async(device.team().size() > 1 ? std::launch::async : std::launch::deferred,
+                           [&] { return Designs(device, model); })) {}
+
+Equations::Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices,
+                     std::future<Designs> designs)
+    : device_(device),
+      model_(model),
+      residuals_(device, model.terms.back().design),
+      fixed_block_(device, model, residuals_),
+      unknown_starts_{model.fixed.levels},
+      effect_starts_(effect_starts(model)) {
+  for (int t = 0; t < model.residual(); ++t) {
+    const reml::RandomEffects& own = model.terms[t];
+    const bool has_markers = model.markers && own.relation == reml::Relation::kMarkers;
+    if (has_markers && !genomic_) genomic_.emplace(device, *model.markers, own);
+    terms_.emplace_back(device, own, has_markers && genomic_ ? &*genomic_ : nullptr, matrices);
+    unknown_starts_.push_back(unknowns() + terms_.back().unknowns());
+    device.team().poll();
+  }
+  const Designs made = designs.get();
+  design_ = std::make_unique<SparseRows>(device, made.rows, made.plan);
+  transposed_design_ = std::make_unique<SparseRows>(device, made.transposed, made.transposed_plan);
 }
 
 bool Equations::evaluate(const std::vector<reml::TermValues>& values) {

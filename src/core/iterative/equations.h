@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <future>
 #include <optional>
 #include <vector>
 
@@ -24,6 +25,7 @@ class Equations {
 
   int terms() const { return static_cast<int>(terms_.size()); }
   Term& term(int t) { return terms_[t]; }
+  GenomicRelation* genomic() { return genomic_ ? &*genomic_ : nullptr; }
   Residuals& residuals() { return residuals_; }
   Index unknowns() const { return unknown_starts_.back(); }
   Index effects() const { return effect_starts_.back(); }
@@ -45,6 +47,10 @@ class Equations {
   void precondition_fixed(Vectors from, Vectors to) { fixed_block_.solve(from, to); }
 
  private:
+  struct Designs;
+  Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices,
+            std::future<Designs> designs);
+
   /// Multiplies by W'R^-1 W.
   Vectors weighted_sums(Vectors effects);
   void add_base_shift(int t);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 #include "core/base/stopwatch.h"
 
@@ -121,6 +122,21 @@ void GenomicRelation::collect(Vectors by_level, Vectors unknowns) {
   if (genotyped_) genotyped_->take(by_level, sums);
   timed([&](int bits) { product_->multiply_transposed(sums.matrix(), unknowns.matrix(), bits); });
   device_.run(unknowns, AddScaled{unknowns, 1, scales(), unknowns, 0});
+}
+
+void GenomicRelation::to_polygenic(Vectors markers, Vectors by_level) {
+  if (!imputation_) throw std::logic_error("Only a pedigree gives polygenic parts.");
+  const double polygenic = markers_.polygenic;
+  Room room;
+  const Vectors left = device_.vectors(room, markers_.genotypes.individuals, markers.width);
+  const Vectors explained = device_.like(by_genotyped_, left);
+  const Vectors imputed = device_.like(by_level_, by_level);
+  timed([&](int bits) { product_->multiply(markers.matrix(), explained.matrix(), bits); });
+  imputation_->genotyped().take(by_level, left);
+  device_.run(left, AddScaled{explained, -1, {}, left, 1 - polygenic});
+  imputation_->spread(left, imputed);
+  device_.run(by_level, AddScaled{imputed, 1, {}, by_level, polygenic});
+  device_.runner().wait();
 }
 
 }  // namespace cubreed::iterative

@@ -28,6 +28,10 @@ class GenomicRelation {
   const std::vector<double>& deviations() const { return deviations_; }
   /// The same, on the device.
   Factors scales() const { return {device_deviations_.data()}; }
+  /// In single-step, turns the effects u of the levels into their polygenic parts,
+  ///   d = w u + E ((1 - w) u_g - M a),
+  /// given the effects a of the `markers`.
+  void to_polygenic(Vectors markers, Vectors by_level);
   Root* root() { return root_ ? &*root_ : nullptr; }
 
  private:

@@ -42,7 +42,7 @@ struct Imputation::Roles {
   }
 
   Ancestry others_ancestry() const {
-    std::vector<double> squares = whole.squares;
+    std::vector<double> squares = large_copy(whole.squares);
     for (const int own : ancestors) squares[own] = 1;
     for (const int own : genotyped) squares[own] = 1;
     const auto links = [&](const auto& add) {

@@ -17,6 +17,7 @@ class Imputation {
   /// `genotyped` has the level of each row of the genotypes.
   Imputation(Device& device, const Ancestry& ancestry, const std::vector<int>& genotyped);
 
+  const ChosenRows& genotyped() const { return genotyped_; }
   /// Multiplies by E.
   void spread(Vectors by_genotyped, Vectors by_level);
   /// The same, for the values that the genotyped have among those of all the levels.

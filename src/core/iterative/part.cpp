@@ -39,7 +39,7 @@ class IndependentPart final : public LevelPart {
   IndependentPart(Device& device, Index levels) : LevelPart(device, levels, 1) {}
 
   void inform(const std::vector<double>& information, int columns) override {
-    std::vector<double> cells = information;
+    std::vector<double> cells = large_copy(information);
     for (double& cell : cells) cell = 1 / (1 + cell);
     factors_ = {room_.assign(device().runner(), cells), columns};
   }
@@ -68,7 +68,7 @@ class RootPart : public LevelPart {
   }
 
   void inform(const std::vector<double>& information, int columns) override {
-    std::vector<double> cells = information;
+    std::vector<double> cells = large_copy(information);
     for (double& cell : cells) cell *= square(scale());
     cells = root_.pivots(std::move(cells), columns, held_);
     pivots_ = {room_.assign(device().runner(), cells), columns};

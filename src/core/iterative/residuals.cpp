@@ -2,12 +2,14 @@
 
 #include <map>
 
+#include "core/base/large_vectors.h"
+
 namespace cubreed::iterative {
 
 using Eigen::MatrixXd;
 
 Residuals::Residuals(Device& device, const reml::Design& design)
-    : device_(device), design_(design), kind_(design.cells()) {
+    : device_(device), design_(design), kind_(large_zeros<int>(design.cells())) {
   std::map<std::vector<int>, int> first_kind;
   std::vector<int> pattern;
   int cells = 0;
@@ -27,7 +29,7 @@ Residuals::Residuals(Device& device, const reml::Design& design)
   StepRunner& runner = device.runner();
   device_kind_.assign(runner, kind_);
   device_kinds_.assign(runner, kinds_);
-  std::vector<double> values = design.value;
+  std::vector<double> values = large_copy(design.value);
   deviations_.assign(runner, values);
   for (double& value : values) value = 1 / value;
   reciprocals_.assign(runner, values);

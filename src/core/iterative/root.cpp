@@ -8,7 +8,7 @@ namespace {
 
 std::vector<double> diagonal_squares(const reml::SparseCells& cells,
                                      const std::vector<double>& values, Index levels) {
-  std::vector<double> squares(levels);
+  std::vector<double> squares = large_zeros<double>(levels);
   for (Index k = 0; k < cells.size(); ++k) {
     if (cells.row[k] == cells.column[k]) squares[cells.row[k]] = square(values[k]);
   }
@@ -44,7 +44,7 @@ Root::Root(Device& device, Ancestry& ancestry, const std::vector<int>& generatio
       ancestry_(std::move(ancestry)),
       parents_(device, ancestry_.parents, generation),
       progeny_(device, ancestry_.parents.transposed(levels()), generation) {
-  std::vector<double> cells = ancestry_.squares;
+  std::vector<double> cells = large_copy(ancestry_.squares);
   squares_.assign(device.runner(), cells);
   for (double& cell : cells) cell = 1 / cell;
   reciprocals_.assign(device.runner(), cells);
@@ -63,7 +63,7 @@ void Root::multiply(Vectors from, Vectors to, double keep) {
 }
 
 void Root::multiply_half(Vectors from, Vectors to) {
-  std::vector<double> cells = ancestry_.squares;
+  std::vector<double> cells = large_copy(ancestry_.squares);
   for (double& cell : cells) cell = 1 / std::sqrt(cell);
   Room factors;
   const Vectors scaled = device_.like(scratch_, from);

@@ -238,6 +238,17 @@ Values Solver::simulate(Range samples, bool with_effects) {
   return values;
 }
 
+MatrixXd Solver::polygenic_parts(MatrixXd effects, const MatrixXd& markers) {
+  device_.accuracy = kRelating;
+  const Vectors by_level = device_.vectors(effects_, effects.rows(), effects.cols());
+  const Vectors by_marker = device_.vectors(markers_, markers.rows(), markers.cols());
+  device_.send(effects.data(), by_level);
+  device_.send(markers.data(), by_marker);
+  equations_.genomic()->to_polygenic(by_marker, by_level);
+  device_.receive(by_level, effects.data());
+  return effects;
+}
+
 MatrixXd Solver::relate(int term, const MatrixXd& by_level) {
   if (term == model_.residual()) return by_level;
   Term& own = equations_.term(term);

@@ -53,6 +53,9 @@ class Solver final : public reml::Solver {
   Solution iterate(const Values& right, Index vectors, const Controls& controls);
   /// Draws records with no fixed effects. A sample's random numbers depend only on its number.
   Values simulate(Range samples, bool with_effects);
+  /// The polygenic parts of a single-step term's levels (genomic_relation.h), for each column of
+  /// its `effects` and its `markers`.
+  MatrixXd polygenic_parts(MatrixXd effects, const MatrixXd& markers);
 
   /// There is no determinant, so it returns zero for that.
   std::optional<double> evaluate(const std::vector<reml::TermValues>& values) override;

@@ -13,7 +13,7 @@ std::vector<int> by_stage(Index rows, const std::vector<int>& stage, std::vector
   first.assign(stage.empty() ? 3 : *std::max_element(stage.begin(), stage.end()) + 3, 0);
   for (Index row = 0; row < rows; ++row) ++first[of(row) + 2];
   std::partial_sum(first.begin(), first.end(), first.begin());
-  std::vector<int> order(rows);
+  std::vector<int> order = large_zeros<int>(rows);
   for (Index row = 0; row < rows; ++row) order[first[of(row) + 1]++] = static_cast<int>(row);
   first.pop_back();
   return order;
@@ -35,41 +35,49 @@ void group_by_length(RowSum* sums, Index count) {
 
 }  // namespace
 
-SparseRows::SparseRows(Device& device, const Rows& rows, const std::vector<int>& stage)
-    : device_(device) {
-  const std::vector<int> order = by_stage(rows.size(), stage, whole_.first);
-  std::vector<RowSum> whole(rows.size());
-  std::vector<std::vector<RowSum>> pieces;
-  for (int s = 0; s < stages(); ++s) {
-    for (Index place = whole_.first[s]; place < whole_.first[s + 1]; ++place) {
-      Range cells{rows.start[order[place]], rows.start[order[place] + 1]};
-      const auto sum_of = [](Range range, std::size_t depth, Index row) {
-        const auto count = static_cast<int>(range.size());
-        return RowSum{range.first, depth == 0 ? count : -count, static_cast<int>(row)};
-      };
-      std::size_t depth = 0;
-      for (; cells.size() > kLongestSum; ++depth) {
-        if (depth == pieces.size()) {
-          pieces.emplace_back();
-          pieces_.push_back({{}, std::vector<Index>(stages() + 1)});
-        }
-        const Index count = ceil_div(cells.size(), kLongestSum);
-        for (Index k = 0; k < count; ++k)
-          pieces[depth].push_back(sum_of(cells.piece(k, kLongestSum), depth, partial_rows_ + k));
-        cells = {partial_rows_, partial_rows_ + count};
-        partial_rows_ += count;
-      }
-      whole[place] = sum_of(cells, depth, order[place]);
+RowPlan::RowPlan(const Device& device, const Rows& rows, const std::vector<int>& stage)
+    : whole{large_room<RowSum>(rows.size()), {}} {
+  const std::vector<int> order = by_stage(rows.size(), stage, whole.first);
+  for (std::size_t s = 0; s + 1 < whole.first.size(); ++s) {
+    const Range own{whole.first[s], whole.first[s + 1]};
+    for (Index place = own.first; place < own.last; ++place) {
+      const int row = order[place];
+      whole.sums.push_back(cut_into_pieces({rows.start[row], rows.start[row + 1]}, row));
     }
     if (device.runner().predicts_branches())
-      group_by_length(whole.data() + whole_.first[s], whole_.first[s + 1] - whole_.first[s]);
-    for (std::size_t depth = 0; depth < pieces.size(); ++depth)
-      pieces_[depth].first[s + 1] = static_cast<Index>(pieces[depth].size());
+      group_by_length(whole.sums.data() + own.first, own.size());
+    for (Sums& depth : pieces) depth.first[s + 1] = static_cast<Index>(depth.sums.size());
   }
+}
+
+/// Adds any pieces that a row needs, and returns its last sum.
+RowSum RowPlan::cut_into_pieces(Range cells, int row) {
+  std::size_t depth = 0;
+  const auto sum_of = [&](Range range, Index to) {
+    const auto count = static_cast<int>(range.size());
+    return RowSum{range.first, depth == 0 ? count : -count, static_cast<int>(to)};
+  };
+  for (; cells.size() > kLongestSum; ++depth) {
+    if (depth == pieces.size()) pieces.push_back({{}, std::vector<Index>(whole.first.size())});
+    const Index count = ceil_div(cells.size(), kLongestSum);
+    for (Index k = 0; k < count; ++k)
+      pieces[depth].sums.push_back(sum_of(cells.piece(k, kLongestSum), partial_rows + k));
+    cells = {partial_rows, partial_rows + count};
+    partial_rows += count;
+  }
+  return sum_of(cells, row);
+}
+
+SparseRows::SparseRows(Device& device, const Rows& rows, const RowPlan& plan)
+    : device_(device), partial_rows_(plan.partial_rows) {
   StepRunner& runner = device.runner();
-  for (std::size_t depth = 0; depth < pieces.size(); ++depth)
-    pieces_[depth].sums.assign(runner, pieces[depth]);
-  whole_.sums.assign(runner, whole);
+  const auto sent = [&](const RowPlan::Sums& from) {
+    Sums own{{}, from.first};
+    own.sums.assign(runner, from.sums);
+    return own;
+  };
+  for (const RowPlan::Sums& depth : plan.pieces) pieces_.push_back(sent(depth));
+  whole_ = sent(plan.whole);
   index_.assign(runner, rows.index);
   value_.assign(runner, rows.value);
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/base/large_vectors.h"
 #include "core/iterative/device.h"
 
 namespace cubreed::iterative {
@@ -15,11 +16,11 @@ struct Rows {
 
   /// `each(add)` must call `add(row, index, value)` for every cell. It is called twice.
   template <class Each>
-  Rows(Index rows, const Each& each) : start(rows + 2) {
+  Rows(Index rows, const Each& each) : start(large_zeros<Index>(rows + 2)) {
     each([&](Index row, Index, double) { ++start[row + 2]; });
     std::partial_sum(start.begin(), start.end(), start.begin());
-    index.resize(start.back());
-    value.resize(start.back());
+    index = large_zeros<int>(start.back());
+    value = large_zeros<double>(start.back());
     each([&](Index row, Index column, double cell) {
       const Index place = start[row + 1]++;
       index[place] = static_cast<int>(column);
@@ -52,12 +53,33 @@ struct Store {
   bool scales_base = false;
 };
 
-/// A sparse matrix on a device. A long row, such as the list of a sire's progeny, is added up in
-/// pieces, so that many threads share it.
+/// The sums that a product with some Rows is made of, on the host. A long row, such as the list of
+/// a sire's progeny, is added up in pieces, so that many threads share it.
+struct RowPlan {
+  /// Sums that can all be done at once, sorted by stage.
+  struct Sums {
+    std::vector<RowSum> sums;
+    std::vector<Index> first;  // For each stage, and then their number.
+  };
+
+  /// Each row may have a `stage`, from zero, for products that take one stage at a time. Any thread
+  /// may call this.
+  RowPlan(const Device& device, const Rows& rows, const std::vector<int>& stage = {});
+
+  std::vector<Sums> pieces;  // The pieces of rows, then the pieces of those, and so on.
+  Sums whole;
+  Index partial_rows = 0;
+
+ private:
+  RowSum cut_into_pieces(Range cells, int row);
+};
+
+/// A sparse matrix on a device.
 class SparseRows {
  public:
-  /// Each row may have a `stage`, from zero, for products that take one stage at a time.
-  SparseRows(Device& device, const Rows& rows, const std::vector<int>& stage = {});
+  SparseRows(Device& device, const Rows& rows, const RowPlan& plan);
+  SparseRows(Device& device, const Rows& rows, const std::vector<int>& stage = {})
+      : SparseRows(device, rows, RowPlan(device, rows, stage)) {}
 
   int stages() const { return static_cast<int>(whole_.first.size()) - 1; }
   void multiply(Vectors from, Vectors to, Store store = {}) {
@@ -67,16 +89,16 @@ class SparseRows {
   void multiply(Range stages, Vectors from, Vectors to, Store store);
 
  private:
-  /// Sums that can all be done at once, sorted by stage.
+  /// As in the plan.
   struct Sums {
     Array<RowSum> sums;
-    std::vector<Index> first;  // For each stage, and then their number.
+    std::vector<Index> first;
   };
 
   Device& device_;
   Array<int> index_;
   Array<double> value_;
-  std::vector<Sums> pieces_;  // The pieces of rows, then the pieces of those, and so on.
+  std::vector<Sums> pieces_;
   Sums whole_;
   Index partial_rows_ = 0;
   Room partial_;

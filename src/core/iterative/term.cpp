@@ -39,7 +39,7 @@ MatrixXd canonical_turn(const reml::Design& design, const Residuals& residuals,
 /// For each level, the diagonal of L'Z'R^-1 Z L.
 std::vector<double> level_information(const reml::Design& design, const Residuals& residuals,
                                       const MatrixXd& factor) {
-  std::vector<double> information(design.effects());
+  std::vector<double> information = large_zeros<double>(design.effects());
   for_each_pair(design, residuals, [&](Index a, Index b, double weight) {
     double* own = &information[design.level[a] * design.columns];
     for (Index k = 0; k < design.columns; ++k)

@@ -62,7 +62,11 @@ Pedigree::Pedigree(const std::vector<Parents>& rows, const std::vector<int>& wan
   for (int one = 0; one < static_cast<int>(rows.size()); ++one) {
     if (is_taken[one]) row.push_back(one);
   }
-  std::stable_sort(row.begin(), row.end(), [&](int a, int b) { return depth[a] < depth[b]; });
+  const auto is_older = [&](int a, int b) { return depth[a] < depth[b]; };
+  if (!std::is_sorted(row.begin(), row.end(), is_older))
+    std::stable_sort(row.begin(), row.end(), is_older);
+  parents.reserve(row.size());
+  generation.reserve(row.size());
   const auto renumbered = [&](int parent) {
     return parent == kUnknownParent ? parent : individual[parent];
   };
