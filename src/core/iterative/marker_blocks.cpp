@@ -9,6 +9,9 @@
 namespace cubreed::iterative {
 namespace {
 
+/// The blocks that are decomposed together, each of which takes 10 MB.
+constexpr int kMostAtOnce = 8;
+
 /// The counts of evenly spaced individuals, scaled so that their cross-products estimate C. They
 /// are centred on their own mean, which with metafounders is far from the model's. That gap is one
 /// direction of all the markers, and would otherwise count again in every block.
@@ -37,29 +40,43 @@ MarkerBlocks::MarkerBlocks(Device& device, const reml::Markers& markers) : devic
   const Index count = ceil_div(all.size(), kMarkers);
   const Index widest = std::min(kMarkers, all.size());
   eigenvectors_ = algebra.allocate(widest, count * std::min(kLeading, widest));
-  Room counts_room;
-  Room square_room;
-  for (Index b = 0; b < count; ++b) {
-    const Range own = all.piece(b, kMarkers);
-    const Matrix counts = device.vectors(counts_room, own.size(), sample.rows).matrix();
-    const Matrix square = device.vectors(square_room, own.size(), own.size()).matrix();
-    algebra.fill(counts,
-                 [&](Index k, Range rows, double* out) { sample.read(own.first + k, rows, out); });
-    algebra.multiply_self(transposed(counts), {}, square);
-    std::vector<double> values = algebra.decompose(square);
-    for (double& value : values) value = std::max(value, 0.0);
-    const Index others = std::max<Index>(0, own.size() - kLeading);
-    const auto first = static_cast<Index>(eigenvalues_.size());
-    eigenvalues_.insert(eigenvalues_.end(), values.begin() + others, values.end());
-    const double rest = std::accumulate(values.begin(), values.begin() + others, 0.0);
-    blocks_.push_back({own,
-                       {first, static_cast<Index>(eigenvalues_.size())},
-                       rest / static_cast<double>(std::max<Index>(1, others))});
-    algebra.run(
-        AddCells{square.column_block({others, own.size()}), eigenvectors(blocks_[b]), false});
-    trace_ = std::accumulate(values.begin(), values.end(), trace_);
+  const Index at_once = std::min(device.team().size(), kMostAtOnce);
+  std::vector<Room> rooms(2 * at_once);
+  in_batches(count, at_once, [&](Range batch) {
+    std::vector<Matrix> counts;
+    std::vector<Matrix> squares;
+    for (Index j = 0; j < batch.size(); ++j) {
+      const Range own = all.piece(batch.first + j, kMarkers);
+      counts.push_back(device.vectors(rooms[2 * j], own.size(), sample.rows).matrix());
+      squares.push_back(device.vectors(rooms[2 * j + 1], own.size(), own.size()).matrix());
+      algebra.fill(counts[j], [&](Index k, Range rows, double* out) {
+        sample.read(own.first + k, rows, out);
+      });
+    }
+    std::vector<std::vector<double>> values(batch.size());
+    algebra.side_by_side(batch.size(), [&](Index j) {
+      algebra.multiply_self(transposed(counts[j]), {}, squares[j]);
+      values[j] = algebra.decompose(squares[j]);
+    });
+    for (Index j = 0; j < batch.size(); ++j)
+      add_block(all.piece(batch.first + j, kMarkers), std::move(values[j]), squares[j]);
     device.runner().wait();
-  }
+  });
+}
+
+/// It is given all the eigenvalues in increasing order, and their `vectors`.
+void MarkerBlocks::add_block(Range markers, std::vector<double> values, Matrix vectors) {
+  for (double& value : values) value = std::max(value, 0.0);
+  const Index others = std::max<Index>(0, markers.size() - kLeading);
+  const auto first = static_cast<Index>(eigenvalues_.size());
+  eigenvalues_.insert(eigenvalues_.end(), values.begin() + others, values.end());
+  const double rest = std::accumulate(values.begin(), values.begin() + others, 0.0);
+  blocks_.push_back({markers,
+                     {first, static_cast<Index>(eigenvalues_.size())},
+                     rest / static_cast<double>(std::max<Index>(1, others))});
+  device_.algebra().run(AddCells{vectors.column_block({others, markers.size()}),
+                                 eigenvectors(blocks_.back()), false});
+  trace_ = std::accumulate(values.begin(), values.end(), trace_);
 }
 
 void MarkerBlocks::invert(const std::vector<double>& multipliers, Inverse& inverse) const {
@@ -82,16 +99,19 @@ void MarkerBlocks::invert(const std::vector<double>& multipliers, Inverse& inver
 void MarkerBlocks::multiply(const Inverse& inverse, Vectors from, Vectors to) {
   Algebra& algebra = device_.algebra();
   const Vectors scores = device_.vectors(scores_, blocks_.back().leading.last, from.width);
+  const auto count = static_cast<Index>(blocks_.size());
   device_.run(to, AddScaled{from, 1, {inverse.rest.data(), inverse.columns}, to, 0});
-  for (const Block& block : blocks_) {
+  algebra.side_by_side(count, [&](Index b) {
+    const Block& block = blocks_[b];
     algebra.multiply({from.part(block.markers).matrix()}, {eigenvectors(block)}, {},
                      scores.part(block.leading).matrix());
-  }
+  });
   device_.run(scores, AddScaled{scores, 1, {inverse.leading.data(), inverse.columns}, scores, 0});
-  for (const Block& block : blocks_) {
+  algebra.side_by_side(count, [&](Index b) {
+    const Block& block = blocks_[b];
     algebra.multiply({scores.part(block.leading).matrix()}, transposed(eigenvectors(block)), {1, 1},
                      to.part(block.markers).matrix());
-  }
+  });
 }
 
 }  // namespace cubreed::iterative

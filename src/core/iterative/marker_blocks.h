@@ -38,6 +38,7 @@ class MarkerBlocks {
     double rest;    // The mean of its other eigenvalues.
   };
 
+  void add_block(Range markers, std::vector<double> values, Matrix vectors);
   Matrix eigenvectors(const Block& block) const {
     return eigenvectors_.block({0, block.markers.size()}, block.leading);
   }

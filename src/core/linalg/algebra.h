@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -73,6 +74,12 @@ class Algebra {
   /// faster.
   virtual std::vector<double> decompose(Matrix symmetric) {
     return largest_eigenvalues(symmetric, symmetric.rows);
+  }
+
+  /// Runs `job(k)` for each k below `count`, perhaps on several threads at once. The jobs must be
+  /// independent, and may call only multiply(), multiply_self() and decompose() of small matrices.
+  virtual void side_by_side(Index count, const std::function<void(Index)>& job) {
+    for (Index k = 0; k < count; ++k) job(k);
   }
 
   /// Its products join this object's queue. `mean` is each marker's mean allele count, from 0 to

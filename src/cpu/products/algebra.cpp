@@ -148,4 +148,16 @@ std::vector<double> Algebra::decompose(Matrix symmetric) {
   return values;
 }
 
+// OpenBLAS shares a small matrix among threads badly, so each job gets one. Only a build of it that
+// has threads is known to take several callers at once, and it has buffers for a limited number.
+void Algebra::side_by_side(Index count, const std::function<void(Index)>& job) {
+  constexpr int kMostThreads = 16;
+  struct OneThread {
+    int earlier = set_blas_threads(1);
+    ~OneThread() { set_blas_threads(earlier); }
+  } const blas;
+  executor().team().for_each(count, std::clamp(blas.earlier, 1, kMostThreads),
+                             [&](Index k, int) { job(k); });
+}
+
 }  // namespace cubreed::cpu

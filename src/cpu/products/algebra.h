@@ -25,6 +25,7 @@ class Algebra final : public ExecutorAlgebra<Executor> {
   void solve_right(Matrix triangle, Matrix b) override;
   std::vector<double> largest_eigenvalues(Matrix symmetric, Index count) override;
   std::vector<double> decompose(Matrix symmetric) override;
+  void side_by_side(Index count, const std::function<void(Index)>& job) override;
 
   std::unique_ptr<GenotypeProduct> genotype_product(const GenotypeView& genotypes,
                                                     const std::vector<double>& mean) override;
