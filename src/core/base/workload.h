@@ -20,13 +20,14 @@ struct Work {
   double pairs = 0;  // The square of a search's items, for each generation of 32 members.
   /// Scattered reads or writes by one thread of the host, which no device makes faster.
   double host_steps = 0;
-  double sparse_cells = 0;  // Read or written by the iterative solver, on its device.
+  double sparse_cells = 0;       // Read or written by the iterative solver, on its device.
+  double genotype_products = 0;  // Calls that are read in a product with vectors.
 };
 
 inline constexpr double Work::*kKindsOfWork[] = {
     &Work::calls, &Work::bytes,      &Work::integer_products, &Work::double_products,
     &Work::cubes, &Work::iterations, &Work::markers,          &Work::genotypes,
-    &Work::pairs, &Work::host_steps, &Work::sparse_cells};
+    &Work::pairs, &Work::host_steps, &Work::sparse_cells,     &Work::genotype_products};
 
 inline Work& operator+=(Work& total, const Work& more) {
   for (const auto kind : kKindsOfWork) total.*kind += more.*kind;

@@ -8,8 +8,9 @@
 namespace cubreed::iterative {
 namespace {
 
-/// About how many iterations a solve takes.
-constexpr double kIterations = 150;
+/// About how many iterations a solve takes, which is the roughest part of a price. The other
+/// numbers are from the times of whole solves (docs/single-step.md).
+constexpr double kIterations = 120;
 /// The same for the imputation, within each of those.
 constexpr double kInnerIterations = 10;
 
@@ -41,14 +42,15 @@ struct Sizes {
     unknowns += columns * (markers + (root > 0 ? 2 * levels : 0));
     genomic_columns += columns;
     // The genotyped seldom have more than twice their number of further ancestors.
-    if (root > 0) lines = std::max(lines, std::min(levels, 3 * genotyped) * columns);
+    if (root > 0)
+      ancestors = std::max(ancestors, std::min(levels - genotyped, 2 * genotyped) * columns);
     if (root > 0) root_cells += 2 * root;
   }
 
   /// On the device, for each vector of a batch.
   double vector_bytes() const {
-    return sizeof(double) * (5 * unknowns + 6 * effects + 5 * observations + 5 * lines +
-                             (genotyped + 2 * markers) * genomic_columns);
+    return sizeof(double) * (5 * unknowns + 6 * effects + 5 * observations + 5 * ancestors +
+                             (2 * genotyped + 2 * markers) * genomic_columns);
   }
 
   /// Batches are larger for small models, and even a national one has a few vectors in each.
@@ -64,7 +66,7 @@ struct Sizes {
   double markers = 0;
   double genotyped = 0;
   double genomic_columns = 0;
-  double lines = 0;  // The genotyped and their ancestors, by column.
+  double ancestors = 0;  // Of the genotyped, without genotypes themselves, and by column.
 };
 
 class Plan final : public reml::SolverPlan {
@@ -97,10 +99,13 @@ class Plan final : public reml::SolverPlan {
     const double passes = kIterations * (1 + effort_.rounds * 2);
     const double genotypes = sizes_.genotyped * sizes_.markers;
     Work work;
-    work.calls = passes * (sizes_.lines > 0 ? 0.2 : 0.02);
+    work.calls = passes * (sizes_.ancestors > 0 ? 0.25 : 0.02);
     work.bytes = genotypes / 4 + 24 * (sizes_.design_cells + sizes_.root_cells);
-    work.host_steps = 30 * (1 + effort_.rounds / 2) * (sizes_.design_cells + sizes_.root_cells);
-    work.genotypes = 2 * genotypes * (passes + kIterations * vectors * sizes_.genomic_columns / 2);
+    work.host_steps = 100 * (sizes_.design_cells + sizes_.root_cells) +
+                      40 * samples * (sizes_.observations + sizes_.effects);
+    // A vector adds half as much again to a pass.
+    work.genotype_products =
+        2 * genotypes * (passes + kIterations * vectors * sizes_.genomic_columns / 2);
     work.cubes = 4 * (sizes_.dense_cubes + sizes_.markers * square(MarkerBlocks::kMarkers));
     work.double_products = 2 * sizes_.dense_cells * (4 * passes + kIterations * vectors);
     work.sparse_cells = kIterations * vectors * vector_steps();
@@ -130,7 +135,7 @@ class Plan final : public reml::SolverPlan {
   /// The cells that one vector's iteration reads or writes, apart from the genotypes.
   double vector_steps() const {
     return 2 * sizes_.design_cells + 4 * sizes_.observations + 4 * sizes_.effects +
-           20 * sizes_.unknowns + 2 * kInnerIterations * 16 * sizes_.lines;
+           20 * sizes_.unknowns + 2 * kInnerIterations * 8 * sizes_.ancestors;
   }
 
   const reml::Model& model_;

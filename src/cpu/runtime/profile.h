@@ -21,6 +21,7 @@ inline DeviceProfile profile(int threads) {
   cpu.unit_seconds.pairs = 2.8e-9;
   cpu.unit_seconds.host_steps = 1e-9;
   cpu.unit_seconds.sparse_cells = scaled(1e-9, 0.7);
+  cpu.unit_seconds.genotype_products = scaled(2e-11, 1);
   cpu.most_tile_bytes = 3e8;
   cpu.least_tile_bytes = 6e7;  // A small product has small tiles.
   cpu.islands = 4;

@@ -18,7 +18,8 @@ inline DeviceProfile profile() {
   gpu.unit_seconds.genotypes = 2e-13;
   gpu.unit_seconds.pairs = 8e-10;
   gpu.unit_seconds.host_steps = 1e-9;
-  gpu.unit_seconds.sparse_cells = 1e-11;
+  gpu.unit_seconds.sparse_cells = 1.6e-11;
+  gpu.unit_seconds.genotype_products = 3.7e-14;
   gpu.copies_inputs = true;
   gpu.most_tile_bytes = gpu.least_tile_bytes = 3e8;
   gpu.eigen_workspace = 4.1;
