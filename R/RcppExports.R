@@ -85,12 +85,12 @@ cpp_sum_within <- function(columns, level) {
     .Call(`_cubreed_cpp_sum_within`, columns, level)
 }
 
-cpp_first_positions <- function(level) {
-    .Call(`_cubreed_cpp_first_positions`, level)
+cpp_first_positions <- function(numbers) {
+    .Call(`_cubreed_cpp_first_positions`, numbers)
 }
 
-cpp_stack_fixed <- function(traits, observations) {
-    .Call(`_cubreed_cpp_stack_fixed`, traits, observations)
+cpp_stack_fixed <- function(traits, count) {
+    .Call(`_cubreed_cpp_stack_fixed`, traits, count)
 }
 
 cpp_read_head <- function(path, first, count, length, progress) {

@@ -249,23 +249,23 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_first_positions
-Rcpp::IntegerVector cpp_first_positions(SEXP level);
-RcppExport SEXP _cubreed_cpp_first_positions(SEXP levelSEXP) {
+Rcpp::IntegerVector cpp_first_positions(SEXP numbers);
+RcppExport SEXP _cubreed_cpp_first_positions(SEXP numbersSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type level(levelSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_first_positions(level));
+    Rcpp::traits::input_parameter< SEXP >::type numbers(numbersSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_first_positions(numbers));
     return rcpp_result_gen;
 END_RCPP
 }
 // cpp_stack_fixed
-Rcpp::List cpp_stack_fixed(SEXP traits, int observations);
-RcppExport SEXP _cubreed_cpp_stack_fixed(SEXP traitsSEXP, SEXP observationsSEXP) {
+Rcpp::List cpp_stack_fixed(SEXP traits, SEXP count);
+RcppExport SEXP _cubreed_cpp_stack_fixed(SEXP traitsSEXP, SEXP countSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type traits(traitsSEXP);
-    Rcpp::traits::input_parameter< int >::type observations(observationsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_stack_fixed(traits, observations));
+    Rcpp::traits::input_parameter< SEXP >::type count(countSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_stack_fixed(traits, count));
     return rcpp_result_gen;
 END_RCPP
 }

@@ -111,10 +111,10 @@ SEXP cpp_sum_within(SEXP columns, SEXP level) {
   return result;
 }
 
-/// The first position of each `level` up to the highest, or NA. Both count from 1.
+/// The first position among `numbers` of each one up to the highest, or NA. Both count from 1.
 // [[Rcpp::export(rng = false)]]
-Rcpp::IntegerVector cpp_first_positions(SEXP level) {
-  const cubreed::Integers codes = Input(level, "level").integers(1);
+Rcpp::IntegerVector cpp_first_positions(SEXP numbers) {
+  const cubreed::Integers codes = Input(numbers, "numbers").integers(1);
   Rcpp::IntegerVector first(codes.empty() ? 0 : *std::max_element(codes.begin(), codes.end()),
                             NA_INTEGER);
   for (auto at = static_cast<int>(codes.size()); at > 0; --at) first[codes[at - 1] - 1] = at;
@@ -122,12 +122,16 @@ Rcpp::IntegerVector cpp_first_positions(SEXP level) {
 }
 
 /// Joins the fixed effects of several `traits`, each from fixed_equations() with the `observation`
-/// of each of its records, into the cells of one X that are sorted by observation.
+/// of each of its records, into the cells of one X, sorted by its `count` observations.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_stack_fixed(SEXP traits, int observations) {
+Rcpp::List cpp_stack_fixed(SEXP traits, SEXP count) {
+  const Index observations = Input(count, "count").integer(1);
+  const Input given(traits, "traits");
   std::vector<TraitCells> all;
-  for (const Input& trait : Input(traits, "traits").elements())
-    all.emplace_back(trait, observations);
+  Index records = 0;
+  for (const Input& trait : given.elements())
+    records += all.emplace_back(trait, observations).dense.rows;
+  given.require(records == observations, "does not have a record for each observation");
   const auto for_each_cell = [&](const auto& visit) {
     int before = 0;
     for (const TraitCells& trait : all) {
@@ -135,7 +139,7 @@ Rcpp::List cpp_stack_fixed(SEXP traits, int observations) {
       before += trait.levels;
     }
   };
-  std::vector<Index> next = cubreed::large_zeros<Index>(Index{observations} + 1);
+  std::vector<Index> next = cubreed::large_zeros<Index>(observations + 1);
   for_each_cell([&](int row, int, double) { ++next[row + 1]; });
   std::partial_sum(next.begin(), next.end(), next.begin());
   Rcpp::IntegerVector observation(Rcpp::no_init(next.back()));

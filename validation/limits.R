@@ -1,5 +1,6 @@
 # Runs each function at the limit of size that its help states, and checks the result. Each case has
-# a process of its own. The largest need a GPU with 70 GB, and 40 GB on the host.
+# a process of its own. The largest need a GPU with 70 GB, and 40 GB on the host. `gblup_repeated`
+# needs 70 GB on the host, and about half an hour of 16 cores.
 #   Rscript validation/limits.R [pattern of the cases' names]
 library(cubreed)
 
@@ -60,24 +61,28 @@ check_crossed_factors <- function(records, levels) {
   stopifnot(!anyNA(fixed_effects(fit)$estimate), stats::var(residuals(fit)) < 1.1)
 }
 
+# The limit is on the individuals with records, and not on the others or on `repeated` records.
+check_gblup <- function(repeated) {
+  population <- herd(most_rows + 100)
+  records <- population$phenotypes[c(seq_len(most_rows), seq_len(repeated)), ]
+  records$y <- records$true_value + stats::rnorm(nrow(records), sd = sqrt(0.5))
+  fit <- fit_gblup(y ~ sex, records, population$genotypes, device = device, progress = FALSE)
+  young <- most_rows + 1:100
+  again <- predict(fit, population$genotypes[young, ], device = device)
+  stopifnot(
+    fit$models[[1]]$solver != "iterative", accuracy(fit, population) > 0.95,
+    all.equal(again$pev, breeding_values(fit)$pev[young])
+  )
+}
+
 matrix_cases <- list(
   components_33000 = function() check_components(33000, 10, device),
   components_46000 = function() check_components(most_rows, 10, device),
   components_46000_cpu = function() check_components(most_rows, 10, "cpu"),
   components_most_partial = function() check_components(most_rows, most_rows / 20, device, 3000),
   components_decomposed = function() check_components(40000, 2001, device),
-  # The limit is on the individuals with records, and not on their records or on the others.
-  gblup_individuals = function() {
-    population <- herd(most_rows + 100)
-    records <- population$phenotypes[c(1:most_rows, 1:1000), ]
-    records$y <- records$true_value + stats::rnorm(nrow(records), sd = sqrt(0.5))
-    fit <- fit_gblup(y ~ sex, records, population$genotypes, device = device, progress = FALSE)
-    young <- most_rows + 1:100
-    again <- predict(fit, population$genotypes[young, ], device = device)
-    stopifnot(
-      accuracy(fit, population) > 0.95, all.equal(again$pev, breeding_values(fit)$pev[young])
-    )
-  },
+  gblup_individuals = function() check_gblup(0),
+  gblup_repeated = function() check_gblup(1000),
   gblup_relationship = function() {
     population <- herd(most_rows)
     fit <- fit_gblup(y ~ sex, population$phenotypes,

@@ -176,6 +176,7 @@ test_that("the engines refuse input of the wrong length, type or range without R
     sep = "|", "^(threads|backend|chains|grams|missing_calls|most|slack|ploidy|codes_per_allele)",
     "^(threshold|bound|settings|plan|attributes|individuals |repeats)", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
+    "^numbers (shortened|lengthened|too_large)",
     "(prior.markers|least|workload.(rows|columns|depth)) (too_large|negative)"
   )
   for (name in setdiff(names(calls)[lengths(calls) > 0], "cpp_plan_solvers")) {
@@ -211,7 +212,7 @@ test_that("so does a mixed model's solver, while it is open and once it is close
   closed <- calls$cpp_start_solver$solver
   calls$cpp_solver_fixed_variances <- list(solver = closed)
   queries <- grep("^cpp_solver_", ls(asNamespace("cubreed")), value = TRUE)
-  queries <- queries[!grepl("iterate|simulate|batch|fixed_sums", queries)]
+  queries <- queries[!grepl("iterate|simulate|batch|fixed_sums|polygenic", queries)]
   expect_identical(setdiff(queries, names(calls)), character())
   # Settings that R has just made, and other vectors, selections or sizes that are sound.
   sound <- paste(
@@ -252,16 +253,18 @@ test_that("so does the iterative solver, with its markers and what it starts fro
   # Other values, genotypes, sizes and settings that are sound.
   sound <- paste(
     sep = "|", "^(rounds|parameters|tolerance|solves|with_effects)", " reversed$",
-    "^model.markers.genotypes", "^controls.start.* missing",
+    "^model.markers.genotypes", "^(controls.start.*|effects|markers) missing",
     "^(first|count|controls.iterations|model.fixed.levels) too_large",
     "^(right|controls|controls.start|model|model.markers|model.terms.1) (shortened|lengthened)"
   )
-  for (name in c("cpp_plan_solvers", "cpp_solver_iterate", "cpp_solver_simulate")) {
+  queries <- paste0("cpp_solver_", c("iterate", "simulate", "polygenic_parts"))
+  for (name in c("cpp_plan_solvers", queries)) {
     use <- function(arguments) {
       calls[[name]] <- c(calls[[name]][names(calls[[name]]) == "solver"], arguments)
       last <- if (name == "cpp_plan_solvers") "cpp_solver_iterate" else name
       with_engine_errors(with_replayed_solver(calls, method = "iterative", function(solver) {
-        do.call(last, replace(calls[[last]], "solver", list(solver)))[c("observations", "effects")]
+        result <- do.call(last, replace(calls[[last]], "solver", list(solver)))
+        if (is.list(result)) result[c("observations", "effects")] else result
       }))
     }
     given <- calls[[name]][names(calls[[name]]) != "solver"]

@@ -100,6 +100,22 @@ for (device in c("cpu", "cuda")) {
     }
   })
 
+  test_that(paste("the effects H x have the polygenic parts w A x on", device), {
+    local_device(device)
+    withr::local_seed(8)
+    case <- single_step_case(polygenic = 0.3)
+    term <- case$model$terms[[1]]
+    plain <- plain_marker_relation(term, case$model$markers)
+    weights <- toy_vectors(term$levels, 2)
+    solver <- local_iterative(case, toy_values(case), device)
+    effects <- plain$relation %*% weights
+    markers <- crossprod(plain$with_markers, weights)
+    expect_equal(
+      cpp_solver_polygenic_parts(solver, 1, effects, markers),
+      0.3 * solve(crossprod(plain_root(term, term$root$value)), weights)
+    )
+  })
+
   test_that(paste("a sire of 40,000 is added up in pieces without loss on", device), {
     local_device(device)
     withr::local_seed(3)
@@ -121,6 +137,22 @@ for (device in c("cpu", "cuda")) {
     expect_identical(solve_by(local_iterative(case, values, device, threads = 3)), found)
   })
 }
+
+test_that("single-step has the same solution on any number of threads, and beside other vectors", {
+  withr::local_seed(9)
+  layout <- toy_layout(6000)
+  case <- toy_case(layout, list(marker_term(layout, 9000, root = toy_root(9000))))
+  case <- with_markers(case, 2500, 1100, 0.1)
+  values <- toy_values(case)
+  y <- toy_vectors(case$model$observations, 2)
+  effects <- function(threads, y) {
+    solver <- local_iterative(case, values, threads = threads)
+    iterate(solver, list(observations = y), ncol(y), tolerance = 1e-9)$effects[[1]]
+  }
+  alone <- effects(1, y[, 1, drop = FALSE])
+  expect_identical(effects(3, y[, 1, drop = FALSE]), alone)
+  expect_equal(effects(2, y)[, 1, drop = FALSE], alone, tolerance = 1e-7)
+})
 
 test_that("the residual that is reported is the true one, also when the iterations run out", {
   withr::local_seed(4)
@@ -170,4 +202,6 @@ test_that("more effects than 32 bits can number are refused before any work", {
   model <- toy_case(layout, list(toy_term(layout, 3), toy_term(layout, 3)))$model
   model$terms[[1]]$levels <- model$terms[[2]]$levels <- 1.1e9
   expect_cubreed_error(with_engine_errors(cpp_plan_solvers(model, 0, 0, 1e-6)), "memory", "limit")
+  model$terms[[1]][c("columns", "block")] <- list(2L, c(0L, 0L))
+  expect_cubreed_error(with_engine_errors(cpp_plan_solvers(model, 0, 0)), "memory", "A term has")
 })
