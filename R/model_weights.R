@@ -43,9 +43,10 @@ typical_weight <- function(weight) {
 check_weights <- function(weight, row, call) {
   if (anyNA(weight) || min(weight, 1) <= 0 || max(weight, 1) == Inf) {
     bad <- which(!is.finite(weight) | weight <= 0)
+    bad <- bad[[which.min(row[bad])]]
     abort_cubreed("records", c(
       "{.arg weights} must be positive and finite.",
-      x = "Row {min(row[bad])} of {.arg data} has {weight[bad][[which.min(row[bad])]]}.",
+      x = "Row {row[[bad]]} of {.arg data} has {weight[[bad]]}.",
       i = "To leave a record out, remove its row or set its trait to NA."
     ), call = call)
   }
