@@ -22,9 +22,10 @@
 #' own setting.
 #'
 #' Five options are meant for testing. `cubreed.instruction_set` names the CPU's kernels in place
-#' of the fastest: `"portable"`, `"avx2"`, `"avx512"`, `"neon"` or `"neon_dot"`. `cubreed.tile` sets
-#' the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
-#' on the GPU. `cubreed.batch` caps the traits or folds that are sampled together.
+#' of the fastest: `"portable"`, `"avx2"`, `"avx512"`, `"amx"`, `"neon"` or `"neon_dot"`.
+#' `cubreed.tile` sets the side of the tiles that matrices are made in, a multiple of 16, and keeps
+#' inputs from staying on the GPU. `cubreed.batch` caps the traits or folds that are sampled
+#' together.
 #' `cubreed.solver` names the solver of [fit_blup()] in place of the fastest: `"equations"`,
 #' `"covariance"` or `"spectral"`. One that cannot take the model is an error.
 #' `cubreed.approximation = list()` makes the iterative solver's reliabilities approximate at any

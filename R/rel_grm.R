@@ -19,9 +19,9 @@
 #'
 #' A marker with no calls at all is left out, unless its frequency is given.
 #'
-#' VanRaden's method on hard calls, without weights and with few calls missing (up to 4% on the CPU
-#' and 8% on the GPU), uses exact integer products and is the fastest. Everything else is in double
-#' precision, in which the CPU multiplies hard calls over twice as fast as dosages. The result
+#' VanRaden's method on hard calls, without weights and with few calls missing (up to 8% with a GPU
+#' or AVX-512, and otherwise 4%), uses exact integer products and is the fastest. Everything else is
+#' in double precision, in which the CPU multiplies hard calls faster than dosages. The result
 #' takes 8 bytes a cell on the host, and need not fit on the GPU; [write_grm()] makes one that does
 #' not fit on the host either.
 #'

@@ -35,9 +35,10 @@ follows \code{threads}, which can then change the last digits of a result; any o
 own setting.
 
 Five options are meant for testing. \code{cubreed.instruction_set} names the CPU's kernels in place
-of the fastest: \code{"portable"}, \code{"avx2"}, \code{"avx512"}, \code{"neon"} or \code{"neon_dot"}. \code{cubreed.tile} sets
-the side of the tiles that matrices are made in, a multiple of 16, and keeps inputs from staying
-on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled together.
+of the fastest: \code{"portable"}, \code{"avx2"}, \code{"avx512"}, \code{"amx"}, \code{"neon"} or \code{"neon_dot"}.
+\code{cubreed.tile} sets the side of the tiles that matrices are made in, a multiple of 16, and keeps
+inputs from staying on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled
+together.
 \code{cubreed.solver} names the solver of \code{\link[=fit_blup]{fit_blup()}} in place of the fastest: \code{"equations"},
 \code{"covariance"} or \code{"spectral"}. One that cannot take the model is an error.
 \code{cubreed.approximation = list()} makes the iterative solver's reliabilities approximate at any

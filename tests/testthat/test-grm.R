@@ -3,7 +3,8 @@ on_first_use({
   genotypes <- as_genotypes(counts)
 })
 
-for (backend in backends) {
+# AMX differs from AVX-512 only in these products, so no other tests need it.
+for (backend in c(backends, "amx")) {
   test_that(paste("integer products match plain R at odd sizes and small tiles on", backend), {
     device <- local_backend(backend)
     for (tile in c(0, 16, 80)) {

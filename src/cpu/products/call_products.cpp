@@ -61,21 +61,26 @@ void add_cells(const double* __restrict from, Index count, double* __restrict ce
 CallProducts::CallProducts(Executor& executor, Index items, Index markers)
     : team_(executor.team()),
       kernels_(executor.instruction_set().relationships),
-      chunk_(std::min<Index>(round_up(markers, 4), 4 * kMostQuads)),
+      chunk_(std::min<Index>(round_up(markers, Index{4} * kSquareSide), 4 * kMostQuads)),
       rows_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * chunk_ / 4).data),
       columns_(executor.allocate<std::uint32_t>(1, round_up(items, kRowBand) * chunk_ / 4).data),
       terms_(executor.allocate<MissingTerms>(team_.size(), chunk_)) {}
 
 void CallProducts::multiply(const FilledCalls& calls, const Tile& tile, Matrix to) {
-  team_.for_each(round_up(to.columns, kColumnBand),
+  team_.for_each(round_up(to.columns, kRowBand),
                  [&](Index k) { std::fill_n(&to(0, k), round_up(to.rows, kRowBand), 0.0); });
   for (Index k = 0; k < ceil_div(calls.left.markers, chunk_); ++k) {
     const Range markers = Range{0, calls.left.markers}.piece(k, chunk_);
     const Patch rows{calls.left, tile.rows, markers};
     const Patch columns{calls.right, tile.columns, markers};
-    unpack(rows, kRowBand, rows_);
-    unpack(columns, kColumnBand, columns_);
-    multiply_bands(tile, static_cast<int>(ceil_div(markers.size(), 4)), to);
+    const Index quads = round_up(ceil_div(markers.size(), 4), kSquareSide);
+    unpack<kRowBand>(rows, quads, rows_);
+    if (kernels_.multiply_squares != nullptr) {
+      unpack<kSquareSide, true>(columns, quads, columns_);
+    } else {
+      unpack<kColumnBand>(columns, quads, columns_);
+    }
+    multiply_bands(tile, static_cast<int>(quads), to);
     if (!calls.any_missing) continue;
     list_missing(columns);
     correct(rows, *calls.fill, true, tile.is_diagonal(), to);
@@ -84,25 +89,33 @@ void CallProducts::multiply(const FilledCalls& calls, const Tile& tile, Matrix t
   }
 }
 
-/// Unpacks calls to a byte each, for the kernels. Individuals are grouped in bands of `band`, and
-/// each word holds one individual's calls at four markers, a quad. A band's padding after the last
-/// individual is not cleared, since it affects only cells that are never read.
-void CallProducts::unpack(const Patch& patch, int band, std::uint32_t* bands) {
-  constexpr Index kQuadsAtOnce = 16;
+/// Unpacks calls to a byte each, for the kernels. Individuals are grouped in bands of kBand, and
+/// each word holds one individual's calls at four markers, a quad. Quads past the last marker are
+/// zero. A band's padding after the last individual is not cleared, since it affects only cells
+/// that are never read.
+template <int kBand, bool kTransposed>
+void CallProducts::unpack(const Patch& patch, Index quads, std::uint32_t* bands) {
   const std::array<FourWords, 256>& spread = spread_calls();
-  const Index quads = ceil_div(patch.markers.size(), 4);
   const Index column_bytes = patch.genotypes.column_bytes();
-  team_.for_each(ceil_div(quads, kQuadsAtOnce), [&](Index group) {
-    const Range own = Range{0, quads}.piece(group, kQuadsAtOnce);
+  team_.for_each(quads / kSquareSide, [&](Index group) {
+    const Range markers = patch.markers.piece(group, Index{4} * kSquareSide);
+    const std::uint8_t* first = patch.genotypes.column(markers.first) + patch.individuals.first / 4;
     for (Index i = 0; i < patch.individuals.size(); i += 4) {
-      std::uint32_t* out = bands + (i / band * quads + own.first) * band + i % band;
-      for (Index quad = own.first; quad < own.last; ++quad, out += band) {
-        const Range markers = patch.markers.piece(quad, 4);
-        const std::uint8_t* byte =
-            patch.genotypes.data + markers.first * column_bytes + (patch.individuals.first + i) / 4;
+      std::uint32_t* out = bands + (i / kBand * quads + group * kSquareSide) * kBand;
+      for (Index quad = 0; quad < kSquareSide; ++quad) {
         FourWords words{};
-        for (int j = 0; j < markers.size(); ++j) words |= spread[byte[j * column_bytes]] << 8 * j;
-        std::memcpy(out, &words, sizeof words);
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j) {
+          const Index marker = 4 * quad + j;
+          if (marker < markers.size())
+            words |= spread[first[marker * column_bytes + i / 4]] << 8 * j;
+        }
+        if constexpr (kTransposed) {
+#pragma GCC unroll 4
+          for (int k = 0; k < 4; ++k) out[(i % kBand + k) * kSquareSide + quad] = words[k];
+        } else {
+          std::memcpy(out + quad * kBand + i % kBand, &words, sizeof words);
+        }
       }
     }
   });
@@ -114,7 +127,13 @@ void CallProducts::multiply_bands(const Tile& tile, int quads, Matrix to) {
   const Index groups = ceil_div(to.rows, kRowsAtOnce);
   team_.for_each(groups, [&](Index group) {
     const Range rows = Range{0, round_up(to.rows, kRowBand)}.piece(group, kRowsAtOnce);
-    for (Index k = tile.is_diagonal() ? rows.first : 0; k < to.columns; k += kColumnBand) {
+    const Range columns{tile.is_diagonal() ? rows.first : 0, round_up(to.columns, kSquareSide)};
+    if (kernels_.multiply_squares != nullptr) {
+      kernels_.multiply_squares(rows_ + rows.first * quads, columns_ + columns.first * quads, quads,
+                                to.block(rows, columns));
+      return;
+    }
+    for (Index k = columns.first; k < to.columns; k += kColumnBand) {
       kernels_.multiply_bands(rows_ + rows.first * quads, columns_ + k * quads, quads,
                               to.block(rows, {k, k + kColumnBand}));
     }

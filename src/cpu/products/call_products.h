@@ -16,7 +16,7 @@ class CallProducts {
   /// of about `markers` markers.
   CallProducts(Executor& executor, Index items, Index markers);
 
-  /// The memory of `to` must extend to a multiple of kRowBand rows and kColumnBand columns.
+  /// The memory of `to` must extend to a multiple of kRowBand rows and columns.
   void multiply(const FilledCalls& calls, const Tile& tile, Matrix to);
 
  private:
@@ -27,7 +27,8 @@ class CallProducts {
     Range markers;
   };
 
-  void unpack(const Patch& patch, int band, std::uint32_t* bands);
+  template <int kBand, bool kTransposed = false>
+  void unpack(const Patch& patch, Index quads, std::uint32_t* bands);
   void multiply_bands(const Tile& tile, int quads, Matrix to);
   void list_missing(const Patch& patch);
   /// Adds the terms of the missing calls that list_missing() last found to their individuals'

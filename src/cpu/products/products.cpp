@@ -23,6 +23,7 @@ SegmentSums sum_segment(const double* values, Index size, double pivot) {
 Products::Products(const InstructionSet& instruction_set, Index tile, Team& team)
     : team_(team),
       tiling_(tile > 0 ? Tiling{tile, tile * tile} : Tiling{4096, Index{1} << 21}),
+      most_missing_(instruction_set.relationships.most_missing),
       algebra_(instruction_set, team) {}
 
 std::vector<SegmentSums> Products::sum_segments(const Table& table,

@@ -16,7 +16,7 @@ class Products final : public ProductEngine {
 
   Algebra& algebra() override { return algebra_; }
   Tiling tiling() const override { return tiling_; }
-  double most_missing() const override { return 0.04; }
+  double most_missing() const override { return most_missing_; }
 
   std::vector<SegmentSums> sum_segments(const Table& table,
                                         const std::vector<double>& pivot) override;
@@ -30,6 +30,7 @@ class Products final : public ProductEngine {
  private:
   Team& team_;
   Tiling tiling_;
+  double most_missing_;
   Algebra algebra_;
   std::optional<CallProducts> call_products_;
   std::optional<PatternProducts> pattern_products_;

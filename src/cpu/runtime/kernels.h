@@ -10,6 +10,9 @@
 
 #if defined(__x86_64__) && !defined(_WIN32)  // MinGW misaligns spilled AVX registers.
 #define CUBREED_X86 1
+#if defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define CUBREED_AMX 1
+#endif
 #endif
 
 // The CPU's inner loops, as tables of functions that each instruction set fills in.
@@ -126,6 +129,8 @@ struct Kernels {
 constexpr int kRowBand = 16;
 constexpr int kColumnBand = 8;
 constexpr int kMostQuads = 1024;  // In one product, so that no 16-bit sum overflows.
+/// A square is this many quads of a band of as many individuals.
+constexpr int kSquareSide = kRowBand;
 
 constexpr int kTermBand = 128;  // Individuals in one MissingTerms.
 
@@ -188,6 +193,12 @@ struct RelationshipKernels {
   /// `others` to that individual's `sums`. `table` is room for kMostPatterns entries.
   void (*add_patterns)(const PatternGroup& group, const BandValues* band, Range others,
                        BandValues* table, BandValues* sums);
+  /// Beyond this fraction of missing calls, add_patterns() beats the integers and their correction.
+  double most_missing = 0.04;
+  /// If this is not null, it replaces multiply_bands(), and takes any number of bands of columns.
+  /// Both sides are in whole squares, and those of the columns are transposed.
+  void (*multiply_squares)(const std::uint32_t* rows, const std::uint32_t* columns, int quads,
+                           Matrix to) = nullptr;
 };
 
 constexpr int kTileMarkers = 128;
@@ -243,6 +254,7 @@ std::vector<InstructionSet> usable_instruction_sets();
 void add_portable(std::vector<InstructionSet>& sets);
 void add_avx2(std::vector<InstructionSet>& sets);
 void add_avx512(std::vector<InstructionSet>& sets);
+void add_amx(std::vector<InstructionSet>& sets);
 void add_neon(std::vector<InstructionSet>& sets);
 
 }  // namespace cubreed::cpu

@@ -316,7 +316,7 @@ void add_avx512(std::vector<InstructionSet>& sets) {
   sets.push_back({"avx512",
                   {apply_call_moves, weigh, multiply_calls, correct, true},
                   {apply_dosage_moves, weigh, multiply_dosages, correct},
-                  {multiply_bands, sum_terms, multiply_mirrored, add_patterns},
+                  {multiply_bands, sum_terms, multiply_mirrored, add_patterns, 0.08},
                   {sum_markers, sum_individuals}});
 }
 

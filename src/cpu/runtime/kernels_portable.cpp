@@ -149,6 +149,9 @@ std::vector<InstructionSet> usable_instruction_sets() {
 #elif defined(__aarch64__)
   add_neon(sets);
 #endif
+#ifdef CUBREED_AMX
+  add_amx(sets);
+#endif
   return sets;
 }
 
