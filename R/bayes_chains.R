@@ -1,5 +1,5 @@
 # Plans the lengths of Markov chains, and runs them in this process. A batch is the tasks whose
-# chains advance together, with one pass over the genotypes for all of them.
+# chains advance together, on one copy of the genotypes.
 
 most_chains <- 4096
 stored_draws <- 1000
@@ -121,7 +121,7 @@ review_run <- function(run, model, panel, settings) {
 # make the same passes over the genotypes. Batches are about equal, and no larger than `most`.
 next_batch <- function(runs, models, most) {
   stages <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
-  stages <- rbind(stages, vapply(models, makes_joint_moves, TRUE))
+  stages <- rbind(stages, vapply(lapply(models, schedule_of), unlist, numeric(3)))
   first <- which(stages[1, ] < stages[2, ])[1]
   alike <- which(colSums(stages != stages[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))

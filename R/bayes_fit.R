@@ -1,6 +1,6 @@
 #' Estimate marker effects and breeding values with a Bayesian model
 #'
-#' Fits a Bayesian regression of each trait on all markers, by Gibbs sampling on the GPU or the CPU.
+#' Fits a Bayesian regression of each trait on all markers, by Markov chains on the GPU or the CPU.
 #'
 #' @section The model:
 #' \deqn{y = W b + \sum_k Z_k u_k + X a + e}{y = W b + sum(Z_k u_k) + X a + e}
@@ -11,9 +11,17 @@
 #' mean. [bayes_c()] describes the priors of the marker effects \eqn{a} and of the variances. A
 #' marker that does not vary among the individuals with records has no effect.
 #'
-#' The sampler is the ordinary single-site Gibbs chain, with no approximation. With the same `seed`,
-#' a fit is the same to the last bit whatever `threads` is. Between devices or instruction sets it
-#' agrees within Monte Carlo error.
+#' @section The sampler:
+#' Its draws are from this model's posterior, with no approximation. With the same `seed`, a fit is
+#' the same to the last bit whatever `threads` is. Between devices or instruction sets it agrees
+#' within Monte Carlo error.
+#'
+#' With `sweep = "full"`, every iteration draws every marker's effect, as in the ordinary
+#' single-site Gibbs chain. With `"sparse"`, most iterations visit only the markers that are in the
+#' model and a random few of the others, and linked markers sometimes swap their effects. The
+#' burn-in learns which markers are worth visiting often, so give it some hundreds of iterations;
+#' every marker is still visited now and then. A prior that fixes `prob_zero` below 0.75, such as
+#' ridge or BayesA, always has full sweeps.
 #'
 #' @section Formula:
 #' Fixed effects are written as for [stats::lm()], with covariates, factors, interactions and
@@ -107,7 +115,9 @@
 #' @param burn_in The number of iterations to discard at the start of each chain. By default a
 #'   fifth of `iterations`, or 1,000 if that is not given.
 #' @param thin Every `thin`-th iteration after the burn-in is used.
-#' @param chains The number of chains, up to 4,096. One pass over the genotypes serves them all.
+#' @param chains The number of chains, up to 4,096. They run side by side, on one copy of the
+#'   genotypes.
+#' @param sweep `"sparse"`, or `"full"` for the ordinary Gibbs sweep: see below.
 #' @param seed A whole number. `NULL` draws one from R's generator, so [set.seed()] works.
 #' @param device `"auto"`, `"cpu"`, `"cuda"`, or a GPU by number as in `"cuda:2"`: see [cubreed].
 #' @param threads The number of CPU threads. By default, all the cores that R may use.
@@ -117,9 +127,9 @@
 #'   other genotypes with [predict()][predict.cubreed_fit]. See also [plot.cubreed_fit()],
 #'   [window_variances()], [cross_validate()] and [R's usual methods][fit_methods].
 #'
-#'   `fit$settings` records the chains, seed, device and package version, and `fit$timing` the
-#'   seconds spent on set-up, burn-in and sampling, summed over any workers. `fit$traits` has, for
-#'   each trait, the `priors` with their defaults filled in, the `traces` with a column for each
+#'   `fit$settings` records the chains, sweep, seed, device and package version, and `fit$timing`
+#'   the seconds spent on set-up, burn-in and sampling, summed over any workers. `fit$traits` has,
+#'   for each trait, the `priors` with their defaults filled in, the `traces` with a column for each
 #'   chain, and the `diagnostics` that convergence is judged by.
 #' @inherit bayes_c references
 #' @export
@@ -133,12 +143,13 @@
 fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
                       residual = variance_prior(), random = list(), ..., weights = NULL,
                       family = NULL, dominance = NULL, directional = TRUE, iterations = NULL,
-                      burn_in = NULL, thin = 1, chains = 4, checkpoint = NULL,
-                      checkpoint_seconds = 600, seed = NULL, device = "auto", threads = NULL,
-                      progress = TRUE) {
+                      burn_in = NULL, thin = 1, chains = 4, sweep = "sparse",
+                      checkpoint = NULL, checkpoint_seconds = 600, seed = NULL, device = "auto",
+                      threads = NULL, progress = TRUE) {
   check_no_dots(...)
   check_genotypes(genotypes)
   check_flag(directional)
+  check_choice(sweep, c("sparse", "full"))
   settings <- chain_settings(iterations, burn_in, thin, chains)
   context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
     distributes = TRUE
@@ -153,7 +164,7 @@ fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
   check_residual_priors(priors, records)
   training <- list(
     call = match.call(), genotypes = genotypes, records = records, priors = priors,
-    directional = directional
+    directional = directional, sweep = sweep
   )
   settings$seed <- resolve_seed(seed %||% context$checkpoint$subject$settings$seed)
   runs <- lapply(records, function(one) new_run(settings$chains))
@@ -180,13 +191,16 @@ check_residual_priors <- function(priors, records, call = caller_env()) {
 training_panel <- function(training, threads, call) {
   dominance <- !is.null(training$priors[[1]]$dominance)
   population <- training_population(training)
-  sampler_panel(population, training$records, dominance, training$directional, threads, call)
+  panel <- sampler_panel(
+    population, training$records, dominance, training$directional, threads, call
+  )
+  c(panel, list(sweep = training[["sweep"]]))
 }
 
 # Runs each trait's chains on from its run among `runs`, or from the checkpoint if that has gone
 # further. `announce()` is called once nothing in the model or the checkpoint can be refused.
 sample_traits <- function(formula, training, runs, settings, context, announce = function() NULL) {
-  training$priors <- priors_to_resume(training$priors, context$checkpoint)
+  training <- training_to_resume(training, context$checkpoint)
   panel <- training_panel(training, context$threads, context$call)
   models <- Map(bayes_model, training$records, training$priors,
     MoreArgs = list(panel = panel, threads = context$threads, call = context$call)
@@ -210,7 +224,8 @@ sample_traits <- function(formula, training, runs, settings, context, announce =
   training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])
   names(training$runs) <- names(models)
   settings$iterations <- max(vapply(results, `[[`, 0, "iterations"))
-  kept <- c("iterations", "burn_in", "thin", "chains", "threads", "backend", "seed")
+  settings$sweep <- training[["sweep"]] %||% "full"
+  kept <- c("iterations", "burn_in", "thin", "chains", "sweep", "threads", "backend", "seed")
   fit <- new_fit("cubreed_bayes", formula, results, settings[kept], training, sampled$timing)
   warn_unconverged(fit)
   report_prior_shares(fit)

@@ -7,9 +7,10 @@ smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a la
 choose_bayes_backend <- function(context, models, panel, settings) {
   chains <- settings$chains
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
+  sparsity <- vapply(lapply(models, schedule_of), function(x) x$sparsity * (x$swap_interval > 0), 0)
   batch_of <- function(tasks) {
     workload("sampler",
-      genotypes = panel$loci, tasks = tasks, chains = tasks * chains,
+      genotypes = panel$loci, tasks = tasks, chains = tasks * chains, sparsity = max(sparsity),
       call_rate = mean(models[[1]]$sets$markers$called) / length(models[[1]]$base),
       state_bytes = max(needs["state", ]), result_bytes = sum(needs["results", ])
     )
@@ -26,7 +27,8 @@ task_bytes <- function(model, panel, settings) {
   chains <- settings$chains
   kept <- kept_draws(max(settings$longest, settings$iterations), settings)
   with_engine_errors(call = NULL, cpp_task_bytes(panel, list(model), list(
-    chains = chains, first_chain = 0, seed = 0, traces = kept, traced = min(kept, stored_draws),
+    chains = chains, first_chain = 0, burn_in = 0, seed = 0, traces = kept,
+    traced = min(kept, stored_draws),
     stored = if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
   )))
 }

@@ -64,6 +64,7 @@ bayes_model <- function(records, priors, panel, threads, label = records$trait,
   filled <- fill_default_priors(priors, model, records)
   if (length(unlist(filled)) > length(unlist(priors))) check_weights_suit_defaults(records, call)
   model$terms <- lapply(model$terms, with_prior, filled, model)
+  model$terms$loci$schedule <- sweep_schedule(model$terms$loci$sets, length(base), panel[["sweep"]])
   positions <- with_engine_errors(cpp_chain_positions(model), call)
   c(model, list(priors = filled, sets = sets, positions = positions, label = label))
 }

@@ -56,7 +56,7 @@ command_model <- function(options) {
   if (name != "blup" && is.null(options[["genotypes"]])) {
     abort_usage("fit needs {.code --genotypes}, unless it has {.code --model BLUP}.")
   }
-  of_chains <- c("family", "dominance", "burn_in", "thin", "chains")
+  of_chains <- c("family", "dominance", "burn_in", "thin", "chains", "sweep")
   of_both <- c("iterations", "checkpoint", "checkpoint_seconds")
   of_priors <- c("prob_zero", "genetic_variance")
   if (is_blup) {
@@ -66,6 +66,7 @@ command_model <- function(options) {
     passed <- c(of_both, "correlated", "residual_by", "polygenic", "solver", "tolerance")
     return(list(f = fit_blup, is_blup = TRUE, options = passed))
   }
+  check_option_choice(options, "sweep", c("sparse", "full"))
   unused <- c(setdiff(of_priors, names(formals(priors[[name]]))), names(blup_options))
   refuse_options(options, c(unused, names(pedigree_options)), options[["model"]] %||% "BayesC")
   list(f = fit_bayes, is_blup = FALSE, options = c(of_chains, of_both, "seed"), priors = list(

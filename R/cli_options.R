@@ -99,6 +99,7 @@ fit_options <- list(
   "burn-in" = c("N", "The iterations to discard."),
   thin = c("N", "Use every N-th iteration."),
   chains = c("N", "The number of chains. By default 4."),
+  sweep = c("NAME", "sparse, or full to visit every marker in every iteration."),
   checkpoint = c("FOLDER", "Save the chains or the solver here, and resume from here."),
   "checkpoint-seconds" = c("N", "The time between saves. By default 600."),
   base = c("WHO", "Those whose mean value is zero: a file of IDs, or as in year=2015,sex=F."),

@@ -5,7 +5,7 @@
 #'
 #' Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 #' variances and fixed effects all come from the other records. Variances that the fit was given
-#' stay given, and its `start` is not used. Correlated traits are fitted together. One pass over the
+#' stay given, and its `start` is not used. Correlated traits are fitted together. One copy of the
 #' genotypes serves all the folds of a Bayesian fit, as memory allows. Folds go to the workers of a
 #' [future::plan()], if one is set: see [cubreed]. With `checkpoint`, finished folds and unfinished
 #' chains are saved, and the same call again does only what is left.

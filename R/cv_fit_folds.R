@@ -97,14 +97,13 @@ fit_folds <- function(refit, tasks, context) {
 }
 
 refit_training <- function(fit) {
-  needed <- c("genotypes", "relationship", "records", "priors", "directional")
+  needed <- c("genotypes", "relationship", "records", "priors", "directional", "sweep")
   fit$training[intersect(needed, names(fit$training))]
 }
 
 #' @export
 new_refit.cubreed_bayes <- function(fit, lengths, seed, context) {
-  training <- refit_training(fit)
-  training$priors <- priors_to_resume(training$priors, context$checkpoint)
+  training <- training_to_resume(refit_training(fit), context$checkpoint)
   chains <- lapply(fit$traits, function(trait) {
     settings <- chain_settings(
       lengths$iterations %||% trait$iterations,

@@ -49,7 +49,8 @@ check_marker_training <- function(fit) {
   for (trait in traits) check_stored_records(fit, trait, length(ids))
   if (inherits(fit, "cubreed_bayes")) {
     require_fields(fit$training, "fit$training",
-      priors = named_by(traits), runs = named_by(traits), directional = rlang::is_bool
+      priors = named_by(traits), runs = named_by(traits), directional = rlang::is_bool,
+      sweep = optional(function(x) rlang::is_string(x, c("sparse", "full")))
     )
     require_fields(fit, "fit", timing = is.numeric)
     for (trait in traits) check_stored_priors(fit, trait)

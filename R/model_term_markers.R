@@ -32,12 +32,6 @@ engine_marker_prior <- function(prior, set, scale) {
   )
 }
 
-# Whether any set's mixture weights are estimated, and so are moved together with its loci, as
-# src/core/bayes/moves/joint_sparsity.h describes.
-makes_joint_moves <- function(model) {
-  any(vapply(model$terms$loci$sets, function(set) length(set$prior$mixture_weights) == 0, TRUE))
-}
-
 # The labels of the first set's parameters have no prefix.
 set_prefix <- function(term, name) {
   if (name == names(term$sets)[[1]]) "" else paste0(name, "_")

@@ -32,7 +32,7 @@ training_subject <- function(training) {
     genotypes = identify_genotypes(training$genotypes),
     relationship = hash_of(training$relationship),
     records = lapply(training$records, of_records),
-    priors = list(training$priors, training$directional),
+    priors = list(training$priors, training$directional), sweep = training[["sweep"]],
     pedigree = if (!is.null(training[["pedigree"]])) {
       c(
         list(hash_of(as.list(training$pedigree)), training[c("polygenic", "align")]),
@@ -187,7 +187,7 @@ subject_difference <- function(saved, subject) {
     genotypes = "other genotypes", relationship = "other relationships",
     pedigree = "another pedigree", variances = "other variances", model = "another model",
     records = "other records or another formula", priors = "other priors", folds = "other folds",
-    lengths = "other numbers of iterations or chains",
+    sweep = "another sweep", lengths = "other numbers of iterations or chains",
     options = "other values of reliability, solver, tolerance or start",
     recipe = "another method, or other frequencies or weights"
   )

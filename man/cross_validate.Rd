@@ -78,7 +78,7 @@ out.
 \details{
 Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 variances and fixed effects all come from the other records. Variances that the fit was given
-stay given, and its \code{start} is not used. Correlated traits are fitted together. One pass over the
+stay given, and its \code{start} is not used. Correlated traits are fitted together. One copy of the
 genotypes serves all the folds of a Bayesian fit, as memory allows. Folds go to the workers of a
 \code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint}, finished folds and unfinished
 chains are saved, and the same call again does only what is left.

@@ -21,6 +21,7 @@ fit_bayes(
   burn_in = NULL,
   thin = 1,
   chains = 4,
+  sweep = "sparse",
   checkpoint = NULL,
   checkpoint_seconds = 600,
   seed = NULL,
@@ -68,7 +69,10 @@ fifth of \code{iterations}, or 1,000 if that is not given.}
 
 \item{thin}{Every \code{thin}-th iteration after the burn-in is used.}
 
-\item{chains}{The number of chains, up to 4,096. One pass over the genotypes serves them all.}
+\item{chains}{The number of chains, up to 4,096. They run side by side, on one copy of the
+genotypes.}
+
+\item{sweep}{\code{"sparse"}, or \code{"full"} for the ordinary Gibbs sweep: see below.}
 
 \item{checkpoint}{A folder to save the work in, and to resume it from. It is made if need be.}
 
@@ -88,13 +92,13 @@ A fit, which is plain R data. Read it with \code{\link[=breeding_values]{breedin
 other genotypes with \link[=predict.cubreed_fit]{predict()}. See also \code{\link[=plot.cubreed_fit]{plot.cubreed_fit()}},
 \code{\link[=window_variances]{window_variances()}}, \code{\link[=cross_validate]{cross_validate()}} and \link[=fit_methods]{R's usual methods}.
 
-\code{fit$settings} records the chains, seed, device and package version, and \code{fit$timing} the
-seconds spent on set-up, burn-in and sampling, summed over any workers. \code{fit$traits} has, for
-each trait, the \code{priors} with their defaults filled in, the \code{traces} with a column for each
+\code{fit$settings} records the chains, sweep, seed, device and package version, and \code{fit$timing}
+the seconds spent on set-up, burn-in and sampling, summed over any workers. \code{fit$traits} has,
+for each trait, the \code{priors} with their defaults filled in, the \code{traces} with a column for each
 chain, and the \code{diagnostics} that convergence is judged by.
 }
 \description{
-Fits a Bayesian regression of each trait on all markers, by Gibbs sampling on the GPU or the CPU.
+Fits a Bayesian regression of each trait on all markers, by Markov chains on the GPU or the CPU.
 }
 \section{The model}{
 
@@ -105,10 +109,20 @@ and normal, and a record's residual has the variance \code{residual / weight}. \
 counts, centred on their means among the individuals with records; a missing call takes that
 mean. \code{\link[=bayes_c]{bayes_c()}} describes the priors of the marker effects \eqn{a} and of the variances. A
 marker that does not vary among the individuals with records has no effect.
+}
 
-The sampler is the ordinary single-site Gibbs chain, with no approximation. With the same \code{seed},
-a fit is the same to the last bit whatever \code{threads} is. Between devices or instruction sets it
-agrees within Monte Carlo error.
+\section{The sampler}{
+
+Its draws are from this model's posterior, with no approximation. With the same \code{seed}, a fit is
+the same to the last bit whatever \code{threads} is. Between devices or instruction sets it agrees
+within Monte Carlo error.
+
+With \code{sweep = "full"}, every iteration draws every marker's effect, as in the ordinary
+single-site Gibbs chain. With \code{"sparse"}, most iterations visit only the markers that are in the
+model and a random few of the others, and linked markers sometimes swap their effects. The
+burn-in learns which markers are worth visiting often, so give it some hundreds of iterations;
+every marker is still visited now and then. A prior that fixes \code{prob_zero} below 0.75, such as
+ridge or BayesA, always has full sweeps.
 }
 
 \section{Formula}{

@@ -53,10 +53,11 @@ BayesBatch to_batch(const Input& panel, const Input& tasks, const Input& setting
                    panel["traced"].indices(slots),
                    settings["chains"].integer(1, 4096),
                    {},
-                   settings["first_chain"].integer(0)};
+                   settings["first_chain"].integer(0),
+                   settings["burn_in"].integer(0)};
   for (const Input& from : tasks.filled().elements()) {
     batch.tasks.push_back(to_task(from, batch, settings["seed"].integer(-INT_MAX)));
-    from.require(makes_joint_moves(batch.tasks.back()) == makes_joint_moves(batch.tasks.front()),
+    from.require(schedule_of(batch.tasks.back()) == schedule_of(batch.tasks.front()),
                  "does not make the same passes as the first task");
   }
   return batch;

@@ -78,6 +78,7 @@ std::unique_ptr<Workload> to_sampler(const Input& from) {
                                       {"iterations", &W::iterations},
                                       {"chains", &W::all_chains},
                                       {"call_rate", &W::call_rate},
+                                      {"sparsity", &W::sparsity},
                                       {"tasks", &W::tasks},
                                       {"state_bytes", &W::state_bytes},
                                       {"result_bytes", &W::result_bytes}});

@@ -18,6 +18,13 @@ for (chains in c(1, 2, 3, 17)) {
   run(predict, fit, genotypes[1:9, ])
   run(window_variances, fit, markers = 300)
 }
+# Sparse sweeps and swaps, with lists that are short, long, and from several blocks.
+wide <- simulate_population(71, 2301, seed = 1, chromosomes = 1, missing_rate = 0.03)
+for (prior in list(bayes_c(0.999), bayes_c(0.94), bayes_c(0.88), bayes_c())) {
+  run(fit_bayes, y ~ 1, wide$phenotypes, wide$genotypes,
+    prior = prior, iterations = 9, chains = 3, seed = 1
+  )
+}
 records <- transform(records, score = ordered(findInterval(y, -1:1)), fat = replace(y, 1:99, NA))
 fit <- run(fit_bayes, cbind(score, fat) ~ age + (1 | pen), records, herd$genotypes,
   prior = bayes_r(), dominance = bayes_b(0.9), iterations = 2, chains = 1

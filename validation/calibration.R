@@ -16,9 +16,20 @@ false_alarms <- 0.001
 # Convergence figures take most of the time of so small a fit, and are not what is being checked.
 assignInNamespace("diagnose", function(draws) c(rhat = NA_real_, ess = NA_real_), "cubreed")
 
+# So few records would seldom be offered a swap, and the sweeps between would hide a wrong one.
+usual_schedule <- utils::getFromNamespace("sweep_schedule", "cubreed")
+assignInNamespace("sweep_schedule", ns = "cubreed", function(...) {
+  schedule <- usual_schedule(...)
+  replace(schedule, "swap_interval", min(schedule$swap_interval, 1))
+})
+
 cases <- list(
   "BayesC" = list(prior = bayes_c(0.6, 1)),
   "BayesC, prob_zero estimated" = list(prior = bayes_c(NULL, 1)),
+  "BayesC, full sweeps" = list(prior = bayes_c(NULL, 1), sweep = "full"),
+  "BayesC, sparse" = list(prior = bayes_c(0.8, 3)),
+  # Here the walk moves prob_zero further than its Gibbs updates do, and both are slow.
+  "BayesC, many markers" = list(prior = bayes_c(NULL, 1), markers = 100, thin = 120),
   "BayesC, fixed variance" = list(prior = bayes_c(NULL, 1, df = Inf)),
   "BayesC, half-t" = list(prior = bayes_c(NULL, 1, estimate_scale = TRUE)),
   "ridge" = list(prior = bayes_ridge(1)),
@@ -26,11 +37,13 @@ cases <- list(
   "BayesA" = list(prior = bayes_a(1)),
   "BayesA, scale estimated" = list(prior = bayes_a(1, estimate_scale = TRUE)),
   "BayesB" = list(prior = bayes_b(0.6, 1)),
+  "BayesB, sparse" = list(prior = bayes_b(0.8, 3)),
   "BayesB, prob_zero estimated" = list(prior = bayes_b(NULL, 1)),
   "BayesB, both estimated" = list(prior = bayes_b(NULL, 1, 6, estimate_scale = TRUE)),
   "BayesR" = list(prior = bayes_r(genetic_variance = 1)),
   "BayesR, half-t" = list(prior = bayes_r(genetic_variance = 1, estimate_scale = TRUE)),
   "BayesR, fixed shares" = list(prior = bayes_r(c(0, 1, 20), c(0.5, 0.3, 0.2), 1)),
+  "BayesR, sparse" = list(prior = bayes_r(c(0, 1, 20), c(0.8, 0.1, 0.1), 3)),
   "dominance" = list(prior = bayes_c(NULL, 1), dominance = bayes_b(NULL, 0.6)),
   "directional dominance" = list(
     prior = bayes_c(0.5, 1), dominance = bayes_c(NULL, 0.6), directional = TRUE
@@ -41,8 +54,8 @@ cases <- list(
 cases <- cases[grepl(c(arguments[-1], "")[[1]], names(cases))]
 
 # Few records, so that one degree of freedom shows. Some individuals have two.
-small_trial <- function() {
-  counts <- random_counts(12, 7, missing = 0.05, seed = 8)
+small_trial <- function(markers) {
+  counts <- random_counts(12, markers, missing = 0.05, seed = 8)
   counts[1:9, 2] <- counts[1:9, 1]
   rows <- c(1:12, 1:4)
   list(
@@ -74,7 +87,7 @@ case_ranks <- function(case, trial) {
   case$residual <- if (is.null(case$classes)) variance_prior(1.5) else variance_prior(1, df = Inf)
   case$random <- variance_prior(0.5, df = if (is.null(case$classes)) 4 else 10)
   # Ranks need draws that are nearly independent, and liabilities mix more slowly.
-  thin <- if (is.null(case$classes)) 30 else 100
+  thin <- case$thin %||% if (is.null(case$classes)) 30 else 100
   truths <- replicate(replicates, draw_records(case, trial), simplify = FALSE)
   traits <- paste0("y", seq_len(replicates))
   trial$data[traits] <- lapply(truths, `[[`, "y")
@@ -85,7 +98,7 @@ case_ranks <- function(case, trial) {
     prior = case$prior, residual = case$residual, random = list(pen = case$random),
     weights = trial$data$w, dominance = case$dominance, directional = isTRUE(case$directional),
     iterations = thin * (8 + draws), burn_in = 8 * thin, thin = thin, chains = 1, seed = 1,
-    device = device, progress = FALSE
+    sweep = case$sweep %||% "sparse", device = device, progress = FALSE
   )))
   do.call(rbind, Map(function(truth, trait) {
     sampled <- c(
@@ -104,10 +117,9 @@ departures <- function(ranks) {
   stats::setNames(c(z), paste(rep(colnames(ranks), each = 2), c("(mean)", "(spread)")))
 }
 
-trial <- small_trial()
 scores <- lapply(names(cases), function(name) {
   set.seed(sum(utf8ToInt(name)))
-  z <- departures(case_ranks(cases[[name]], trial))
+  z <- departures(case_ranks(cases[[name]], small_trial(cases[[name]]$markers %||% 7)))
   worst <- which.max(abs(z))
   cat(sprintf(
     "%-28s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)

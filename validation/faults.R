@@ -7,8 +7,9 @@ header <- "src/core/bayes/planted_faults.h"
 cases <- c(
   kDegreeOfFreedom = "BayesC", kResidualWeights = "BayesC", kPriorOdds = "BayesC",
   kBetaDraw = "BayesC, fixed variance", kOwnVariance = "BayesA",
-  kJointMoveAccepted = "BayesC, prob_zero estimated", kRescalingJacobian = "ridge",
-  kLiabilityWeights = "ordered"
+  kJointMoveAccepted = "BayesC, full sweeps", kRescalingJacobian = "ridge",
+  kLiabilityWeights = "ordered", kVisitChance = "BayesC, sparse", kRelaxedNoise = "BayesC, sparse",
+  kSwapCost = "BayesC, sparse", kWalkKeepsDirection = "BayesC, many markers"
 )
 faults <- grep(c(commandArgs(TRUE), "")[[1]], names(cases), value = TRUE)
 if (length(faults) == 0) stop("The faults are ", toString(names(cases)), ".", call. = FALSE)

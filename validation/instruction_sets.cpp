@@ -32,7 +32,7 @@ struct Case {
   GenotypeShape shape;
   double prob_zero;
   int chains;
-  bool joint_moves = false;
+  SweepSchedule schedule{};
 };
 
 /// Linked markers with 4% of calls missing. The first is 2 in everyone but one, for the largest
@@ -97,9 +97,10 @@ BayesBatch make_batch(const Case& test, const Genotypes& genotypes) {
                            2,
                            {0, 1},
                            {test.prob_zero, 1 - test.prob_zero},
-                           test.joint_moves}};
+                           test.schedule.joint_interval > 0}};
   const auto term = std::make_shared<MarkerTerm>();
   term->sets = {{"markers", {0, markers}, prior}};
+  term->schedule = test.schedule;
   term->mean = genotypes.mean();
   term->varies.assign(markers, 1);
   model.terms = {std::make_shared<ResidualTerm>(), term};
@@ -204,12 +205,12 @@ bool check_sampler(const Case& test) {
 }
 
 /// The portable kernels stand in for a twin here: test-replay.R holds them to one.
-bool check_joint_moves() {
-  const Case test{"joint moves", {301, 523}, 0, 2, true};
+bool check_moves(const Case& test) {
   const Genotypes genotypes(test.shape);
   BayesBatch batch = make_batch(test, genotypes);
   BayesTask& task = batch.tasks[0];
-  while (pass_with_joint_moves(task.key, 2) == pass_with_joint_moves(task.key, 5)) ++task.key.seed;
+  const auto pass = [&](int done) { return test.schedule.after(done, 0, task.key).sweep; };
+  while (is_joint(pass(2)) && pass(2) == pass(5)) ++task.key.seed;
   const std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
   const std::vector<float> expected = run_sampler(sets.front(), batch, 1).effects.back();
   const auto [least, most] = std::minmax_element(expected.begin(), expected.end());
@@ -324,7 +325,9 @@ int main(int count, char** arguments) {
   }
   bool passed = check_products();
   passed &= check_vector_products();
-  passed &= check_joint_moves();
+  passed &= check_moves({"joint moves", {301, 523}, 0, 2, {3, 0, 1}});
+  passed &= check_moves({"sparse sweeps", {1301, 523}, 0.95, 2, {0, 2, 16}});
+  passed &= check_moves({"sparse dosages", {301, 523, 1000}, 0.95, 1, {0, 2, 16}});
   for (const Case& test : cases) passed &= check_sampler(test);
   return passed ? 0 : 1;
 }

@@ -106,6 +106,13 @@ mice <- function() {
   )
 }
 
+pine <- function() {
+  list(
+    genotypes = read_genotypes(real_data("pine", "pine.bed")),
+    records = read_phenotypes(real_data("pine", "phenotypes.csv"))
+  )
+}
+
 wheat <- function() {
   counts <- utils::read.csv(real_data("wheat", "genotypes.csv"), check.names = FALSE)
   list(

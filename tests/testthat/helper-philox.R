@@ -32,15 +32,18 @@ random_key <- function(seed, label) {
 purposes <- c(
   start = 0, coefficient = 1, level = 2, shift = 3, inclusion = 4, effect = 5, parameter = 6,
   locus_variance = 7, locus_total = 18, liability = 19, proposal = 20, acceptance = 21,
-  direction = 24, joint_move = 25, rescaling = 26
+  direction = 24, joint_move = 25, rescaling = 26, visit = 28, swap = 29
 )
 
 # `chain`, `iteration` and `index` count from zero.
 random_stream <- function(key, chain, iteration, purpose, index) {
   calls <- -1
-  next_pair <- function() {
+  words <- function() {
     calls <<- calls + 1
-    x <- philox(list(calls, index, iteration, chain * 256 + purposes[[purpose]]), key)
+    philox(list(calls, index, iteration, chain * 256 + purposes[[purpose]]), key)
+  }
+  next_pair <- function() {
+    x <- words()
     lapply(c(1, 3), function(k) (x[[k]] * 2^20 + x[[k + 1]] %/% 2^12 + 0.5) / 2^52)
   }
   uniform <- function() next_pair()[[1]]
@@ -59,5 +62,5 @@ random_stream <- function(key, chain, iteration, purpose, index) {
       }
     }
   }
-  list(uniform = uniform, normal = normal, chi_square = chi_square)
+  list(words = words, uniform = uniform, normal = normal, chi_square = chi_square)
 }

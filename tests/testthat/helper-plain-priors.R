@@ -35,16 +35,18 @@ plain_near <- function(mean, is_fixed, random) {
   mean * if (is_fixed) 1 else 4^(random$uniform() - 0.5)
 }
 
-plain_set_start <- function(set, stream) {
+plain_set_start <- function(set, stream, is_sparse) {
   prior <- set$prior
   shares <- prior$shares
   if (is.null(shares)) {
-    included <- 0.5 * 0.1^stream("start", set$first_parameter + 1)$uniform()
+    most <- min(0.5, if (is_sparse) 5000 / sum(colSums(set$x^2) > 0))
+    included <- most * 0.1^stream("start", set$first_parameter + 1)$uniform()
     shares <- c(1 - included, included * prop.table(1 / prior$classes[-1]))
   }
   random <- stream("start", set$first_parameter)
   scale <- plain_near(plain_scale_mean(set, shares), plain_scale_is_fixed(set), random)
-  list(a = numeric(ncol(set$x)), scale = scale, shares = shares)
+  none <- numeric(ncol(set$x))
+  list(a = none, scale = scale, shares = shares, visit_weight = none)
 }
 
 plain_variance <- function(prior, effects, random) {

@@ -3,13 +3,14 @@
 #
 # `case` has `y` (numbers, or an ordered factor), its `offset`, weights `w`, what
 # replay_design() gives, `groups` (factors), the `sets` of helper-plain-priors.R, and the priors
-# `residual` and `random`. The result has a list for each iteration.
+# `residual` and `random`, and the `schedule` of plain_schedule(). The result has a list for each
+# iteration.
 plain_chain <- function(case, key, chain, iterations) {
   stream <- function(purpose, index) random_stream(key, chain, iteration, purpose, index)
   iteration <- 0
   case <- with_stream_positions(case)
   now <- plain_start(case, stream)
-  estimates_shares <- any(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))
+  direction <- function() random_stream(c(key[[1]], 0), 0, iteration, "direction", 0)$uniform()
   draws <- vector("list", iterations)
   for (iteration in seq_len(iterations) - 1) {
     if (is.factor(case$y)) {
@@ -17,13 +18,9 @@ plain_chain <- function(case, key, chain, iterations) {
     }
     now <- plain_fixed_effects(now, case, stream)
     for (k in seq_along(case$groups)) now <- plain_random_term(now, case, stream, k)
-    now <- if (estimates_shares && iteration %% 3 == 2) {
-      backward <- random_stream(c(key[[1]], 0), 0, iteration, "direction", 0)$uniform() >= 0.5
-      plain_joint_move(now, case, stream, backward)
-    } else {
-      plain_sweep(now, now, case, stream)
-    }
+    now <- plain_loci(now, case, stream, iteration, backward = direction() >= 0.5)
     now <- plain_rescaling(plain_variances(now, case, stream), case, stream)
+    if (iteration < case$schedule$learning) now <- plain_learning(now, iteration)
     draws[[iteration + 1]] <- now
   }
   draws
@@ -42,7 +39,8 @@ with_stream_positions <- function(case) {
 plain_start <- function(case, stream) {
   near <- function(prior, index) plain_near(prior$variance, prior$df == Inf, stream("start", index))
   now <- list(
-    b = numeric(ncol(case$design)), sets = lapply(case$sets, plain_set_start, stream),
+    b = numeric(ncol(case$design)),
+    sets = lapply(case$sets, plain_set_start, stream, case$schedule$swap_interval > 0),
     u = lapply(case$groups, function(group) numeric(nlevels(group))),
     residual = near(case$residual, 0),
     random = unlist(Map(near, case$random, case$first_random + seq_along(case$random) - 1))
@@ -127,16 +125,17 @@ plain_random_term <- function(now, case, stream, k) {
 
 # Visits every locus under the scales and shares of `now`, where its variance is drawn under those
 # of `before`. `log_ratio` sums how much likelier the first make the data at each locus's turn.
-plain_sweep <- function(now, before, case, stream, backward = FALSE) {
+# A sparse sweep has the `visits` of plain_visits().
+plain_sweep <- function(now, before, case, stream, backward = FALSE, visits = NULL) {
   in_order <- if (backward) rev else identity
   now$log_ratio <- 0
   for (k in in_order(seq_along(case$sets))) {
-    now <- plain_markers(now, before$sets[[k]], case, stream, k, in_order)
+    now <- plain_markers(now, before$sets[[k]], case, stream, k, in_order, visits[[k]])
   }
   now
 }
 
-plain_markers <- function(now, before, case, stream, k, in_order) {
+plain_markers <- function(now, before, case, stream, k, in_order, visits) {
   set <- case$sets[[k]]
   own <- now$sets[[k]]
   a <- own$a
@@ -146,7 +145,7 @@ plain_markers <- function(now, before, case, stream, k, in_order) {
   drawn <- plain_locus_variances(before, set, seq_along(a), stream, "locus_variance")
   prob_zero <- c(own$shares[[1]], before$shares[[1]])
   xx <- colSums(case$w * set$x^2)
-  for (j in in_order(which(xx > 0))) {
+  for (j in in_order(which(xx > 0 & (visits$is_visited %||% TRUE)))) {
     x <- set$x[, j]
     rhs <- sum(x * case$w * e) + xx[[j]] * a[[j]]
     variance <- drawn[[j]] * c(own$scale / before$scale, 1)
@@ -155,34 +154,15 @@ plain_markers <- function(now, before, case, stream, k, in_order) {
     log_odds <- log_bayes_factor - stats::qlogis(prob_zero)
     log_evidence <- log_bayes_factor + log1p(-prob_zero) - stats::plogis(log_odds, log.p = TRUE)
     now$log_ratio <- now$log_ratio - diff(log_evidence)
-    included <- u[[j]] < stats::plogis(log_odds[[1]])
-    fresh <- if (included) rhs / lhs[[1]] + z[[j]] * sqrt(now$residual / lhs[[1]]) else 0
+    included <- u[[j]] < plain_chance_in(log_odds[[1]], a[[j]] != 0, visits$chance[[j]] %||% 1)
+    old <- if (is.null(visits)) 0 else a[[j]]
+    fresh <- included * plain_effect(rhs / lhs[[1]], sqrt(now$residual / lhs[[1]]), z[[j]], old)
     if (fresh != a[[j]]) e <- e - x * (fresh - a[[j]])
     a[[j]] <- fresh
   }
   now$sets[[k]]$a <- a
   now$e <- e
   now
-}
-
-plain_joint_move <- function(now, case, stream, backward) {
-  proposal <- now
-  log_prior_ratio <- 0
-  for (k in which(vapply(case$sets, function(set) is.null(set$prior$shares), TRUE))) {
-    shares <- now$sets[[k]]$shares
-    side <- 2 * stream("joint_move", k - 1)$uniform() - 1
-    least <- min(1, 10 / sqrt(sum(colSums(case$sets[[k]]$x^2) > 0)))
-    step <- sign(side) * least^(1 - abs(side)) * 2^abs(side)
-    prob_zero <- stats::plogis(stats::qlogis(shares[[1]]) - step)
-    proposal$sets[[k]]$shares <- c(prob_zero, (1 - prob_zero) * prop.table(shares[-1]))
-    proposal$sets[[k]]$scale <- now$sets[[k]]$scale * (1 - shares[[1]]) / (1 - prob_zero)
-    # Under a flat Dirichlet prior prob_zero is beta, and the step is in its log odds.
-    log_prior <- function(p) stats::dbeta(p, 1, length(shares) - 1, log = TRUE) + log(p * (1 - p))
-    log_prior_ratio <- log_prior_ratio + log_prior(prob_zero) - log_prior(shares[[1]])
-  }
-  proposal <- plain_sweep(proposal, now, case, stream, backward)
-  u <- stream("joint_move", length(case$sets))$uniform()
-  if (log(u) < proposal$log_ratio + log_prior_ratio) proposal else now
 }
 
 plain_rescaling <- function(now, case, stream) {
@@ -197,7 +177,7 @@ plain_rescaling <- function(now, case, stream) {
   proposal <- now
   proposal$e <- now$e - (factor - 1) * values
   proposal$sets <- lapply(now$sets, function(own) {
-    list(a = own$a * factor, scale = own$scale * factor^2, shares = own$shares)
+    utils::modifyList(own, list(a = own$a * factor, scale = own$scale * factor^2))
   })
   log_prior <- function(x) sum(unlist(Map(plain_log_scale_density, x$sets, case$sets)))
   # The priors are densities in the log of the factor, and the proposal is one in the factor.

@@ -18,7 +18,6 @@ replay_records <- function(counts, share) {
 replay_set <- function(prior, counts, rows) {
   x <- centre_counts(counts, unique(rows))
   of_records <- x[rows, , drop = FALSE]
-  x[, colSums(of_records^2) == 0] <- 0
   sum_of_variances <- sum(colMeans(x[unique(rows), , drop = FALSE]^2))
   list(prior = prior, x = of_records, everyone = x, sum_of_variances = sum_of_variances)
 }
@@ -63,7 +62,8 @@ replay_design <- function(columns, formula, data, covariates) {
 # cut into that many. `plain` gives model.matrix() the same columns as `fixed`.
 replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "barn"), ploidy = 2,
                         share = 0.9, iterations = 12, chains = 1, dominance = NULL, classes = 0,
-                        data = replay_records(counts, share), plain = fixed) {
+                        data = replay_records(counts, share), plain = fixed, sweep = "sparse",
+                        burn_in = 0) {
   if (classes > 0) data$y <- ordered(ceiling(classes * (rank(data$y) / nrow(data))^1.3))
   rows <- match(data$id, rownames(counts))
   case <- list(
@@ -79,8 +79,11 @@ replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "b
   }
   columns <- stats::model.matrix(stats::reformulate(plain), data)
   case <- c(case, replay_design(columns, stats::reformulate(fixed, "y"), data, inbreeding))
-  key <- random_key(-7, "y")
-  draws <- lapply(seq_len(chains) - 1, function(k) plain_chain(case, key, k, iterations))
+  case$individuals <- length(unique(rows))
+  case$schedule <- plain_schedule(case, sweep, burn_in)
+  draws <- lapply(seq_len(chains) - 1, function(k) {
+    utils::tail(plain_chain(case, random_key(-7, "y"), k, iterations), iterations - burn_in)
+  })
   frequency <- colMeans(counts[unique(rows), , drop = FALSE], na.rm = TRUE) / 2
   list(
     sets = case$sets, recorded = unique(rows), draws = unlist(draws, recursive = FALSE),
@@ -89,7 +92,8 @@ replay_case <- function(counts, prior, fixed = "age * sex", random = c("pen", "b
       stats::reformulate(c(fixed, "offset(known)", sprintf("(1 | %s)", random)), "y"), data,
       as_genotypes(counts, ploidy = ploidy),
       prior = prior, residual = case$residual, random = case$random, weights = data$w,
-      dominance = dominance, iterations = iterations, burn_in = 0, chains = chains, seed = -7
+      dominance = dominance, iterations = iterations, burn_in = burn_in, chains = chains,
+      sweep = sweep, seed = -7
     )
   )
 }

@@ -1,7 +1,9 @@
-# Weak effects on ten markers, of which the first two are identical, with weights and missing calls.
+# Weak effects on ten markers, of which the first two are identical and the third is nearly their
+# opposite, with weights and missing calls.
 toy_trial <- function() {
   counts <- random_counts(41, 10, missing = 0.05, seed = 4)
   counts[, 2] <- counts[, 1]
+  counts[1:35, 3] <- 2L - counts[1:35, 1]
   withr::local_seed(5)
   x <- centre_counts(counts)
   w <- stats::runif(41, 0.5, 2)
@@ -34,13 +36,14 @@ exact_posterior <- function(toy, grid) {
 
 # Independent fits give the Monte Carlo error. Of 21 honest t statistics on 29 degrees of freedom,
 # one passes 5 about once in 2,000 runs.
-expect_exact <- function(toy, prior, exact, device) {
+expect_exact <- function(toy, prior, exact, device, sweep = "sparse") {
   estimates <- vapply(1:30, function(seed) {
     # With ten markers, three missing calls make a low call rate.
     fit <- suppressWarnings(classes = "cubreed_warning_call_rate", short_fit(
       y ~ 1, toy$data, toy$genotypes,
       prior = prior, residual = variance_prior(1, df = Inf), weights = toy$data$w,
-      iterations = 4100, burn_in = 100, chains = 1, seed = seed, device = device, threads = 1
+      iterations = 4100, burn_in = 100, chains = 1, seed = seed, device = device, threads = 1,
+      sweep = sweep
     ))
     markers <- marker_effects(fit)
     c(markers$inclusion, markers$effect, mean(traces_of(fit)$prob_zero %||% prior$shares[[1]]))
@@ -54,6 +57,7 @@ on_first_use({
   toy <- toy_trial()
   per_marker <- 0.6 / sum(colMeans(toy$x^2))
   fixed <- exact_posterior(toy, data.frame(q = 0.3, variance = per_marker / 0.3))
+  sparse <- exact_posterior(toy, data.frame(q = 0.15, variance = per_marker / 0.15))
   midpoints <- (1:50 - 0.5) / 50
   grid <- expand.grid(q = midpoints, product = per_marker * (8 - 2) / stats::qchisq(midpoints, 8))
   estimated <- exact_posterior(toy, transform(grid, variance = product / q))
@@ -69,7 +73,13 @@ for (device in c("cpu", "cuda")) {
     expect_exact(toy, bayes_c(0.7, 0.6, df = Inf), fixed, local_device(device))
   })
 
-  test_that(paste(device, "matches it with prob_zero and the marker variance estimated"), {
-    expect_exact(toy, bayes_c(NULL, 0.6, df = 8), estimated, local_device(device))
+  test_that(paste(device, "matches it with sparse sweeps and swaps"), {
+    expect_exact(toy, bayes_c(0.85, 0.6, df = Inf), sparse, local_device(device))
   })
+
+  for (sweep in c("sparse", "full")) {
+    test_that(paste("with its parameters estimated in", sweep, "sweeps,", device, "matches it"), {
+      expect_exact(toy, bayes_c(NULL, 0.6, df = 8), estimated, local_device(device), sweep)
+    })
+  }
 }

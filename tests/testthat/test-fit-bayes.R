@@ -97,10 +97,13 @@ test_that("infinite df fixes a variance, which then has no diagnostics", {
 })
 
 test_that("burn-in and thinning pick iterations of the same chain", {
-  all <- fit_to(iterations = 20, burn_in = 0, chains = 1)
-  some <- fit_to(iterations = 20, burn_in = 5, thin = 4, chains = 1)
+  all <- fit_to(iterations = 20, burn_in = 0, chains = 1, sweep = "full")
+  some <- fit_to(iterations = 20, burn_in = 5, thin = 4, chains = 1, sweep = "full")
   expect_identical(traces_of(some)$genetic, traces_of(all)$genetic[c(9, 13, 17), , drop = FALSE])
   expect_equal(marker_effects(some)$effect, rowMeans(stored_effects(all)[, c(9, 13, 17)]))
+  # Sparse sweeps learn in the burn-in, so theirs must be the same.
+  sparse <- function(thin) traces_of(fit_to(iterations = 20, burn_in = 5, thin = thin))$genetic
+  expect_identical(sparse(4), sparse(1)[c(4, 8, 12), ])
   expect_identical(nrow(traces_of(fit_to(iterations = 1, chains = 1))$genetic), 1L)
 })
 

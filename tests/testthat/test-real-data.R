@@ -45,13 +45,9 @@ for (device in c("cpu", "cuda")) {
 
   test_that(paste("the defaults converge on mice, wheat and pine on", device), {
     local_device(device)
-    pine <- list(
-      genotypes = read_genotypes(real_data("pine", "pine.bed")),
-      records = read_phenotypes(real_data("pine", "phenotypes.csv"))
-    )
     expect_converges(weight ~ sex + (1 | cage), mice(), device)
     expect_converges(E1 ~ 1, wheat(), device)
-    expect_converges(dbh ~ 1, pine, device)
-    expect_converges(gall ~ 1, pine, device)
+    expect_converges(dbh ~ 1, pine(), device)
+    expect_converges(gall ~ 1, pine(), device)
   })
 }

@@ -36,6 +36,41 @@ replay_cases <- list(
   "joint moves over several blocks" = function() {
     replay_case(awkward_counts(97, 2077), bayes_c(NULL, 4), fixed = "1", iterations = 18)
   },
+  "full sweeps over several blocks" = function() {
+    replay_case(awkward_counts(301, 1077), bayes_c(0.9, 4), sweep = "full", chains = 2)
+  },
+  "full sweeps and their joint moves, in two sets" = function() {
+    replay_case(awkward_counts(97, 601), bayes_r(genetic_variance = 4),
+      dominance = bayes_c(NULL, 1), iterations = 15, sweep = "full"
+    )
+  },
+  "visits and steps that are learnt in a burn-in" = function() {
+    replay_case(awkward_counts(203, 301), bayes_c(NULL, 4),
+      dominance = bayes_b(NULL, 1), iterations = 44, burn_in = 30
+    )
+  },
+  "few loci in the model, among many blocks" = function() {
+    replay_case(awkward_counts(61, 9301), bayes_c(0.997, 4), "1", character(), burn_in = 4)
+  },
+  "an estimated prob_zero in a large panel" = function() {
+    replay_case(awkward_counts(41, 12801), bayes_c(NULL, 4), "1", character(), iterations = 9)
+  },
+  "lists of over 512 loci from two blocks" = function() {
+    counts <- awkward_counts(61, 2049)
+    replay_case(counts, bayes_c(0.9999, 4), "1", character(), dominance = bayes_c(0.877, 1))
+  },
+  "chains of which only some have many loci in the model" = function() {
+    replay_case(awkward_counts(61, 1101), bayes_c(NULL, 4), "1", character(), chains = 5)
+  },
+  "every pairing of swaps" = function() {
+    replay_case(awkward_counts(301, 281), bayes_c(0.9, 4), "1", character(), iterations = 66)
+  },
+  "swaps of dosages" = function() {
+    replay_case(dosage_counts(701, 1043), bayes_b(0.95, 4), "1", character(), iterations = 18)
+  },
+  "more than 16 chains" = function() {
+    replay_case(awkward_counts(61, 301), bayes_c(0.9, 4), "1", character(), chains = 17)
+  },
   "every marker in the model" = function() {
     replay_case(awkward_counts(97, 1031), bayes_ridge(4), fixed = "1", random = character())
   },
@@ -47,7 +82,7 @@ replay_cases <- list(
     replay_case(counts, bayes_c(0.5, 4), ploidy = 4, chains = 2)
   },
   "many individuals" = function() {
-    replay_case(awkward_counts(75011, 19), bayes_c(0.5, 4), fixed = "sex", iterations = 4)
+    replay_case(awkward_counts(75011, 19), bayes_c(0.75, 4), fixed = "sex", iterations = 5)
   },
   "BayesC with a half-t prior" = function() {
     replay_case(awkward_counts(97, 61), bayes_c(NULL, 4, 5, estimate_scale = TRUE), iterations = 12)

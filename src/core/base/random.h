@@ -39,6 +39,8 @@ enum class Purpose : std::uint32_t {
   kJointMove = 25,
   kRescaling = 26,
   kSimulated = 27,
+  kVisit = 28,
+  kSwap = 29,
 };
 
 struct RandomKey {
@@ -59,6 +61,10 @@ inline RandomKey random_key(std::int32_t seed, const std::string& label) {
 /// whichever thread or device draws them. Each uniform or normal draw advances the counter by one.
 class RandomStream {
  public:
+  struct Words {
+    std::uint32_t a, b, c, d;
+  };
+
   CUBREED_SHARED RandomStream(RandomKey key, int chain, int iteration, Purpose purpose, Index index)
       : key_(key),
         counter_{0, static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(iteration),
@@ -69,6 +75,9 @@ class RandomStream {
     const Words bits = next();
     return to_unit(bits.a, bits.b);
   }
+
+  /// Draws four times 32 bits, for a caller that needs many numbers and few digits.
+  CUBREED_SHARED Words words() { return next(); }
 
   /// Draws a whole number from zero up to, but not including, `limit`.
   CUBREED_SHARED Index below(Index limit) {
@@ -94,10 +103,6 @@ class RandomStream {
   }
 
  private:
-  struct Words {
-    std::uint32_t a, b, c, d;
-  };
-
   CUBREED_SHARED static double to_unit(std::uint32_t high, std::uint32_t low) {
     const auto bits = static_cast<std::int64_t>(std::uint64_t{high} << 20 | low >> 12);
     return (static_cast<double>(bits) + 0.5) * 0x1p-52;

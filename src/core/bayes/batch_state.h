@@ -12,9 +12,9 @@
 
 namespace cubreed {
 
-/// Either every task of a batch makes joint sparsity moves, or none does.
-inline bool makes_joint_moves(const BayesTask& task) {
-  return task.model.only<MarkerTerm>().makes_joint_moves();
+/// The tasks of a batch all have the same.
+inline const SweepSchedule& schedule_of(const BayesTask& task) {
+  return task.model.only<MarkerTerm>().schedule;
 }
 
 /// A batch and its chains in an executor's memory. The chains start with every value at zero.
@@ -43,11 +43,10 @@ class BatchState {
   const TermStore<SampledKinds>& terms() const { return terms_; }
   const SweepState& sweep() const { return shared_.sweep; }
   const Effects& derived_effects() const { return shared_.derived; }
-  /// For each chain, the first that has the same X'WX.
-  const std::vector<int>& gram_owners() const { return gram_owners_; }
+  const SweepPlan& plan() const { return plan_; }
 
   void set_iteration(int done) {
-    executor_.overwrite(shared_.iteration, std::vector<int>(gram_owners_.size(), done));
+    executor_.overwrite(shared_.iteration, std::vector<int>(plan_.gram_owners.size(), done));
   }
 
   SavedChains save(int task) {
@@ -88,12 +87,16 @@ class BatchState {
       weights.push_back(Grouping(model.individual, state.swept, model.weight).weight);
       int owner = 0;
       while (weights[owner] != weights.back() || centres[owner] != centres.back()) ++owner;
-      gram_owners_.insert(gram_owners_.end(), per_task_, owner * per_task_);
+      plan_.gram_owners.insert(plan_.gram_owners.end(), per_task_, owner * per_task_);
     }
     state.genetics = allocate_effects(executor_, batch.panel, upload_for_chains(centres), chains);
     state.slot_weight = upload_for_chains(weights);
     state.target = executor_.template allocate<double>(chains, state.swept);
-    if (makes_joint_moves(batch.tasks.front())) {
+    plan_.schedule = schedule_of(batch.tasks.front());
+    for (const auto& set : batch.tasks.front().model.only<MarkerTerm>().sets) {
+      plan_.set_ends.push_back(set.loci.last);
+    }
+    if (plan_.schedule.joint_interval > 0) {
       state.turn = executor_.template allocate<Turn>(chains, batch.panel.padded_markers());
     }
     shared_.iteration = executor_.template allocate<int>(chains, 1).data;
@@ -102,10 +105,10 @@ class BatchState {
 
   /// A copy for each chain, unless all are alike, so that the sweep's kernels look nothing up.
   PerChain<const double> upload_for_chains(const std::vector<std::vector<double>>& by_task) {
-    if (*std::max_element(gram_owners_.begin(), gram_owners_.end()) == 0) {
+    if (*std::max_element(plan_.gram_owners.begin(), plan_.gram_owners.end()) == 0) {
       return {executor_.upload(by_task.front()), 0};
     }
-    const auto chains = static_cast<int>(gram_owners_.size());
+    const auto chains = static_cast<int>(plan_.gram_owners.size());
     const auto copies =
         executor_.template allocate<double>(chains, static_cast<Index>(by_task.front().size()));
     for (int chain = 0; chain < chains; ++chain) {
@@ -152,7 +155,7 @@ class BatchState {
   Index loci_;
   Index population_;
   BatchArrays shared_;
-  std::vector<int> gram_owners_;
+  SweepPlan plan_;
   TermStore<SampledKinds> terms_;
   std::vector<std::map<std::string, PerChain<double>>> saved_;  // By task.
 };

@@ -60,8 +60,7 @@ CUBREED_SHARED inline double add_up(const SumForParameters& step, int chain, Ind
                                     Range range, Index stride) {
   double total = 0;
   step.with_owner(chain, segment, [&](const auto& term, Index k) {
-    const Chain& c = step.terms.chains[chain];
-    for (Index i = range.first; i < range.last; i += stride) total += term.addend(c, k, i);
+    total = add_addends(step.terms.chains[chain], term, k, range, stride);
   });
   return total;
 }

@@ -11,7 +11,8 @@
 //   Executor  owns memory and runs steps (core/base/steps.h);
 //   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
 //             ends are multiples of kSlotMultiple, to X a;
-//   Sweep     run(pass) visits every locus once, and keeps the values of the swept slots current.
+//   Sweep     run(pass) makes a pass over the loci, and keeps the swept slots' values current;
+//             choose_route() picks kernels that suit the chains' state, and numbers that choice.
 namespace cubreed {
 
 /// Runs the chains of a batch. Work may be queued: it is done once a call returns data.
@@ -54,6 +55,8 @@ struct SweepSize {
   double missing_calls = 0;
   int chains = 1;
   int grams = 1;  // Distinct X'WX.
+  /// SweepSchedule::sparsity, or zero where every sweep is full.
+  int sparsity = 0;
 };
 
 }  // namespace cubreed

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "core/bayes/batch_state.h"
@@ -20,12 +21,12 @@ class GibbsEngine final : public BayesEngine {
   GibbsEngine(const Handle& device, const BayesBatch& batch, Team& team)
       : chains_(batch.all_chains()),
         per_task_(batch.chains),
-        joint_moves_(makes_joint_moves(batch.tasks.front())),
+        burn_in_(batch.burn_in),
         slots_(batch.panel.slots()),
         executor_(device, team),
         state_(executor_, batch),
         panel_(executor_, batch.panel, chains_),
-        sweep_(executor_, panel_, state_.sweep(), state_.gram_owners()) {
+        sweep_(executor_, panel_, state_.sweep(), state_.plan()) {
     const Index sums = largest_shape(SumForParameters{state_.terms().on_host(), {}}).segments;
     sums_ = executor_.template allocate<double>(chains_, sums);
     each([](const Terms& terms) { return StartChain{terms}; });
@@ -39,8 +40,11 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void iterate() override {
-    pass_ = joint_moves_ ? pass_with_joint_moves(first_chain(0).key, done_) : Pass::kPlain;
-    executor_.repeat(static_cast<int>(pass_), [this] {
+    const SweepSchedule& schedule = state_.plan().schedule;
+    const bool is_reviewed = done_ % SweepSchedule::kReviewInterval == 0;
+    if (!route_ || (is_reviewed && schedule.joint_interval > 0)) route_ = sweep_.choose_route();
+    passes_ = schedule.after(done_, burn_in_, first_chain(0).key);
+    executor_.repeat(passes_.number(*route_), [this] {
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_effects(run); });
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_last_effects(run); });
       sum([this](const Terms& terms) { return SumForParameters{terms, sums_}; });
@@ -81,8 +85,8 @@ class GibbsEngine final : public BayesEngine {
 
   // The rest is for the terms, through their TermRunner.
 
-  Pass pass() const { return pass_; }
-  void sweep() { sweep_.run(pass_); }
+  Passes passes() const { return passes_; }
+  void sweep(Pass pass) { sweep_.run(pass); }
 
   /// A sweep keeps X a current only for the individuals with records.
   void score_unrecorded() {
@@ -150,9 +154,10 @@ class GibbsEngine final : public BayesEngine {
 
   int chains_;
   int per_task_;
-  bool joint_moves_;
+  int burn_in_;
   int done_ = 0;
-  Pass pass_ = Pass::kPlain;
+  Passes passes_;
+  std::optional<int> route_;
   Index slots_;
   typename Device::Executor executor_;
   BatchState<typename Device::Executor> state_;

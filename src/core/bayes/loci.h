@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <vector>
+
 #include "core/bayes/chain.h"
 #include "core/bayes/locus_rule.h"
 #include "core/bayes/priors/marker_prior.h"
+#include "core/bayes/schedule.h"
 #include "core/genotypes/panel.h"
 
 // All that a back end's sweep knows of the model. A locus is a column of the panel.
@@ -27,6 +31,11 @@ struct Loci : ChainRandom {
   /// By set: what the odds of being in the model are multiplied by during a joint sparsity move
   /// (moves/joint_sparsity.h). It is 1 at other times.
   double* odds_factor;
+  double* visit_weight;  // By locus, where sweeps are sparse (moves/sparse_visits.h).
+  int swap_interval;
+  /// Where sweeps are sparse: the fraction of the loci that the priors had in the model at the last
+  /// review (SweepSchedule). A back end may choose its kernels by it, since it is saved.
+  double* crowding;
 
   CUBREED_SHARED double residual_variance() const { return parameter[kResidualVariance]; }
   CUBREED_SHARED double* prior_parameters(int set) const {
@@ -39,9 +48,49 @@ struct Loci : ChainRandom {
     return set;
   }
 
-  /// For the coming sweep.
-  CUBREED_SHARED LocusConditional conditional(Index locus) const {
-    return conditional_at(locus, effect[locus]).with_odds_times(odds_factor[set_of(locus)]);
+  /// The prior odds of being in the model.
+  CUBREED_SHARED double prior_odds(int set) const {
+    const double prob_zero = prior_parameters(set)[MarkerPrior::kWeights];
+    return prob_zero > 0 ? (1 - prob_zero) / prob_zero : HUGE_VAL;
+  }
+
+  /// The chance, which may be over 1, that a sparse sweep visits a locus that is out. It is half
+  /// the prior `odds`, plus 2.5 times the locus's chance of being in as the burn-in found it. In a
+  /// very sparse model visits are a small part of the cost, and there are up to twice as many.
+  /// Every locus is visited now and then, however the burn-in went.
+  CUBREED_SHARED double visit_chance(Index locus, double odds) const {
+    constexpr double kVerySparse = 0.01;
+    constexpr double kLeast = 1.0 / 256;
+    const double raised = odds > kVerySparse       ? odds
+                          : 2 * odds < kVerySparse ? 2 * odds
+                                                   : kVerySparse;
+    const double chance = raised * (0.5 + 2.5 * visit_weight[locus]);
+    return chance > kLeast ? chance : kLeast;
+  }
+
+  /// Bit k says whether the coming sparse sweep visits locus 4 * quad + k. `odds(locus)` gives the
+  /// prior_odds() of a locus's set.
+  template <class Odds>
+  CUBREED_SHARED unsigned visited_in_quad(Index quad, const Odds& odds) const {
+    const RandomStream::Words words = stream(Purpose::kVisit, quad).words();
+    const auto bit = [&](int k, std::uint32_t word) {
+      const Index locus = 4 * quad + k;
+      if (varies[locus] == 0) return 0U;
+      const bool is_chosen = word * 0x1p-32 < visit_chance(locus, odds(locus));
+      return (static_cast<unsigned>(is_chosen) | static_cast<unsigned>(effect[locus] != 0)) << k;
+    };
+    return bit(0, words.a) | bit(1, words.b) | bit(2, words.c) | bit(3, words.d);
+  }
+
+  /// For the coming sweep, where the locus has this effect.
+  CUBREED_SHARED LocusConditional conditional(Index locus, double its_effect, Pass pass) const {
+    const int set = set_of(locus);
+    LocusConditional own = conditional_at(locus, its_effect).with_odds_times(odds_factor[set]);
+    if (pass == Pass::kSparse) {
+      own.visit_chance = visit_chance(locus, prior_odds(set));
+      own.old_effect = its_effect;
+    }
+    return own;
   }
 
   /// Under the chain's own parameters, where the locus has this effect.
@@ -54,9 +103,6 @@ struct Loci : ChainRandom {
             residual_variance(), residual_variance() / variance, now[MarkerPrior::kWeights]};
   }
 };
-
-/// A plain pass goes forward. The other two also record each locus's Turn.
-enum class Pass { kPlain, kForward, kBackward };
 
 /// What a locus met at its turn in a pass: x'W(e + x a) and x'Wx.
 struct Turn {
@@ -74,6 +120,13 @@ struct SweepState {
   /// sweep's residual is target - slot_weight * value.
   PerChain<double> target;
   PerChain<Turn> turn;  // By locus, padded.
+};
+
+/// What a sweep is set up from, on the host.
+struct SweepPlan {
+  SweepSchedule schedule;
+  std::vector<int> gram_owners;  // For each chain, the first chain with the same X'WX.
+  std::vector<Index> set_ends;   // Of each set of loci.
 };
 
 }  // namespace cubreed

@@ -14,6 +14,12 @@
 //   (1 - prob_zero) / prob_zero * sqrt(residual / (v lhs)) * exp(rhs^2 / (2 residual lhs)),
 // and if it is, its effect is normal with mean rhs / lhs and variance residual / lhs.
 //
+// A sparse sweep visits a locus that is out only with some chance c. With o the odds above, such a
+// locus enters with chance min(1, o / c), and one that is in leaves with chance min(1, c / o). The
+// two flows are then in the ratio o, so the conditional is the same. If it stays in, its effect is
+// over-relaxed (Adler 1981): drawn with a negative correlation to the old one, which keeps the same
+// normal distribution and makes the errors of successive draws cancel.
+//
 // Only rhs depends on the loci that were decided earlier. So the random numbers are drawn before
 // the sweep, which leaves two cheap functions of rhs: an InclusionTest and an EffectDraw.
 namespace cubreed {
@@ -57,8 +63,8 @@ struct InclusionTest {
 
 /// The effect that a locus takes if it is in the model.
 struct EffectDraw {
-  float gain;   // 1 / lhs.
-  float noise;  // A normal deviate with variance residual / lhs.
+  float gain;   // In a plain draw, 1 / lhs,
+  float noise;  // and a normal deviate with variance residual / lhs.
 
   CUBREED_SHARED float effect(float rhs) const { return rhs * gain + noise; }
 
@@ -66,7 +72,7 @@ struct EffectDraw {
   CUBREED_SHARED bool is_drawn() const { return gain != 0; }
 };
 
-// The scans decide a locus through these three functions alone.
+// The scans decide a locus through these functions alone.
 
 CUBREED_SHARED inline auto is_included(InclusionTest test, float rhs) {
   return is_above(test.statistic(rhs), test.bound);
@@ -81,6 +87,12 @@ CUBREED_SHARED inline float inclusion_margin(InclusionTest test, float rhs) {
 CUBREED_SHARED inline float decide_locus(InclusionTest test, EffectDraw draw, float rhs) {
   const auto included = is_included(test, rhs);
   return zero_unless(included, draw.effect(rhs));
+}
+
+/// The same less `old_effect`, to the bit. On a GPU it is ready one instruction sooner.
+CUBREED_SHARED inline float decide_change(InclusionTest test, EffectDraw draw, float rhs,
+                                          float old_effect) {
+  return fmaf(static_cast<float>(is_included(test, rhs)), draw.effect(rhs), -old_effect);
 }
 
 /// What becomes of the mixture weights when the odds of being in the model are multiplied by
@@ -103,15 +115,21 @@ struct LocusConditional {
   double residual;
   double ridge;  // The residual variance over the locus's own.
   double prob_zero;
+  // Only a sparse sweep sets these.
+  double visit_chance = 1;  // When it is out. At 1, whether it is in is a plain Gibbs draw.
+  double old_effect = 0;
 
-  /// The usual test of a uniform against the chance of inclusion, solved for rhs^2.
+  /// The test of a uniform against the chance of ending in the model, solved for rhs^2.
   CUBREED_SHARED InclusionTest inclusion_test(double xx) const {
     return {magnitude_from_square(squared_rhs_to_enter(xx))};
   }
 
   CUBREED_SHARED EffectDraw effect_draw(double xx) const {
-    return {static_cast<float>(1 / (xx + ridge)),
-            static_cast<float>(RandomStream(effect).normal() * sqrt(residual / (xx + ridge)))};
+    const double correlation = old_effect != 0 ? -0.6 : 0;
+    const double fresh = is_planted(Fault::kRelaxedNoise) ? 1 : 1 - correlation * correlation;
+    const double noise = RandomStream(effect).normal() * sqrt(fresh * residual / (xx + ridge));
+    return {static_cast<float>((1 - correlation) / (xx + ridge)),
+            static_cast<float>(correlation * old_effect + noise)};
   }
 
   /// Under the parameters that a joint sparsity move proposes (moves/joint_sparsity.h).
@@ -133,7 +151,15 @@ struct LocusConditional {
     if (prob_zero == 0) return -HUGE_VALF;
     const double u = RandomStream(inclusion).uniform();
     const double lhs = xx + ridge;
-    const double odds = u * prob_zero / ((1 - u) * (1 - prob_zero)) * sqrt(lhs / ridge) *
+    // The odds of being in must be above the ratio of these two.
+    double above = u;
+    double below = 1 - u;
+    if (visit_chance < 1) {
+      const bool is_in = old_effect != 0;
+      above = !is_in ? u * visit_chance : is_planted(Fault::kVisitChance) ? 1 : visit_chance;
+      below = is_in ? 1 - u : 1;
+    }
+    const double odds = above * prob_zero / (below * (1 - prob_zero)) * sqrt(lhs / ridge) *
                         (is_planted(Fault::kPriorOdds) ? 1.3 : 1);
     return static_cast<float>(2 * residual * lhs * log(odds));
   }

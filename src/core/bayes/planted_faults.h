@@ -8,14 +8,18 @@ namespace cubreed {
 
 enum class Fault {
   kNone,
-  kDegreeOfFreedom,    // A variance gets one too many.
-  kResidualWeights,    // The residual variance takes the roots of the weights.
-  kPriorOdds,          // The odds of no effect are 1.3 times too high.
-  kBetaDraw,           // prob_zero is drawn as if it did not scale the effects.
-  kOwnVariance,        // A locus's own variance gets a degree of freedom too few.
-  kJointMoveAccepted,  // The joint sparsity move is always accepted.
-  kRescalingJacobian,  // The rescaling has no Jacobian.
-  kLiabilityWeights,   // Liabilities ignore the weights.
+  kDegreeOfFreedom,     // A variance gets one too many.
+  kResidualWeights,     // The residual variance takes the roots of the weights.
+  kPriorOdds,           // The odds of no effect are 1.3 times too high.
+  kBetaDraw,            // prob_zero is drawn as if it did not scale the effects.
+  kOwnVariance,         // A locus's own variance gets a degree of freedom too few.
+  kJointMoveAccepted,   // The joint sparsity move is always accepted.
+  kRescalingJacobian,   // The rescaling has no Jacobian.
+  kLiabilityWeights,    // Liabilities ignore the weights.
+  kVisitChance,         // A locus leaves as if the sparse sweep always came back to it.
+  kRelaxedNoise,        // An over-relaxed effect has the noise of a plain draw.
+  kSwapCost,            // A swap's ratio lacks the term in z'Wz.
+  kWalkKeepsDirection,  // A refused step of prob_zero does not turn the walk.
 };
 
 CUBREED_SHARED constexpr bool is_planted([[maybe_unused]] Fault fault) {

@@ -60,12 +60,12 @@ class ScoringEngine final : public ValueEngine {
 };
 
 /// The bytes that a panel and its sweep take.
-template <class Device>
-double panel_and_sweep_bytes(SweepSize size) {
+template <class Device, class... Handle>
+double panel_and_sweep_bytes(SweepSize size, Handle... device) {
   GenotypeShape& shape = size.shape;
   shape.individuals = round_up(shape.individuals, kSlotMultiple);
   shape.markers = round_up(shape.markers, kMarkerMultiple);
-  return static_cast<double>(shape.column_bytes() * shape.markers) + Device::Sweep::bytes(size);
+  return static_cast<double>(shape.column_bytes() * shape.markers) + Device::Sweep::bytes(size, device...);
 }
 
 }  // namespace cubreed

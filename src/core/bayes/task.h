@@ -27,6 +27,7 @@ struct BayesBatch {
   int chains = 1;           // Of each task.
   std::vector<BayesTask> tasks;
   int first_chain = 0;  // Its number. The tasks' earlier chains run elsewhere.
+  int burn_in = 0;      // Iterations in which the moves may adapt.
 
   int all_chains() const { return chains * static_cast<int>(tasks.size()); }
 };

@@ -82,6 +82,7 @@ class TaskMemory {
 
   const Model& model() const { return task_.model; }
   const Positions& positions() const { return positions_; }
+  int burn_in() const { return batch_.burn_in; }
 
   /// Of a term's first parameter of this kind, or -1 if it has none.
   int position(const std::string& term, const std::string& kind) const {

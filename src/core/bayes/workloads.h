@@ -15,6 +15,7 @@ struct SamplerWorkload final : Workload {
   // Only the memory depends on the rest.
   GenotypeShape shape{};  // Of every individual's loci.
   double call_rate = 1;
+  double sparsity = 0;      // As in SweepSize.
   double tasks = 1;         // In the batch.
   double state_bytes = 0;   // Of the largest task, from task_bytes().
   double result_bytes = 0;  // Of all tasks, in this batch or not.
@@ -32,7 +33,8 @@ struct SamplerWorkload final : Workload {
   /// The host holds two copies of the batch's state while the chains are saved or restored.
   MemoryNeeds memory(const Device& device) const override {
     const double missing = static_cast<double>(shape.individuals * shape.markers) * (1 - call_rate);
-    const SweepSize sweep{shape, missing, static_cast<int>(all_chains), static_cast<int>(tasks)};
+    const SweepSize sweep{shape, missing, static_cast<int>(all_chains), static_cast<int>(tasks),
+                          static_cast<int>(sparsity)};
     return {device.backend.sweep_bytes(sweep) + tasks * state_bytes,
             2 * tasks * state_bytes + result_bytes};
   }

@@ -46,6 +46,12 @@ struct alignas(64) ProductSums {
   std::int64_t missing[kBlock];  // Where the marker's call is missing. Zero for dosages.
   std::int64_t all;              // Zero for dosages.
 
+  void clear(int count) {
+    std::fill_n(by_code, count, 0);
+    std::fill_n(missing, count, 0);
+    all = 0;
+  }
+
   /// x'residual for one marker, in codes times the scale.
   double centred(int marker, double centre) const {
     return centred_product(static_cast<double>(by_code[marker]),
@@ -110,6 +116,28 @@ struct StripRun {
   const Strip& after(int strip) const { return strip + 1 < count ? strips[strip + 1] : *next; }
 };
 
+/// Some of a block's markers.
+struct MarkerList {
+  const std::uint8_t* markers;  // The first can be read even if there are none.
+  int count;
+};
+
+/// The listed markers in one block, from some strip on.
+struct ListedStrips {
+  const std::uint8_t* codes;  // Of the first strip.
+  MarkerList list;
+};
+
+/// Up to kLongestRun strips, of which only the listed markers are multiplied.
+struct ListedRun : ListedStrips {
+  int strips;
+  const double* centre;  // By marker.
+  /// The slots of each marker's missing calls, counted from the run's first.
+  const Index* missing_start;
+  const std::uint16_t* missing_slots;
+  ListedStrips next;  // What the caller will multiply after these, to prefetch.
+};
+
 /// The sweep's inner loops for one coding of genotypes: hard calls or dosages.
 struct Kernels {
   /// Applies moves, whose markers count from the block's first, to one strip's values.
@@ -118,6 +146,9 @@ struct Kernels {
   float (*weigh)(const double* target, const double* weight, const double* value, float* residual);
   /// Adds X' round(residual * scale), over the slots of the run, to `sums`.
   void (*multiply)(const StripRun& run, const float* residual, float scale, ProductSums& sums);
+  /// Does the same for the listed markers alone, whose sums go to their places in the list.
+  void (*multiply_listed)(const ListedRun& run, const float* residual, float scale,
+                          ProductSums& sums);
   /// Takes `row` times `change` from a block's `rhs`, over `markers` that fill whole cache lines.
   void (*correct)(float* rhs, const float* row, Range markers, float change);
   bool takes_missing_rows = false;  // Otherwise all missing calls must be listed as singles.

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "cpu/runtime/digit_loops.h"
+#include "cpu/runtime/listed_loops.h"
 #include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
@@ -217,7 +218,9 @@ struct DigitSum {
   Shorts pairs{};
 
   CUBREED_AVX2 void add(const Words& calls, const Words& digits) {
-    add_products(reinterpret_cast<__m256i>(calls), reinterpret_cast<__m256i>(digits), pairs);
+    Shorts sum = pairs;  // As a member, it would stay in memory.
+    add_products(reinterpret_cast<__m256i>(calls), reinterpret_cast<__m256i>(digits), sum);
+    pairs = sum;
   }
   CUBREED_AVX2 void add(const Words& calls, std::int32_t digits) { add(calls, Words{} + digits); }
   CUBREED_AVX2 static void load(const void* from, Words& to) {
@@ -228,6 +231,16 @@ struct DigitSum {
     total += reinterpret_cast<Words>(widen(pairs, 1));
   }
 };
+
+CUBREED_AVX2 CUBREED_FLATTEN void multiply_listed_calls(const ListedRun& run, const float* residual,
+                                                        float scale, ProductSums& sums) {
+  plain::multiply_listed_calls<DigitSum>(run, residual, scale, sums);
+}
+
+CUBREED_AVX2 void multiply_listed_dosages(const ListedRun& run, const float* residual, float scale,
+                                          ProductSums& sums) {
+  plain::multiply_listed_dosages(run, residual, scale, sums);
+}
 
 CUBREED_AVX2 CUBREED_FLATTEN void sum_markers(const CallTile& tile, const CallTile& next,
                                               DigitRows digits, std::int32_t* sums) {
@@ -244,8 +257,8 @@ CUBREED_AVX2 CUBREED_FLATTEN void sum_individuals(const CallTile& tile, const Ca
 void add_avx2(std::vector<InstructionSet>& sets) {
   if (!__builtin_cpu_supports("avx2")) return;
   sets.push_back({"avx2",
-                  {apply_call_moves, weigh, multiply_calls, correct},
-                  {apply_dosage_moves, weigh, multiply_dosages, correct},
+                  {apply_call_moves, weigh, multiply_calls, multiply_listed_calls, correct},
+                  {apply_dosage_moves, weigh, multiply_dosages, multiply_listed_dosages, correct},
                   {plain::by_patches<multiply_patch>, sum_terms, multiply_mirrored, add_patterns},
                   {sum_markers, sum_individuals}});
 }

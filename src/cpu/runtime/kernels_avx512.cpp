@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "cpu/runtime/digit_loops.h"
+#include "cpu/runtime/listed_loops.h"
 #include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
@@ -295,6 +296,17 @@ struct DigitSum {
   CUBREED_AVX512 void add_to(Words& total) const { total += quads; }
 };
 
+CUBREED_AVX512 CUBREED_FLATTEN void multiply_listed_calls(const ListedRun& run,
+                                                          const float* residual, float scale,
+                                                          ProductSums& sums) {
+  plain::multiply_listed_calls<DigitSum>(run, residual, scale, sums);
+}
+
+CUBREED_AVX512 void multiply_listed_dosages(const ListedRun& run, const float* residual,
+                                            float scale, ProductSums& sums) {
+  plain::multiply_listed_dosages(run, residual, scale, sums);
+}
+
 CUBREED_AVX512 CUBREED_FLATTEN void sum_markers(const CallTile& tile, const CallTile& next,
                                                 DigitRows digits, std::int32_t* sums) {
   plain::sum_markers<DigitSum>(tile, next, digits, sums);
@@ -314,8 +326,8 @@ void add_avx512(std::vector<InstructionSet>& sets) {
     return;
   }
   sets.push_back({"avx512",
-                  {apply_call_moves, weigh, multiply_calls, correct, true},
-                  {apply_dosage_moves, weigh, multiply_dosages, correct},
+                  {apply_call_moves, weigh, multiply_calls, multiply_listed_calls, correct, true},
+                  {apply_dosage_moves, weigh, multiply_dosages, multiply_listed_dosages, correct},
                   {multiply_bands, sum_terms, multiply_mirrored, add_patterns, 0.08},
                   {sum_markers, sum_individuals}});
 }

@@ -5,6 +5,7 @@
 #include <arm_neon.h>
 
 #include "cpu/runtime/digit_loops.h"
+#include "cpu/runtime/listed_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
 // The dot-product extension is either in the build's target, as on macOS, or found at run time.
@@ -173,6 +174,11 @@ CUBREED_DOT CUBREED_FLATTEN void dot_calls(const StripRun& run, const float* res
   multiply_calls<DotSum>(run, residual, scale, sums);
 }
 
+CUBREED_DOT CUBREED_FLATTEN void dot_listed_calls(const ListedRun& run, const float* residual,
+                                                  float scale, ProductSums& sums) {
+  plain::multiply_listed_calls<DigitSum<DotSum>>(run, residual, scale, sums);
+}
+
 CUBREED_DOT CUBREED_FLATTEN void dot_patch(const std::uint32_t* rows, const std::uint32_t* columns,
                                            int quads, Matrix to) {
   multiply_patch<DotSum, 4>(rows, columns, quads, to);
@@ -206,6 +212,7 @@ void add_neon(std::vector<InstructionSet>& sets) {
   set.name = "neon";
   set.calls.apply_moves = apply_call_moves;
   set.calls.multiply = multiply_calls<WideningSum>;
+  set.calls.multiply_listed = plain::multiply_listed_calls<DigitSum<WideningSum>>;
   set.relationships.multiply_bands = plain::by_patches<multiply_patch<WideningSum, 2>>;
   set.relationships.sum_terms = sum_terms;
   set.digits = {plain::sum_markers<DigitSum<WideningSum>>,
@@ -215,6 +222,7 @@ void add_neon(std::vector<InstructionSet>& sets) {
   if (!has_dot_products()) return;
   set.name = "neon_dot";
   set.calls.multiply = dot_calls;
+  set.calls.multiply_listed = dot_listed_calls;
   set.relationships.multiply_bands = plain::by_patches<dot_patch>;
   set.digits = {dot_markers, dot_individuals};
   sets.push_back(set);

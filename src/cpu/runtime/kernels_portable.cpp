@@ -1,5 +1,6 @@
 #include "cpu/runtime/digit_loops.h"
 #include "cpu/runtime/kernels.h"
+#include "cpu/runtime/listed_loops.h"
 #include "cpu/runtime/pattern_loops.h"
 #include "cpu/runtime/plain_loops.h"
 
@@ -134,8 +135,10 @@ struct DigitSum {
 void add_portable(std::vector<InstructionSet>& sets) {
   sets.push_back(
       {"portable",
-       {apply_call_moves, plain::weigh, multiply_calls, plain::correct},
-       {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages, plain::correct},
+       {apply_call_moves, plain::weigh, multiply_calls, plain::multiply_listed_calls<DigitSum>,
+        plain::correct},
+       {plain::apply_dosage_moves, plain::weigh, plain::multiply_dosages,
+        plain::multiply_listed_dosages, plain::correct},
        {plain::by_patches<multiply_patch>, sum_terms, plain::multiply_mirrored, add_patterns},
        {plain::sum_markers<DigitSum>, plain::sum_individuals<DigitSum>}});
 }

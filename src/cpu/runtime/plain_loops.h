@@ -69,17 +69,22 @@ class SingleSums {
 };
 
 /// Rounds one strip's scaled residuals into `whole`, and adds them to `all`.
-CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* __restrict residual,
-                                float scale, std::int32_t* __restrict whole, ProductSums& sums) {
+CUBREED_INLINE void round_residuals(const float* __restrict residual, float scale,
+                                    std::int32_t* __restrict whole, ProductSums& sums) {
   static_assert(kStrip * double{kLargestResidual + 2} <= INT32_MAX);
-  run.after(strip).prefetch_missing();
   std::int32_t all = 0;
   for (int i = 0; i < kStrip; ++i) {
-    const float scaled = residual[strip * kStrip + i] * scale;
+    const float scaled = residual[i] * scale;
     whole[i] = static_cast<std::int32_t>(scaled + std::copysign(0.5F, scaled));
     all += whole[i];
   }
   sums.all += all;
+}
+
+CUBREED_INLINE void round_strip(const StripRun& run, int strip, const float* residual, float scale,
+                                std::int32_t* whole, ProductSums& sums) {
+  run.after(strip).prefetch_missing();
+  round_residuals(residual + Index{strip} * kStrip, scale, whole, sums);
 }
 
 constexpr int kDigits = 3;
@@ -147,27 +152,45 @@ CUBREED_INLINE void apply_dosage_moves(const std::uint8_t* strip, const Move* mo
   for (int i = 0; i < kStrip; ++i) value[i] += change[i];
 }
 
+/// One marker's centred dosages in a strip, times the scaled residuals.
+CUBREED_INLINE std::int64_t multiply_column(const std::uint8_t* column, double mean,
+                                            const float* residual, float scale) {
+  constexpr int kLanes = 32;
+  const auto centre = static_cast<float>(mean);
+  float lanes[kLanes] = {};
+#pragma GCC unroll 16
+  for (int i = 0; i < kStrip; i += kLanes) {
+    for (int l = 0; l < kLanes; ++l) {
+      lanes[l] += centred_dosage(column, i + l, centre) * residual[i + l];
+    }
+  }
+  for (int l = 0; l < 16; ++l) lanes[l] += lanes[l + 16];
+  for (int l = 0; l < 8; ++l) lanes[l] += lanes[l + 8];
+  for (int l = 0; l < 4; ++l) lanes[l] += lanes[l + 4];
+  return static_cast<std::int64_t>(((lanes[0] + lanes[2]) + (lanes[1] + lanes[3])) * scale);
+}
+
 CUBREED_INLINE void multiply_dosages(const StripRun& run, const float* residual, float scale,
                                      ProductSums& sums) {
-  constexpr int kLanes = 32;
   constexpr int kAhead = 4096;  // Bytes.
   for (Index strip = 0; strip < run.count; ++strip, residual += kStrip) {
     for (int marker = run.first_marker; marker < kBlock; ++marker) {
       const std::uint8_t* column = run.strips[strip].codes + marker * Dosages::bytes(kStrip);
       prefetch_bytes(column + kAhead, Dosages::bytes(kStrip));
-      const auto centre = static_cast<float>(run.centre[marker]);
-      float lanes[kLanes] = {};
-#pragma GCC unroll 16
-      for (int i = 0; i < kStrip; i += kLanes) {
-        for (int l = 0; l < kLanes; ++l) {
-          lanes[l] += centred_dosage(column, i + l, centre) * residual[i + l];
-        }
-      }
-      for (int l = 0; l < 16; ++l) lanes[l] += lanes[l + 16];
-      for (int l = 0; l < 8; ++l) lanes[l] += lanes[l + 8];
-      for (int l = 0; l < 4; ++l) lanes[l] += lanes[l + 4];
-      const float total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
-      sums.by_code[marker] += static_cast<std::int64_t>(total * scale);
+      sums.by_code[marker] += multiply_column(column, run.centre[marker], residual, scale);
+    }
+  }
+}
+
+CUBREED_INLINE void multiply_listed_dosages(const ListedRun& run, const float* residual,
+                                            float scale, ProductSums& sums) {
+  constexpr Index kColumn = Dosages::bytes(kStrip);
+  for (Index strip = 0; strip < run.strips; ++strip, residual += kStrip) {
+    for (int k = 0; k < run.list.count; ++k) {
+      const int marker = run.list.markers[k];
+      const std::uint8_t* column = run.codes + (strip * kBlock + marker) * kColumn;
+      if (strip + 1 < run.strips) prefetch_bytes(column + kBlock * kColumn, kColumn);
+      sums.by_code[k] += multiply_column(column, run.centre[marker], residual, scale);
     }
   }
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/bayes/moves/swaps.h"
+
 namespace cubreed::cpu {
 namespace {
 
@@ -28,7 +30,7 @@ void compute_block(const Panel& panel, const Directory& directory, const SweepSt
     StripRun run = directory.run(block, block, strips, first, centre);
     for (int j = 0; j < kBlock; ++j) {
       if (state.loci[chain].varies[block * kBlock + j] == 0) continue;
-      const Move negated = panel.move(block * kBlock + j, -1, centre);
+      const Move negated = panel.move(block * kBlock + j, -1, centre[block * kBlock + j]);
       for (Index strip = 0; strip < run.count; ++strip) {
         alignas(64) double value[kStrip] = {};
         kernels.apply_moves(panel.strip(block, first + strip), &negated, 1, value);
@@ -51,15 +53,29 @@ void compute_block(const Panel& panel, const Directory& directory, const SweepSt
   }
 }
 
+const std::uint8_t* pair_markers(Executor& executor, const Gram& gram, Index markers,
+                                 const SweepPlan& plan) {
+  std::vector<float> near(markers * kPairReach);
+  for (Index j = 0; j < markers; ++j) {
+    const Index own = j % kBlock;
+    std::copy_n(gram.rows + j * kBlock + own, std::min<Index>(kPairReach, kBlock - own),
+                &near[j * kPairReach]);
+  }
+  return executor.upload(pair_neighbours(near, plan.set_ends, executor.team()));
+}
+
 }  // namespace
 
 Gram compute_gram(Executor& executor, const Panel& panel, const Directory& directory,
-                  const SweepState& state, int chain) {
-  const Gram gram{executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data,
-                  executor.allocate<float>(1, panel.blocks() * kBlock).data};
+                  const SweepState& state, const SweepPlan& plan, int chain) {
+  Gram gram{executor.allocate<float>(1, panel.blocks() * kBlock * kBlock).data,
+            executor.allocate<float>(1, panel.blocks() * kBlock).data};
   executor.team().for_each(panel.blocks(), [&](Index block) {
     compute_block(panel, directory, state, chain, block, gram);
   });
+  if (plan.schedule.is_sparse()) {
+    gram.pairings = pair_markers(executor, gram, panel.blocks() * kBlock, plan);
+  }
   return gram;
 }
 

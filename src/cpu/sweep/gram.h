@@ -12,10 +12,11 @@ namespace cubreed::cpu {
 struct Gram {
   float* rows;      // For each marker, its kBlock cells with the markers of its block.
   float* diagonal;  // For each marker, its x'Wx.
+  const std::uint8_t* pairings = nullptr;  // For swaps, if the chains make any.
 };
 
 /// Computes it with the weights and the marker means of `chain`. The executor owns the memory.
 Gram compute_gram(Executor& executor, const Panel& panel, const Directory& directory,
-                  const SweepState& state, int chain);
+                  const SweepState& state, const SweepPlan& plan, int chain);
 
 }  // namespace cubreed::cpu

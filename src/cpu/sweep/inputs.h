@@ -6,6 +6,7 @@
 #include "cpu/sweep/directory.h"
 #include "cpu/sweep/gram.h"
 #include "cpu/sweep/panel.h"
+#include "cpu/sweep/rules.h"
 
 namespace cubreed::cpu {
 
@@ -14,7 +15,8 @@ struct SweepInputs {
   const Panel& panel;
   const Directory& directory;
   SweepState state;
-  std::vector<Gram> grams;  // By chain.
+  PerChain<BlockRules> rules;  // By block.
+  std::vector<Gram> grams;     // By chain.
 
   int chains() const { return state.genetics.chains; }
 };

@@ -66,7 +66,7 @@ void Panel::score(const Effects& effects, Range slots) {
     const float* effect = effects.effect[chain];
     for (Index block = 0; block < blocks_; ++block) {
       for (Index j = block * kBlock; j < (block + 1) * kBlock; ++j) {
-        if (effect[j] != 0) moves.push_back(move(j, effect[j], effects.centre[chain]));
+        if (effect[j] != 0) moves.push_back(move(j, effect[j], effects.centre[chain][j]));
       }
       start.push_back(static_cast<Index>(moves.size()));
     }

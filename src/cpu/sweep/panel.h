@@ -26,9 +26,9 @@ class Panel {
   }
 
   /// The move that changes an effect by `change`. Its marker counts from the block's first.
-  Move move(Index marker, float change, const double* centre) const {
+  Move move(Index marker, float change, double centre) const {
     return {static_cast<int>(marker % kBlock), change / static_cast<float>(codes_per_allele_),
-            static_cast<float>(centre[marker])};
+            static_cast<float>(centre)};
   }
 
   /// Sets the genetic values of `slots` to X a, where a holds the effects.

@@ -4,25 +4,29 @@
 #include <vector>
 
 #include "cpu/sweep/inputs.h"
+#include "cpu/sweep/missing_slots.h"
 #include "cpu/sweep/schedule.h"
 
 namespace cubreed::cpu {
 
-/// Finds rhs_j = x_j'We + x_j'Wx_j a_j for each marker j of a block, where a_j is its effect and We
-/// holds the weighted residuals from before the block's scan.
+/// Finds rhs_j = x_j'We + x_j'Wx_j a_j for each listed marker j of a block, where a_j is its effect
+/// and We holds the weighted residuals from before the block's scan.
 ///
 /// Each member of a group rounds the residuals of its own strips to integers and sums over them.
 /// Then each adds up all members' sums for some of the markers. At every visit, each member calls
 /// the functions below in their order, with the group's barrier after every multiply().
 class Product {
  public:
-  Product(const SweepInputs& inputs, PerChain<float> residual, int members);
+  Product(const SweepInputs& inputs, PerChain<float> residual, int members, MissingSlots missing);
 
   /// Forgets the scales of the last sweep, so that a chain that is resumed rounds as before.
   void start_sweep();
 
   /// Says that the member's residuals are ready for `visit`, and the largest of them in size.
   void accept_residuals(const Assignment& own, int chain, Visit visit, float peak);
+
+  /// Says that the residuals of the visit before serve for `visit` too.
+  void keep_residuals(const Assignment& own, int chain, Visit visit);
 
   /// Sums over the member's strips, for each chain that has no good sums yet.
   void multiply(const Assignment& own, Visit visit);
@@ -33,8 +37,8 @@ class Product {
   /// Turns all members' sums into the rhs of this member's markers, and publishes them.
   void add_up(const Assignment& own, Visit visit);
 
-  /// Waits until all of a chain's kBlock values are published, and copies them to `rhs`. By then no
-  /// member is still reading the chain's sums.
+  /// Waits until all of a chain's values are published, and copies them to `rhs`, by marker. By
+  /// then no member is still reading the chain's sums.
   void read_rhs(int chain, Visit visit, float* rhs) const;
 
  private:
@@ -49,7 +53,8 @@ class Product {
     bool has_sums = false;
   };
 
-  /// The rhs of a few markers, on one cache line with the serial of the visit that wrote them.
+  /// The rhs of a few listed markers, on one cache line with the serial of the visit that wrote
+  /// them.
   struct alignas(128) Slice {
     static constexpr int kMarkers = 8;
 
@@ -58,7 +63,11 @@ class Product {
   };
   static constexpr int kSlices = kBlock / Slice::kMarkers;
 
+  void multiply_run(const Assignment& own, int chain, Visit visit, Index first_strip);
+  void publish(const Assignment& own, int chain, Visit visit, int slice);
+
   const SweepInputs& inputs_;
+  MissingSlots missing_;
   PerChain<float> residual_;
   int members_;
   PerMember<ThreadScratch> scratch_;

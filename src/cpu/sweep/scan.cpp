@@ -1,115 +1,107 @@
 #include "cpu/sweep/scan.h"
 
-#include <algorithm>
+#include <cstddef>
 
 namespace cubreed::cpu {
 namespace {
 
-/// The markers of a block that the pass meets after `marker`, widened to whole cache lines.
-Range markers_after(int marker, Pass pass) {
+/// The markers of a block that the pass may meet after `marker`, widened to whole cache lines.
+Range markers_after(int marker, const BlockRules& rules, Pass pass) {
   const Index line = Index{marker / kLineFloats} * kLineFloats;
-  return pass == Pass::kBackward ? Range{0, line + kLineFloats} : Range{line, kBlock};
+  return pass == Pass::kBackward ? Range{0, line + kLineFloats}
+                                 : Range{line, round_up(rules.last_marker + 1, kLineFloats)};
 }
+
+/// One member's scan of one block for one chain.
+class Scan {
+ public:
+  Scan(const SweepInputs& inputs, int chain, Visit visit, bool writes, float* rhs,
+       BlockMoves& moved)
+      : panel_(inputs.panel),
+        loci_(inputs.state.loci[chain]),
+        rules_(inputs.rules[chain][visit.block()]),
+        first_(visit.block() * kBlock),
+        rows_(inputs.grams[chain].rows + first_ * kBlock),
+        turn_(writes && is_joint(visit.pass) ? inputs.state.turn[chain] + first_ : nullptr),
+        pass_(visit.pass),
+        writes_(writes),
+        rhs_(rhs),
+        moved_(moved) {}
+
+  void sweep() {
+    const int count = rules_.count;
+    const int stride = pass_ == Pass::kBackward ? -1 : 1;
+    for (int k = stride > 0 ? 0 : count - 1; k >= 0 && k < count; k += stride) {
+      const int marker = rules_.markers[k];
+      const ListedLocus& own = rules_.loci[k];
+      const float rhs = rhs_[marker];
+      if (turn_ != nullptr) turn_[marker] = {rhs, own.xx};
+      const bool included = is_included(own.rule.test, rhs);
+      if (!included && own.old_effect == 0) continue;
+      EffectDraw draw = own.rule.draw;
+      if (!draw.is_drawn()) draw = loci_.conditional(first_ + marker, 0, pass_).effect_draw(own.xx);
+      move(k, decide_locus(own.rule.test, draw, rhs), markers_after(marker, rules_, pass_));
+    }
+  }
+
+  void swap() {
+    for (int k = 0; k < rules_.count; k += 2) {
+      const std::uint8_t* pair = rules_.markers + k;
+      const SwapSide sides[2] = {rules_.loci[k].swap, rules_.loci[k + 1].swap};
+      if (!is_swapped(sides[0], rhs_[pair[0]], sides[1], rhs_[pair[1]])) continue;
+      const Range later = markers_after(pair[0], rules_, pass_);
+      move(k, sides[0].exchanged, later);
+      move(k + 1, sides[1].exchanged, later);
+    }
+  }
+
+ private:
+  /// Gives the k-th listed locus its new effect.
+  void move(int k, float effect, Range later) {
+    const int marker = rules_.markers[k];
+    const float change = effect - rules_.loci[k].old_effect;
+    panel_.kernels().correct(rhs_, rows_ + Index{marker} * kBlock, later, change);
+    moved_.moves[moved_.count++] = panel_.move(marker, change, rules_.loci[k].centre);
+    if (writes_) loci_.effect[first_ + marker] = effect;
+  }
+
+  const Panel& panel_;
+  const Loci& loci_;
+  const BlockRules& rules_;
+  Index first_;
+  const float* rows_;
+  Turn* turn_;
+  Pass pass_;
+  bool writes_;
+  float* rhs_;
+  BlockMoves& moved_;
+};
 
 }  // namespace
 
-Scan::Scan(Executor& executor, const SweepInputs& inputs)
-    : executor_(executor),
-      inputs_(inputs),
-      rules_(executor.allocate<BlockRules>(inputs.chains(), inputs.panel.blocks())),
-      new_effects_(executor.allocate<float>(inputs.chains(), inputs.panel.blocks() * kBlock)) {}
-
-void Scan::start_sweep() {
-  const Index blocks = inputs_.panel.blocks();
-  executor_.team().for_each(inputs_.chains() * blocks, [&](Index item) {
-    draw_rules(static_cast<int>(item / blocks), item % blocks);
-  });
-}
-
-__attribute__((flatten)) void Scan::draw_rules(int chain, Index block) {
-  const Loci loci = inputs_.state.loci[chain];
-  const Index first = block * kBlock;
-  const float* xx = inputs_.grams[chain].diagonal + first;
-  const auto residual_variance = static_cast<float>(loci.residual_variance());
-  BlockRules& rules = rules_[chain][block];
-  for (int k = 0; k < kBlock; ++k) {
-    rules.test[k] = InclusionTest::never();
-    rules.draw[k] = {};
-    if (loci.varies[first + k] == 0) continue;
-    const LocusConditional conditional = loci.conditional(first + k);
-    rules.test[k] = conditional.inclusion_test(xx[k]);
-    if (loci.effect[first + k] != 0) rules.draw[k] = conditional.effect_draw(xx[k]);
-  }
-  // This loop is separate and has no branch: in the one above, a mispredicted branch on a test
-  // would have to wait for its logarithm.
-  int count = 0;
-  for (int k = 0; k < kBlock; ++k) {
-    rules.likely[count] = k;
-    count += static_cast<int>(rules.draw[k].is_drawn()) |
-             static_cast<int>(rules.test[k].is_within_reach(residual_variance * xx[k]));
-  }
-  rules.likely_count = count;
-  for (int i = 0; i < count; ++i) {
-    const int k = rules.likely[i];
-    if (!rules.draw[k].is_drawn()) rules.draw[k] = loci.conditional(first + k).effect_draw(xx[k]);
-  }
-}
-
-void Scan::prefetch(int chain, Visit visit) const {
+void prefetch_scan(const SweepInputs& inputs, int chain, Visit visit) {
   const Index block = visit.block();
-  const Index first = block * kBlock;
-  const BlockRules& rules = rules_[chain][block];
-  const Gram& gram = inputs_.grams[chain];
-  for (int i = 0; i < rules.likely_count; ++i) {
-    const Range later = markers_after(rules.likely[i], visit.pass);
-    prefetch_bytes(gram.rows + (first + rules.likely[i]) * kBlock + later.first,
+  const BlockRules& rules = inputs.rules[chain][block];
+  const float* rows = inputs.grams[chain].rows + block * kBlock * kBlock;
+  for (int k = 0; k < rules.likely_count; ++k) {
+    const Range later = markers_after(rules.likely[k], rules, visit.pass);
+    prefetch_bytes(rows + Index{rules.likely[k]} * kBlock + later.first,
                    later.size() * Index{sizeof(float)});
   }
-  prefetch_bytes(inputs_.state.genetics.centre[chain] + first, kBlock * sizeof(double));
-  prefetch_bytes(inputs_.state.genetics.effect[chain] + first, kBlock * sizeof(float));
-  prefetch_bytes(gram.diagonal + first, kBlock * sizeof(float));
-  prefetch_bytes(&rules_[chain][visit.next().block()], sizeof rules);
+  prefetch_bytes(rules.loci, rules.count * Index{sizeof(ListedLocus)});
+  prefetch_bytes(&inputs.rules[chain][visit.next().block()], offsetof(BlockRules, loci));
 }
 
-void Scan::decide(const Assignment& own, int chain, Visit visit, float* __restrict rhs,
-                  BlockMoves& moved) {
-  const SweepState& state = inputs_.state;
-  const Panel& panel = inputs_.panel;
-  const Index block = visit.block();
-  const Index first = block * kBlock;
-  const BlockRules& rules = rules_[chain][block];
-  const float* old_effect = state.genetics.effect[chain] + first;
-  const Gram& gram = inputs_.grams[chain];
-  const float* xx = gram.diagonal + first;
-  const bool writes = block % own.members == own.member;  // The members take turns to write.
-  Turn* const turn = writes && visit.pass != Pass::kPlain ? state.turn[chain] + first : nullptr;
-  const int stride = visit.pass == Pass::kBackward ? -1 : 1;
-  float new_effect[kBlock] = {};
-  int count = 0;
-  for (int k = stride > 0 ? 0 : kBlock - 1; k >= 0 && k < kBlock; k += stride) {
-    if (turn != nullptr) turn[k] = {rhs[k], xx[k]};
-    const bool included = is_included(rules.test[k], rhs[k]);
-    if (!included && old_effect[k] == 0) continue;
-    EffectDraw draw = rules.draw[k];
-    if (included && !draw.is_drawn()) {
-      draw = state.loci[chain].conditional(first + k).effect_draw(xx[k]);
-    }
-    new_effect[k] = decide_locus(rules.test[k], draw, rhs[k]);
-    const float change = new_effect[k] - old_effect[k];
-    panel.kernels().correct(rhs, gram.rows + (first + k) * kBlock, markers_after(k, visit.pass),
-                            change);
-    moved.moves[count++] = panel.move(first + k, change, state.genetics.centre[chain]);
+void scan_block(const SweepInputs& inputs, const Assignment& own, int chain, Visit visit,
+                float* rhs, BlockMoves& moved) {
+  moved.block = visit.block();
+  moved.count = 0;
+  Scan scan(inputs, chain, visit, moved.block % own.members == own.member, rhs, moved);
+  if (visit.pass == Pass::kSwaps) {
+    scan.swap();
+  } else {
+    scan.sweep();
   }
-  moved.block = block;
-  moved.count = count;
-  if (writes) std::copy_n(new_effect, kBlock, new_effects_[chain] + first);
-}
-
-void Scan::finish_sweep() {
-  executor_.each(inputs_.chains(), inputs_.panel.blocks() * kBlock,
-                 [from = new_effects_, to = inputs_.state.genetics.effect](int chain, Index j) {
-                   to[chain][j] = from[chain][j];
-                 });
 }
 
 }  // namespace cubreed::cpu

@@ -14,18 +14,19 @@ struct Grouping {
 Grouping cheapest_grouping(Index strips, int chains, int threads) {
   constexpr Index kReading = 1;  // Of a strip from memory, once for all of a group's chains.
   constexpr Index kScan = 2;
-  constexpr Index kWaiting = 3;  // For the other members.
+  // For each other member. A group goes at the pace of its slowest, and on a shared host that is
+  // often one whose core is busy with something else.
+  constexpr Index kWaiting = 1;
   const auto cost = [&](Grouping grouping) {
     const Index own = ceil_div(strips, grouping.members);
     return ceil_div(chains, grouping.groups) * (own + kScan) + own * kReading +
-           (grouping.members > 1 ? kWaiting : 0);
+           (grouping.members - 1) * kWaiting;
   };
   Grouping best{std::min(chains, threads), 1};
   for (int groups = best.groups; groups >= 1; --groups) {
-    // A member that would not lighten the busiest one's load is left out: it would only add waits.
-    const Index own = ceil_div(strips, threads / groups);
-    const Grouping grouping{groups, static_cast<int>(ceil_div(strips, own))};
-    if (cost(grouping) < cost(best)) best = grouping;
+    for (int members = 1; members <= std::min<Index>(threads / groups, strips); ++members) {
+      if (cost({groups, members}) < cost(best)) best = {groups, members};
+    }
   }
   return best;
 }

@@ -4,23 +4,28 @@
 
 namespace cubreed::cpu {
 
-Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state,
-             const std::vector<int>& gram_owners)
+Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state, const SweepPlan& plan)
     : team_(executor.team()),
       directory_(panel, state.swept / kStrip, team_),
-      inputs_{panel, directory_, state, {}},
+      inputs_{panel,
+              directory_,
+              state,
+              executor.allocate<BlockRules>(state.genetics.chains, panel.blocks()),
+              {}},
       assignments_(assign_threads(state.swept / kStrip, inputs_.chains(), team_.size())),
       residual_(executor.allocate<float>(inputs_.chains(), state.swept)),
       moves_(inputs_.chains(), assignments_.front().members),
-      product_(inputs_, residual_, assignments_.front().members),
-      scan_(executor, inputs_) {
+      product_(
+          inputs_, residual_, assignments_.front().members,
+          plan.schedule.is_sparse() ? MissingSlots(panel, assignments_, team_) : MissingSlots()) {
   for (const Assignment& own : assignments_) {
     if (own.member == 0) barriers_.emplace_back(own.members);
   }
   for (int chain = 0; chain < inputs_.chains(); ++chain) {
-    const int owner = gram_owners[chain];
-    inputs_.grams.push_back(owner == chain ? compute_gram(executor, panel, directory_, state, chain)
-                                           : inputs_.grams[owner]);
+    const int owner = plan.gram_owners[chain];
+    inputs_.grams.push_back(owner == chain
+                                ? compute_gram(executor, panel, directory_, state, plan, chain)
+                                : inputs_.grams[owner]);
   }
 }
 
@@ -29,13 +34,20 @@ double Sweep::bytes(const SweepSize& size) {
   const Index blocks = shape.markers / kBlock;
   const Index strips = shape.individuals / kStrip;
   const Index floats = size.grams * shape.markers * (kBlock + 1) + size.chains * shape.individuals;
-  const Index per_block = size.chains * Scan::bytes_per_block() + strips * Index{sizeof(Strip)};
+  Index per_block = size.chains * Index{sizeof(BlockRules)} + strips * Index{sizeof(Strip)};
+  double per_missing_call = Directory::kMostBytes;
+  if (size.sparsity > 0) {
+    const Index runs = std::min<Index>(strips, ceil_div(strips, kLongestRun) + 16);
+    per_block += kBlock * (runs * Index{sizeof(Index)} + Index{size.grams} * kPairings +
+                           kPairReach * Index{sizeof(float)});
+    per_missing_call += MissingSlots::kBytesPerCall;
+  }
   return static_cast<double>(floats * Index{sizeof(float)} + blocks * per_block) +
-         (shape.has_dosages() ? 0 : size.missing_calls * Directory::kMostBytes);
+         (shape.has_dosages() ? 0 : size.missing_calls * per_missing_call);
 }
 
 void Sweep::run(Pass pass) {
-  scan_.start_sweep();
+  draw_all_rules(pass);
   product_.start_sweep();
   // The threads stop after every few blocks, so that the team can check for an interrupt.
   constexpr Index kStripsBetweenPolls = 2048;
@@ -62,7 +74,21 @@ void Sweep::run(Pass pass) {
     team_.poll();
   }
   ++sweeps_done_;
-  scan_.finish_sweep();
+}
+
+void Sweep::draw_all_rules(Pass pass) {
+  constexpr Index kBlocksAtOnce = 4;
+  const Range blocks{0, inputs_.panel.blocks()};
+  const Index pieces = ceil_div(blocks.last, kBlocksAtOnce);
+  team_.for_each(inputs_.chains() * pieces, [&](Index item) {
+    const auto chain = static_cast<int>(item / pieces);
+    const ChainLoci own{inputs_.state.loci[chain], inputs_.grams[chain],
+                        inputs_.state.genetics.centre[chain], blocks.last * kBlock};
+    const Range piece = blocks.piece(item % pieces, kBlocksAtOnce);
+    for (Index block = piece.first; block < piece.last; ++block) {
+      draw_rules(own, block, pass, inputs_.rules[chain][block]);
+    }
+  });
 }
 
 void Sweep::visit_block(const Assignment& own, Visit visit) {
@@ -70,7 +96,7 @@ void Sweep::visit_block(const Assignment& own, Visit visit) {
   product_.multiply(own, visit);
   barrier.arrive(own.member);
   for (int chain = own.first_chain; chain < own.last_chain; ++chain) {
-    scan_.prefetch(chain, visit.next());
+    prefetch_scan(inputs_, chain, visit.next());
   }
   barrier.wait(own.member);
   if (!product_.check_scales(own, visit)) {
@@ -82,10 +108,14 @@ void Sweep::visit_block(const Assignment& own, Visit visit) {
   for (int chain = own.first_chain; chain < own.last_chain; ++chain) {
     alignas(64) float rhs[kBlock];
     product_.read_rhs(chain, visit, rhs);
-    scan_.decide(own, chain, visit, rhs, moves_.at(chain, own.member));
+    scan_block(inputs_, own, chain, visit, rhs, moves_.at(chain, own.member));
   }
   for (int chain = own.first_chain; chain < own.last_chain; ++chain) {
-    update(own, chain, visit.next());
+    if (moves_.at(chain, own.member).count > 0) {
+      update(own, chain, visit.next());
+    } else {
+      product_.keep_residuals(own, chain, visit.next());
+    }
   }
 }
 

@@ -18,7 +18,7 @@ struct SamplerTypes {
 }  // namespace
 
 double CudaBackend::sweep_bytes(SweepSize size) const {
-  return panel_and_sweep_bytes<SamplerTypes>(size);
+  return panel_and_sweep_bytes<SamplerTypes>(size, device_);
 }
 
 std::unique_ptr<BayesEngine> CudaBackend::bayes_engine(const BayesBatch& batch, Team& team) const {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "cuda/sweep/panel.cuh"
+#include "core/bayes/moves/swaps.h"
+#include "cuda/sweep/gram_reading.cuh"
 
-// Computes X'WX for each block of markers, where X holds the centred allele counts and W the slots'
-// weights. Only the tiles of the upper triangle are computed, and then mirrored.
+// Computes the Grams, once for a fit. X holds the centred allele counts and W the slots' weights.
+// Within a block only the tiles of the upper triangle are computed, and then mirrored.
 namespace cubreed::cuda {
 
 constexpr int kGramTile = 64;      // Markers on each side.
@@ -16,7 +17,9 @@ struct GramJob {
   const double* weight;
   Index slots;
   int first_block;
-  float* gram;  // By marker: its row of its block.
+  int ahead;  // How many blocks after the rows' are the columns.
+  Grams grams;
+  int which;  // Of the grams.
 };
 
 using GramStage = float[kGramDepth][kGramTile];
@@ -45,16 +48,19 @@ __device__ void stage_markers(const GramJob& job, Index first_marker, Index firs
 /// The grid is tiles of columns by tiles of rows by blocks.
 template <class Coding>
 __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
-  if (blockIdx.x < blockIdx.y) return;
+  const int block = job.first_block + static_cast<int>(blockIdx.z);
+  if (job.ahead == 0 && blockIdx.x < blockIdx.y) return;
+  if (block % job.grams.span + job.ahead >= job.grams.span) return;
   __shared__ __align__(16) GramStage rows;
   __shared__ __align__(16) GramStage columns;
-  const Index first = Index{job.first_block + static_cast<int>(blockIdx.z)} * kBlock;
+  const Index first = Index{block} * kBlock;
   const int row = threadIdx.x / 16 * 4;
   const int column = threadIdx.x % 16 * 4;
   double total[16] = {};
   for (Index slot = 0; slot < job.slots; slot += kGramDepth) {
     stage_markers<Coding>(job, first + blockIdx.y * kGramTile, slot, job.weight, rows);
-    stage_markers<Coding>(job, first + blockIdx.x * kGramTile, slot, nullptr, columns);
+    stage_markers<Coding>(job, first + job.ahead * kBlock + blockIdx.x * kGramTile, slot, nullptr,
+                          columns);
     __syncthreads();
     float subtotal[16] = {};
 #pragma unroll 8
@@ -71,13 +77,40 @@ __global__ void __launch_bounds__(kGramThreads) gram_kernel(GramJob job) {
     __syncthreads();
   }
   const double unit = 1.0 / job.codes.codes_per_allele;
-  float* out = job.gram + first * kBlock;
+  float* out = job.grams.cells[job.which] + job.grams.offset(block) + job.ahead * Grams::kSquare;
 #pragma unroll
   for (int cell = 0; cell < 16; ++cell) {
     const int i = blockIdx.y * kGramTile + row + cell / 4;
     const int j = blockIdx.x * kGramTile + column + cell % 4;
-    if (i > j) continue;
-    out[i * kBlock + j] = out[j * kBlock + i] = static_cast<float>(total[cell] * unit * unit);
+    if (job.ahead == 0 && i > j) continue;
+    out[i * kBlock + j] = static_cast<float>(total[cell] * unit * unit);
+    if (job.ahead == 0) out[j * kBlock + i] = out[i * kBlock + j];
+  }
+}
+
+/// Copies the diagonal tiles out of the blocks, once for a fit. The grid is blocks by distinct
+/// X'WX.
+template <bool Backward>
+__global__ void __launch_bounds__(kScanThreads) copy_tiles_kernel(Grams grams) {
+  const BlockGram<Backward> gram(grams.cells[blockIdx.y] + grams.offset(blockIdx.x));
+  const int lane = threadIdx.x % kWarp;
+  const int warp = threadIdx.x / kWarp;
+  DiagonalTile& tile = grams.tiles[Backward][blockIdx.y][blockIdx.x * kScanWarps + warp];
+  for (int source = 0; source < lane; ++source) {
+    for (int k = 0; k < 4; ++k) {
+      tile.row[k][DiagonalTile::start(source) + lane] =
+          gram.load(gram.place(warp * kWarpLoci + 4 * source + k, threadIdx.x));
+    }
+  }
+}
+
+/// Copies out the cells that pair_neighbours() takes. The grid is blocks.
+__global__ void __launch_bounds__(kBlock) copy_near_kernel(Grams grams, int which, float* near) {
+  const float* cells = grams.cells[which] + grams.offset(blockIdx.x);
+  const int ahead = threadIdx.x % kPairReach;
+  for (int row = threadIdx.x / kPairReach; row < kBlock; row += kBlock / kPairReach) {
+    near[(Index{blockIdx.x} * kBlock + row) * kPairReach + ahead] =
+        cells[row * kBlock + min(row + ahead, kBlock - 1)];
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "cuda/sweep/panel.cuh"
 
 // How the scan reads X'WX. Loci are numbered in the order of the pass, so a backward pass numbers
@@ -15,8 +17,7 @@ template <bool Backward>
 struct BlockGram {
   const float4* cells;
 
-  __device__ BlockGram(const float* gram, int block)
-      : cells(reinterpret_cast<const float4*>(gram + Index{block} * kBlock * kBlock)) {}
+  __device__ explicit BlockGram(const float* gram) : cells(reinterpret_cast<const float4*>(gram)) {}
 
   /// The address of the four cells between `locus` and the loci of `quad`.
   __device__ const float4* place(int locus, int quad) const {
@@ -45,29 +46,60 @@ struct DiagonalTile {
   __device__ static int start(int source) { return source * (2 * kWarp - 3 - source) / 2; }
 };
 
-/// The distinct X'WX of a sweep, and which of them each chain has.
+/// The distinct X'WX of a sweep, and which of them each chain has. Consecutive blocks form spans.
+/// Each block has a square of cells among its own markers, and then one with the markers of each
+/// later block of its span.
 struct Grams {
-  PerChain<float> cells;            // By marker: its row of its block.
+  static constexpr int kLongestSpan = 8;
+  static constexpr int kSquare = kBlock * kBlock;
+
+  PerChain<float> cells;
   PerChain<DiagonalTile> tiles[2];  // Forward and backward, by block and warp.
+  PerChain<std::uint8_t> pairings;  // For swaps, if the chains make any.
   const int* of_chain;
   int count;
+  int markers;  // Padded.
+  int span;     // Blocks. It is a power of two.
+
+  __host__ __device__ int span_markers() const { return span * kBlock; }
+
+  /// Of a block's first square.
+  __host__ __device__ Index offset(int block) const {
+    const int own = block & (span - 1);
+    return (Index{block - own} * (span + 1) / 2 + own * span - own * (own - 1) / 2) * kSquare;
+  }
+
+  __device__ const float* block_cells(int chain, int block) const {
+    return cells[of_chain[chain]] + offset(block);
+  }
+
+  __device__ float within_block(int chain, int row, int column) const {
+    return block_cells(chain, row / kBlock)[row % kBlock * kBlock + column % kBlock];
+  }
 };
 
-/// Copies the diagonal tiles out of the blocks, once for a fit. The grid is blocks by distinct
-/// X'WX.
-template <bool Backward>
-__global__ void __launch_bounds__(kScanThreads) copy_tiles_kernel(Grams grams) {
-  const BlockGram<Backward> gram(grams.cells[blockIdx.y], blockIdx.x);
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  DiagonalTile& tile = grams.tiles[Backward][blockIdx.y][blockIdx.x * kScanWarps + warp];
-  for (int source = 0; source < lane; ++source) {
-    for (int k = 0; k < 4; ++k) {
-      tile.row[k][DiagonalTile::start(source) + lane] =
-          gram.load(gram.place(warp * kWarpLoci + 4 * source + k, threadIdx.x));
-    }
+/// One span's X'WX. The cell of two markers is column(second)[row(first)], unless the first is in a
+/// later block than the second. Then that is some other cell of the span.
+class SpanGram {
+ public:
+  __device__ SpanGram(const Grams& grams, int chain, int span)
+      : cells_(grams.block_cells(chain, span * grams.span)), span_(grams.span) {}
+
+  __device__ const float* column(int marker) const {
+    return cells_ + block_of(marker) * Grams::kSquare + marker % kBlock;
   }
-}
+
+  __device__ unsigned row(int marker) const {
+    const int block = block_of(marker);
+    return (block * span_ - block * (block + 1) / 2) * Grams::kSquare + marker % kBlock * kBlock;
+  }
+
+ private:
+  __device__ int block_of(int marker) const { return marker / kBlock & (span_ - 1); }
+
+  const float* cells_;
+  int span_;
+};
 
 /// Has all warps of the calling kernel bring the cells that a block's scan may read into the L2
 /// cache. Where there are many distinct X'WX, it fetches only the cells between each warp and the
@@ -85,7 +117,7 @@ __device__ inline void prefetch_gram(const Grams& grams, int block, bool backwar
     const int later = (locus / kWarpLoci + 1) * kWarpLoci;
     const int length = grams.count <= kFewGrams ? kBlock - later : kWarpLoci;
     const int first = locus * kBlock + later;
-    const float* cells = grams.cells[at / kRows] + Index{block} * kBlock * kBlock +
+    const float* cells = grams.cells[at / kRows] + grams.offset(block) +
                          (backward ? kBlock * kBlock - first - length : first);
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(cells), "r"(4 * length));
   }

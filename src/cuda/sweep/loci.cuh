@@ -19,9 +19,9 @@ struct alignas(16) Locus {
   float carried;
 };
 
-/// The arguments of prepare_kernel() and scan_kernel().
+/// The arguments of the kernels that prepare and scan the loci.
 struct ScanJob {
-  SweepState state;  // Its `turn` is null in a plain pass.
+  SweepState state;  // Its `turn` is null but in a joint move.
   Grams grams;
   PerChain<Locus> loci;
   PerChain<MarkerSums> sums;
@@ -29,7 +29,29 @@ struct ScanJob {
   MoveLists lists;
   int codes_per_allele;
   int tiles_held;  // How many DiagonalTiles the scan keeps in shared memory.
+  Pass pass;
+
+  /// Whether a chain has so many loci in the model that its lists would be long. Its sparse sweeps
+  /// are then quicker on the kernels of a full one, which read less of X'WX.
+  __device__ bool is_crowded(int chain) const {
+    return __ldcg(state.loci[chain].crowding) * grams.span > 1.0 / 8;
+  }
 };
+
+/// The grid is one thread block.
+__global__ void count_crowded_kernel(ScanJob job, int* count) {
+  int total = 0;
+  for (int first = 0; first < job.state.genetics.chains; first += blockDim.x) {
+    const int chain = first + threadIdx.x;
+    total += __syncthreads_count(chain < job.state.genetics.chains && job.is_crowded(chain));
+  }
+  if (threadIdx.x == 0) *count = total;
+}
+
+__device__ inline unsigned visited_in_quad(const Loci& loci, int quad) {
+  return loci.visited_in_quad(quad,
+                              [&](Index locus) { return loci.prior_odds(loci.set_of(locus)); });
+}
 
 /// A locus whose old effect is not zero, numbered within its block.
 struct alignas(8) Entry {
@@ -39,15 +61,13 @@ struct alignas(8) Entry {
 
 /// Fills in every Locus, and clears the sums that the products add to. The grid is blocks by
 /// chains.
-__global__ void __launch_bounds__(kBlock)
-    prepare_kernel(const __grid_constant__ ScanJob job, bool backward) {
+__global__ void __launch_bounds__(kBlock) prepare_kernel(const __grid_constant__ ScanJob job) {
   __shared__ Entry entries[kBlock];
   await_previous();
   const int chain = blockIdx.y;
-  const int own = backward ? kBlock - 1 - threadIdx.x : threadIdx.x;
+  const int own = job.pass == Pass::kBackward ? kBlock - 1 - threadIdx.x : threadIdx.x;
   const int marker = blockIdx.x * kBlock + own;
-  const float* column =
-      job.grams.cells[job.grams.of_chain[chain]] + Index{blockIdx.x} * kBlock * kBlock + own;
+  const float* column = job.grams.block_cells(chain, blockIdx.x) + own;
   const float xx = column[own * kBlock];
   const float effect = job.state.genetics.effect[chain][marker];
   const int before = rank_in_block<kBlock / kWarp>(effect != 0).before;
@@ -66,8 +86,11 @@ __global__ void __launch_bounds__(kBlock)
   }
   Locus locus{InclusionTest::never()};
   const Loci& loci = job.state.loci[chain];
-  if (loci.varies[marker] != 0) {
-    const LocusConditional conditional = loci.conditional(marker);
+  const bool is_visited = job.pass == Pass::kSparse
+                              ? (visited_in_quad(loci, marker / 4) >> marker % 4 & 1) != 0
+                              : loci.varies[marker] != 0;
+  if (is_visited) {
+    const LocusConditional conditional = loci.conditional(marker, effect, job.pass);
     locus = {conditional.inclusion_test(xx), conditional.effect_draw(xx),
              static_cast<float>(carried)};
   }

@@ -30,12 +30,14 @@ __device__ T from_reader(T value, int pair, int code = 0) {
 }
 
 /// Adds a half warp's pairs to a lane's slots, whose calls are the low fields of `read(marker)`.
+/// Only the first `moves` of the thread block's are real, so it skips the rounds after those.
 template <class Read, int Slots>
-__device__ void add_calls(const MovePair& own, const Read& read, float (&total)[Slots]) {
-  unsigned words[kPairs][2];
+__device__ void add_calls(const MovePair& own, int moves, const Read& read, float (&total)[Slots]) {
+  unsigned words[kPairs][2] = {};
 #pragma unroll
   for (int k = 0; k < 2 * kPairs; ++k) {
-    words[k / 2][k % 2] = read(from_reader<unsigned>(own.of[k % 2].marker, k / 2));
+    const auto marker = from_reader<unsigned>(own.of[k % 2].marker, k / 2);
+    if (k < 2 || k / 2 * kRound < moves) words[k / 2][k % 2] = read(marker);
   }
   const int code = threadIdx.x % 4;
   const auto change = [code](Move move) {
@@ -43,6 +45,7 @@ __device__ void add_calls(const MovePair& own, const Read& read, float (&total)[
   };
 #pragma unroll
   for (int pair = 0; pair < kPairs; ++pair) {
+    if (pair > 0 && pair * kRound >= moves) break;
     // Each lane holds the change for one of the 16 pairs of codes.
     const float table = from_reader(change(own.of[0]), pair, code) +
                         from_reader(change(own.of[1]), pair, threadIdx.x / 4 % 4);
@@ -68,19 +71,20 @@ class WideTile {
   __device__ WideTile(const Codes& codes, int /*block*/, Index tile)
       : codes_(codes), word_(tile * kHalfWarp + threadIdx.x % kHalfWarp) {}
 
-  __device__ void add(const MovePair& own, float (&total)[kLaneSlots]) const {
-    add(Coding{}, own, total);
+  __device__ void add(const MovePair& own, int moves, float (&total)[kLaneSlots]) const {
+    add(Coding{}, own, moves, total);
   }
 
  private:
-  __device__ void add(Calls, const MovePair& own, float (&total)[kLaneSlots]) const {
+  __device__ void add(Calls, const MovePair& own, int moves, float (&total)[kLaneSlots]) const {
     const auto read = [this](unsigned marker) { return __ldg(codes_.column(marker) + word_); };
-    add_calls(own, read, total);
+    add_calls(own, moves, read, total);
   }
 
-  __device__ void add(Dosages, const MovePair& own, float (&total)[kLaneSlots]) const {
+  __device__ void add(Dosages, const MovePair& own, int moves, float (&total)[kLaneSlots]) const {
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) {
+      if (pair * kRound >= moves) break;
       const auto broadcast = [pair](Move move) {
         return Move{from_reader(move.marker, pair), from_reader(move.change, pair),
                     from_reader(move.centre, pair)};
@@ -122,11 +126,11 @@ class HeldTile {
     words_ = reinterpret_cast<const unsigned*>(held) + threadIdx.x % kHalfWarp / 2;
   }
 
-  __device__ void add(const MovePair& own, float (&total)[kLaneSlots]) const {
+  __device__ void add(const MovePair& own, int moves, float (&total)[kLaneSlots]) const {
     const auto read = [this](unsigned marker) {
       return words_[marker % kBlock * (kHalfWarp / 2)] >> threadIdx.x % 2 * 4;
     };
-    add_calls(own, read, total);
+    add_calls(own, moves, read, total);
   }
 
  private:
@@ -173,7 +177,7 @@ class TileMoves {
       MovePair own = *reinterpret_cast<const MovePair*>(own_ + done);
       if (done + first_ >= count) own.of[0].change = 0;
       if (done + first_ + 1 >= count) own.of[1].change = 0;
-      tile_.add(own, subtotal);
+      tile_.add(own, count - done, subtotal);
       done += kPairs * kRound;
     } while (done < count);
     return sum_half_warps(subtotal);

@@ -18,6 +18,7 @@ namespace cubreed::cuda {
 constexpr int kProductThreads = 256;
 constexpr int kProductTile = 512;  // Slots in a tile.
 constexpr int kWarpMarkers = 16;   // Markers of calls for each warp. With dosages a warp has one.
+constexpr int kMostTiles = 512;    // For a thread block, so that its accumulators fit 32 bits.
 static_assert(kSlotMultiple % kProductTile == 0);
 
 /// The first two sums of centred_product() for one marker, in units of codes times the residuals'
@@ -57,6 +58,15 @@ __device__ inline float residual_scale(unsigned peak, int codes_per_allele) {
   return power_of_two(residual_exponent(peak, codes_per_allele));
 }
 
+/// x'We for one marker. `per_code` is the reciprocal of `codes_per_allele`, found beforehand.
+__device__ inline float product_from_sums(MarkerSums sums, ResidualSums residuals, double centre,
+                                          int codes_per_allele, double per_code) {
+  const auto real = [](long long x) { return static_cast<double>(x); };
+  const double unit = per_code * power_of_two(-residual_exponent(residuals.peak, codes_per_allele));
+  return static_cast<float>(
+      centred_product(real(sums.by_code), real(sums.missing), real(residuals.all), centre) * unit);
+}
+
 /// The digits of a tile's residuals in shared memory, in the order in which the lanes read them.
 /// The mma's 8 columns are the 4 digits of 2 chains. A lane has 8 words of calls for each marker,
 /// and one uint4 here holds a digit of the 4 quads that two fields of two such words cover. The two
@@ -85,13 +95,13 @@ __device__ inline long long stage_digits(float4 residual, float scale, DigitStag
   return static_cast<long long>(whole[0]) + whole[1] + whole[2] + whole[3];
 }
 
-/// The calls that one lane reads in a tile: 8 words of each of two markers, which are 8 apart.
+/// The calls that one lane reads in a tile: 8 words of each of two markers.
 struct TileCodes {
   uint4 half[2][2];
 
-  __device__ static TileCodes load(const Codes& codes, int marker, Index tile) {
+  __device__ static TileCodes load(const Codes& codes, const int (&markers)[2], Index tile) {
     const auto at = [&](int which, int which_half) {
-      const auto* column = reinterpret_cast<const uint4*>(codes.column(marker + 8 * which));
+      const auto* column = reinterpret_cast<const uint4*>(codes.column(markers[which]));
       return __ldg(column + tile * 8 + which_half * 4 + threadIdx.x % 4);
     };
     return {{{at(0, 0), at(1, 0)}, {at(0, 1), at(1, 1)}}};
@@ -158,15 +168,16 @@ struct CallSums {
     return (odd ? second : first) + __shfl_xor_sync(kAllLanes, odd ? first : second, 1);
   }
 
-  /// Adds the lane's sums to the job's. `marker` is the first of the lane's two markers, and
-  /// `first_chain` the first of the thread block's chains.
-  __device__ void add_to_totals(const ProductJob& job, int marker, int first_chain) const {
+  /// Adds the lane's sums to the job's, at `place` for its first marker and 8 later for its second.
+  /// The thread block's chains are from `first_chain` to before `last_chain`.
+  __device__ void add_to_totals(const ProductJob& job, int place, int first_chain,
+                                int last_chain) const {
 #pragma unroll
     for (int pair = 0; pair < Pairs; ++pair) {
       const long long totals[2] = {joined(by_code[pair]), joined(missing[pair])};
       const int chain = first_chain + 2 * pair + threadIdx.x % 4 / 2;
-      if (chain >= job.chains) continue;
-      MarkerSums& sums = job.sums[chain][marker + threadIdx.x % 2 * 8];
+      if (chain >= last_chain) continue;
+      MarkerSums& sums = job.sums[chain][place + threadIdx.x % 2 * 8];
       atomicAdd(&sums.by_code, totals[0]);
       if (totals[1] != 0) atomicAdd(&sums.missing, totals[1]);
     }
@@ -195,7 +206,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
     quads[pair] = address_early(own + blockIdx.y * kTileQuads + threadIdx.x % kTileQuads);
     of_residuals[pair] = address_early(job.of_residuals[chain]);
   }
-  TileCodes codes = TileCodes::load(job.codes, marker, blockIdx.y);
+  TileCodes codes = TileCodes::load(job.codes, {marker, marker + 8}, blockIdx.y);
   prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
   await_previous();
   float4 residual[Pairs];
@@ -214,7 +225,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
     const TileCodes now = codes;
     tile += gridDim.y;
     if (tile < job.tiles) {
-      codes = TileCodes::load(job.codes, marker, tile);
+      codes = TileCodes::load(job.codes, {marker, marker + 8}, tile);
       for (int pair = 0; pair < Pairs; ++pair) {
         residual[pair] = quads[pair][(tile - blockIdx.y) * kTileQuads];
       }
@@ -223,7 +234,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
     sums.add(now, stage[turn]);
     if (tile >= job.tiles) break;
   }
-  sums.add_to_totals(job, marker, first_chain);
+  sums.add_to_totals(job, marker, first_chain, job.chains);
   for (int pair = 0; pair < Pairs && blockIdx.x == 0; ++pair) {
     const long long total = warp_sum(all[pair]);
     if (threadIdx.x % kWarp != 0 || staged_chain(pair) >= job.chains) continue;
@@ -231,13 +242,9 @@ __global__ void __launch_bounds__(kProductThreads, 2)
   }
 }
 
-/// The grid is groups of markers by groups of tiles by chains.
-__global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(ProductJob job) {
-  let_next_start();
-  prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
-  await_previous();
+/// One warp's work on one marker, whose sums are at `place`.
+__device__ inline void multiply_dosages(const ProductJob& job, int marker, int place) {
   const int lane = threadIdx.x % kWarp;
-  const int marker = job.first_marker + (blockIdx.x * kProductThreads + threadIdx.x) / kWarp;
   const int chain = blockIdx.z;
   const auto centre = static_cast<float>(job.centre[chain][marker]);
   const auto* residual = reinterpret_cast<const float4*>(job.residual[chain]);
@@ -255,23 +262,33 @@ __global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(Produ
   }
   total =
       warp_sum(total) * residual_scale(job.of_residuals[chain]->peak, job.codes.codes_per_allele);
-  if (lane == 0) atomicAdd(&job.sums[chain][marker].by_code, __double2ll_rn(total));
+  if (lane == 0) atomicAdd(&job.sums[chain][place].by_code, __double2ll_rn(total));
 }
+
+/// The grid is groups of markers by groups of tiles by chains.
+__global__ void __launch_bounds__(kProductThreads) multiply_dosages_kernel(ProductJob job) {
+  let_next_start();
+  prefetch_gram(job.grams, job.first_marker / kBlock, job.backward);
+  await_previous();
+  const int marker = job.first_marker + (blockIdx.x * kProductThreads + threadIdx.x) / kWarp;
+  multiply_dosages(job, marker, marker);
+}
+
+/// It depends on the number of tiles alone, so that a chain's rounding does not depend on how many
+/// chains there are.
+inline int dosage_tile_groups(const ProductJob& job) { return std::min(job.tiles, 8); }
 
 /// Queues the product. Its sums must be zero beforehand.
 inline void launch_product(Executor& executor, const ProductJob& job) {
   constexpr int kWarps = kProductThreads / kWarp;
   if (job.codes.codes_per_allele != 1) {
-    // The grouping of the tiles depends on their number alone, so that a chain's rounding does not
-    // depend on how many chains there are.
-    const dim3 grid(kBlock / kWarps, std::min(job.tiles, 8), job.chains);
+    const dim3 grid(kBlock / kWarps, dosage_tile_groups(job), job.chains);
     return executor.launch_early(multiply_dosages_kernel, {grid, dim3(kProductThreads)}, job);
   }
   // Staging one chain takes only half the threads, and smaller thread blocks fill the card more
   // evenly.
   const int threads = job.chains == 1 ? kTileQuads : kProductThreads;
   const int marker_groups = kBlock / (threads / kWarp * kWarpMarkers);
-  constexpr Index kMostTiles = 512;  // For a thread block, so that its accumulators fit 32 bits.
   const int pairs = job.chains <= 2 ? 1 : job.chains <= 4 ? 2 : 4;
   const auto kernel = pairs == 1   ? multiply_calls_kernel<1>
                       : pairs == 2 ? multiply_calls_kernel<2>

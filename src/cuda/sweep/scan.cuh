@@ -58,7 +58,7 @@ class Quad {
       : job_(job),
         block_(block),
         key_(DiagonalTile::start(lane()) * int{sizeof(float4)} * kWarp + lane()),
-        gram_(job.grams.cells[job.grams.of_chain[chain()]], block),
+        gram_(job.grams.block_cells(chain(), block)),
         per_code_(1.0 / job.codes_per_allele),
         sums_(address_early(job.sums[chain()] + marker(0))),
         of_residuals_(address_early(job.of_residuals[chain()] + position)) {
@@ -73,16 +73,12 @@ class Quad {
 
   /// Turns the product's integer sums into each locus's rhs, and adds its carried term.
   __device__ void take_products() {
-    const auto real = [](long long x) { return static_cast<double>(x); };
     const ResidualSums residuals = *of_residuals_;
-    const double unit =
-        per_code_ * power_of_two(-residual_exponent(residuals.peak, job_.codes_per_allele));
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      const MarkerSums sums = sums_[Backward ? -k : k];
-      const double product =
-          centred_product(real(sums.by_code), real(sums.missing), real(residuals.all), centre_[k]);
-      rhs_[k] = static_cast<float>(product * unit) + locus_[k].carried;
+      rhs_[k] = product_from_sums(sums_[Backward ? -k : k], residuals, centre_[k],
+                                  job_.codes_per_allele, per_code_) +
+                locus_[k].carried;
     }
   }
 
@@ -244,6 +240,11 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     scan_kernel(const __grid_constant__ ScanJob job, int block, int position) {
   extern __shared__ DiagonalTile tiles[];
   __shared__ WarpBoard boards[kScanWarps];
+  if (job.pass == Pass::kSparse && !job.is_crowded(blockIdx.x)) {
+    await_previous();  // This chain has had its sweep from its lists.
+    if (threadIdx.x == 0) job.lists.count[blockIdx.x][block] = 0;
+    return;
+  }
   const int lane = threadIdx.x % kWarp;
   // The shuffle tells the compiler that all lanes have the same value.
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0);

@@ -37,14 +37,15 @@ __global__ void __launch_bounds__(kMoveThreads)
 
 }  // namespace
 
-void launch_update(Executor& executor, const Panel& panel, const Effects& effects, int block,
+void launch_update(Executor& executor, const Panel& panel, const Effects& effects, MovesAt moves,
                    Index slots, const ResidualOutput& output) {
   const auto launch = [&](auto kernel, LaunchShape shape) {
-    executor.launch_early(kernel, shape, panel.codes(), panel.lists(), block, effects.value,
+    executor.launch_early(kernel, shape, panel.codes(), panel.lists(), moves.block, effects.value,
                           output);
   };
   const LaunchShape held = tile_grid<HeldTile>(slots, effects.chains);
-  if (!panel.shape().has_dosages() && executor.starts_early(update_kernel<HeldTile>) &&
+  if (!moves.of_span && !panel.shape().has_dosages() &&
+      executor.starts_early(update_kernel<HeldTile>) &&
       Index{held.grid.x} * held.grid.y < executor.attribute(cudaDevAttrMultiProcessorCount)) {
     return launch(update_kernel<HeldTile>, held);
   }

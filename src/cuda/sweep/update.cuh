@@ -24,8 +24,15 @@ struct ResidualOutput {
 /// In place of a block, this asks for the residuals alone, as before a sweep's first product.
 constexpr int kNoBlock = -1;
 
-/// Queues the update of the first `slots` with the moves that the panel lists for `block`.
-void launch_update(Executor& executor, const Panel& panel, const Effects& effects, int block,
+/// Where the panel lists some moves: under a `block`, and with markers of that block alone unless
+/// they are those `of_span` that it begins.
+struct MovesAt {
+  int block;
+  bool of_span;
+};
+
+/// Queues the update of the first `slots`.
+void launch_update(Executor& executor, const Panel& panel, const Effects& effects, MovesAt moves,
                    Index slots, const ResidualOutput& output);
 
 }  // namespace cubreed::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/bayes/moves/sparsity_walk.h"
 #include "core/bayes/terms/marker_state.h"
 
 // A Metropolis move of an estimated prob_zero, the scale and all the loci together, along the ridge
@@ -8,15 +9,20 @@
 //   prior(new log odds) / prior(old) * the product over loci of Z(new) / Z(old),
 // where Z is a locus's likelihood at its turn, with its effect integrated out. A move that is
 // refused is undone. docs/methods.md derives it.
+//
+// Among sparse sweeps, the sets take turns to move, each along its own SparsityWalk. Where every
+// sweep is full, they all jump at once, by factors that are drawn afresh.
 namespace cubreed {
 
-/// The pass after `done` iterations, in a model that makes these moves. Its direction is drawn from
-/// the seed alone, so that all chains can share it.
-inline Pass pass_with_joint_moves(RandomKey key, int done) {
-  constexpr int kInterval = 3;
-  if (done % kInterval != kInterval - 1) return Pass::kPlain;
-  RandomStream random({key.seed, 0}, 0, done, Purpose::kDirection, 0);
-  return random.uniform() < 0.5 ? Pass::kForward : Pass::kBackward;
+/// The set whose turn it is to take a step of its walk.
+CUBREED_SHARED inline int walking_set(const Chain& c, const MarkerState& t) {
+  int set = *c.iteration / t.joint_interval % t.loci.set_count;
+  while (!t.loci.sets[set].prior.estimate_weights) set = (set + 1) % t.loci.set_count;
+  return set;
+}
+
+CUBREED_SHARED inline SparsityWalk walk_of(const MarkerState& t, int set) {
+  return SparsityWalk(t.walks + Index{set} * SparsityWalk::kNumbers);
 }
 
 struct ProposeJointMove : OverLociAndIndividuals {
@@ -24,11 +30,25 @@ struct ProposeJointMove : OverLociAndIndividuals {
     if (i < t.locus_count) t.held_effect[i] = t.loci.effect[i];
     if (i < c.population) t.held_value[i] = t.value[i];
     if (i >= t.loci.set_count || !t.loci.sets[i].prior.estimate_weights) return;
-    // How far the data let the log odds go is not known, but the least shrinks with the root of the
-    // number of markers. The distances are spread evenly on a log scale, from that to 2.
-    const double least = fmin(1.0, 10 / sqrt(t.loci.sets[i].prior.markers));
-    const double side = 2 * c.stream(Purpose::kJointMove, i).uniform() - 1;
-    t.loci.odds_factor[i] = exp(copysign(least * pow(2 / least, fabs(side)), side));
+    const int set = static_cast<int>(i);
+    const double markers = t.loci.sets[set].prior.markers;
+    const RandomStream random = c.stream(Purpose::kJointMove, set);
+    if (t.walks == nullptr) {
+      t.loci.odds_factor[set] = jump(markers, random);
+    } else if (set == walking_set(c, t)) {
+      const double prob_zero = t.loci.prior_parameters(set)[MarkerPrior::kWeights];
+      const double size = fmin(markers, static_cast<double>(t.recorded_count));
+      t.loci.odds_factor[set] = walk_of(t, set).propose(prob_zero, size, random);
+    }
+  }
+
+ private:
+  /// How far the data let the log odds go is not known, but the least shrinks with the root of the
+  /// number of markers. The distances are spread evenly on a log scale, from that to 2.
+  CUBREED_SHARED static double jump(double markers, RandomStream random) {
+    const double least = fmin(1.0, 10 / sqrt(markers));
+    const double side = 2 * random.uniform() - 1;
+    return exp(copysign(least * pow(2 / least, fabs(side)), side));
   }
 };
 
@@ -52,9 +72,8 @@ struct JudgeJointMove {
 
   CUBREED_SHARED static void finish(const Chain& c, const MarkerState& t, Index, double log_ratio) {
     const Loci& loci = t.loci;
-    for (int set = 0; set < loci.set_count; ++set) log_ratio += log_prior_ratio(loci, set);
     const bool accepted =
-        log(c.stream(Purpose::kJointMove, loci.set_count).uniform()) < log_ratio ||
+        (t.walks != nullptr ? judge_step(c, t, log_ratio) : judge_jump(c, loci, log_ratio)) ||
         is_planted(Fault::kJointMoveAccepted);
     *t.is_refused = accepted ? 0 : 1;
     for (int set = 0; set < loci.set_count; ++set) {
@@ -64,12 +83,26 @@ struct JudgeJointMove {
   }
 
  private:
-  CUBREED_SHARED static double log_prior_ratio(const Loci& loci, int set) {
+  CUBREED_SHARED static bool judge_jump(const Chain& c, const Loci& loci, double log_ratio) {
+    for (int set = 0; set < loci.set_count; ++set) log_ratio += log_prior_ratio(loci, set, true);
+    return log(c.stream(Purpose::kJointMove, loci.set_count).uniform()) < log_ratio;
+  }
+
+  /// A step that would have left the range turns the walk. Its sweep was a plain one, and stands.
+  CUBREED_SHARED static bool judge_step(const Chain& c, const MarkerState& t, double log_ratio) {
+    const int set = walking_set(c, t);
+    const bool is_outside = t.loci.odds_factor[set] == 1;
+    log_ratio = is_outside ? -HUGE_VAL : log_ratio + log_prior_ratio(t.loci, set, false);
+    return walk_of(t, set).judge(log_ratio, *c.iteration < t.burn_in) || is_outside;
+  }
+
+  /// Of the density of the log odds of being in the model, or else of the log of that chance.
+  CUBREED_SHARED static double log_prior_ratio(const Loci& loci, int set, bool of_odds) {
     if (loci.odds_factor[set] == 1) return 0;
     const double prob_zero = loci.prior_parameters(set)[MarkerPrior::kWeights];
     const ChangedOdds after = ChangedOdds::from(prob_zero, loci.odds_factor[set]);
     return (loci.sets[set].prior.classes - 1) * log(after.growth) +
-           log(after.prob_zero / prob_zero);
+           (of_odds ? log(after.prob_zero / prob_zero) : 0);
   }
 
   CUBREED_SHARED static void move_parameters(const Loci& loci, int set) {

@@ -56,14 +56,15 @@ struct MarkerPriorOf : MarkerSettings {
     return with_family([&](auto own) { return own.scale_statistic(now, effect, random); });
   }
 
-  /// `stream(k)` gives the random numbers for parameter k.
+  /// `stream(k)` gives the random numbers for parameter k. Where the weights are estimated, from a
+  /// tenth of `most_included` to the whole of that fraction of the loci start in the model.
   template <class Streams>
-  CUBREED_SHARED void start(double* now, const Streams& stream) const {
+  CUBREED_SHARED void start(double* now, double most_included, const Streams& stream) const {
     double* weights = now + kWeights;
     for (int c = 0; c < classes; ++c) weights[c] = mixture_weight[c];
     if (estimate_weights) {
-      // A twentieth to a half of the loci are in, and each class has as much of the variance.
-      const double included = 0.5 * pow(0.1, stream(kWeights).uniform());
+      // Each class has as much of the variance.
+      const double included = most_included * pow(0.1, stream(kWeights).uniform());
       double total = 0;
       for (int c = 1; c < classes; ++c) total += 1 / ratio[c];
       for (int c = 1; c < classes; ++c) weights[c] = included / ratio[c] / total;

@@ -27,13 +27,9 @@ struct MarkerTerm : Term {
   std::vector<int> varies;
   /// Whether X a adds to the breeding values. If not, another term works those out from the loci.
   bool is_additive = true;
+  SweepSchedule schedule;
 
   Index loci() const { return static_cast<Index>(mean.size()); }
-
-  bool makes_joint_moves() const {
-    return std::any_of(sets.begin(), sets.end(),
-                       [](const Set& set) { return set.prior.estimate_weights; });
-  }
 
   template <class Input>
   void read(const Input& from, const Model& /*model*/) {
@@ -46,6 +42,11 @@ struct MarkerTerm : Term {
       sets.push_back({set["name"].text(), {first, loci()}, MarkerPrior::read(set["prior"])});
     }
     is_additive = from["is_additive"].flag();
+    schedule = SweepSchedule::read(from["schedule"]);
+    const bool estimates = std::any_of(sets.begin(), sets.end(),
+                                       [](const Set& set) { return set.prior.estimate_weights; });
+    from["schedule"].require(estimates == (schedule.joint_interval > 0),
+                             "does not suit the priors");
   }
 };
 
@@ -67,6 +68,9 @@ struct MarkerState : SampledTerm {
   double* held_value;
   double* is_refused;
   const Turn* turn;
+  double* walks;  // Each set's SparsityWalk. It is null where every sweep is full.
+  int joint_interval;
+  int burn_in;
 
   double* rescaling;  // The factor that the effects are about to be multiplied by.
 

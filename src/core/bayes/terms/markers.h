@@ -5,6 +5,7 @@
 
 #include "core/bayes/moves/joint_sparsity.h"
 #include "core/bayes/moves/rescaling.h"
+#include "core/bayes/moves/sparse_visits.h"
 
 // The marker effects. A record has its individual's value X a, where X holds the centred codes of
 // the loci. The back end's sweep draws the effects one locus at a time (docs/sweep.md), and each
@@ -20,7 +21,11 @@ struct Markers : MarkerState {
       positions.add_parameters(set.name, "mixture_weight", set.prior.classes);
       declare_moments(positions, set.name, "effect", set.loci.size());
       positions.add_to_array(set.name, "included", set.loci.size());
+      if (!spec.schedule.is_sparse()) continue;
+      positions.add_to_array(set.name, "visit_weight", set.loci.size());
+      positions.add_to_array(set.name, "sparsity_walk", SparsityWalk::kNumbers);
     }
+    if (spec.schedule.is_sparse()) positions.add_to_array(spec.sets.front().name, "crowding", 1);
   }
 
   template <class Memory>
@@ -29,18 +34,28 @@ struct Markers : MarkerState {
     const auto sweep = memory.sweep();
     memory.add_to_records(sweep.value, memory.constant(memory.model().individual));
     if (spec.is_additive) memory.add_to_breeding_values(sweep.value);
-    const bool moves = spec.makes_joint_moves();
+    const bool moves = spec.schedule.joint_interval > 0;
     const auto held_effect = memory.scratch(moves ? spec.loci() : 0);
     const auto held_value = memory.scratch(moves ? memory.model().population : 0);
     const auto small = memory.scratch(2 + common.loci.set_count);
     // The sets are consecutive in these arrays.
     const auto tally = memory.moments(spec.sets.front().name, "effect");
     const auto included = memory.saved(spec.sets.front().name, "included");
+    const auto if_sparse = [&](const char* array) {
+      return spec.schedule.is_sparse() ? memory.saved(spec.sets.front().name, array)
+                                       : PerChain<double>{};
+    };
+    const auto visit_weight = if_sparse("visit_weight");
+    const auto walks = if_sparse("sparsity_walk");
+    const auto crowding = if_sparse("crowding");
     return [=, &memory](int k) {
       Markers own = common;
       static_cast<ChainRandom&>(own.loci) = memory.random(k);
       own.loci.parameter = memory.parameters()[k];
       own.loci.effect = sweep.effect[k];
+      own.loci.visit_weight = visit_weight[k];
+      own.loci.crowding = crowding[k];
+      own.walks = walks[k];
       own.value = sweep.value[k];
       own.target = sweep.target[k];
       own.turn = sweep.turn[k];
@@ -74,9 +89,11 @@ struct Markers : MarkerState {
   template <class Runner>
   static void draw_last_effects(Runner& run) {
     run.each(CollapseRecords{});
-    if (run.engine().pass() == Pass::kPlain) return run.engine().sweep();
+    const Passes passes = run.engine().passes();
+    if (passes.swaps) run.engine().sweep(Pass::kSwaps);
+    if (!is_joint(passes.sweep)) return run.engine().sweep(passes.sweep);
     run.each(ProposeJointMove{});
-    run.engine().sweep();
+    run.engine().sweep(passes.sweep);
     run.sum(JudgeJointMove{});
     run.each(UndoRefusedMove{});
   }
@@ -84,6 +101,7 @@ struct Markers : MarkerState {
   template <class Runner>
   static void finish_iteration(Runner& run) {
     run.each(ApplyRescaling{});
+    if (run.engine().passes().learns) run.each(LearnVisits{});
   }
 
   template <class Runner>
@@ -94,10 +112,14 @@ struct Markers : MarkerState {
   CUBREED_SHARED void start(const Chain& c) const {
     for (int set = 0; set < loci.set_count; ++set) {
       const int first = loci.sets[set].first_parameter;
-      loci.sets[set].prior.start(c.parameter + first,
-                                 [&](int k) { return c.stream(Purpose::kStart, first + k); });
+      const MarkerPrior& prior = loci.sets[set].prior;
+      // A sparse sweep is slow while many loci are in.
+      const double most_included = walks != nullptr ? fmin(0.5, 5000 / prior.markers) : 0.5;
+      prior.start(c.parameter + first, most_included,
+                  [&](int k) { return c.stream(Purpose::kStart, first + k); });
       loci.odds_factor[set] = 1;
     }
+    review_crowding();
   }
 
   /// The sums of the rescaling, and then one for each parameter of each set's prior.
@@ -110,16 +132,24 @@ struct Markers : MarkerState {
     return k - set.first_sum == MarkerPrior::kWeights ? 0 : set.loci.size();
   }
 
-  CUBREED_SHARED double addend(const Chain& c, Index k, Index i) const {
-    if (k < kRescalingSums) return rescaling_addend(*this, k, i);
-    const LocusSet& set = set_of_sum(k);
-    const Index locus = set.loci.first + i;
-    const double effect = loci.effect[locus];
-    if (effect == 0) return 0;
-    // Each of the set's sums makes the same draws for a locus.
-    return set.prior.statistic(static_cast<int>(k) - set.first_sum,
-                               c.parameter + set.first_parameter, effect,
-                               c.stream(Purpose::kLocusTotal, locus));
+  /// Most loci are out and add nothing, so finding their set for each would take most of the time.
+  friend CUBREED_SHARED double add_addends(const Chain& c, const Markers& t, Index k, Range range,
+                                           Index stride) {
+    double total = 0;
+    if (k < kRescalingSums) {
+      for (Index i = range.first; i < range.last; i += stride) total += rescaling_addend(t, k, i);
+      return total;
+    }
+    const LocusSet& set = t.set_of_sum(k);
+    const float* effect = t.loci.effect + set.loci.first;
+    for (Index i = range.first; i < range.last; i += stride) {
+      if (effect[i] == 0) continue;
+      // Each of the set's sums makes the same draws for a locus.
+      total += set.prior.statistic(static_cast<int>(k) - set.first_sum,
+                                   c.parameter + set.first_parameter, effect[i],
+                                   c.stream(Purpose::kLocusTotal, set.loci.first + i));
+    }
+    return total;
   }
 
   CUBREED_SHARED void draw_parameters(const Chain& c, const double* sum) const {
@@ -132,6 +162,7 @@ struct Markers : MarkerState {
     for (int set = 0; set < loci.set_count; ++set) {
       loci.prior_parameters(set)[MarkerPrior::kScale] *= square(*rescaling);
     }
+    if ((*c.iteration + 1) % SweepSchedule::kReviewInterval == 0) review_crowding();
   }
 
   CUBREED_SHARED Index tally_count() const { return locus_count; }
@@ -164,12 +195,25 @@ struct Markers : MarkerState {
     common.loci.sets = memory.constant(sets);
     common.loci.set_count = static_cast<int>(sets.size());
     common.loci.varies = memory.constant(varies);
+    common.loci.swap_interval = spec.schedule.swap_interval;
+    common.joint_interval = spec.schedule.joint_interval;
+    common.burn_in = memory.burn_in();
     common.locus_count = spec.loci();
     common.is_additive = spec.is_additive;
     common.recorded_count = static_cast<Index>(recorded.size());
     common.recorded = memory.constant(recorded);
     common.by_individual = memory.group_records(individual, recorded.back() + 1);
     return common;
+  }
+
+  CUBREED_SHARED void review_crowding() const {
+    if (loci.crowding == nullptr) return;
+    double expected = 0;
+    for (int set = 0; set < loci.set_count; ++set) {
+      const double prob_zero = loci.prior_parameters(set)[MarkerPrior::kWeights];
+      expected += (1 - prob_zero) * static_cast<double>(loci.sets[set].loci.size());
+    }
+    *loci.crowding = expected / static_cast<double>(locus_count);
   }
 
   CUBREED_SHARED const LocusSet& set_of_sum(Index k) const {

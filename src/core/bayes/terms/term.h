@@ -64,6 +64,16 @@ struct SampledTerm {
   CUBREED_SHARED void tally(const Chain& /*c*/, Index /*i*/, double /*reciprocal*/) const {}
 };
 
+/// Adds up every stride-th addend of a term's sum k in a range. A term that would repeat work for
+/// each addend can overload this, and then needs no addend().
+template <class Kind>
+CUBREED_SHARED double add_addends(const Chain& c, const Kind& term, Index k, Range range,
+                                  Index stride) {
+  double total = 0;
+  for (Index i = range.first; i < range.last; i += stride) total += term.addend(c, k, i);
+  return total;
+}
+
 /// Declares the two saved arrays of running Moments.
 inline void declare_moments(Positions& positions, const std::string& term, const std::string& name,
                             Index count) {
