@@ -1,9 +1,14 @@
-# Effective samples of BayesC with an estimated prob_zero, beside BGLR, and the wall time of the
-# README's example. It needs BGLR, 22 GB, and the real data in CUBREED_DATA.
+# The seconds that BayesC takes to reach a given Monte Carlo error, beside BGLR and beside the first
+# release. docs/performance.md has the method.
 #   Rscript bench/mixing.R [pattern of the cases to run]
+# CUBREED_DATA names the real data, and CUBREED_RELEASED a library that has commit fb4c58f. BGLR
+# needs 22 GB for the simulated data.
 
 source("bench/sampler_tools.R")
 source("tests/testthat/helper-data.R")
+
+wanted_draws <- 1000 # Effective ones.
+charged_burn_in <- 1000
 
 load_trial <- function(case) {
   if (case$data == "simulated") {
@@ -11,89 +16,165 @@ load_trial <- function(case) {
     return(list(genotypes = herd$genotypes, records = herd$phenotypes, formula = y ~ 1))
   }
   library(cubreed)
-  formula <- list(mice = weight ~ sex + (1 | cage), wheat = E1 ~ 1)[[case$data]]
+  formula <- list(mice = weight ~ sex + (1 | cage), wheat = E1 ~ 1, pine = dbh ~ 1)[[case$data]]
   c(match.fun(case$data)(), formula = formula)
 }
 
-# `traces` are matrices of draws by chains, and so is each of the breeding `values`. The values may
-# be of a shorter run, and their effective samples are scaled to the traces' length.
-mixing_row <- function(sampler, traces, values, seconds, draws) {
-  ess <- function(x) suppressWarnings(posterior::ess_bulk(x))
-  gebv <- stats::median(vapply(values, ess, 0)) * draws / length(values[[1]])
-  found <- c(vapply(traces, ess, 0), gebv = gebv)
-  c(
-    list(sampler = sampler, seconds = seconds), ess = as.list(found),
-    per_s = as.list(found / seconds), iterations_per = as.list(draws / found[1:3])
+# The sum over rows of the variance across columns.
+summed_variance <- function(x) sum((x - rowMeans(x))^2) / (ncol(x) - 1)
+
+# All inclusion probabilities err together with prob_zero, and a few chains say little about one
+# such number. So that part is taken from prob_zero's own effective samples.
+inclusion_error <- function(inclusion, prob_zero, ess) {
+  if (is.na(ess)) {
+    return(summed_variance(inclusion))
+  }
+  slope <- rowMeans(inclusion * (1 - inclusion))
+  slope <- slope / mean(slope)
+  summed_variance(inclusion - outer(slope, colMeans(inclusion))) +
+    sum(slope^2) * stats::var(c(prob_zero)) / ess
+}
+
+# Each of the `runs` is an independent chain, with its `gebv`, `pev`, `inclusion`, `traces`, and the
+# seconds of its `rest`, `burn_in` and `sampling`. The spread of their means is their error.
+mixing_row <- function(sampler, runs, case) {
+  by_run <- function(name) sapply(runs, `[[`, name)
+  trace <- function(name) sapply(runs, function(run) c(run$traces[[name]], NA)[seq_len(case$timed)])
+  ess_of <- function(x) if (anyNA(x)) NA else suppressWarnings(posterior::ess_bulk(x)) / ncol(x)
+  inclusion <- rowMeans(by_run("inclusion"))
+  of_prob_zero <- ess_of(trace("prob_zero"))
+  ess <- c(
+    gebv = sum(rowMeans(by_run("pev"))) / summed_variance(by_run("gebv")),
+    genetic = ess_of(trace("genetic")),
+    inclusion = sum(inclusion * (1 - inclusion)) /
+      inclusion_error(by_run("inclusion"), trace("prob_zero"), of_prob_zero),
+    prob_zero = of_prob_zero
   )
+  each <- mean(by_run("sampling")) / case$timed
+  start <- mean(by_run("rest") + by_run("burn_in")) + (charged_burn_in - case$warm_up) * each
+  c(
+    list(sampler = sampler, ms = 1000 * each, start_s = start), per = as.list(case$timed / ess),
+    seconds = as.list(start + each * case$timed * wanted_draws / ess)
+  )
+}
+
+timed_fit <- function(trial, case, seed, ...) {
+  with_timing(cubreed::fit_bayes(trial$formula, trial$records, trial$genotypes,
+    prior = cubreed::bayes_c(case$prob_zero), ..., seed = seed, device = case$device,
+    threads = case$threads, progress = FALSE
+  ))
+}
+
+# It also starts CUDA, which is no part of a fit's time.
+load_cubreed <- function(case) {
+  if (case$is_released) .libPaths(c(Sys.getenv("CUBREED_RELEASED"), .libPaths()))
+  herd <- cubreed::simulate_population(50, 50, seed = 1)
+  trial <- list(formula = y ~ 1, records = herd$phenotypes, genotypes = herd$genotypes)
+  timed_fit(trial, case, 1, iterations = 20)$result$settings$backend
 }
 
 mix_cubreed <- function(case) {
+  backend <- load_cubreed(case)
   trial <- load_trial(case)
-  fit_for <- function(timed) {
-    with_timing(cubreed::fit_bayes(trial$formula, trial$records, trial$genotypes,
-      iterations = case$warm_up + timed, burn_in = case$warm_up, chains = case$chains, seed = 1,
-      device = case$device, threads = case$threads, progress = FALSE
-    ))$result
+  if (case$timed == 0) {
+    timed <- timed_fit(trial, case, 1)
+    components <- cubreed::variance_components(timed$result)
+    return(list(
+      sampler = backend, iterations = timed$result$settings$iterations, seconds = timed$whole,
+      ess = as.list(stats::setNames(components$ess, components$term))
+    ))
   }
-  fit <- fit_for(case$timed)
-  # A longer fit thins its traces of breeding values, which would hide how fast they mix.
-  package <- asNamespace("cubreed")
-  short <- if (case$timed > package$stored_draws) fit_for(package$stored_draws) else fit
-  values <- package$split_traces(short$training$runs[[1]]$values, 100, case$chains)
-  traces <- fit$traits[[1]]$traces[c("genetic", "prob_zero", "marker")]
-  mixing_row(
-    fit$settings$backend, traces, values, fit$timing[["sampling"]], case$timed * case$chains
-  )
+  mixing_row(backend, case = case, lapply(seq_len(case$runs), function(seed) {
+    timed <- timed_fit(trial, case, seed,
+      iterations = case$warm_up + case$timed, burn_in = case$warm_up, chains = 1
+    )
+    c(timed[c("burn_in", "sampling")], cubreed::breeding_values(timed$result), list(
+      rest = timed$whole - timed$burn_in - timed$sampling, traces = timed$result$traits[[1]]$traces,
+      inclusion = cubreed::marker_effects(timed$result)$inclusion
+    ))
+  }))
 }
 
-# With a `counts` of 2, its prior on probIn is uniform too.
-mix_bglr <- function(case) {
-  trial <- load_trial(case)
+# With a `counts` of 2 its prior on probIn is uniform too, and a huge one fixes that.
+bglr_terms <- function(trial, case) {
   records <- trial$records
-  x <- dense_matrix(trial$genotypes[as.character(records$id), ])
-  terms <- list(x = list(X = x, model = "BayesC", probIn = 0.5, counts = 2, saveEffects = TRUE))
+  terms <- list(x = list(
+    X = dense_matrix(trial$genotypes[as.character(records$id), ]), model = "BayesC",
+    probIn = 1 - c(case$prob_zero, 0.5)[[1]], counts = if (is.null(case$prob_zero)) 2 else 1e8,
+    saveEffects = TRUE
+  ))
   if (case$data == "mice") {
     terms$sex <- list(X = cbind(records$sex == records$sex[[1]]) * 1, model = "FIXED")
     terms$cage <- list(X = stats::model.matrix(~ 0 + factor(cage), records), model = "BRR")
   }
-  prefix <- tempfile()
-  run <- run_bglr(records[[all.vars(trial$formula)[[1]]]],
-    ETA = terms, saveAt = prefix, warm_up = case$warm_up, timed = case$timed
-  )
-  values <- tcrossprod(x, BGLR::readBinMat(paste0(prefix, "ETA_x_b.bin")))
-  drawn <- utils::tail(utils::read.table(paste0(prefix, "ETA_x_parBayesC.dat")), case$timed)
-  traces <- list(genetic = colMeans(values^2), prob_zero = drawn[[1]], marker = drawn[[2]])
-  traced <- asplit(values[round(seq(1, nrow(x), length.out = 100)), ], 1)
-  mixing_row(
-    paste("BGLR", packageVersion("BGLR")), traces, lapply(traced, c),
-    sum(utils::tail(run$each, case$timed)), case$timed
-  )
+  terms
 }
 
-cases <- list()
-# Iterations after the burn-in, on the GPU, on the CPU and in BGLR.
-lengths <- list(
-  wheat = c(20000, 20000, 40000), mice = c(8000, 4000, 5000), simulated = c(4000, 1000, 600)
-)
-for (data in names(lengths)) {
-  case <- function(device, k, ...) {
-    timed <- lengths[[data]][[k]]
-    sampler_case(device, timed, data = data, warm_up = min(1000, timed / 2), ...)
+mix_bglr <- function(case) {
+  trial <- load_trial(case)
+  terms <- bglr_terms(trial, case)
+  mixing_row(paste("BGLR", packageVersion("BGLR")), case = case, lapply(seq_len(case$runs), function(seed) {
+    set.seed(seed)
+    gc()
+    prefix <- tempfile()
+    run <- run_bglr(trial$records[[all.vars(trial$formula)[[1]]]],
+      ETA = terms, saveAt = prefix, warm_up = case$warm_up, timed = case$timed
+    )
+    values <- tcrossprod(terms$x$X, BGLR::readBinMat(paste0(prefix, "ETA_x_b.bin")))
+    drawn <- utils::tail(utils::read.table(paste0(prefix, "ETA_x_parBayesC.dat")), case$timed)
+    prob_zero <- if (is.null(case$prob_zero)) drawn[[1]]
+    sampling <- sum(utils::tail(run$each, case$timed))
+    list(
+      gebv = rowMeans(values), pev = apply(values, 1, stats::var), inclusion = run$fit$ETA$x$d,
+      traces = list(genetic = colMeans(values^2), prob_zero = prob_zero),
+      rest = run$whole - sum(run$each), burn_in = sum(run$each) - sampling, sampling = sampling
+    )
+  }))
+}
+
+# A case for cubreed and for its first release, on each device that has a number of iterations in
+# `timed`, and one for BGLR if it has. With 0 iterations it is the whole default fit. The peers
+# learn nothing in their burn-in, so theirs may be shorter than they are charged for.
+contenders <- function(name, timed, runs = 2, ...) {
+  cases <- list()
+  for (device in names(timed)) {
+    for (is_released in c(FALSE, if (device != "bglr") TRUE)) {
+      label <- paste(c(name, device, if (is_released) "released"), collapse = ", ")
+      is_peer <- is_released || device == "bglr"
+      cases[[label]] <- sampler_case(device, timed[[device]],
+        warm_up = min(charged_burn_in, if (is_peer) timed[[device]] / 2), is_released = is_released,
+        runs = if (device == "bglr") 2 else runs,
+        threads = if (device == "cuda") cores else 1 + (device == "cpu"), ...
+      )
+    }
   }
-  cases[[paste(data, "on the GPU")]] <- case("cuda", 1, chains = 4)
-  cases[[paste(data, "on the CPU")]] <- case("cpu", 2, chains = 4, threads = 2)
-  cases[[paste(data, "in BGLR")]] <- case("bglr", 3)
+  cases
 }
-report(time_cases(cases, list(bglr = mix_bglr, cubreed = mix_cubreed)))
 
-time_example <- function(device) {
-  trial <- load_trial(list(data = "mice"))
-  whole <- system.time(fit <- cubreed::fit_bayes(trial$formula, trial$records, trial$genotypes,
-    prior = cubreed::bayes_c(0.95), seed = 1, device = device, progress = FALSE
-  ))
-  list(device = device, iterations = fit$settings$iterations, seconds = whole[["elapsed"]])
+simulated <- function(name, timed, ...) contenders(name, timed, data = "simulated", ...)
+real <- function(data, timed) {
+  c(
+    contenders(data, timed, runs = 4, data = data),
+    contenders(paste(data, "at 0.95"), timed[1:2] / 4, runs = 4, data = data, prob_zero = 0.95)
+  )
 }
-devices <- c(if (has_gpu) "cuda", "cpu")
-if (is_wanted("example")) {
-  print(do.call(rbind, lapply(devices, in_fresh_process, measure = time_example)))
+
+chains <- c(
+  simulated("50,000 markers", c(cuda = 4000, cpu = 1200, bglr = 150), prob_zero = 0.95),
+  simulated("estimated", c(cuda = 4000, cpu = 1200)),
+  simulated("500,000 markers", c(cuda = 1000, cpu = 400), markers = 5e5, prob_zero = 0.995),
+  simulated("a million", c(cuda = 600), individuals = 1e6, prob_zero = 0.95),
+  real("wheat", c(cuda = 4000, cpu = 8000, bglr = 5000)),
+  real("pine", c(cuda = 4000, cpu = 4000, bglr = 2000)),
+  real("mice", c(cuda = 8000, cpu = 6000, bglr = 1000))
+)
+defaults <- c(
+  simulated("default of 10,000", c(cuda = 0, cpu = 0)),
+  simulated("default of 100,000", c(cuda = 0), individuals = 1e5),
+  simulated("default of a million", c(cuda = 0), individuals = 1e6)[1],
+  contenders("the README's example", c(cuda = 0, cpu = 0), data = "mice", prob_zero = 0.95)
+)
+for (cases in list(chains, defaults)) {
+  if (!any(is_wanted(names(cases)))) next
+  report(time_cases(cases, list(bglr = mix_bglr, cubreed = mix_cubreed)))
 }

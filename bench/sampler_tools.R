@@ -17,7 +17,8 @@ models <- list(
 sampler_case <- function(device, timed, ...) {
   utils::modifyList(list(
     device = device, timed = timed, warm_up = 200, model = "BayesC", individuals = 10000,
-    markers = 50000, threads = if (device == "bglr") 1 else cores, chains = 1, traits = 1, folds = 0
+    markers = 50000, threads = if (device == "bglr") 1 else cores, chains = 1, traits = 1, folds = 0,
+    sweep = "full"
   ), list(...))
 }
 
@@ -66,7 +67,8 @@ time_cubreed <- function(case) {
   fit_for <- function(...) {
     run(cubreed::fit_bayes, stats::reformulate("1", sprintf("cbind(%s)", toString(traits))), data,
       herd$genotypes,
-      prior = model$prior, dominance = if (isTRUE(model$dominance)) model$prior, ...
+      prior = model$prior, dominance = if (isTRUE(model$dominance)) model$prior,
+      sweep = case$sweep, ...
     )
   }
   timed <- if (case$folds == 0) fit_for() else fit_for(timed = 100, warm_up = 100)
@@ -136,7 +138,6 @@ is_wanted <- function(names) {
 }
 
 # A row for each of the named `cases` that is wanted, and that can run here.
-# With cores to spare, BGLR runs while the GPU's cases do.
 time_cases <- function(cases, measure = list(bglr = time_bglr, cubreed = time_cubreed)) {
   device <- vapply(cases, `[[`, "", "device")
   threads <- vapply(cases, `[[`, 0, "threads")
@@ -148,10 +149,7 @@ time_cases <- function(cases, measure = list(bglr = time_bglr, cubreed = time_cu
       message(name, ": ", paste(format(row[1, ], digits = 3), collapse = " "))
       data.frame(case = name, row)
     })
-    do.call(rbind, rows)
+    data.table::rbindlist(rows, fill = TRUE)
   }
-  peer <- if (cores > 4) parallel::mcparallel(time_all("bglr"))
-  on_gpu <- if (has_gpu) time_all("cuda")
-  peer <- if (cores > 4) parallel::mccollect(peer)[[1]] else time_all("bglr")
-  rbind(on_gpu, time_all("cpu"), peer)
+  data.table::rbindlist(lapply(c(if (has_gpu) "cuda", "cpu", "bglr"), time_all), fill = TRUE)
 }
