@@ -65,7 +65,8 @@ double panel_and_sweep_bytes(SweepSize size, Handle... device) {
   GenotypeShape& shape = size.shape;
   shape.individuals = round_up(shape.individuals, kSlotMultiple);
   shape.markers = round_up(shape.markers, kMarkerMultiple);
-  return static_cast<double>(shape.column_bytes() * shape.markers) + Device::Sweep::bytes(size, device...);
+  return static_cast<double>(shape.column_bytes() * shape.markers) +
+         Device::Sweep::bytes(size, device...);
 }
 
 }  // namespace cubreed
