@@ -13,6 +13,10 @@ cpp_task_bytes <- function(panel, tasks, settings) {
     .Call(`_cubreed_cpp_task_bytes`, panel, tasks, settings)
 }
 
+cpp_bound_weights <- function(pedigree, imputation, weight) {
+    .Call(`_cubreed_cpp_bound_weights`, pedigree, imputation, weight)
+}
+
 cpp_uniforms <- function(count, seed, label) {
     .Call(`_cubreed_cpp_uniforms`, count, seed, label)
 }

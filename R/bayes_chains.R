@@ -53,6 +53,11 @@ kept_draws <- function(iteration, settings) {
   max(0, iteration - settings$burn_in) %/% settings$thin
 }
 
+# A draw of several `columns` takes as many times the memory, so fewer are stored.
+most_stored <- function(settings) {
+  max(stored_draws / 4, stored_draws %/% max(1, settings[["columns"]]))
+}
+
 # Gives a run a greater length. Only every stride-th kept draw is stored, at the least stride that
 # is a power of two and lets the draws fit. So a run that is lengthened ends with the same stored
 # draws as one that had that length from the start.
@@ -64,7 +69,7 @@ lengthen_run <- function(run, iterations, settings) {
     each <- length(store) / max(1, length(wanted))
     list(store[rep(wanted, each = each)], stride)
   }
-  capacity <- if (settings$store) max(1, stored_draws %/% settings$chains) else 1
+  capacity <- if (settings$store) max(1, most_stored(settings) %/% settings$chains) else 1
   run[c("draws", "draw_stride")] <- thinned(run$draws, run$draw_stride, capacity)
   run[c("values", "trace_stride")] <- thinned(run$values, run$trace_stride, stored_draws)
   run$iterations <- iterations
@@ -119,10 +124,14 @@ review_run <- function(run, model, panel, settings) {
 
 # Which runs go next: the first that is unfinished, and others that are at the same iteration and
 # make the same passes over the genotypes. Batches are about equal, and no larger than `most`.
+# A mixed model is a batch of its own.
 next_batch <- function(runs, models, most) {
   stages <- vapply(runs, function(run) c(run$done, run$iterations, range(run$numbers)), numeric(4))
-  stages <- rbind(stages, vapply(lapply(models, schedule_of), unlist, numeric(3)))
   first <- which(stages[1, ] < stages[2, ])[1]
+  if (is_mixed_model(models[[1]])) {
+    return(stats::na.omit(first))
+  }
+  stages <- rbind(stages, vapply(models, function(x) unlist(x$terms$loci$schedule), numeric(3)))
   alike <- which(colSums(stages != stages[, first]) == 0)
   utils::head(alike, ceiling(length(alike) / max(1, ceiling(length(alike) / most))))
 }
@@ -133,9 +142,8 @@ run_batch <- function(models, runs, panel, settings, report, call) {
     runs[[1]][c("done", "iterations", "draw_stride", "trace_stride")],
     list(chains = length(numbers), first_chain = numbers[[1]] - 1L)
   ))
-  result <- with_engine_errors(call = call, cpp_run_chains(
-    panel, models, lapply(runs, `[[`, "chains"), sampling, report
-  ))
+  saved <- Map(with_own_coordinates, lapply(runs, `[[`, "chains"), models)
+  result <- with_engine_errors(cpp_run_chains(panel, models, saved, sampling, report), call)
   append <- function(run, output) {
     grown <- c("parameters", "values", "draws")
     run[grown] <- Map(c, run[grown], output[grown])

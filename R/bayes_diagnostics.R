@@ -31,7 +31,11 @@ summarise_traces <- function(traces) {
 # one term. It leaves out the parameters of the marker priors, which mix slowly and matter less.
 diagnose_chains <- function(report, values) {
   components <- summarise_traces(report$value)
-  monitored <- components[report$role != "marker_prior", c("term", "rhat", "ess")]
+  named <- components
+  if (length(unique(stats::na.omit(report[["trait"]]))) > 1) {
+    named$term <- ifelse(is.na(report$trait), named$term, paste(named$term, "of", report$trait))
+  }
+  monitored <- named[report$role != "marker_prior", c("term", "rhat", "ess")]
   gebv <- stats::na.omit(t(vapply(values, diagnose, c(rhat = 0, ess = 0))))
   if (nrow(gebv) > 0) {
     worst <- data.frame(term = "gebv", rhat = max(gebv[, "rhat"]), ess = min(gebv[, "ess"]))
@@ -57,11 +61,12 @@ convergence_problem <- function(figures) {
 
 warn_unconverged <- function(fit) {
   problems <- unlist(lapply(fit$traits, function(x) convergence_problem(x$diagnostics)))
+  if (has_correlated_traits(fit)) problems <- utils::head(problems, 1)
   if (length(problems) == 0) {
     return(invisible())
   }
   warn_cubreed("convergence", c(
-    if (length(fit$traits) > 1) "{.field {some(names(problems))}} need{?s/} longer chains.",
+    if (length(fit$traits) > 1 && !has_correlated_traits(fit)) "{.field {some(names(problems))}} need{?s/} longer chains.",
     "{problems[[1]]}",
     i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: go on with
          {.code extend_fit(fit, iterations = {suggest_iterations(fit$traits[names(problems)])})} or

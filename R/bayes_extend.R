@@ -29,7 +29,7 @@ extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoin
   }
   check_has_training(fit)
   settings <- c(fit$settings[c("burn_in", "thin", "chains", "seed")], store = TRUE)
-  done <- vapply(fit$traits, `[[`, 0, "iterations")
+  done <- vapply(fit$training$runs, `[[`, 0, "iterations")
   if (!is.null(iterations)) check_longer(iterations, max(done))
   settings$iterations <- iterations[[1]] %||% (2 * done - settings$burn_in)
   settings$longest <- iterations[[1]] %||% (settings$burn_in + longest_sampling)
@@ -41,7 +41,11 @@ extend_fit <- function(fit, iterations = NULL, ..., checkpoint = NULL, checkpoin
   if (is.null(device)) context <- derive_context(context, is_settled = TRUE)
 
   training <- fit$training
-  runs <- Map(function(run, trait) c(run, trait$predictor["draws"]), training$runs, fit$traits)
+  runs <- if (is_mixed_training(training)) {
+    mixed_runs(fit)
+  } else {
+    Map(function(run, trait) c(run, trait$predictor["draws"]), training$runs, fit$traits)
+  }
   training$call[c("iterations", "burn_in")] <- list(max(settings$iterations), settings$burn_in)
   longer <- sample_traits(fit$formula, training, runs, settings, context)
   longer$timing <- longer$timing + fit$timing

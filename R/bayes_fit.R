@@ -140,40 +140,56 @@
 #' )
 #' fit
 #' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
-fit_bayes <- function(formula, data, genotypes, id = "id", prior = bayes_c(),
-                      residual = variance_prior(), random = list(), ..., weights = NULL,
-                      family = NULL, dominance = NULL, directional = TRUE, iterations = NULL,
-                      burn_in = NULL, thin = 1, chains = 4, sweep = "sparse",
-                      checkpoint = NULL, checkpoint_seconds = 600, seed = NULL, device = "auto",
-                      threads = NULL, progress = TRUE) {
+fit_bayes <- function(formula, data, genotypes = NULL, id = "id", prior = bayes_c(),
+                      residual = variance_prior(), random = list(), ..., pedigree = NULL,
+                      correlated = FALSE, residual_by = NULL, variances = NULL, marker_sets = NULL,
+                      polygenic = 0.05, align = TRUE, weights = NULL, family = NULL,
+                      dominance = NULL, directional = TRUE, iterations = NULL, burn_in = NULL,
+                      thin = 1, chains = 4, sweep = "sparse", checkpoint = NULL,
+                      checkpoint_seconds = 600, seed = NULL, device = "auto", threads = NULL,
+                      progress = TRUE) {
   check_no_dots(...)
-  check_genotypes(genotypes)
+  if (!is.null(genotypes) && is.null(pedigree)) check_genotypes(genotypes)
   check_flag(directional)
+  check_flag(correlated)
+  check_flag(align)
+  check_number(polygenic, "from 0 to 1", function(x) x >= 0 && x <= 1)
   check_choice(sweep, c("sparse", "full"))
   settings <- chain_settings(iterations, burn_in, thin, chains)
   context <- new_context(device, threads, progress, checkpoint, checkpoint_seconds,
     distributes = TRUE
   )
-  parsed <- parse_formula(formula)
-  check_sampler_terms(parsed)
-  traits <- names(parsed)
   given <- list(markers = prior, dominance = dominance, residual = residual, random = random)
-  priors <- gather_priors(given, traits, names(parsed[[1]]$random))
-  threshold <- resolve_family(family, traits)
-  records <- match_records(parsed, data, id, rlang::enquo(weights), genotypes$ids, threshold)
-  check_residual_priors(priors, records)
-  training <- list(
-    call = match.call(), genotypes = genotypes, records = records, priors = priors,
-    directional = directional, sweep = sweep
-  )
+  options <- mget(c(
+    "pedigree", "correlated", "residual_by", "variances", "marker_sets", "polygenic", "align",
+    "family", "directional", "sweep"
+  ))
+  weights <- rlang::enquo(weights)
+  training <- if (needs_mixed_model(formula, parse_formulas(formula), genotypes, options)) {
+    mixed_training(formula, data, genotypes, if (!missing(id)) id, weights, given, options, context)
+  } else {
+    trait_training(formula, data, genotypes, id, weights, given, options, context$call)
+  }
+  training <- c(list(call = match.call()), training)
+  if (inherits(training$call[["variances"]], "cubreed_fit")) {
+    training$call$variances <- training$variances
+  }
   settings$seed <- resolve_seed(seed %||% context$checkpoint$subject$settings$seed)
-  runs <- lapply(records, function(one) new_run(settings$chains))
-  fit <- sample_traits(formula, training, runs, settings, context, announce = function() {
-    report_records(records, genotypes$ids)
-    for (one in records) if (!is.null(one$class)) warn_extreme_levels(one)
-  })
+  runs <- lapply(model_traits(training), function(traits) new_run(settings$chains))
+  fit <- sample_traits(formula, training, runs, settings, context, is_new = TRUE)
   warn_fit_call_rates(fit)
   fit
+}
+
+# As mixed_training(), for traits that each have a model of their own, with genotypes alone.
+trait_training <- function(formula, data, genotypes, id, weights, given, options, call) {
+  parsed <- parse_formula(formula, call)
+  traits <- names(parsed)
+  priors <- gather_priors(given, traits, names(parsed[[1]]$random), call)
+  threshold <- resolve_family(options$family, traits, call)
+  records <- match_records(parsed, data, id, weights, genotypes$ids, threshold, call)
+  check_residual_priors(priors, records, call)
+  c(list(genotypes = genotypes, records = records, priors = priors), options[c("directional", "sweep")])
 }
 
 check_residual_priors <- function(priors, records, call = caller_env()) {
@@ -197,36 +213,54 @@ training_panel <- function(training, threads, call) {
   c(panel, list(sweep = training[["sweep"]]))
 }
 
-# Runs each trait's chains on from its run among `runs`, or from the checkpoint if that has gone
-# further. `announce()` is called once nothing in the model or the checkpoint can be refused.
-sample_traits <- function(formula, training, runs, settings, context, announce = function() NULL) {
-  training <- training_to_resume(training, context$checkpoint)
+# As mixed_sampler().
+trait_sampler <- function(training, context) {
   panel <- training_panel(training, context$threads, context$call)
   models <- Map(bayes_model, training$records, training$priors,
     MoreArgs = list(panel = panel, threads = context$threads, call = context$call)
   )
-  context <- settle_device(context, list(workload("sampler",
-    individuals = panel$swept, loci = ncol(panel$loci), chains = settings$chains * length(runs),
-    iterations = mean(settings$iterations - vapply(runs, `[[`, 0, "done"))
-  )))
+  list(
+    class = "cubreed_bayes", panel = panel, models = models,
+    announce = function() report_records(training$records, training$genotypes$ids),
+    finish = function(sampled, settings) {
+      list(traits = Map(bayes_result, training$records, models, sampled$runs, sampled$diagnostics,
+        MoreArgs = list(panel = panel, settings = settings)
+      ))
+    }
+  )
+}
+
+# Runs each model's chains on from its run among `runs`, or from the checkpoint if that has gone
+# further. A fit that `is_new` speaks of its records, once nothing can be refused.
+sample_traits <- function(formula, training, runs, settings, context, is_new = FALSE) {
+  training <- training_to_resume(training, context$checkpoint)
+  sampler <- (if (is_mixed_training(training)) mixed_sampler else trait_sampler)(training, context)
+  models <- sampler$models
+  settings$columns <- max(vapply(models, stored_column_count, 0))
+  left <- mean(settings$iterations - vapply(runs, `[[`, 0, "done"))
+  context <- settle_device(context, sampler_work(models, sampler$panel, settings$chains, left))
   context <- claim_checkpoint(context, fit_subject(training, settings))
   traits <- new_tasks(names(models), model = models, run = runs, iterations = settings$iterations)
   traits <- resume_tasks(traits, resume_chains, context, settings)
-  announce()
+  if (is_new) {
+    sampler$announce()
+    for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
+  }
 
-  sampled <- sample_tasks(traits, panel, settings, context)
+  sampled <- sample_tasks(traits, sampler$panel, settings, context)
   settings$threads <- context$threads
   settings$backend <- common_backend(vapply(sampled$runs, `[[`, "", "backend"))
-  results <- Map(bayes_result, training$records, models, sampled$runs, sampled$diagnostics,
-    MoreArgs = list(panel = panel, settings = settings)
-  )
+  parts <- sampler$finish(sampled, settings)
+  training[names(parts$training)] <- parts$training
   # The predictors hold the draws.
   training$runs <- lapply(sampled$runs, function(run) run[names(run) != "draws"])
   names(training$runs) <- names(models)
-  settings$iterations <- max(vapply(results, `[[`, 0, "iterations"))
+  settings$iterations <- max(vapply(parts$traits, `[[`, 0, "iterations"))
   settings$sweep <- training[["sweep"]] %||% "full"
   kept <- c("iterations", "burn_in", "thin", "chains", "sweep", "threads", "backend", "seed")
-  fit <- new_fit("cubreed_bayes", formula, results, settings[kept], training, sampled$timing)
+  settings <- c(settings[kept], parts$settings)
+  fit <- new_fit(sampler$class, formula, parts$traits, settings, training, sampled$timing)
+  fit$models <- parts$models
   warn_unconverged(fit)
   report_prior_shares(fit)
   fit

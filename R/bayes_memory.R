@@ -7,19 +7,56 @@ smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a la
 choose_bayes_backend <- function(context, models, panel, settings) {
   chains <- settings$chains
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
-  sparsity <- vapply(lapply(models, schedule_of), function(x) x$sparsity * (x$swap_interval > 0), 0)
+  sweeps <- unlist(lapply(models, sweeps_of), recursive = FALSE)
+  most <- function(f) max(0, vapply(sweeps, f, 0))
   batch_of <- function(tasks) {
     workload("sampler",
-      genotypes = panel$loci, tasks = tasks, chains = tasks * chains, sparsity = max(sparsity),
-      call_rate = mean(models[[1]]$sets$markers$called) / length(models[[1]]$base),
+      genotypes = panel$loci, tasks = tasks, chains = tasks * chains,
+      sparsity = most(function(x) x$schedule$sparsity * (x$schedule$swap_interval > 0)),
+      columns = max(1, most(function(x) x$columns)), grams = most(function(x) x$grams),
+      sweeps = max(lengths(lapply(models, sweeps_of))), call_rate = base_call_rate(models[[1]]),
       state_bytes = max(needs["state", ]), result_bytes = sum(needs["results", ])
     )
   }
   backend <- backend_with_room(context, batch_of(1), smaller_fit)
-  most <- tasks_with_room(backend, batch_of(1), batch_of(2))
+  tasks <- tasks_with_room(backend, batch_of(1), batch_of(2))
   forced <- getOption("cubreed.batch", most_chains)
   check_count(forced, arg = "options(cubreed.batch)", call = context$call)
-  list(backend = backend, batch = floor(min(most, forced, most_chains / chains)))
+  list(backend = backend, batch = floor(min(tasks, forced, most_chains / chains)))
+}
+
+base_call_rate <- function(model) {
+  if (!is_mixed_model(model)) {
+    return(mean(model$sets$markers$called) / length(model$base))
+  }
+  mean(model$described$recipes$genetic$summary$call_rate %||% 1)
+}
+
+# The workloads of some `iterations` of the models' chains, for settle_device().
+sampler_work <- function(models, panel, chains, iterations) {
+  work <- function(loci, chains, ...) {
+    workload("sampler",
+      individuals = panel$swept %||% 0, loci = loci, chains = chains, iterations = iterations, ...
+    )
+  }
+  if (!is_mixed_model(models[[1]])) {
+    return(list(work(ncol(panel$loci), chains * length(models))))
+  }
+  lapply(unname(models), function(model) {
+    random <- Filter(function(term) term$kind == "random_columns", model$terms)
+    by_column <- function(f) sum(vapply(random, function(term) term$prior$size * f(term), 0))
+    work(by_column(function(term) length(term[["markers"]]$sets[[1]]$mean)), chains,
+      effects = by_column(function(term) {
+        length(term$parts) * term$levels + length(term$cells$row) + length(term[["dense"]]$loadings) / 100
+      }),
+      stages = by_column(function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation))
+    )
+  })
+}
+
+stored_column_count <- function(model) {
+  blocks <- Filter(has_marker_part, model[["blocks"]])
+  if (is_mixed_model(model)) sum(lengths(lapply(blocks, `[[`, "columns"))) else 1
 }
 
 # About what one task's `state` takes in the back end, and its `results` on the host.
@@ -29,6 +66,6 @@ task_bytes <- function(model, panel, settings) {
   with_engine_errors(call = NULL, cpp_task_bytes(panel, list(model), list(
     chains = chains, first_chain = 0, burn_in = 0, seed = 0, traces = kept,
     traced = min(kept, stored_draws),
-    stored = if (settings$store) min(kept * chains, max(stored_draws, chains)) else 0
+    stored = if (settings$store) min(kept * chains, max(most_stored(settings), chains)) else 0
   )))
 }

@@ -63,10 +63,11 @@
 #' bayes_r()
 #' variance_prior(4, df = Inf)
 bayes_c <- function(prob_zero = NULL, genetic_variance = NULL, df = 4, ...,
-                    estimate_scale = NULL) {
+                    estimate_scale = NULL, pleiotropy = NULL) {
   check_no_dots(...)
   shares <- two_class_weights(prob_zero)
-  new_marker_prior("BayesC", shares, genetic_variance, df, estimate_scale)
+  prior <- new_marker_prior("BayesC", shares, genetic_variance, df, estimate_scale)
+  with_pleiotropy(prior, pleiotropy)
 }
 
 #' @rdname bayes_c
@@ -95,7 +96,7 @@ bayes_a <- function(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL)
 #' @rdname bayes_c
 #' @export
 bayes_r <- function(classes = c(0, 1e-4, 1e-3, 1e-2), shares = NULL, genetic_variance = NULL,
-                    df = 4, ..., estimate_scale = NULL) {
+                    df = 4, ..., estimate_scale = NULL, pleiotropy = NULL) {
   check_no_dots(...)
   rises <- function(x) all(length(x) %in% 2:8, is.finite(x), x[1] == 0, diff(x) > 0)
   if (!is.numeric(classes) || !isTRUE(rises(classes))) {
@@ -106,7 +107,16 @@ bayes_r <- function(classes = c(0, 1e-4, 1e-3, 1e-2), shares = NULL, genetic_var
     expected <- paste(length(classes), "positive numbers that sum to 1")
     abort_argument(shares, expected, "shares", environment())
   }
-  new_marker_prior("BayesR", shares, genetic_variance, df, estimate_scale, classes)
+  prior <- new_marker_prior("BayesR", shares, genetic_variance, df, estimate_scale, classes)
+  with_pleiotropy(prior, pleiotropy)
+}
+
+with_pleiotropy <- function(prior, pleiotropy, call = caller_env()) {
+  if (!is.null(pleiotropy)) {
+    check_number(pleiotropy, "above 0 and at most 1", function(x) x > 0 && x <= 1, call = call)
+  }
+  prior$pleiotropy <- pleiotropy
+  prior
 }
 
 #' @rdname bayes_c
@@ -158,7 +168,12 @@ two_class_weights <- function(prob_zero, call = caller_env()) {
 }
 
 check_variance_prior <- function(variance, df, arg = caller_arg(variance), call = caller_env()) {
-  if (!is.null(variance)) {
+  if (is.numeric(variance) && length(variance) > 1) {
+    own <- if (is.matrix(variance)) diag(variance) else variance
+    if (NCOL(variance) > 1 && !isSymmetric(unname(variance)) || !all(is.finite(variance), own > 0)) {
+      abort_argument(variance, "positive numbers, or a covariance matrix", arg, call)
+    }
+  } else if (!is.null(variance)) {
     check_number(variance, "a positive number", function(x) x > 0 && is.finite(x), arg, call)
   }
   check_number(df, "a number above 2, or {.code Inf}", function(x) x > 2, call = call)
@@ -175,18 +190,20 @@ format.cubreed_marker_prior <- function(x, ...) {
     BayesR = c(paste("classes", listed(x$classes)), paste("shares", listed(x$shares)))
   )
   paste0(
-    toString(c(x$name, details, if (x$estimate_scale) "scale estimated")), "; genetic ",
+    toString(c(x$name, details, if (!is.null(x$pleiotropy)) paste("pleiotropy", x$pleiotropy),
+      if (x$estimate_scale) "scale estimated")), "; genetic ",
     format_variance(x$genetic_variance, x$df)
   )
 }
 
 #' @export
 format.cubreed_variance_prior <- function(x, ...) {
-  format_variance(x$variance, x$df)
+  paste0(if (isTRUE(x[["estimate_scale"]])) "scale estimated; ", format_variance(x$variance, x$df))
 }
 
 format_variance <- function(mean, df) {
-  mean <- if (is.null(mean)) "its default" else format(mean, digits = 4)
+  if (is.matrix(mean)) mean <- diag(mean)
+  mean <- if (is.null(mean)) "its default" else paste(vapply(mean, format, "", digits = 4), collapse = " ")
   if (is.finite(df)) {
     paste0("variance with prior mean ", mean, " and df ", format(df))
   } else {

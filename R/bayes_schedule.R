@@ -27,8 +27,20 @@ sweep_schedule <- function(sets, individuals, sweep) {
   )
 }
 
-schedule_of <- function(model) {
-  model$terms$loci$schedule
+is_mixed_model <- function(model) {
+  !is.null(model[["is_mixed"]])
+}
+
+# Each sweep of a model's chains, with its `schedule` and its `columns`.
+sweeps_of <- function(model) {
+  if (!is_mixed_model(model)) {
+    return(list(list(schedule = model$terms$loci$schedule, columns = 1, grams = 1)))
+  }
+  parts <- Filter(length, lapply(unname(model$terms), `[[`, "markers"))
+  lapply(parts, function(part) {
+    grams <- sum(!duplicated(asplit(part$weight, 2)))
+    list(schedule = part$schedule, columns = ncol(part$weight), grams = grams)
+  })
 }
 
 # Chains must go on as they began, and a checkpoint of the first release has full sweeps.

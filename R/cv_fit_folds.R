@@ -104,7 +104,13 @@ refit_training <- function(fit) {
 #' @export
 new_refit.cubreed_bayes <- function(fit, lengths, seed, context) {
   training <- training_to_resume(refit_training(fit), context$checkpoint)
-  chains <- lapply(fit$traits, function(trait) {
+  chains <- fold_chain_settings(fit, lengths, seed, context)
+  structure(list(training = training, chains = chains), class = "cubreed_bayes_refit")
+}
+
+# By trait.
+fold_chain_settings <- function(fit, lengths, seed, context) {
+  lapply(fit$traits, function(trait) {
     settings <- chain_settings(
       lengths$iterations %||% trait$iterations,
       lengths$burn_in %||% if (is.null(lengths$iterations)) fit$settings$burn_in,
@@ -112,7 +118,6 @@ new_refit.cubreed_bayes <- function(fit, lengths, seed, context) {
     )
     replace(settings, c("store", "seed"), list(FALSE, seed))
   })
-  structure(list(training = training, chains = chains), class = "cubreed_bayes_refit")
 }
 
 #' @export
@@ -164,17 +169,21 @@ fit_bayes_folds <- function(refit, tasks, context) {
 #' @export
 new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {
   training <- fit$training[!names(fit$training) %in% c("call", "fitted", "start")]
-  if (any(lengths(lapply(training$records, `[[`, "random")) == 0)) {
-    abort_cubreed("argument", c(
-      "A trait of this fit has no random term, so there is no genetic value to score.",
-      i = "Fit it with genotypes, a pedigree, or a term such as {.code (1 | id)}."
-    ), call = context$call)
-  }
+  check_has_random_terms(training, context$call)
   # If any of the fit's models was too large for the exact solvers, its folds are too.
   training$solver <- if ("iterative" %in% lapply(fit$models, solver_kind)) "iterative" else "exact"
   training$reliability <- FALSE
   root <- pedigree_parts(rooted_relations(training, context$threads))
   structure(list(training = training, root = root), class = "cubreed_gblup_refit")
+}
+
+check_has_random_terms <- function(training, call) {
+  if (any(lengths(lapply(training$records, `[[`, "random")) == 0)) {
+    abort_cubreed("argument", c(
+      "A trait of this fit has no random term, so there is no genetic value to score.",
+      i = "Fit it with genotypes, a pedigree, or a term such as {.code (1 | id)}."
+    ), call = call)
+  }
 }
 
 #' @export
@@ -198,11 +207,17 @@ fit_folds.cubreed_gblup_refit <- function(refit, tasks, context) {
   })
 }
 
-# The `model` of the `records` that train the `folds`, which are one fold of each of some traits. A
-# correlated trait with no record in that fold trains with all its own.
-fold_model <- function(training, folds, relations, context) {
+# The records that train the `folds`, which are one fold of each of some traits. A correlated trait
+# with no record in that fold trains with all its own.
+fold_records <- function(training, folds) {
   records <- if (training$correlated) training$records else list()
   for (fold in folds) records[[fold$train$trait]] <- fold$train
+  records
+}
+
+# Those `records`, and their `model`.
+fold_model <- function(training, folds, relations, context) {
+  records <- fold_records(training, folds)
   model <- in_fold(folds[[1]], call = context$call, {
     mixed_model(records, training, relations, context$threads, context$call)
   })

@@ -37,7 +37,7 @@ random_values <- function(fold, result) {
   if (!is.null(result[["others"]])) {
     groups <- function(records) lapply(records$random[result$grouped], `[[`, "group")
     new_levels <- new_random_levels(fold, groups(fold$train), groups(fold$test))
-    return(list(value = result$others, new_levels = new_levels))
+    return(list(value = result$others, variance = 0, new_levels = new_levels))
   }
   known <- list(value = 0, variance = 0)
   for (term in names(fold$test$groups)) {

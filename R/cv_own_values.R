@@ -44,30 +44,37 @@ own_terms <- function(records) {
 
 # What held_out_table() needs of a `fold`, from the `solution` of its training records.
 mixed_fold_result <- function(fold, solution, point) {
-  test <- fold$test
-  trait <- solution$model$traits[[test$trait]]
-  shares <- role_shares(test)
-  test$random <- Map(with_average_level, test$random, fold$train$random,
-    list(fold), list(solution$context$call)
-  )
-  means <- lapply(new_roles(solution, test), role_means, solution)
-  total <- function(share) {
-    Reduce(`+`, means[unlist(shares) == share], numeric(length(test$row))) * trait$scale
+  trait <- solution$model$traits[[fold$test$trait]]
+  means <- function(test) {
+    lapply(new_roles(solution, test), function(role) role_means(role, solution) * trait$scale)
   }
-  fixed <- fixed_estimates(trait, point)
+  result <- split_held_out(
+    fold, means, fixed_estimates(trait, point), trait$genetic_covariates,
+    shared_residuals(solution, fold) * trait$scale, solution$context$call
+  )
+  c(result, list(backend = solution$context$backend))
+}
+
+# `means(records)` gives what each role of each term adds to those records. `fixed` are the estimates,
+# which end with those of the genetic `covariates`, and `shared` is from shared_residuals().
+split_held_out <- function(fold, means, fixed, covariates, shared, call) {
+  test <- fold$test
+  shares <- role_shares(test)
+  test$random <- Map(with_average_level, test$random, fold$train$random, list(fold), list(call))
+  means <- means(test)
+  total <- function(share) Reduce(`+`, means[unlist(shares) == share], numeric(length(test$row)))
   values <- data.frame(gebv = total("gebv"))
-  covariates <- new_covariates(test, fold$train, trait$genetic_covariates$by_individual)
+  covariates <- new_covariates(test, fold$train, covariates$by_individual)
   if (!is.null(covariates)) {
     estimate <- utils::tail(fixed, ncol(covariates))
     values$gebv <- values$gebv + c(covariates %*% replace(estimate, is.na(estimate), 0))
   }
   values$specific <- if ("specific" %in% unlist(shares)) total("specific")
   own <- names(own_terms(test))
-  carryover <- total("carryover") + shared_residuals(solution, fold) * trait$scale
+  carryover <- total("carryover") + shared
   list(
     values = values, fixed = fixed, others = total("others") + carryover, carryover = carryover,
-    grouped = setdiff(names(Filter(function(x) length(x$keys) == 0, test$random)), own),
-    backend = solution$context$backend
+    grouped = setdiff(names(Filter(function(x) length(x$keys) == 0, test$random)), own)
   )
 }
 

@@ -47,14 +47,14 @@
 #' correlations(fit, "sd")
 #' heritabilities(fit)
 covariances <- function(fit, what = "estimate") {
-  check_choice(what, c("estimate", "sd", "mcse"))
+  check_choice(what, parameter_summaries(fit))
   parameter_matrices(current_blup_fit(fit), "covariances", what)
 }
 
 #' @rdname covariances
 #' @export
 correlations <- function(fit, what = "estimate") {
-  check_choice(what, c("estimate", "sd", "mcse"))
+  check_choice(what, parameter_summaries(fit))
   fit <- current_blup_fit(fit)
   matrices <- Filter(function(x) nrow(x) > 1, parameter_matrices(fit, "correlations", what))
   tables <- lapply(fit$models, `[[`, "autocorrelations")
@@ -79,12 +79,17 @@ heritabilities <- function(fit) {
   table
 }
 
+parameter_summaries <- function(fit) {
+  c("estimate", "sd", if (inherits(fit, "cubreed_bayes")) c("lower", "upper") else "mcse")
+}
+
 current_blup_fit <- function(fit, arg = caller_arg(fit), call = caller_env()) {
   check_fit(fit, arg, call)
-  if (!inherits(fit, "cubreed_gblup")) {
+  if (!inherits(fit, c("cubreed_gblup", "cubreed_bayes_mixed"))) {
     abort_cubreed("argument", c(
-      "{.arg {arg}} must be a fit from {.fn fit_blup} or {.fn fit_gblup}.",
-      i = "{.fn variance_components} has the variances of a fit from {.fn fit_bayes}."
+      "{.arg {arg}} must be a fit from {.fn fit_blup} or {.fn fit_gblup}, or one from
+       {.fn fit_bayes} with correlated traits, a pedigree or such terms as {.fn genetic}.",
+      i = "{.fn variance_components} has the variances of any other fit from {.fn fit_bayes}."
     ), call = call)
   }
   current_fit(fit)

@@ -32,7 +32,13 @@ check_fit_training <- function(fit, call = caller_env()) {
   if (!is.null(fit$map)) check_fit_predictors(fit, call)
   with_damage_errors("The fit", call, {
     is_mixed <- inherits(fit, "cubreed_gblup") && (fit$format > 1 || !is.null(fit[["models"]]))
-    if (is_mixed) check_mixed_training(fit) else check_marker_training(fit)
+    if (inherits(fit, "cubreed_bayes_mixed")) {
+      check_sampled_training(fit)
+    } else if (is_mixed) {
+      check_mixed_training(fit)
+    } else {
+      check_marker_training(fit)
+    }
   })
 }
 
@@ -154,7 +160,7 @@ check_stored_records <- function(fit, trait, individuals) {
   result <- fit$traits[[trait]]
   require_fields(result, paste0("fit$traits$", trait), counts = whole(2, 1))
   count <- result$counts[["records"]]
-  has_classes <- !is.null(result$predictor$liability)
+  has_classes <- !is.null(result[["liability"]] %||% result[["predictor"]]$liability)
   require_fields(records, path,
     trait = same_as(trait), dropped = is_table, offset = numbers(count), weight = numbers(count, 0),
     row = function(x) whole(count, 1, count + nrow(records$dropped))(x) && !anyDuplicated(x),
@@ -221,12 +227,12 @@ check_stored_priors <- function(fit, trait) {
   )
 }
 
-# The engine checks the arrays of the `chains` themselves.
-check_stored_run <- function(fit, trait, individuals) {
+# The engine checks the arrays of the `chains` themselves. The run has the `name` of its model.
+check_stored_run <- function(fit, trait, individuals, name = trait) {
   settings <- fit$settings
   result <- fit$traits[[trait]]
-  run <- fit$training$runs[[trait]]
-  path <- paste0("fit$training$runs$", trait)
+  run <- fit$training$runs[[name]]
+  path <- paste0("fit$training$runs$", name)
   require_fields(settings, "fit$settings",
     chains = whole(1, 1, most_chains), burn_in = whole(1, 0), thin = whole(1, 1),
     seed = whole(1, -.Machine$integer.max),
@@ -243,7 +249,8 @@ check_stored_run <- function(fit, trait, individuals) {
   require_fields(run, path,
     values = numbers(traced * (kept %/% run$trace_stride)),
     draw_stride = function(x) {
-      whole(1, 1)(x) && settings$chains * (kept %/% x) == length(result$predictor$draws)
+      stored <- lengths(lapply(Filter(length, trait_predictors(result)), `[[`, "draws"))
+      whole(1, 1)(x) && all(settings$chains * (kept %/% x) == stored)
     }
   )
 }

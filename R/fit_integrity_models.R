@@ -3,13 +3,35 @@
 # (R/reml_result.R).
 
 check_mixed_training <- function(fit) {
+  require_fields(fit$training, "fit$training",
+    reliability = rlang::is_bool, iterations = whole(1, 1),
+    # A fit of format 1 has no likelihood either.
+    fitted = optional(named_by(names(fit$traits)), !is.null(fit$models[[1]]$log_likelihood))
+  )
+  check_mixed_inputs(fit)
+}
+
+# A Bayesian fit of a mixed model.
+check_sampled_training <- function(fit) {
+  check_mixed_inputs(fit)
+  traits <- names(fit$traits)
+  models <- model_traits(fit$training)
+  require_fields(fit, "fit", timing = is.numeric)
+  require_fields(fit$training, "fit$training",
+    priors = named_by(traits), fitted = named_by(traits), runs = named_by(names(models)),
+    sweep = function(x) rlang::is_string(x, c("sparse", "full")),
+    marker_sets = optional(factor_of(NROW(fit$training[["genotypes"]]$map))),
+    effects = function(x) identical(lapply(x, `[[`, "traits"), unname(models))
+  )
+  for (name in names(models)) check_stored_run(fit, models[[name]][[1]], most_traced, name)
+}
+
+check_mixed_inputs <- function(fit) {
   training <- fit$training
   traits <- names(fit$traits)
   require_fields(training, "fit$training",
     records = named_by(traits), ids = are_distinct_names, correlated = rlang::is_bool,
-    align = rlang::is_bool, reliability = rlang::is_bool, iterations = whole(1, 1),
-    # A fit of format 1 has no likelihood either.
-    fitted = optional(named_by(traits), !is.null(fit$models[[1]]$log_likelihood))
+    align = rlang::is_bool
   )
   check_stored_relations(fit)
   relations <- Filter(Negate(is.null), known_relations(training))
@@ -107,7 +129,7 @@ check_mixed_records <- function(fit, trait, ids) {
   require_fields(records, path, groups = function(x) identical(unname(x), unname(plain)))
   if (!is.null(fit$training$fitted)) {
     require_fields(fit$training$fitted[[trait]], paste0("fit$training$fitted$", trait),
-      residual = numbers(count), gebv = numbers(count), projected = numbers(count)
+      residual = numbers(count), gebv = numbers(count), projected = optional(numbers(count), inherits(fit, "cubreed_gblup"))
     )
   }
 }

@@ -112,8 +112,8 @@ record_table <- function(fit, call = caller_env()) {
     if (!is.null(own)) {
       return(data.frame(
         row = records$row, id = fit$training$ids[records$individual],
-        .fitted = records$response + records$offset - own$residual, .resid = own$residual,
-        .gebv = own$gebv
+        .fitted = own[["fitted"]] %||% (records$response + records$offset - own$residual),
+        .resid = own$residual, .gebv = own$gebv
       )[order(records$row), ])
     }
     tables <- lapply(fit$tables, of_trait, records$trait)
@@ -266,6 +266,7 @@ has_responses <- function(data, records) {
 as_draws.cubreed_fit <- function(x, ...) { # nolint: object_name.
   check_bayes_fit(x)
   traces <- lapply(current_fit(x)$traits, `[[`, "traces")
+  correlations <- unlist(lapply(x[["models"]], `[[`, "traces"), recursive = FALSE)
   lengths <- vapply(traces, function(own) nrow(own[[1]]), 0)
   if (any(lengths != lengths[[1]])) {
     inform_cubreed("argument", "The traits' chains differ in length, so each gives its last
@@ -274,9 +275,9 @@ as_draws.cubreed_fit <- function(x, ...) { # nolint: object_name.
   names <- Map(function(own, trait) {
     if (length(traces) > 1) paste0(names(own), "[", trait, "]") else names(own)
   }, traces, names(traces))
-  draws <- lapply(unlist(traces, recursive = FALSE), utils::tail, min(lengths))
+  draws <- lapply(c(unlist(traces, recursive = FALSE), correlations), utils::tail, min(lengths))
   posterior::as_draws_array(array(
     unlist(draws, use.names = FALSE), c(min(lengths), x$settings$chains, length(draws)),
-    list(NULL, NULL, unlist(names, use.names = FALSE))
+    list(NULL, NULL, c(unlist(names, use.names = FALSE), names(correlations)))
   ))
 }

@@ -155,9 +155,7 @@ predict_genotypes <- function(object, given, with_errors, context) {
   )
   predictions <- if (is.null(new$lineage)) marker_predictions else single_step_predictions
   with_errors <- with_errors && nrow(new$genotypes) > 0
-  values <- lapply(predictions(object, new, with_errors, context), function(tables) {
-    data.table::rbindlist(tables, fill = TRUE, idcol = if (rlang::is_named(tables)) "component")
-  })
+  values <- lapply(predictions(object, new, with_errors, context), stack_components)
   structure(stack_traits(values), dropped = join_dropped(aligned, mates, "mates"))
 }
 
@@ -178,6 +176,11 @@ map_predictors <- function(fit, f) {
     predictors <- trait_predictors(result)
     Map(f, predictors, trait, seq_along(predictors))
   }, traits, names(traits))
+}
+
+# One table from those of a trait's predictors.
+stack_components <- function(tables) {
+  data.table::rbindlist(tables, fill = TRUE, idcol = if (rlang::is_named(tables)) "component")
 }
 
 has_predictors <- function(trait) {
@@ -233,9 +236,9 @@ effect_draws <- function(predictor, mates = NULL) {
   )
 }
 
-# For a ValueEngine on these genotypes, and the stored draws of a fit's `traits`.
-choose_value_backend <- function(context, genotypes, traits) {
-  draws <- sum(vapply(traits, function(trait) length(trait$predictor$draws), 0))
+# For a ValueEngine on these genotypes, and the stored draws of some `predictors`.
+choose_value_backend <- function(context, genotypes, predictors) {
+  draws <- sum(lengths(lapply(predictors, `[[`, "draws")))
   size <- workload("scoring", genotypes = genotypes, draws = draws)
   choose_backend(context, size, "Use fewer individuals at a time.")$backend
 }
@@ -247,13 +250,10 @@ prediction_variances <- function(fit, new, context) {
 
 #' @export
 prediction_variances.cubreed_bayes <- function(fit, new, context) {
-  lapply(fit$traits, function(trait) {
-    backend <- choose_value_backend(context, new$genotypes, list(trait))
-    draws <- effect_draws(trait$predictor, mates_or_own(new$mates, trait$predictor))
-    variance <- with_engine_errors(call = context$call, {
-      cpp_value_variances(draws, new$genotypes, backend, context$threads)
-    })
-    list(list(pev = variance * trait$predictor$draw_scale^2))
+  map_predictors(fit, function(predictor, trait, k) {
+    inherited <- predictor[["inherited_errors"]] %||% c(pev = 0, beyond = 0)
+    pev <- sampled_errors(predictor, new$genotypes, new$mates, context) + inherited[["pev"]]
+    list(pev = pev, beyond = inherited[["beyond"]])
   })
 }
 

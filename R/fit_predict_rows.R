@@ -19,11 +19,14 @@ predict_rows <- function(fit, newdata, without, se, context) {
     )
   }
   newdata <- as.data.frame(newdata)
-  records <- if (is_bayes) sampler_records(fit, newdata, call) else fit$training$records
+  is_mixed <- !is_bayes || is_mixed_training(fit$training)
+  records <- if (is_mixed) fit$training$records else sampler_records(fit, newdata, call)
   check_without(without, records, call)
   new <- lapply(records, new_records, newdata, without, known_relations(fit$training), call)
-  predicted <- if (is_bayes) {
+  predicted <- if (!is_mixed) {
     Map(sampler_predictions, new, records, list(fit), list(call))
+  } else if (is_bayes) {
+    sampled_predictions(fit, new, context)
   } else {
     unlist(recursive = FALSE, lapply(unname(fit$models), function(fitted) {
       with_solution(fit, fitted, se, context, function(solution) {
@@ -123,12 +126,7 @@ sampler_predictions <- function(new, records, fit, call) {
     return(NULL)
   }
   tables <- lapply(fit$tables, of_trait, new$trait)
-  # Only the coding of the equations is used, and that does not depend on the response.
-  records$response <- records$response %||% sin(seq_along(records$row))
-  equations <- suppressWarnings(classes = "cubreed_warning_formula", {
-    fixed_equations(records, records$weight / mean(records$weight), call = call)
-  })
-  fixed <- new_fixed_effects(equations, records, new, NULL, call)
+  fixed <- sampled_fixed_effects(new, records, NULL, call)
   random <- Map(function(term, label) {
     if (is_additive_term(term)) {
       values <- tables$breeding_values

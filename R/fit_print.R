@@ -188,9 +188,9 @@ describe_method <- function(fit, name) {
 describe_method.cubreed_bayes <- function(fit, name) {
   trait <- fit$traits[[name]]
   settings <- fit$settings
-  classes <- trait$predictor$liability$classes
+  classes <- (trait[["liability"]] %||% trait[["predictor"]]$liability)$classes
   list(
-    name = paste0(trait$priors$markers$name, if (has_dominance(fit)) " and dominance"),
+    name = sampler_name(fit, trait),
     iterations = trait$iterations, converged = is.null(convergence_problem(trait$diagnostics)),
     line = c(
       if (!is.null(classes)) paste("Classes:  ", paste(classes, collapse = " < ")),
@@ -206,6 +206,17 @@ describe_method.cubreed_bayes <- function(fit, name) {
       max(trait$diagnostics$rhat), as.integer(min(trait$diagnostics$ess))
     ), prior_remark(trait))
   )
+}
+
+sampler_name <- function(fit, trait) {
+  if (!inherits(fit, "cubreed_bayes_mixed")) {
+    return(paste0(trait$priors$markers$name, if (has_dominance(fit)) " and dominance"))
+  }
+  priors <- toString(unique(unlist(lapply(trait$priors$random, `[[`, "name"))))
+  if (!nzchar(priors)) {
+    return(if (uses_pedigree(fit)) "Bayesian animal model" else "Bayesian mixed model")
+  }
+  paste0(if (uses_pedigree(fit)) "Single-step ", priors)
 }
 
 #' @export

@@ -44,6 +44,7 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   check_no_dots(...)
   check_bayes_fit(fit)
   check_has_training(fit)
+  check_has_markers(fit)
   context <- new_context(device, threads)
   map <- with_cm(fit$map)
   width <- window_width(map, bp, !missing(bp), markers, cm)
@@ -55,11 +56,11 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
   request <- list(count = max(window), window = replace(rep(-1L, nrow(map)), ordered, window - 1L))
 
   genotypes <- fit$training$genotypes
-  backend <- choose_value_backend(context, genotypes, fit$traits)
-  tables <- Map(function(trait, records) {
-    predictor <- trait$predictor
+  predictors <- unlist(map_predictors(fit, function(predictor, ...) predictor), recursive = FALSE)
+  backend <- choose_value_backend(context, genotypes, predictors)
+  tables <- map_predictors(fit, function(predictor, trait, k) {
     unit <- predictor$draw_scale^2
-    own <- list(rows = unique(records$individual) - 1L, genetic = predictor$genetic / unit)
+    own <- list(rows = window_rows(fit, trait) - 1L, genetic = predictor$genetic / unit)
     found <- with_engine_errors(call = context$call, cpp_summarise_windows(
       effect_draws(predictor), genotypes, c(request, own), backend, context$threads
     ))
@@ -68,12 +69,25 @@ window_variances <- function(fit, bp = 1e6, markers = NULL, ..., device = "auto"
       share_sd = sqrt(pmax(0, found$share_squared - found$share^2)),
       found[c("inclusion", "above_average")]
     )
-  }, fit$traits, fit$training$records)
+  })
+  tables <- lapply(tables, stack_components)
   unplaced <- map$marker[-ordered]
   structure(stack_traits(tables),
     class = c("cubreed_windows", "data.frame"),
     dropped = data.frame(marker = unplaced, reason = rep("not on the map", length(unplaced)))
   )
+}
+
+# The rows of the genotypes that a trait's markers are centred on.
+window_rows <- function(fit, trait) {
+  training <- fit$training
+  if (!is_mixed_training(training)) {
+    return(unique(training$records[[trait]]$individual))
+  }
+  if (is_single_step(fit)) {
+    return(seq_len(nrow(training$genotypes)))
+  }
+  related_individuals(training$records[trait_model(fit, trait)$traits], "genetic")
 }
 
 # The map's column that is the windows' `scale`, and their `size` on it.

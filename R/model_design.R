@@ -8,8 +8,7 @@
 # the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
 # `most_dense` is as in fixed_design().
 record_model <- function(records, covariates = NULL, scale = NULL, most_dense = most_dense_levels,
-                         call = caller_env()) {
-  mean_weight <- mean(records$weight)
+                         mean_weight = mean(records$weight), call = caller_env()) {
   weight <- records$weight / mean_weight
   design <- fixed_design(records, weight, covariates, call, most_dense)
   scale <- scale %||% sqrt(design$variance)

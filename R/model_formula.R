@@ -118,20 +118,6 @@ parse_marker <- function(x, env, call) {
   enc2utf8(unlist(names))
 }
 
-# The sampler takes fixed effects and independent random intercepts.
-check_sampler_terms <- function(parsed, call = caller_env()) {
-  other <- Find(Negate(is_plain_term), parsed[[1]]$random)$written %||%
-    if (length(parsed[[1]]$markers) > 0) marker_label(parsed[[1]]$markers[[1]])
-  if (!is.null(other)) {
-    abort_cubreed("formula", c(
-      "{.code {other}} is not a random intercept of independent levels, and {.fn fit_bayes} takes
-       no other such term.",
-      i = "Give each random intercept its own brackets, as in {.code + (1 | herd)}. {.fn fit_blup}
-           fits the other terms."
-    ), call = call)
-  }
-}
-
 marker_label <- function(marker) {
   sprintf('marker("%s")', marker)
 }

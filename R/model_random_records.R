@@ -9,8 +9,10 @@
 #   residual_group  a factor, if the residual variance differs by group
 
 # The `records` by trait, and the `ids` that their individuals are numbered in. `id` is NULL if the
-# records have no such column. `relations` is from known_relations().
-blup_records <- function(parsed, data, id, weights, residual_by, relations, call) {
+# records have no such column. `relations` is from known_relations(), and `threshold` is as in
+# match_records().
+blup_records <- function(parsed, data, id, weights, residual_by, relations, call,
+                         threshold = FALSE) {
   inputs <- map_random_terms(parsed, function(terms, env) {
     terms <- lapply(terms, term_input, data, env, relations, call)
     by_term <- function(name) unlist(unname(lapply(terms, `[[`, name)), recursive = FALSE)
@@ -19,7 +21,7 @@ blup_records <- function(parsed, data, id, weights, residual_by, relations, call
   subjects <- find_subjects(parsed, inputs, data, id, relations, call)
   by_group <- residual_groups(residual_by, data, call)
   for (k in seq_along(inputs)) inputs[[k]]$variables <- c(inputs[[k]]$variables, by_group)
-  records <- select_records(parsed, data, subjects, weights, FALSE, call, inputs)
+  records <- select_records(parsed, data, subjects, weights, threshold, call, inputs)
   records <- Map(function(one, own, input) {
     groups <- one$groups[names(own$random)]
     one$random <- Map(term_records, own$random, input$terms, list(one$row), list(call), groups)

@@ -4,16 +4,17 @@
 
 # A record_model() on the scale of the liability, with a term for its thresholds. The chains start
 # from the classes' normal scores, at a heritability of a half.
-liability_model <- function(records, covariates, most_dense, call) {
+liability_model <- function(records, covariates, most_dense, call,
+                            mean_weight = mean(records$weight)) {
   check_classes(records, call)
-  scale <- 1 / sqrt(mean(records$weight))
+  scale <- 1 / sqrt(mean_weight)
   frequency <- c(table(records$class)) / length(records$class)
   cuts <- stats::qnorm(c(0, cumsum(frequency)[-length(frequency)], 1))
   scores <- truncated_mean(utils::head(cuts, -1), cuts[-1])
   from_first <- function(z) unname(sqrt(2) * (z - cuts[[2]]))
   score <- from_first(scores)[records$class]
   records$response <- score * scale - records$offset
-  model <- record_model(records, covariates, scale, most_dense, call)
+  model <- record_model(records, covariates, scale, most_dense, mean_weight, call)
   drawn <- seq_along(frequency)[-(1:2)]
   information <- length(score) * stats::dnorm(cuts[drawn])^2 *
     (1 / frequency[drawn - 1] + 1 / frequency[drawn])

@@ -164,14 +164,14 @@ main_effect_products <- function(term) {
 }
 
 # A function of the model's values (R/reml_parameter_errors.R) that gives a sum for each of the
-# `rows` of weights.
+# `rows` of weights. For a matrix of values, it gives those of each column in turn.
 weighted_sums <- function(system, rows) {
   places <- cell_places(system$model)
   weights <- matrix(0, length(rows), length(unlist(places)))
   for (k in seq_along(rows)) weights[k, unlist(places[names(rows[[k]])])] <- unlist(rows[[k]])
   used <- which(colSums(weights != 0) > 0)
   weights <- weights[, used, drop = FALSE]
-  function(values) c(weights %*% values[used])
+  function(values) c(weights %*% as.matrix(values)[used, , drop = FALSE])
 }
 
 # The same for the heritability by each of a list of `weights`.
@@ -181,19 +181,24 @@ heritabilities_by <- function(system, weights) {
   function(values) genetic(values) / total(values)
 }
 
-# The table of heritabilities(): for all the records, and for those of each residual group.
-heritability_table <- function(system, records, related, estimates) {
+# The `rows` of heritabilities(), and their `weights`: for all the records, and for those of each
+# residual group.
+heritability_weights <- function(system, records, related) {
   groups <- c(NA, levels(droplevels(records$residual_group %||% factor())))
   if (!any(unlist(direct_roles(records)))) groups <- character()
   weights <- unlist(recursive = FALSE, lapply(groups, function(group) {
     own <- if (is.na(group)) records else subset_records(records, records$residual_group == group)
     list(record_weights(system, own, related), entry_weights(system, own, related))
   }))
-  table <- estimated(heritabilities_by(system, weights), estimates)
-  data.frame(
-    group = rep(as.character(groups), each = 2), of = rep(c("record", "mean"), length(groups)),
-    estimate = pmax(0, table$estimate), table[names(table) %in% c("sd", "mcse")]
-  )
+  list(weights = lapply(weights, `[`, c("genetic", "total")), rows = data.frame(
+    group = rep(as.character(groups), each = 2), of = rep(c("record", "mean"), length(groups))
+  ))
+}
+
+heritability_table <- function(system, records, related, estimates) {
+  own <- heritability_weights(system, records, related)
+  table <- estimated(heritabilities_by(system, own$weights), estimates)
+  data.frame(own$rows, estimate = pmax(0, table$estimate), table[names(table) %in% c("sd", "mcse")])
 }
 
 # The weights of the rows of variance_components() that add up to a record's variance.

@@ -262,7 +262,8 @@ blup_population <- function(genotypes, pedigree, marker_weights, call) {
 
 # Adds to a fit's `training` data its `records` by trait, the `ids` that their individuals are
 # numbered in, and the formula's `matrices`. `id` is NULL for the column "id", if there is one.
-with_blup_records <- function(training, formula, data, id, weights, residual_by, context) {
+with_blup_records <- function(training, formula, data, id, weights, residual_by, context,
+                              threshold = FALSE) {
   call <- context$call
   parsed <- parse_formulas(formula, call)
   check_class(data, "data.frame", "a data frame", call = call)
@@ -277,7 +278,7 @@ with_blup_records <- function(training, formula, data, id, weights, residual_by,
   if (!is.null(residual_by)) residual_by <- find_column(residual_by, data, "data", call = call)
   training$matrices <- formula_matrices(parsed, context)
   relations <- known_relations(training)
-  c(training, blup_records(parsed, data, id, weights, residual_by, relations, call))
+  c(training, blup_records(parsed, data, id, weights, residual_by, relations, call, threshold))
 }
 
 # Each model is a task (R/run_tasks.R): one for each trait, or one for all if they are correlated.

@@ -63,7 +63,7 @@ model_subject <- function(training) {
   rows <- unlist(lapply(unname(training$records), `[[`, "row"))
   subject <- Filter(length, list(
     traits = Filter(length, extras), marker_weights = training[["marker_weights"]],
-    matrices = lapply(training[["matrices"]], hash_of),
+    marker_sets = training[["marker_sets"]], matrices = lapply(training[["matrices"]], hash_of),
     iterations = setdiff(training[["iterations"]], blup_defaults$iterations),
     shared_rows = if (isTRUE(training[["correlated"]])) match(rows, rows)
   ))

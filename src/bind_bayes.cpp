@@ -21,15 +21,38 @@ using Rcpp::Named;
 
 namespace {
 
-/// From bayes_model() in R/bayes_model.R.
+/// From bayes_model() in R/bayes_model.R, or mixed_sampler_model() in R/bayes_mixed_model.R.
 cubreed::Model to_model(const Input& from) {
-  return cubreed::read_model<cubreed::SampledSpecs, cubreed::ResidualTerm, cubreed::FixedTerm,
-                             cubreed::MarkerTerm>(from);
+  using cubreed::read_model;
+  if (!from["is_mixed"].is_null())
+    return read_model<cubreed::MixedSpecs, cubreed::ResidualsTerm>(from);
+  return read_model<cubreed::TraitSpecs, cubreed::ResidualTerm, cubreed::FixedTerm,
+                    cubreed::MarkerTerm>(from);
+}
+
+/// Whether a mixed model's term with markers has a level for each slot, and records of the swept.
+bool fits_panel(const cubreed::RandomColumnsTerm& term, const BayesBatch& batch) {
+  const cubreed::MarkerPartSpec& markers = *term.markers;
+  const auto slots = static_cast<Index>(batch.panel.rows.size());
+  if (markers.loci.loci() != batch.panel.genotypes.markers) return false;
+  if (markers.is_imputed()) {
+    return static_cast<Index>(markers.imputation.genotyped.size()) == slots &&
+           batch.swept == slots && term.levels >= slots;
+  }
+  const std::vector<int>& levels = term.cells.level;
+  return term.levels == slots && *std::max_element(levels.begin(), levels.end()) < batch.swept;
 }
 
 BayesTask to_task(const Input& from, const BayesBatch& batch, int seed) {
   BayesTask task{to_model(from), cubreed::random_key(seed, from["label"].text()), {}};
   const cubreed::Model& model = task.model;
+  for (const int traced : batch.traced) from.require(traced < model.population, "is too small");
+  if (is_mixed(model)) {
+    for (const auto* term : model.all<cubreed::RandomColumnsTerm>()) {
+      from.require(!term->markers || fits_panel(*term, batch), "does not fit the panel");
+    }
+    return task;
+  }
   task.base = from["base_individuals"].filled().indices(batch.swept);
   from.require(model.population == static_cast<Index>(batch.panel.rows.size()) &&
                    model.only<cubreed::MarkerTerm>().loci() == batch.panel.genotypes.markers,
@@ -40,6 +63,11 @@ BayesTask to_task(const Input& from, const BayesBatch& batch, int seed) {
   return task;
 }
 
+bool make_same_passes(const cubreed::Model& a, const cubreed::Model& b) {
+  return !is_mixed(a) && !is_mixed(b) &&
+         a.only<cubreed::MarkerTerm>().schedule == b.only<cubreed::MarkerTerm>().schedule;
+}
+
 cubreed::PanelSource to_panel(const Input& genotypes, const Input& rows) {
   genotypes["map"]["marker"].filled();
   const cubreed::GenotypeView view = cubreed::genotype_view(genotypes);
@@ -48,16 +76,18 @@ cubreed::PanelSource to_panel(const Input& genotypes, const Input& rows) {
 
 BayesBatch to_batch(const Input& panel, const Input& tasks, const Input& settings) {
   const Index slots = panel["rows"].size();
-  BayesBatch batch{to_panel(panel["loci"], panel["rows"]),
-                   panel["swept"].integer(1, slots),
-                   panel["traced"].indices(slots),
+  const bool has_loci = !panel["loci"].is_null();
+  BayesBatch batch{has_loci ? to_panel(panel["loci"], panel["rows"]) : cubreed::PanelSource{},
+                   has_loci ? panel["swept"].integer(1, slots) : 0,
+                   panel["traced"].integers(0),
                    settings["chains"].integer(1, 4096),
                    {},
                    settings["first_chain"].integer(0),
                    settings["burn_in"].integer(0)};
   for (const Input& from : tasks.filled().elements()) {
     batch.tasks.push_back(to_task(from, batch, settings["seed"].integer(-INT_MAX)));
-    from.require(schedule_of(batch.tasks.back()) == schedule_of(batch.tasks.front()),
+    from.require(batch.tasks.size() == 1 ||
+                     make_same_passes(batch.tasks.back().model, batch.tasks.front().model),
                  "does not make the same passes as the first task");
   }
   return batch;
@@ -147,6 +177,32 @@ Rcpp::NumericVector cpp_task_bytes(SEXP panel, SEXP tasks, SEXP settings) {
       {given["traces"].number(), given["traced"].number(), given["stored"].number()});
   return Rcpp::NumericVector::create(Named("state") = bytes.state,
                                      Named("results") = bytes.results);
+}
+
+// For a term's `pedigree` and `imputation`: the `bound` for each column of the levels' `weight`s,
+// and the `unit`, as MarkerPartSpec has them.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_bound_weights(SEXP pedigree, SEXP imputation, SEXP weight) {
+  const cubreed::Matrix weights = Input(weight, "weight").matrix();
+  const auto levels =
+      cubreed::LevelPedigree::read(Input(pedigree, "pedigree").filled(), weights.rows);
+  const auto spec =
+      cubreed::ImputationSpec::read(Input(imputation, "imputation").filled(), weights.rows);
+  const cubreed::ImputationPlan plan(levels, spec);
+  Doubles unit(plan.sums.rows);
+  for (const int level : spec.genotyped) unit[level] = 1;
+  plan.run(plan.spread, unit);
+  unit.resize(weights.rows);
+  const Doubles bounds = cubreed::with_team(1, [&](Team& team) {
+    Doubles all;
+    for (Index k = 0; k < weights.columns; ++k) {
+      const Doubles own = cubreed::bound_weights(
+          plan, spec.genotyped, {&weights(0, k), &weights(0, k) + weights.rows}, team);
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+  });
+  return List::create(Named("bound") = bounds, Named("unit") = unit);
 }
 
 // [[Rcpp::export(rng = false)]]

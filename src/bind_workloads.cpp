@@ -80,6 +80,11 @@ std::unique_ptr<Workload> to_sampler(const Input& from) {
                                       {"call_rate", &W::call_rate},
                                       {"sparsity", &W::sparsity},
                                       {"tasks", &W::tasks},
+                                      {"effects", &W::effects},
+                                      {"stages", &W::stages},
+                                      {"columns", &W::columns},
+                                      {"sweeps", &W::sweeps},
+                                      {"grams", &W::grams},
                                       {"state_bytes", &W::state_bytes},
                                       {"result_bytes", &W::result_bytes}});
   if (!from["genotypes"].is_null()) sampler->shape = genotype_view(from["genotypes"]);

@@ -41,6 +41,13 @@ enum class Purpose : std::uint32_t {
   kSimulated = 27,
   kVisit = 28,
   kSwap = 29,
+  kPattern = 30,
+  kColumn = 31,
+  kGap = 32,
+  kPadding = 33,
+  kSplit = 34,
+  kDrag = 35,
+  kCovariance = 36,
 };
 
 struct RandomKey {
@@ -86,8 +93,19 @@ class RandomStream {
 
   CUBREED_SHARED double normal() {
     const Words bits = next();
-    constexpr double kTwoPi = 6.283185307179586;
     return sqrt(-2 * log(to_unit(bits.a, bits.b))) * cos(kTwoPi * to_unit(bits.c, bits.d));
+  }
+
+  struct Normals {
+    double first, second;
+  };
+
+  /// Two independent draws for little more than the cost of one. The first is normal()'s.
+  CUBREED_SHARED Normals two_normals() {
+    const Words bits = next();
+    const double radius = sqrt(-2 * log(to_unit(bits.a, bits.b)));
+    const double angle = kTwoPi * to_unit(bits.c, bits.d);
+    return {radius * cos(angle), radius * sin(angle)};
   }
 
   /// Uses the gamma sampler of Marsaglia and Tsang (2000), which needs `df` to be 2 or more.
@@ -103,6 +121,8 @@ class RandomStream {
   }
 
  private:
+  static constexpr double kTwoPi = 6.283185307179586;
+
   CUBREED_SHARED static double to_unit(std::uint32_t high, std::uint32_t low) {
     const auto bits = static_cast<std::int64_t>(std::uint64_t{high} << 20 | low >> 12);
     return (static_cast<double>(bits) + 0.5) * 0x1p-52;
@@ -127,6 +147,39 @@ class RandomStream {
 
   RandomKey key_;
   Words counter_;
+};
+
+/// Normal deviates, two for each step of a stream.
+class NormalStream {
+ public:
+  CUBREED_SHARED explicit NormalStream(RandomStream random) : random_(random) {}
+
+  CUBREED_SHARED double next() {
+    has_second_ = !has_second_;
+    if (has_second_) pair_ = random_.two_normals();
+    return has_second_ ? pair_.first : pair_.second;
+  }
+
+ private:
+  RandomStream random_;
+  RandomStream::Normals pair_{};
+  bool has_second_ = false;
+};
+
+/// Numbers of 32 bits in (0, 1), four for each step of a stream.
+class CoarseUniforms {
+ public:
+  CUBREED_SHARED explicit CoarseUniforms(RandomStream random) : random_(random) {}
+
+  CUBREED_SHARED double next() {
+    left_ = used_++ % 4 == 0 ? random_.words() : RandomStream::Words{left_.b, left_.c, left_.d, 0};
+    return (left_.a + 0.5) * 0x1p-32;
+  }
+
+ private:
+  RandomStream random_;
+  RandomStream::Words left_{};
+  int used_ = 0;
 };
 
 }  // namespace cubreed

@@ -87,7 +87,9 @@ struct DrawParameters {
 struct MeasureGeneticVariance {
   const Chain* chains;
 
-  CUBREED_SHARED SumShape shape(int chain) const { return {1, chains[chain].base_count}; }
+  CUBREED_SHARED SumShape shape(int chain) const {
+    return {chains[chain].base_count > 0 ? 1 : 0, chains[chain].base_count};
+  }
   CUBREED_SHARED Index length(int chain, Index /*segment*/) const {
     return chains[chain].base_count;
   }

@@ -7,6 +7,7 @@
 
 #include "core/base/errors.h"
 #include "core/base/stopwatch.h"
+#include "core/bayes/terms/kinds.h"
 
 namespace cubreed {
 namespace {
@@ -54,11 +55,13 @@ class Recorder {
         tasks_(static_cast<int>(batch.tasks.size())),
         kept_(plan.kept_by(plan.done)),
         fetched_(kept_),
+        sweeps_(swept_columns(batch.tasks.front().model, batch.swept)),
+        columns_(stored_columns(sweeps_)),
         outputs_(tasks_) {}
 
   void keep() {
     engine_.keep(++kept_);
-    has_unstored_ = kept_ % plan_.draw_stride == 0;
+    has_unstored_ = kept_ % plan_.draw_stride == 0 && columns_ > 0;
     if (has_unstored_) engine_.snap_effects();
     if (kept_ % kRecentDraws == 0) fetch_traces();
   }
@@ -66,15 +69,13 @@ class Recorder {
   /// It is apart from keep(), so that a GPU can be given its next iteration first.
   void store_draws() {
     if (!std::exchange(has_unstored_, false)) return;
-    const PanelSource& panel = batch_.panel;
     const float* effects = engine_.snapped_effects();
-    std::vector<StoredDraw> draws(batch_.all_chains());
-    team_.for_each(batch_.all_chains(), [&](Index chain) {
-      draws[chain] =
-          compress_draw(effects + chain * panel.padded_markers(), panel.genotypes.markers);
+    std::vector<StoredDraw> draws(Index{batch_.all_chains()} * columns_);
+    team_.for_each(static_cast<Index>(draws.size()), [&](Index k) {
+      draws[k] = stored_draw(effects, k / columns_, static_cast<int>(k % columns_));
     });
-    for (int chain = 0; chain < batch_.all_chains(); ++chain) {
-      outputs_[chain / batch_.chains].draws.push_back(std::move(draws[chain]));
+    for (std::size_t k = 0; k < draws.size(); ++k) {
+      outputs_[k / columns_ / batch_.chains].draws.push_back(std::move(draws[k]));
     }
   }
 
@@ -86,6 +87,20 @@ class Recorder {
   }
 
  private:
+  StoredDraw stored_draw(const float* effects, Index chain, int column) const {
+    const Index padded = batch_.panel.padded_markers();
+    std::vector<float> total(batch_.panel.genotypes.markers);
+    for (const SweptColumns& sweep : sweeps_) {
+      const int own = column - sweep.first_stored;
+      if (own >= 0 && own < sweep.count()) {
+        const float* first = effects + (chain * sweep.count() + own) * padded;
+        std::transform(total.begin(), total.end(), first, total.begin(), std::plus<>());
+      }
+      effects += padded * batch_.all_chains() * sweep.count();
+    }
+    return compress_draw(total.data(), batch_.panel.genotypes.markers);
+  }
+
   void fetch_traces() {
     const auto traced = static_cast<Index>(batch_.traced.size());
     for (int task = 0; task < tasks_; ++task) {
@@ -112,6 +127,8 @@ class Recorder {
   int kept_;
   int fetched_;
   bool has_unstored_ = false;
+  std::vector<SweptColumns> sweeps_;
+  int columns_;  // Of a stored draw.
   std::vector<TaskOutput> outputs_;
 };
 

@@ -31,7 +31,7 @@ struct TaskOutput {
   SavedChains chains;
   std::vector<double> parameters;  // Parameters by chains by kept draws.
   std::vector<double> values;      // Traced individuals by chains by their draws.
-  std::vector<StoredDraw> draws;   // Chains by stored draws.
+  std::vector<StoredDraw> draws;   // Columns by chains by stored draws.
 };
 
 /// Wall time, in seconds.

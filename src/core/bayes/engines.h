@@ -29,7 +29,8 @@ class BayesEngine {
   virtual std::vector<double> parameters(int task) = 0;
   /// Copies every chain's effects as they are now, without waiting for queued work.
   virtual void snap_effects() = 0;
-  /// The last such copy, padded to a multiple of kMarkerMultiple for each chain.
+  /// The last such copy, by sweep, chain and column. Each is padded to a multiple of
+  /// kMarkerMultiple.
   virtual const float* snapped_effects() = 0;
   /// Each chain's Chain::trace.
   virtual std::vector<double> recent_traces(int task) = 0;
@@ -57,6 +58,7 @@ struct SweepSize {
   int grams = 1;  // Distinct X'WX.
   /// SweepSchedule::sparsity, or zero where every sweep is full.
   int sparsity = 0;
+  int columns = 1;  // Of each Markov chain. They all count among the `chains`.
 };
 
 }  // namespace cubreed

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -24,9 +26,20 @@ class GibbsEngine final : public BayesEngine {
         burn_in_(batch.burn_in),
         slots_(batch.panel.slots()),
         executor_(device, team),
-        state_(executor_, batch),
-        panel_(executor_, batch.panel, chains_),
-        sweep_(executor_, panel_, state_.sweep(), state_.plan()) {
+        state_(executor_, batch) {
+    int most_chains = 0;
+    for (const SweptArrays& own : state_.sweeps()) {
+      most_chains = std::max(most_chains, own.state.genetics.chains);
+    }
+    if (most_chains > 0) panel_.emplace(executor_, batch.panel, most_chains);
+    for (const SweptArrays& own : state_.sweeps()) {
+      sweeps_.emplace_back(executor_, *panel_, own.state, own.plan);
+    }
+    routes_.resize(sweeps_.size());
+    passes_.resize(sweeps_.size());
+    for (const RandomColumnsTerm* term : batch.tasks.front().model.all<RandomColumnsTerm>()) {
+      turns_ = std::max(turns_, term->columns());
+    }
     const Index sums = largest_shape(SumForParameters{state_.terms().on_host(), {}}).segments;
     sums_ = executor_.template allocate<double>(chains_, sums);
     each([](const Terms& terms) { return StartChain{terms}; });
@@ -40,11 +53,8 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void iterate() override {
-    const SweepSchedule& schedule = state_.plan().schedule;
-    const bool is_reviewed = done_ % SweepSchedule::kReviewInterval == 0;
-    if (!route_ || (is_reviewed && schedule.joint_interval > 0)) route_ = sweep_.choose_route();
-    passes_ = schedule.after(done_, burn_in_, first_chain(0).key);
-    executor_.repeat(passes_.number(*route_), [this] {
+    executor_.repeat(plan_iteration(), [this] {
+      run_terms([](auto kind, auto& run) { decltype(kind)::Type::begin_iteration(run); });
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_effects(run); });
       run_terms([](auto kind, auto& run) { decltype(kind)::Type::draw_last_effects(run); });
       sum([this](const Terms& terms) { return SumForParameters{terms, sums_}; });
@@ -55,7 +65,7 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void rebuild_values() override {
-    panel_.score(state_.sweep().genetics, {0, state_.sweep().swept});
+    for (const SweptArrays& own : state_.sweeps()) score(own.state.genetics, {0, own.state.swept});
   }
 
   void keep(int draw) override {
@@ -70,8 +80,7 @@ class GibbsEngine final : public BayesEngine {
   }
 
   void snap_effects() override {
-    const PerChain<float> effect = state_.sweep().genetics.effect;
-    executor_.snap(effect.data, chains_ * effect.stride);
+    executor_.snap(state_.all_effects().data, state_.all_effects().stride);
   }
 
   const float* snapped_effects() override { return executor_.snapshot(); }
@@ -85,16 +94,28 @@ class GibbsEngine final : public BayesEngine {
 
   // The rest is for the terms, through their TermRunner.
 
-  Passes passes() const { return passes_; }
-  void sweep(Pass pass) { sweep_.run(pass); }
+  const Terms& terms_on_host() const { return state_.terms().on_host(); }
+  /// Counts the iterations, round the columns of the widest term.
+  int turn() const { return done_ % turns_; }
+
+  Passes passes(int sweep) const { return passes_[sweep]; }
+  void sweep(int number, Pass pass) { sweeps_[number].run(pass); }
 
   /// A sweep keeps X a current only for the individuals with records.
-  void score_unrecorded() {
-    const SweepState& state = state_.sweep();
-    if (slots_ > state.swept) panel_.score(state.genetics, {state.swept, slots_});
+  void score_unrecorded(int sweep) {
+    const SweepState& state = state_.sweeps()[sweep].state;
+    if (slots_ > state.swept) score(state.genetics, {state.swept, slots_});
   }
 
-  void score_derived_effects() { panel_.score(state_.derived_effects(), {0, slots_}); }
+  void score_derived_effects(int sweep) { score(state_.sweeps()[sweep].derived, {0, slots_}); }
+
+  /// Scores them for the individuals with records alone, all with the centres of one `column`.
+  void score_derived_as(int sweep, int column) {
+    const SweptArrays& own = state_.sweeps()[sweep];
+    Effects derived = own.derived;
+    derived.centre = {derived.centre[column], 0};
+    score(derived, {0, own.state.swept});
+  }
 
   /// `make(terms)` gives the step. It is made once on the host's copy of the terms, for its size.
   template <class Make>
@@ -124,6 +145,27 @@ class GibbsEngine final : public BayesEngine {
   }
 
  private:
+  /// Chooses the passes, and returns a number that iterations with the same work have in common.
+  int plan_iteration() {
+    std::vector<int> work{turn()};
+    for (std::size_t k = 0; k < sweeps_.size(); ++k) {
+      const SweepSchedule& schedule = state_.sweeps()[k].plan.schedule;
+      const bool is_reviewed = done_ % SweepSchedule::kReviewInterval == 0;
+      if (!has_routes_ || (is_reviewed && schedule.joint_interval > 0)) {
+        routes_[k] = sweeps_[k].choose_route();
+      }
+      passes_[k] =
+          schedule.after(done_, burn_in_, state_.sweeps()[k].state.columns, first_chain(0).key);
+      work.push_back(passes_[k].number(routes_[k]));
+    }
+    has_routes_ = true;
+    return work_numbers_.emplace(work, static_cast<int>(work_numbers_.size())).first->second;
+  }
+
+  void score(const Effects& effects, Range slots) {
+    if (panel_) panel_->score(effects, slots);
+  }
+
   const Chain& first_chain(int task) const {
     return state_.terms().on_host().chains[task * per_task_];
   }
@@ -156,13 +198,17 @@ class GibbsEngine final : public BayesEngine {
   int per_task_;
   int burn_in_;
   int done_ = 0;
-  Passes passes_;
-  std::optional<int> route_;
+  int turns_ = 1;
+  // By sweep.
+  std::vector<Passes> passes_;
+  std::vector<int> routes_;
+  bool has_routes_ = false;
+  std::map<std::vector<int>, int> work_numbers_;
   Index slots_;
   typename Device::Executor executor_;
   BatchState<typename Device::Executor> state_;
-  typename Device::Panel panel_;
-  typename Device::Sweep sweep_;
+  std::optional<typename Device::Panel> panel_;
+  std::deque<typename Device::Sweep> sweeps_;
   PerChain<double> sums_;  // Behind the parameters.
 };
 

@@ -110,10 +110,15 @@ struct Turn {
   float xx;
 };
 
-/// What a sweep works on, for all the chains of a batch. Kernels take it by value.
+struct CorrelatedLoci;
+
+/// What a sweep works on, for all the chains of a batch. Kernels take it by value. Where a locus
+/// has effects in several columns, each column of each Markov chain counts as a chain here.
 struct SweepState {
   const Loci* loci = nullptr;  // By chain.
-  Index swept = 0;             // The slots with records, padded.
+  int columns = 1;
+  const CorrelatedLoci* correlated = nullptr;  // By Markov chain.
+  Index swept = 0;                             // The slots with records, padded.
   Effects genetics;
   PerChain<const double> slot_weight;  // Summed over an individual's records.
   /// By slot: the weighted sum of an individual's records less all effects but the markers'. The

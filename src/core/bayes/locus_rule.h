@@ -107,6 +107,21 @@ struct ChangedOdds {
   }
 };
 
+/// The correlation of a locus's new effect with its old one, where that is over-relaxed.
+constexpr double kOverRelaxation = -0.6;
+
+/// What the likelihood ratio must be above, for a locus with the uniform `u` to end in the model.
+CUBREED_SHARED inline double odds_to_enter(double u, double visit_chance, bool is_in,
+                                           double prob_zero) {
+  double above = u;
+  double below = 1 - u;
+  if (visit_chance < 1) {
+    above = !is_in ? u * visit_chance : is_planted(Fault::kVisitChance) ? 1 : visit_chance;
+    below = is_in ? 1 - u : 1;
+  }
+  return above * prob_zero / (below * (1 - prob_zero));
+}
+
 /// The full conditional of one locus, given its variance. `xx` is its x'Wx. The streams are copied
 /// before use, so a test or a draw is the same however often, and by whichever thread, it is made.
 struct LocusConditional {
@@ -125,7 +140,7 @@ struct LocusConditional {
   }
 
   CUBREED_SHARED EffectDraw effect_draw(double xx) const {
-    const double correlation = old_effect != 0 ? -0.6 : 0;
+    const double correlation = old_effect != 0 ? kOverRelaxation : 0;
     const double fresh = is_planted(Fault::kRelaxedNoise) ? 1 : 1 - correlation * correlation;
     const double noise = RandomStream(effect).normal() * sqrt(fresh * residual / (xx + ridge));
     return {static_cast<float>((1 - correlation) / (xx + ridge)),
@@ -151,16 +166,8 @@ struct LocusConditional {
     if (prob_zero == 0) return -HUGE_VALF;
     const double u = RandomStream(inclusion).uniform();
     const double lhs = xx + ridge;
-    // The odds of being in must be above the ratio of these two.
-    double above = u;
-    double below = 1 - u;
-    if (visit_chance < 1) {
-      const bool is_in = old_effect != 0;
-      above = !is_in ? u * visit_chance : is_planted(Fault::kVisitChance) ? 1 : visit_chance;
-      below = is_in ? 1 - u : 1;
-    }
-    const double odds = above * prob_zero / (below * (1 - prob_zero)) * sqrt(lhs / ridge) *
-                        (is_planted(Fault::kPriorOdds) ? 1.3 : 1);
+    const double odds = odds_to_enter(u, visit_chance, old_effect != 0, prob_zero) *
+                        sqrt(lhs / ridge) * (is_planted(Fault::kPriorOdds) ? 1.3 : 1);
     return static_cast<float>(2 * residual * lhs * log(odds));
   }
 };

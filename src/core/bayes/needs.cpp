@@ -1,5 +1,6 @@
 #include "core/bayes/needs.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "core/bayes/batch_state.h"
@@ -47,21 +48,25 @@ TaskBytes task_bytes(const BayesBatch& batch, KeptDraws kept) {
   // The traces are copied as they grow, and again for their diagnostics.
   constexpr double kTraceCopies = 6;
   const Model& model = batch.tasks.front().model;
-  const MarkerTerm& markers = model.only<MarkerTerm>();
   ByteCounter counter;
   const BatchState<ByteCounter> state(counter, batch);
   // Beside tasks with other weights, each chain has its own copy of the centres and the weights.
-  const Index copied = batch.panel.padded_markers() + state.sweep().swept;
+  const Index copied = batch.panel.padded_markers() + round_up(batch.swept, kSlotMultiple);
 
   const Positions positions = chain_positions(model);
-  Index saved = markers.loci() + model.population;
+  Index saved = 0;
+  double stored = 0;
+  for (const SweptColumns& own : swept_columns(model, batch.swept)) {
+    const auto individuals = static_cast<Index>(batch.panel.rows.size());
+    saved += own.count() * (std::min(own.count(), 2) * own.loci->loci() + individuals);
+    stored += own.count() * stored_draw_bytes(*own.loci);
+  }
   for (const Positions::Entry& entry : positions.arrays()) saved += entry.range.size();
   const double traces = kept.traces * static_cast<double>(positions.parameter_count()) +
                         kept.traced * static_cast<double>(batch.traced.size());
   const double per_value = static_cast<double>(batch.chains) * sizeof(double);
   return {counter.bytes() + per_value * static_cast<double>(copied),
-          per_value * (static_cast<double>(saved) + kTraceCopies * traces) +
-              kept.stored * stored_draw_bytes(markers)};
+          per_value * (static_cast<double>(saved) + kTraceCopies * traces) + kept.stored * stored};
 }
 
 }  // namespace cubreed

@@ -20,6 +20,19 @@ enum class Fault {
   kRelaxedNoise,        // An over-relaxed effect has the noise of a plain draw.
   kSwapCost,            // A swap's ratio lacks the term in z'Wz.
   kWalkKeepsDirection,  // A refused step of prob_zero does not turn the walk.
+  // The rest are in the steps of mixed models.
+  kColumnSpread,   // A latent effect keeps its spread as it enters or leaves a pattern.
+  kEmptyPattern,   // A pattern is drawn as if it could be empty.
+  kPleiotropy,     // The pleiotropy is drawn as if that were so.
+  kGapRegression,  // A missing residual is drawn as if the record's others said nothing of it.
+  kPadding,        // A residual's precision is raised with no noise to pay for it.
+  kSplit,          // A residual is split among a term's columns with no noise.
+  kMateNoise,      // The link between two parents is cut with no noise.
+  kDrag,           // The drag of single-step forgets the records of the ungenotyped.
+  kRowJacobian,    // A row of a covariance matrix is drawn with no Jacobian.
+  kRowEffects,     // The effects do not follow a new row's correlations.
+  kShiftPrior,     // A shift ignores the prior of the effects.
+  kLiabilityMean,  // A liability ignores the record's other traits.
 };
 
 CUBREED_SHARED constexpr bool is_planted([[maybe_unused]] Fault fault) {

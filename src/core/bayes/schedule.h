@@ -58,14 +58,17 @@ struct SweepSchedule {
            sparsity == other.sparsity;
   }
 
+  /// Loci of several `columns` are never swapped.
+  ///
   /// The first sweeps are full, since nothing has been learnt yet. They may outlast the burn-in, as
   /// they make no use of what is being learnt.
-  Passes after(int done, int burn_in, RandomKey key) const {
+  Passes after(int done, int burn_in, int columns, RandomKey key) const {
     const int full = std::clamp(burn_in / 4, 2, 25);
     Passes passes;
     if (is_sparse()) {
       passes = {done < full ? Pass::kPlain : Pass::kSparse,
-                done >= full && done % swap_interval == 0, done < std::max(burn_in, full)};
+                done >= full && done % swap_interval == 0 && columns == 1,
+                done < std::max(burn_in, full)};
     }
     if (joint_interval > 0 && done % joint_interval == joint_interval - 1) {
       // The direction is drawn from the seed alone, so that all chains share it.

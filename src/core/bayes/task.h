@@ -11,7 +11,8 @@
 namespace cubreed {
 
 /// One trait, or one fold of one. Its model has one residual, one fixed and one marker term, and
-/// its records are sorted by individual.
+/// its records are sorted by individual. Or else it is a mixed model (mixed/observations.h), which
+/// may have several traits, and is the only task of its batch.
 struct BayesTask {
   Model model;
   RandomKey key;
@@ -19,7 +20,8 @@ struct BayesTask {
 };
 
 /// Tasks whose chains share each pass over one panel of genotypes. They have one population, whose
-/// individual i is in slot i of the panel.
+/// individual i is in slot i of the panel. A mixed model's population is the values that it traces,
+/// and without markers its panel is empty.
 struct BayesBatch {
   PanelSource panel;
   Index swept = 0;          // Only this many first individuals have records, in any task.

@@ -12,18 +12,25 @@ struct SamplerWorkload final : Workload {
   double loci = 0;
   double iterations = 0;
   double all_chains = 1;  // Over all tasks.
+  // A mixed model also draws this many other effects, in stages that follow one another.
+  double effects = 0;
+  double stages = 0;
   // Only the memory depends on the rest.
   GenotypeShape shape{};  // Of every individual's loci.
   double call_rate = 1;
   double sparsity = 0;      // As in SweepSize.
   double tasks = 1;         // In the batch.
+  double columns = 1;       // Of each sweep, at most,
+  double sweeps = 1;        // and the sweeps of each task.
+  double grams = 1;         // Distinct X'WX of each sweep of a task, at most.
   double state_bytes = 0;   // Of the largest task, from task_bytes().
   double result_bytes = 0;  // Of all tasks, in this batch or not.
 
   Work work() const override {
     Work work{1};
-    work.iterations = iterations;
-    work.markers = iterations * loci;
+    // A stage is about three kernels, and an effect about as dear as four loci.
+    work.iterations = iterations * (1 + stages / 8);
+    work.markers = iterations * (loci + 4 * effects);
     work.genotypes = iterations * loci * individuals;
     return work;
   }
@@ -33,10 +40,17 @@ struct SamplerWorkload final : Workload {
   /// The host holds two copies of the batch's state while the chains are saved or restored.
   MemoryNeeds memory(const Device& device) const override {
     const double missing = static_cast<double>(shape.individuals * shape.markers) * (1 - call_rate);
-    const SweepSize sweep{shape, missing, static_cast<int>(all_chains), static_cast<int>(tasks),
-                          static_cast<int>(sparsity)};
-    return {device.backend.sweep_bytes(sweep) + tasks * state_bytes,
-            2 * tasks * state_bytes + result_bytes};
+    const SweepSize sweep{shape,
+                          missing,
+                          static_cast<int>(all_chains * columns),
+                          static_cast<int>(tasks * grams),
+                          static_cast<int>(sparsity),
+                          static_cast<int>(columns)};
+    // The sweeps share one copy of the genotypes.
+    const auto codes = static_cast<double>(shape.column_bytes() * shape.markers);
+    const double swept =
+        sweeps > 0 ? codes + sweeps * (device.backend.sweep_bytes(sweep) - codes) : 0;
+    return {swept + tasks * state_bytes, 2 * tasks * state_bytes + result_bytes};
   }
 };
 

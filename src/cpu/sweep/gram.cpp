@@ -73,7 +73,7 @@ Gram compute_gram(Executor& executor, const Panel& panel, const Directory& direc
   executor.team().for_each(panel.blocks(), [&](Index block) {
     compute_block(panel, directory, state, chain, block, gram);
   });
-  if (plan.schedule.is_sparse()) {
+  if (plan.schedule.is_sparse() && state.columns == 1) {
     gram.pairings = pair_markers(executor, gram, panel.blocks() * kBlock, plan);
   }
   return gram;

@@ -17,6 +17,10 @@ struct SweepInputs {
   SweepState state;
   PerChain<BlockRules> rules;  // By block.
   std::vector<Gram> grams;     // By chain.
+  /// Where a locus has several columns: each Markov chain's CorrelatedRules, by block and by place
+  /// in its list, and what they have in common.
+  PerChain<float> correlated_rules;
+  std::vector<CorrelatedPrecisions> precisions;
 
   int chains() const { return state.genetics.chains; }
 };

@@ -43,8 +43,7 @@ int list_visited(const Loci& loci, Index first, std::uint8_t* markers) {
 
 void draw_sweep_rules(const ChainLoci& chain, Index first, Pass pass, BlockRules& rules) {
   const Loci loci = chain.loci;
-  const int count = pass == Pass::kSparse ? list_visited(loci, first, rules.markers)
-                                          : list_varying(loci, first, rules.markers);
+  const int count = list_loci(loci, first, pass, rules.markers);
   for (int k = 0; k < count; ++k) {
     const Index locus = first + rules.markers[k];
     const float effect = loci.effect[locus];
@@ -99,6 +98,11 @@ void draw_swap_rules(const ChainLoci& chain, Index first, BlockRules& rules) {
 }
 
 }  // namespace
+
+int list_loci(const Loci& loci, Index first, Pass pass, std::uint8_t* markers) {
+  return pass == Pass::kSparse ? list_visited(loci, first, markers)
+                               : list_varying(loci, first, markers);
+}
 
 __attribute__((flatten)) void draw_rules(const ChainLoci& chain, Index block, Pass pass,
                                          BlockRules& rules) {

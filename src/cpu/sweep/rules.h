@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/bayes/locus_rule.h"
+#include "core/bayes/correlated_rule.h"
 #include "core/bayes/moves/swaps.h"
 #include "cpu/sweep/gram.h"
 
@@ -47,6 +47,9 @@ struct ChainLoci {
   const double* centre;
   Index padded;  // The number of loci.
 };
+
+/// Lists the loci that a sweep meets in the block that begins at `first`, and returns their number.
+int list_loci(const Loci& loci, Index first, Pass pass, std::uint8_t* markers);
 
 void draw_rules(const ChainLoci& chain, Index block, Pass pass, BlockRules& rules);
 

@@ -5,13 +5,6 @@
 namespace cubreed::cpu {
 namespace {
 
-/// The markers of a block that the pass may meet after `marker`, widened to whole cache lines.
-Range markers_after(int marker, const BlockRules& rules, Pass pass) {
-  const Index line = Index{marker / kLineFloats} * kLineFloats;
-  return pass == Pass::kBackward ? Range{0, line + kLineFloats}
-                                 : Range{line, round_up(rules.last_marker + 1, kLineFloats)};
-}
-
 /// One member's scan of one block for one chain.
 class Scan {
  public:

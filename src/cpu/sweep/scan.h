@@ -11,6 +11,13 @@
 // others. They take turns to write the new effects.
 namespace cubreed::cpu {
 
+/// The markers of a block that the pass may meet after `marker`, widened to whole cache lines.
+inline Range markers_after(int marker, const BlockRules& rules, Pass pass) {
+  const Index line = Index{marker / kLineFloats} * kLineFloats;
+  return pass == Pass::kBackward ? Range{0, line + kLineFloats}
+                                 : Range{line, round_up(rules.last_marker + 1, kLineFloats)};
+}
+
 /// Asks the cache for what the scan of `visit` will read, and for the rules of the visit after.
 void prefetch_scan(const SweepInputs& inputs, int chain, Visit visit);
 

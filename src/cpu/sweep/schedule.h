@@ -18,7 +18,8 @@ struct Assignment {
 };
 
 /// Divides a sweep among at most `threads`, so that the busiest has the least to do for a block.
-std::vector<Assignment> assign_threads(Index strips, int chains, int threads);
+/// The chains come in runs of `columns`, each of which is one Markov chain and stays together.
+std::vector<Assignment> assign_threads(Index strips, int chains, int columns, int threads);
 
 /// One block's turn in a sweep.
 struct Visit {

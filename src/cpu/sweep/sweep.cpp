@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/sweep/correlated.h"
+
 namespace cubreed::cpu {
 
 Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state, const SweepPlan& plan)
@@ -11,8 +13,13 @@ Sweep::Sweep(Executor& executor, const Panel& panel, const SweepState& state, co
               directory_,
               state,
               executor.allocate<BlockRules>(state.genetics.chains, panel.blocks()),
-              {}},
-      assignments_(assign_threads(state.swept / kStrip, inputs_.chains(), team_.size())),
+              {},
+              executor.allocate<float>(state.genetics.chains / state.columns,
+                                       correlated_floats(panel.blocks(), state.columns)),
+              std::vector<CorrelatedPrecisions>(
+                  state.columns > 1 ? state.genetics.chains / state.columns : 0)},
+      assignments_(
+          assign_threads(state.swept / kStrip, inputs_.chains(), state.columns, team_.size())),
       residual_(executor.allocate<float>(inputs_.chains(), state.swept)),
       moves_(inputs_.chains(), assignments_.front().members),
       product_(
@@ -33,7 +40,8 @@ double Sweep::bytes(const SweepSize& size) {
   const GenotypeShape& shape = size.shape;
   const Index blocks = shape.markers / kBlock;
   const Index strips = shape.individuals / kStrip;
-  const Index floats = size.grams * shape.markers * (kBlock + 1) + size.chains * shape.individuals;
+  const Index floats = size.grams * shape.markers * (kBlock + 1) + size.chains * shape.individuals +
+                       size.chains / size.columns * correlated_floats(blocks, size.columns);
   Index per_block = size.chains * Index{sizeof(BlockRules)} + strips * Index{sizeof(Strip)};
   double per_missing_call = Directory::kMostBytes;
   if (size.sparsity > 0) {
@@ -80,15 +88,40 @@ void Sweep::draw_all_rules(Pass pass) {
   constexpr Index kBlocksAtOnce = 4;
   const Range blocks{0, inputs_.panel.blocks()};
   const Index pieces = ceil_div(blocks.last, kBlocksAtOnce);
-  team_.for_each(inputs_.chains() * pieces, [&](Index item) {
-    const auto chain = static_cast<int>(item / pieces);
+  const int columns = inputs_.state.columns;
+  for (std::size_t k = 0; k < inputs_.precisions.size(); ++k) {
+    for (int cell = 0; cell < triangle_cells(columns); ++cell) {
+      inputs_.state.correlated[k].copy_precisions(cell, inputs_.precisions[k]);
+    }
+  }
+  team_.for_each(inputs_.chains() / columns * pieces, [&](Index item) {
+    const int chain = static_cast<int>(item / pieces) * columns;
     const ChainLoci own{inputs_.state.loci[chain], inputs_.grams[chain],
                         inputs_.state.genetics.centre[chain], blocks.last * kBlock};
     const Range piece = blocks.piece(item % pieces, kBlocksAtOnce);
     for (Index block = piece.first; block < piece.last; ++block) {
-      draw_rules(own, block, pass, inputs_.rules[chain][block]);
+      if (columns > 1) {
+        draw_correlated_rules(inputs_, chain, block, pass);
+      } else {
+        draw_rules(own, block, pass, inputs_.rules[chain][block]);
+      }
     }
   });
+}
+
+void Sweep::scan(const Assignment& own, int chain, Visit visit) {
+  const int columns = inputs_.state.columns;
+  alignas(64) float rhs[kMostColumns][kBlock];
+  BlockMoves* moved[kMostColumns] = {};
+  for (int k = 0; k < columns; ++k) {
+    product_.read_rhs(chain + k, visit, rhs[k]);
+    moved[k] = &moves_.at(chain + k, own.member);
+  }
+  if (columns > 1) {
+    scan_correlated(inputs_, own, chain, visit, rhs, moved);
+  } else {
+    scan_block(inputs_, own, chain, visit, rhs[0], moves_.at(chain, own.member));
+  }
 }
 
 void Sweep::visit_block(const Assignment& own, Visit visit) {
@@ -105,10 +138,8 @@ void Sweep::visit_block(const Assignment& own, Visit visit) {
     barrier.wait(own.member);
   }
   product_.add_up(own, visit);
-  for (int chain = own.first_chain; chain < own.last_chain; ++chain) {
-    alignas(64) float rhs[kBlock];
-    product_.read_rhs(chain, visit, rhs);
-    scan_block(inputs_, own, chain, visit, rhs, moves_.at(chain, own.member));
+  for (int chain = own.first_chain; chain < own.last_chain; chain += inputs_.state.columns) {
+    scan(own, chain, visit);
   }
   for (int chain = own.first_chain; chain < own.last_chain; ++chain) {
     if (moves_.at(chain, own.member).count > 0) {

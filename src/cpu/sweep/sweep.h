@@ -33,6 +33,7 @@ class Sweep {
  private:
   void draw_all_rules(Pass pass);
   void visit_block(const Assignment& own, Visit visit);
+  void scan(const Assignment& own, int chain, Visit visit);
   void update(const Assignment& own, int chain, Visit next);
 
   Team& team_;

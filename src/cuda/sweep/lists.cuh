@@ -27,6 +27,8 @@ struct Lists {
   PerChain<ListedLocus> loci;
   /// By span, kMostGathered rows of as many cells. It is null where there are many chains.
   PerChain<float> gathered;
+  /// Where a locus has several columns: each Markov chain's CorrelatedRules, by place.
+  PerChain<float> correlated_rules;
 
   __device__ float* gathered_cells(int chain, int span, int listed) const {
     if (gathered.data == nullptr || listed > kMostGathered) return nullptr;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cuda/sweep/correlated.cuh"
 #include "cuda/sweep/gram.cuh"
 #include "cuda/sweep/listed_product.cuh"
 #include "cuda/sweep/listed_scan.cuh"
@@ -61,9 +62,8 @@ Sweep::Sweep(Executor& executor, Panel& panel, const SweepState& state, const Sw
       of_residuals_(executor.allocate<ResidualSums>(chains_, panel.blocks() + 1)),
       residual_(executor.allocate<float>(chains_, state.swept)) {
   make_grams(plan);
-  if (sparsity_ == 0) return;
-  pair_markers(plan);
-  make_lists();
+  if (sparsity_ > 0 && state.columns == 1) pair_markers(plan);
+  if (sparsity_ > 0 || state.columns > 1) make_lists();
 }
 
 double Sweep::bytes(const SweepSize& size, int device) {
@@ -71,7 +71,10 @@ double Sweep::bytes(const SweepSize& size, int device) {
   Index for_gram = kBlock * sizeof(float) * (span + 1) / 2 + 2 * sizeof(DiagonalTile) / kWarpLoci;
   Index for_chain = sizeof(Locus) + sizeof(Move) + sizeof(MarkerSums);
   Index for_all = 0;
-  if (size.sparsity > 0) {
+  if (size.columns > 1) {
+    for_chain += sizeof(int) + sizeof(ListedLocus);
+    for_all = size.chains / size.columns * CorrelatedRule::size(size.columns) * sizeof(float);
+  } else if (size.sparsity > 0) {
     for_gram += kPairings;
     for_chain += sizeof(int) + sizeof(ListedLocus);
     const Index gathered = kMostGathered * kMostGathered * sizeof(float) / (span * kBlock);
@@ -148,7 +151,11 @@ void Sweep::make_lists() {
   lists_.count = executor_.allocate<int>(chains_, spans());
   lists_.marker = executor_.allocate<int>(chains_, grams_.markers);
   lists_.loci = executor_.allocate<ListedLocus>(chains_, grams_.markers);
-  if (chains_ > kMostGatheringChains) return;
+  if (state_.columns > 1) {
+    lists_.correlated_rules = executor_.allocate<float>(
+        chains_ / state_.columns, Index{grams_.markers} * CorrelatedRule::size(state_.columns));
+  }
+  if (chains_ > kMostGatheringChains || state_.columns > 1) return;
   lists_.gathered =
       executor_.allocate<float>(chains_, Index{spans()} * kMostGathered * kMostGathered);
 }
@@ -188,7 +195,7 @@ void Sweep::update(MovesAt moves, int next_position) {
 }
 
 int Sweep::choose_route() {
-  if (sparsity_ == 0) return 0;
+  if (sparsity_ == 0 || state_.columns > 1) return 0;
   executor_.launch(count_crowded_kernel, {dim3(1), dim3(kStepThreads)}, scan_job(Pass::kSparse),
                    crowded_count_);
   crowded_chains_ = executor_.download(crowded_count_, 1).front();
@@ -196,6 +203,7 @@ int Sweep::choose_route() {
 }
 
 void Sweep::run(Pass pass) {
+  if (state_.columns > 1) return run_correlated(pass);
   if (pass == Pass::kSwaps) return run_listed<SwapRules>(pass);
   if (pass == Pass::kSparse && crowded_chains_ < chains_) run_listed<VisitRules>(pass);
   if (pass != Pass::kSparse || crowded_chains_ > 0) run_full(pass);
@@ -234,6 +242,26 @@ void Sweep::run_listed(Pass pass) {
     executor_.launch_early(listed_scan_kernel<Rules>, {dim3(chains_), dim3(kListedWarps * kWarp)},
                            job, lists_, span);
     update({block, true}, span + 1);
+  }
+}
+
+void Sweep::run_correlated(Pass pass) {
+  const ScanJob job = scan_job(pass);
+  const int markov_chains = chains_ / state_.columns;
+  executor_.launch_early(list_span_kernel<CorrelatedListing>,
+                         {dim3(spans(), chains_), dim3(kListThreads)}, job, lists_);
+  const dim3 places(grams_.span_markers() / kRuleThreads, spans(), markov_chains);
+  executor_.launch_early(correlated_rules_kernel, {places, dim3(kRuleThreads)}, job, lists_);
+  update({kNoBlock, true}, 0);
+  const int sparsity = pass == Pass::kSparse ? std::max(sparsity_, 4) : 4;
+  const Index expected = ceil_div(Index{4} * grams_.span_markers(), sparsity);
+  for (int position = 0; position < spans(); ++position) {
+    const int span = pass == Pass::kBackward ? spans() - 1 - position : position;
+    const int block = span * grams_.span;
+    launch_listed_product(executor_, product_job(block, position, false), lists_, span, expected);
+    executor_.launch(correlated_scan_for(state_.columns),
+                     {dim3(markov_chains), dim3(kCorrelatedThreads)}, job, lists_, span, position);
+    update({block, true}, position + 1);
   }
 }
 

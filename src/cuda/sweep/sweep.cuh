@@ -20,7 +20,8 @@ struct ScanJob;
 /// Makes a pass over the loci of every chain (docs/sweep.md). A full pass prepares the loci
 /// (loci.cuh), and then queues three kernels for each block: the product (product.cuh), the scan
 /// (scan.cuh) and the update (update.cuh). A listed pass makes its lists (listing.cuh), and queues
-/// the like for each span of blocks (listed_product.cuh, listed_scan.cuh).
+/// the like for each span of blocks (listed_product.cuh, listed_scan.cuh). So does every pass of
+/// loci that have several columns (correlated.cuh).
 class Sweep {
  public:
   Sweep(Executor& executor, Panel& panel, const SweepState& state, const SweepPlan& plan);
@@ -43,6 +44,7 @@ class Sweep {
   void run_full(Pass pass);
   template <class Rules>
   void run_listed(Pass pass);
+  void run_correlated(Pass pass);
   ScanJob scan_job(Pass pass) const;
   ProductJob product_job(int block, int position, bool backward) const;
   void update(MovesAt moves, int next_position);

@@ -25,14 +25,20 @@ CUBREED_SHARED inline SparsityWalk walk_of(const MarkerState& t, int set) {
   return SparsityWalk(t.walks + Index{set} * SparsityWalk::kNumbers);
 }
 
+/// With several columns, the effects are held after the latent ones.
+CUBREED_SHARED inline double* held_masked(const MarkerState& t) {
+  return t.held_effect + t.effect_count;
+}
+
 struct ProposeJointMove : OverLociAndIndividuals {
   CUBREED_SHARED void operator()(const Chain& c, const MarkerState& t, Index i) const {
-    if (i < t.locus_count) t.held_effect[i] = t.loci.effect[i];
-    if (i < c.population) t.held_value[i] = t.value[i];
+    if (i < t.effect_count) t.held_effect[i] = t.loci.effect[i];
+    if (i < t.effect_count && t.loci.columns > 1) held_masked(t)[i] = t.loci.masked[i];
+    if (i < t.value_count) t.held_value[i] = t.value[i];
     if (i >= t.loci.set_count || !t.loci.sets[i].prior.estimate_weights) return;
     const int set = static_cast<int>(i);
     const double markers = t.loci.sets[set].prior.markers;
-    const RandomStream random = c.stream(Purpose::kJointMove, set);
+    const RandomStream random = t.loci.stream(Purpose::kJointMove, set);
     if (t.walks == nullptr) {
       t.loci.odds_factor[set] = jump(markers, random);
     } else if (set == walking_set(c, t)) {
@@ -73,7 +79,7 @@ struct JudgeJointMove {
   CUBREED_SHARED static void finish(const Chain& c, const MarkerState& t, Index, double log_ratio) {
     const Loci& loci = t.loci;
     const bool accepted =
-        (t.walks != nullptr ? judge_step(c, t, log_ratio) : judge_jump(c, loci, log_ratio)) ||
+        (t.walks != nullptr ? judge_step(c, t, log_ratio) : judge_jump(loci, log_ratio)) ||
         is_planted(Fault::kJointMoveAccepted);
     *t.is_refused = accepted ? 0 : 1;
     for (int set = 0; set < loci.set_count; ++set) {
@@ -83,9 +89,9 @@ struct JudgeJointMove {
   }
 
  private:
-  CUBREED_SHARED static bool judge_jump(const Chain& c, const Loci& loci, double log_ratio) {
+  CUBREED_SHARED static bool judge_jump(const Loci& loci, double log_ratio) {
     for (int set = 0; set < loci.set_count; ++set) log_ratio += log_prior_ratio(loci, set, true);
-    return log(c.stream(Purpose::kJointMove, loci.set_count).uniform()) < log_ratio;
+    return log(loci.stream(Purpose::kJointMove, loci.set_count).uniform()) < log_ratio;
   }
 
   /// A step that would have left the range turns the walk. Its sweep was a plain one, and stands.
@@ -116,12 +122,35 @@ struct JudgeJointMove {
   }
 };
 
-struct UndoRefusedMove : OverLociAndIndividuals {
-  CUBREED_SHARED void operator()(const Chain& c, const MarkerState& t, Index i) const {
-    if (*t.is_refused == 0) return;
-    if (i < t.locus_count) t.loci.effect[i] = static_cast<float>(t.held_effect[i]);
-    if (i < c.population) t.value[i] = t.held_value[i];
+struct JudgeCorrelatedMove : JudgeJointMove {
+  CUBREED_SHARED static double addend(const Chain&, const MarkerState& t, Index, Index locus) {
+    const CorrelatedLoci& loci = t.loci;
+    if (loci.odds_factor[0] == 1 || loci.varies[locus] == 0) return 0;
+    const auto before = loci.state_of<double>(locus, t.held_effect, held_masked(t));
+    return loci.log_evidence_ratio(locus, before, t.turn);
   }
 };
+
+struct UndoRefusedMove : OverLociAndIndividuals {
+  CUBREED_SHARED void operator()(const Chain&, const MarkerState& t, Index i) const {
+    if (*t.is_refused == 0) return;
+    if (i < t.value_count) t.value[i] = t.held_value[i];
+    if (i >= t.effect_count) return;
+    t.loci.effect[i] = static_cast<float>(t.held_effect[i]);
+    if (t.loci.columns > 1) t.loci.masked[i] = static_cast<float>(held_masked(t)[i]);
+  }
+};
+
+/// Makes the iteration's passes over the loci, for a runner whose terms are MarkerStates.
+template <class Judge, class Runner>
+void make_passes(Runner& run, int sweep) {
+  const Passes passes = run.engine().passes(sweep);
+  if (passes.swaps) run.engine().sweep(sweep, Pass::kSwaps);
+  if (!is_joint(passes.sweep)) return run.engine().sweep(sweep, passes.sweep);
+  run.each(ProposeJointMove{});
+  run.engine().sweep(sweep, passes.sweep);
+  run.sum(Judge{});
+  run.each(UndoRefusedMove{});
+}
 
 }  // namespace cubreed

@@ -12,7 +12,7 @@ namespace cubreed {
 /// The marker term's first sums.
 enum RescalingSum : int { kValueSquares, kValueProducts, kRescalingSums };
 
-CUBREED_SHARED inline double rescaling_addend(const MarkerState& t, Index sum, Index i) {
+CUBREED_SHARED inline double rescaling_addend(const TraitMarkers& t, Index sum, Index i) {
   const int individual = t.recorded[i];
   const double value = t.value[individual];
   return value *
@@ -39,9 +39,9 @@ CUBREED_SHARED inline double draw_rescaling(const Loci& loci, const double* sum)
 }
 
 struct ApplyRescaling : OverLociAndIndividuals {
-  CUBREED_SHARED void operator()(const Chain& c, const MarkerState& t, Index i) const {
+  CUBREED_SHARED void operator()(const Chain&, const TraitMarkers& t, Index i) const {
     if (i < t.locus_count) t.loci.effect[i] = static_cast<float>(t.loci.effect[i] * *t.rescaling);
-    if (i < c.population) t.value[i] *= *t.rescaling;
+    if (i < t.value_count) t.value[i] *= *t.rescaling;
   }
 };
 

@@ -81,12 +81,22 @@ struct MarkerPriorOf : MarkerSettings {
         with_family([&](auto own) { return own.draw_prior_mean(now, stream(kWeights)); });
     ScaleEvidence evidence{sum[kScale], 0, prior_mean};
     for (int c = 1; c < classes; ++c) evidence.included += sum[kWeights + c];
-    for (int c = 1; estimate_weights && c < classes; ++c) {
-      draw_weight(now + kWeights, c, sum[kWeights + c], evidence, stream(kWeights + c));
-    }
+    draw_weights(now, sum + kWeights, stream, [&](double s) {
+      return with_family([&](auto own) { return own.log_density(s, evidence); });
+    });
     const double s = mean_ratio(now + kWeights);
     now[kScale] =
         with_family([&](auto own) { return own.draw_scale(s, evidence, stream(kScale)); });
+  }
+
+  /// Draws any mixture weights that are estimated. `members` counts the loci of each class but the
+  /// first, and `of_effects(s)` is the log density of their effects where the mean ratio is s.
+  template <class Streams, class Density>
+  CUBREED_SHARED void draw_weights(double* now, const double* members, const Streams& stream,
+                                   const Density& of_effects) const {
+    for (int c = 1; estimate_weights && c < classes; ++c) {
+      draw_weight(now + kWeights, c, members[c], of_effects, stream(kWeights + c));
+    }
   }
 
   /// The log of what multiplying the scale by `factor` does to the prior density of its logarithm.
@@ -107,7 +117,8 @@ struct MarkerPriorOf : MarkerSettings {
 
   /// Draws the weight of class `c`, while the others keep their proportions. It is one update of a
   /// slice sampler that shrinks the whole of (0, 1) (Neal 2003).
-  CUBREED_SHARED void draw_weight(double* weights, int c, double members, ScaleEvidence evidence,
+  template <class Density>
+  CUBREED_SHARED void draw_weight(double* weights, int c, double members, const Density& of_effects,
                                   RandomStream random) const {
     const double from = weights[c];
     weights[c] = 0;
@@ -116,9 +127,8 @@ struct MarkerPriorOf : MarkerSettings {
     const double rest_ratio = mean_ratio(weights) / rest;
     const auto density = [&](double x) {
       const double s = x * ratio[c] + (1 - x) * rest_ratio;
-      const double of_effects = with_family([&](auto own) { return own.log_density(s, evidence); });
       return members * log(x) + (markers - members + classes - 2) * log1p(-x) +
-             (is_planted(Fault::kBetaDraw) ? 0 : of_effects);
+             (is_planted(Fault::kBetaDraw) ? 0 : of_effects(s));
     };
     const double level = density(from) + log(random.uniform());
     double low = 0;

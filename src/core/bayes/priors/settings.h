@@ -40,14 +40,25 @@ struct MarkerSettings {
     return now[kScale] * mean_ratio(now + kWeights);
   }
 
+  /// The sum of squares of a locus's effects, standardised but for the scale, and their number.
+  struct Squares {
+    double total;
+    int count;
+  };
+
   /// Draws the class of a locus given its effect. For one that is out, it is the class that the
   /// locus would have if it were in.
   CUBREED_SHARED int draw_class(const double* now, double effect, RandomStream random) const {
+    return draw_class(now, {effect * effect, 1}, random);
+  }
+
+  CUBREED_SHARED int draw_class(const double* now, Squares squares, RandomStream random) const {
     if (classes == 2) return 1;
-    const double spread = effect * effect / (2 * now[kScale]);
+    const double spread = squares.total / (2 * now[kScale]);
     double below[kMostClasses] = {};
     for (int c = 1; c < classes; ++c) {
-      const double density = effect == 0 ? 1 : exp(spread - spread / ratio[c]) / sqrt(ratio[c]);
+      double density = spread == 0 ? 1 : exp(spread - spread / ratio[c]);
+      for (int k = 0; k < squares.count && spread != 0; ++k) density /= sqrt(ratio[c]);
       below[c] = below[c - 1] + now[kWeights + c] * density;
     }
     const double point = random.uniform() * below[classes - 1];

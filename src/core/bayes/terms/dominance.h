@@ -69,8 +69,8 @@ struct Dominance : SampledTerm {
     common.tilt = memory.constant(spec.tilt);
     common.mean_slope = memory.constant(spec.mean_slope);
     common.unit_genetic_value = memory.constant(spec.unit_genetic_value);
-    const auto sweep = memory.sweep();
-    const Effects derived = memory.derived_effects();
+    const auto sweep = memory.sweep(0);
+    const Effects derived = memory.derived_effects(0);
     memory.add_to_breeding_values(derived.value);
     memory.add_to_breeding_values(memory.constant(spec.unit_breeding_value), kMeanDominance);
     const Model& model = memory.model();
@@ -116,7 +116,7 @@ struct Dominance : SampledTerm {
   template <class Runner>
   static void prepare_to_keep(Runner& run) {
     run.each(FindSubstitutionEffects{});
-    run.engine().score_derived_effects();
+    run.engine().score_derived_effects(0);
     run.sum(MeasureVariance{});
   }
 

@@ -12,60 +12,32 @@
 // set's prior (priors/marker_prior.h) then draws its own parameters.
 namespace cubreed {
 
-struct Markers : MarkerState {
+struct Markers : TraitMarkers {
   using Spec = MarkerTerm;
 
-  static void declare(const Spec& spec, Positions& positions) {
-    for (const Spec::Set& set : spec.sets) {
-      positions.add_parameters(set.name, "scale");
-      positions.add_parameters(set.name, "mixture_weight", set.prior.classes);
-      declare_moments(positions, set.name, "effect", set.loci.size());
-      positions.add_to_array(set.name, "included", set.loci.size());
-      if (!spec.schedule.is_sparse()) continue;
-      positions.add_to_array(set.name, "visit_weight", set.loci.size());
-      positions.add_to_array(set.name, "sparsity_walk", SparsityWalk::kNumbers);
-    }
-    if (spec.schedule.is_sparse()) positions.add_to_array(spec.sets.front().name, "crowding", 1);
-  }
+  static void declare(const Spec& spec, Positions& positions) { declare_loci(spec, 1, positions); }
 
   template <class Memory>
   static auto upload(const Spec& spec, Memory& memory) {
-    const Markers common = upload_constants(spec, memory);
-    const auto sweep = memory.sweep();
-    memory.add_to_records(sweep.value, memory.constant(memory.model().individual));
-    if (spec.is_additive) memory.add_to_breeding_values(sweep.value);
-    const bool moves = spec.schedule.joint_interval > 0;
-    const auto held_effect = memory.scratch(moves ? spec.loci() : 0);
-    const auto held_value = memory.scratch(moves ? memory.model().population : 0);
-    const auto small = memory.scratch(2 + common.loci.set_count);
-    // The sets are consecutive in these arrays.
-    const auto tally = memory.moments(spec.sets.front().name, "effect");
-    const auto included = memory.saved(spec.sets.front().name, "included");
-    const auto if_sparse = [&](const char* array) {
-      return spec.schedule.is_sparse() ? memory.saved(spec.sets.front().name, array)
-                                       : PerChain<double>{};
-    };
-    const auto visit_weight = if_sparse("visit_weight");
-    const auto walks = if_sparse("sparsity_walk");
-    const auto crowding = if_sparse("crowding");
-    return [=, &memory](int k) {
-      Markers own = common;
-      static_cast<ChainRandom&>(own.loci) = memory.random(k);
-      own.loci.parameter = memory.parameters()[k];
-      own.loci.effect = sweep.effect[k];
-      own.loci.visit_weight = visit_weight[k];
-      own.loci.crowding = crowding[k];
-      own.walks = walks[k];
-      own.value = sweep.value[k];
-      own.target = sweep.target[k];
-      own.turn = sweep.turn[k];
-      own.held_effect = held_effect[k];
-      own.held_value = held_value[k];
-      own.is_refused = small[k];
-      own.rescaling = small[k] + 1;
-      own.loci.odds_factor = small[k] + 2;
-      own.effect_tally = tally[k];
-      own.included = included[k];
+    const auto loci = upload_loci(spec, 0, kRescalingSums, memory);
+    const std::vector<int>& individual = memory.model().individual;
+    const PerChain<double> value = memory.sweep(0).value;
+    memory.add_to_records(value, memory.constant(individual));
+    if (spec.is_additive) memory.add_to_breeding_values(value);
+    std::vector<int> recorded = individual;
+    recorded.erase(std::unique(recorded.begin(), recorded.end()), recorded.end());
+    const TraitMarkers common{{},
+                              spec.is_additive,
+                              memory.constant(recorded),
+                              memory.group_records(individual, recorded.back() + 1),
+                              nullptr};
+    const auto rescaling = memory.scratch(1);
+    return [=, &memory, count = static_cast<Index>(recorded.size())](int k) {
+      Markers own{common};
+      static_cast<MarkerState&>(own) = loci(memory.random(k), k);
+      own.recorded_count = count;
+      own.rescaling = rescaling[k];
+      memory.add_loci(0, own.loci);
       return own;
     };
   }
@@ -89,38 +61,21 @@ struct Markers : MarkerState {
   template <class Runner>
   static void draw_last_effects(Runner& run) {
     run.each(CollapseRecords{});
-    const Passes passes = run.engine().passes();
-    if (passes.swaps) run.engine().sweep(Pass::kSwaps);
-    if (!is_joint(passes.sweep)) return run.engine().sweep(passes.sweep);
-    run.each(ProposeJointMove{});
-    run.engine().sweep(passes.sweep);
-    run.sum(JudgeJointMove{});
-    run.each(UndoRefusedMove{});
+    make_passes<JudgeJointMove>(run, 0);
   }
 
   template <class Runner>
   static void finish_iteration(Runner& run) {
     run.each(ApplyRescaling{});
-    if (run.engine().passes().learns) run.each(LearnVisits{});
+    if (run.engine().passes(0).learns) run.each(LearnVisits{});
   }
 
   template <class Runner>
   static void prepare_to_keep(Runner& run) {
-    if (run.any([](const Markers& t) { return t.is_additive; })) run.engine().score_unrecorded();
+    if (run.any([](const Markers& t) { return t.is_additive; })) run.engine().score_unrecorded(0);
   }
 
-  CUBREED_SHARED void start(const Chain& c) const {
-    for (int set = 0; set < loci.set_count; ++set) {
-      const int first = loci.sets[set].first_parameter;
-      const MarkerPrior& prior = loci.sets[set].prior;
-      // A sparse sweep is slow while many loci are in.
-      const double most_included = walks != nullptr ? fmin(0.5, 5000 / prior.markers) : 0.5;
-      prior.start(c.parameter + first, most_included,
-                  [&](int k) { return c.stream(Purpose::kStart, first + k); });
-      loci.odds_factor[set] = 1;
-    }
-    review_crowding();
-  }
+  CUBREED_SHARED void start(const Chain& /*c*/) const { start_loci(); }
 
   /// The sums of the rescaling, and then one for each parameter of each set's prior.
   CUBREED_SHARED SumShape sums(const Chain& /*c*/) const { return {sum_count, largest_set}; }
@@ -162,7 +117,7 @@ struct Markers : MarkerState {
     for (int set = 0; set < loci.set_count; ++set) {
       loci.prior_parameters(set)[MarkerPrior::kScale] *= square(*rescaling);
     }
-    if ((*c.iteration + 1) % SweepSchedule::kReviewInterval == 0) review_crowding();
+    review_when_due();
   }
 
   CUBREED_SHARED Index tally_count() const { return locus_count; }
@@ -175,47 +130,6 @@ struct Markers : MarkerState {
   }
 
  private:
-  /// All that is the same in every chain.
-  template <class Memory>
-  static Markers upload_constants(const Spec& spec, Memory& memory) {
-    Markers common{};
-    common.sum_count = kRescalingSums;
-    std::vector<LocusSet> sets;
-    for (const Spec::Set& set : spec.sets) {
-      sets.push_back({set.prior, set.loci, memory.position(set.name, "scale"), common.sum_count,
-                      memory.position(set.name, "common_mean")});
-      common.sum_count += set.prior.parameters();
-      common.largest_set = std::max(common.largest_set, set.loci.size());
-    }
-    std::vector<int> varies = spec.varies;
-    varies.resize(round_up(spec.loci(), kMarkerMultiple));
-    const std::vector<int>& individual = memory.model().individual;
-    std::vector<int> recorded = individual;
-    recorded.erase(std::unique(recorded.begin(), recorded.end()), recorded.end());
-    common.loci.sets = memory.constant(sets);
-    common.loci.set_count = static_cast<int>(sets.size());
-    common.loci.varies = memory.constant(varies);
-    common.loci.swap_interval = spec.schedule.swap_interval;
-    common.joint_interval = spec.schedule.joint_interval;
-    common.burn_in = memory.burn_in();
-    common.locus_count = spec.loci();
-    common.is_additive = spec.is_additive;
-    common.recorded_count = static_cast<Index>(recorded.size());
-    common.recorded = memory.constant(recorded);
-    common.by_individual = memory.group_records(individual, recorded.back() + 1);
-    return common;
-  }
-
-  CUBREED_SHARED void review_crowding() const {
-    if (loci.crowding == nullptr) return;
-    double expected = 0;
-    for (int set = 0; set < loci.set_count; ++set) {
-      const double prob_zero = loci.prior_parameters(set)[MarkerPrior::kWeights];
-      expected += (1 - prob_zero) * static_cast<double>(loci.sets[set].loci.size());
-    }
-    *loci.crowding = expected / static_cast<double>(locus_count);
-  }
-
   CUBREED_SHARED const LocusSet& set_of_sum(Index k) const {
     int set = loci.set_count - 1;
     while (k < loci.sets[set].first_sum) --set;

@@ -30,10 +30,13 @@ struct SampledTerm {
 
   // These queue the term's own steps, through a TermRunner (core/bayes/term_steps.h).
 
+  /// Before any term's draws.
+  template <class Runner>
+  static void begin_iteration(Runner& /*run*/) {}
   /// Draws the term's effects given all else.
   template <class Runner>
   static void draw_effects(Runner& /*run*/) {}
-  /// The same, after every other term's effects. It is the marker term's alone.
+  /// The same, after every other term's effects. Only one term of a model may have it.
   template <class Runner>
   static void draw_last_effects(Runner& /*run*/) {}
   /// After every term's parameters have been drawn.

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/base/portable.h"
+
+// Small matrices that are symmetric or lower triangular, such as the covariances among traits. They
+// are packed by rows of the lower triangle, so a matrix begins with each of its leading blocks.
+namespace cubreed {
+
+/// The most columns that can covary in the sampler.
+constexpr int kMostColumns = 16;
+
+CUBREED_SHARED constexpr int triangle_cells(int size) { return size * (size + 1) / 2; }
+
+CUBREED_SHARED constexpr int cell_of(int i, int j) {
+  return i >= j ? triangle_cells(i) + j : triangle_cells(j) + i;
+}
+
+constexpr int kMostCells = triangle_cells(kMostColumns);
+
+/// The row and the column of a packed cell.
+struct CellPlace {
+  int row = 0;
+  int column;
+
+  CUBREED_SHARED explicit CellPlace(Index cell) : column(static_cast<int>(cell)) {
+    while (column > row) column -= ++row;
+  }
+};
+
+CUBREED_SHARED inline void copy_triangle(const double* from, int size, double* to) {
+  for (int cell = 0; cell < triangle_cells(size); ++cell) to[cell] = from[cell];
+}
+
+/// Replaces A by the L of A = LL', and says whether A is positive definite. A pivot of at most
+/// `least` times its cell of A gives a column of zeros, which suits a semi-definite A.
+CUBREED_SHARED inline bool factorise(double* a, int size, double least = 0) {
+  bool is_definite = true;
+  for (int i = 0; i < size; ++i) {
+    double* row = a + triangle_cells(i);
+    for (int j = 0; j <= i; ++j) {
+      const double* other = a + triangle_cells(j);
+      double left = row[j];
+      for (int k = 0; k < j; ++k) left -= row[k] * other[k];
+      if (j < i) {
+        row[j] = other[j] > 0 ? left / other[j] : 0;
+      } else {
+        row[i] = left > 0 && left > least * row[i] ? sqrt(left) : 0;
+        is_definite = is_definite && row[i] > 0;
+      }
+    }
+  }
+  return is_definite;
+}
+
+/// Of LL'.
+CUBREED_SHARED inline double log_determinant(const double* root, int size) {
+  double product = 1;
+  for (int i = 0; i < size; ++i) product *= root[cell_of(i, i)];
+  return 2 * log(product);
+}
+
+/// Replaces L by its inverse.
+CUBREED_SHARED inline void invert_root(double* root, int size) {
+  for (int i = 0; i < size; ++i) {
+    double* row = root + triangle_cells(i);
+    row[i] = 1 / row[i];
+    for (int j = 0; j < i; ++j) {
+      double total = 0;
+      for (int k = j; k < i; ++k) total += row[k] * root[triangle_cells(k) + j];
+      row[j] = -total * row[i];
+    }
+  }
+}
+
+/// Replaces A by its inverse, and returns A's log determinant. That is NaN unless A is positive
+/// definite.
+CUBREED_SHARED inline double invert(double* a, int size) {
+  if (!factorise(a, size)) return NAN;
+  const double result = log_determinant(a, size);
+  invert_root(a, size);
+  for (int i = 0; i < size; ++i) {
+    for (int j = 0; j <= i; ++j) {
+      double total = 0;
+      for (int k = i; k < size; ++k) total += a[triangle_cells(k) + i] * a[triangle_cells(k) + j];
+      a[triangle_cells(i) + j] = total;
+    }
+  }
+  return result;
+}
+
+/// Of two symmetric matrices.
+CUBREED_SHARED inline double trace_of_product(const double* a, const double* b, int size) {
+  double total = 0;
+  for (int i = 0, cell = 0; i < size; ++i) {
+    for (int j = 0; j <= i; ++j, ++cell) total += (j < i ? 2 : 1) * a[cell] * b[cell];
+  }
+  return total;
+}
+
+/// Element i of A x, for a symmetric A.
+template <class Real>
+CUBREED_SHARED Real symmetric_product(const Real* a, int size, int i, const Real* x) {
+  Real total = 0;
+  for (int j = 0; j < size; ++j) total += a[cell_of(i, j)] * x[j];
+  return total;
+}
+
+/// Element i of L x.
+template <class Real>
+CUBREED_SHARED Real lower_product(const Real* root, int i, const Real* x) {
+  Real total = 0;
+  for (int j = 0; j <= i; ++j) total += root[triangle_cells(i) + j] * x[j];
+  return total;
+}
+
+/// Element i of L'x.
+template <class Real>
+CUBREED_SHARED Real upper_product(const Real* root, int size, int i, const Real* x) {
+  Real total = 0;
+  for (int j = i; j < size; ++j) total += root[triangle_cells(j) + i] * x[j];
+  return total;
+}
+
+}  // namespace cubreed

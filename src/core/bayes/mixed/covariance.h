@@ -1,0 +1,185 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/base/steps.h"
+#include "core/base/triangle.h"
+#include "core/bayes/planted_faults.h"
+
+// The prior of a covariance matrix V of K columns, and its draw.
+//
+// V is inverse Wishart with df + K - 1 degrees of freedom, so that each variance is scaled inverse
+// chi-square with df. The diagonal of its scale may itself have a gamma prior. At a shape of 1/2
+// each standard deviation is then half t, and at a df of 2 each correlation is uniform (Huang and
+// Wand 2013).
+//
+// V is drawn a row at a time, by slice sampling (Neal 2003). That needs only the density, so it
+// also serves where a variance is fixed at 1, or the likelihood is not a Wishart's.
+namespace cubreed {
+
+/// A covariance matrix with its inverse. `log_det` is NaN unless it is positive definite.
+struct Inverted {
+  double precision[kMostCells];
+  double log_det;
+
+  CUBREED_SHARED void take(const double* covariance, int size) {
+    copy_triangle(covariance, size, precision);
+    log_det = invert(precision, size);
+  }
+
+  /// The log density of `count` normal vectors whose products sum to `squares`.
+  CUBREED_SHARED double log_density(const double* squares, double count, int size) const {
+    return -(count * log_det + trace_of_product(precision, squares, size)) / 2;
+  }
+};
+
+struct CovariancePrior {
+  int size = 0;
+  double df = HUGE_VAL;
+  double shape = HUGE_VAL;  // With an infinite df, it is that of the variances' own gamma prior.
+  unsigned units = 0;       // A bit for each variance that is fixed at 1.
+  const double* mean = nullptr;
+  const double* scale = nullptr;
+
+  CUBREED_SHARED bool is_fixed() const { return df == HUGE_VAL && shape == HUGE_VAL; }
+  CUBREED_SHARED bool is_unit(int k) const { return (units >> k & 1U) != 0; }
+
+  /// Up to a constant, with any gamma prior integrated out.
+  CUBREED_SHARED double log_density(const double* covariance, const Inverted& inverted) const {
+    double total = df == HUGE_VAL ? 0 : -(df + 2 * size) * inverted.log_det / 2;
+    if (shape == HUGE_VAL) return total - trace_of_product(scale, inverted.precision, size) / 2;
+    for (int k = 0; k < size; ++k) {
+      const int cell = cell_of(k, k);
+      total += df == HUGE_VAL
+                   ? (shape - 1) * log(covariance[cell]) - shape * covariance[cell] / mean[cell]
+                   : -(shape + (df + size - 1) / 2) *
+                         log(shape / scale[cell] + inverted.precision[cell] / 2);
+    }
+    return total;
+  }
+
+  /// Each variance starts within a factor of two of its mean, so that R-hat can tell chains apart.
+  CUBREED_SHARED void start(double* covariance, RandomStream random) const {
+    double factor[kMostColumns];
+    for (int i = 0, cell = 0; i < size; ++i) {
+      const double drawn = pow(2.0, random.uniform() - 0.5);
+      factor[i] = is_fixed() || is_unit(i) ? 1 : drawn;
+      for (int j = 0; j <= i; ++j, ++cell) covariance[cell] = mean[cell] * factor[i] * factor[j];
+    }
+  }
+};
+
+/// The same on the host, from engine_covariance_prior() in R/bayes_mixed_priors.R.
+struct CovarianceSpec {
+  CovariancePrior settings;
+  std::vector<double> mean;
+  std::vector<double> scale;
+
+  template <class Input>
+  static CovarianceSpec read(const Input& from) {
+    const int size = from["size"].integer(1, kMostColumns);
+    CovarianceSpec spec{{size, from["df"].number(), from["shape"].number()},
+                        from["mean"].sized(triangle_cells(size)).finite(),
+                        from["scale"].sized(triangle_cells(size)).finite()};
+    for (const int k : from["units"].indices(size)) spec.settings.units |= 1U << k;
+    std::vector<double> root = spec.mean;
+    from.require(factorise(root.data(), size) && spec.settings.df > 0 && spec.settings.shape > 0,
+                 "is not the prior of a covariance matrix");
+    return spec;
+  }
+
+  template <class Memory>
+  CovariancePrior upload(Memory& memory) const {
+    CovariancePrior prior = settings;
+    prior.mean = memory.constant(mean);
+    prior.scale = memory.constant(scale);
+    return prior;
+  }
+};
+
+/// One update of x, whose log density is now `height`. The interval starts at this `width`, which
+/// must not depend on x, and only shrinks. A density that is NaN counts as zero.
+template <class Density>
+CUBREED_SHARED void slice_sample(double& x, double& height, double width, RandomStream& random,
+                                 const Density& density) {
+  const double from = x;
+  const double level = height + log(random.uniform());
+  double low = from - width * random.uniform();
+  double high = low + width;
+  for (int attempt = 0; attempt < 60; ++attempt) {
+    x = low + (high - low) * random.uniform();
+    const double found = density();
+    if (found > level) {
+      height = found;
+      return;
+    }
+    (x < from ? low : high) = x;
+  }
+  x = from;
+}
+
+/// Row k of V, given the rest. With LL' the others' covariances, its covariances with them are L b
+/// and its variance is b'b + s^2. The coordinates b and s are nearly independent.
+class CovarianceRow {
+ public:
+  CUBREED_SHARED CovarianceRow(const CovariancePrior& prior, double* covariance, int k)
+      : prior_(prior), covariance_(covariance), k_(k), last_(prior.size - 1) {
+    for (int i = 0, cell = 0; i <= last_; ++i) {
+      for (int j = 0; j <= i; ++j) root_[cell++] = covariance[cell_of(column(i), column(j))];
+    }
+    factorise(root_, prior.size);
+  }
+
+  /// `evidence(inverted)` is the log likelihood of V. It has about `count` observations of the
+  /// column's effects, or else if they are `held` in standard units, of records of variance 1.
+  template <class Evidence>
+  CUBREED_SHARED void draw(double count, bool held, RandomStream random, const Evidence& evidence) {
+    constexpr double kStandardErrors = 10;
+    const double width = kStandardErrors / sqrt(count + 4);
+    const bool is_unit = prior_.is_unit(k_);
+    double* slope = root_ + triangle_cells(last_);
+    // The width can follow s only on the scale of its logarithm.
+    double place = held ? slope[last_] : log(slope[last_]);
+    const auto density = [&] {
+      const double spread = held ? place : exp(place);
+      if (!(spread > 0)) return -HUGE_VAL;
+      write(spread);
+      Inverted inverted;
+      inverted.take(covariance_, prior_.size);
+      const bool has_jacobian = !is_unit && !is_planted(Fault::kRowJacobian);
+      return prior_.log_density(covariance_, inverted) + evidence(inverted) +
+             (has_jacobian ? (held ? log(spread) : 2 * place) : 0);
+    };
+    double height = density();
+    const double unit = held || is_unit ? 1 : slope[last_];
+    for (int j = 0; j < last_; ++j) slice_sample(slope[j], height, width * unit, random, density);
+    if (!is_unit) slice_sample(place, height, width, random, density);
+    write(held ? place : exp(place));
+  }
+
+ private:
+  /// Of V, at each place in an order that has k last.
+  CUBREED_SHARED int column(int place) const {
+    return place == last_ ? k_ : place < k_ ? place : place + 1;
+  }
+
+  CUBREED_SHARED void write(double spread) const {
+    const double* slope = root_ + triangle_cells(last_);
+    double variance = square(spread);
+    for (int i = 0; i < last_; ++i) {
+      covariance_[cell_of(k_, column(i))] = lower_product(root_, i, slope);
+      variance += square(slope[i]);
+    }
+    covariance_[cell_of(k_, k_)] = prior_.is_unit(k_) ? 1 : variance;
+  }
+
+  const CovariancePrior& prior_;
+  double* covariance_;
+  int k_;
+  int last_;
+  double root_[kMostCells];
+};
+
+}  // namespace cubreed
