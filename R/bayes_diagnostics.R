@@ -66,7 +66,9 @@ warn_unconverged <- function(fit) {
     return(invisible())
   }
   warn_cubreed("convergence", c(
-    if (length(fit$traits) > 1 && !has_correlated_traits(fit)) "{.field {some(names(problems))}} need{?s/} longer chains.",
+    if (length(fit$traits) > 1 && !has_correlated_traits(fit)) {
+      "{.field {some(names(problems))}} need{?s/} longer chains."
+    },
     "{problems[[1]]}",
     i = "Aim for R-hat up to {highest_rhat} and at least {lowest_ess} effective samples: go on with
          {.code extend_fit(fit, iterations = {suggest_iterations(fit$traits[names(problems)])})} or

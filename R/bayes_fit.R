@@ -1,6 +1,7 @@
 #' Estimate marker effects and breeding values with a Bayesian model
 #'
-#' Fits a Bayesian regression of each trait on all markers, by Markov chains on the GPU or the CPU.
+#' Fits a Bayesian regression on all markers, by Markov chains on the GPU or the CPU. The traits may
+#' be correlated, and a pedigree lets the records of individuals without genotypes count.
 #'
 #' @section The model:
 #' \deqn{y = W b + \sum_k Z_k u_k + X a + e}{y = W b + sum(Z_k u_k) + X a + e}
@@ -40,9 +41,46 @@
 #' Random intercepts are written `(1 | cage)`, `(1 | herd:year)` or `(1 | herd/pen)`. With repeated
 #' records, `(1 | id)` is the permanent environment.
 #'
-#' `cbind(t1, t2) ~ sex` fits several traits, each on its own records and with its own model:
-#' nothing is borrowed between them. `cbind(gain = end - start, fat)` names them.
-#' [selection_index()] combines the results.
+#' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. Unless they are `correlated`,
+#' each has its own model, and nothing is borrowed between them. `cbind(gain = end - start, fat)`
+#' names them. [selection_index()] combines the results.
+#'
+#' The other terms of [fit_blup()] are written as they are there: `genetic()` with maternal effects,
+#' slopes or environments, `diag()`, `related()`, `dominance()`, products of relations, and
+#' `marker()`. With genotypes, each column of a `genetic()` term has marker effects under `prior`.
+#' Every other term is normal. `cs()`, `fa()` and `ar1()` are refused, and there are no
+#' metafounders. Up to 16 columns of a term can covary. A user's matrix, `dominance()` or a product
+#' can have 10,000 levels with records, and an iteration costs the square of their number.
+#'
+#' @section Correlated traits:
+#' With `correlated = TRUE`, the traits share a covariance matrix in the residual and in each term
+#' that they have in common. Any trait may be missing in any record, two traits need never meet, and
+#' threshold traits can be among them. A marker that is in the model has an effect on some of the
+#' traits, and those effects covary: see [bayes_c()]. BayesC, BayesR and ridge can be the prior.
+#'
+#' [correlations()] has the posterior means and intervals. With genotypes alone, a genetic
+#' correlation is that of the breeding values among the individuals with records.
+#' [marker_effects()] and [window_variances()] say which parts of the genome affect which traits.
+#'
+#' @section Pedigrees and single-step:
+#' With a `pedigree` alone this is the Bayesian animal model, and `prior` is only that of the
+#' genetic variance. With `genotypes` too, a breeding value is the sum of the markers' part, a
+#' `polygenic` part, and for an individual without genotypes, the error of regressing its counts on
+#' its relatives' (Fernando, Dekkers and Garrick 2014). The three have shares of one genetic
+#' variance. With [bayes_ridge()] that is the model of [fit_blup()], which also describes `align`
+#' and groups of unknown parents. Everyone in the pedigree gets a breeding value and its `pev`.
+#'
+#' In a large pedigree, the `reliability` of those without genotypes rests on an approximation of
+#' their own variance, which is rougher where the genotyped are few and closely related.
+#'
+#' @section Sets of markers:
+#' Each of the `marker_sets` has its own prior and its own variance, which is listed as in
+#' `markers[coding]`. `prior` may be a list that is named by set. One prior for them all has its
+#' `genetic_variance` divided among them. Each set takes a sweep of its own. In single-step, the
+#' parts that come from the pedigree then have a variance of their own too.
+#'
+#' For two parent pools, write `(1 | genetic(dent)) + (1 | genetic(flint))`. Each has its own marker
+#' effects, and `random` can give either its own prior.
 #'
 #' @section Records:
 #' Records are joined to genotypes by ID, and an individual may have several or none. A record is
@@ -79,25 +117,36 @@
 #'
 #' @section Convergence:
 #' Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
-#' 100, for each variance, for `h2`, any thresholds and mean dominance effect, and the breeding
-#' values of 100 evenly spaced individuals. If they are not, the fit warns, and [extend_fit()] can
-#' go on. Unless `iterations` is given, each trait's chains run for 4,000 iterations after the
-#' burn-in, and that number doubles until they converge, up to 128,000.
+#' 100, for each variance and correlation, `h2`, any thresholds and mean dominance effect, and the
+#' breeding values of 100 evenly spaced individuals. If they are not, the fit warns, and
+#' [extend_fit()] can go on. Unless `iterations` is given, each model's chains run for 4,000
+#' iterations after the burn-in, and that number doubles until they converge, up to 128,000.
 #'
 #' Chains that have converged can still be following the prior. A message, and the printed fit, say
 #' when the genetic variance owes more to its prior than to the data.
 #'
-#' `prob_zero`, the classes' shares and the marker variance mix more slowly and matter less,
-#' so they raise no warning: see [variance_components()] before quoting them.
+#' `prob_zero`, `pleiotropy`, the classes' shares and the marker variance mix more slowly and matter
+#' less, so they raise no warning: see [variance_components()] before quoting them.
 #'
-#' @param formula The trait and its fixed and random effects, such as `weight ~ sex + (1 | cage)`.
+#' @param formula The trait and its fixed and random effects, such as `weight ~ sex + (1 | cage)`,
+#'   or a list of such formulas.
 #' @param data A data frame with a row for each record.
 #' @param genotypes [Packed genotypes][genotypes]. Every individual gets a breeding value.
 #' @param id The name of the column of `data` that holds the IDs.
 #' @param prior The prior of the marker effects, such as [bayes_c()]. This and every other prior
 #'   may be a list that is named by trait; a trait that it omits gets the default.
 #' @param residual The prior of the residual variance, from [variance_prior()].
-#' @param random A named list of [variance_prior()]s, for any of the random terms.
+#' @param random A list of [variance_prior()]s for any of the random terms, named by their grouping
+#'   as in [covariances()]. A term with marker effects may be given a prior such as [bayes_c()].
+#' @param pedigree A pedigree, from [read_pedigree()] or [as_pedigree()].
+#' @param correlated Whether the traits are fitted together.
+#' @param residual_by The name of a column whose levels each have their own residual variance.
+#' @param variances Covariance matrices that are known, in a list that is named as [covariances()]
+#'   is, or a fit that stands for all its own. Each must be whole, and have an inverse.
+#' @param marker_sets A list of markers' names for each set, or a vector with the set of each
+#'   marker. Any that are left over are the set `"other"`.
+#' @param polygenic In single-step, the share of the genetic variance that markers do not explain.
+#' @param align In single-step, whether to fit the covariate `(J)`, as in [fit_blup()].
 #' @param ... Must be empty: give the options by name.
 #' @param weights Positive weights, as a column of `data` without quotes or a vector with an element
 #'   for each row. A record's residual variance is divided by its weight, as in [stats::lm()].
@@ -106,7 +155,8 @@
 #'   default logical traits, ordered factors and factors of two levels get a threshold model. Up to
 #'   20 whole numbers, or two words (in alphabetical order), can be classes too.
 #' @param dominance A prior for dominance effects, `TRUE` for [bayes_c()], or `NULL` for none. All
-#'   the traits of a fit have dominance, or none has.
+#'   the traits of a fit have dominance, or none has. It needs genotypes alone, traits that are not
+#'   correlated, and no term but random intercepts. Otherwise use `(1 | dominance(id))`.
 #' @param directional Whether dominance effects have a common mean, which gives heterosis.
 #' @param checkpoint A folder to save the work in, and to resume it from. It is made if need be.
 #' @param checkpoint_seconds The time between saves.
@@ -140,6 +190,16 @@
 #' )
 #' fit
 #' cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
+#'
+#' # Two correlated traits, in a pedigree of which half is genotyped.
+#' herd <- simulate_population(n = 300, markers = 200, qtl = 10, generations = 3, genotyped = 0.5,
+#'   traits = 2, seed = 1
+#' )
+#' both <- suppressWarnings(fit_bayes(cbind(y1, y2) ~ sex, herd$phenotypes, herd$genotypes,
+#'   pedigree = herd$pedigree, correlated = TRUE, iterations = 1000, chains = 2, seed = 1,
+#'   threads = 2
+#' ))
+#' correlations(both)
 fit_bayes <- function(formula, data, genotypes = NULL, id = "id", prior = bayes_c(),
                       residual = variance_prior(), random = list(), ..., pedigree = NULL,
                       correlated = FALSE, residual_by = NULL, variances = NULL, marker_sets = NULL,
@@ -189,7 +249,7 @@ trait_training <- function(formula, data, genotypes, id, weights, given, options
   threshold <- resolve_family(options$family, traits, call)
   records <- match_records(parsed, data, id, weights, genotypes$ids, threshold, call)
   check_residual_priors(priors, records, call)
-  c(list(genotypes = genotypes, records = records, priors = priors), options[c("directional", "sweep")])
+  c(mget(c("genotypes", "records", "priors")), options[c("directional", "sweep")])
 }
 
 check_residual_priors <- function(priors, records, call = caller_env()) {

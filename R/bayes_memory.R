@@ -45,12 +45,13 @@ sampler_work <- function(models, panel, chains, iterations) {
   lapply(unname(models), function(model) {
     random <- Filter(function(term) term$kind == "random_columns", model$terms)
     by_column <- function(f) sum(vapply(random, function(term) term$prior$size * f(term), 0))
-    work(by_column(function(term) length(term[["markers"]]$sets[[1]]$mean)), chains,
-      effects = by_column(function(term) {
-        length(term$parts) * term$levels + length(term$cells$row) + length(term[["dense"]]$loadings) / 100
-      }),
-      stages = by_column(function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation))
-    )
+    loci <- function(term) length(term[["markers"]]$sets[[1]]$mean)
+    effects <- function(term) {
+      length(term$parts) * term$levels + length(term$cells$row) +
+        length(term[["dense"]]$loadings) / 100
+    }
+    stages <- function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation)
+    work(by_column(loci), chains, effects = by_column(effects), stages = by_column(stages))
   })
 }
 

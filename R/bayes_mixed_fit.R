@@ -1,5 +1,5 @@
-# fit_bayes() for the models that fit_blup() takes, which the sampler calls *mixed models*: those with
-# correlated traits, a pedigree, or any term beyond one set of markers and random intercepts.
+# fit_bayes() for the models that fit_blup() takes, which the sampler calls *mixed models*: those
+# with correlated traits, a pedigree, or any term beyond one set of markers and random intercepts.
 # docs/mixed-sampler.md has the methods. Such a fit has the class `cubreed_bayes_mixed`.
 
 # `options` are fit_bayes()'s arguments that only a mixed model has.
@@ -35,8 +35,28 @@ mixed_training <- function(formula, data, genotypes, id, weights, given, options
     options$variances, training$records, training$correlated, "variances", call
   )
   training$priors <- gather_mixed_priors(given, training, call)
+  check_sampled_models(training, call)
   training$ancestry <- fit_ancestry(training, FALSE, context)$ancestry
   training
+}
+
+check_sampled_models <- function(training, call) {
+  if (!training$correlated) check_residual_priors(training$priors, training$records, call)
+  for (traits in model_traits(training)) {
+    terms <- unlist(lapply(training$records[traits], `[[`, "random"), recursive = FALSE)
+    if (length(terms) == 0) {
+      abort_cubreed("argument", c(
+        "{.fn fit_bayes} needs {.arg genotypes}, a {.arg pedigree} or a random term.",
+        x = "{.field {traits}} {?has/have} fixed effects alone."
+      ), call = call)
+    }
+    if (!is.null(training$marker_sets) && !any(vapply(terms, is_additive_term, TRUE))) {
+      abort_cubreed("argument", c(
+        "{.arg marker_sets} is given, and no term of {.field {traits}} has marker effects.",
+        i = "Add {.code (1 | genetic(id))} to the formula."
+      ), call = call)
+    }
+  }
 }
 
 check_sampled_terms <- function(parsed, given, call) {
@@ -69,7 +89,8 @@ marker_set_factor <- function(sets, genotypes, call) {
     names(sets) <- markers
   }
   if (is.atomic(sets) && rlang::is_named(sets)) {
-    sets <- split(names(sets), if (is.factor(sets)) sets else text_factor(as.character(sets), "radix"))
+    set <- if (is.factor(sets)) sets else text_factor(as.character(sets), "radix")
+    sets <- split(names(sets), set)
   }
   if (!rlang::is_bare_list(sets) || !rlang::is_dictionaryish(sets) || length(sets) == 0) {
     expected <- "a named list of markers' names, or a vector with the set of each marker"
@@ -77,7 +98,8 @@ marker_set_factor <- function(sets, genotypes, call) {
   }
   listed <- unlist(lapply(sets, as.character), use.names = FALSE)
   check_set_members(listed, markers, call)
-  set <- rep(c(names(sets), "other"), c(lengths(sets), 1))[match(markers, listed, length(listed) + 1)]
+  set <- rep(names(sets), lengths(sets))[match(markers, listed)]
+  set[is.na(set)] <- "other"
   factor(set, intersect(c(names(sets), "other"), set))
 }
 

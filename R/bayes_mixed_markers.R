@@ -1,5 +1,5 @@
-# The markers' part of a mixed model's term: the MarkerPartSpec of src/core/bayes/mixed/random_spec.h.
-# src/core/bayes/mixed/marker_draws.h says what its sweep needs.
+# The markers' part of a mixed model's term, which is the MarkerPartSpec of
+# src/core/bayes/mixed/random_spec.h. marker_draws.h there says what its sweep needs.
 
 marker_part <- function(source, block, design, residuals, setting) {
   relation <- design$relation
@@ -121,10 +121,10 @@ sweep_centres <- function(part, design, setting) {
     shift <- new_shift(design, k, part[["unit"]] %||% rep(1, design$levels))
     if (max(abs(shift$leftover)) <= 1e-9 * max(abs(design$cells$value))) shift
   })
-  group <- if (length(part$residual_place) > 0) {
-    design$described$terms$residual$columns$block[match(design$columns$trait, design$described$terms$residual$columns$trait)]
-  } else {
-    columns
+  group <- columns
+  if (length(part$residual_place) > 0) {
+    residual <- design$described$terms$residual$columns
+    group <- residual$block[match(design$columns$trait, residual$trait)]
   }
   is_kept <- group %in% group[lengths(shifts) == 0]
   centres <- lapply(columns, function(k) {

@@ -1,7 +1,8 @@
 # A mixed model as the sampler takes it (src/core/bayes/mixed/). Its observations are those of one
 # trait and then the next. Beside the `response`, `weight` and `terms` that the engine reads, it has
 #   described  the model as R/reml_model.R describes one, with the `traits` and the `terms` by label
-#   priors     each trait's, as they are printed
+#   blocks     of the random terms (R/bayes_mixed_terms.R)
+#   components from component_weights()
 #   positions, label
 #              as in bayes_model()
 
@@ -28,12 +29,12 @@ mixed_sampler_model <- function(records, setting, label = toString(names(records
     with_traced(lapply(blocks, `[[`, "total"))
   ))
   positions <- with_engine_errors(cpp_chain_positions(model), setting$context$call)
-  described$traits <- lapply(described$traits, function(x) x[names(x) != "terms"])
-  described$terms <- lapply(described$terms, function(x) x[!names(x) %in% c("cells", "root")])
+  without <- function(parts, fields) lapply(parts, function(x) x[!names(x) %in% fields])
+  described$traits <- without(described$traits, "terms")
+  described$terms <- without(described$terms, c("cells", "root"))
   c(model, list(
-    described = described, blocks = lapply(blocks, function(x) x[!names(x) %in% c("terms", "total")]),
-    components = component_weights(described, blocks, records, setting), positions = positions,
-    label = label
+    described = described, blocks = without(blocks, c("terms", "total")), label = label,
+    components = component_weights(described, blocks, records, setting), positions = positions
   ))
 }
 
@@ -92,11 +93,12 @@ sampled_trait <- function(records, covariates, before, number, mean_weight, call
     model <- suppressWarnings(fit(precision[group]), classes = "cubreed_warning_formula")
   }
   fixed <- model$terms$fixed
+  estimate <- fixed$least_squares[match(seq_along(fixed$effect_names), fixed$position)]
   c(model, list(
     number = number, observation = before + seq_along(records$row), precision = precision,
     means = default_shares(model, records), is_threshold = !is.null(records$class),
     genetic_covariates = covariates[names(covariates) != "by_record"],
-    equations = list(estimate = fixed$least_squares[match(seq_along(fixed$effect_names), fixed$position)])
+    equations = list(estimate = estimate)
   ))
 }
 

@@ -35,8 +35,9 @@ mixed_prior_by_trait <- function(x, traits, sets, default, class, arg, call) {
   is_named <- function(x) rlang::is_bare_list(x) && length(x) > 0 && rlang::is_dictionaryish(x)
   checked <- function(own, where) {
     if (!is_named(own) || !all(names(own) %in% sets)) {
-      expected <- "a prior, such as {.fn {if (class == 'cubreed_marker_prior') 'bayes_c' else 'variance_prior'}}"
-      if (!is.null(own)) check_class(own, class, cli::format_inline(expected), where, call)
+      example <- if (class == "cubreed_marker_prior") "bayes_c" else "variance_prior"
+      expected <- paste0("a prior, such as {.fn ", example, "}")
+      if (!is.null(own)) check_class(own, class, expected, where, call)
       return(own)
     }
     Map(checked, own, paste0(where, "$", names(own)))
@@ -68,28 +69,34 @@ default_shares <- function(model, records) {
 
 # The prior of one source of a block (R/bayes_mixed_terms.R): that of its `markers` if it has any,
 # the covariance matrix's for the `engine`, and the two as they are `shown`.
-term_prior <- function(design, source, is_valued, described, setting) {
+term_prior <- function(design, source, is_valued, setting) {
   term <- design$term
   call <- setting$context$call
   priors <- setting$training$priors[[term$columns$trait[[1]]]]
   of_set <- function(x) if (rlang::is_bare_list(x)) x[[source$set %||% ""]] else x
   own <- of_set(priors$random[[term$label]])
-  has_markers <- design$relation$kind %in% c("genomic", "single_step")
-  markers <- if (inherits(own, "cubreed_marker_prior")) own else of_set(priors$markers) %||% bayes_c()
-  check_marker_prior(own, markers, has_markers, design, call)
-  prior <- own %||% if (is_valued) markers else variance_prior()
-  trait <- design$columns$trait
-  cells <- c(table(trait[design$cells$column])[trait]) /
-    vapply(trait, function(x) length(unique(design$cells$row[trait[design$cells$column] == x])), 0)
-  default <- vapply(design$traits, function(x) x$means[[term$label]], 0) / cells * source$fraction
-  given <- list(
-    columns = match(design$columns$name, term$columns$name), spread = source$spread,
-    default = unname(default), has_markers = has_markers,
-    fraction = if (rlang::is_bare_list(priors$random[[term$label]] %||% priors$markers)) 1 else source$fraction
+  has_markers <- has_marker_part(design) && !isTRUE(source$is_normal)
+  markers <- of_set(priors$markers) %||% bayes_c()
+  if (inherits(own, "cubreed_marker_prior")) markers <- own
+  check_marker_prior(own, markers, has_marker_part(design), design, call)
+  is_by_set <- rlang::is_bare_list(priors$random[[term$label]] %||% priors$markers)
+  engine <- engine_covariance_prior(own %||% if (is_valued) markers else variance_prior(), term,
+    given = list(
+      columns = match(design$columns$name, term$columns$name), spread = source$spread,
+      default = default_variances(design) * source$fraction, has_markers = has_markers,
+      fraction = if (!has_markers) source$spread else if (is_by_set) 1 else source$fraction
+    ), call
   )
-  engine <- engine_covariance_prior(prior, term, given, call)
   shown <- shown_prior(if (has_markers) markers else variance_prior(), engine, design$columns$unit)
   list(markers = markers, engine = engine, shown = shown)
+}
+
+# The columns that are in the same records, such as an intercept and a slope, share the term's part.
+default_variances <- function(design) {
+  trait <- design$columns$trait
+  rows <- split(design$cells$row, trait[design$cells$column])[trait]
+  shares <- vapply(design$traits, function(own) own$means[[design$term$label]], 0)
+  unname(shares * lengths(lapply(rows, unique)) / lengths(rows))
 }
 
 check_marker_prior <- function(own, markers, has_markers, design, call) {
@@ -131,7 +138,8 @@ engine_covariance_prior <- function(prior, term, given, call) {
   mean <- if (is_known) known else prior_matrix(prior, term, given, call)
   check_prior_matrix(mean, is_known, term$label, given$units, call)
   settings <- covariance_settings(prior, length(own), given$has_markers)
-  if (is_known || identical(given$units, 1L) && length(own) == 1) settings <- list(df = Inf, shape = Inf)
+  is_unit <- length(own) == 1 && length(given$units) == 1
+  if (is_known || is_unit) settings <- list(df = Inf, shape = Inf)
   spread <- if (is.finite(settings$df)) prior$df - 2 else 1
   c(settings, list(
     size = length(own), mean = pack_triangle(mean), scale = pack_triangle(mean) * spread,
@@ -142,7 +150,8 @@ engine_covariance_prior <- function(prior, term, given, call) {
 # A matrix whose scale is estimated has two degrees of freedom fewer, so that by default each
 # correlation is uniform. In BayesA and BayesB, `df` is that of each marker's own variance.
 covariance_settings <- function(prior, size, has_markers) {
-  is_estimated <- prior[["estimate_scale"]] %||% (is.null(prior[["variance"]]) && is.finite(prior$df))
+  has_default <- is.null(prior[["variance"]]) && is.finite(prior$df)
+  is_estimated <- prior[["estimate_scale"]] %||% has_default
   if (isTRUE(prior[["own_variances"]]) && has_markers) {
     return(list(df = Inf, shape = scale_shape(prior)))
   }
@@ -161,9 +170,8 @@ prior_matrix <- function(prior, term, given, call) {
   where <- paste("the prior of", term$label)
   stated <- as_covariance(stated, names, where, call)
   check_covariance(stated, where, call)
-  if (!given$has_markers) given$fraction <- given$spread
-  own <- given$columns
-  stated <- (unname(stated) / tcrossprod(term$columns$unit))[own, own, drop = FALSE] * given$fraction
+  stated <- unname(stated) / tcrossprod(term$columns$unit) * given$fraction
+  stated <- stated[given$columns, given$columns, drop = FALSE]
   if (length(given$units) > 0) diag(stated)[given$units] <- NA
   ifelse(is.na(stated), mean, stated)
 }

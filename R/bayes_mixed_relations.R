@@ -112,7 +112,9 @@ single_step_levels <- function(term, relation, setting) {
   genotyped <- match(data.table::chmatch(relation$genotypes$ids, relation$ids), own$places[[1]])
   own$parts <- c(
     if (polygenic > 0) list(list(share = polygenic)),
-    if (length(genotyped) < nrow(own$places)) list(list(share = 1 - polygenic, held = genotyped - 1L))
+    if (length(genotyped) < nrow(own$places)) {
+      list(list(share = 1 - polygenic, held = genotyped - 1L))
+    }
   )
   frequency <- replace(relation$recipe$frequency, is.na(relation$recipe$frequency), 0)
   heterozygosity <- 2 * frequency * (1 - frequency)
@@ -139,7 +141,8 @@ level_imputation <- function(pedigree, genotyped, call) {
 }
 
 generation_levels <- function(pedigree) {
-  unname(split(seq_along(pedigree$sire), rep(seq_along(pedigree$generation[-1]), diff(pedigree$generation))))
+  sizes <- diff(pedigree$generation)
+  unname(split(seq_along(pedigree$sire), rep(seq_along(sizes), sizes)))
 }
 
 # A^nn is the cross-products of the ancestors' columns of the root of A's inverse.
@@ -190,11 +193,13 @@ densely_related_levels <- function(term, relation, setting) {
   among <- cells[recorded, , drop = FALSE]
   dense <- dense_loadings(cells, recorded, level_information(term))
   diagonal <- if (is_single) relation_diagonal(relation, rows, setting$context) else diagonal(among)
+  spread <- mean(diagonal(among)) - mean(among)
+  check_spread(spread, mean(diagonal(among)), term$label, setting$context$call)
   dense$leftover <- pmax(0, diagonal - rowSums(dense$loadings^2))
   normal_relation("dense",
     places = if (is_single) copied_places(term, rows) else term$places,
     level = if (is_single) copied_level(term, rows) else term$cells$level,
-    spread = mean(diagonal(among)) - mean(among), dense = dense, diagonal = diagonal
+    spread = spread, dense = dense, diagonal = diagonal
   )
 }
 
@@ -203,8 +208,8 @@ check_dense_levels <- function(term, recorded, all, call) {
   if (recorded > most_dense_recorded || as.numeric(recorded) * all > most_dense_loadings) {
     abort_cubreed("memory", c(
       "{.field {term$label}} has {counted(all, 'level')}, of which {big_number(recorded)} have
-       records. The sampler takes a dense relation of {big_number(most_dense_recorded)} with records,
-       and {counted(most_dense_loadings, 'cell')} between those and all.",
+       records. The sampler takes a dense relation of {big_number(most_dense_recorded)} with
+       records, and {counted(most_dense_loadings, 'cell')} between those and all.",
       i = remedy
     ), call = call)
   }
@@ -233,8 +238,7 @@ dense_loadings <- function(cells, recorded, weight) {
   signs <- ifelse(crossprod(vectors, sin(seq_along(root))) < 0, -1, 1)
   list(
     loadings = cells %*% (vectors * outer(root, c(signs) / sqrt(found$values[kept]))),
-    eigenvalues = found$values[kept], weight = replace(numeric(nrow(cells)), recorded, weight),
-    recorded = recorded
+    eigenvalues = found$values[kept], weight = replace(numeric(nrow(cells)), recorded, weight)
   )
 }
 

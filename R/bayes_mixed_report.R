@@ -15,31 +15,35 @@ component_weights <- function(described, blocks, records, setting) {
     terms <- unname(described$terms[c(names(one$random), "residual")])
     multipliers <- unlist(lapply(terms, multiplier_weights, system, one$trait, direct), FALSE)
     list(
-      parts = part_weights(one, weights, direct), h2 = if (length(direct) > 0) weights[c("genetic", "total")],
+      parts = part_weights(one, weights, direct),
+      h2 = if (length(direct) > 0) weights[c("genetic", "total")],
       multipliers = multipliers[names(multipliers) != "grm_scale"],
       heritabilities = heritability_weights(system, one, related)
     )
   })
 }
 
-# As role_relations() for one term. Markers relate two roles as they do in a sample of the records.
+# As role_relations() for one term.
 related_roles <- function(term, spread, setting) {
   places <- record_places(term)
   related <- diag(spread, length(places))
   for (pair in asplit(which(upper.tri(related), arr.ind = TRUE), 1)) {
-    relation <- setting$relations$genetic
     keys <- lapply(term$keys[[which.max(lengths(term$keys))]][pair], unname)
-    if (isTRUE(relation$is_ancestral)) {
-      parents <- parent_rows(relation$pedigree)
-      is_child <- function(a, b) (parents$sire[a] == b) %in% TRUE | (parents$dam[a] == b) %in% TRUE
-      cell <- mean((keys[[1]] == keys[[2]]) + (is_child(keys[[1]], keys[[2]]) | is_child(keys[[2]], keys[[1]])) / 2)
-    } else {
-      at <- unique(round(seq(1, length(keys[[1]]), length.out = 500)))
-      cell <- mean(diagonal(relation_block(relation, keys[[1]][at], keys[[2]][at], setting$context)))
-    }
+    cell <- mean_relationship(setting$relations$genetic, keys[[1]], keys[[2]], setting$context)
     related <- with_cells(related, rbind(pair), cell)
   }
   related
+}
+
+# As mean_relation(). Markers relate the pairs as they do in a sample of them.
+mean_relationship <- function(relation, first, second, context) {
+  if (isTRUE(relation$is_ancestral)) {
+    parents <- parent_rows(relation$pedigree)
+    is_child <- function(a, b) (parents$sire[a] == b | parents$dam[a] == b) %in% TRUE
+    return(mean((first == second) + (is_child(first, second) | is_child(second, first)) / 2))
+  }
+  at <- unique(round(seq(1, length(first), length.out = 500)))
+  mean(diagonal(relation_block(relation, first[at], second[at], context)))
 }
 
 # A function that gives a term's parameters of one kind, with a column for each draw. Draws come by
@@ -98,12 +102,12 @@ block_multipliers <- function(block, read) {
 correlation_draws <- function(draws) {
   size <- sqrt(nrow(draws))
   sd <- sqrt(draws[seq(1, size^2, size + 1), , drop = FALSE])
-  scale <- sd[rep(seq_len(size), size), , drop = FALSE] * sd[rep(seq_len(size), each = size), , drop = FALSE]
+  scale <- sd[row(diag(size)), , drop = FALSE] * sd[col(diag(size)), , drop = FALSE]
   ifelse(scale > 0, draws / scale, c(diag(size)))
 }
 
-# As report_run(), with the `trait` of each trace. That is NA for a correlation, of which its term
-# has the `correlations` that the records inform.
+# As report_run(), with the `trait` of each trace. That is NA for a correlation, of which there is
+# one for each pair of a term's columns that the records inform.
 report_mixed_run <- function(run, model, chains) {
   read <- parameter_reader(run, model, chains)
   covariances <- covariance_draws(model, read)
@@ -131,25 +135,35 @@ variance_rows <- function(model, trait, values) {
   sums <- function(weights, role) {
     if (length(weights) > 0) as_rows(weighted_sums(system, weights)(values), names(weights), role)
   }
+  h2 <- if (!is.null(own$h2)) heritabilities_by(system, list(own$h2))(values)
   c(
-    sums(own$parts, "random_variance"),
-    if (!is.null(own$h2)) as_rows(heritabilities_by(system, list(own$h2))(values), "h2", "heritability"),
+    sums(own$parts, "random_variance"), if (!is.null(h2)) as_rows(h2, "h2", "heritability"),
     sums(own$multipliers, "random_variance")
   )
+}
+
+block_columns <- function(block, model) {
+  model$described$terms[[block$label]]$columns[block$columns, ]
+}
+
+trait_blocks <- function(model, trait) {
+  Filter(function(block) trait %in% block_columns(block, model)$trait, model$blocks)
+}
+
+marker_sources <- function(block) {
+  Filter(function(source) !source$is_normal, block$sources)
 }
 
 # The parameters of the markers' priors, and the thresholds.
 parameter_rows <- function(model, trait, read) {
   described <- model$described$traits[[trait]]
-  blocks <- Filter(function(block) {
-    has_marker_part(block) && trait %in% model$described$terms[[block$label]]$columns$trait[block$columns]
-  }, model$blocks)
+  blocks <- Filter(has_marker_part, trait_blocks(model, trait))
   rows <- lapply(blocks, function(block) {
-    columns <- model$described$terms[[block$label]]$columns[block$columns, ]
+    columns <- block_columns(block, model)
     whose <- if (length(blocks) > 1) columns$name[columns$trait == trait][[1]]
     if (length(unique(vapply(blocks, `[[`, "", "label"))) > 1) whose <- block$label
-    sources <- Filter(function(x) !isTRUE(x$is_normal), block$sources)
-    unlist(lapply(sources, marker_prior_rows, columns, trait, whose, model, read), recursive = FALSE)
+    own <- lapply(marker_sources(block), marker_prior_rows, columns, trait, whose, model, read)
+    unlist(own, recursive = FALSE)
   })
   name <- trait_term_name("thresholds", described)
   cuts <- model$terms[[name]]$labels[-1]
@@ -167,6 +181,7 @@ marker_prior_rows <- function(source, columns, trait, whose, model, read) {
     within <- join_names(whose, source$set, more)
     if (is.null(within)) names else sprintf("%s[%s]", names, within)
   }
+  of_prior <- function(values, ...) as_rows(values, labelled(...), "marker_prior")
   by_column <- if (length(own) > 1) columns$name[own]
   weights <- read(source$name, "mixture_weight")
   shares <- c("prob_zero", if (nrow(weights) > 2) paste0("share_", prior$classes[-1]))
@@ -175,9 +190,9 @@ marker_prior_rows <- function(source, columns, trait, whose, model, read) {
     if (!is.null(source$set)) {
       as_rows(variances * columns$unit[own]^2, labelled("markers", by_column), "random_variance")
     },
-    if (is.null(prior$shares)) as_rows(weights[seq_along(shares), ], labelled(shares), "marker_prior"),
+    if (is.null(prior$shares)) of_prior(weights[seq_along(shares), ], shares),
     if (model$terms[[source$name]]$markers$estimates_pleiotropy) {
-      as_rows(read(source$name, "pleiotropy")[own, ], labelled("pleiotropy", by_column), "marker_prior")
+      of_prior(read(source$name, "pleiotropy")[own, ], "pleiotropy", by_column)
     }
   )
 }
@@ -188,14 +203,14 @@ correlation_rows <- function(model, covariances) {
     if (length(at) == 0) {
       return(NULL)
     }
-    names <- term$columns$name
-    labels <- sprintf("cor %s[%s, %s]", term$label, names[col(term$given)[at]], names[row(term$given)[at]])
+    named <- function(side) term$columns$name[side(term$given)[at]]
+    labels <- sprintf("cor %s[%s, %s]", term$label, named(col), named(row))
     lapply(as_rows(correlation_draws(draws)[at, ], labels, "correlation"), c, trait = NA)
   }, model$described$terms, covariances)))
 }
 
-# By term, the matrices `estimate`, `sd`, `lower` and `upper` of some `draws`. A pair of columns that
-# no record informs has a covariance of 0, as in fit_blup().
+# By term, the matrices `estimate`, `sd`, `lower` and `upper` of some `draws`. A pair of columns
+# that no record informs has a covariance of 0, as in fit_blup().
 summarise_matrices <- function(draws, terms) {
   Map(function(own, term) {
     own[!(term$is_informed & same_block(term$columns$block)) & is.na(term$given), ] <- 0

@@ -1,7 +1,7 @@
-# Turns a mixed model's finished run into the parts of a fit, as fit_model() does for REML. The result
-# also has the `effects` that predictions of records take (R/bayes_mixed_predict.R). Its `model` has
-# the `traces` of the correlations, and for each `stored` column of the draws of marker effects, its
-# `trait` and the number of its `predictor` there.
+# Turns a mixed model's finished run into the parts of a fit, as fit_model() does for REML. The
+# result also has the `effects` that predictions of records take (R/bayes_mixed_predict.R). Its
+# `model` has the `traces` of the correlations, and for each `stored` column of the draws of marker
+# effects, its `trait` and the number of its `predictor` there.
 mixed_result <- function(model, run, diagnostics, setting, settings) {
   records <- setting$training$records[names(model$described$traits)]
   posterior <- new_posterior(model, run, setting, settings)
@@ -187,7 +187,8 @@ with_liabilities <- function(result, records, drawn) {
   result$tables$fixed_effects <- rbind(tables$fixed_effects, cuts)
   values <- tables$breeding_values
   if (is.null(values[["component"]])) {
-    result$tables$breeding_values <- cbind(values, class_chances(result$liability, values$gebv, values$pev))
+    chances <- class_chances(result$liability, values$gebv, values$pev)
+    result$tables$breeding_values <- cbind(values, chances)
     if (!is.null(result[["predictor"]])) result$predictor$liability <- result$liability
   }
   result
@@ -196,13 +197,13 @@ with_liabilities <- function(result, records, drawn) {
 # As a fit of one trait has them, with each term's among the `random`.
 shown_priors <- function(model, trait) {
   terms <- model$described$terms
-  has_trait <- function(label, columns) trait %in% terms[[label]]$columns$trait[columns]
   random <- list()
-  for (block in Filter(function(x) has_trait(x$label, x$columns), model$blocks)) {
+  for (block in trait_blocks(model, trait)) {
     labels <- lapply(block$sources, function(x) join_names(block$label, x$set))
     random <- c(random, rlang::set_names(lapply(block$sources, function(x) x$prior$shown), labels))
   }
-  residual <- Find(function(x) has_trait("residual", x$columns), model$terms$residuals$blocks)
+  has_trait <- function(block) trait %in% terms$residual$columns$trait[block$columns]
+  residual <- Find(has_trait, model$terms$residuals$blocks)
   unit <- terms$residual$columns$unit[residual$columns]
   list(
     residual = shown_prior(variance_prior(), residual$prior, unit),
@@ -211,7 +212,7 @@ shown_priors <- function(model, trait) {
 }
 
 stored_columns <- function(model, valued) {
-  columns <- lapply(valued, function(term) data.frame(term$columns["trait"], at = seq_len(nrow(term$columns))))
+  columns <- lapply(valued, function(term) term$columns["trait"])
   all <- data.table::rbindlist(columns, idcol = "label")
   stored <- lapply(Filter(has_marker_part, model$blocks), function(block) {
     row <- match(block$label, all$label) + block$columns - 1

@@ -14,7 +14,7 @@ level_shifts <- function(design) {
     if (relation$kind != "independent") {
       return(related_shifts(design, k))
     }
-    direction <- as.numeric(seq_len(design$levels) %in% design$cells$level[design$cells$column == k])
+    direction <- replace(numeric(design$levels), column_cells(design, k)$level, 1)
     list(c(new_shift(design, k, direction), list(direction = direction, dual = direction)))
   }))
 }
@@ -101,7 +101,8 @@ number_shifts <- function(terms, traits) {
   own <- function(term) c(term[["shifts"]], Filter(length, term$markers[["shifts"]]))
   all <- unlist(lapply(terms, own), recursive = FALSE)
   trait <- vapply(all, `[[`, 0L, "trait")
-  numbers <- split(order(order(trait)) - 1L, factor(rep(seq_along(terms), lengths(lapply(terms, own))), seq_along(terms)))
+  owner <- factor(rep(seq_along(terms), lengths(lapply(terms, own))), seq_along(terms))
+  numbers <- split(order(order(trait)) - 1L, owner)
   list(
     terms = unname(Map(with_shift_numbers, terms, numbers)),
     by_trait = lapply(seq_along(traits), function(k) {

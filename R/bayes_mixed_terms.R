@@ -1,6 +1,6 @@
-# The random terms of a mixed model, for the sampler. Each *block* of a term's columns that covary is
-# drawn on its own. It is one term of the engine (src/core/bayes/mixed/random_spec.h), or with sets
-# of markers, one for each set. A block has
+# The random terms of a mixed model, for the sampler. Each *block* of a term's columns that covary
+# is drawn on its own. It is one term of the engine (src/core/bayes/mixed/random_spec.h), or with
+# sets of markers, one for each set. A block has
 #   label, columns  those of its term, and the numbers of its own columns there
 #   places          of its levels, in the engine's order
 #   relation        how those are related (R/bayes_mixed_relations.R)
@@ -22,10 +22,10 @@ random_blocks <- function(described, residuals, records, setting) {
         first_stored = sum(vapply(blocks, function(x) length(x$columns) * has_marker_part(x), 0))
       )
       design <- block_design(term, own, relation, described)
-      block$sources <- block_sources(block, design, described, setting)
+      block$sources <- block_sources(block, design, setting)
       block$terms <- lapply(block$sources, engine_columns, block, design, residuals, setting)
       block$total <- total_term(block, design, described, records, setting)
-      block$dense <- relation$dense[c("leftover", "recorded")]
+      block$dense <- relation$dense["leftover"]
       blocks <- c(blocks, list(block))
     }
   }
@@ -57,11 +57,12 @@ engine_design <- function(cells) {
 }
 
 # With sets of markers, single-step's normal parts have a covariance matrix of their own.
-block_sources <- function(block, design, described, setting) {
+block_sources <- function(block, design, setting) {
   relation <- design$relation
-  source <- function(set, spread, share = 1) {
-    own <- list(set = set, spread = spread, share = share, fraction = spread / relation$spread)
-    c(own, list(prior = term_prior(design, own, block$is_valued, described, setting)))
+  source <- function(set, spread, share = 1, is_normal = FALSE) {
+    own <- list(set = set, spread = spread, share = share, is_normal = is_normal)
+    own$fraction <- spread / relation$spread
+    c(own, list(prior = term_prior(design, own, block$is_valued, setting)))
   }
   sets <- setting$training$marker_sets
   sources <- list(source(NULL, relation$spread))
@@ -70,7 +71,7 @@ block_sources <- function(block, design, described, setting) {
     check_sets_vary(levels(sets)[spreads == 0], setting$context$call)
     sources <- unname(Map(source, levels(sets), spreads * (1 - relation$polygenic)))
     if (relation$kind == "single_step" && length(relation$parts) > 0) {
-      sources <- c(sources, list(c(source(NULL, 1, relation$polygenic), is_normal = TRUE)))
+      sources <- c(sources, list(source(NULL, 1, relation$polygenic, is_normal = TRUE)))
     }
   }
   Map(function(own, k) c(own, name = paste(block$name, "of", k)), sources, seq_along(sources))

@@ -50,7 +50,8 @@ column_results <- function(column, relation, posterior) {
     values <- project_values(result$predictor, relation$genotypes, column$pev, threads)
     return(c(result, list(values = values)))
   }
-  itself <- column$block$relation[["diagonal"]] %||% pedigree_diagonal(relation, seq_along(relation$ids))
+  everyone <- seq_along(relation$ids)
+  itself <- column$block$relation[["diagonal"]] %||% pedigree_diagonal(relation, everyone)
   call_rate <- NA_real_
   if (!is.null(result)) {
     result$predictor <- with_sampled_inheritance(result, column, relation, posterior)
@@ -68,31 +69,42 @@ column_results <- function(column, relation, posterior) {
 sampled_markers <- function(column, relation, posterior) {
   system <- posterior$system
   summary <- relation$recipe$summary
-  sets <- Filter(function(x) !isTRUE(x$is_normal), column$block$sources)
-  by_set <- lapply(sets, set_effects, column, posterior)
-  total <- function(name) Reduce(`+`, lapply(by_set, `[[`, name))
-  effect <- list(mean = total("mean"), variance = total("variance"))
+  by_set <- lapply(marker_sources(column$block), set_effects, column, posterior)
+  random <- Reduce(function(a, b) Map(`+`, a, b), by_set)
+  effect <- with_known_genes(random, column, system)
+  stored <- stored_effects(column, posterior)
+  predictor <- c(stored[c("draws", "draw_scale", "genetic")], list(
+    mean = replace(summary$mean, summary$called == 0, NA), effect = effect$mean,
+    effect_variance = random$prior, gene_errors = if (any(effect$errors > 0)) effect$errors,
+    gene_variance = gene_variance(system, column$trait, column$loading)
+  ))
+  expected <- sum(random$prior * summary$variance)
+  is_realised <- column$block$relation$kind == "genomic" && !is_fixed_block(column$block)
+  squares <- effect$mean^2 + replace(effect$variance, is.na(effect$variance), 0)
+  list(
+    markers = marker_table(
+      relation$genotypes$map, summary$frequency, effect, effect$inclusion, list(scale = 1)
+    ),
+    predictor = scale_predictor(
+      predictor, if (is_realised) stored$mean_genetic else expected, squares, expected,
+      summary$variance, summary$call_rate
+    ),
+    random = random$mean
+  )
+}
+
+# Adds the genes' fixed effects, and the `errors` that those add. The records see only the sum of a
+# gene's two effects, so the random one keeps its prior, and the fixed one's error includes that.
+with_known_genes <- function(effect, column, system) {
   genes <- system$model$traits[[column$trait]]$genetic_covariates$marker
   at <- which(system$covariates$trait == column$trait)[!is.na(genes)]
   genes <- genes[!is.na(genes)]
   effect$mean[genes] <- effect$mean[genes] + column$loading * system$covariates$estimate[at]
+  effect$inclusion[genes[column$loading != 0]] <- 1
   errors <- gene_errors(system, column$trait, column$loading, length(effect$mean))
-  # The records see only the sum of a gene's fixed and random effects, so the second keeps its prior.
-  errors <- pmax(0, errors - 2 * effect$variance, na.rm = TRUE)
-  effect$variance <- effect$variance + errors
-  inclusion <- replace(total("inclusion"), genes[column$loading != 0], 1)
-  table <- marker_table(relation$genotypes$map, summary$frequency, effect, inclusion, list(scale = 1))
-  predictor <- c(stored_effects(column, posterior), list(
-    mean = replace(summary$mean, summary$called == 0, NA), effect = effect$mean,
-    effect_variance = total("prior"), gene_errors = if (any(errors > 0)) errors,
-    gene_variance = gene_variance(system, column$trait, column$loading)
-  ))
-  expected <- sum(total("prior") * summary$variance)
-  is_realised <- column$block$relation$kind == "genomic" && !is_fixed_block(column$block)
-  genetic <- if (is_realised) predictor$mean_genetic else expected
-  squares <- effect$mean^2 + replace(effect$variance, is.na(effect$variance), 0)
-  predictor <- scale_predictor(predictor, genetic, squares, expected, summary$variance, summary$call_rate)
-  list(markers = table, predictor = predictor[names(predictor) != "mean_genetic"], random = total("mean"))
+  effect$errors <- pmax(0, errors - 2 * effect$variance, na.rm = TRUE)
+  effect$variance <- effect$variance + effect$errors
+  effect
 }
 
 # By marker, in the trait's units: the `mean` and `variance` of one set's effects in a column, their
@@ -102,12 +114,12 @@ set_effects <- function(source, column, posterior) {
   varies <- part$sets[[1]]$varies
   rows <- (column$place - 1) * length(varies) + seq_along(varies)
   moments <- posterior$moments(source$name, "effect")
-  included <- saved_array(posterior$run, posterior$model, source$name, "included")[rows, , drop = FALSE]
+  included <- saved_array(posterior$run, posterior$model, source$name, "included")
   cell <- column$place * (column$place + 1) / 2
   variance <- mean(posterior$read(source$name, "covariance")[cell, ]) * column$unit^2
   list(
     mean = moments$mean[rows] * column$unit, variance = moments$variance[rows] * column$unit^2,
-    inclusion = rowMeans(included) / kept_draws(posterior$run$done, posterior$settings),
+    inclusion = rowMeans(included)[rows] / kept_draws(posterior$run$done, posterior$settings),
     prior = variance * part$per_variance * varies
   )
 }
@@ -118,6 +130,7 @@ stored_effects <- function(column, posterior) {
   run <- posterior$run
   columns <- stored_column_count(posterior$model)
   cell <- column$place * (column$place + 1) / 2
+  own <- block$first_stored + column$place
   genetic <- if (block$relation$kind == "genomic") {
     posterior$read(block$name, "realised")[cell, ]
   } else {
@@ -125,13 +138,13 @@ stored_effects <- function(column, posterior) {
   }
   genetic <- matrix(genetic * column$unit^2, ncol = length(run$numbers))
   list(
-    draws = run$draws[(seq_along(run$draws) - 1) %% columns == block$first_stored + column$place - 1],
+    draws = run$draws[rep_len(seq_len(columns), length(run$draws)) == own],
     draw_scale = column$unit, genetic = at_stored_draws(genetic, run), mean_genetic = mean(genetic)
   )
 }
 
-# As with_inherited_parts(). `inherited_errors` has what a new individual's PEV and own variance have
-# beyond its markers'. The PEV's is that of the genotyped that come last in the pedigree.
+# As with_inherited_parts(). `inherited_errors` has what a new individual's PEV and own variance
+# have beyond its markers'. The PEV's is that of the genotyped that come last in the pedigree.
 with_sampled_inheritance <- function(result, column, relation, posterior) {
   system <- posterior$system
   context <- system$context
@@ -141,19 +154,22 @@ with_sampled_inheritance <- function(result, column, relation, posterior) {
     genotyped = genotyped, ancestry = genotyped_ancestry(relation, genotyped)
   )
   polygenic <- polygenic_parts(markers, cbind(column$mean), cbind(result$random), context)
-  predictor <- with_inherited_parts(result$predictor, c(polygenic), system, column$trait, column$loading)
+  predictor <- with_inherited_parts(
+    result$predictor, c(polygenic), system, column$trait, column$loading
+  )
   young <- sort(utils::tail(order(match(genotyped, column$block$places[[1]])), 256))
   of_markers <- sampled_errors(predictor, genotype_rows(relation$genotypes, young), NULL, context)
-  own <- relation$polygenic * column$multiplier * mean(pedigree_diagonal(relation, genotyped[young]))
-  added <- mean(rep_len(column$added$variance, length(column$pev))[genotyped[young]])
+  rows <- genotyped[young]
+  own <- relation$polygenic * column$multiplier * mean(pedigree_diagonal(relation, rows))
+  added <- mean(rep_len(column$added$variance, length(column$pev))[rows])
   predictor$inherited_errors <- c(
-    pev = max(own / 2, mean(column$pev[genotyped[young]] - of_markers), na.rm = TRUE),
+    pev = max(own / 2, mean(column$pev[rows] - of_markers), na.rm = TRUE),
     beyond = own + added
   )
   predictor
 }
 
-# The diagonal of H, from that of A. It is exact for the genotyped, and where that is quick, for all.
+# The diagonal of H, from that of A. It is exact for the genotyped, and in a small model for all.
 single_step_diagonal <- function(relation, itself, context) {
   genotypes <- relation$genotypes
   genotyped <- data.table::chmatch(genotypes$ids, relation$ids)

@@ -27,9 +27,29 @@
 #' Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 #' of the number of records times it, these defaults would mislead, so every mean must be given.
 #'
+#' @section Correlated traits, pedigrees and other terms:
+#' In these models of [fit_bayes()], a term of K columns has a covariance matrix. Its prior is
+#' inverse Wishart, with `df` + K - 1 degrees of freedom, so that each variance has the prior above.
+#' Give its mean as a matrix, or as the variances alone, in the order or with the names of
+#' [covariances()]. `df = Inf` fixes it. With a pedigree, `genetic_variance` is that of its base.
+#'
+#' There, every mean that is left `NULL` is itself estimated, as with `estimate_scale`. A matrix
+#' then has two degrees of freedom fewer, so that by default each correlation is uniform from -1 to
+#' 1 (Huang and Wand 2013).
+#'
+#' With several columns, `prob_zero` is the chance that a marker affects none. One that is in the
+#' model has each column with the chance `pleiotropy`, given that it has at least one (after Cheng
+#' and others 2018). The prior is on the covariances that the effects imply, and a correlation
+#' cannot exceed the root of the product of the two columns' pleiotropies. So an estimated
+#' pleiotropy, of which each column has its own, is beta with a mean of 0.9. BGLR's independent
+#' indicators are `pleiotropy = probIn` with `prob_zero = (1 - probIn)^K`.
+#'
+#' @param pleiotropy For correlated traits or other columns, a number above 0 and at most 1, or
+#'   `NULL` to estimate it. At 1, a marker affects all of them or none.
 #' @param prob_zero The prior chance that a marker has no effect, at least 0 and below 1. This is
 #'   GenSel's pi, and 1 minus BGLR's `probIn`. `NULL` estimates it, as in BayesC-pi.
-#' @param genetic_variance,variance The prior mean, in the trait's units squared.
+#' @param genetic_variance,variance The prior mean, in the trait's units squared. For several
+#'   columns, it may be a vector or a matrix.
 #' @param df The prior's degrees of freedom, above 2. `Inf` fixes the variance at its mean.
 #' @param estimate_scale Whether the prior mean of the markers' variance is itself estimated, under
 #'   a gamma prior whose mean is `genetic_variance`. By default it is, unless `genetic_variance` is
@@ -54,6 +74,16 @@
 #'   Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
 #'   cattle breeds with imputed high-density single nucleotide polymorphism panels. *Journal of
 #'   Dairy Science* 95, 4114-4129.
+#'
+#'   Huang and Wand (2013). Simple marginally noninformative prior distributions for covariance
+#'   matrices. *Bayesian Analysis* 8, 439-452.
+#'
+#'   Fernando, Dekkers and Garrick (2014). A class of Bayesian methods to combine large numbers of
+#'   genotyped and non-genotyped animals for whole-genome analyses. *Genetics Selection Evolution*
+#'   46, 50.
+#'
+#'   Cheng, Kizilkaya, Zeng, Garrick and Fernando (2018). Genomic prediction from multiple-trait
+#'   Bayesian regression methods using mixture priors. *Genetics* 209, 89-103.
 #' @export
 #' @examples
 #' bayes_c(prob_zero = 0.95, genetic_variance = 3)
@@ -170,7 +200,8 @@ two_class_weights <- function(prob_zero, call = caller_env()) {
 check_variance_prior <- function(variance, df, arg = caller_arg(variance), call = caller_env()) {
   if (is.numeric(variance) && length(variance) > 1) {
     own <- if (is.matrix(variance)) diag(variance) else variance
-    if (NCOL(variance) > 1 && !isSymmetric(unname(variance)) || !all(is.finite(variance), own > 0)) {
+    is_symmetric <- !is.matrix(variance) || isSymmetric(unname(variance))
+    if (!all(is_symmetric, is.finite(variance), own > 0)) {
       abort_argument(variance, "positive numbers, or a covariance matrix", arg, call)
     }
   } else if (!is.null(variance)) {
@@ -203,7 +234,7 @@ format.cubreed_variance_prior <- function(x, ...) {
 
 format_variance <- function(mean, df) {
   if (is.matrix(mean)) mean <- diag(mean)
-  mean <- if (is.null(mean)) "its default" else paste(vapply(mean, format, "", digits = 4), collapse = " ")
+  mean <- paste(vapply(mean %||% "its default", format, "", digits = 4), collapse = " ")
   if (is.finite(df)) {
     paste0("variance with prior mean ", mean, " and df ", format(df))
   } else {

@@ -28,9 +28,11 @@ report_run <- function(run, model, chains) {
 
 # The run's `traces` and the `role` of each, with all that diagnose_chains() gives.
 diagnose_run <- function(run, model, panel, settings) {
-  report <- (if (is_mixed_model(model)) report_mixed_run else report_run)(run, model, settings$chains)
+  reporter <- if (is_mixed_model(model)) report_mixed_run else report_run
+  report <- reporter(run, model, settings$chains)
   values <- split_traces(run$values, length(panel$traced), settings$chains)
-  c(list(traces = report$value, role = report$role, trait = report[["trait"]]), diagnose_chains(report, values))
+  own <- list(traces = report$value, role = report$role, trait = report[["trait"]])
+  c(own, diagnose_chains(report, values))
 }
 
 # The values of one trace at a run's stored draws, in their order.

@@ -23,13 +23,14 @@ gather_priors <- function(given, traits, terms, call = caller_env()) {
       random = lapply(random, `[[`, trait), default_rule = default_rule
     )
     priors$dominance <- dominance[[trait]]
-    check_single_variances(c(priors[c("markers", "residual")], list(priors$dominance), priors$random), call)
+    check_single_variances(priors, call)
     priors
   })
 }
 
 check_single_variances <- function(priors, call) {
-  if (any(vapply(priors, function(x) length(x[["genetic_variance"]] %||% x[["variance"]]), 0) > 1)) {
+  priors <- c(list(priors$markers, priors$dominance, priors$residual), priors$random)
+  if (any(lengths(lapply(priors, function(x) x[["genetic_variance"]] %||% x[["variance"]])) > 1)) {
     abort_cubreed("argument", c(
       "A prior has several variances, and this model has one for each term and trait.",
       i = "Set {.code correlated = TRUE}, or give a list of priors that is named by trait."

@@ -52,13 +52,17 @@ relation_spread <- function(levels, label, cells, system) {
   }
   number <- match(label, names(system$model$terms))
   spread <- own - sum(weight * cpp_solver_relate(system$solver, number, weight, NULL))
-  if (spread <= 1e-10 * abs(own)) {
+  check_spread(spread, own, label, system$context$call)
+  spread
+}
+
+check_spread <- function(spread, mean_diagonal, label, call) {
+  if (spread <= 1e-10 * abs(mean_diagonal)) {
     abort_cubreed("relationship", c(
       "The relationships of {.field {label}} do not tell the individuals with records apart.",
       i = "Check that there are records on several individuals, and that they are not all clones."
-    ), call = system$context$call)
+    ), call = call)
   }
-  spread
 }
 
 # The mean relationship between the two levels of a record, such as an animal and its dam. In a

@@ -113,7 +113,8 @@ bglr_terms <- function(trial, case) {
 mix_bglr <- function(case) {
   trial <- load_trial(case)
   terms <- bglr_terms(trial, case)
-  mixing_row(paste("BGLR", packageVersion("BGLR")), case = case, lapply(seq_len(case$runs), function(seed) {
+  sampler <- paste("BGLR", packageVersion("BGLR"))
+  mixing_row(sampler, case = case, lapply(seq_len(case$runs), function(seed) {
     set.seed(seed)
     gc()
     prefix <- tempfile()

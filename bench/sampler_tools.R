@@ -17,8 +17,8 @@ models <- list(
 sampler_case <- function(device, timed, ...) {
   utils::modifyList(list(
     device = device, timed = timed, warm_up = 200, model = "BayesC", individuals = 10000,
-    markers = 50000, threads = if (device == "bglr") 1 else cores, chains = 1, traits = 1, folds = 0,
-    sweep = "full"
+    markers = 50000, threads = if (device == "bglr") 1 else cores, chains = 1, traits = 1,
+    folds = 0, sweep = "full"
   ), list(...))
 }
 

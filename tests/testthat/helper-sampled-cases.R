@@ -104,7 +104,8 @@ sampled_cases <- list(
   "single-step" = function() {
     herd <- sampled_herd(generations = 5, genotyped = 0.4)
     list(y1 ~ sex, herd$data, herd$genotypes,
-      pedigree = herd$pedigree, polygenic = 0.2, variances = list("genetic(id)" = 0.5, residual = 0.5)
+      pedigree = herd$pedigree, polygenic = 0.2,
+      variances = list("genetic(id)" = 0.5, residual = 0.5)
     )
   },
   "single-step of correlated traits" = function() {
