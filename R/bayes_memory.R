@@ -51,7 +51,9 @@ sampler_work <- function(models, panel, chains, iterations) {
         length(term[["dense"]]$loadings) / 100
     }
     stages <- function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation)
-    work(by_column(loci), chains, effects = by_column(effects), stages = by_column(stages))
+    work(by_column(loci), chains,
+      effects = by_column(effects), stages = by_column(stages), is_unchecked_on_gpu = TRUE
+    )
   })
 }
 

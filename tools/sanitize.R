@@ -86,6 +86,24 @@ crossed <- transform(records[rep(1:530, 3), ],
 )
 run(fit_bayes, y ~ herd + day + age, crossed, herd$genotypes, iterations = 4, chains = 3, seed = 1)
 
+# The sampler's mixed models. The scan has kernels for 2, 3 and 4 columns, and one for any number.
+plots <- transform(plots, lean = sin(y), tall = y^2, wide = cos(at), sick = y > 0)
+for (traits in c("y, sick", "y, fat, score", "y, fat, lean, tall", "y, fat, lean, tall, wide")) {
+  formula <- stats::as.formula(sprintf("cbind(%s) ~ age + (1 | pen)", traits))
+  fit <- run(fit_bayes, formula, plots, herd$genotypes,
+    correlated = TRUE, prior = bayes_c(), iterations = 5, chains = 3, seed = 1
+  )
+}
+run(predict, fit, herd$genotypes[1:9, ])
+sample_briefly <- function(...) run(fit_bayes, ..., iterations = 5, chains = 2, seed = 1)
+sample_briefly(y ~ (age | genetic(id)) + (1 | dominance(id)), plots, few, residual_by = "sex")
+sample_briefly(y ~ age, plots, few, marker_sets = rep(1:3, length.out = 401), prior = bayes_b(0.9))
+sample_briefly(cbind(y, fat) ~ age, plots, pedigree = pedigree, correlated = TRUE)
+for (formula in c(y ~ age, cbind(y, fat) ~ age)) {
+  fit <- sample_briefly(formula, plots, few[201:311, ], pedigree = pedigree, correlated = TRUE)
+  run(extend_fit, fit, 7)
+}
+
 # Each number of digits has kernels of its own, with and without missing calls.
 requests <- Map(function(vectors, transposed) {
   cells <- dim(counts)[[2 - transposed]]
@@ -108,6 +126,7 @@ if (device == "cpu") {
     options(cubreed.instruction_set = set)
     for (genotypes in list(herd$genotypes, as_genotypes(counts * 0.9))) {
       run(fit_bayes, y ~ 1, records, genotypes, iterations = 4, chains = 3, seed = 1)
+      sample_briefly(cbind(y, fat) ~ 1, records, genotypes, correlated = TRUE)
       run(grm, genotypes[1:71, ])
     }
   }

@@ -88,11 +88,16 @@ single_step <- function() {
     progress = FALSE
   ))
 }
+correlated <- function(...) {
+  suppressMessages(bayes(cbind(y, fat) ~ (1 | pen), pedigree = pedigree, correlated = TRUE, ...))
+}
 jobs <- c(jobs, expression(
+  cubreed_bayes_mixed = correlated(), simpleError = at_progress(fail, correlated()),
+  interrupt = at_progress(interrupt, correlated(iterations = 1e6, thin = 1e4)),
   cubreed_gblup = single_step(), simpleError = at_progress(fail, single_step()),
   interrupt = at_progress(function() Sys.sleep(interrupt()), single_step())
 ))
-fifty <- rep(seq_along(jobs), c(10, 5, 1, 1, 6, 4, 2, 3, rep(1, 18)))
+fifty <- rep(seq_along(jobs), c(7, 5, 1, 1, 6, 4, 2, 3, rep(1, 21)))
 
 # What is in use after fifty more jobs.
 run_fifty <- function(round) {

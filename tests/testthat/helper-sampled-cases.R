@@ -122,5 +122,16 @@ sampled_cases <- list(
       pedigree = herd$pedigree,
       variances = list("genetic(id, dam)" = compound(c(0.5, 0.2), -0.3), residual = 0.5)
     )
+  },
+  "a formula for each trait, and groups of unknown parents" = function() {
+    herd <- sampled_herd(generations = 5, genotyped = 0.4)
+    links <- as.data.frame(herd$pedigree)[c("id", "sire", "dam")]
+    links$sire[links$id %in% herd$data$id[seq(30, 140, by = 4)]] <- "bought"
+    list(list(y1 ~ sex + (1 | herd), y2 ~ age), herd$data, herd$genotypes,
+      pedigree = as_pedigree(links, groups = "bought"), correlated = TRUE, variances = list(
+        "genetic(id)" = compound(c(0.5, 0.4), 0.6), herd = 0.2,
+        residual = compound(c(0.5, 0.6), 0.3)
+      )
+    )
   }
 )
