@@ -11,7 +11,8 @@ effect_means <- function(posterior, effects, traits) {
     if (ncol(term$places) > 1 && block$relation$kind == "dense") {
       dense <- posterior$model$terms[[block$sources[[1]]$name]]$dense
       sorted <- match_places(own$places, block$places)
-      inverse_root <- (dense$weight * dense$loadings / rep(dense$eigenvalues, each = length(sorted)))[sorted, , drop = FALSE]
+      inverse_root <- dense$weight * dense$loadings / rep(dense$eigenvalues, each = length(sorted))
+      inverse_root <- inverse_root[sorted, , drop = FALSE]
       kept$weights <- inverse_root %*% crossprod(inverse_root, own$mean)
       kept$parts <- term$parts
     }
@@ -42,8 +43,8 @@ sampled_roles <- function(records, means, relations, context) {
       names(places) <- names(own$places)[match_place_names(places, own$places)]
       effects <- place_effects(own, places, relations, means$recipes, context)
       columns <- which(own$columns$trait == records$trait & own$columns$role == role)
-      design <- term$design[, match(own$columns$column[columns], colnames(term$design)), drop = FALSE]
-      rowSums(design * effects[, columns, drop = FALSE])
+      at <- match(own$columns$column[columns], colnames(term$design))
+      rowSums(term$design[, at, drop = FALSE] * effects[, columns, drop = FALSE])
     }, record_places(term), term_roles(term))
   }, records$random, names(records$random))))
 }
@@ -62,7 +63,8 @@ place_effects <- function(own, places, relations, recipes, context) {
     for (name in names(recipes)) relations[[name]]$recipe <- recipes[[name]]
     for (rows in in_batches(which(is.na(at)), 4096)) {
       new <- list2DF(lapply(places[names(own$places)], `[`, rows))
-      effects[rows, ] <- relate_places(own, new, own$places, relations, NULL, context) %*% own$weights
+      related <- relate_places(own, new, own$places, relations, NULL, context)
+      effects[rows, ] <- related %*% own$weights
     }
   }
   effects
@@ -86,7 +88,8 @@ mixed_fitted_records <- function(records, means, traits, system) {
   } else {
     expected_excess(records$class, result$liability$cuts, fitted, 1 / sqrt(records$weight))
   }
-  list(fitted = fitted, residual = residual, gebv = Reduce(`+`, roles[is_own], genetic + 0 * fitted))
+  gebv <- Reduce(`+`, roles[is_own], genetic + 0 * fitted)
+  list(fitted = fitted, residual = residual, gebv = gebv)
 }
 
 # As mixed_predictions(), for each trait's `new` records.
@@ -117,7 +120,8 @@ sampled_fixed_effects <- function(new, records, covariates, call) {
   equations <- suppressWarnings(classes = "cubreed_warning_formula", {
     fixed_equations(records, records$weight / mean(records$weight), covariates$by_record, call)
   })
-  new_fixed_effects(equations, records, new, new_covariates(new, records, covariates$by_individual), call)
+  covariates <- new_covariates(new, records, covariates$by_individual)
+  new_fixed_effects(equations, records, new, covariates, call)
 }
 
 # The variances of the values that a predictor's stored draws give to some genotypes. The error of a
@@ -129,6 +133,8 @@ sampled_errors <- function(predictor, genotypes, mates, context) {
     cpp_value_variances(draws, genotypes, backend, context$threads)
   })
   genes <- predictor[["gene_errors"]]
-  variance * predictor$draw_scale^2 +
-    if (is.null(genes)) 0 else cpp_project(genotypes, predictor$mean, genes, genes, context$threads)$sum_of_squares
+  of_genes <- if (!is.null(genes)) {
+    cpp_project(genotypes, predictor$mean, genes, genes, context$threads)$sum_of_squares
+  }
+  variance * predictor$draw_scale^2 + (of_genes %||% 0)
 }

@@ -1,7 +1,7 @@
 # What the shell's `fit` reads and writes for a mixed model. `options` is from parse_command().
 
-# The arguments of fit_blup() that are not options as they stand.
-blup_inputs <- function(options) {
+# The arguments of fit_blup() or fit_bayes() that are not options as they stand.
+mixed_inputs <- function(options) {
   if (is.null(options[["pedigree"]])) {
     refuse_options(options, names(pedigree_options), "A fit without --pedigree")
   }
@@ -10,12 +10,12 @@ blup_inputs <- function(options) {
   }
   readers <- list(
     variances = variances_from, start = variances_from, pedigree = pedigree_from,
-    marker_weights = marker_weights_from, metafounders = gamma_from
+    marker_weights = marker_weights_from, marker_sets = marker_sets_from, metafounders = gamma_from
   )
   given <- rlang::set_names(intersect(names(readers), names(options)))
   c(
     lapply(given, function(name) readers[[name]](options, options[[name]])),
-    list(align = is.null(options[["no_align"]]), reliability = is.null(options[["no_reliability"]]))
+    list(align = is.null(options[["no_align"]]))
   )
 }
 
@@ -120,6 +120,23 @@ marker_weights_from <- function(options, path) {
   rlang::set_names(table[["weight"]], table[["marker"]])
 }
 
+# By set, in the file's order, the names of its markers. A marker with a blank set is in none.
+marker_sets_from <- function(options, path) {
+  table <- table_from(options, path, id = "marker", text = "set")
+  if (all(is.na(table[["set"]]))) {
+    abort_cubreed("file", "{.file {path}} puts no marker in a set.", call = NULL)
+  }
+  split(table[["marker"]], factor(table[["set"]], unique(table[["set"]])))
+}
+
+# The `sets` less the markers that the command has left out, and lists in OUT.dropped_genotypes.csv.
+without_filtered <- function(sets, genotypes) {
+  if (!is.null(sets)) {
+    gone <- setdiff(dropped(genotypes)[["marker"]], genotypes$map$marker)
+    lapply(sets, function(markers) markers[!markers %in% gone])
+  }
+}
+
 # The matrices of --related, by name. `parsed` is from parse_formulas().
 related_matrices <- function(options, parsed) {
   paths <- if (!is.null(options[["related"]])) split_pairs(options$related, "K=kinship.txt")
@@ -190,9 +207,9 @@ parameter_tables <- function(fit) {
     data.table::rbindlist(Map(function(x, term) {
       at <- which(lower.tri(x$estimate, diagonal), arr.ind = TRUE)
       names <- rownames(x$estimate)
-      list(
-        term = rep(term, nrow(at)), row = names[at[, 1]], column = names[at[, 2]],
-        estimate = x$estimate[at], sd = x$sd[at]
+      c(
+        list(term = rep(term, nrow(at)), row = names[at[, 1]], column = names[at[, 2]]),
+        lapply(x[intersect(c("estimate", "sd", "lower", "upper"), names(x))], `[`, at)
       )
     }, by_term, names(by_term)))
   }
@@ -203,8 +220,8 @@ parameter_tables <- function(fit) {
     list(term = own$term, row = trait, column = trait, estimate = own$estimate, sd = own$sd)
   }))
   tables <- list(
-    covariances = rbind(cells("covariances", TRUE), if (!are_apart) autocorrelations),
-    correlations = rbind(cells("correlations", FALSE), autocorrelations)
+    covariances = rbind(cells("covariances", TRUE), if (!are_apart) autocorrelations, fill = TRUE),
+    correlations = rbind(cells("correlations", FALSE), autocorrelations, fill = TRUE)
   )
   lapply(tables, as.data.frame)
 }

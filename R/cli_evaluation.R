@@ -76,23 +76,38 @@ values_by_trait <- function(fit, tables) {
   rlang::set_names(by_trait, paste0("breeding_values.", names))
 }
 
-# A row for each trait of a fit by fit_blup(), with all that says whether its results can be used.
+# A row for each trait of a mixed model, with all that says whether its results can be used.
 status_table <- function(fit) {
-  rows <- lapply(fit$models, function(fitted) {
-    solved <- fitted[["convergence"]]
-    lapply(fitted$traits, function(trait) {
-      own <- fit$traits[[trait]]
-      list(
-        trait = trait, records = own$counts[["records"]], recorded = own$counts[["recorded"]],
-        left_out = nrow(fit$training$records[[trait]]$dropped), solver = fitted$solver,
-        solver_iterations = solved$iterations %||% NA, residual = solved$residual %||% NA,
-        tolerance = solved$tolerance %||% NA, reml_iterations = own$reml$iterations,
-        converged = own$reml$converged && !isFALSE(solved$converged),
-        reliability = if (fit$training$reliability) fitted[["reliability"]] %||% "exact" else "none"
-      )
-    })
+  status <- if (inherits(fit, "cubreed_bayes")) sampler_status else solver_status
+  rows <- lapply(names(fit$traits), function(trait) {
+    counts <- fit$traits[[trait]]$counts
+    c(list(
+      trait = trait, records = counts[["records"]], recorded = counts[["recorded"]],
+      left_out = nrow(fit$training$records[[trait]]$dropped)
+    ), status(fit, trait))
   })
-  as.data.frame(data.table::rbindlist(unlist(unname(rows), recursive = FALSE)))
+  as.data.frame(data.table::rbindlist(rows, fill = TRUE))
+}
+
+solver_status <- function(fit, trait) {
+  fitted <- trait_model(fit, trait)
+  solved <- fitted[["convergence"]]
+  reml <- fit$traits[[trait]]$reml
+  list(
+    solver = fitted$solver, solver_iterations = solved$iterations %||% NA,
+    residual = solved$residual %||% NA, tolerance = solved$tolerance %||% NA,
+    reml_iterations = reml$iterations, converged = reml$converged && !isFALSE(solved$converged),
+    reliability = if (fit$training$reliability) fitted[["reliability"]] %||% "exact" else "none"
+  )
+}
+
+sampler_status <- function(fit, trait) {
+  diagnostics <- fit$traits[[trait]]$diagnostics
+  c(
+    list(chains = fit$settings$chains, iterations = fit$traits[[trait]]$iterations),
+    if (NROW(diagnostics) > 0) list(rhat = max(diagnostics$rhat), ess = min(diagnostics$ess)),
+    list(converged = is.null(convergence_problem(diagnostics)))
+  )
 }
 
 # Those who were given a row of the pedigree. `pedigree` is from pedigree_from().

@@ -4,11 +4,12 @@ command_fit <- function(options) {
   check_output(options$out, ".fit.rds")
   model <- command_model(options)
   check_evaluation_options(options)
-  formula <- command_formula(options, model$is_blup)
-  given <- if (model$is_blup) blup_inputs(options) else model$priors
-  records <- command_records(options, formula, model$is_blup)
+  formula <- command_formula(options)
+  given <- c(model$arguments, mixed_inputs(options))
+  records <- command_records(options, formula)
   requests <- fit_requests(options, formula, records$table)
   read <- if (!is.null(options[["genotypes"]])) batches_from(options)
+  given$marker_sets <- without_filtered(given$marker_sets, read$genotypes)
   choices <- evaluation_choices(options, records, read$genotypes, given$pedigree)
   fit <- rlang::exec(with_options, model$f, options, c(model$options, on_device),
     formula, records$table, read$genotypes, !!!records$arguments, !!!given
@@ -22,7 +23,7 @@ command_fit <- function(options) {
   fit$base <- choices$base
   tables <- c(
     fit_outputs(fit, options), input_outputs(fit, read, given$pedigree),
-    if (model$is_blup) c(parameter_tables(fit), list(status = status_table(fit)))
+    if (!is.null(fit[["models"]])) c(parameter_tables(fit), list(status = status_table(fit)))
   )
   write_outputs(
     options$out, tables, list(fit.rds = function(path) saveRDS(fit, path, compress = FALSE))
@@ -44,35 +45,53 @@ input_outputs <- function(fit, read, pedigree) {
   )
 }
 
-# Returns the function `f` that fits the model, whether that `is_blup`, any `priors`, and the names
-# of the `options` that are passed to it unchanged.
+# Returns the function `f` that fits the model, some of its `arguments`, and the names of the
+# `options` that are passed to it unchanged.
 command_model <- function(options) {
   priors <- list(
     bayesc = bayes_c, bayesb = bayes_b, bayesa = bayes_a, bayesr = bayes_r, ridge = bayes_ridge
   )
-  name <- tolower(options[["model"]] %||% "BayesC")
-  is_blup <- name %in% c("blup", "gblup")
-  if (!is_blup && !name %in% names(priors)) abort_usage("There is no model {.val {options$model}}.")
-  if (name != "blup" && is.null(options[["genotypes"]])) {
-    abort_usage("fit needs {.code --genotypes}, unless it has {.code --model BLUP}.")
-  }
+  label <- options[["model"]] %||% "BayesC"
+  name <- tolower(label)
+  if (!name %in% c("blup", "gblup", names(priors))) abort_usage("There is no model {.val {label}}.")
+  check_model_relations(options, name)
   of_chains <- c("family", "dominance", "burn_in", "thin", "chains", "sweep")
-  of_both <- c("iterations", "checkpoint", "checkpoint_seconds")
-  of_priors <- c("prob_zero", "genetic_variance")
-  if (is_blup) {
+  of_both <- c(
+    "iterations", "checkpoint", "checkpoint_seconds", "correlated", "residual_by", "polygenic"
+  )
+  of_priors <- c("prob_zero", "genetic_variance", "pleiotropy")
+  if (!name %in% names(priors)) {
     seed <- if (is.null(options[["folds"]])) "seed"
-    refuse_options(options, c(of_chains, of_priors, "residual_variance", seed), options$model)
+    unused <- c(of_chains, of_priors, "residual_variance", "marker_sets", seed)
+    refuse_options(options, unused, label)
     check_option_choice(options, "solver", c("auto", "exact", "iterative"))
-    passed <- c(of_both, "correlated", "residual_by", "polygenic", "solver", "tolerance")
-    return(list(f = fit_blup, is_blup = TRUE, options = passed))
+    return(list(
+      f = fit_blup, options = c(of_both, "solver", "tolerance"),
+      arguments = list(reliability = is.null(options[["no_reliability"]]))
+    ))
   }
   check_option_choice(options, "sweep", c("sparse", "full"))
   unused <- c(setdiff(of_priors, names(formals(priors[[name]]))), names(blup_options))
-  refuse_options(options, c(unused, names(pedigree_options)), options[["model"]] %||% "BayesC")
-  list(f = fit_bayes, is_blup = FALSE, options = c(of_chains, of_both, "seed"), priors = list(
+  refuse_options(options, c(unused, "metafounders"), label)
+  if (is.null(options[["genotypes"]])) {
+    of_markers <- c("prob_zero", "pleiotropy", "marker_sets")
+    refuse_options(options, of_markers, "A fit without --genotypes")
+  }
+  list(f = fit_bayes, options = c(of_chains, of_both, "seed"), arguments = list(
     prior = with_options(priors[[name]], options, of_priors),
     residual = variance_prior(options[["residual_variance"]])
   ))
+}
+
+# The default model is one of markers, so a command that relates nobody has probably lost a file.
+check_model_relations <- function(options, name) {
+  if (name == "gblup" && is.null(options[["genotypes"]])) {
+    abort_usage("GBLUP needs {.code --genotypes}, and {.code --model BLUP} does not.")
+  }
+  if (name != "blup" && !any(c("genotypes", "pedigree", "related") %in% names(options))) {
+    abort_usage("fit needs {.code --genotypes}, {.code --pedigree} or {.code --related}, unless it
+                 has {.code --model BLUP}.")
+  }
 }
 
 refuse_options <- function(options, unused, what) {
@@ -81,24 +100,23 @@ refuse_options <- function(options, unused, what) {
 }
 
 # A formula, or a list of them, whose environment has the matrices of --related.
-command_formula <- function(options, is_blup) {
+command_formula <- function(options) {
   calls <- tryCatch(as.list(str2expression(options$formula)), error = function(error) NULL)
   if (length(calls) == 0 || !all(vapply(calls, rlang::is_call, TRUE, "~", 2))) {
     abort_usage("{.code --formula} must be as in 'y ~ sex'.")
   }
-  if (length(calls) > 1 && !is_blup) abort_usage("Several formulas need {.code --model BLUP}.")
   env <- new.env(parent = globalenv())
   formulas <- lapply(calls, eval, env)
-  if (is_blup) list2env(related_matrices(options, parse_formulas(formulas, NULL)), env)
+  list2env(related_matrices(options, parse_formulas(formulas, NULL)), env)
   if (length(formulas) == 1) formulas[[1]] else formulas
 }
 
 # The `table` of records, and the fit's `arguments` that refer to it. Its first column stands in for
 # the IDs only where the model needs some, since a trial's table may begin with anything.
-command_records <- function(options, formula, is_blup) {
+command_records <- function(options, formula) {
   has_relation <- !is.null(c(options[["genotypes"]], options[["pedigree"]]))
   is_named <- function(own) has_kind(own$random, c("genetic", "related"))
-  needs_id <- !is_blup || (has_relation && !all(vapply(parse_formulas(formula), is_named, TRUE)))
+  needs_id <- has_relation && !all(vapply(parse_formulas(formula), is_named, TRUE))
   table <- table_from(options, options$phenotypes, formula, !needs_id,
     id = options[["id"]], sheet = options[["sheet"]], text = split_commas(options[["text"]]),
     .read = read_model_table

@@ -59,6 +59,24 @@
 #' `--related K=FILE` reads the matrix of `related(line, K)` with [read_grm()]. If the file has its
 #' inverse, write `related(line, K, inverse = TRUE)`.
 #'
+#' @section Bayesian mixed models:
+#' A Bayesian `--model` takes the same formulas, but for `cs()`, `fa()` and `ar1()`, and also
+#' `--pedigree`, `--related`, `--correlated`, `--residual-by`, `--variances`, `--polygenic` and
+#' `--no-align`. With a pedigree and no genotypes it is the Bayesian animal model.
+#'
+#' ```sh
+#' cubreed fit --model BayesR --genotypes pigs.bed --pedigree pigs.csv --phenotypes records.csv \
+#'   --formula 'cbind(purebred, crossbred) ~ sex' --correlated --marker-sets genes.csv --out pigs
+#' ```
+#'
+#' `--marker-sets` is a table with the columns `marker` and `set`. Markers that it lacks make the
+#' set `other`, and those that the filters leave out are passed over. `--pleiotropy` is that of
+#' [bayes_c()].
+#'
+#' Such a fit writes the covariances, correlations and heritabilities too. The first two have
+#' posterior means, with the 95% interval as `lower` and `upper`. Its `OUT.status.csv` has each
+#' trait's counts, `chains` and `iterations`, its worst `rhat` and `ess`, and `converged`.
+#'
 #' @section A routine evaluation:
 #' `vignette("routine-evaluation")` runs two months.
 #'

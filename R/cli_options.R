@@ -6,8 +6,8 @@ command_table <- function() {
       about = "Estimate breeding values, marker effects and variances.", run = command_fit,
       needs = c("phenotypes", "formula", "out"),
       options = c(
-        fit_options, row_options, blup_options, record_options, pedigree_options, genotype_options,
-        filter_options, device_options
+        fit_options, mixed_options, row_options, blup_options, record_options, pedigree_options,
+        genotype_options, filter_options, device_options
       )
     ),
     predict = list(
@@ -83,14 +83,16 @@ record_options <- list(
 )
 
 fit_options <- list(
-  formula = c(
-    "TEXT", "As in 'weight ~ sex + (1 | cage)'. BLUP takes several, with semicolons between."
-  ),
+  formula = c("TEXT", "As in 'weight ~ sex + (1 | cage)'. Several have semicolons between."),
   out = c("PREFIX", "The start of the outputs' paths."),
   model = c("NAME", "BayesC (the default), BayesA, BayesB, BayesR, ridge, GBLUP or BLUP."),
   "prob-zero" = c(
     "N", "In BayesB and BayesC, the chance of no effect. By default it is estimated."
   ),
+  pleiotropy = c(
+    "N", "In BayesC and BayesR, the chance that a QTL affects each correlated trait."
+  ),
+  "marker-sets" = c("FILE", "Sets that each have their own prior, in columns marker and set."),
   "genetic-variance" = c("N", "The prior mean of the genetic variance."),
   "residual-variance" = c("N", "The prior mean of the residual variance."),
   family = c("NAME", "gaussian, or threshold for classes."),
@@ -109,21 +111,26 @@ fit_options <- list(
   seed = c("N", "The seed.")
 )
 
-blup_options <- list(
-  correlated = c("", "Fit the traits together. This and the options down to --gwas need BLUP."),
+mixed_options <- list(
+  correlated = c("", "Fit the traits together."),
   variances = c(
     "VALUES", "Known ones: a .covariances.csv, a .fit.rds, or as in 'genetic(id)=4,residual=6'."
   ),
-  start = c("VALUES", "Where REML starts, in the same forms. A .fit.rds starts the solver too."),
-  solver = c("NAME", "auto (the default), exact or iterative."),
+  "residual-by" = c("NAME", "The column whose levels each have a residual variance."),
+  related = c("FILES", "The matrices for related(), as in K=kinship.txt,D=other.grm.bin."),
+  polygenic = c("N", "In single-step, the share that markers do not explain. By default 0.05."),
+  "no-align" = c("", "In single-step, leave out the covariate (J).")
+)
+
+blup_options <- list(
+  solver = c(
+    "NAME", "auto (the default), exact or iterative. This and the options down to --gwas need BLUP."
+  ),
+  start = c("VALUES", "Where REML starts, as for --variances. A .fit.rds starts the solver too."),
   tolerance = c("N", "The relative residual at which the iterative solver stops."),
   focal = c("WHO", "Validate forward on these individuals, chosen as for --base."),
   "leave-out" = c("RECORDS", "Further records that this validation leaves out, as in year=2021:."),
-  "residual-by" = c("NAME", "The column whose levels each have a residual variance."),
-  related = c("FILES", "The matrices for related(), as in K=kinship.txt,D=other.grm.bin."),
   "marker-weights" = c("FILE", "The markers' relative variances, in columns marker and weight."),
-  polygenic = c("N", "In single-step, the share that markers do not explain. By default 0.05."),
-  "no-align" = c("", "In single-step, leave out the covariate (J)."),
   "no-reliability" = c("", "Do not work out the errors of the effects, or the Wald tests."),
   gwas = c("", "Test each marker.")
 )
@@ -134,10 +141,10 @@ row_options <- list(
 )
 
 pedigree_options <- list(
-  pedigree = c("FILE", "For BLUP: a pedigree, as read_pedigree() takes it."),
+  pedigree = c("FILE", "A pedigree, as read_pedigree() takes it."),
   groups = c("LABELS", "Its groups of unknown parents, with commas between."),
   metafounders = c(
-    "GAMMA", "Make those metafounders: 'estimate', or keep an earlier .gamma.csv or .fit.rds."
+    "GAMMA", "In BLUP, make those metafounders: 'estimate', or an earlier .gamma.csv or .fit.rds."
   ),
   unknown = c("CODES", "Its codes for an unknown parent, in place of 0."),
   cut = c("", "Cut the links that cannot be true, rather than stop."),

@@ -6,9 +6,10 @@
 #' Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 #' variances and fixed effects all come from the other records. Variances that the fit was given
 #' stay given, and its `start` is not used. Correlated traits are fitted together. One copy of the
-#' genotypes serves all the folds of a Bayesian fit, as memory allows. Folds go to the workers of a
-#' [future::plan()], if one is set: see [cubreed]. With `checkpoint`, finished folds and unfinished
-#' chains are saved, and the same call again does only what is left.
+#' genotypes serves all the folds of a Bayesian fit, as memory allows; those of a Bayesian mixed
+#' model are sampled one after another. Folds go to the workers of a [future::plan()], if one is
+#' set: see [cubreed]. With `checkpoint`, finished folds and unfinished chains are saved, and the
+#' same call again does only what is left.
 #'
 #' @section What is held out:
 #' With `split = "individuals"`, all the records of an individual, a line or a hybrid are in one
@@ -38,7 +39,7 @@
 #' With `split = "records"`, an individual's other records also predict a `carryover` that is no
 #' part of its genetic value under the model: a term such as `(1 | id)`, or the residual that
 #' correlated traits share. It is taken from the record too, or it would flatter `gebv`. For
-#' [fit_blup()], `record_ability` puts it back on both sides, and so says how well the missing
+#' a mixed model, `record_ability` puts it back on both sides, and so says how well the missing
 #' record itself is predicted.
 #'
 #' A held-out record may be in a level that the other records lack, as young animals are in new
@@ -70,7 +71,7 @@
 #' * `predictions`: for each held-out record, its `trait`, `round` (the repeat), `fold`, `row` in
 #'   the data and `id`; `observed`, the record net of other effects; its `gebv`; whether it has a
 #'   `new_level`; its `weight` in the scores; and `gebv_within`, which is `gebv` less its mean in
-#'   any new level. With dominance it has the `dominance` deviation, or for [fit_blup()] the
+#'   any new level. With dominance it has the `dominance` deviation, or for a mixed model the
 #'   `specific` part, and `total_within`. It also has any `carryover` and `group`, and in a
 #'   threshold model the `class`.
 #' * `summary`: for each `trait`, the number of `records` that are scored; the `predictive_ability`,

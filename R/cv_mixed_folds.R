@@ -58,41 +58,53 @@ sampled_fold_result <- function(fold, fitted, own, setting) {
   covariates <- own$model$described$traits[[fold$test$trait]]$genetic_covariates
   fixed <- trait$tables$fixed_effects$estimate
   fixed <- utils::head(fixed, length(fixed) - length(trait[["liability"]]$cuts))
-  result <- split_held_out(
-    fold, means, fixed, covariates, sampled_residuals(fold, fitted, own$records),
-    setting$context$call
-  )
-  components <- trait$tables$variance_components
+  shared <- sampled_residuals(fold, fitted, own$records)
+  result <- split_held_out(fold, means, fixed, covariates, shared$value, setting$context$call)
   c(result, list(
     cuts = trait[["liability"]]$cuts, diagnostics = trait$diagnostics,
-    variance = sum(components$estimate[components$term == "genetic"])
+    variance = unexplained_variance(fold, trait$tables$variance_components) - shared$variance
   ))
 }
 
-# As shared_residuals(), by the regression on the mean residuals of the row's other traits.
+# For each held-out record, the variance of the random effects that are not taken from it: its own
+# genetic value, and any level of an independent term that the fold has not seen.
+unexplained_variance <- function(fold, components) {
+  variance_of <- function(label) sum(components$estimate[components$term == label])
+  by_term <- Map(function(term, label, shares) {
+    if (all(shares %in% c("gebv", "specific"))) {
+      return(variance_of(label))
+    }
+    is_new <- length(term$keys) == 0 & !term$group %in% fold$train$random[[label]]$group
+    if (any(is_new)) variance_of(label) * is_new else 0
+  }, fold$test$random, names(fold$test$random), role_shares(fold$test))
+  Reduce(`+`, by_term, variance_of("genetic"))
+}
+
+# As shared_residuals(), by the regression on the mean residuals of the row's other traits. It gives
+# the `value`, and the `variance` that the regression explains.
 sampled_residuals <- function(fold, fitted, records) {
   test <- fold$test
   others <- records[names(records) != test$trait]
-  shared <- numeric(length(test$row))
-  if (length(others) == 0) {
-    return(shared)
-  }
+  count <- length(test$row)
+  shared <- explained <- numeric(count)
   columns <- fitted$effects$residual_columns
-  group <- as.character(test$residual_group %||% character(length(test$row)))
+  group <- as.character(test$residual_group %||% character(count))
   column_of <- function(trait) match_places(data.frame(trait, column = group), columns)
-  known <- vapply(others, function(one) {
+  known <- matrix(nrow = count, vapply(others, function(one) {
     (fitted$fitted[[one$trait]]$residual * sqrt(one$weight))[match(test$row, one$row)]
-  }, shared)
-  known <- matrix(known, length(shared))
-  at <- cbind(column_of(test$trait), matrix(vapply(names(others), column_of, seq_along(shared)), length(shared)))
-  at[, -1][is.na(known)] <- NA
+  }, shared))
+  at <- matrix(vapply(c(test$trait, names(others)), column_of, integer(count)), count)
+  at[cbind(FALSE, is.na(known))] <- NA
   covariance <- fitted$effects$residual
-  for (rows in split(seq_along(shared), data.table::frankv(as.data.frame(at), ties.method = "dense"))) {
-    own <- at[rows[[1]], ]
-    has <- which(!is.na(own[-1]))
-    if (is.na(own[[1]]) || length(has) == 0) next
-    slope <- solve(covariance[own[-1][has], own[-1][has]], covariance[own[-1][has], own[[1]]])
+  pattern <- data.table::frankv(as.data.frame(at), ties.method = "dense")
+  for (rows in split(seq_len(count), pattern)) {
+    own <- at[rows[[1]], 1]
+    has <- which(!is.na(at[rows[[1]], -1]))
+    if (is.na(own) || length(has) == 0) next
+    seen <- at[rows[[1]], has + 1]
+    slope <- solve(covariance[seen, seen], covariance[seen, own])
     shared[rows] <- known[rows, has, drop = FALSE] %*% slope
+    explained[rows] <- sum(slope * covariance[seen, own])
   }
-  shared / sqrt(test$weight)
+  list(value = shared / sqrt(test$weight), variance = explained / test$weight)
 }

@@ -55,8 +55,9 @@ mixed_fold_result <- function(fold, solution, point) {
   c(result, list(backend = solution$context$backend))
 }
 
-# `means(records)` gives what each role of each term adds to those records. `fixed` are the estimates,
-# which end with those of the genetic `covariates`, and `shared` is from shared_residuals().
+# `means(records)` gives what each role of each term adds to those records. `fixed` are the
+# estimates, which end with those of the genetic `covariates`, and `shared` is from
+# shared_residuals().
 split_held_out <- function(fold, means, fixed, covariates, shared, call) {
   test <- fold$test
   shares <- role_shares(test)

@@ -27,6 +27,12 @@
 #' * The variance of each column of a term that has several, as in `residual[north]`, and any
 #'   autocorrelations. [covariances()] has the whole matrices.
 #'
+#' @section Bayesian mixed models:
+#' A fit from [fit_bayes()] with correlated traits, a pedigree or any term beyond random intercepts
+#' has the components and the variances of a fit by REML, less `grm_scale`, as posterior summaries.
+#' It adds any `prob_zero`, shares and `pleiotropy` that are estimated, and with `marker_sets` each
+#' set's variance as in `markers[genes]`. It has no row `marker`.
+#'
 #' @param fit A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param base The IDs of the individuals whose mean `gebv` is to be zero, such as those born in one
 #'   year. This shifts each trait's and component's `gebv` by a constant, and changes no other

@@ -4,6 +4,10 @@
 #' the average information, by the delta method. They are `NA` for a value that was given, that is
 #' on a boundary, or that the data cannot identify.
 #'
+#' They also take a fit from [fit_bayes()] that has correlated traits, a pedigree or any term beyond
+#' random intercepts. An `"estimate"` is then a posterior mean, and `"sd"` a posterior standard
+#' deviation. Correlations and heritabilities are worked out in each draw.
+#'
 #' @section Heritabilities:
 #' The heritability of a `"record"` is the additive genetic variance of a record over its whole
 #' variance from the random terms and the residual, each averaged over the records. Maternal
@@ -20,16 +24,17 @@
 #' A spatial trend counts as if its plots were independent, so autocorrelations near 1 make both
 #' heritabilities too low.
 #'
-#' @param fit A fit from [fit_blup()] or [fit_gblup()].
+#' @param fit A fit from [fit_blup()] or [fit_gblup()], or of a mixed model from [fit_bayes()].
 #' @param what `"estimate"`, `"sd"` for the standard errors, or `"mcse"` for the Monte Carlo
 #'   standard errors: how far the estimates of the iterative solver are likely to be from those of
-#'   exact REML. They are 0 after exact REML, and `NA` wherever `sd` is.
+#'   exact REML. They are 0 after exact REML, and `NA` wherever `sd` is. A Bayesian fit has
+#'   `"lower"` and `"upper"` in place of `"mcse"`, for the limits of the 95% interval.
 #' @returns
 #' `covariances()` is a list of matrices: one for each random term, named by its grouping, and
 #' `residual`. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the
 #' residual's is for a weight of 1. Rows are named by trait, by the term's columns, or by both.
 #' Traits that were fitted apart, or that never meet, have a covariance of 0. The list can be given
-#' to [fit_blup()] as `variances`.
+#' to [fit_blup()] or [fit_bayes()] as `variances`.
 #'
 #' `correlations()` is the same for the terms with several columns, followed by any
 #' autocorrelations.

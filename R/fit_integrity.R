@@ -110,7 +110,10 @@ check_sampled_predictor <- function(predictor, path) {
   draws <- length(predictor$draws)
   require_fields(predictor, path,
     draws = function(x) is.list(x) && draws > 0, genetic = numbers(draws, 0),
-    draw_scale = numbers(1, 0)
+    draw_scale = numbers(1, 0), gene_errors = optional(numbers(length(predictor$effect), 0)),
+    inherited_errors = optional(function(x) {
+      numbers(2)(x) && identical(names(x), c("pev", "beyond"))
+    }, !is.null(predictor[["inherited"]]))
   )
   liability <- predictor$liability
   if (!is.null(liability)) {

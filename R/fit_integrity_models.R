@@ -11,21 +11,6 @@ check_mixed_training <- function(fit) {
   check_mixed_inputs(fit)
 }
 
-# A Bayesian fit of a mixed model.
-check_sampled_training <- function(fit) {
-  check_mixed_inputs(fit)
-  traits <- names(fit$traits)
-  models <- model_traits(fit$training)
-  require_fields(fit, "fit", timing = is.numeric)
-  require_fields(fit$training, "fit$training",
-    priors = named_by(traits), fitted = named_by(traits), runs = named_by(names(models)),
-    sweep = function(x) rlang::is_string(x, c("sparse", "full")),
-    marker_sets = optional(factor_of(NROW(fit$training[["genotypes"]]$map))),
-    effects = function(x) identical(lapply(x, `[[`, "traits"), unname(models))
-  )
-  for (name in names(models)) check_stored_run(fit, models[[name]][[1]], most_traced, name)
-}
-
 check_mixed_inputs <- function(fit) {
   training <- fit$training
   traits <- names(fit$traits)
@@ -129,7 +114,8 @@ check_mixed_records <- function(fit, trait, ids) {
   require_fields(records, path, groups = function(x) identical(unname(x), unname(plain)))
   if (!is.null(fit$training$fitted)) {
     require_fields(fit$training$fitted[[trait]], paste0("fit$training$fitted$", trait),
-      residual = numbers(count), gebv = numbers(count), projected = optional(numbers(count), inherits(fit, "cubreed_gblup"))
+      residual = numbers(count), gebv = numbers(count),
+      projected = optional(numbers(count), inherits(fit, "cubreed_gblup"))
     )
   }
 }

@@ -35,7 +35,8 @@
 #'   `data` it has all its rows and columns, and `NA` for a record that was not used. `.gebv` is
 #'   what the individual's own breeding values add to the record; a plain mixed model has none.
 #' * `as_draws()`: the traces of a Bayesian fit's variances and other parameters, as a
-#'   [posterior::draws_array]. With several traits they are named as in `h2[weight]`.
+#'   [posterior::draws_array]. With several traits they are named as in `h2[weight]`. Correlations
+#'   are named as in `cor genetic(id)[weight, fat]`.
 #' @name fit_methods
 #' @examples
 #' herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

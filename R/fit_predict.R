@@ -25,10 +25,11 @@
 #' @section Single-step:
 #' A newly genotyped individual's value is the sum of its markers' effects and of a part that it
 #' inherits: its polygenic part, any groups of unknown parents, and `(J)`. With `pedigree`, that is
-#' the mean of its parents'. If they are genotyped in the fit, or unknown, the `gebv`, `pev` and
-#' `reliability` are then those of a new fit with these genotypes added, at the same allele
-#' frequencies. Otherwise they are close to those, but a new fit would also learn of the parents'
-#' genotypes. Without a pedigree, the individual inherits the mean of all the fit's genotyped.
+#' the mean of its parents'. If they are genotyped in the fit, or unknown, the `gebv`, and for
+#' [fit_blup()] the `pev` and `reliability`, are then those of a new fit with these genotypes added,
+#' at the same allele frequencies. Otherwise they are close to those, but a new fit would also learn
+#' of the parents' genotypes. Without a pedigree, the individual inherits the mean of all the fit's
+#' genotyped.
 #'
 #' An individual with the calls that it has in the fit keeps its [breeding_values()]. One with other
 #' calls gives a warning, and one that the fit has without genotypes a message. Both keep the
@@ -55,7 +56,11 @@
 #' individual's `call_rate` counts both, and one below 0.8 gives a warning.
 #'
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
-#' [breeding_values()]. For [fit_blup()] and [fit_gblup()] it is worked out from the training data,
+#' [breeding_values()]. In single-step it adds one value for the error of the inherited part, which
+#' is that of the fit's youngest genotyped individuals, so it is too low for a new individual whose
+#' parents are little known.
+#'
+#' For [fit_blup()] and [fit_gblup()] it is worked out from the training data,
 #' and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes
 #' about as long as the fit's did, however many there are, so predict them all in one call.
 #'
@@ -203,7 +208,8 @@ align_to_fit <- function(new, fit, strand, threads, arg = caller_arg(new), call 
   )
   if (has_dominance(fit)) check_diploid_calls(aligned$genotypes, arg, call)
   matched <- 1 - length(unique(aligned$dropped$marker)) / nrow(fit$map)
-  call_rate <- call_rates(trait_predictors(fit$traits[[1]])[[1]], aligned$genotypes, threads)
+  predictor <- trait_predictors(Find(has_predictors, fit$traits))[[1]]
+  call_rate <- call_rates(predictor, aligned$genotypes, threads)
   warn_low_call_rates(aligned$genotypes$ids, call_rate, matched)
   aligned
 }

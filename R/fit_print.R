@@ -1,14 +1,15 @@
 #' Summarise a fit
 #'
-#' Printing a fit shows its data, method and variances, and for a fit by REML its log-likelihood and
-#' any correlations. `summary()` adds any priors, the heritabilities, the fixed effects, the best
-#' individuals, and the leading markers: by their chance of an effect, then its size.
+#' Printing a fit shows its data, method, variances and any correlations. Those have standard errors
+#' after REML, which also has a log-likelihood, and 95% intervals in a Bayesian fit. `summary()`
+#' adds any priors, the heritabilities, the fixed effects, the best individuals, and the leading
+#' markers: by their chance of an effect, then its size.
 #'
 #' @param object A fit from [fit_bayes()], [fit_blup()] or [fit_gblup()].
 #' @param top How many individuals and markers to list for each trait and component.
 #' @param ... Ignored.
 #' @returns A list with a print method. It holds the tables `variance_components`, `fixed_effects`,
-#'   `top_individuals` and `top_markers`. A fit by REML adds `heritabilities`, and `correlations`
+#'   `top_individuals` and `top_markers`. A mixed model adds `heritabilities`, and `correlations`
 #'   with a row for each pair of a term's columns. A marker's `sd` is `NA` if [marker_effects()]
 #'   has yet to work it out.
 #' @export
@@ -28,21 +29,36 @@ summary.cubreed_fit <- function(object, ..., top = 5) {
     set <- value_sets(table)
     table[order(set, ...)[data.table::rowid(sort(set)) <= top], ]
   }
-  priors <- lapply(object$traits, function(trait) {
-    own <- trait$priors
-    vapply(
-      c(own[intersect(c("markers", "dominance", "residual"), names(own))], own$random), format, ""
-    )
-  })
   structure(class = "cubreed_fit_summary", list(
     description = describe_fit(object),
-    priors = if (length(priors) == 1) priors[[1]] else unlist(priors),
+    priors = describe_priors(object),
     variance_components = variance_components(object),
     fixed_effects = fixed_effects(object),
     top_individuals = best(values, -values$gebv),
     top_markers = if (!is.null(markers)) best(markers, -markers$inclusion, -abs(markers$effect)),
     heritabilities = object$tables$heritabilities, correlations = correlation_table(object)
   ))
+}
+
+# Named by term, and by trait too where the traits do not share the term's prior.
+describe_priors <- function(fit) {
+  priors <- lapply(fit$traits, function(trait) {
+    own <- trait$priors
+    vapply(
+      c(own[intersect(c("markers", "dominance", "residual"), names(own))], own$random), format, ""
+    )
+  })
+  if (length(priors) == 1) {
+    return(priors[[1]])
+  }
+  text <- unlist(priors)
+  if (!has_correlated_traits(fit) || length(text) == 0) {
+    return(text)
+  }
+  term <- unlist(lapply(priors, names), use.names = FALSE)
+  is_shared <- !term %in% term[text != text[match(term, term)]]
+  names(text)[is_shared] <- term[is_shared]
+  text[!is_shared | !duplicated(term)]
 }
 
 #' @export
@@ -53,7 +69,7 @@ print.cubreed_fit <- function(x, digits = 3, ...) {
   description <- describe_fit(fit)
   writeLines(description$heading)
   if (has_correlated_traits(fit)) {
-    print_side_by_side(components, digits)
+    print_side_by_side(components, error_name(fit), digits)
   } else {
     print_table("Variance components", components, digits)
   }
@@ -111,7 +127,7 @@ describe_apart <- function(fit, methods) {
   list(lines = unlist(lines, use.names = FALSE), verdicts = unlist(verdicts))
 }
 
-# Correlated traits share their rounds of REML, and what holds for them all is said once.
+# Correlated traits share their chains or rounds of REML, and what holds for them all is said once.
 describe_together <- function(fit, methods) {
   traits <- names(fit$traits)
   records <- Map(function(trait, label) {
@@ -119,7 +135,7 @@ describe_together <- function(fit, methods) {
     paste0(substr(lines, 1, 11), label, " ", substring(lines, 12))
   }, traits, format(paste0(traits, ":")))
   lines <- unlist(records, use.names = FALSE)
-  lines <- lines[order(startsWith(lines, "Left out"))]
+  lines <- lines[order(match(substr(lines, 1, 4), c("Reco", "Left", "Clas")))]
   substr(lines[duplicated(substr(lines, 1, 11))], 1, 11) <- strrep(" ", 11)
   verdicts <- Map(c, lapply(methods, `[[`, "verdict"), lapply(fit$traits, describe_weights))
   shared <- Reduce(intersect, verdicts)
@@ -136,6 +152,8 @@ describe_records <- function(trait, fit) {
   listed <- of_trait(dropped(fit), trait)
   reason <- listed$reason[!is.na(listed$row)]
   has_individuals <- has_breeding_values(fit) || counts[["recorded"]] < counts[["records"]]
+  own <- fit$traits[[trait]]
+  classes <- (own[["liability"]] %||% own[["predictor"]]$liability)$classes
   c(
     paste0(
       "Records:   ", big_number(counts[["records"]]), " of ",
@@ -143,7 +161,8 @@ describe_records <- function(trait, fit) {
       if (has_breeding_values(fit)) " matched and used" else " used",
       if (has_individuals) paste(", on", counted(counts[["recorded"]], "individual"))
     ),
-    if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()")
+    if (length(reason) > 0) paste0("Left out:  ", format_reasons(reason), "; see dropped()"),
+    if (!is.null(classes)) paste("Classes:  ", paste(classes, collapse = " < "))
   )
 }
 
@@ -170,7 +189,7 @@ describe_genotypes <- function(fit) {
     no_variance <- length(predictor$effect_variance) > 1 & predictor$effect_variance == 0
     predictor$mean %in% c(0, fit$ploidy, NA) | no_variance
   }
-  constant <- sum(Reduce(`&`, lapply(fit$traits, is_constant)))
+  constant <- sum(Reduce(`&`, lapply(Filter(has_predictors, fit$traits), is_constant)))
   genotyped <- count
   if (is_single_step(fit)) genotyped <- sum(fit_individuals(fit)$is_genotyped)
   c(if (is_single_step(fit)) paste("Pedigree: ", individuals), paste0(
@@ -188,23 +207,32 @@ describe_method <- function(fit, name) {
 describe_method.cubreed_bayes <- function(fit, name) {
   trait <- fit$traits[[name]]
   settings <- fit$settings
-  classes <- (trait[["liability"]] %||% trait[["predictor"]]$liability)$classes
+  problem <- convergence_problem(trait$diagnostics)
   list(
-    name = sampler_name(fit, trait),
-    iterations = trait$iterations, converged = is.null(convergence_problem(trait$diagnostics)),
-    line = c(
-      if (!is.null(classes)) paste("Classes:  ", paste(classes, collapse = " < ")),
-      paste0(
-        "Chains:    ", settings$chains, " of ", counted(trait$iterations, "iteration"),
-        ", burn-in ", big_number(settings$burn_in), ", thin ", big_number(settings$thin),
-        ", seed ", settings$seed
-      )
+    name = sampler_name(fit, trait), iterations = trait$iterations, converged = is.null(problem),
+    line = paste0(
+      "Chains:    ", settings$chains, " of ", counted(trait$iterations, "iteration"),
+      ", burn-in ", big_number(settings$burn_in), ", thin ", big_number(settings$thin),
+      ", seed ", settings$seed
     ),
-    verdict = c(convergence_problem(trait$diagnostics) %||% sprintf(
-      "Breeding values and variances have converged: R-hat is up to %.3f, and effective samples down
-       to %d. This leaves aside the marker variance and prob_zero.",
-      max(trait$diagnostics$rhat), as.integer(min(trait$diagnostics$ess))
-    ), prior_remark(trait))
+    verdict = c(problem %||% describe_converged(fit, name), prior_remark(trait))
+  )
+}
+
+describe_converged <- function(fit, name) {
+  diagnostics <- fit$traits[[name]]$diagnostics
+  aside <- "the marker variance and prob_zero"
+  if (inherits(fit, "cubreed_bayes_mixed")) {
+    traces <- lapply(fit$traits[trait_model(fit, name)$traits], function(x) names(x$traces))
+    aside <- intersect(c("prob_zero", "pleiotropy"), sub("\\[.*", "", unlist(traces)))
+  }
+  paste0(
+    if (has_breeding_values(fit)) "Breeding values and variances" else "Effects and variances",
+    sprintf(
+      " have converged: R-hat is up to %.3f, and effective samples down to %d.",
+      max(diagnostics$rhat), as.integer(min(diagnostics$ess))
+    ),
+    if (length(aside) > 0) paste0(" This leaves aside ", paste(aside, collapse = " and "), ".")
   )
 }
 

@@ -1,4 +1,4 @@
-# Prints the parameters of a fit by REML, each with its standard error.
+# Prints the parameters of a mixed model, each with its error or its interval.
 
 most_printed_columns <- 10
 
@@ -9,14 +9,19 @@ correlation_table <- function(fit) {
     data.table::rbindlist(Map(function(x, term) {
       names <- rownames(x$estimate)
       pairs <- which(lower.tri(x$estimate) & !(x$estimate %in% 0 & is.na(x$sd)), arr.ind = TRUE)
-      list(
-        term = rep(term, nrow(pairs)), first = names[pairs[, 2]], second = names[pairs[, 1]],
-        estimate = x$estimate[pairs], sd = x$sd[pairs]
+      c(
+        list(term = rep(term, nrow(pairs)), first = names[pairs[, 2]], second = names[pairs[, 1]]),
+        lapply(x[intersect(c("estimate", "sd", "lower", "upper"), names(x))], `[`, pairs)
       )
     }, fitted$correlations, names(fitted$correlations)))
   })
   table <- as.data.frame(data.table::rbindlist(tables))
   if (any(!is.na(table$estimate))) table[!is.na(table$estimate), ]
+}
+
+# What a fit's `sd` is.
+error_name <- function(fit) {
+  if (inherits(fit, "cubreed_bayes")) "posterior standard deviations" else "standard errors"
 }
 
 estimate_and_error <- function(estimate, sd, format) {
@@ -34,10 +39,11 @@ print_cells <- function(title, cells, rows, columns) {
 }
 
 # The variance components, with a column for each trait.
-print_side_by_side <- function(components, digits) {
+print_side_by_side <- function(components, errors, digits) {
   rounded <- function(x) format(x, digits = digits)
   cells <- estimate_and_error(components$estimate, components$sd, rounded)
-  print_cells("Variance components (standard errors)", cells, components$term, components$trait)
+  title <- paste0("Variance components (", errors, ")")
+  print_cells(title, cells, components$term, components$trait)
 }
 
 print_correlations <- function(table) {
@@ -49,6 +55,10 @@ print_correlations <- function(table) {
         "Correlations in %s: from %.2f to %.2f among %d columns; see correlations()",
         term, min(own$estimate), max(own$estimate), columns
       ))))
+    } else if (!all(is.na(own[["lower"]]))) {
+      interval <- ifelse(is.na(own$lower), "", sprintf(" (%.2f, %.2f)", own$lower, own$upper))
+      cells <- paste0(sprintf("%.2f", own$estimate), interval)
+      print_cells(paste("Correlations in", term, "(95% intervals)"), cells, own$second, own$first)
     } else {
       cells <- estimate_and_error(own$estimate, own$sd, function(x) sprintf("%.2f", x))
       print_cells(paste("Correlations in", term), cells, own$second, own$first)

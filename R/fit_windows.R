@@ -7,10 +7,14 @@
 #' with records. Its share is that over the same draw's `genetic` variance, as in GenSel. Windows
 #' are not independent, so the shares need not sum to 1.
 #'
+#' Correlated traits each have their own rows, which show the traits that a window affects. So does
+#' each `component` of a trait's breeding values. In single-step, a window's variance is among all
+#' the genotyped, and the polygenic part is in no window.
+#'
 #' Markers with no place on the map (no position, or a chromosome that is missing or `"0"`) are in
 #' no window; a message says so, and [dropped()] lists them.
 #'
-#' @param fit A fit from [fit_bayes()] that has not been stripped.
+#' @param fit A fit from [fit_bayes()] that has marker effects, and has not been stripped.
 #' @param bp The width of the windows, in the units of the map's positions. On each chromosome they
 #'   start at its multiples.
 #' @param markers A number of consecutive markers, to use in place of `bp`. With no map at all, the
@@ -18,8 +22,8 @@
 #' @param cm A width in centimorgans, to use in place of `bp`. A map that has only genetic positions
 #'   gets windows of 1 cM by default.
 #' @inheritParams fit_bayes
-#' @returns A data frame with a [plot][plot.cubreed_windows] method, and for each `trait` a row for
-#'   each window that has markers, in map order:
+#' @returns A data frame with a [plot][plot.cubreed_windows] method, and for each `trait` and any
+#'   `component` a row for each window that has markers, in map order:
 #' * `window`: its number.
 #' * `chromosome`, and the positions `start` and `end` of its `first_marker` and `last_marker`,
 #'   which are in centimorgans if the windows are.

@@ -24,6 +24,7 @@ plot_correlations <- function(fit, term, traits, call) {
   has_sd <- !is.na(table$sd) & side < 10
   table$label[has_sd] <- sprintf("%s\n(%.2f)", table$label, table$sd)[has_sd]
   table$ink <- ifelse((table$estimate < -0.7) %in% TRUE, "white", "black")
+  errors <- sub("^(.)", "\\U\\1", error_name(fit), perl = TRUE)
   ggplot2::ggplot(table, ggplot2::aes(.data$column, .data$row)) +
     ggplot2::geom_tile(ggplot2::aes(fill = pmax(-1, pmin(1, .data$estimate))), colour = "white") +
     (if (side < 16) ggplot2::geom_text(figures, size = if (side < 6) 3.6 else 2.8)) +
@@ -31,7 +32,7 @@ plot_correlations <- function(fit, term, traits, call) {
     ggplot2::scale_x_discrete(NULL, guide = ggplot2::guide_axis(angle = if (side > 4) 45 else 0)) +
     ggplot2::scale_y_discrete(NULL, limits = rev) +
     ggplot2::facet_wrap("panel", scales = "free") +
-    ggplot2::labs(caption = if (any(has_sd)) "Standard errors are in brackets.") +
+    ggplot2::labs(caption = if (any(has_sd)) paste(errors, "are in brackets.")) +
     plot_theme() +
     ggplot2::theme(panel.grid.major = ggplot2::element_blank())
 }

@@ -9,13 +9,15 @@
 #' @section Kinds of plot:
 #' * `"effects"`, `"inclusion"`: each marker's, along the genome. A fit without markers shows its
 #'   `"rankings"` by default, or failing that its `"fitted"` values.
-#' * `"traces"`: a Bayesian fit's chains.
+#' * `"traces"`: a Bayesian fit's chains. Those of correlations go with the first of their model's
+#'   traits.
 #' * `"convergence"`: the iterative solver's relative residual by iteration, and its tolerance.
 #' * `"fitted"`: the records against their fitted values.
 #' * `"rankings"`: the `top` breeding values, each with 1.96 standard errors of prediction either
 #'   way. With `term`, or without a genetic term, it ranks the levels of a random term.
 #' * `"correlations"`: the genetic correlations of traits or environments, from [correlations()],
-#'   with their standard errors. `term` names another term, or `"residual"`.
+#'   with their standard errors or posterior standard deviations. `term` names another term, or
+#'   `"residual"`.
 #' * `"field"`: each plot's residual in its place, by trial, beside any fitted spatial trend less
 #'   its mean in the trial. The places are those of the formula's `ar1()` terms, or else give `data`
 #'   and `positions`. A plot without a record is dark grey. Several traits are each shown in
@@ -83,7 +85,7 @@ check_plot_options <- function(what, given, call) {
 
 #' @rdname plot.cubreed_fit
 #' @export
-plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
+plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL, components = NULL) {
   check_no_dots(...)
   labels <- c(
     share = "Share of the genetic variance", inclusion = "Chance of an effect",
@@ -92,7 +94,7 @@ plot.cubreed_windows <- function(x, what = "share", ..., traits = NULL) {
   check_choice(what, names(labels))
   lacking <- setdiff(c("trait", "chromosome", "start", "end", what), names(x))
   if (length(lacking) > 0) abort_cubreed("argument", "{.arg x} has lost {.field {lacking}}.")
-  table <- pick_traits(as.data.frame(x), traits)
+  table <- pick_panels(as.data.frame(x), traits, components)
   table$position <- (table$start + table$end) / 2
   plot_genome(table, what, labels[[what]], if (what != "share") 1, "Window")
 }
@@ -195,6 +197,10 @@ genome_plot <- function(table, column, label, unit = "Marker") {
 
 # Returns up to 1,000 evenly spaced draws of each chain, for the parameters that are not constant.
 trace_table <- function(fit) {
+  for (fitted in fit[["models"]]) {
+    first <- fitted$traits[[1]]
+    fit$traits[[first]]$traces <- c(fit$traits[[first]]$traces, fitted$traces)
+  }
   stack_traits(lapply(fit$traits, function(trait) {
     traces <- Filter(function(x) stats::sd(x) > 1e-10 * abs(x[[1]]), trait$traces)
     count <- nrow(trait$traces[[1]])

@@ -190,6 +190,6 @@ test_that("options that do not fit the model are refused, and nothing is written
   fails(1L, "site", "--folds", "site")
   bayes <- blup_words("none", "y ~ 1")[-(2:3)]
   expect_shell_failure(2L, "--genotypes.*--model BLUP", bayes)
-  expect_shell_failure(2L, "no use for `--correlated`", bayes, "--genotypes", bed, "--correlated")
+  expect_shell_failure(2L, "no use for `--gwas`", bayes, "--genotypes", bed, "--gwas")
   expect_length(list.files(folder, "^none"), 0)
 })

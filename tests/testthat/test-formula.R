@@ -92,7 +92,7 @@ test_that("a formula that cannot be fitted is refused", {
   refused <- function(formula, pattern) expect_cubreed_error(fit_to(formula), "formula", pattern)
   refused(~sex, "trait on its left")
   refused("y ~ sex", "must be a formula")
-  refused(y ~ (age | pen), "not a random intercept")
+  refused(y ~ cs(0 + sex | pen), "cannot fit")
   refused(y ~ sex * (1 | pen), "not a random intercept")
   refused(y ~ sex + 1 | pen, "own brackets")
   refused(y ~ (1 | pen:sex) + (1 | sex:pen), "twice")
