@@ -165,6 +165,39 @@ fit_bayes_folds <- function(refit, tasks, context) {
   }, tasks, run_chains(tasks, panel, settings, context))
 }
 
+#' @export
+new_refit.cubreed_bayes_mixed <- function(fit, lengths, seed, context) {
+  training <- fit$training[!names(fit$training) %in% c("call", "fitted", "effects", "runs")]
+  check_has_random_terms(training, context$call)
+  structure(class = "cubreed_bayes_mixed_refit", list(
+    training = training, chains = fold_chain_settings(fit, lengths, seed, context),
+    root = pedigree_parts(rooted_relations(training, context$threads))
+  ))
+}
+
+#' @export
+settle_for_folds.cubreed_bayes_mixed_refit <- function(refit, tasks, context) {
+  if (context$is_settled) {
+    return(context)
+  }
+  setting <- mixed_setting(refit$training, context, refit$root)
+  model <- suppressWarnings(classes = "cubreed_warning_formula", {
+    sampled_fold_model(task_folds(tasks[[1]]), setting)$model
+  })
+  settings <- refit$chains[[1]]
+  work <- sampler_work(list(model), setting$panel, settings$chains, settings$iterations)
+  settle_device(context, rep(work, length(tasks)))
+}
+
+#' @export
+fit_folds.cubreed_bayes_mixed_refit <- function(refit, tasks, context) {
+  setting <- mixed_setting(refit$training, context, refit$root)
+  fit_fold_groups(split(tasks, seq_along(tasks)), context, function(tasks, context) {
+    results <- fit_sampled_fold(tasks[[1]], refit$chains, setting, context)
+    if (is.null(tasks[[1]][["folds"]])) results else list(results)
+  })
+}
+
 # A fit's own start may have come from all its records, so the folds have none.
 #' @export
 new_refit.cubreed_gblup <- function(fit, lengths, seed, context) {

@@ -1,46 +1,17 @@
 # Fits the folds of a Bayesian mixed model (R/cv_fit_folds.R), one at a time.
 
-#' @export
-new_refit.cubreed_bayes_mixed <- function(fit, lengths, seed, context) {
-  training <- fit$training[!names(fit$training) %in% c("call", "fitted", "effects", "runs")]
-  check_has_random_terms(training, context$call)
-  structure(class = "cubreed_bayes_mixed_refit", list(
-    training = training, chains = fold_chain_settings(fit, lengths, seed, context),
-    root = pedigree_parts(rooted_relations(training, context$threads))
-  ))
-}
-
-#' @export
-settle_for_folds.cubreed_bayes_mixed_refit <- function(refit, tasks, context) {
-  if (context$is_settled) {
-    return(context)
-  }
-  setting <- mixed_setting(refit$training, context, refit$root)
-  model <- suppressWarnings(classes = "cubreed_warning_formula", {
-    sampled_fold_model(task_folds(tasks[[1]]), setting)$model
-  })
-  settings <- refit$chains[[1]]
-  work <- sampler_work(list(model), setting$panel, settings$chains, settings$iterations)
-  settle_device(context, rep(work, length(tasks)))
-}
-
-#' @export
-fit_folds.cubreed_bayes_mixed_refit <- function(refit, tasks, context) {
-  setting <- mixed_setting(refit$training, context, refit$root)
-  fit_fold_groups(split(tasks, seq_along(tasks)), context, function(tasks, context) {
-    task <- tasks[[1]]
-    folds <- task_folds(task)
-    settings <- c(refit$chains[[folds[[1]]$train$trait]], threads = context$threads)
-    own <- sampled_fold_model(folds, setting)
-    task$model <- own$model
-    task$run <- lengthen_run(task$run %||% new_run(settings$chains), settings$iterations, settings)
-    sampled <- run_chains(list(task), setting$panel, settings, context)[[1]]
-    setting$training$records[names(own$records)] <- own$records
-    fitted <- mixed_result(own$model, sampled$run, sampled$diagnostics, setting, settings)
-    results <- lapply(folds, sampled_fold_result, fitted, own, setting)
-    results <- lapply(results, c, backend = sampled$run$backend)
-    if (is.null(task[["folds"]])) results else list(results)
-  })
+# A result for each of the task's folds. `chains` has each trait's settings.
+fit_sampled_fold <- function(task, chains, setting, context) {
+  folds <- task_folds(task)
+  settings <- c(chains[[folds[[1]]$train$trait]], threads = context$threads)
+  own <- sampled_fold_model(folds, setting)
+  task$model <- own$model
+  task$run <- lengthen_run(task$run %||% new_run(settings$chains), settings$iterations, settings)
+  sampled <- run_chains(list(task), setting$panel, settings, context)[[1]]
+  setting$training$records[names(own$records)] <- own$records
+  fitted <- mixed_result(own$model, sampled$run, sampled$diagnostics, setting, settings)
+  results <- lapply(folds, sampled_fold_result, fitted, own, setting)
+  lapply(results, c, backend = sampled$run$backend)
 }
 
 # As fold_model().

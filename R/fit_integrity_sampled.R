@@ -67,8 +67,8 @@ check_stored_effects <- function(fit, k) {
 
 # Sorting or subsetting a table's rows gives them names.
 are_places <- function(x) {
-  is_key <- function(key) if (is.numeric(key)) whole(nrow(x), 1)(key) else !anyNA(key)
-  is_table(x) && .row_names_info(x) <= 0 && all(vapply(x, is_key, TRUE))
+  is_table(x) && .row_names_info(x) <= 0 && optional(factor_of(nrow(x)))(x[[".group"]]) &&
+    all(vapply(x[names(x) != ".group"], whole(nrow(x), 1), TRUE))
 }
 
 # Each of a model's predictors holds one column of its stored draws.
@@ -79,6 +79,6 @@ check_stored_columns <- function(fit, k) {
   }, 0L)
   require_fields(fitted, sprintf("fit$models[[%d]]", k), stored = optional(function(x) {
     is_table(x) && whole(sum(counts), 1)(x$predictor) &&
-      all(x$trait %in% fitted$traits) && !anyDuplicated(x)
+      all(x$predictor <= counts[x$trait]) && !anyDuplicated(x)
   }, sum(counts) > 0))
 }

@@ -56,9 +56,9 @@
 #' individual's `call_rate` counts both, and one below 0.8 gives a warning.
 #'
 #' For [fit_bayes()], `pev` comes from up to 1,000 stored draws, so it is a little noisier than in
-#' [breeding_values()]. In single-step it adds one value for the error of the inherited part, which
-#' is that of the fit's youngest genotyped individuals, so it is too low for a new individual whose
-#' parents are little known.
+#' [breeding_values()]. In single-step the error of the inherited part is approximate. It is that of
+#' the fit's youngest genotyped individuals if both parents are genotyped in the fit, and rises to
+#' that part's whole variance if neither is, which errs on the high side.
 #'
 #' For [fit_blup()] and [fit_gblup()] it is worked out from the training data,
 #' and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes
@@ -256,11 +256,21 @@ prediction_variances <- function(fit, new, context) {
 
 #' @export
 prediction_variances.cubreed_bayes <- function(fit, new, context) {
+  unknown <- if (is.null(new$lineage)) 0 else unknown_descent(new$lineage)
   map_predictors(fit, function(predictor, trait, k) {
     inherited <- predictor[["inherited_errors"]] %||% c(pev = 0, beyond = 0)
-    pev <- sampled_errors(predictor, new$genotypes, new$mates, context) + inherited[["pev"]]
+    pev <- sampled_errors(predictor, new$genotypes, new$mates, context) +
+      (1 - unknown) * inherited[["pev"]] + unknown * max(inherited)
     list(pev = pev, beyond = inherited[["beyond"]])
   })
+}
+
+# The share of each new individual's genes that did not come through the genotyped of a single-step
+# fit. Little is known of what those carry beyond the markers.
+unknown_descent <- function(lineage) {
+  none <- matrix(0, length(lineage$groups) + 1)
+  known <- c(inherited_values(lineage, cbind(as.numeric(lineage$is_genotyped)), none))
+  ifelse(is.na(lineage$own) & is.na(lineage$row), 1, 1 - known)
 }
 
 #' @export

@@ -142,6 +142,14 @@ test_that("fit_blup() takes its variances, starts from it, and weights markers b
   expect_identical(weighted(single_step), weighted(marker_variances(single_step)))
 })
 
+test_that("marker variances are those of one component", {
+  wet <- subset(marker_effects(environments), component == "envwet" & !frequency %in% 0:1)
+  variances <- marker_variances(environments, component = "envwet")
+  expect_equal(unname(variances[wet$marker]), wet$effect^2 + wet$sd^2)
+  expect_cubreed_error(marker_variances(environments), "argument", "envdry, envwet")
+  expect_cubreed_error(marker_variances(correlated, "y1", "envwet"), "argument", "none")
+})
+
 test_that("what it cannot do is refused, with the reason", {
   for (use in list(stats::vcov, stats::confint, stats::anova, stats::logLik, stats::AIC)) {
     expect_cubreed_error(use(correlated), "argument", "needs a fit by REML")

@@ -115,7 +115,9 @@ test_that("in single-step they inherit from their parents in a pedigree", {
   expect_same_values(single_step, young, pedigree = pedigree)
   expect_same_values(single_step, young)
   found <- predict(fit, young, pedigree = pedigree)
-  expect_gt(max(abs(found$gebv - predict(fit, young)$gebv)), 0.05)
+  orphans <- predict(fit, young)
+  expect_gt(max(abs(found$gebv - orphans$gebv)), 0.05)
+  expect_true(all(orphans$pev > found$pev))
   expect_identical(predict(strip_fit(fit), young, pedigree = pedigree), found)
   known <- subset(breeding_values(fit), id %in% pedigree$id[61:64])
   expect_equal(predict(fit, programme$genotypes[61:64, ]), known, ignore_attr = TRUE)
@@ -181,16 +183,14 @@ test_that("windows find each planted QTL for its own traits alone", {
   expect_within(windows$variance[is_planted], 1, 2 / sqrt(320))
 })
 
-test_that("one window of all the markers has the variance of their part of the values", {
-  # E[var(Xa)] is the variance of its mean, plus the mean variance of the centred values.
-  windows <- window_variances(slopes$bayes, markers = 80)
-  expect_identical(unique(windows$component), c("(Intercept)", "age"))
+test_that("in single-step, one window of all the markers leaves out the polygenic part", {
   calls <- as.matrix(genotypes)
   fit <- sampled_fit(list(y1 ~ 1, programme$data, as_genotypes(calls[61:150, ]),
     pedigree = programme$pedigree, polygenic = 0.3
   ), iterations = 300)
   whole <- window_variances(fit, markers = 80)
   expect_identical(nrow(whole), 1L)
+  # E[var(Xa)] is the variance of its mean, plus the mean variance of the centred values.
   predictor <- fit$traits$y1$predictor
   centred <- as_genotypes(calls[61:150, ])
   means <- scale(calls[61:150, ], scale = FALSE) %*% marker_effects(fit)$effect

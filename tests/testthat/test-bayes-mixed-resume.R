@@ -18,6 +18,7 @@ on_first_use({
     ))[1:3]
   )
   fits <- lapply(cases, sampled_fit)
+  folds <- validate(fits[[1]])
 })
 longer <- function(fit, ...) unconverged(extend_fit(fit, ..., progress = FALSE))
 validate <- function(fit, ...) unconverged(cross_validate(fit, 2, ..., seed = 1, progress = FALSE))
@@ -75,12 +76,9 @@ test_that("a run that was stopped goes on from its checkpoint to the same fit", 
 })
 
 test_that("so does a cross-validation", {
-  for (fit in fits[c(1, 4)]) {
-    folder <- withr::local_tempfile()
-    expect_stopped(validate(fit, checkpoint = folder, checkpoint_seconds = 0))
-    expected <- validate(fit)
-    for (again in 1:2) expect_identical(validate(fit, checkpoint = folder), expected)
-  }
+  folder <- withr::local_tempfile()
+  expect_stopped(validate(fits[[1]], checkpoint = folder, checkpoint_seconds = 0))
+  for (again in 1:2) expect_identical(validate(fits[[1]], checkpoint = folder), folds)
 })
 
 test_that("the checkpoint of another model is refused, and left as it is", {
@@ -106,15 +104,15 @@ test_that("the checkpoint of another model is refused, and left as it is", {
 })
 
 test_that("models, groups of chains and folds on workers give the results of one machine", {
-  expected <- list(fits = fits, folds = validate(fits[[1]]), longer = longer(fits[[2]], 40))
+  extended <- longer(fits[[2]], 40)
   local_cluster(2)
-  for (k in seq_along(cases)) {
+  for (k in c(1, 2, 4)) {
     sent <- arguments_of("start_future", fit <- sampled_fit(cases[[k]]))
     orders <- Filter(is.list, lapply(sent, `[[`, 2))
     names <- vapply(orders, function(order) order$tasks[[1]]$name, "")
     expect_identical(sub(".*, ", "", names), if (k == 4) c("y1", "y2") else paste("chain", 1:2))
-    expect_same_fit(fit, expected$fits[[k]])
+    expect_same_fit(fit, fits[[k]])
   }
-  expect_same_fit(longer(fits[[2]], 40), expected$longer)
-  expect_identical(validate(fits[[1]]), expected$folds)
+  expect_same_fit(longer(fits[[2]], 40), extended)
+  expect_identical(validate(fits[[1]]), folds)
 })

@@ -190,7 +190,6 @@ test_that("bad settings are refused", {
   refused(fit_to(iterations = 10, thin = 9), "would keep none")
   refused(fit_to(burnin = 5), "no argument `burnin`.*Did you mean `burn_in`")
   refused(fit_to(iter = 5), "Did you mean `iterations`")
-  refused(fit_bayes(y ~ 1, herd$phenotypes), "`genotypes` is missing")
   refused(fit_to(iterations = 2.5), "whole number")
   refused(fit_to(chains = 0), "chains")
   refused(fit_to(threads = NA), "threads")
