@@ -21,6 +21,10 @@ is_mixed_training <- function(training) {
 mixed_training <- function(formula, data, genotypes, id, weights, given, options, context) {
   call <- context$call
   parsed <- parse_formulas(formula, call)
+  # Without its brackets, `y ~ sex + 1 | pen` would read as random slopes.
+  for (side in lapply(c(formula), `[[`, 3)) {
+    if (rlang::is_call(side, "|") && !identical(side[[2]], 1)) abort_misplaced_term(side, call)
+  }
   check_sampled_terms(parsed, given, call)
   training <- c(
     blup_population(genotypes, options$pedigree, NULL, call),
@@ -85,13 +89,7 @@ marker_set_factor <- function(sets, genotypes, call) {
   }
   check_class(genotypes, "cubreed_genotypes", "given with {.arg marker_sets}", call = call)
   markers <- genotypes$map$marker
-  if (is.atomic(sets) && is.null(names(sets)) && length(sets) == length(markers)) {
-    names(sets) <- markers
-  }
-  if (is.atomic(sets) && rlang::is_named(sets)) {
-    set <- if (is.factor(sets)) sets else text_factor(as.character(sets), "radix")
-    sets <- split(names(sets), set)
-  }
+  if (is.atomic(sets)) sets <- markers_by_set(sets, markers)
   if (!rlang::is_bare_list(sets) || !rlang::is_dictionaryish(sets) || length(sets) == 0) {
     expected <- "a named list of markers' names, or a vector with the set of each marker"
     abort_argument(sets, expected, "marker_sets", call)
@@ -101,6 +99,15 @@ marker_set_factor <- function(sets, genotypes, call) {
   set <- rep(names(sets), lengths(sets))[match(markers, listed)]
   set[is.na(set)] <- "other"
   factor(set, intersect(c(names(sets), "other"), set))
+}
+
+# `sets` has the set of each marker, by its name or in their order. Any other vector is returned.
+markers_by_set <- function(sets, markers) {
+  if (is.null(names(sets)) && length(sets) == length(markers)) names(sets) <- markers
+  if (!rlang::is_named(sets)) {
+    return(sets)
+  }
+  split(names(sets), if (is.factor(sets)) sets else text_factor(as.character(sets), "radix"))
 }
 
 check_set_members <- function(listed, markers, call) {

@@ -74,9 +74,8 @@ shared_mean_weight <- function(records) {
 # A record_model() of one trait with no random terms. Each residual group's weights are multiplied
 # by its `precision`, which is roughly what the data will give it.
 sampled_trait <- function(records, covariates, before, number, mean_weight, call) {
-  bare <- replace(records, "groups", list(list()))
   fit <- function(precision) {
-    bare$weight <- records$weight * precision
+    bare <- replace(records, c("groups", "weight"), list(list(), records$weight * precision))
     own_mean <- mean_weight %||% mean(bare$weight)
     if (is.null(records$class)) {
       record_model(bare, covariates$by_record, mean_weight = own_mean, call = call)

@@ -100,16 +100,16 @@ default_variances <- function(design) {
 }
 
 check_marker_prior <- function(own, markers, has_markers, design, call) {
-  label <- design$term$label
   if (!has_markers && inherits(own, "cubreed_marker_prior")) {
     abort_cubreed("argument", c(
-      "{.arg random} gives {.field {label}} a prior for markers, and it has no marker effects.",
+      "{.arg random} gives {.field {design$term$label}} a prior for markers, and it has no marker
+       effects.",
       i = "Its effects are normal: give it a {.fn variance_prior}."
     ), call = call)
   }
   if (has_markers && markers$own_variances && nrow(design$columns) > 1) {
     abort_cubreed("argument", c(
-      "{markers$name} cannot be the prior of {.field {label}}, whose columns covary.",
+      "{markers$name} cannot be the prior of {.field {design$term$label}}, whose columns covary.",
       i = "Use {.fn bayes_c}, {.fn bayes_r} or {.fn bayes_ridge}."
     ), call = call)
   }
@@ -187,7 +187,7 @@ check_prior_matrix <- function(mean, is_known, label, units, call) {
   if (!is.null(problem)) {
     what <- if (is_known) "given covariance matrix" else "prior's mean"
     abort_cubreed("argument", c(
-      "The {what} of {.field {label}} {problem}.",
+      paste("The", what, "of {.field {label}} {problem}."),
       i = "The sampler needs a whole matrix that has an inverse. {.fn fit_blup} takes any other."
     ), call = call)
   }

@@ -54,7 +54,7 @@ fit_frequencies <- function(fit) {
       frequency <- fit$tables$marker_effects$frequency[seq_len(nrow(fit$map))]
       return(list(frequency = frequency, individuals = sum(fit_individuals(fit)$is_genotyped)))
     }
-    trait <- fit$traits[[1]]
+    trait <- Find(has_predictors, fit$traits)
     frequency <- trait_predictors(trait)[[1]]$mean / fit$ploidy
     list(frequency = frequency, individuals = trait$counts[["recorded"]])
   }

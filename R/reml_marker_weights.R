@@ -10,6 +10,7 @@
 #'
 #' @param fit A fit from [fit_bayes()].
 #' @param trait The name of one of its traits, if it has several.
+#' @param component The name of one of that trait's components, if [marker_effects()] has several.
 #' @returns The variances, named by marker.
 #' @references Su, Christensen, Janss and Lund (2014). Comparison of genomic predictions using
 #'   genomic relationship matrices built with different weighting factors to account for
@@ -25,11 +26,11 @@
 #' fit_blup(y ~ 1, herd$phenotypes, herd$genotypes, herd$pedigree,
 #'   marker_weights = bayes, threads = 2
 #' )
-marker_variances <- function(fit, trait = NULL) {
-  posterior_marker_variances(fit, trait, "fit", environment())
+marker_variances <- function(fit, trait = NULL, component = NULL) {
+  posterior_marker_variances(fit, trait, "fit", environment(), component)
 }
 
-posterior_marker_variances <- function(fit, trait, arg, call) {
+posterior_marker_variances <- function(fit, trait, arg, call, component = NULL) {
   check_fit(fit, arg, call)
   if (!inherits(fit, "cubreed_bayes")) {
     abort_cubreed("argument", c(
@@ -46,7 +47,20 @@ posterior_marker_variances <- function(fit, trait, arg, call) {
   }
   trait <- trait %||% names(fit$traits)
   check_choice(trait, names(fit$traits), "trait", call)
+  known <- names(trait_predictors(fit$traits[[trait]]))
   markers <- of_trait(fit$tables$marker_effects, trait)
+  if (nrow(markers) == 0) {
+    abort_cubreed("markers", "{.field {trait}} has no marker effects.", call = call)
+  }
+  if (length(known) > 1 || !is.null(component)) {
+    if (!rlang::is_string(component) || !component %in% known) {
+      abort_cubreed("argument", c(
+        "{.fn marker_variances} needs one {.arg component} where a trait has several.",
+        i = "{.field {trait}} has {if (is.null(known)) 'none' else toString(known)}."
+      ), call = call)
+    }
+    markers <- markers[markers$component == component, ]
+  }
   variances <- effect_squares(list(marker_effects = markers))
   is_seen <- !markers$frequency %in% c(0, 1, NA)
   rlang::set_names(replace(variances, !is_seen, mean(variances[is_seen])), markers$marker)

@@ -14,7 +14,8 @@ bayes_c(
   genetic_variance = NULL,
   df = 4,
   ...,
-  estimate_scale = NULL
+  estimate_scale = NULL,
+  pleiotropy = NULL
 )
 
 bayes_ridge(genetic_variance = NULL, df = 4, ..., estimate_scale = NULL)
@@ -35,7 +36,8 @@ bayes_r(
   genetic_variance = NULL,
   df = 4,
   ...,
-  estimate_scale = NULL
+  estimate_scale = NULL,
+  pleiotropy = NULL
 )
 
 variance_prior(variance = NULL, df = 4, ...)
@@ -44,7 +46,8 @@ variance_prior(variance = NULL, df = 4, ...)
 \item{prob_zero}{The prior chance that a marker has no effect, at least 0 and below 1. This is
 GenSel's pi, and 1 minus BGLR's \code{probIn}. \code{NULL} estimates it, as in BayesC-pi.}
 
-\item{genetic_variance, variance}{The prior mean, in the trait's units squared.}
+\item{genetic_variance, variance}{The prior mean, in the trait's units squared. For several
+columns, it may be a vector or a matrix.}
 
 \item{df}{The prior's degrees of freedom, above 2. \code{Inf} fixes the variance at its mean.}
 
@@ -59,6 +62,9 @@ learnt from all the markers, so \code{genetic_variance} weighs heavily on the re
 GenSel. In the others the shape is 0.5, which gives the genetic standard deviation a half-t
 prior. With \code{FALSE} and 4 degrees of freedom, a variance below a fifth of \code{genetic_variance} is
 all but ruled out.}
+
+\item{pleiotropy}{For correlated traits or other columns, a number above 0 and at most 1, or
+\code{NULL} to estimate it. At 1, a marker affects all of them or none.}
 
 \item{classes}{Two to eight relative variances, rising from 0. Only their ratios matter.}
 
@@ -99,6 +105,25 @@ threshold model the additive effects and each random term get as much as the res
 Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 of the number of records times it, these defaults would mislead, so every mean must be given.
 }
+\section{Correlated traits, pedigrees and other terms}{
+
+In these models of \code{\link[=fit_bayes]{fit_bayes()}}, a term of K columns has a covariance matrix. Its prior is
+inverse Wishart, with \code{df} + K - 1 degrees of freedom, so that each variance has the prior above.
+Give its mean as a matrix, or as the variances alone, in the order or with the names of
+\code{\link[=covariances]{covariances()}}. \code{df = Inf} fixes it. With a pedigree, \code{genetic_variance} is that of its base.
+
+There, every mean that is left \code{NULL} is itself estimated, as with \code{estimate_scale}. A matrix
+then has two degrees of freedom fewer, so that by default each correlation is uniform from -1 to
+1 (Huang and Wand 2013).
+
+With several columns, \code{prob_zero} is the chance that a marker affects none. One that is in the
+model has each column with the chance \code{pleiotropy}, given that it has at least one (after Cheng
+and others 2018). The prior is on the covariances that the effects imply, and a correlation
+cannot exceed the root of the product of the two columns' pleiotropies. So an estimated
+pleiotropy, of which each column has its own, is beta with a mean of 0.9. BGLR's independent
+indicators are \code{pleiotropy = probIn} with \code{prob_zero = (1 - probIn)^K}.
+}
+
 \examples{
 bayes_c(prob_zero = 0.95, genetic_variance = 3)
 bayes_ridge()
@@ -117,4 +142,14 @@ selection. \emph{BMC Bioinformatics} 12, 186.
 Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
 cattle breeds with imputed high-density single nucleotide polymorphism panels. \emph{Journal of
 Dairy Science} 95, 4114-4129.
+
+Huang and Wand (2013). Simple marginally noninformative prior distributions for covariance
+matrices. \emph{Bayesian Analysis} 8, 439-452.
+
+Fernando, Dekkers and Garrick (2014). A class of Bayesian methods to combine large numbers of
+genotyped and non-genotyped animals for whole-genome analyses. \emph{Genetics Selection Evolution}
+46, 50.
+
+Cheng, Kizilkaya, Zeng, Garrick and Fernando (2018). Genomic prediction from multiple-trait
+Bayesian regression methods using mixture priors. \emph{Genetics} 209, 89-103.
 }

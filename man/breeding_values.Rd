@@ -116,6 +116,14 @@ autocorrelations. \code{\link[=covariances]{covariances()}} has the whole matric
 }
 }
 
+\section{Bayesian mixed models}{
+
+A fit from \code{\link[=fit_bayes]{fit_bayes()}} with correlated traits, a pedigree or any term beyond random intercepts
+has the components and the variances of a fit by REML, less \code{grm_scale}, as posterior summaries.
+It adds any \code{prob_zero}, shares and \code{pleiotropy} that are estimated, and with \code{marker_sets} each
+set's variance as in \code{markers[genes]}. It has no row \code{marker}.
+}
+
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)
 fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,

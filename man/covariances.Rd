@@ -13,18 +13,19 @@ correlations(fit, what = "estimate")
 heritabilities(fit)
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}.}
+\item{fit}{A fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}, or of a mixed model from \code{\link[=fit_bayes]{fit_bayes()}}.}
 
 \item{what}{\code{"estimate"}, \code{"sd"} for the standard errors, or \code{"mcse"} for the Monte Carlo
 standard errors: how far the estimates of the iterative solver are likely to be from those of
-exact REML. They are 0 after exact REML, and \code{NA} wherever \code{sd} is.}
+exact REML. They are 0 after exact REML, and \code{NA} wherever \code{sd} is. A Bayesian fit has
+\code{"lower"} and \code{"upper"} in place of \code{"mcse"}, for the limits of the 95\% interval.}
 }
 \value{
 \code{covariances()} is a list of matrices: one for each random term, named by its grouping, and
 \code{residual}. Each multiplies its term's relationships, as ASReml and BLUPF90 report it, and the
 residual's is for a weight of 1. Rows are named by trait, by the term's columns, or by both.
 Traits that were fitted apart, or that never meet, have a covariance of 0. The list can be given
-to \code{\link[=fit_blup]{fit_blup()}} as \code{variances}.
+to \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_bayes]{fit_bayes()}} as \code{variances}.
 
 \code{correlations()} is the same for the terms with several columns, followed by any
 autocorrelations.
@@ -37,6 +38,11 @@ After Monte Carlo REML it also has \code{mcse}.
 These give the parameters of a fit from \code{\link[=fit_blup]{fit_blup()}} or \code{\link[=fit_gblup]{fit_gblup()}}. Standard errors are from
 the average information, by the delta method. They are \code{NA} for a value that was given, that is
 on a boundary, or that the data cannot identify.
+}
+\details{
+They also take a fit from \code{\link[=fit_bayes]{fit_bayes()}} that has correlated traits, a pedigree or any term beyond
+random intercepts. An \code{"estimate"} is then a posterior mean, and \code{"sd"} a posterior standard
+deviation. Correlations and heritabilities are worked out in each draw.
 }
 \section{Heritabilities}{
 

@@ -57,7 +57,7 @@ A list of data frames, with print and \link[=plot.cubreed_validation]{plot} meth
 \item \code{predictions}: for each held-out record, its \code{trait}, \code{round} (the repeat), \code{fold}, \code{row} in
 the data and \code{id}; \code{observed}, the record net of other effects; its \code{gebv}; whether it has a
 \code{new_level}; its \code{weight} in the scores; and \code{gebv_within}, which is \code{gebv} less its mean in
-any new level. With dominance it has the \code{dominance} deviation, or for \code{\link[=fit_blup]{fit_blup()}} the
+any new level. With dominance it has the \code{dominance} deviation, or for a mixed model the
 \code{specific} part, and \code{total_within}. It also has any \code{carryover} and \code{group}, and in a
 threshold model the \code{class}.
 \item \code{summary}: for each \code{trait}, the number of \code{records} that are scored; the \code{predictive_ability},
@@ -79,9 +79,10 @@ out.
 Nothing from a held-out record reaches its fold's fit: the allele frequencies, default priors,
 variances and fixed effects all come from the other records. Variances that the fit was given
 stay given, and its \code{start} is not used. Correlated traits are fitted together. One copy of the
-genotypes serves all the folds of a Bayesian fit, as memory allows. Folds go to the workers of a
-\code{\link[future:plan]{future::plan()}}, if one is set: see \link{cubreed}. With \code{checkpoint}, finished folds and unfinished
-chains are saved, and the same call again does only what is left.
+genotypes serves all the folds of a Bayesian fit, as memory allows; those of a Bayesian mixed
+model are sampled one after another. Folds go to the workers of a \code{\link[future:plan]{future::plan()}}, if one is
+set: see \link{cubreed}. With \code{checkpoint}, finished folds and unfinished chains are saved, and the
+same call again does only what is left.
 }
 \section{What is held out}{
 
@@ -114,7 +115,7 @@ maternal ones included, as its fold estimates them. Each record counts by its we
 With \code{split = "records"}, an individual's other records also predict a \code{carryover} that is no
 part of its genetic value under the model: a term such as \code{(1 | id)}, or the residual that
 correlated traits share. It is taken from the record too, or it would flatter \code{gebv}. For
-\code{\link[=fit_blup]{fit_blup()}}, \code{record_ability} puts it back on both sides, and so says how well the missing
+a mixed model, \code{record_ability} puts it back on both sides, and so says how well the missing
 record itself is predicted.
 
 A held-out record may be in a level that the other records lack, as young animals are in new

@@ -7,12 +7,19 @@
 fit_bayes(
   formula,
   data,
-  genotypes,
+  genotypes = NULL,
   id = "id",
   prior = bayes_c(),
   residual = variance_prior(),
   random = list(),
   ...,
+  pedigree = NULL,
+  correlated = FALSE,
+  residual_by = NULL,
+  variances = NULL,
+  marker_sets = NULL,
+  polygenic = 0.05,
+  align = TRUE,
   weights = NULL,
   family = NULL,
   dominance = NULL,
@@ -31,7 +38,8 @@ fit_bayes(
 )
 }
 \arguments{
-\item{formula}{The trait and its fixed and random effects, such as \code{weight ~ sex + (1 | cage)}.}
+\item{formula}{The trait and its fixed and random effects, such as \code{weight ~ sex + (1 | cage)},
+or a list of such formulas.}
 
 \item{data}{A data frame with a row for each record.}
 
@@ -44,9 +52,26 @@ may be a list that is named by trait; a trait that it omits gets the default.}
 
 \item{residual}{The prior of the residual variance, from \code{\link[=variance_prior]{variance_prior()}}.}
 
-\item{random}{A named list of \code{\link[=variance_prior]{variance_prior()}}s, for any of the random terms.}
+\item{random}{A list of \code{\link[=variance_prior]{variance_prior()}}s for any of the random terms, named by their grouping
+as in \code{\link[=covariances]{covariances()}}. A term with marker effects may be given a prior such as \code{\link[=bayes_c]{bayes_c()}}.}
 
 \item{...}{Must be empty: give the options by name.}
+
+\item{pedigree}{A pedigree, from \code{\link[=read_pedigree]{read_pedigree()}} or \code{\link[=as_pedigree]{as_pedigree()}}.}
+
+\item{correlated}{Whether the traits are fitted together.}
+
+\item{residual_by}{The name of a column whose levels each have their own residual variance.}
+
+\item{variances}{Covariance matrices that are known, in a list that is named as \code{\link[=covariances]{covariances()}}
+is, or a fit that stands for all its own. Each must be whole, and have an inverse.}
+
+\item{marker_sets}{A list of markers' names for each set, or a vector with the set of each
+marker. Any that are left over are the set \code{"other"}.}
+
+\item{polygenic}{In single-step, the share of the genetic variance that markers do not explain.}
+
+\item{align}{In single-step, whether to fit the covariate \code{(J)}, as in \code{\link[=fit_blup]{fit_blup()}}.}
 
 \item{weights}{Positive weights, as a column of \code{data} without quotes or a vector with an element
 for each row. A record's residual variance is divided by its weight, as in \code{\link[stats:lm]{stats::lm()}}.
@@ -57,7 +82,8 @@ default logical traits, ordered factors and factors of two levels get a threshol
 20 whole numbers, or two words (in alphabetical order), can be classes too.}
 
 \item{dominance}{A prior for dominance effects, \code{TRUE} for \code{\link[=bayes_c]{bayes_c()}}, or \code{NULL} for none. All
-the traits of a fit have dominance, or none has.}
+the traits of a fit have dominance, or none has. It needs genotypes alone, traits that are not
+correlated, and no term but random intercepts. Otherwise use \code{(1 | dominance(id))}.}
 
 \item{directional}{Whether dominance effects have a common mean, which gives heterosis.}
 
@@ -98,7 +124,8 @@ for each trait, the \code{priors} with their defaults filled in, the \code{trace
 chain, and the \code{diagnostics} that convergence is judged by.
 }
 \description{
-Fits a Bayesian regression of each trait on all markers, by Markov chains on the GPU or the CPU.
+Fits a Bayesian regression on all markers, by Markov chains on the GPU or the CPU. The traits may
+be correlated, and a pedigree lets the records of individuals without genotypes count.
 }
 \section{The model}{
 
@@ -143,9 +170,52 @@ cells. Setting those up takes minutes for thousands of columns.
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
 
-\code{cbind(t1, t2) ~ sex} fits several traits, each on its own records and with its own model:
-nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
-\code{\link[=selection_index]{selection_index()}} combines the results.
+\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. Unless they are \code{correlated},
+each has its own model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)}
+names them. \code{\link[=selection_index]{selection_index()}} combines the results.
+
+The other terms of \code{\link[=fit_blup]{fit_blup()}} are written as they are there: \code{genetic()} with maternal effects,
+slopes or environments, \code{diag()}, \code{related()}, \code{dominance()}, products of relations, and
+\code{marker()}. With genotypes, each column of a \code{genetic()} term has marker effects under \code{prior}.
+Every other term is normal. \code{cs()}, \code{fa()} and \code{ar1()} are refused, and there are no
+metafounders. Up to 16 columns of a term can covary. A user's matrix, \code{dominance()} or a product
+can have 10,000 levels with records, and an iteration costs the square of their number.
+}
+
+\section{Correlated traits}{
+
+With \code{correlated = TRUE}, the traits share a covariance matrix in the residual and in each term
+that they have in common. Any trait may be missing in any record, two traits need never meet, and
+threshold traits can be among them. A marker that is in the model has an effect on some of the
+traits, and those effects covary: see \code{\link[=bayes_c]{bayes_c()}}. BayesC, BayesR and ridge can be the prior.
+
+\code{\link[=correlations]{correlations()}} has the posterior means and intervals. With genotypes alone, a genetic
+correlation is that of the breeding values among the individuals with records.
+\code{\link[=marker_effects]{marker_effects()}} and \code{\link[=window_variances]{window_variances()}} say which parts of the genome affect which traits.
+}
+
+\section{Pedigrees and single-step}{
+
+With a \code{pedigree} alone this is the Bayesian animal model, and \code{prior} is only that of the
+genetic variance. With \code{genotypes} too, a breeding value is the sum of the markers' part, a
+\code{polygenic} part, and for an individual without genotypes, the error of regressing its counts on
+its relatives' (Fernando, Dekkers and Garrick 2014). The three have shares of one genetic
+variance. With \code{\link[=bayes_ridge]{bayes_ridge()}} that is the model of \code{\link[=fit_blup]{fit_blup()}}, which also describes \code{align}
+and groups of unknown parents. Everyone in the pedigree gets a breeding value and its \code{pev}.
+
+In a large pedigree, the \code{reliability} of those without genotypes rests on an approximation of
+their own variance, which is rougher where the genotyped are few and closely related.
+}
+
+\section{Sets of markers}{
+
+Each of the \code{marker_sets} has its own prior and its own variance, which is listed as in
+\code{markers[coding]}. \code{prior} may be a list that is named by set. One prior for them all has its
+\code{genetic_variance} divided among them. Each set takes a sweep of its own. In single-step, the
+parts that come from the pedigree then have a variance of their own too.
+
+For two parent pools, write \code{(1 | genetic(dent)) + (1 | genetic(flint))}. Each has its own marker
+effects, and \code{random} can give either its own prior.
 }
 
 \section{Records}{
@@ -194,16 +264,16 @@ Traits and chains go to the workers of a \code{\link[future:plan]{future::plan()
 \section{Convergence}{
 
 Chains count as converged when R-hat is at most 1.05 and the bulk effective sample size at least
-100, for each variance, for \code{h2}, any thresholds and mean dominance effect, and the breeding
-values of 100 evenly spaced individuals. If they are not, the fit warns, and \code{\link[=extend_fit]{extend_fit()}} can
-go on. Unless \code{iterations} is given, each trait's chains run for 4,000 iterations after the
-burn-in, and that number doubles until they converge, up to 128,000.
+100, for each variance and correlation, \code{h2}, any thresholds and mean dominance effect, and the
+breeding values of 100 evenly spaced individuals. If they are not, the fit warns, and
+\code{\link[=extend_fit]{extend_fit()}} can go on. Unless \code{iterations} is given, each model's chains run for 4,000
+iterations after the burn-in, and that number doubles until they converge, up to 128,000.
 
 Chains that have converged can still be following the prior. A message, and the printed fit, say
 when the genetic variance owes more to its prior than to the data.
 
-\code{prob_zero}, the classes' shares and the marker variance mix more slowly and matter less,
-so they raise no warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
+\code{prob_zero}, \code{pleiotropy}, the classes' shares and the marker variance mix more slowly and matter
+less, so they raise no warning: see \code{\link[=variance_components]{variance_components()}} before quoting them.
 }
 
 \examples{
@@ -213,6 +283,16 @@ fit <- fit_bayes(y ~ sex, herd$phenotypes, herd$genotypes,
 )
 fit
 cor(breeding_values(fit)$gebv, herd$phenotypes$true_value)
+
+# Two correlated traits, in a pedigree of which half is genotyped.
+herd <- simulate_population(n = 300, markers = 200, qtl = 10, generations = 3, genotyped = 0.5,
+  traits = 2, seed = 1
+)
+both <- suppressWarnings(fit_bayes(cbind(y1, y2) ~ sex, herd$phenotypes, herd$genotypes,
+  pedigree = herd$pedigree, correlated = TRUE, iterations = 1000, chains = 2, seed = 1,
+  threads = 2
+))
+correlations(both)
 }
 \references{
 Meuwissen, Hayes and Goddard (2001). Prediction of total genetic value using
@@ -224,4 +304,14 @@ selection. \emph{BMC Bioinformatics} 12, 186.
 Erbe and others (2012). Improving accuracy of genomic predictions within and between dairy
 cattle breeds with imputed high-density single nucleotide polymorphism panels. \emph{Journal of
 Dairy Science} 95, 4114-4129.
+
+Huang and Wand (2013). Simple marginally noninformative prior distributions for covariance
+matrices. \emph{Bayesian Analysis} 8, 439-452.
+
+Fernando, Dekkers and Garrick (2014). A class of Bayesian methods to combine large numbers of
+genotyped and non-genotyped animals for whole-genome analyses. \emph{Genetics Selection Evolution}
+46, 50.
+
+Cheng, Kizilkaya, Zeng, Garrick and Fernando (2018). Genomic prediction from multiple-trait
+Bayesian regression methods using mixture priors. \emph{Genetics} 209, 89-103.
 }

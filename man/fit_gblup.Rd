@@ -18,7 +18,8 @@ fit_gblup(
 )
 }
 \arguments{
-\item{formula}{The trait and its fixed and random effects, such as \code{weight ~ sex + (1 | cage)}.}
+\item{formula}{The trait and its fixed and random effects, such as \code{weight ~ sex + (1 | cage)},
+or a list of such formulas.}
 
 \item{data}{A data frame with a row for each record.}
 
@@ -113,9 +114,16 @@ cells. Setting those up takes minutes for thousands of columns.
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
 
-\code{cbind(t1, t2) ~ sex} fits several traits, each on its own records and with its own model:
-nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
-\code{\link[=selection_index]{selection_index()}} combines the results.
+\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. Unless they are \code{correlated},
+each has its own model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)}
+names them. \code{\link[=selection_index]{selection_index()}} combines the results.
+
+The other terms of \code{\link[=fit_blup]{fit_blup()}} are written as they are there: \code{genetic()} with maternal effects,
+slopes or environments, \code{diag()}, \code{related()}, \code{dominance()}, products of relations, and
+\code{marker()}. With genotypes, each column of a \code{genetic()} term has marker effects under \code{prior}.
+Every other term is normal. \code{cs()}, \code{fa()} and \code{ar1()} are refused, and there are no
+metafounders. Up to 16 columns of a term can covary. A user's matrix, \code{dominance()} or a product
+can have 10,000 levels with records, and an iteration costs the square of their number.
 }
 
 \section{Records}{

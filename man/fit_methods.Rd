@@ -72,7 +72,8 @@ correlated traits share. They are \code{NA} for a fit that the first release sto
 \code{data} it has all its rows and columns, and \code{NA} for a record that was not used. \code{.gebv} is
 what the individual's own breeding values add to the record; a plain mixed model has none.
 \item \code{as_draws()}: the traces of a Bayesian fit's variances and other parameters, as a
-\link[posterior:draws_array]{posterior::draws_array}. With several traits they are named as in \code{h2[weight]}.
+\link[posterior:draws_array]{posterior::draws_array}. With several traits they are named as in \code{h2[weight]}. Correlations
+are named as in \verb{cor genetic(id)[weight, fat]}.
 }
 }
 \description{

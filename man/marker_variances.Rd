@@ -4,12 +4,14 @@
 \alias{marker_variances}
 \title{The markers' variances, from a Bayesian fit}
 \usage{
-marker_variances(fit, trait = NULL)
+marker_variances(fit, trait = NULL, component = NULL)
 }
 \arguments{
 \item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}}.}
 
 \item{trait}{The name of one of its traits, if it has several.}
+
+\item{component}{The name of one of that trait's components, if \code{\link[=marker_effects]{marker_effects()}} has several.}
 }
 \value{
 The variances, named by marker.

@@ -18,7 +18,7 @@
   positions = NULL
 )
 
-\method{plot}{cubreed_windows}(x, what = "share", ..., traits = NULL)
+\method{plot}{cubreed_windows}(x, what = "share", ..., traits = NULL, components = NULL)
 
 \method{plot}{cubreed_validation}(x, ..., traits = NULL)
 }
@@ -59,13 +59,15 @@ no map at all, markers are in the order of the genotypes.
 \itemize{
 \item \code{"effects"}, \code{"inclusion"}: each marker's, along the genome. A fit without markers shows its
 \code{"rankings"} by default, or failing that its \code{"fitted"} values.
-\item \code{"traces"}: a Bayesian fit's chains.
+\item \code{"traces"}: a Bayesian fit's chains. Those of correlations go with the first of their model's
+traits.
 \item \code{"convergence"}: the iterative solver's relative residual by iteration, and its tolerance.
 \item \code{"fitted"}: the records against their fitted values.
 \item \code{"rankings"}: the \code{top} breeding values, each with 1.96 standard errors of prediction either
 way. With \code{term}, or without a genetic term, it ranks the levels of a random term.
 \item \code{"correlations"}: the genetic correlations of traits or environments, from \code{\link[=correlations]{correlations()}},
-with their standard errors. \code{term} names another term, or \code{"residual"}.
+with their standard errors or posterior standard deviations. \code{term} names another term, or
+\code{"residual"}.
 \item \code{"field"}: each plot's residual in its place, by trial, beside any fitted spatial trend less
 its mean in the trial. The places are those of the formula's \code{ar1()} terms, or else give \code{data}
 and \code{positions}. A plot without a record is dark grey. Several traits are each shown in

@@ -84,10 +84,11 @@ There is no \code{se}, since the fit keeps no joint draws of its effects.
 
 A newly genotyped individual's value is the sum of its markers' effects and of a part that it
 inherits: its polygenic part, any groups of unknown parents, and \code{(J)}. With \code{pedigree}, that is
-the mean of its parents'. If they are genotyped in the fit, or unknown, the \code{gebv}, \code{pev} and
-\code{reliability} are then those of a new fit with these genotypes added, at the same allele
-frequencies. Otherwise they are close to those, but a new fit would also learn of the parents'
-genotypes. Without a pedigree, the individual inherits the mean of all the fit's genotyped.
+the mean of its parents'. If they are genotyped in the fit, or unknown, the \code{gebv}, and for
+\code{\link[=fit_blup]{fit_blup()}} the \code{pev} and \code{reliability}, are then those of a new fit with these genotypes added,
+at the same allele frequencies. Otherwise they are close to those, but a new fit would also learn
+of the parents' genotypes. Without a pedigree, the individual inherits the mean of all the fit's
+genotyped.
 
 An individual with the calls that it has in the fit keeps its \code{\link[=breeding_values]{breeding_values()}}. One with other
 calls gives a warning, and one that the fit has without genotypes a message. Both keep the
@@ -120,7 +121,11 @@ frequencies suggest that the other one is counted.
 individual's \code{call_rate} counts both, and one below 0.8 gives a warning.
 
 For \code{\link[=fit_bayes]{fit_bayes()}}, \code{pev} comes from up to 1,000 stored draws, so it is a little noisier than in
-\code{\link[=breeding_values]{breeding_values()}}. For \code{\link[=fit_blup]{fit_blup()}} and \code{\link[=fit_gblup]{fit_gblup()}} it is worked out from the training data,
+\code{\link[=breeding_values]{breeding_values()}}. In single-step the error of the inherited part is approximate. It is that of
+the fit's youngest genotyped individuals if both parents are genotyped in the fit, and rises to
+that part's whole variance if neither is, which errs on the high side.
+
+For \code{\link[=fit_blup]{fit_blup()}} and \code{\link[=fit_gblup]{fit_gblup()}} it is worked out from the training data,
 and is exact if the fit's own is, or if there are at most 32 individuals. Otherwise it takes
 about as long as the fit's did, however many there are, so predict them all in one call.
 }

@@ -75,6 +75,25 @@ REML finds any that are deleted or \code{NA}. It also takes a saved fit, or text
 inverse, write \code{related(line, K, inverse = TRUE)}.
 }
 
+\section{Bayesian mixed models}{
+
+A Bayesian \code{--model} takes the same formulas, but for \code{cs()}, \code{fa()} and \code{ar1()}, and also
+\code{--pedigree}, \code{--related}, \code{--correlated}, \code{--residual-by}, \code{--variances}, \code{--polygenic} and
+\code{--no-align}. With a pedigree and no genotypes it is the Bayesian animal model.
+
+\if{html}{\out{<div class="sourceCode sh">}}\preformatted{cubreed fit --model BayesR --genotypes pigs.bed --pedigree pigs.csv --phenotypes records.csv \\
+  --formula 'cbind(purebred, crossbred) ~ sex' --correlated --marker-sets genes.csv --out pigs
+}\if{html}{\out{</div>}}
+
+\code{--marker-sets} is a table with the columns \code{marker} and \code{set}. Markers that it lacks make the
+set \code{other}, and those that the filters leave out are passed over. \code{--pleiotropy} is that of
+\code{\link[=bayes_c]{bayes_c()}}.
+
+Such a fit writes the covariances, correlations and heritabilities too. The first two have
+posterior means, with the 95\% interval as \code{lower} and \code{upper}. Its \code{OUT.status.csv} has each
+trait's counts, \code{chains} and \code{iterations}, its worst \code{rhat} and \code{ess}, and \code{converged}.
+}
+
 \section{A routine evaluation}{
 
 \code{vignette("routine-evaluation")} runs two months.

@@ -15,14 +15,15 @@
 }
 \value{
 A list with a print method. It holds the tables \code{variance_components}, \code{fixed_effects},
-\code{top_individuals} and \code{top_markers}. A fit by REML adds \code{heritabilities}, and \code{correlations}
+\code{top_individuals} and \code{top_markers}. A mixed model adds \code{heritabilities}, and \code{correlations}
 with a row for each pair of a term's columns. A marker's \code{sd} is \code{NA} if \code{\link[=marker_effects]{marker_effects()}}
 has yet to work it out.
 }
 \description{
-Printing a fit shows its data, method and variances, and for a fit by REML its log-likelihood and
-any correlations. \code{summary()} adds any priors, the heritabilities, the fixed effects, the best
-individuals, and the leading markers: by their chance of an effect, then its size.
+Printing a fit shows its data, method, variances and any correlations. Those have standard errors
+after REML, which also has a log-likelihood, and 95\% intervals in a Bayesian fit. \code{summary()}
+adds any priors, the heritabilities, the fixed effects, the best individuals, and the leading
+markers: by their chance of an effect, then its size.
 }
 \examples{
 herd <- simulate_population(n = 300, markers = 500, qtl = 10, seed = 1)

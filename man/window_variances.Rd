@@ -15,7 +15,7 @@ window_variances(
 )
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} that has not been stripped.}
+\item{fit}{A fit from \code{\link[=fit_bayes]{fit_bayes()}} that has marker effects, and has not been stripped.}
 
 \item{bp}{The width of the windows, in the units of the map's positions. On each chromosome they
 start at its multiples.}
@@ -33,8 +33,8 @@ markers are taken in the order of the genotypes.}
 gets windows of 1 cM by default.}
 }
 \value{
-A data frame with a \link[=plot.cubreed_windows]{plot} method, and for each \code{trait} a row for
-each window that has markers, in map order:
+A data frame with a \link[=plot.cubreed_windows]{plot} method, and for each \code{trait} and any
+\code{component} a row for each window that has markers, in map order:
 \itemize{
 \item \code{window}: its number.
 \item \code{chromosome}, and the positions \code{start} and \code{end} of its \code{first_marker} and \code{last_marker},
@@ -54,6 +54,10 @@ window, in each of a fit's stored draws.
 A window's variance is that of its markers' part of the breeding values, among the individuals
 with records. Its share is that over the same draw's \code{genetic} variance, as in GenSel. Windows
 are not independent, so the shares need not sum to 1.
+
+Correlated traits each have their own rows, which show the traits that a window affects. So does
+each \code{component} of a trait's breeding values. In single-step, a window's variance is among all
+the genotyped, and the polygenic part is in no window.
 
 Markers with no place on the map (no position, or a chromosome that is missing or \code{"0"}) are in
 no window; a message says so, and \code{\link[=dropped]{dropped()}} lists them.

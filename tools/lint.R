@@ -3,7 +3,7 @@
 library(testthat)
 invisible(loadNamespace("lintr")) # Its print method is needed here, and not only in the children.
 invisible(source_test_helpers("tests/testthat", env = globalenv()))
-source("bench/sampler_tools.R")
+source("bench/mixing_tools.R")
 source("validation/prior_draws.R")
 files <- list.files(c("R", "tests", "tools", "bench", "validation", "vignettes"), "\\.(R|Rmd)$",
   recursive = TRUE, full.names = TRUE

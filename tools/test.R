@@ -9,9 +9,14 @@ arguments <- optparse::parse_args2(optparse::OptionParser("%prog [options] [PATT
 )))
 
 # These watch the free memory, or start workers that take every core, so each runs alone.
-alone <- c("blup-checkpoints", "checkpoint-claims", "devices", "slurm", "workers")
+alone <- c(
+  "bayes-mixed-resume", "blup-checkpoints", "checkpoint-claims", "devices", "slurm", "workers"
+)
 # These take longest, so they start first and no core waits for them at the end.
-longest <- c("real-data", "cross-validate", "replay", "formats", "extremes", "crossbreds")
+longest <- c(
+  "real-data", "cross-validate", "bayes-mixed-truth", "bayes-mixed-blup", "replay", "formats",
+  "extremes", "crossbreds"
+)
 # These reach every area in about a minute on two cores.
 quick <- c(
   "interface", "stored-objects", "replay", "priors", "records", "formula", "predict", "fit-gblup",

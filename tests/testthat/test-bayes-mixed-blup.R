@@ -95,5 +95,6 @@ test_that("each set of markers has the variance of its own prior", {
   own <- marker_effects(fit)
   is_in <- colMeans(x^2) > 0
   mean <- covariance %*% crossprod(x, data$y1) / 0.5
-  expect_posterior(own$effect[is_in], own$sd[is_in], mean[is_in], sqrt(diag(covariance))[is_in], fit)
+  sd <- sqrt(diag(covariance))
+  expect_posterior(own$effect[is_in], own$sd[is_in], mean[is_in], sd[is_in], fit)
 })

@@ -18,7 +18,8 @@ for (device in c("cpu", "cuda")) {
     )
     data <- herd$phenotypes
     accuracy <- function(...) {
-      accuracy_of(sampled(..., data, herd$genotypes, device = device), "y1", data$true_value1, data$id)
+      fit <- sampled(..., data, herd$genotypes, device = device)
+      accuracy_of(fit, "y1", data$true_value1, data$id)
     }
     together <- accuracy(cbind(y1, y2) ~ 1, correlated = TRUE)
     expect_gt(together, accuracy(y1 ~ 1) + 0.1)

@@ -177,7 +177,7 @@ test_that("the engines refuse input of the wrong length, type or range without R
     "^(threshold|bound|settings|plan|attributes|individuals |repeats)", "^request( |.attributes)",
     paste0("(", selections, ") (shortened|lengthened)"), " (missing|reversed)$",
     "^numbers (shortened|lengthened|too_large)",
-    "(prior.markers|least|workload.(rows|columns|depth)) (too_large|negative)"
+    "(prior.markers|least|workload.(rows|columns|depth|sweeps)) (too_large|negative)"
   )
   for (name in setdiff(names(calls)[lengths(calls) > 0], "cpp_plan_solvers")) {
     use <- function(arguments) {
