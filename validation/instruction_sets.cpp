@@ -209,7 +209,7 @@ bool check_moves(const Case& test) {
   const Genotypes genotypes(test.shape);
   BayesBatch batch = make_batch(test, genotypes);
   BayesTask& task = batch.tasks[0];
-  const auto pass = [&](int done) { return test.schedule.after(done, 0, task.key).sweep; };
+  const auto pass = [&](int done) { return test.schedule.after(done, 0, 1, task.key).sweep; };
   while (is_joint(pass(2)) && pass(2) == pass(5)) ++task.key.seed;
   const std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
   const std::vector<float> expected = run_sampler(sets.front(), batch, 1).effects.back();

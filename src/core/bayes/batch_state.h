@@ -156,9 +156,10 @@ class BatchState {
     const auto rows = static_cast<int>(owners.size());
     const auto copies =
         executor_.template allocate<double>(rows, static_cast<Index>(by_column.front().size()));
-    for (int row = 0; row < rows; ++row) {
-      executor_.overwrite(copies[row],
-                          by_column[row / (per_task_ * columns) * columns + row % columns]);
+    for (int row = 0, first = 0; row < rows; first += columns) {
+      for (int chain = 0; chain < per_task_; ++chain) {
+        for (int k = 0; k < columns; ++k) executor_.overwrite(copies[row++], by_column[first + k]);
+      }
     }
     return {copies.data, copies.stride};
   }

@@ -171,8 +171,10 @@ struct CorrelatedLoci : Loci {
       rule.noise()[k] = static_cast<float>(correlation * old + fresh);
     }
     invert_root(root, columns);
-    for (int cell = 0; cell < triangle_cells(columns); ++cell) {
-      rule.inverse_root()[cell] = static_cast<float>(root[cell]);
+    for (int k = 0, cell = 0; k < columns; ++k) {
+      for (int l = 0; l <= k; ++l, ++cell) {
+        rule.inverse_root()[cell] = static_cast<float>(root[cell]);
+      }
     }
     rule.precision() = 0;
     if (pleiotropy != nullptr && !is_joint(pass)) draw_column_bounds(locus, trial, rule);

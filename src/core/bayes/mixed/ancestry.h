@@ -28,10 +28,10 @@ struct LevelPedigree {
   template <class Input>
   static LevelPedigree read(const Input& from, Index levels) {
     if (from.is_null()) return {};
-    const LevelPedigree pedigree{from["sire"].sized(levels).integers(-1, levels - 1),
-                                 from["dam"].sized(levels).integers(-1, levels - 1),
-                                 from["variance"].sized(levels).positive(),
-                                 from["generation"].filled().integers(0, levels)};
+    LevelPedigree pedigree{from["sire"].sized(levels).integers(-1, levels - 1),
+                           from["dam"].sized(levels).integers(-1, levels - 1),
+                           from["variance"].sized(levels).positive(),
+                           from["generation"].filled().integers(0, levels)};
     from.require(pedigree.is_in_order(), "has a parent that is not of an earlier generation");
     return pedigree;
   }
