@@ -1,5 +1,5 @@
 # Simulation-based calibration (Talts and others 2018) of every prior and likelihood.
-#   Rscript validation/calibration.R [device] [pattern of the cases to run]
+#   Rscript validation/calibration.R [device] [pattern of the cases to run] [data sets]
 # Parameters are drawn from the prior and records from the model. If the sampler is right, the true
 # value of anything is equally likely to take each rank among its posterior draws.
 
@@ -7,9 +7,10 @@ library(cubreed)
 source("validation/prior_draws.R")
 source("tests/testthat/helper-data.R")
 `%||%` <- rlang::`%||%`
+source("validation/calibration_mixed.R")
 arguments <- commandArgs(TRUE)
 device <- c(arguments, "auto")[[1]]
-replicates <- 1500
+replicates <- as.integer(c(arguments[-(1:2)], 1500)[[1]])
 draws <- 31
 false_alarms <- 0.001
 
@@ -51,6 +52,7 @@ cases <- list(
   "binary" = list(prior = bayes_c(NULL, 1, df = 10), classes = 2),
   "ordered" = list(prior = bayes_r(c(0, 1, 10), NULL, 1, df = 10), classes = 4)
 )
+cases <- c(cases, mixed_cases)
 cases <- cases[grepl(c(arguments[-1], "")[[1]], names(cases))]
 
 # Few records, so that one degree of freedom shows. Some individuals have two.
@@ -119,10 +121,14 @@ departures <- function(ranks) {
 
 scores <- lapply(names(cases), function(name) {
   set.seed(sum(utf8ToInt(name)))
-  z <- departures(case_ranks(cases[[name]], small_trial(cases[[name]]$markers %||% 7)))
+  case <- cases[[name]]
+  is_mixed <- name %in% names(mixed_cases)
+  z <- departures(
+    if (is_mixed) mixed_ranks(case) else case_ranks(case, small_trial(case$markers %||% 7))
+  )
   worst <- which.max(abs(z))
   cat(sprintf(
-    "%-28s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)
+    "%-36s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)
   ))
   z
 })
