@@ -15,10 +15,10 @@ prior_mean <- function(size, variance, correlation) {
 mixed_cases <- list(
   "correlated BayesC" = list(prior = bayes_c(NULL, prior_mean(2, 1, 0.5), 6), has_pens = TRUE),
   "correlated BayesC, fixed pleiotropy" = list(
-    prior = bayes_c(0.8, prior_mean(3, 6, 0), 8, pleiotropy = 0.4), traits = 3
+    prior = bayes_c(0.8, prior_mean(3, 6, 0), 8, pleiotropy = 0.3), traits = 3, markers = 15
   ),
   "correlated BayesC, many markers" = list(
-    prior = bayes_c(0.05, prior_mean(2, 1, 0), 10), markers = 60, thin = 60
+    prior = bayes_c(0.05, prior_mean(2, 1, 0), 10), markers = 60
   ),
   "correlated BayesR, half-t" = list(
     prior = bayes_r(c(0, 1, 20), NULL, prior_mean(2, 1, 0), 6, estimate_scale = TRUE),
@@ -37,6 +37,10 @@ mixed_cases <- list(
   "single-step BayesB" = list(
     prior = bayes_b(NULL, 2, 6, estimate_scale = TRUE), relation = "single_step", traits = 1
   ),
+  # Here the records of the ungenotyped say much of the markers.
+  "single-step, large families" = list(
+    prior = bayes_ridge(0.5, 20), relation = "single_step", traits = 1, offspring = 60, thin = 15
+  ),
   "single-step of correlated traits" = list(
     prior = bayes_c(NULL, prior_mean(2, 2, 0.5), 6), relation = "single_step"
   ),
@@ -45,7 +49,9 @@ mixed_cases <- list(
   )
 )
 mixed_cases <- lapply(mixed_cases, function(case) {
-  usual <- list(traits = 2, relation = "markers", markers = 7, thin = 30, sweep = "sparse")
+  usual <- list(
+    traits = 2, relation = "markers", markers = 7, offspring = 0, thin = 30, sweep = "sparse"
+  )
   case <- c(case, usual[setdiff(names(usual), names(case))])
   df <- if (is.null(case$classes)) 6 else 10
   case$residual <- variance_prior(drop(prior_mean(case$traits, 1, 0.75)), df)
@@ -54,11 +60,10 @@ mixed_cases <- lapply(mixed_cases, function(case) {
   case
 })
 
-# Three founders and inbred families, with a selfing and an unknown sire. Every animal's records
-# count, but a founder has none where they need a dam.
-small_pedigree <- function() {
-  sire <- c(0, 0, 0, 1, 1, 1, 1, 0, 4, 4, 4, 7, 9, 9)
-  dam <- c(0, 0, 0, 2, 2, 2, 3, 3, 5, 5, 8, 7, 11, 11)
+# Three founders and inbred families, with a selfing and an unknown sire, and more `offspring`.
+small_pedigree <- function(offspring) {
+  sire <- c(0, 0, 0, 1, 1, 1, 1, 0, 4, 4, 4, 7, 9, 9, rep_len(c(1, 4, 9), offspring))
+  dam <- c(0, 0, 0, 2, 2, 2, 3, 3, 5, 5, 8, 7, 11, 11, rep_len(c(2, 2, 2, 5, 5, 11), offspring))
   ids <- paste0("i", seq_along(sire))
   parents <- (outer(sire, seq_along(ids), `==`) + outer(dam, seq_along(ids), `==`)) / 2
   related <- diag(length(ids))
@@ -72,12 +77,24 @@ small_pedigree <- function() {
   )
 }
 
-# The `data` have some gaps, and some animals have two records.
+# Makes values that have this relation independent.
+whitening <- function(related) {
+  found <- eigen(related, symmetric = TRUE)
+  kept <- found$values > 1e-8
+  t(found$vectors[, kept]) / sqrt(found$values[kept])
+}
+
+main_parents <- c(1, 2, 4, 5, 9, 11)
+
+# The `data` have some gaps, and some animals have two records. In single-step only the main parents
+# have genotypes, and most of what is known of them comes from their offspring.
 small_mixed_trial <- function(case) {
-  family <- small_pedigree()
+  family <- small_pedigree(case$offspring)
+  is_single_step <- case$relation == "single_step"
   rows <- c(if (identical(case$second, "dam")) 4:14 else 1:14, 9:12)
+  if (is_single_step) rows <- c(3, 5:14, 6, 7, 10, 12:14, 14 + seq_len(case$offspring))
   n <- length(rows)
-  genotyped <- if (case$relation == "single_step") c(1, 4, 5, 11, 13) else 1:14
+  genotyped <- if (is_single_step) main_parents else 1:14
   counts <- random_counts(14, 3 * case$markers, seed = 8)[genotyped, ]
   counts <- counts[, apply(counts, 2, stats::sd) > 0][, seq_len(case$markers)]
   counts[-(1:2), 2] <- counts[-(1:2), 1]
@@ -89,8 +106,14 @@ small_mixed_trial <- function(case) {
   if (!is.null(case$classes)) data$y1 <- ordered(cut(data$y1, case$classes, labels = FALSE))
   own <- if (isTRUE(case$has_own_weights)) seq_along(traits) else rep(1, case$traits)
   kinship <- 3 * stats::toeplitz(0.7^(0:13))
-  dimnames(kinship) <- rep(list(family$table$id), 2)
+  dimnames(kinship) <- rep(list(family$table$id[1:14]), 2)
+  related <- switch(case$relation,
+    markers = tcrossprod(centre_counts(counts)),
+    dense = kinship,
+    family$related
+  )
   c(family, list(
+    whitening = whitening(related),
     data = data, rows = rows, traits = traits, counts = counts, genotyped = genotyped,
     weights = 2 * 3^cos(outer(3 * seq_len(n), own)), kinship = kinship
   ))
@@ -259,7 +282,8 @@ sample_mixed <- function(built, y, thin, seed) {
     list(backend = built$backend, threads = 1, seconds = Inf, seed = seed)
   )
   run <- cubreed$lengthen_run(cubreed$new_run(1), settings$iterations, settings)
-  cubreed$run_batch(list(model), list(run), built$panel, settings, function(done) NULL, NULL)$runs[[1]]
+  quiet <- function(done) NULL
+  cubreed$run_batch(list(model), list(run), built$panel, settings, quiet, NULL)$runs[[1]]
 }
 
 # For each kept draw, what draw_mixed_records() gives of the truth.
@@ -292,20 +316,24 @@ mixed_draws <- function(run, built, markers) {
 }
 
 # What is checked. The `fit` and the `misfit` depend on the records, so they would show a sampler
-# that ignored them, or that held the values too near them.
-describe_mixed <- function(own, trial, y) {
+# that ignored them. `standardised` would show covariances that did not go with the values.
+describe_mixed <- function(own, trial, y, prior) {
   of_matrix <- function(x) {
     if (!is.null(x)) list(variance = diag(x), correlation = stats::cov2cor(x)[lower.tri(x)])
   }
-  values <- unname(own$values)
+  values <- own$values
   recorded <- values[trial$rows, seq_len(ncol(y)), drop = FALSE]
   is_in <- own$effects != 0
+  is_drawn <- is.null(prior$pleiotropy) && ncol(values) > 1
+  standardised <- crossprod(trial$whitening %*% values %*% solve(chol(own$covariance)))
   unlist(list(
     genetic = of_matrix(own$covariance), residual = of_matrix(own$residual),
-    pen = of_matrix(own$pen), share = own$shares, pleiotropy = own$pleiotropy, cut = own$cuts,
+    pen = of_matrix(own$pen), share = if (is.null(prior$shares)) own$shares, cut = own$cuts,
+    pleiotropy = if (is.null(prior$shares) || prior$shares[[1]] > 0) own$pleiotropy[is_drawn],
     included = if (length(is_in) > 0) c(colSums(is_in), sum(rowSums(is_in) > 0)),
     first = values[1, ], mates = values[4, ] - values[5, ], last = values[14, ],
     mean = colMeans(recorded), products = crossprod(values)[lower.tri(own$covariance, diag = TRUE)],
+    standardised = c(diag(standardised), abs(standardised[lower.tri(standardised)])),
     fit = colSums(y * recorded, na.rm = TRUE),
     misfit = apply(y - recorded, 2, stats::var, na.rm = TRUE)
   ))
@@ -319,6 +347,16 @@ without_fixed_effects <- function(y, age) {
   })
 }
 
+# How far each of `all` lies from the rest, in the values of these `animals`. It treats the truth and
+# the draws alike, and shows draws that are too close together in any direction.
+leverages <- function(all, animals) {
+  rowSums(vapply(seq_len(ncol(all[[1]]$values)), function(k) {
+    values <- t(vapply(all, function(own) own$values[animals, k], numeric(length(animals))))
+    found <- svd(scale(values - rowMeans(values), scale = FALSE))
+    rowSums(found$u[, found$d > 1e-4 * found$d[[1]], drop = FALSE]^2)
+  }, numeric(length(all))))
+}
+
 mixed_ranks <- function(case) {
   trial <- small_mixed_trial(case)
   built <- small_mixed_model(case, trial)
@@ -326,9 +364,15 @@ mixed_ranks <- function(case) {
     truth <- draw_mixed_records(case, trial)
     y <- unname(as.matrix(truth$y))
     run <- sample_mixed(built, y, case$thin, seed)
+    # Where no marker in the model tells two values apart, they are to tie in spite of rounding.
+    all <- lapply(c(list(truth), mixed_draws(run, built, case$markers)), function(own) {
+      replace(own, "values", list(unname(own$values * (abs(own$values) > 1e-4))))
+    })
     y <- without_fixed_effects(y, trial$data$age)
-    true <- describe_mixed(truth, trial, y)
-    sampled <- vapply(mixed_draws(run, built, case$markers), describe_mixed, true, trial, y)
-    vapply(rlang::set_names(names(true)), function(k) rank_among(true[[k]], sampled[k, ]), 0)
+    checked <- rbind(
+      do.call(cbind, lapply(all, describe_mixed, trial, y, case$prior)),
+      leverage = leverages(all, 1:14), parents_leverage = leverages(all, main_parents)
+    )
+    apply(round(checked, 4), 1, function(own) rank_among(own[[1]], own[-1]))
   }))
 }

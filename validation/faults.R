@@ -9,7 +9,14 @@ cases <- c(
   kBetaDraw = "BayesC, fixed variance", kOwnVariance = "BayesA",
   kJointMoveAccepted = "BayesC, full sweeps", kRescalingJacobian = "ridge",
   kLiabilityWeights = "ordered", kVisitChance = "BayesC, sparse", kRelaxedNoise = "BayesC, sparse",
-  kSwapCost = "BayesC, sparse", kWalkKeepsDirection = "BayesC, many markers"
+  kSwapCost = "BayesC, sparse", kWalkKeepsDirection = "BayesC, many markers",
+  kColumnSpread = "correlated BayesC, fixed pleiotropy",
+  kEmptyPattern = "correlated BayesC, fixed pleiotropy",
+  kPleiotropy = "correlated BayesC, many markers", kGapRegression = "animal model",
+  kPadding = "correlated ridge, own weights", kSplit = "slopes", kMateNoise = "animal model",
+  kDrag = "single-step, large families", kRowJacobian = "animal model",
+  kRowEffects = "animal model", kShiftPrior = "animal model",
+  kLiabilityMean = "ordered and continuous"
 )
 faults <- grep(c(commandArgs(TRUE), "")[[1]], names(cases), value = TRUE)
 if (length(faults) == 0) stop("The faults are ", toString(names(cases)), ".", call. = FALSE)
