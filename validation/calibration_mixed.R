@@ -17,6 +17,9 @@ mixed_cases <- list(
   "correlated BayesC, fixed pleiotropy" = list(
     prior = bayes_c(0.8, prior_mean(3, 6, 0), 8, pleiotropy = 0.3), traits = 3, markers = 15
   ),
+  "correlated BayesC, low pleiotropy" = list(
+    prior = bayes_c(0.8, prior_mean(2, 1, 0), 30, pleiotropy = 0.15), markers = 15
+  ),
   "correlated BayesC, many markers" = list(
     prior = bayes_c(0.05, prior_mean(2, 1, 0), 10), markers = 60
   ),
@@ -331,6 +334,7 @@ describe_mixed <- function(own, trial, y, prior) {
     pen = of_matrix(own$pen), share = if (is.null(prior$shares)) own$shares, cut = own$cuts,
     pleiotropy = if (is.null(prior$shares) || prior$shares[[1]] > 0) own$pleiotropy[is_drawn],
     included = if (length(is_in) > 0) c(colSums(is_in), sum(rowSums(is_in) > 0)),
+    last_less_first = if (NCOL(is_in) > 1) sum(is_in[, ncol(is_in)] - is_in[, 1]),
     first = values[1, ], mates = values[4, ] - values[5, ], last = values[14, ],
     mean = colMeans(recorded), products = crossprod(values)[lower.tri(own$covariance, diag = TRUE)],
     standardised = c(diag(standardised), abs(standardised[lower.tri(standardised)])),

@@ -11,7 +11,7 @@ cases <- c(
   kLiabilityWeights = "ordered", kVisitChance = "BayesC, sparse", kRelaxedNoise = "BayesC, sparse",
   kSwapCost = "BayesC, sparse", kWalkKeepsDirection = "BayesC, many markers",
   kColumnSpread = "correlated BayesC, fixed pleiotropy",
-  kEmptyPattern = "correlated BayesC, fixed pleiotropy",
+  kEmptyPattern = "correlated BayesC, low pleiotropy",
   kPleiotropy = "correlated BayesC, many markers", kGapRegression = "animal model",
   kPadding = "correlated ridge, own weights", kSplit = "slopes", kMateNoise = "animal model",
   kDrag = "single-step, large families", kRowJacobian = "animal model",

@@ -102,7 +102,7 @@ struct ObserveDrag : RandomState::OverLevels {
     const ImputationWork& own = t.markers.imputation;
     NormalStream noise(t.stream(Purpose::kDrag, i));
     for (int k = 0; k < t.columns; ++k) {
-      const double weight = is_planted(Fault::kDrag) ? 0 : own.weight[k * t.levels + i];
+      const double weight = own.weight[k * t.levels + i];
       own.work[k * own.cells + i] =
           weight > 0 ? weight * own.spread_drag[k * t.levels + i] + sqrt(weight) * noise.next() : 0;
     }
@@ -116,7 +116,8 @@ struct DrawDrag : OverGenotyped {
     for (int k = 0; k < t.columns; ++k) {
       const double bound = own.bound[k * own.genotyped + slot];
       double& cell = own.work[k * own.cells + own.level[slot]];
-      cell = bound > 0 ? cell / bound + noise.next() / sqrt(bound) : 0;
+      const bool is_drawn = bound > 0 && !is_planted(Fault::kDrag);
+      cell = is_drawn ? cell / bound + noise.next() / sqrt(bound) : 0;
       own.drag[k * own.genotyped + slot] = cell;
     }
   }
