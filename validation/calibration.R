@@ -122,10 +122,11 @@ departures <- function(ranks) {
 scores <- lapply(names(cases), function(name) {
   set.seed(sum(utf8ToInt(name)))
   case <- cases[[name]]
-  is_mixed <- name %in% names(mixed_cases)
-  z <- departures(
-    if (is_mixed) mixed_ranks(case) else case_ranks(case, small_trial(case$markers %||% 7))
-  )
+  z <- departures(if (name %in% names(mixed_cases)) {
+    mixed_ranks(case, replicates, draws, device, rank_among)
+  } else {
+    case_ranks(case, small_trial(case$markers %||% 7))
+  })
   worst <- which.max(abs(z))
   cat(sprintf(
     "%-36s %2d checks; the worst is %5.1f, for %s\n", name, length(z), z[worst], names(worst)

@@ -10,8 +10,8 @@ prior_mean <- function(size, variance, correlation) {
   variance * tcrossprod(1.3^(seq_len(size) - 1)) * (correlation + diag(1 - correlation, size))
 }
 
-# A case has the `prior` of its genetic term. By default, that term is of markers, and has one column
-# for each of two `traits`.
+# A case has the `prior` of its genetic term. By default, that term is of markers, and has one
+# column for each of two `traits`.
 mixed_cases <- list(
   "correlated BayesC" = list(prior = bayes_c(NULL, prior_mean(2, 1, 0.5), 6), has_pens = TRUE),
   "correlated BayesC, fixed pleiotropy" = list(
@@ -123,7 +123,7 @@ small_mixed_trial <- function(case) {
 }
 
 # The sampler's `model` and `panel`, from the arguments that a user would give.
-small_mixed_model <- function(case, trial) {
+small_mixed_model <- function(case, trial, device) {
   kinship <- trial$kinship
   genetic <- switch(case$second %||% case$relation,
     slope = "(age | genetic(id))",
@@ -270,7 +270,7 @@ draw_mixed_records <- function(case, trial) {
   c(truth, list(cuts = at[-1] - at[[1]]))
 }
 
-sample_mixed <- function(built, y, thin, seed) {
+sample_mixed <- function(built, y, draws, thin, seed) {
   model <- built$model
   for (trait in model$described$traits) {
     own <- y[built$rows[[trait$number]], trait$number]
@@ -290,7 +290,7 @@ sample_mixed <- function(built, y, thin, seed) {
 }
 
 # For each kept draw, what draw_mixed_records() gives of the truth.
-mixed_draws <- function(run, built, markers) {
+mixed_draws <- function(run, built, draws, markers) {
   model <- built$model
   read <- cubreed$parameter_reader(run, model, 1)
   covariance <- function(name, label, draw) {
@@ -351,8 +351,8 @@ without_fixed_effects <- function(y, age) {
   })
 }
 
-# How far each of `all` lies from the rest, in the values of these `animals`. It treats the truth and
-# the draws alike, and shows draws that are too close together in any direction.
+# How far each of `all` lies from the rest, in the values of these `animals`. It treats the truth
+# and the draws alike, and shows draws that are too close together in any direction.
 leverages <- function(all, animals) {
   rowSums(vapply(seq_len(ncol(all[[1]]$values)), function(k) {
     values <- t(vapply(all, function(own) own$values[animals, k], numeric(length(animals))))
@@ -361,15 +361,16 @@ leverages <- function(all, animals) {
   }, numeric(length(all))))
 }
 
-mixed_ranks <- function(case) {
+# `rank_among(truth, draws)` gives a rank.
+mixed_ranks <- function(case, replicates, draws, device, rank_among) {
   trial <- small_mixed_trial(case)
-  built <- small_mixed_model(case, trial)
+  built <- small_mixed_model(case, trial, device)
   do.call(rbind, lapply(seq_len(replicates), function(seed) {
     truth <- draw_mixed_records(case, trial)
     y <- unname(as.matrix(truth$y))
-    run <- sample_mixed(built, y, case$thin, seed)
+    run <- sample_mixed(built, y, draws, case$thin, seed)
     # Where no marker in the model tells two values apart, they are to tie in spite of rounding.
-    all <- lapply(c(list(truth), mixed_draws(run, built, case$markers)), function(own) {
+    all <- lapply(c(list(truth), mixed_draws(run, built, draws, case$markers)), function(own) {
       replace(own, "values", list(unname(own$values * (abs(own$values) > 1e-4))))
     })
     y <- without_fixed_effects(y, trial$data$age)

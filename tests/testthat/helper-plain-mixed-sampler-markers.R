@@ -15,7 +15,8 @@ plain_marker_part <- function(term, model, counts, swept, sweep, burn_in) {
     replace(x, is.na(x), 0)
   })
   cells <- part$cells
-  part$by_level <- 1 * outer(seq_len(ncol(term$z)) - 1, cells$column * term$levels + cells$level, `==`)
+  place <- cells$column * term$levels + cells$level + 1
+  part$by_level <- 1 * outer(seq_len(ncol(term$z)), place, `==`)
   parts <- tabulate(cells$row + 1)[cells$row + 1]
   part$w <- matrix(part$by_level %*% (parts * cells$value^2), term$levels)
   part$regression <- diag(term$levels)
@@ -94,7 +95,8 @@ plain_marker_scale <- function(own, part) {
 # As a set of one trait has it, where the scale includes the variance.
 plain_locus_state <- function(own, term) {
   own$a <- own$latent[, 1]
-  own$scale <- plain_marker_scale(own, term$markers) * if (term$columns == 1) c(own$covariance) else 1
+  variance <- if (term$columns == 1) c(own$covariance) else 1
+  own$scale <- variance * plain_marker_scale(own, term$markers)
   own
 }
 
@@ -319,8 +321,8 @@ plain_column <- function(locus, own, k, u) {
   locus
 }
 
-# The loci that are in the model: each one's `class` and `pattern`, and the `squares` of their latent
-# effects over the ratios of their variances to the scale.
+# The loci that are in the model: each one's `class` and `pattern`, and the `squares` of their
+# latent effects over the ratios of their variances to the scale.
 plain_included_loci <- function(own, term, stream) {
   own <- plain_locus_state(own, term)
   set <- term$markers$set

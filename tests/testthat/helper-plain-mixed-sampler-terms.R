@@ -2,7 +2,8 @@
 #
 # A term's state `own` has its `covariance` matrix and its normal `parts`, and with markers what
 # helper-plain-mixed-sampler-markers.R adds. A part has a column of coordinates for each of the
-# term's columns. Their prior precision is the term's `inverse`, and its `loadings` make them effects.
+# term's columns. Their prior precision is the term's `inverse`, and its `loadings` make them
+# effects.
 
 with_dense_matrices <- function(term, model) {
   cells <- term$cells
@@ -60,8 +61,8 @@ plain_term_draws <- function(now, case, term, stream) {
   now$terms[[term$name]] <- plain_term_parameters(now$terms[[term$name]], term, stream)
   if (!is_fixed_covariance(term$prior)) now <- plain_row_move(now, case, term, stream)
   if (has_markers && now$iteration < term$markers$schedule$learning) {
-    learnt <- plain_learning(list(sets = list(plain_locus_state(now$terms[[term$name]], term))), now$iteration)
-    now$terms[[term$name]]$visit_weight <- learnt$sets[[1]]$visit_weight
+    alone <- list(sets = list(plain_locus_state(now$terms[[term$name]], term)))
+    now$terms[[term$name]] <- plain_learning(alone, now$iteration)$sets[[1]]
   }
   now
 }

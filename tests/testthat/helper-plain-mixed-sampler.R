@@ -54,7 +54,9 @@ plain_mixed_chain <- function(case, seed, chain, iterations) {
     now$iteration <- iteration
     now$backward <- random_stream(c(seed %% 2^32, 0), 0, iteration, "direction", 0)$uniform() >= 0.5
     now$precision <- plain_precision(now, case)
-    for (term in case$thresholds) now <- plain_trait_liabilities(now, case, term, streams(term$name))
+    for (term in case$thresholds) {
+      now <- plain_trait_liabilities(now, case, term, streams(term$name))
+    }
     for (k in seq_along(case$fixed)) {
       now <- plain_trait_effects(now, case, k, streams(case$fixed[[k]]$name))
     }
@@ -94,7 +96,8 @@ uniform_rows <- function(random, count) {
 
 plain_residuals <- function(now, case) {
   fixed <- Map(function(trait, b) trait$design %*% b, case$fixed, now$fixed)
-  random <- Map(function(term, own) term$z %*% c(plain_term_effects(own, term)), case$terms, now$terms)
+  effects <- Map(plain_term_effects, now$terms, case$terms)
+  random <- Map(function(term, own) term$z %*% c(own), case$terms, effects)
   now$y - unlist(fixed, use.names = FALSE) - c(Reduce(`+`, random))
 }
 

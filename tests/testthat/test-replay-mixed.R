@@ -76,8 +76,8 @@ mixed_replay_cases <- list(
   },
   "maternal effects of two traits in a pedigree" = function() {
     herd <- replay_herd(generations = 5)
-    list(cbind(y1, y2) ~ factor(generation) + (1 | genetic(id, dam)), subset(herd$data, !is.na(dam)),
-      NULL,
+    list(cbind(y1, y2) ~ factor(generation) + (1 | genetic(id, dam)),
+      subset(herd$data, !is.na(dam)), NULL,
       pedigree = herd$pedigree, correlated = TRUE
     )
   },
@@ -160,7 +160,7 @@ plain_total <- function(now, case, total) {
 expect_same_mixed_effects <- function(run, case) {
   saved <- function(name, array) saved_array(run, case$model, name, array)
   mean_of <- function(get) {
-    do.call(cbind, lapply(case$chains, function(draws) rowMeans(plain_draws(list(draws = draws), get))))
+    unlist(lapply(case$chains, function(draws) rowMeans(plain_draws(list(draws = draws), get))))
   }
   for (name in names(case$fixed)) {
     last <- lapply(case$chains, function(draws) draws[[length(draws)]]$fixed[[name]])
