@@ -65,7 +65,8 @@ block_sources <- function(block, design, setting) {
     c(own, list(prior = term_prior(design, own, block$is_valued, setting)))
   }
   sets <- setting$training$marker_sets
-  sources <- list(source(NULL, relation$spread))
+  # The engine's covariances of a dense relation are its multipliers.
+  sources <- list(source(NULL, if (relation$kind == "dense") 1 else relation$spread))
   if (has_marker_part(block) && !is.null(sets)) {
     spreads <- c(sum_within(relation$by_marker, as.integer(sets))) * relation$spread
     check_sets_vary(levels(sets)[spreads == 0], setting$context$call)

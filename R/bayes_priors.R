@@ -35,7 +35,7 @@
 #'
 #' There, every mean that is left `NULL` is itself estimated, as with `estimate_scale`. A matrix
 #' then has two degrees of freedom fewer, so that by default each correlation is uniform from -1 to
-#' 1 (Huang and Wand 2013).
+#' 1 (Huang and Wand 2013), but for the limit that pleiotropy sets.
 #'
 #' With several columns, `prob_zero` is the chance that a marker affects none. One that is in the
 #' model has each column with the chance `pleiotropy`, given that it has at least one (after Cheng

@@ -114,7 +114,7 @@ Give its mean as a matrix, or as the variances alone, in the order or with the n
 
 There, every mean that is left \code{NULL} is itself estimated, as with \code{estimate_scale}. A matrix
 then has two degrees of freedom fewer, so that by default each correlation is uniform from -1 to
-1 (Huang and Wand 2013).
+1 (Huang and Wand 2013), but for the limit that pleiotropy sets.
 
 With several columns, \code{prob_zero} is the chance that a marker affects none. One that is in the
 model has each column with the chance \code{pleiotropy}, given that it has at least one (after Cheng

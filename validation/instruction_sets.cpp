@@ -310,7 +310,7 @@ bool check_vector_products() {
 }  // namespace cubreed
 
 /// The arguments name the instruction sets that must be there, in order.
-int main(int count, char** arguments) {
+int main(int count, char** arguments) try {
   using namespace cubreed;
   const Case cases[] = {{"several blocks", {601, 523}, 0.9, 2},
                         {"every marker in", {97, 261}, 0, 1},
@@ -330,4 +330,7 @@ int main(int count, char** arguments) {
   passed &= check_moves({"sparse dosages", {301, 523, 1000}, 0.95, 1, {0, 2, 16}});
   for (const Case& test : cases) passed &= check_sampler(test);
   return passed ? 0 : 1;
+} catch (const std::exception& error) {
+  std::printf("FAIL %s\n", error.what());
+  return 1;
 }

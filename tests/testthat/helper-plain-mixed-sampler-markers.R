@@ -163,14 +163,15 @@ normals_where <- function(wanted, random) {
   wanted * z[cbind(c(row(wanted)), turn)]
 }
 
-# One Gibbs update of d ~ N(0, inverse(W - E'DE)), through u ~ N(D E d, D).
-plain_drag <- function(drag, part, stream) {
+# One update of d ~ N(0, inverse(W - E'DE)), through u ~ N(D E d, D), and then a change of sign.
+plain_drag <- function(drag, part, stream, memory = 0.9) {
   weight <- part$ungenotyped
   levels <- seq_len(nrow(weight)) - 1
   u <- weight * part$regression %*% drag +
     sqrt(weight) * normals_where(weight > 0, stream("drag", levels))
   z <- normals_where(part$bound > 0, stream("drag", length(levels) + seq_len(nrow(drag)) - 1))
-  ifelse(part$bound > 0, crossprod(part$regression, u) / part$bound + z / sqrt(part$bound), 0)
+  mean <- crossprod(part$regression, u) / part$bound
+  -ifelse(part$bound > 0, mean + memory * (drag - mean) + z * sqrt((1 - memory^2) / part$bound), 0)
 }
 
 plain_marker_draws <- function(now, case, term, stream) {

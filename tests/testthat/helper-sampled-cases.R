@@ -76,11 +76,11 @@ sampled_cases <- list(
   },
   "dominance and a matrix" = function() {
     herd <- sampled_herd()
-    kinship <- grm(herd$genotypes) + 0.3
+    kinship <- 4 * grm(herd$genotypes) + 0.3
     list(cbind(y1, y2) ~ sex + (1 | related(id, kinship)) + (1 | dominance(id)), herd$data,
       herd$genotypes,
       correlated = TRUE, variances = list(
-        "related(id, kinship)" = compound(c(0.5, 0.4), 0.6),
+        "related(id, kinship)" = compound(c(0.12, 0.1), 0.6),
         "dominance(id)" = compound(c(0.2, 0.1), 0.2), residual = compound(c(0.5, 0.6), 0.3)
       )
     )

@@ -16,6 +16,11 @@
 // depend on any parameter.
 namespace cubreed {
 
+/// The correlation of the new d with the old, given u. Then d changes sign, which leaves its
+/// distribution alone. A sweep leaves d opposed to the step that g has just taken, so g goes on in
+/// that direction, and does not walk at random.
+constexpr double kDragMemory = 0.9;
+
 struct RunImputationStage {
   static constexpr int kValues = 1;
 
@@ -116,9 +121,14 @@ struct DrawDrag : OverGenotyped {
     for (int k = 0; k < t.columns; ++k) {
       const double bound = own.bound[k * own.genotyped + slot];
       double& cell = own.work[k * own.cells + own.level[slot]];
-      const bool is_drawn = bound > 0 && !is_planted(Fault::kDrag);
-      cell = is_drawn ? cell / bound + noise.next() / sqrt(bound) : 0;
-      own.drag[k * own.genotyped + slot] = cell;
+      double& drag = own.drag[k * own.genotyped + slot];
+      if (bound > 0 && !is_planted(Fault::kDrag)) {
+        const double fresh = noise.next() * sqrt((1 - square(kDragMemory)) / bound);
+        drag = -(kDragMemory * drag + (1 - kDragMemory) * cell / bound + fresh);
+      } else {
+        drag = 0;
+      }
+      cell = drag;
     }
   }
 };
