@@ -50,13 +50,11 @@ mix_multitrait <- function(case) {
     set.seed(seed)
     gc()
     prefix <- tempfile()
-    log <- character()
-    whole <- system.time(capture.output(log <- capture.output(type = "message", {
-      fit <- BGLR::Multitrait(as.matrix(herd$phenotypes[traits]), list(x = term),
-        nIter = case$warm_up + case$timed, burnIn = case$warm_up, thin = 1, saveAt = prefix
-      )
-    })))[["elapsed"]]
-    each <- as.numeric(sub(".*Time/Iter= *", "", grep("Time/Iter", log, value = TRUE)))
+    whole <- system.time(log <- capture.output(fit <- suppressMessages(BGLR::Multitrait(
+      as.matrix(herd$phenotypes[traits]), list(x = term),
+      nIter = case$warm_up + case$timed, burnIn = case$warm_up, thin = 1, saveAt = prefix
+    ))))[["elapsed"]]
+    each <- as.numeric(gsub(".*time:| s", "", grep("^Iter.*time:", log, value = TRUE)))
     stopifnot(length(each) == case$warm_up + case$timed)
     effects <- BGLR::readBinMatMultitrait(paste0(prefix, "ETA_x_beta.bin"))
     values <- lapply(seq_along(traits), function(k) tcrossprod(term$X, effects[, , k]))
