@@ -13,8 +13,8 @@ cpp_task_bytes <- function(panel, tasks, settings) {
     .Call(`_cubreed_cpp_task_bytes`, panel, tasks, settings)
 }
 
-cpp_bound_weights <- function(pedigree, imputation, weight) {
-    .Call(`_cubreed_cpp_bound_weights`, pedigree, imputation, weight)
+cpp_regress_levels <- function(pedigree, imputation, values, transposed) {
+    .Call(`_cubreed_cpp_regress_levels`, pedigree, imputation, values, transposed)
 }
 
 cpp_uniforms <- function(count, seed, label) {

@@ -1,6 +1,8 @@
 # What the sampler's tasks need of memory, and so how many can run at once.
 
 smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
+smaller_step <- "Single-step takes 4 bytes for each call, and as many again for each column that has
+  other records than the rest. Use fewer markers or genotyped individuals, or {.fn fit_blup}."
 
 # The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
 # The context is from settle_device().
@@ -9,16 +11,19 @@ choose_bayes_backend <- function(context, models, panel, settings) {
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
   sweeps <- unlist(lapply(models, sweeps_of), recursive = FALSE)
   most <- function(f) max(0, vapply(sweeps, f, 0))
+  couplings <- max(vapply(models, function(model) {
+    length(unique(unlist(lapply(sweeps_of(model), `[[`, "coupled"), recursive = FALSE)))
+  }, 0))
   batch_of <- function(tasks) {
     workload("sampler",
-      genotypes = panel$loci, tasks = tasks, chains = tasks * chains,
+      genotypes = panel$loci, tasks = tasks, chains = tasks * chains, couplings = couplings,
       sparsity = most(function(x) x$schedule$sparsity * (x$schedule$swap_interval > 0)),
       columns = max(1, most(function(x) x$columns)), grams = most(function(x) x$grams),
       sweeps = max(lengths(lapply(models, sweeps_of))), call_rate = base_call_rate(models[[1]]),
       state_bytes = max(needs["state", ]), result_bytes = sum(needs["results", ])
     )
   }
-  backend <- backend_with_room(context, batch_of(1), smaller_fit)
+  backend <- backend_with_room(context, batch_of(1), if (couplings > 0) smaller_step else smaller_fit)
   tasks <- tasks_with_room(backend, batch_of(1), batch_of(2))
   forced <- getOption("cubreed.batch", most_chains)
   check_count(forced, arg = "options(cubreed.batch)", call = context$call)
@@ -51,9 +56,7 @@ sampler_work <- function(models, panel, chains, iterations) {
         length(term[["dense"]]$loadings) / 100
     }
     stages <- function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation)
-    work(by_column(loci), chains,
-      effects = by_column(effects), stages = by_column(stages), is_unchecked_on_gpu = TRUE
-    )
+    work(by_column(loci), chains, effects = by_column(effects), stages = by_column(stages))
   })
 }
 

@@ -14,7 +14,6 @@ marker_part <- function(source, block, design, residuals, setting) {
   part <- c(
     list(
       sets = list(set), is_additive = TRUE, first_stored = block$first_stored,
-      schedule = sweep_schedule(list(set), setting$panel$swept, setting$panel$sweep),
       per_variance = (if (is.null(source$set)) 1 - relation$polygenic else 1) / explained,
       trait = vapply(design$traits, `[[`, 0L, "number", USE.NAMES = FALSE) - 1L,
       imputation = relation$imputation
@@ -22,7 +21,12 @@ marker_part <- function(source, block, design, residuals, setting) {
     engine_pleiotropy(prior, source$prior$engine, block$label, setting$context$call),
     swept_cells(design, residuals)
   )
-  if (!is.null(part$imputation)) part <- c(part, imputed_weights(part, relation, setting$context))
+  recorded <- setting$panel$swept
+  if (!is.null(part$imputation)) {
+    part$unit <- regress_levels(relation, rep(1, length(part$imputation$genotyped)))
+    recorded <- sum(rowSums(part$weight) > 0)
+  }
+  part$schedule <- sweep_schedule(list(set), recorded, setting$panel$sweep)
   c(part, sweep_centres(part, design, setting))
 }
 
@@ -96,17 +100,6 @@ completed_cells <- function(cells, place, width) {
   )
 }
 
-# The `bound` and the `unit` of single-step. Columns with the same weights have the same bound.
-imputed_weights <- function(part, relation, context) {
-  columns <- asplit(part$weight, 2)
-  same <- vapply(columns, function(own) Position(function(x) identical(x, own), columns), 0L)
-  found <- with_engine_errors(call = context$call, cpp_bound_weights(
-    relation$pedigree, part$imputation, part$weight[, unique(same), drop = FALSE]
-  ))
-  bound <- matrix(found$bound, ncol = length(unique(same)))
-  list(bound = bound[, match(same, unique(same)), drop = FALSE], unit = found$unit)
-}
-
 # Each column's `centre`, and the `shifts` that make up for them. A column keeps the base's centre
 # if the fixed effects cannot, as with a slope that has no fixed counterpart. Columns that share an
 # X'WX must then all keep it.
@@ -114,7 +107,8 @@ sweep_centres <- function(part, design, setting) {
   base <- part$sets[[1]]$mean
   weight <- part$weight
   if (!is.null(part$imputation)) {
-    weight <- weight[part$imputation$genotyped + 1L, , drop = FALSE] + part$bound
+    collected <- apply(weight * part$unit, 2, regress_levels, relation = design$relation, TRUE)
+    weight <- matrix(pmax(0, collected), ncol = ncol(weight))
   }
   columns <- seq_len(ncol(weight))
   shifts <- lapply(columns, function(k) {

@@ -140,6 +140,11 @@ level_imputation <- function(pedigree, genotyped, call) {
   imputation
 }
 
+# With E the regression of the levels on the genotyped, E times `values`, or its transpose times them.
+regress_levels <- function(relation, values, transposed = FALSE) {
+  cpp_regress_levels(relation$pedigree, relation$imputation, values, transposed)
+}
+
 generation_levels <- function(pedigree) {
   sizes <- diff(pedigree$generation)
   unname(split(seq_along(pedigree$sire), rep(seq_along(sizes), sizes)))

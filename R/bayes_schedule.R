@@ -31,15 +31,20 @@ is_mixed_model <- function(model) {
   !is.null(model[["is_mixed"]])
 }
 
-# Each sweep of a model's chains, with its `schedule` and its `columns`.
+# Each sweep of a model's chains, with its `schedule`, its `columns`, its distinct `grams`, and in
+# single-step what each column's `coupled` counts are made from.
 sweeps_of <- function(model) {
   if (!is_mixed_model(model)) {
     return(list(list(schedule = model$terms$loci$schedule, columns = 1, grams = 1)))
   }
   parts <- Filter(length, lapply(unname(model$terms), `[[`, "markers"))
   lapply(parts, function(part) {
-    grams <- sum(!duplicated(asplit(part$weight, 2)))
-    list(schedule = part$schedule, columns = ncol(part$weight), grams = grams)
+    columns <- ncol(part$weight)
+    distinct <- unique(asplit(rbind(part$weight, matrix(part$centre, ncol = columns)), 2))
+    list(
+      schedule = part$schedule, columns = columns, grams = length(distinct),
+      coupled = if (!is.null(part[["imputation"]])) distinct
+    )
   })
 }
 

@@ -83,9 +83,8 @@ settle_device <- function(context, workloads, time_limit = Inf) {
   if (context$is_settled) {
     return(context)
   }
-  is_checked <- !any(vapply(workloads, function(x) isTRUE(x[["is_unchecked_on_gpu"]]), TRUE))
   device <- context$checkpoint$subject$device %||%
-    if (is_checked && is_gpu_faster(workloads, context$threads, time_limit)) "auto" else "cpu"
+    if (is_gpu_faster(workloads, context$threads, time_limit)) "auto" else "cpu"
   derive_context(context, device = device, is_settled = TRUE)
 }
 

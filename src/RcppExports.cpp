@@ -47,15 +47,16 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// cpp_bound_weights
-Rcpp::List cpp_bound_weights(SEXP pedigree, SEXP imputation, SEXP weight);
-RcppExport SEXP _cubreed_cpp_bound_weights(SEXP pedigreeSEXP, SEXP imputationSEXP, SEXP weightSEXP) {
+// cpp_regress_levels
+std::vector<double> cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values, bool transposed);
+RcppExport SEXP _cubreed_cpp_regress_levels(SEXP pedigreeSEXP, SEXP imputationSEXP, SEXP valuesSEXP, SEXP transposedSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type pedigree(pedigreeSEXP);
     Rcpp::traits::input_parameter< SEXP >::type imputation(imputationSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type weight(weightSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_bound_weights(pedigree, imputation, weight));
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    Rcpp::traits::input_parameter< bool >::type transposed(transposedSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_regress_levels(pedigree, imputation, values, transposed));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1227,7 +1228,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_run_chains", (DL_FUNC) &_cubreed_cpp_run_chains, 5},
     {"_cubreed_cpp_chain_positions", (DL_FUNC) &_cubreed_cpp_chain_positions, 1},
     {"_cubreed_cpp_task_bytes", (DL_FUNC) &_cubreed_cpp_task_bytes, 3},
-    {"_cubreed_cpp_bound_weights", (DL_FUNC) &_cubreed_cpp_bound_weights, 3},
+    {"_cubreed_cpp_regress_levels", (DL_FUNC) &_cubreed_cpp_regress_levels, 4},
     {"_cubreed_cpp_uniforms", (DL_FUNC) &_cubreed_cpp_uniforms, 3},
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 4},
     {"_cubreed_cpp_summarise_windows", (DL_FUNC) &_cubreed_cpp_summarise_windows, 5},

@@ -179,30 +179,25 @@ Rcpp::NumericVector cpp_task_bytes(SEXP panel, SEXP tasks, SEXP settings) {
                                      Named("results") = bytes.results);
 }
 
-// For a term's `pedigree` and `imputation`: the `bound` for each column of the levels' `weight`s,
-// and the `unit`, as MarkerPartSpec has them.
+// For a term's `pedigree` and `imputation`: E times the genotyped's `values`, or if `transposed`,
+// E' times those of the levels.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_bound_weights(SEXP pedigree, SEXP imputation, SEXP weight) {
-  const cubreed::Matrix weights = Input(weight, "weight").matrix();
-  const auto levels =
-      cubreed::LevelPedigree::read(Input(pedigree, "pedigree").filled(), weights.rows);
-  const auto spec =
-      cubreed::ImputationSpec::read(Input(imputation, "imputation").filled(), weights.rows);
+std::vector<double> cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values,
+                                       bool transposed) {
+  const Input given(pedigree, "pedigree");
+  const Index count = given["sire"].filled().size();
+  const auto levels = cubreed::LevelPedigree::read(given, count);
+  const auto spec = cubreed::ImputationSpec::read(Input(imputation, "imputation").filled(), count);
+  const auto genotyped = static_cast<Index>(spec.genotyped.size());
+  const Doubles from = Input(values, "values").sized(transposed ? count : genotyped).finite();
   const cubreed::ImputationPlan plan(levels, spec);
-  Doubles unit(plan.sums.rows);
-  for (const int level : spec.genotyped) unit[level] = 1;
-  plan.run(plan.spread, unit);
-  unit.resize(weights.rows);
-  const Doubles bounds = cubreed::with_team(1, [&](Team& team) {
-    Doubles all;
-    for (Index k = 0; k < weights.columns; ++k) {
-      const Doubles own = cubreed::bound_weights(
-          plan, spec.genotyped, {&weights(0, k), &weights(0, k) + weights.rows}, team);
-      all.insert(all.end(), own.begin(), own.end());
-    }
-    return all;
-  });
-  return List::create(Named("bound") = bounds, Named("unit") = unit);
+  Doubles work(plan.sums.rows);
+  for (std::size_t i = 0; i < from.size(); ++i) work[transposed ? i : spec.genotyped[i]] = from[i];
+  plan.run(transposed ? plan.collect : plan.spread, work);
+  Doubles found(transposed ? genotyped : count);
+  for (std::size_t i = 0; i < found.size(); ++i)
+    found[i] = work[transposed ? spec.genotyped[i] : i];
+  return found;
 }
 
 // [[Rcpp::export(rng = false)]]

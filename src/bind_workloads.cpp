@@ -85,6 +85,7 @@ std::unique_ptr<Workload> to_sampler(const Input& from) {
                                       {"columns", &W::columns},
                                       {"sweeps", &W::sweeps},
                                       {"grams", &W::grams},
+                                      {"couplings", &W::couplings},
                                       {"state_bytes", &W::state_bytes},
                                       {"result_bytes", &W::result_bytes}});
   if (!from["genotypes"].is_null()) sampler->shape = genotype_view(from["genotypes"]);

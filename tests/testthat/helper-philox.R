@@ -33,7 +33,7 @@ purposes <- c(
   start = 0, coefficient = 1, level = 2, shift = 3, inclusion = 4, effect = 5, parameter = 6,
   locus_variance = 7, locus_total = 18, liability = 19, proposal = 20, acceptance = 21,
   direction = 24, joint_move = 25, rescaling = 26, visit = 28, swap = 29, pattern = 30, column = 31,
-  gap = 32, padding = 33, split = 34, drag = 35, covariance = 36
+  gap = 32, padding = 33, split = 34, covariance = 36
 )
 
 # `chain`, `iteration` and `index` count from zero.

@@ -1,11 +1,12 @@
 # The markers of the plain sampler of mixed models (helper-plain-mixed-sampler.R).
 #
 # A term's state gains, by locus and column, the `latent` effects and their `pattern`; the
-# `pleiotropy`; the `drag` of single-step; and the `shares`, `visit_weight` and `walk` that a set
-# has in helper-plain-priors.R.
+# `pleiotropy`; and the `shares`, `visit_weight` and `walk` that a set has in
+# helper-plain-priors.R.
 
-# Adds the counts `x` as each column centres them, the `regression` of the levels on the genotyped,
-# each slot's weight `w` in the sweep, and the `set` and `schedule` of a model of one trait.
+# Adds the `regression` of the levels on the genotyped; each level's weight `w`, and its counts `x`
+# as each column centres and that regression imputes them; and the `set` and `schedule` of a model
+# of one trait.
 plain_marker_part <- function(term, model, counts, swept, sweep, burn_in) {
   part <- term$markers
   set <- part$sets[[1]]
@@ -24,8 +25,7 @@ plain_marker_part <- function(term, model, counts, swept, sweep, burn_in) {
     genotyped <- part$imputation$genotyped + 1
     related <- solve(term$inverse)
     part$regression <- related[, genotyped] %*% solve(related[genotyped, genotyped])
-    part$ungenotyped <- part$w * !seq_len(term$levels) %in% genotyped
-    part$w <- part$w[genotyped, , drop = FALSE] + part$bound
+    part$x <- lapply(part$x, function(x) part$regression %*% x)
   }
   part$set <- list(
     x = part$x[[1]], varies = set$varies, first_locus = 0, sum_of_variances = 1,
@@ -46,7 +46,7 @@ plain_marker_start <- function(own, term, stream) {
   set <- plain_set_start(part$set, stream, part$schedule$swap_interval > 0)
   none <- matrix(0, length(set$a), term$columns)
   own <- c(own, set[c("shares", "visit_weight")], list(
-    latent = none, pattern = none != 0, drag = 0 * part$w,
+    latent = none, pattern = none != 0,
     pleiotropy = part[["pleiotropy"]] %||% rep(1, term$columns)
   ))
   gap <- 0.1 * stream("start", 1)$uniform()
@@ -58,7 +58,7 @@ plain_marker_start <- function(own, term, stream) {
   own
 }
 
-# By slot and column, as the sweep centres the counts.
+# By level and column, as the sweep centres the counts.
 plain_swept_values <- function(own, part) {
   a <- own$latent * own$pattern
   vapply(seq_along(part$x), function(k) c(part$x[[k]] %*% a[, k]), numeric(nrow(part$w)))
@@ -71,7 +71,7 @@ plain_offsets <- function(own, part) {
 }
 
 plain_marker_values <- function(own, part) {
-  part$regression %*% plain_swept_values(own, part) + plain_offsets(own, part)
+  plain_swept_values(own, part) + plain_offsets(own, part)
 }
 
 # The fixed effects make up for the change in the offsets.
@@ -156,36 +156,11 @@ plain_pulls <- function(records, part, stream) {
   matrix(part$by_level %*% (cells$value * residual), ncol = length(part$x))
 }
 
-# A row's columns take its normal deviates in turn, where they are `wanted`.
-normals_where <- function(wanted, random) {
-  z <- normal_rows(random, ncol(wanted))
-  turn <- pmax(1, wanted %*% upper.tri(diag(ncol(wanted)), diag = TRUE))
-  wanted * z[cbind(c(row(wanted)), turn)]
-}
-
-# One update of d ~ N(0, inverse(W - E'DE)), through u ~ N(D E d, D), and then a change of sign.
-plain_drag <- function(drag, part, stream, memory = 0.9) {
-  weight <- part$ungenotyped
-  levels <- seq_len(nrow(weight)) - 1
-  u <- weight * part$regression %*% drag +
-    sqrt(weight) * normals_where(weight > 0, stream("drag", levels))
-  z <- normals_where(part$bound > 0, stream("drag", length(levels) + seq_len(nrow(drag)) - 1))
-  mean <- crossprod(part$regression, u) / part$bound
-  -ifelse(part$bound > 0, mean + memory * (drag - mean) + z * sqrt((1 - memory^2) / part$bound), 0)
-}
-
 plain_marker_draws <- function(now, case, term, stream) {
   part <- term$markers
   before <- now$terms[[term$name]]
   records <- plain_swept_records(now, case, part, stream)
-  pull <- crossprod(part$regression, plain_pulls(records, part, stream))
-  root <- t(chol(records$precision))
-  is_imputed <- !is.null(part[["imputation"]])
-  if (is_imputed) {
-    drag <- plain_drag(before$drag, part, stream) %*% solve(root)
-    pull <- pull + part$bound * drag -
-      crossprod(part$regression, part$ungenotyped * part$regression %*% drag)
-  }
+  pull <- plain_pulls(records, part, stream)
   swept <- list(
     sets = list(plain_locus_state(before, term)), e = drop(ifelse(part$w > 0, pull / part$w, 0)),
     residual = drop(solve(records$precision))
@@ -196,10 +171,6 @@ plain_marker_draws <- function(now, case, term, stream) {
   passes <- if (term$columns == 1) plain_loci else plain_correlated_loci()
   own <- passes(swept, alone, stream, now$iteration, now$backward)$sets[[1]]
   if (term$columns == 1) own[c("latent", "pattern")] <- list(cbind(own$a), cbind(own$a != 0))
-  if (is_imputed) {
-    observed <- plain_swept_values(before, part) + drag
-    own$drag <- (observed - plain_swept_values(own, part)) %*% root
-  }
   with_marker_effects(now, case, term, own)
 }
 
@@ -237,7 +208,7 @@ plain_patterns <- function(pleiotropy, u) {
 }
 
 # As plain_sweep(). The sweep of a joint move leaves the patterns, and does not over-relax.
-plain_correlated_sweep <- function(now, before, case, stream, backward = NULL, visits = NULL) {
+plain_correlated_sweep <- function(now, before, case, stream, backward = NULL, visits = NULL, ...) {
   own <- now$sets[[1]]
   old <- before$sets[[1]]
   set <- case$sets[[1]]

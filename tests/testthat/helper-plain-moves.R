@@ -25,7 +25,7 @@ plain_loci <- function(now, case, stream, iteration, backward) {
   }
   if (schedule$joint_interval == 0 || (iteration + 1) %% schedule$joint_interval != 0) {
     visits <- if (is_sparse) Map(plain_visits, now$sets, case$sets, list(stream))
-    plain_sweep(now, now, case, stream, visits = visits)
+    plain_sweep(now, now, case, stream, visits = visits, relaxes = is_sparse)
   } else if (schedule$swap_interval == 0) {
     plain_joint_jump(now, case, stream, backward)
   } else {
@@ -54,9 +54,11 @@ plain_chance_in <- function(log_odds, is_in, visit_chance) {
   }
 }
 
-# An `old` effect and the new one are bivariate normal, with a correlation of -0.6.
+# The standard scores of an `old` effect and the new one correlate -0.6. `mean` and `sd` are under
+# the new parameters, and then under the old.
 plain_effect <- function(mean, sd, z, old) {
-  if (old == 0) mean + sd * z else mean - 0.6 * (old - mean) + 0.8 * sd * z
+  if (old != 0) z <- 0.8 * z - 0.6 * (old - mean[[2]]) / sd[[2]]
+  mean[[1]] + sd[[1]] * z
 }
 
 # A mean in which each iteration counts as much as its number.
@@ -179,7 +181,7 @@ plain_joint_step <- function(now, case, stream, iteration, backward) {
   prob_zero <- 1 - (1 - own$shares[[1]]) * exp(walk$direction * walk$step)
   proposal <- now
   if (prob_zero > 0) proposal$sets[[k]] <- with_prob_zero(own, prob_zero)
-  proposal <- plain_sweep(proposal, now, case, stream, backward)
+  proposal <- plain_sweep(proposal, now, case, stream, backward, relaxes = TRUE)
   log_prior <- function(x) plain_log_prior(x) + log(1 - x$shares[[1]])
   log_ratio <- proposal$log_ratio + log_prior(proposal$sets[[k]]) - log_prior(own)
   if (prob_zero <= 0) log_ratio <- -Inf

@@ -126,16 +126,17 @@ plain_random_term <- function(now, case, stream, k) {
 # Visits every locus under the scales and shares of `now`, where its variance is drawn under those
 # of `before`. `log_ratio` sums how much likelier the first make the data at each locus's turn.
 # A sparse sweep has the `visits` of plain_visits().
-plain_sweep <- function(now, before, case, stream, backward = FALSE, visits = NULL) {
+plain_sweep <- function(now, before, case, stream, backward = FALSE, visits = NULL,
+                        relaxes = FALSE) {
   in_order <- if (backward) rev else identity
   now$log_ratio <- 0
   for (k in in_order(seq_along(case$sets))) {
-    now <- plain_markers(now, before$sets[[k]], case, stream, k, in_order, visits[[k]])
+    now <- plain_markers(now, before$sets[[k]], case, stream, k, in_order, visits[[k]], relaxes)
   }
   now
 }
 
-plain_markers <- function(now, before, case, stream, k, in_order, visits) {
+plain_markers <- function(now, before, case, stream, k, in_order, visits, relaxes) {
   set <- case$sets[[k]]
   own <- now$sets[[k]]
   a <- own$a
@@ -155,8 +156,7 @@ plain_markers <- function(now, before, case, stream, k, in_order, visits) {
     log_evidence <- log_bayes_factor + log1p(-prob_zero) - stats::plogis(log_odds, log.p = TRUE)
     now$log_ratio <- now$log_ratio - diff(log_evidence)
     included <- u[[j]] < plain_chance_in(log_odds[[1]], a[[j]] != 0, visits$chance[[j]] %||% 1)
-    old <- if (is.null(visits)) 0 else a[[j]]
-    fresh <- included * plain_effect(rhs / lhs[[1]], sqrt(now$residual / lhs[[1]]), z[[j]], old)
+    fresh <- included * plain_effect(rhs / lhs, sqrt(now$residual / lhs), z[[j]], relaxes * a[[j]])
     if (fresh != a[[j]]) e <- e - x * (fresh - a[[j]])
     a[[j]] <- fresh
   }

@@ -203,14 +203,3 @@ test_that("a long fit shows a progress bar with the time left", {
   }))
   expect_match(first, "Sampling.*ETA")
 })
-
-test_that("the sampler's mixed models are never sent to a GPU unasked", {
-  herd <- small_herd()
-  calls <- arguments_of("settle_device", short_fit(
-    y ~ (age | pen), herd$phenotypes, herd$genotypes,
-    device = "auto"
-  ))
-  huge <- lapply(calls[[1]][[2]], replace, c("individuals", "loci", "iterations"), 1e5)
-  expect_true(is_gpu_faster(huge, 1))
-  expect_identical(settle_device(new_context("auto", 1, FALSE), huge)$device, "cpu")
-})

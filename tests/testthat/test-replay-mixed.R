@@ -178,8 +178,8 @@ expect_same_mixed_effects <- function(run, case) {
   }
 }
 
-# What the plain sampler takes on trust: that the sweep's cells are the design's, that the fixed
-# effects can make up for its centres, and that a bound leaves the drag a distribution.
+# What the plain sampler takes on trust: that the sweep's cells are the design's, and that the
+# fixed effects can make up for its centres.
 expect_sound_markers <- function(term, case) {
   part <- term$markers
   observation <- t(case$member)[part$cells$row + 1]
@@ -194,10 +194,6 @@ expect_sound_markers <- function(term, case) {
       change <- term$z %*% c(outer(rowSums(part$regression), seq_len(term$columns) == k))
       testthat::expect_lt(max(abs(qr.resid(qr(trait$design), change[trait$rows]))), 1e-8)
     }
-    if (is.null(part[["imputation"]])) next
-    q <- crossprod(part$regression, part$ungenotyped[, k] * part$regression)
-    is_seen <- diag(q) > 1e-20
-    testthat::expect_true(is_definite((diag(part$bound[, k]) - q)[is_seen, is_seen]))
   }
 }
 

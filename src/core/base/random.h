@@ -46,7 +46,6 @@ enum class Purpose : std::uint32_t {
   kGap = 32,
   kPadding = 33,
   kSplit = 34,
-  kDrag = 35,
   kCovariance = 36,
 };
 

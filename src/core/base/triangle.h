@@ -19,6 +19,22 @@ CUBREED_SHARED constexpr int cell_of(int i, int j) {
 
 constexpr int kMostCells = triangle_cells(kMostColumns);
 
+template <int Size>
+struct KnownSize {
+  CUBREED_SHARED constexpr operator int() const { return Size; }  // NOLINT(*-explicit-*)
+};
+
+/// Returns `job(size)`. From `Least` to `Most` the size has a type of its own, so that the compiler
+/// can unroll the loops that it bounds and keep their matrices in registers.
+template <int Least, int Most, class Job>
+CUBREED_SHARED auto with_known_size(int size, const Job& job) {
+  if constexpr (Least > Most) {
+    return job(size);
+  } else {
+    return size == Least ? job(KnownSize<Least>{}) : with_known_size<Least + 1, Most>(size, job);
+  }
+}
+
 /// The row and the column of a packed cell.
 struct CellPlace {
   int row = 0;
@@ -54,13 +70,6 @@ CUBREED_SHARED inline bool factorise(double* a, int size, double least = 0) {
   return is_definite;
 }
 
-/// Of LL'.
-CUBREED_SHARED inline double log_determinant(const double* root, int size) {
-  double product = 1;
-  for (int i = 0; i < size; ++i) product *= root[cell_of(i, i)];
-  return 2 * log(product);
-}
-
 /// Replaces L by its inverse.
 CUBREED_SHARED inline void invert_root(double* root, int size) {
   for (int i = 0; i < size; ++i) {
@@ -75,19 +84,23 @@ CUBREED_SHARED inline void invert_root(double* root, int size) {
 }
 
 /// Replaces A by its inverse, and returns A's log determinant. That is NaN unless A is positive
-/// definite.
+/// definite. Sweeping on each pivot in turn (Goodnight 1979) takes no root, and one division each.
 CUBREED_SHARED inline double invert(double* a, int size) {
-  if (!factorise(a, size)) return NAN;
-  const double result = log_determinant(a, size);
-  invert_root(a, size);
-  for (int i = 0; i < size; ++i) {
-    for (int j = 0; j <= i; ++j) {
-      double total = 0;
-      for (int k = i; k < size; ++k) total += a[triangle_cells(k) + i] * a[triangle_cells(k) + j];
-      a[triangle_cells(i) + j] = total;
+  double determinant = 1;
+  for (int k = 0; k < size; ++k) {
+    const double pivot = a[cell_of(k, k)];
+    determinant *= pivot > 0 ? pivot : NAN;
+    const double reciprocal = 1 / pivot;
+    for (int i = 0, cell = 0; i < size; ++i) {
+      for (int j = 0; j <= i; ++j, ++cell) {
+        if (i != k && j != k) a[cell] -= a[cell_of(i, k)] * a[cell_of(j, k)] * reciprocal;
+      }
     }
+    for (int i = 0; i < size; ++i) a[cell_of(i, k)] *= reciprocal;
+    a[cell_of(k, k)] = -reciprocal;
   }
-  return result;
+  for (int cell = 0; cell < triangle_cells(size); ++cell) a[cell] = -a[cell];
+  return log(determinant);
 }
 
 /// Of two symmetric matrices.

@@ -95,19 +95,20 @@ class BatchState {
     rows = 0;
     for (std::size_t number = 0; number < sweeps.front().size(); ++number) {
       SweptArrays& own = shared_.sweeps.emplace_back();
-      own.state.columns = sweeps.front()[number].count();
+      own.columns = sweeps.front()[number];
+      own.state.columns = own.columns.count();
       own.state.genetics.chains = chains_ * own.state.columns;
       own.state.genetics.effect =
           from_chain<float>({all_effects_.data, all_effects_.stride > 0 ? padded : 0}, rows);
       rows += own.state.genetics.chains;
       upload_columns(batch, sweeps, number, own);
-      allocate_sweep(batch, *sweeps.front()[number].loci, own);
+      allocate_sweep(batch, *own.columns.loci, own);
     }
     shared_.iteration = executor_.template allocate<int>(chains_, 1).data;
     shared_.traced = executor_.upload(batch.traced);
   }
 
-  /// Columns with the same centres and weights have the same X'WX, in whichever task they are.
+  /// Columns that are alike have the same X'WX, in whichever task they are.
   void upload_columns(const BayesBatch& batch, const std::vector<std::vector<SweptColumns>>& sweeps,
                       std::size_t number, SweptArrays& own) {
     std::vector<std::vector<double>> centres;  // By task and column.
@@ -119,7 +120,8 @@ class BatchState {
         centres.push_back(batch.panel.centres(of_task[number].mean[k]));
         weights.push_back(of_task[number].weight[k]);
         int owner = 0;
-        while (weights[owner] != weights.back() || centres[owner] != centres.back()) ++owner;
+        while (!of_task[number].is_like(k, sweeps[owner / columns][number], owner % columns))
+          ++owner;
         owners.push_back(owner / columns * per_task_ * columns + owner % columns);
       }
       for (int chain = 0; chain < per_task_; ++chain) {

@@ -23,7 +23,8 @@ namespace cubreed {
 /// What the loci of one chain have in common, in the single precision of a scan.
 struct CorrelatedPrecisions {
   float residuals[kMostCells];  // S.
-  float shape[kMostCells];      // The inverse of N.
+  /// By column and other column: the prior's regression of the one's latent effect on the others.
+  float regression[kMostColumns][kMostColumns];
 };
 
 /// The numbers that decide one locus, laid out for `columns`.
@@ -33,75 +34,90 @@ struct CorrelatedRuleOf {
   int columns;
 
   CUBREED_SHARED static constexpr int size(int count) {
-    return 4 + 3 * count + triangle_cells(count);
+    return 4 + 5 * count + triangle_cells(count);
   }
 
-  CUBREED_SHARED Float& bound() const { return numbers[0]; }    // That y'y must pass.
-  CUBREED_SHARED Float& gain() const { return numbers[1]; }     // L'b = gain y + noise.
-  CUBREED_SHARED Float& pattern() const { return numbers[2]; }  // A bit for each column.
-  /// One over v, or zero if the pattern is to stay as it is.
-  CUBREED_SHARED Float& precision() const { return numbers[3]; }
+  CUBREED_SHARED Float& bound() const { return numbers[0]; }            // That y'y must pass.
+  CUBREED_SHARED Float& gain() const { return numbers[1]; }             // L'b = gain y + noise.
+  CUBREED_SHARED Float& pattern() const { return numbers[2]; }          // A bit for each column.
+  CUBREED_SHARED Float& redraws_pattern() const { return numbers[3]; }  // 0 or 1.
+  // By column.
   CUBREED_SHARED Float* noise() const { return numbers + 4; }
   CUBREED_SHARED Float* xx() const { return noise() + columns; }
   CUBREED_SHARED Float* column_bound() const { return xx() + columns; }
-  CUBREED_SHARED Float* inverse_root() const { return column_bound() + columns; }
+  /// Of the latent effect given the others, if the column is in the pattern.
+  CUBREED_SHARED Float* variance() const { return column_bound() + columns; }
+  /// What its standard deviation is multiplied by if the column enters or leaves.
+  CUBREED_SHARED Float* spread() const { return variance() + columns; }
+  CUBREED_SHARED Float* inverse_root() const { return spread() + columns; }
 };
 
 using CorrelatedRule = CorrelatedRuleOf<const float>;
 
-/// Draws whether column k is in the `pattern`. Its latent effect keeps its standard score.
-CUBREED_SHARED inline void decide_column(CorrelatedRule rule, const CorrelatedPrecisions& common,
-                                         int k, float r, float* latent, unsigned& pattern) {
-  const unsigned own = 1U << k;
-  if (pattern == own) return;
-  float from_prior = 0;
-  float from_others = 0;
-  for (int l = 0; l < rule.columns; ++l) {
-    if (l == k) continue;
-    from_prior -= common.shape[cell_of(k, l)] * latent[l];
-    from_others += (pattern >> l & 1U) != 0 ? common.residuals[cell_of(k, l)] * latent[l] : 0;
+/// One locus at its turn. Nothing here divides or branches, since a GPU's scan waits for it.
+class CorrelatedDecision {
+ public:
+  CUBREED_SHARED CorrelatedDecision(CorrelatedRule rule, const CorrelatedPrecisions& common,
+                                    const float* rhs)
+      : rule_(rule), common_(common), pattern_(static_cast<unsigned>(rule.pattern())) {
+    float within[kMostColumns];
+    for (int k = 0; k < rule.columns; ++k) {
+      r_[k] = symmetric_product(common.residuals, rule.columns, k, rhs);
+      within[k] = has(k) ? r_[k] : 0;
+      y_[k] = lower_product(rule.inverse_root(), k, within);
+      squares_ += y_[k] * y_[k];
+    }
   }
-  const float rhs_out = from_prior * rule.precision();
-  const float rhs_in = rhs_out + r - rule.xx()[k] * from_others;
-  const float lhs_out = common.shape[cell_of(k, k)] * rule.precision();
-  const float lhs_in = lhs_out + rule.xx()[k] * common.residuals[cell_of(k, k)];
-  const float mean_out = rhs_out / lhs_out;
-  const float mean_in = rhs_in / lhs_in;
-  const bool is_in = rhs_in * mean_in - rhs_out * mean_out > rule.column_bound()[k];
-  if (is_in == ((pattern & own) != 0)) return;
-  pattern ^= own;
-  const float narrowing = is_planted(Fault::kColumnSpread) ? 1 : sqrtf(lhs_out / lhs_in);
-  latent[k] = is_in ? mean_in + (latent[k] - mean_out) * narrowing
-                    : mean_out + (latent[k] - mean_in) / narrowing;
-}
 
-/// Writes a locus's new `latent` effects and `effect`s, and says whether it is in the model.
-CUBREED_SHARED inline bool decide_correlated(CorrelatedRule rule,
-                                             const CorrelatedPrecisions& common, const float* rhs,
-                                             float* latent, float* effect) {
-  const int columns = rule.columns;
-  auto pattern = static_cast<unsigned>(rule.pattern());
-  float r[kMostColumns];
-  float y[kMostColumns];
-  float squares = 0;
-  for (int k = 0; k < columns; ++k) {
-    r[k] = symmetric_product(common.residuals, columns, k, rhs);
-    effect[k] = (pattern >> k & 1U) != 0 ? r[k] : 0;
-    y[k] = lower_product(rule.inverse_root(), k, effect);
-    squares += y[k] * y[k];
+  CUBREED_SHARED bool is_in() const { return squares_ > rule_.bound(); }
+
+  /// Writes the `latent` effects and the `effect`s that it has if it is in the model.
+  CUBREED_SHARED void draw(float* latent, float* effect) {
+    const int columns = rule_.columns;
+    for (int k = 0; k < columns; ++k) y_[k] = y_[k] * rule_.gain() + rule_.noise()[k];
+    for (int k = 0; k < columns; ++k) {
+      latent[k] = upper_product(rule_.inverse_root(), columns, k, y_);
+      effect[k] = has(k) ? latent[k] : 0;
+    }
+    CUBREED_UNROLL
+    for (int k = 0; k < columns; ++k) draw_column(k, latent, effect);
   }
-  if (!(squares > rule.bound())) {
-    for (int k = 0; k < columns; ++k) latent[k] = effect[k] = 0;
-    return false;
+
+ private:
+  CUBREED_SHARED bool has(int k) const { return (pattern_ >> k & 1U) != 0; }
+
+  /// Draws whether column k is in the pattern. Its latent effect keeps its standard score.
+  CUBREED_SHARED void draw_column(int k, float* latent, float* effect) {
+    float mean = 0;  // Of the prior.
+    float others = 0;
+    // The column that was drawn last comes last, so the rest need not wait for it.
+    for (int after = 1; after < rule_.columns; ++after) {
+      const int l = k + after < rule_.columns ? k + after : k + after - rule_.columns;
+      mean += common_.regression[k][l] * latent[l];
+      others += common_.residuals[cell_of(k, l)] * effect[l];
+    }
+    const float information = rule_.xx()[k] * common_.residuals[cell_of(k, k)];
+    const float score = r_[k] - rule_.xx()[k] * others - information * mean;
+    const float step = score * rule_.variance()[k];  // To the mean if it is in.
+    const bool was_in = has(k);
+    const bool is_wanted =
+        score * (step + 2 * mean) + information * mean * mean > rule_.column_bound()[k];
+    const bool may_change = (rule_.redraws_pattern() != 0) & (pattern_ != 1U << k);
+    const bool changes = may_change & (is_wanted != was_in);
+    const float from = was_in ? mean + step : mean;
+    const float to = was_in ? mean : mean + step;
+    latent[k] = changes ? to + (latent[k] - from) * rule_.spread()[k] : latent[k];
+    effect[k] = changes != was_in ? latent[k] : 0;
+    pattern_ ^= (changes ? 1U : 0U) << k;
   }
-  for (int k = 0; k < columns; ++k) y[k] = y[k] * rule.gain() + rule.noise()[k];
-  for (int k = 0; k < columns; ++k) latent[k] = upper_product(rule.inverse_root(), columns, k, y);
-  for (int k = 0; k < columns && rule.precision() > 0; ++k) {
-    decide_column(rule, common, k, r[k], latent, pattern);
-  }
-  for (int k = 0; k < columns; ++k) effect[k] = (pattern >> k & 1U) != 0 ? latent[k] : 0;
-  return true;
-}
+
+  CorrelatedRule rule_;
+  const CorrelatedPrecisions& common_;
+  unsigned pattern_;
+  float squares_ = 0;
+  float r_[kMostColumns];
+  float y_[kMostColumns];
+};
 
 /// The loci of one chain, in one set. Arrays of effects have one column after another.
 struct CorrelatedLoci : Loci {
@@ -132,10 +148,14 @@ struct CorrelatedLoci : Loci {
     return state_of<float>(locus, effect, masked);
   }
 
-  /// Cell `cell` of the CorrelatedPrecisions.
-  CUBREED_SHARED void copy_precisions(int cell, CorrelatedPrecisions& to) const {
-    to.residuals[cell] = static_cast<float>(residual_precision[cell]);
-    to.shape[cell] = static_cast<float>(shape_precision[cell]);
+  /// Row k of the CorrelatedPrecisions.
+  CUBREED_SHARED void copy_precisions(int k, CorrelatedPrecisions& to) const {
+    for (int l = 0; l < columns; ++l) {
+      const int cell = cell_of(k, l);
+      if (l <= k) to.residuals[cell] = static_cast<float>(residual_precision[cell]);
+      to.regression[k][l] =
+          static_cast<float>(-shape_precision[cell] / shape_precision[cell_of(k, k)]);
+    }
   }
 
   /// Draws the class of a locus, given its latent effects.
@@ -176,8 +196,8 @@ struct CorrelatedLoci : Loci {
         rule.inverse_root()[cell] = static_cast<float>(root[cell]);
       }
     }
-    rule.precision() = 0;
-    if (pleiotropy != nullptr && !is_joint(pass)) draw_column_bounds(locus, trial, rule);
+    rule.redraws_pattern() = pleiotropy != nullptr && !is_joint(pass) ? 1 : 0;
+    if (rule.redraws_pattern() != 0) draw_column_bounds(locus, trial, rule);
   }
 
   /// log Z(new) - log Z(old) of a joint sparsity move, for a locus that had this state before it.
@@ -246,15 +266,18 @@ struct CorrelatedLoci : Loci {
 
   CUBREED_SHARED void draw_column_bounds(Index locus, const Trial& trial,
                                          CorrelatedRuleOf<float> rule) const {
-    rule.precision() = static_cast<float>(1 / trial.variance);
     CoarseUniforms random(stream(Purpose::kColumn, locus));
     for (int k = 0; k < columns; ++k) {
       const double u = random.next();
       const double odds = u * (1 - pleiotropy[k]) / ((1 - u) * pleiotropy[k]);
       const int cell = cell_of(k, k);
-      const double gained = rule.xx()[k] * residual_precision[cell] * trial.variance;
-      rule.column_bound()[k] =
-          static_cast<float>(log(square(odds) * (1 + gained / shape_precision[cell])));
+      const double prior = trial.variance / shape_precision[cell];
+      const double gained = 1 + rule.xx()[k] * residual_precision[cell] * prior;
+      const double widening = is_planted(Fault::kColumnSpread) ? 1 : sqrt(gained);
+      rule.column_bound()[k] = static_cast<float>(log(square(odds) * gained));
+      rule.variance()[k] = static_cast<float>(prior / gained);
+      rule.spread()[k] =
+          static_cast<float>((trial.pattern >> k & 1U) != 0 ? widening : 1 / widening);
     }
   }
 

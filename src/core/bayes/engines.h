@@ -10,7 +10,7 @@
 // next. GibbsEngine and ScoringEngine implement these from three classes that a back end names:
 //   Executor  owns memory and runs steps (core/base/steps.h);
 //   Panel     holds the genotypes; score(effects, slots) sets the values of those slots, whose
-//             ends are multiples of kSlotMultiple, to X a;
+//             ends are multiples of kSlotMultiple, to X a; coupled_counts() is for single-step;
 //   Sweep     run(pass) makes a pass over the loci, and keeps the swept slots' values current;
 //             choose_route() picks kernels that suit the chains' state, and numbers that choice.
 namespace cubreed {

@@ -32,9 +32,7 @@ class GibbsEngine final : public BayesEngine {
       most_chains = std::max(most_chains, own.state.genetics.chains);
     }
     if (most_chains > 0) panel_.emplace(executor_, batch.panel, most_chains);
-    for (const SweptArrays& own : state_.sweeps()) {
-      sweeps_.emplace_back(executor_, *panel_, own.state, own.plan);
-    }
+    make_sweeps();
     routes_.resize(sweeps_.size());
     passes_.resize(sweeps_.size());
     for (const RandomColumnsTerm* term : batch.tasks.front().model.all<RandomColumnsTerm>()) {
@@ -145,6 +143,29 @@ class GibbsEngine final : public BayesEngine {
   }
 
  private:
+  /// Columns that are alike share their coupled counts, in whichever sweep they are.
+  void make_sweeps() {
+    struct Made {
+      const SweptColumns* columns;
+      int column;
+      DenseCounts counts;
+    };
+    std::vector<Made> made;
+    for (const SweptArrays& own : state_.sweeps()) {
+      SweepState state = own.state;
+      for (int k = 0; k < state.columns && own.columns.coupling[k].pedigree != nullptr; ++k) {
+        const auto alike = std::find_if(made.begin(), made.end(), [&](const Made& other) {
+          return own.columns.is_like(k, *other.columns, other.column);
+        });
+        state.coupled[k] = alike != made.end() ? alike->counts
+                                               : panel_->coupled_counts(own.columns.coupling[k],
+                                                                        state.genetics.centre[k]);
+        made.push_back({&own.columns, k, state.coupled[k]});
+      }
+      sweeps_.emplace_back(executor_, *panel_, state, own.plan);
+    }
+  }
+
   /// Chooses the passes, and returns a number that iterations with the same work have in common.
   int plan_iteration() {
     std::vector<int> work{turn()};

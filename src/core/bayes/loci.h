@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/base/triangle.h"
 #include "core/bayes/chain.h"
 #include "core/bayes/locus_rule.h"
+#include "core/bayes/mixed/coupling.h"
 #include "core/bayes/priors/marker_prior.h"
 #include "core/bayes/schedule.h"
 #include "core/genotypes/panel.h"
@@ -86,10 +88,8 @@ struct Loci : ChainRandom {
   CUBREED_SHARED LocusConditional conditional(Index locus, double its_effect, Pass pass) const {
     const int set = set_of(locus);
     LocusConditional own = conditional_at(locus, its_effect).with_odds_times(odds_factor[set]);
-    if (pass == Pass::kSparse) {
-      own.visit_chance = visit_chance(locus, prior_odds(set));
-      own.old_effect = its_effect;
-    }
+    if (pass == Pass::kSparse) own.visit_chance = visit_chance(locus, prior_odds(set));
+    if (pass != Pass::kPlain && swap_interval > 0) own.old_effect = its_effect;
     return own;
   }
 
@@ -125,6 +125,11 @@ struct SweepState {
   /// sweep's residual is target - slot_weight * value.
   PerChain<double> target;
   PerChain<Turn> turn;  // By locus, padded.
+  /// By column, where the slots are coupled (mixed/coupling.h). Moves then change the target.
+  DenseCounts coupled[kMostColumns];
+
+  CUBREED_SHARED bool is_coupled() const { return coupled[0].cells != nullptr; }
+  CUBREED_SHARED DenseCounts coupled_counts(int chain) const { return coupled[chain % columns]; }
 };
 
 /// What a sweep is set up from, on the host.

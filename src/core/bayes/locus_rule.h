@@ -130,28 +130,32 @@ struct LocusConditional {
   double residual;
   double ridge;  // The residual variance over the locus's own.
   double prob_zero;
-  // Only a sparse sweep sets these.
-  double visit_chance = 1;  // When it is out. At 1, whether it is in is a plain Gibbs draw.
-  double old_effect = 0;
+  double visit_chance = 1;   // When it is out. At 1, whether it is in is a plain Gibbs draw.
+  double old_effect = 0;     // It is left at zero where effects are not over-relaxed.
+  double old_ridge = ridge;  // Before a joint sparsity move.
 
   /// The test of a uniform against the chance of ending in the model, solved for rhs^2.
   CUBREED_SHARED InclusionTest inclusion_test(double xx) const {
     return {magnitude_from_square(squared_rhs_to_enter(xx))};
   }
 
+  /// It is the two effects' standard scores that correlate, each under its own ridge.
   CUBREED_SHARED EffectDraw effect_draw(double xx) const {
+    const double lhs = xx + ridge;
     const double correlation = old_effect != 0 ? kOverRelaxation : 0;
+    const bool is_rescaled = correlation != 0 && old_ridge != ridge;
+    const double spread = is_rescaled ? sqrt((xx + old_ridge) / lhs) : 1;
     const double fresh = is_planted(Fault::kRelaxedNoise) ? 1 : 1 - correlation * correlation;
-    const double noise = RandomStream(effect).normal() * sqrt(fresh * residual / (xx + ridge));
-    return {static_cast<float>((1 - correlation) / (xx + ridge)),
-            static_cast<float>(correlation * old_effect + noise)};
+    const double noise = RandomStream(effect).normal() * sqrt(fresh * residual / lhs);
+    return {static_cast<float>((spread - correlation) / (spread * lhs)),
+            static_cast<float>(correlation * spread * old_effect + noise)};
   }
 
   /// Under the parameters that a joint sparsity move proposes (moves/joint_sparsity.h).
   CUBREED_SHARED LocusConditional with_odds_times(double odds_factor) const {
     if (odds_factor == 1) return *this;
     const ChangedOdds after = ChangedOdds::from(prob_zero, odds_factor);
-    return {inclusion, effect, residual, ridge * after.growth, after.prob_zero};
+    return {inclusion, effect, residual, ridge * after.growth, after.prob_zero, 1, 0, ridge};
   }
 
   /// The log likelihood with the locus integrated out, less that with no effect.

@@ -28,7 +28,7 @@ enum class Fault {
   kPadding,        // A residual's precision is raised with no noise to pay for it.
   kSplit,          // A residual is split among a term's columns with no noise.
   kMateNoise,      // The link between two parents is cut with no noise.
-  kDrag,           // The made-up observation of single-step has no drag.
+  kCoupling,       // The coupled counts of single-step take half of each weight.
   kRowJacobian,    // A row of a covariance matrix is drawn with no Jacobian.
   kRowEffects,     // The effects do not follow a new row's correlations.
   kShiftPrior,     // A shift ignores the prior of the effects.

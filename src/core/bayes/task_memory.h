@@ -39,7 +39,9 @@ struct SweptArrays {
   SweepPlan plan;
   PerChain<float> latent;  // With one column, they are the effects.
   Effects derived;  // Effects that a term works out from the others, and has the panel score.
-  std::vector<CorrelatedLoci> loci;  // By Markov chain, on the host.
+  // On the host.
+  std::vector<CorrelatedLoci> loci;  // By Markov chain.
+  SweptColumns columns;              // Of the first task.
 };
 
 /// The arrays of a batch that run through the chains of all its tasks.

@@ -23,6 +23,7 @@ struct SamplerWorkload final : Workload {
   double columns = 1;       // Of each sweep, at most,
   double sweeps = 1;        // and the sweeps of each task.
   double grams = 1;         // Distinct X'WX of each sweep of a task, at most.
+  double couplings = 0;     // Distinct coupled counts, over all sweeps.
   double state_bytes = 0;   // Of the largest task, from task_bytes().
   double result_bytes = 0;  // Of all tasks, in this batch or not.
 
@@ -50,7 +51,12 @@ struct SamplerWorkload final : Workload {
     const auto codes = static_cast<double>(shape.column_bytes() * shape.markers);
     const double swept =
         sweeps > 0 ? codes + sweeps * (device.backend.sweep_bytes(sweep) - codes) : 0;
-    return {swept + tasks * state_bytes, 2 * tasks * state_bytes + result_bytes};
+    // A quarter as much again is needed while coupled counts are being made.
+    const auto dense =
+        static_cast<double>(round_up(shape.individuals, kSlotMultiple) *
+                            round_up(shape.markers, kMarkerMultiple) * Index{sizeof(float)});
+    const double coupled = couplings > 0 ? (couplings + 0.25) * dense : 0;
+    return {swept + coupled + tasks * state_bytes, 2 * tasks * state_bytes + result_bytes};
   }
 };
 

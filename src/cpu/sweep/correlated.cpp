@@ -11,15 +11,16 @@ float* rule_numbers(const SweepInputs& inputs, int chain, Index block, int place
          (block * kBlock + place) * CorrelatedRule::size(columns);
 }
 
-}  // namespace
-
-void draw_correlated_rules(const SweepInputs& inputs, int chain, Index block, Pass pass) {
+template <class Size>
+__attribute__((flatten)) void draw_block_rules(const SweepInputs& inputs, Size columns, int chain,
+                                               Index block, Pass pass) {
   const SweepState& state = inputs.state;
-  const CorrelatedLoci loci = state.correlated[chain / state.columns];
+  CorrelatedLoci loci = state.correlated[chain / columns];
+  loci.columns = columns;  // The compiler then knows it.
   const Index first = block * kBlock;
   std::uint8_t markers[kBlock] = {};
   const int count = list_loci(loci, first, pass, markers);
-  for (int k = 0; k < state.columns; ++k) {
+  for (int k = 0; k < columns; ++k) {
     BlockRules& rules = inputs.rules[chain + k][block];
     rules.count = count;
     rules.likely_count = 0;
@@ -35,16 +36,16 @@ void draw_correlated_rules(const SweepInputs& inputs, int chain, Index block, Pa
     }
   }
   for (int place = 0; place < count; ++place) {
-    const CorrelatedRuleOf<float> rule{rule_numbers(inputs, chain, block, place), state.columns};
-    for (int k = 0; k < state.columns; ++k)
-      rule.xx()[k] = inputs.rules[chain + k][block].loci[place].xx;
+    const CorrelatedRuleOf<float> rule{rule_numbers(inputs, chain, block, place), columns};
+    for (int k = 0; k < columns; ++k) rule.xx()[k] = inputs.rules[chain + k][block].loci[place].xx;
     loci.draw_rule(first + markers[place], pass, rule);
   }
 }
 
-void scan_correlated(const SweepInputs& inputs, const Assignment& own, int chain, Visit visit,
-                     float (*rhs)[kBlock], BlockMoves* const* moved) {
-  const int columns = inputs.state.columns;
+template <class Size>
+__attribute__((flatten)) void scan_columns(const SweepInputs& inputs, Size columns,
+                                           const Assignment& own, int chain, Visit visit,
+                                           float (*rhs)[kBlock], BlockMoves* const* moved) {
   const Index block = visit.block();
   const CorrelatedLoci& loci = inputs.state.correlated[chain / columns];
   const BlockRules& listed = inputs.rules[chain][block];
@@ -55,11 +56,14 @@ void scan_correlated(const SweepInputs& inputs, const Assignment& own, int chain
     const int place = visit.pass == Pass::kBackward ? listed.count - 1 - turn : turn;
     const int marker = listed.markers[place];
     const Index locus = block * kBlock + marker;
-    float found[3][kMostColumns] = {};
-    auto& [right, latent, effect] = found;
+    float right[kMostColumns];
+    float latent[kMostColumns];
+    float effect[kMostColumns];
     for (int k = 0; k < columns; ++k) right[k] = rhs[k][marker];
-    decide_correlated({rule_numbers(inputs, chain, block, place), columns},
-                      inputs.precisions[chain / columns], right, latent, effect);
+    for (int k = 0; k < columns; ++k) latent[k] = effect[k] = 0;
+    CorrelatedDecision decision({rule_numbers(inputs, chain, block, place), columns},
+                                inputs.precisions[chain / columns], right);
+    if (decision.is_in()) decision.draw(latent, effect);
     for (int k = 0; k < columns; ++k) {
       const ListedLocus& before = inputs.rules[chain + k][block].loci[place];
       if (writes) {
@@ -74,6 +78,21 @@ void scan_correlated(const SweepInputs& inputs, const Assignment& own, int chain
       moved[k]->moves[moved[k]->count++] = inputs.panel.move(marker, change, before.centre);
     }
   }
+}
+
+}  // namespace
+
+void draw_correlated_rules(const SweepInputs& inputs, int chain, Index block, Pass pass) {
+  with_known_size<2, 4>(inputs.state.columns, [&](auto columns) {
+    draw_block_rules(inputs, columns, chain, block, pass);
+  });
+}
+
+void scan_correlated(const SweepInputs& inputs, const Assignment& own, int chain, Visit visit,
+                     float (*rhs)[kBlock], BlockMoves* const* moved) {
+  with_known_size<2, 4>(inputs.state.columns, [&](auto columns) {
+    scan_columns(inputs, columns, own, chain, visit, rhs, moved);
+  });
 }
 
 }  // namespace cubreed::cpu

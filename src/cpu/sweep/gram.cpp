@@ -8,42 +8,76 @@
 namespace cubreed::cpu {
 namespace {
 
+/// The columns W x_j of one chain, or where its slots are coupled, Q x_j.
+class WeightedCounts {
+ public:
+  WeightedCounts(const Panel& panel, const SweepState& state, int chain)
+      : panel_(panel),
+        centre_(state.genetics.centre[chain]),
+        weight_(state.slot_weight[chain]),
+        heaviest_(*std::max_element(weight_, weight_ + state.swept)),
+        coupled_(state.coupled_counts(chain)),
+        room_(Index{kLongestRun} * kStrip) {}
+
+  /// Of the values that run() gives, for each allele.
+  double unit() const { return coupled_.cells != nullptr ? panel_.codes_per_allele() : 1; }
+
+  /// For W x_j it comes from the most that it could be, so that no sum depends on the order of the
+  /// slots.
+  float scale(Index marker) const {
+    if (coupled_.cells != nullptr) {
+      const auto [low, high] = std::minmax_element(coupled_.of(marker), coupled_.of(marker + 1));
+      return scale_for(std::max(-*low, *high));
+    }
+    const double farthest = std::max(centre_[marker], panel_.highest_code() - centre_[marker]);
+    return scale_for(static_cast<float>(heaviest_ * farthest / panel_.codes_per_allele()));
+  }
+
+  /// A marker's values in some strips, which last until the next call.
+  const float* run(Index marker, Index first, Index strips) {
+    if (coupled_.cells != nullptr) return coupled_.of(marker) + first * kStrip;
+    const Kernels& kernels = panel_.kernels();
+    const Move negated = panel_.move(marker, -1, centre_[marker]);
+    for (Index strip = 0; strip < strips; ++strip) {
+      alignas(64) double value[kStrip] = {};
+      kernels.apply_moves(panel_.strip(marker / kBlock, first + strip), &negated, 1, value);
+      kernels.weigh(zero_, weight_ + (first + strip) * kStrip, value, &room_[strip * kStrip]);
+    }
+    return room_.data();
+  }
+
+ private:
+  const Panel& panel_;
+  const double* centre_;
+  const double* weight_;
+  double heaviest_;
+  DenseCounts coupled_;
+  std::vector<float> room_;
+  double zero_[kStrip] = {};
+};
+
 /// Row j is the block's product with W x_j in place of the residuals, so it needs no kernel of its
-/// own. The scale for rounding comes from the most that W x_j could be, so that no sum depends on
-/// the order of the slots.
+/// own.
 void compute_block(const Panel& panel, const Directory& directory, const SweepState& state,
                    int chain, Index block, const Gram& gram) {
-  const Kernels& kernels = panel.kernels();
   const Range strips{0, state.swept / kStrip};
   const double* centre = state.genetics.centre[chain];
-  const double* weight = state.slot_weight[chain];
-  const double heaviest = *std::max_element(weight, weight + state.swept);
-  const auto scale_of = [&](int j) {
-    const double mean = centre[block * kBlock + j];
-    const double farthest = std::max(mean, panel.highest_code() - mean);
-    return scale_for(static_cast<float>(heaviest * farthest / panel.codes_per_allele()));
-  };
-  const std::vector<double> zero(kStrip);
+  WeightedCounts weighted(panel, state, chain);
+  float scale[kBlock];
+  for (int j = 0; j < kBlock; ++j) scale[j] = weighted.scale(block * kBlock + j);
   std::vector<ProductSums> sums(kBlock);
-  std::vector<float> residual(Index{kLongestRun} * kStrip);
   for (Index first = 0; first < strips.last; first += kLongestRun) {
     StripRun run = directory.run(block, block, strips, first, centre);
     for (int j = 0; j < kBlock; ++j) {
-      if (state.loci[chain].varies[block * kBlock + j] == 0) continue;
-      const Move negated = panel.move(block * kBlock + j, -1, centre[block * kBlock + j]);
-      for (Index strip = 0; strip < run.count; ++strip) {
-        alignas(64) double value[kStrip] = {};
-        kernels.apply_moves(panel.strip(block, first + strip), &negated, 1, value);
-        kernels.weigh(zero.data(), weight + (first + strip) * kStrip, value,
-                      &residual[strip * kStrip]);
-      }
+      const Index marker = block * kBlock + j;
+      if (state.loci[chain].varies[marker] == 0) continue;
       run.first_marker = j;
-      kernels.multiply(run, residual.data(), scale_of(j), sums[j]);
+      panel.kernels().multiply(run, weighted.run(marker, first, run.count), scale[j], sums[j]);
     }
   }
   for (int j = 0; j < kBlock; ++j) {
     const Index marker = block * kBlock + j;
-    const double unit = 1 / (scale_of(j) * panel.codes_per_allele());
+    const double unit = 1 / (scale[j] * panel.codes_per_allele() * weighted.unit());
     float* row = gram.rows + marker * kBlock;
     for (int k = j; k < kBlock; ++k) {
       row[k] = static_cast<float>(sums[j].centred(k, centre[block * kBlock + k]) * unit);

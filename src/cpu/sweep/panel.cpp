@@ -29,7 +29,8 @@ void pack_dosages(const std::uint8_t* from, const int* rows, std::uint8_t* to) {
 }  // namespace
 
 Panel::Panel(Executor& executor, const PanelSource& source, int /*chains*/)
-    : team_(executor.team()),
+    : executor_(executor),
+      team_(executor.team()),
       kernels_(source.genotypes.has_dosages() ? executor.instruction_set().dosages
                                               : executor.instruction_set().calls),
       codes_per_allele_(source.genotypes.codes_per_allele),
@@ -83,6 +84,33 @@ void Panel::score(const Effects& effects, Range slots) {
       if (count > 0) kernels_.apply_moves(strip(block, which), &moves[range[0]], count, value);
     }
   });
+}
+
+void Panel::unpack(Index marker, double centre, float* to) const {
+  const Move unit{static_cast<int>(marker % kBlock), 1, static_cast<float>(centre)};
+  for (Index which = 0; which < strips_; ++which) {
+    alignas(64) double value[kStrip] = {};
+    kernels_.apply_moves(strip(marker / kBlock, which), &unit, 1, value);
+    std::copy_n(value, kStrip, to + which * kStrip);
+  }
+}
+
+DenseCounts Panel::coupled_counts(const Coupling& coupling, const double* centre) {
+  const Index markers = blocks_ * kBlock;
+  void* memory = executor_.reserve(markers * strips_ * kStrip * Index{sizeof(float)});
+  const DenseCounts counts{static_cast<float*>(memory), strips_ * kStrip};
+  const CouplingProduct product(coupling, [](const auto& values) { return values.data(); });
+  std::vector<std::vector<MarkerGroup>> work(team_.size());
+  team_.for_each(markers / MarkerGroup::kMarkers, team_.size(), [&](Index group, int thread) {
+    const Index first = group * MarkerGroup::kMarkers;
+    for (Index j = first; j < first + MarkerGroup::kMarkers; ++j)
+      unpack(j, centre[j], counts.of(j));
+    work[thread].resize(product.cells());
+    product.multiply(counts, first, {work[thread].data(), 0}, [](Index count, const auto step) {
+      for (Index i = 0; i < count; ++i) step(0, i);
+    });
+  });
+  return counts;
 }
 
 std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/bayes/mixed/coupling.h"
 #include "core/genotypes/panel.h"
 #include "cpu/runtime/executor.h"
 #include "cpu/runtime/kernels.h"
@@ -34,12 +35,17 @@ class Panel {
   /// Sets the genetic values of `slots` to X a, where a holds the effects.
   void score(const Effects& effects, Range slots);
 
+  /// Q X for all the slots, with the counts centred on `centre`. The executor owns the memory.
+  DenseCounts coupled_counts(const Coupling& coupling, const double* centre);
+
   /// For each list of moves, sums the squares of the values that it gives to the first `slots`.
   std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);
 
  private:
   void pack_block(const GenotypeView& genotypes, const std::vector<int>& rows, Index block);
+  void unpack(Index marker, double centre, float* to) const;
 
+  Executor& executor_;
   Team& team_;
   Kernels kernels_;
   double codes_per_allele_;

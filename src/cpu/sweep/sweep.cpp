@@ -90,8 +90,8 @@ void Sweep::draw_all_rules(Pass pass) {
   const Index pieces = ceil_div(blocks.last, kBlocksAtOnce);
   const int columns = inputs_.state.columns;
   for (std::size_t k = 0; k < inputs_.precisions.size(); ++k) {
-    for (int cell = 0; cell < triangle_cells(columns); ++cell) {
-      inputs_.state.correlated[k].copy_precisions(cell, inputs_.precisions[k]);
+    for (int row = 0; row < columns; ++row) {
+      inputs_.state.correlated[k].copy_precisions(row, inputs_.precisions[k]);
     }
   }
   team_.for_each(inputs_.chains() / columns * pieces, [&](Index item) {

@@ -15,6 +15,7 @@ struct GramJob {
   Codes codes;
   const double* centre;
   const double* weight;
+  DenseCounts coupled;  // If it has cells, they take the place of W X.
   Index slots;
   int first_block;
   int ahead;  // How many blocks after the rows' are the columns.
@@ -24,23 +25,27 @@ struct GramJob {
 
 using GramStage = float[kGramDepth][kGramTile];
 
-/// Copies centred codes to shared memory, times the slots' weights unless `weight` is null.
+/// Copies centred codes to shared memory, times W or Q unless `weight` is null.
 template <class Coding>
 __device__ void stage_markers(const GramJob& job, Index first_marker, Index first_slot,
                               const double* weight, GramStage& stage) {
   const int column = threadIdx.x % kGramTile;
   const Index marker = first_marker + column;
   const auto centre = static_cast<float>(job.centre[marker]);
+  const bool is_coupled = weight != nullptr && job.coupled.cells != nullptr;
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
     const int quad = threadIdx.x / kGramTile * 4 + k;
-    const float4 x = job.codes.centred<Coding>(marker, first_slot / 4 + quad, centre);
+    const float4 x =
+        is_coupled ? reinterpret_cast<const float4*>(job.coupled.of(marker))[first_slot / 4 + quad]
+                   : job.codes.centred<Coding>(marker, first_slot / 4 + quad, centre);
     const float values[4] = {x.x, x.y, x.z, x.w};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int slot = 4 * quad + i;
-      stage[slot][column] =
-          weight ? values[i] * static_cast<float>(weight[first_slot + slot]) : values[i];
+      stage[slot][column] = weight && !is_coupled
+                                ? values[i] * static_cast<float>(weight[first_slot + slot])
+                                : values[i];
     }
   }
 }

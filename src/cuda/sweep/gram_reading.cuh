@@ -94,6 +94,14 @@ class SpanGram {
     return (block * span_ - block * (block + 1) / 2) * Grams::kSquare + marker % kBlock * kBlock;
   }
 
+  /// Of the cell of any two markers, from the span's first. Within a block it is in the row of
+  /// `one`.
+  __device__ unsigned place(int one, int other) const {
+    const bool is_turned = other / kBlock < one / kBlock;
+    const int second = is_turned ? one : other;
+    return row(is_turned ? other : one) + static_cast<unsigned>(column(second) - cells_);
+  }
+
  private:
   __device__ int block_of(int marker) const { return marker / kBlock & (span_ - 1); }
 

@@ -41,6 +41,16 @@ __global__ void pack_kernel(PackJob job) {
       gather_word(Coding{}, job.from + marker * job.from_bytes, job.rows, word);
 }
 
+/// The grid is markers by groups of quads.
+template <class Coding>
+__global__ void unpack_kernel(Codes codes, const double* centre, DenseCounts to) {
+  const Index marker = blockIdx.x;
+  const Index quad = Index{blockIdx.y} * kPackThreads + threadIdx.x;
+  static_assert(kSlotMultiple % (4 * kPackThreads) == 0);
+  reinterpret_cast<float4*>(to.of(marker))[quad] =
+      codes.centred<Coding>(marker, quad, static_cast<float>(centre[marker]));
+}
+
 /// Lists every effect that is not zero as a move.
 __global__ void list_kernel(Effects effects, int codes_per_allele, MoveLists lists) {
   const int chain = blockIdx.y;
@@ -139,6 +149,32 @@ void Panel::score(const Effects& effects, Range slots) {
                      tile_grid<WideTile<Coding>>(slots.last - slots.first, effects.chains), codes_,
                      lists_, blocks_, slots.first / kWideTile, effects.value);
   });
+}
+
+DenseCounts Panel::coupled_counts(const Coupling& coupling, const double* centre) {
+  const Index slots = shape_.individuals;
+  const DenseCounts counts{executor_.allocate<float>(1, shape_.markers * slots).data, slots};
+  with_coding(shape_, [&](auto coding) {
+    executor_.launch(unpack_kernel<decltype(coding)>,
+                     {dim3(shape_.markers, slots / (4 * kPackThreads)), dim3(kPackThreads)}, codes_,
+                     centre, counts);
+  });
+  executor_.wait();
+  Executor temporary(executor_.device(), executor_.team());
+  const CouplingProduct product(coupling,
+                                [&](const auto& values) { return temporary.upload(values); });
+  // The working vectors take at most a quarter as much as the counts, or else those of one group.
+  int groups = kMarkerMultiple / MarkerGroup::kMarkers;
+  while (groups > 1 &&
+         4 * groups * MarkerGroup::kMarkers * product.cells() > shape_.markers * slots)
+    groups /= 2;
+  const auto work = temporary.allocate<MarkerGroup>(groups, product.cells());
+  for (Index first = 0; first < shape_.markers; first += groups * MarkerGroup::kMarkers) {
+    product.multiply(counts, first, work,
+                     [&](Index count, const auto& step) { temporary.each(groups, count, step); });
+    temporary.wait();
+  }
+  return counts;
 }
 
 std::vector<double> Panel::sums_of_squares(const MoveGroups& groups, Index slots) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/bayes/mixed/coupling.h"
 #include "core/genotypes/panel.h"
 #include "cuda/runtime/executor.cuh"
 
@@ -65,6 +66,9 @@ class Panel {
 
   /// Sets the genetic values of `slots` to X a, where a holds the effects.
   void score(const Effects& effects, Range slots);
+
+  /// Q X for all the slots, with the counts centred on `centre`. The executor owns the memory.
+  DenseCounts coupled_counts(const Coupling& coupling, const double* centre);
 
   /// For each list of moves, sums the squares of the values that it gives to the first `slots`.
   std::vector<double> sums_of_squares(const MoveGroups& groups, Index slots);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cuda/sweep/correlated.cuh"
+#include "cuda/sweep/correlated_scan.cuh"
 #include "cuda/sweep/gram.cuh"
 #include "cuda/sweep/listed_product.cuh"
 #include "cuda/sweep/listed_scan.cuh"
@@ -115,6 +116,7 @@ void Sweep::compute_gram(int chain, int which) {
   GramJob job{panel_.codes(),
               state_.genetics.centre[chain],
               state_.slot_weight[chain],
+              state_.coupled_counts(chain),
               state_.swept,
               0,
               0,
@@ -188,10 +190,8 @@ ProductJob Sweep::product_job(int block, int position, bool backward) const {
 }
 
 void Sweep::update(MovesAt moves, int next_position) {
-  const PerChain<const double> target{state_.target.data, state_.target.stride};
   const PerChain<ResidualSums> sums{of_residuals_.data + next_position, of_residuals_.stride};
-  launch_update(executor_, panel_, state_.genetics, moves, state_.swept,
-                {target, state_.slot_weight, residual_, sums});
+  launch_update(executor_, panel_, state_, moves, {residual_, sums});
 }
 
 int Sweep::choose_route() {

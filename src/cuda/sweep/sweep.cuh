@@ -21,7 +21,7 @@ struct ScanJob;
 /// (loci.cuh), and then queues three kernels for each block: the product (product.cuh), the scan
 /// (scan.cuh) and the update (update.cuh). A listed pass makes its lists (listing.cuh), and queues
 /// the like for each span of blocks (listed_product.cuh, listed_scan.cuh). So does every pass of
-/// loci that have several columns (correlated.cuh).
+/// loci that have several columns (correlated.cuh, correlated_scan.cuh).
 class Sweep {
  public:
   Sweep(Executor& executor, Panel& panel, const SweepState& state, const SweepPlan& plan);

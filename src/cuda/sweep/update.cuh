@@ -1,10 +1,12 @@
 #pragma once
 
+#include "core/bayes/loci.h"
 #include "cuda/sweep/panel.cuh"
 
 // The update that follows a block's scan. With d the changes in the block's effects, it computes
 //   value += X d,   residual = target - weight * value
 // for every slot and chain, and the largest residual in size, by which the next product scales.
+// Where the slots are coupled, it first takes Q X d from the target.
 namespace cubreed::cuda {
 
 /// Two totals over the residuals that one block is multiplied by.
@@ -13,11 +15,9 @@ struct ResidualSums {
   unsigned peak;           // The largest in size, as the bits of a float. The update finds it.
 };
 
-/// What the residuals are made from, and where they go. The arrays are by slot.
+/// Where the residuals go.
 struct ResidualOutput {
-  PerChain<const double> target;
-  PerChain<const double> weight;
-  PerChain<float> residual;
+  PerChain<float> residual;     // By slot.
   PerChain<ResidualSums> sums;  // One for each chain, which must be zero beforehand.
 };
 
@@ -31,8 +31,7 @@ struct MovesAt {
   bool of_span;
 };
 
-/// Queues the update of the first `slots`.
-void launch_update(Executor& executor, const Panel& panel, const Effects& effects, MovesAt moves,
-                   Index slots, const ResidualOutput& output);
+void launch_update(Executor& executor, const Panel& panel, const SweepState& state, MovesAt moves,
+                   const ResidualOutput& output);
 
 }  // namespace cubreed::cuda

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/base/team.h"
 #include "core/fixed/sparse_columns.h"
 
 // The pedigree of a term's levels, and the regression E of them all on the genotyped:
@@ -73,9 +72,5 @@ struct ImputationPlan {
   /// On the host.
   void run(const std::vector<int>& stages, std::vector<double>& work) const;
 };
-
-/// A diagonal W, by slot, that exceeds E'DE. D is the `weight` of each level that has no genotypes.
-std::vector<double> bound_weights(const ImputationPlan& plan, const std::vector<int>& genotyped,
-                                  const std::vector<double>& weight, Team& team);
 
 }  // namespace cubreed

@@ -19,7 +19,17 @@
 // also serves where a variance is fixed at 1, or the likelihood is not a Wishart's.
 namespace cubreed {
 
-/// A covariance matrix with its inverse. `log_det` is NaN unless it is positive definite.
+/// Calls `job(size)`. One thread of a GPU is slow unless it knows the size of its matrices.
+template <class Job>
+CUBREED_SHARED void with_matrix_size(int size, const Job& job) {
+#ifdef __CUDA_ARCH__
+  with_known_size<1, 4>(size, job);
+#else
+  job(size);
+#endif
+}
+
+/// The inverse of a covariance matrix. `log_det` is NaN unless it is positive definite.
 struct Inverted {
   double precision[kMostCells];
   double log_det;
@@ -46,18 +56,19 @@ struct CovariancePrior {
   CUBREED_SHARED bool is_fixed() const { return df == HUGE_VAL && shape == HUGE_VAL; }
   CUBREED_SHARED bool is_unit(int k) const { return (units >> k & 1U) != 0; }
 
-  /// Up to a constant, with any gamma prior integrated out.
-  CUBREED_SHARED double log_density(const double* covariance, const Inverted& inverted) const {
-    double total = df == HUGE_VAL ? 0 : -(df + 2 * size) * inverted.log_det / 2;
-    if (shape == HUGE_VAL) return total - trace_of_product(scale, inverted.precision, size) / 2;
-    for (int k = 0; k < size; ++k) {
+  /// Up to a constant, with any gamma prior integrated out. `columns` is the `size`.
+  CUBREED_SHARED double log_density(const double* covariance, const Inverted& inverted,
+                                    int columns) const {
+    double total = df == HUGE_VAL ? 0 : -(df + 2 * columns) * inverted.log_det / 2;
+    if (shape == HUGE_VAL) return total - trace_of_product(scale, inverted.precision, columns) / 2;
+    double product = 1;
+    for (int k = 0; k < columns; ++k) {
       const int cell = cell_of(k, k);
-      total += df == HUGE_VAL
-                   ? (shape - 1) * log(covariance[cell]) - shape * covariance[cell] / mean[cell]
-                   : -(shape + (df + size - 1) / 2) *
-                         log(shape / scale[cell] + inverted.precision[cell] / 2);
+      product *=
+          df == HUGE_VAL ? covariance[cell] : shape + scale[cell] * inverted.precision[cell] / 2;
+      if (df == HUGE_VAL) total -= shape * covariance[cell] / mean[cell];
     }
-    return total;
+    return total + (df == HUGE_VAL ? shape - 1 : -(shape + (df + columns - 1) / 2)) * log(product);
   }
 
   /// Each variance starts within a factor of two of its mean, so that R-hat can tell chains apart.
@@ -122,63 +133,69 @@ CUBREED_SHARED void slice_sample(double& x, double& height, double width, Random
 
 /// Row k of V, given the rest. With LL' the others' covariances, its covariances with them are L b
 /// and its variance is b'b + s^2. The coordinates b and s are nearly independent.
+template <class Size>
 class CovarianceRow {
  public:
-  CUBREED_SHARED CovarianceRow(const CovariancePrior& prior, double* covariance, int k)
-      : prior_(prior), covariance_(covariance), k_(k), last_(prior.size - 1) {
-    for (int i = 0, cell = 0; i <= last_; ++i) {
+  CUBREED_SHARED CovarianceRow(const CovariancePrior& prior, Size size, double* covariance, int k)
+      : prior_(prior), size_(size), covariance_(covariance), k_(k) {
+    for (int i = 0, cell = 0; i < size; ++i) {
       for (int j = 0; j <= i; ++j) root_[cell++] = covariance[cell_of(column(i), column(j))];
     }
-    factorise(root_, prior.size);
+    factorise(root_, size);
   }
 
-  /// `evidence(inverted)` is the log likelihood of V. It has about `count` observations of the
-  /// column's effects, or else if they are `held` in standard units, of records of variance 1.
+  /// `evidence(covariance, inverted)` is the log likelihood of V. It has about `count` observations
+  /// of the column's effects, or else if they are `held` in standard units, of records of
+  /// variance 1.
   template <class Evidence>
   CUBREED_SHARED void draw(double count, bool held, RandomStream random, const Evidence& evidence) {
     constexpr double kStandardErrors = 10;
     const double width = kStandardErrors / sqrt(count + 4);
     const bool is_unit = prior_.is_unit(k_);
-    double* slope = root_ + triangle_cells(last_);
-    // The width can follow s only on the scale of its logarithm.
-    double place = held ? slope[last_] : log(slope[last_]);
+    const int last = size_ - 1;
+    double tried[kMostCells];
+    copy_triangle(covariance_, size_, tried);
+    // These are b and then s. The width can follow s only on the scale of its logarithm.
+    double place[kMostColumns];
+    for (int j = 0; j < size_; ++j) place[j] = root_[cell_of(last, j)];
+    const double unit = held || is_unit ? 1 : place[last];
+    if (!held) place[last] = log(place[last]);
     const auto density = [&] {
-      const double spread = held ? place : exp(place);
+      const double spread = held ? place[last] : exp(place[last]);
       if (!(spread > 0)) return -HUGE_VAL;
-      write(spread);
+      write(place, spread, tried);
       Inverted inverted;
-      inverted.take(covariance_, prior_.size);
+      inverted.take(tried, size_);
       const bool has_jacobian = !is_unit && !is_planted(Fault::kRowJacobian);
-      return prior_.log_density(covariance_, inverted) + evidence(inverted) +
-             (has_jacobian ? (held ? log(spread) : 2 * place) : 0);
+      return prior_.log_density(tried, inverted, size_) + evidence(tried, inverted) +
+             (has_jacobian ? (held ? log(spread) : 2 * place[last]) : 0);
     };
     double height = density();
-    const double unit = held || is_unit ? 1 : slope[last_];
-    for (int j = 0; j < last_; ++j) slice_sample(slope[j], height, width * unit, random, density);
-    if (!is_unit) slice_sample(place, height, width, random, density);
-    write(held ? place : exp(place));
+    for (int j = 0; j < last + (is_unit ? 0 : 1); ++j) {
+      slice_sample(place[j], height, j < last ? width * unit : width, random, density);
+    }
+    write(place, held ? place[last] : exp(place[last]), covariance_);
   }
 
  private:
   /// Of V, at each place in an order that has k last.
   CUBREED_SHARED int column(int place) const {
-    return place == last_ ? k_ : place < k_ ? place : place + 1;
+    return place == size_ - 1 ? k_ : place < k_ ? place : place + 1;
   }
 
-  CUBREED_SHARED void write(double spread) const {
-    const double* slope = root_ + triangle_cells(last_);
+  CUBREED_SHARED void write(const double* slope, double spread, double* covariance) const {
     double variance = square(spread);
-    for (int i = 0; i < last_; ++i) {
-      covariance_[cell_of(k_, column(i))] = lower_product(root_, i, slope);
+    for (int i = 0; i < size_ - 1; ++i) {
+      covariance[cell_of(k_, column(i))] = lower_product(root_, i, slope);
       variance += square(slope[i]);
     }
-    covariance_[cell_of(k_, k_)] = prior_.is_unit(k_) ? 1 : variance;
+    covariance[cell_of(k_, k_)] = prior_.is_unit(k_) ? 1 : variance;
   }
 
-  const CovariancePrior& prior_;
+  CovariancePrior prior_;
+  Size size_;
   double* covariance_;
   int k_;
-  int last_;
   double root_[kMostCells];
 };
 

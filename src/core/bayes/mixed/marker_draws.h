@@ -3,8 +3,8 @@
 #include "core/bayes/mixed/single_step.h"
 #include "core/bayes/moves/joint_sparsity.h"
 
-// Draws a term's marker effects. A sweep needs the precision of the values to be S times a fixed
-// diagonal W, where S is a matrix among the columns. Two kinds of made-up data give that:
+// Draws a term's marker effects. A sweep needs the precision of the values to be S times fixed
+// weights W, where S is a matrix among the columns. Two kinds of made-up data give that:
 //
 // - If the columns are those of the residual's blocks, the missing residuals are drawn. S is then
 //   the inverse of R, and the columns of a block have one W.
@@ -34,11 +34,6 @@ struct SetSweepPrecision : RandomState::Once {
       }
     }
     c.parameter[kResidualVariance] = 1 / precision[0];
-    double* inverse_root = markers.residual_root + triangle_cells(t.columns);
-    copy_triangle(precision, t.columns, markers.residual_root);
-    factorise(markers.residual_root, t.columns);
-    copy_triangle(markers.residual_root, t.columns, inverse_root);
-    invert_root(inverse_root, t.columns);
   }
 };
 
@@ -126,7 +121,6 @@ struct KeepNewValues : OverValuedLevels {
     for (int k = 0; k < t.columns; ++k) {
       t.markers.level_value[k * t.levels + i] = spread_value(t.markers, false, k, i);
     }
-    if (t.markers.is_imputed) release_drag(t, i);
   }
 };
 

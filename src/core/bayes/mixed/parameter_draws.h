@@ -15,23 +15,35 @@ namespace cubreed {
 /// correlation cannot exceed the root of the product of two traits' pleiotropies.
 constexpr double kPleiotropyShape = 9;
 
-CUBREED_SHARED inline double chance_of_any(const RandomState& t) {
-  double none = 1;
-  for (int k = 0; k < t.columns; ++k) none *= 1 - t.markers.pleiotropy[k];
-  return 1 - none;
-}
-
-/// Of N.
-CUBREED_SHARED inline void invert_shape(const RandomState& t, Inverted& to) {
-  const double* chance = t.markers.pleiotropy;
-  const double any = chance_of_any(t);
-  for (int i = 0, cell = 0; i < t.columns; ++i) {
-    for (int j = 0; j <= i; ++j, ++cell) {
-      to.precision[cell] = t.covariance[cell] * any / (chance[i] * (j < i ? chance[j] : 1));
+/// What turns V into N, for one pleiotropy.
+class LatentShape {
+ public:
+  CUBREED_SHARED LatentShape(const double* pleiotropy, int columns) {
+    double none = 1;
+    for (int k = 0; k < columns; ++k) {
+      none *= 1 - pleiotropy[k];
+      reciprocal_[k] = 1 / pleiotropy[k];
     }
+    any_ = 1 - none;
   }
-  to.log_det = invert(to.precision, t.columns);
-}
+
+  /// Z.
+  CUBREED_SHARED double chance_of_any() const { return any_; }
+
+  CUBREED_SHARED void invert_for(const double* covariance, int columns, Inverted& to) const {
+    for (int i = 0, cell = 0; i < columns; ++i) {
+      for (int j = 0; j <= i; ++j, ++cell) {
+        to.precision[cell] =
+            covariance[cell] * any_ * reciprocal_[i] * (j < i ? reciprocal_[j] : 1);
+      }
+    }
+    to.log_det = invert(to.precision, columns);
+  }
+
+ private:
+  double any_;
+  double reciprocal_[kMostColumns];
+};
 
 CUBREED_SHARED inline double marker_scale(const MarkerPart& markers) {
   const double* weights = markers.loci.prior_parameters(0) + MarkerPrior::kWeights;
@@ -39,17 +51,17 @@ CUBREED_SHARED inline double marker_scale(const MarkerPart& markers) {
 }
 
 /// Works out all that follows from the parameters. The sweep of one column has N in its scale.
-CUBREED_SHARED inline void follow_parameters(const RandomState& t) {
-  copy_triangle(t.covariance, t.columns, t.precision);
-  invert(t.precision, t.columns);
+CUBREED_SHARED inline void follow_parameters(const RandomState& t, int columns) {
+  Inverted found;
+  found.take(t.covariance, columns);
+  copy_triangle(found.precision, columns, t.precision);
   if (!t.markers.is_present) return;
   const CorrelatedLoci& loci = t.markers.loci;
-  Inverted shape;
-  invert_shape(t, shape);
-  copy_triangle(shape.precision, t.columns, loci.shape_precision);
-  loci.shape_precision[triangle_cells(t.columns)] = shape.log_det;
+  LatentShape(t.markers.pleiotropy, columns).invert_for(t.covariance, columns, found);
+  copy_triangle(found.precision, columns, loci.shape_precision);
+  loci.shape_precision[triangle_cells(columns)] = found.log_det;
   loci.prior_parameters(0)[MarkerPrior::kScale] =
-      marker_scale(t.markers) * (t.columns == 1 ? t.covariance[0] : 1);
+      marker_scale(t.markers) * (columns == 1 ? t.covariance[0] : 1);
 }
 
 CUBREED_SHARED inline void start_parameters(const RandomState& t) {
@@ -63,7 +75,7 @@ CUBREED_SHARED inline void start_parameters(const RandomState& t) {
   double gap = 0.1 * t.stream(Purpose::kStart, 1).uniform();
   for (int attempt = 0; attempt < 40 && !(shape.log_det > -HUGE_VAL); ++attempt, gap /= 2) {
     for (int k = 0; k < t.columns; ++k) markers.pleiotropy[k] = 1 - gap;
-    invert_shape(t, shape);
+    LatentShape(markers.pleiotropy, t.columns).invert_for(t.covariance, t.columns, shape);
   }
 }
 
@@ -167,76 +179,109 @@ struct SumOverLoci : SumOfFunction {
   }
 };
 
-struct DrawTermParameters : RandomState::Once {
-  CUBREED_SHARED void operator()(const Chain&, const RandomState& t, Index) const {
-    const bool has_markers = t.markers.is_present;
-    double normals = 0;
-    for (int p = 0; p < t.part_count; ++p) normals += t.parts[p].count;
-    const double loci = has_markers ? included(t) : 0;
-    const auto evidence = [&](const Inverted& inverted) {
-      return (t.part_count > 0 ? inverted.log_density(t.summed, normals, t.columns) : 0) +
-             (has_markers ? latent_density(t, loci) : 0);
-    };
-    for (int k = 0; k < t.columns && !t.prior.is_fixed(); ++k) {
-      CovarianceRow(t.prior, t.covariance, k)
-          .draw(normals + loci, false, t.stream(Purpose::kCovariance, k), evidence);
-    }
-    if (has_markers) {
-      if (t.markers.estimates_pleiotropy) draw_pleiotropy(t, loci);
-      draw_mixture_weights(t, loci);
-      t.markers.review_when_due();
-    }
-    follow_parameters(t);
+/// What a term's sums say of its latent effects and their patterns.
+template <class Size>
+class LatentEvidence {
+ public:
+  CUBREED_SHARED LatentEvidence(const RandomState& t, Size columns)
+      : t_(t), columns_(columns), at_(columns), per_scale_(1 / marker_scale(t.markers)) {
+    for (int c = 1; c < MarkerPrior::kMostClasses; ++c) loci_ += t.summed[at_.members + c];
   }
 
- private:
-  CUBREED_SHARED static double included(const RandomState& t) {
-    double total = 0;
-    for (int c = 1; c < MarkerPrior::kMostClasses; ++c) {
-      total += t.summed[EvidenceSums(t.columns).members + c];
-    }
-    return total;
-  }
+  /// Those in the model.
+  CUBREED_SHARED double loci() const { return loci_; }
 
-  /// Of the latent effects, but for the part that depends on the scale alone.
-  CUBREED_SHARED static double latent_density(const RandomState& t, double loci) {
-    Inverted shape;
-    invert_shape(t, shape);
-    const double* squares = t.summed + EvidenceSums(t.columns).latent;
-    const double spread = trace_of_product(shape.precision, squares, t.columns);
-    return -(loci * shape.log_det + spread / marker_scale(t.markers)) / 2;
+  /// But for the part that depends on the scale alone.
+  CUBREED_SHARED double log_density(const LatentShape& shape, const double* covariance) const {
+    Inverted found;
+    shape.invert_for(covariance, columns_, found);
+    return -(loci_ * found.log_det + spread(found) * per_scale_) / 2;
   }
 
   /// Each is drawn on the scale of its log odds.
-  CUBREED_SHARED static void draw_pleiotropy(const RandomState& t, double loci) {
-    RandomStream random = t.stream(Purpose::kPattern, t.markers.locus_count);
-    for (int k = 0; k < t.columns; ++k) {
-      double& chance = t.markers.pleiotropy[k];
-      const double with = t.summed[EvidenceSums(t.columns).pattern + k];
+  CUBREED_SHARED void draw_pleiotropy() const {
+    RandomStream random = t_.stream(Purpose::kPattern, t_.markers.locus_count);
+    double chances[kMostColumns];
+    for (int k = 0; k < columns_; ++k) chances[k] = t_.markers.pleiotropy[k];
+    for (int k = 0; k < t_.columns; ++k) {
+      double& chance = chances[k];
+      const double with = t_.summed[at_.pattern + k];
       double odds = log(chance / (1 - chance));
       const auto density = [&] {
         chance = 1 / (1 + exp(-odds));
-        const double any = is_planted(Fault::kPleiotropy) ? 1 : chance_of_any(t);
-        return (with + kPleiotropyShape) * log(chance) + (loci - with + 1) * log1p(-chance) -
-               loci * log(any) + latent_density(t, loci);
+        const LatentShape shape(chances, columns_);
+        const double any = is_planted(Fault::kPleiotropy) ? 1 : shape.chance_of_any();
+        return (with + kPleiotropyShape) * log(chance) + (loci_ - with + 1) * log1p(-chance) -
+               loci_ * log(any) + log_density(shape, t_.covariance);
       };
       double height = density();
-      slice_sample(odds, height, 8 / sqrt(loci - with + 1), random, density);
-      chance = 1 / (1 + exp(-odds));
+      slice_sample(odds, height, 8 / sqrt(loci_ - with + 1), random, density);
+      t_.markers.pleiotropy[k] = chance = 1 / (1 + exp(-odds));
     }
   }
 
-  CUBREED_SHARED static void draw_mixture_weights(const RandomState& t, double loci) {
-    const MarkerPart& markers = t.markers;
-    const EvidenceSums at(t.columns);
-    Inverted shape;
-    invert_shape(t, shape);
-    const double spread =
-        trace_of_product(shape.precision, t.summed + at.latent, t.columns) / markers.per_variance;
+  CUBREED_SHARED void draw_mixture_weights() const {
+    const MarkerPart& markers = t_.markers;
+    Inverted found;
+    LatentShape(markers.pleiotropy, columns_).invert_for(t_.covariance, columns_, found);
+    const double own = spread(found) / markers.per_variance;
     markers.loci.sets[0].prior.draw_weights(
-        markers.loci.prior_parameters(0), t.summed + at.members,
-        [&](int k) { return t.stream(Purpose::kParameter, k); },
-        [&](double s) { return (loci * t.columns * log(s) - spread * s) / 2; });
+        markers.loci.prior_parameters(0), t_.summed + at_.members,
+        [&](int k) { return t_.stream(Purpose::kParameter, k); },
+        [&](double s) { return (loci_ * columns_ * log(s) - own * s) / 2; });
+  }
+
+ private:
+  CUBREED_SHARED double spread(const Inverted& shape) const {
+    return trace_of_product(shape.precision, t_.summed + at_.latent, columns_);
+  }
+
+  const RandomState& t_;
+  Size columns_;
+  EvidenceSums at_;
+  double per_scale_;
+  double loci_ = 0;
+};
+
+struct DrawTermParameters : RandomState::Once {
+  CUBREED_SHARED void operator()(const Chain&, const RandomState& t, Index) const {
+    with_matrix_size(t.columns, [&](auto columns) {
+      if (t.markers.is_present) {
+        draw_with_markers(t, columns);
+      } else {
+        draw_covariance(t, columns, 0, [](const double* /*covariance*/) { return 0.0; });
+      }
+      follow_parameters(t, columns);
+    });
+  }
+
+ private:
+  /// `of_loci(covariance)` is the log density of the effects of so many `loci`.
+  template <class Size, class Density>
+  CUBREED_SHARED static void draw_covariance(const RandomState& t, Size columns, double loci,
+                                             const Density& of_loci) {
+    double normals = 0;
+    for (int p = 0; p < t.part_count; ++p) normals += t.parts[p].count;
+    const auto evidence = [&](const double* covariance, const Inverted& inverted) {
+      return (t.part_count > 0 ? inverted.log_density(t.summed, normals, columns) : 0) +
+             of_loci(covariance);
+    };
+    for (int k = 0; k < t.columns && !t.prior.is_fixed(); ++k) {
+      CovarianceRow(t.prior, columns, t.covariance, k)
+          .draw(normals + loci, false, t.stream(Purpose::kCovariance, k), evidence);
+    }
+  }
+
+  template <class Size>
+  CUBREED_SHARED static void draw_with_markers(const RandomState& t, Size columns) {
+    const LatentEvidence latent(t, columns);
+    const LatentShape shape(t.markers.pleiotropy, columns);
+    draw_covariance(t, columns, latent.loci(), [&](const double* covariance) {
+      return latent.log_density(shape, covariance);
+    });
+    if (t.markers.estimates_pleiotropy) latent.draw_pleiotropy();
+    latent.draw_mixture_weights();
+    t.markers.review_when_due();
   }
 };
 

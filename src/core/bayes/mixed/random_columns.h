@@ -25,9 +25,6 @@ struct RandomColumns : RandomState {
     positions.add_parameters(spec.name, "pleiotropy", columns);
     positions.add_to_array(spec.name, "marker_value", columns * spec.levels);
     positions.add_to_array(spec.name, "offset", columns);
-    const auto genotyped = static_cast<Index>(spec.markers->imputation.genotyped.size());
-    if (genotyped > 0)
-      positions.add_to_array(spec.name, "drag", columns * (genotyped + spec.levels));
   }
 
   template <class Memory>
@@ -41,7 +38,7 @@ struct RandomColumns : RandomState {
   struct Prepare : Once {
     CUBREED_SHARED void operator()(const Chain& c, const RandomState& t, Index) const {
       if (*c.iteration == 0) start_parameters(t);
-      follow_parameters(t);
+      follow_parameters(t, t.columns);
       if (t.part_count > 0) choose_directions(t);
     }
   };

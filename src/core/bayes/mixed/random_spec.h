@@ -87,8 +87,7 @@ struct MarkerPartSpec {
   std::vector<double> weight;  // By column and level: what the cells give it.
   // In single-step.
   ImputationSpec imputation;
-  std::vector<double> bound;  // By column and slot, from bound_weights().
-  std::vector<double> unit;   // By level: E times ones.
+  std::vector<double> unit;  // By level: E times ones.
 
   bool is_imputed() const { return !imputation.genotyped.empty(); }
 
@@ -109,8 +108,6 @@ struct MarkerPartSpec {
     trait = from["trait"].sized(columns).indices(residuals.traits);
     weight = from["weight"].sized(columns * levels).finite();
     imputation = ImputationSpec::read(from["imputation"], levels);
-    const auto genotyped = static_cast<Index>(imputation.genotyped.size());
-    bound = from["bound"].sized(columns * genotyped).finite();
     unit = from["unit"].sized(is_imputed() ? levels : 0).finite();
   }
 };
@@ -163,17 +160,17 @@ struct RandomColumnsTerm : Term {
 
   /// What the sweep of its markers takes, for a panel that has this many slots with records.
   SweptColumns swept_columns(Index swept) const {
-    SweptColumns result{&markers->loci, {}, {}, markers->first_stored};
-    const std::vector<int>& genotyped = markers->imputation.genotyped;
-    const Index slots = markers->is_imputed() ? static_cast<Index>(genotyped.size()) : levels;
+    SweptColumns result{&markers->loci, {}, {}, {}, markers->first_stored};
     for (int k = 0; k < columns(); ++k) {
       const auto first = markers->centre.begin() + k * markers->loci.loci();
+      const auto by_level = markers->weight.begin() + k * levels;
       result.mean.emplace_back(first, first + markers->loci.loci());
       std::vector<double>& weight = result.weight.emplace_back(swept);
-      for (Index slot = 0; slot < std::min(slots, swept); ++slot) {
-        weight[slot] = markers->is_imputed() ? markers->weight[k * levels + genotyped[slot]] +
-                                                   markers->bound[k * slots + slot]
-                                             : markers->weight[k * levels + slot];
+      Coupling& coupling = result.coupling.emplace_back();
+      if (markers->is_imputed()) {
+        coupling = {&pedigree, &markers->imputation, {by_level, by_level + levels}};
+      } else {
+        std::copy_n(by_level, std::min(levels, swept), weight.begin());
       }
     }
     return result;

@@ -86,7 +86,7 @@ struct Shift {
   double squares;  // Of the direction, in the relation's inverse.
 };
 
-/// The *drag* of single-step, and the products with E (single_step.h).
+/// The products with E (single_step.h).
 struct ImputationWork {
   Lists sums;
   const int* target;
@@ -98,12 +98,8 @@ struct ImputationWork {
   double* work;
 
   Index genotyped;
-  const int* level;      // By slot.
-  const double* bound;   // By column and slot.
-  const double* weight;  // By column and level. It is zero for the genotyped.
+  const int* level;  // By slot.
   const double* unit;
-  double* drag;         // By column and slot.
-  double* spread_drag;  // By column and level: E times that.
 };
 
 struct MarkerPart : MarkerState {
@@ -130,7 +126,6 @@ struct MarkerPart : MarkerState {
   double* cell_residual;
 
   double* pleiotropy;
-  double* residual_root;    // Of the sweep's precision S, and then the root's inverse.
   double* level_value;      // By column and level: E X a, as the sweep centres X.
   double* offset;           // By column: what that centring has taken from every value.
   double* pull;             // By column and level: the sum of its weighted residuals.

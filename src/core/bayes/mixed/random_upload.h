@@ -230,7 +230,7 @@ class RandomUpload {
         common_.markers.has_common_values ? Effects{} : memory_.derived_effects(number);
     const auto pleiotropy = parameters("pleiotropy");
     const int cells = triangle_cells(columns_);
-    const auto small = memory_.scratch(4 * cells + 1);
+    const auto small = memory_.scratch(2 * cells + 1);
     const bool has_patterns = spec.estimates_pleiotropy || !spec.pleiotropy.empty();
     const Index recorded = std::min(sweep.individuals, sweep.swept);
     fills_.push_back([=](RandomState& t, int k) {
@@ -241,9 +241,8 @@ class RandomUpload {
       own.slot_weight = from_chain(sweep.weight, k * t.columns);
       own.pleiotropy = pleiotropy[k];
       own.loci.pleiotropy = has_patterns ? pleiotropy[k] : nullptr;
-      own.residual_root = small[k];
-      own.loci.residual_precision = small[k] + 2 * cells;
-      own.loci.shape_precision = small[k] + 3 * cells;
+      own.loci.residual_precision = small[k];
+      own.loci.shape_precision = small[k] + cells;
       own.derived_effect = derived.effect[k];
       own.derived_value = derived.value[k];
     });
@@ -311,10 +310,6 @@ class RandomUpload {
 
   void add_imputation(const MarkerPartSpec& spec) {
     const ImputationPlan plan(spec_.pedigree, spec.imputation);
-    std::vector<double> weight = spec.weight;
-    for (int k = 0; k < columns_; ++k) {
-      for (const int level : spec.imputation.genotyped) weight[k * spec_.levels + level] = 0;
-    }
     ImputationWork& own = common_.markers.imputation;
     own.target = memory_.constant(plan.target);
     own.spread = memory_.on_host(plan.spread);
@@ -324,19 +319,13 @@ class RandomUpload {
     own.cells = plan.sums.rows;
     own.genotyped = static_cast<Index>(spec.imputation.genotyped.size());
     own.level = memory_.constant(spec.imputation.genotyped);
-    own.bound = memory_.constant(spec.bound);
-    own.weight = memory_.constant(weight);
     own.unit = memory_.constant(spec.unit);
     give_lists(
         plan.sums, plan.stage, columns_,
         [](RandomState & t) -> auto& { return t.markers.imputation.sums; });
-    const auto work = memory_.scratch(columns_ * own.cells);
-    fills_.push_back([=, drag = saved("drag")](RandomState& t, int k) {
-      ImputationWork& to = t.markers.imputation;
-      to.work = work[k];
-      to.drag = drag[k];
-      to.spread_drag = drag[k] + t.columns * to.genotyped;
-    });
+    give(
+        memory_.scratch(columns_ * own.cells),
+        [](RandomState & t) -> auto& { return t.markers.imputation.work; });
   }
 
   const RandomColumnsTerm& spec_;

@@ -160,13 +160,16 @@ struct Residuals : SampledTerm {
     CUBREED_SHARED void operator()(const Chain& c, const Residuals& t, Index b) const {
       const ResidualBlock& block = t.seen.blocks[b];
       const auto count = static_cast<double>(block.records.size());
-      const auto evidence = [&](const Inverted& inverted) {
-        return inverted.log_density(t.squares + b * t.seen.cells, count, block.prior.size);
-      };
-      for (int k = 0; k < block.prior.size && !block.prior.is_fixed(); ++k) {
-        CovarianceRow(block.prior, c.parameter + block.first_parameter, k)
-            .draw(count, false, c.stream(Purpose::kCovariance, b * kMostColumns + k), evidence);
-      }
+      if (block.prior.is_fixed()) return;
+      with_matrix_size(block.prior.size, [&](auto size) {
+        const auto evidence = [&](const double* /*covariance*/, const Inverted& inverted) {
+          return inverted.log_density(t.squares + b * t.seen.cells, count, size);
+        };
+        for (int k = 0; k < block.prior.size; ++k) {
+          CovarianceRow(block.prior, size, c.parameter + block.first_parameter, k)
+              .draw(count, false, c.stream(Purpose::kCovariance, b * kMostColumns + k), evidence);
+        }
+      });
     }
   };
 

@@ -85,42 +85,54 @@ struct SumRegressors : RowMove, RandomState::IntoSums {
 
 struct DrawMovingRow : RowMove, RandomState::Once {
   CUBREED_SHARED void operator()(const Chain&, const RandomState& t, Index) const {
-    const int size = coefficients(t);
-    double* change = changes(t);
-    const auto evidence = [&](const Inverted& inverted) {
-      if (t.part_count > 0) find_change(t, t.precision, inverted.precision, change);
-      if (t.markers.is_present) {
-        Inverted shape;
-        invert_shape(t, shape);
-        if (!(shape.log_det > -HUGE_VAL)) return -HUGE_VAL;
-        find_change(t, t.markers.loci.shape_precision, shape.precision,
-                    change + first_of_markers(t));
-      }
-      double total = 0;
-      for (int j = 0; j < size; ++j) {
-        total += change[j] *
-                 (t.summed[cell_of(size, j)] - symmetric_product(t.summed, size, j, change) / 2);
-      }
-      return total;
-    };
-    const RandomStream random = t.stream(Purpose::kCovariance, kMostColumns + k);
-    CovarianceRow(t.prior, t.covariance, k)
-        .draw(static_cast<double>(cells(t)), true, random, evidence);
-    Inverted drawn;
-    drawn.take(t.covariance, t.columns);
-    evidence(drawn);
-    follow_parameters(t);
+    with_matrix_size(t.columns, [&](auto columns) { draw(t, columns); });
   }
 
  private:
+  template <class Size>
+  CUBREED_SHARED void draw(const RandomState& t, Size columns) const {
+    const int size = coefficients(t);
+    const LatentShape latent(t.markers.pleiotropy, t.markers.is_present ? t.columns : 0);
+    double change[2 * kMostColumns];
+    const auto evidence = [&](const double* covariance, const Inverted& inverted) {
+      if (t.part_count > 0) find_change(columns, t.precision, inverted.precision, change);
+      if (t.markers.is_present) {
+        Inverted shape;
+        latent.invert_for(covariance, columns, shape);
+        if (!(shape.log_det > -HUGE_VAL)) return -HUGE_VAL;
+        find_change(columns, t.markers.loci.shape_precision, shape.precision,
+                    change + first_of_markers(t));
+      }
+      return size == columns ? log_likelihood(t, change, columns)
+                             : log_likelihood(t, change, 2 * columns);
+    };
+    const RandomStream random = t.stream(Purpose::kCovariance, kMostColumns + k);
+    CovarianceRow(t.prior, columns, t.covariance, k)
+        .draw(static_cast<double>(cells(t)), true, random, evidence);
+    Inverted drawn;
+    drawn.take(t.covariance, columns);
+    evidence(t.covariance, drawn);
+    for (int j = 0; j < size; ++j) changes(t)[j] = change[j];
+    follow_parameters(t, columns);
+  }
+
+  CUBREED_SHARED static double log_likelihood(const RandomState& t, const double* change,
+                                              int size) {
+    double total = 0;
+    for (int j = 0; j < size; ++j) {
+      total += change[j] *
+               (t.summed[cell_of(size, j)] - symmetric_product(t.summed, size, j, change) / 2);
+    }
+    return total;
+  }
+
   /// Writes m less the m of no change, from the precision matrices before and after.
-  CUBREED_SHARED void find_change(const RandomState& t, const double* before, const double* after,
+  CUBREED_SHARED void find_change(int columns, const double* before, const double* after,
                                   double* change) const {
-    const int own = cell_of(k, k);
-    const double ratio = sqrt(before[own] / after[own]);
-    for (int l = 0; l < t.columns; ++l) {
-      const int at = cell_of(k, l);
-      change[l] = ratio * before[at] / before[own] - after[at] / after[own];
+    const double now = 1 / after[cell_of(k, k)];
+    const double earlier = sqrt(now / before[cell_of(k, k)]);
+    for (int l = 0; l < columns; ++l) {
+      change[l] = earlier * before[cell_of(k, l)] - now * after[cell_of(k, l)];
       if (l != k && is_planted(Fault::kRowEffects)) change[l] = 0;
     }
   }

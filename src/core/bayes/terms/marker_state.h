@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/bayes/correlated_rule.h"
+#include "core/bayes/mixed/coupling.h"
 #include "core/bayes/moves/sparsity_walk.h"
 #include "core/bayes/terms/term.h"
 #include "core/model/model.h"
@@ -57,11 +58,18 @@ struct SweptColumns {
   const MarkerTerm* loci;
   // By column.
   std::vector<std::vector<double>> mean;    // By locus: what its counts are centred on.
-  std::vector<std::vector<double>> weight;  // By slot.
+  std::vector<std::vector<double>> weight;  // By slot. It is zero where the slots are coupled.
+  std::vector<Coupling> coupling;
   /// The place of its first column among those of a stored draw. Sweeps of one place are added up.
   int first_stored = 0;
 
   int count() const { return static_cast<int>(mean.size()); }
+
+  /// Whether column k has the same centres and weights as a column of `other`.
+  bool is_like(int k, const SweptColumns& other, int its_column) const {
+    return weight[k] == other.weight[its_column] && mean[k] == other.mean[its_column] &&
+           coupling[k].weight == other.coupling[its_column].weight;
+  }
 };
 
 struct MarkerState : SampledTerm {
