@@ -1,5 +1,5 @@
-# Shows that calibration.R would notice a wrong sampler. It builds copies of the package with one
-# statistical fault each, and succeeds only if the calibration fails on every one.
+# Shows that calibration.R would notice a wrong sampler. It builds a copy of the package that can
+# have any one statistical fault, and succeeds only if the calibration fails on each.
 #   Rscript validation/faults.R [pattern of the faults to plant]
 
 # Each fault that the header describes, with the case of calibration.R that must catch it.
@@ -14,7 +14,7 @@ cases <- c(
   kEmptyPattern = "correlated BayesC, low pleiotropy",
   kPleiotropy = "correlated BayesC, many markers", kGapRegression = "animal model",
   kPadding = "correlated ridge, own weights", kSplit = "slopes", kMateNoise = "animal model",
-  kDrag = "single-step, large families", kRowJacobian = "animal model",
+  kCoupling = "single-step, large families", kRowJacobian = "animal model",
   kRowEffects = "animal model", kShiftPrior = "animal model",
   kLiabilityMean = "ordered and continuous"
 )
@@ -29,25 +29,24 @@ dir.create(library)
 sources <- c("DESCRIPTION", "NAMESPACE", "configure", "cleanup", "R", "src")
 stopifnot(file.copy(sources, copy, recursive = TRUE, copy.date = TRUE))
 
-own_makevars <- unlist(lapply(tools::makevars_user(), readLines))
 makevars <- file.path(tempdir(), "Makevars")
+own_makevars <- unlist(lapply(tools::makevars_user(), readLines))
+writeLines(c(own_makevars, "CPPFLAGS += -DCUBREED_PLANTS_FAULTS"), makevars)
 Sys.setenv(
-  CUBREED_CUDA = "no", R_MAKEVARS_USER = makevars,
+  CUBREED_CUDA = "no", CUBREED_FAULT = 0, R_MAKEVARS_USER = makevars,
   R_LIBS = paste(c(library, .libPaths()), collapse = ":")
 )
+# make does not notice a new flag, but it compiles again whatever includes a newer header.
+stopifnot(Sys.setFileTime(file.path(copy, header), Sys.time()))
+log <- tempfile()
+status <- system2(file.path(R.home("bin"), "R"), c("CMD INSTALL -l", library, copy), log, log)
+if (status != 0) stop(paste(readLines(log), collapse = "\n"))
 
-install_with <- function(fault) {
-  writeLines(c(own_makevars, paste0("CPPFLAGS += -DCUBREED_PLANTED_FAULT=", fault)), makevars)
-  # make does not notice a new flag, but it compiles again whatever includes a newer header.
-  stopifnot(Sys.setFileTime(file.path(copy, header), Sys.time()))
-  log <- tempfile()
-  status <- system2(file.path(R.home("bin"), "R"), c("CMD INSTALL -l", library, copy), log, log)
-  if (status != 0) stop(paste(readLines(log), collapse = "\n"))
-}
-
+in_header <- sub("^  (k\\w+),.*", "\\1", grep("^  k\\w+,", readLines(header), value = TRUE))
+stopifnot(setequal(in_header[-1], names(cases)))
 caught <- vapply(faults, function(fault) {
   cat("\nWith", fault, "\n")
-  install_with(fault)
+  Sys.setenv(CUBREED_FAULT = match(fault, in_header) - 1)
   command <- c("validation/calibration.R", "cpu", shQuote(sprintf("^%s$", cases[[fault]])))
   # A failed calibration ends with the status 3, and an error with 1.
   system2(file.path(R.home("bin"), "Rscript"), command) == 3

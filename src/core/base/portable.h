@@ -9,15 +9,6 @@
 #define CUBREED_SHARED
 #endif
 
-/// Comes before a short loop whose length is a constant, so that its arrays can stay in registers.
-#if defined(__CUDA_ARCH__)
-#define CUBREED_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__)
-#define CUBREED_UNROLL
-#else
-#define CUBREED_UNROLL _Pragma("GCC unroll 16")
-#endif
-
 namespace cubreed {
 
 /// The type of every count and offset that can exceed 2^31.

@@ -8,6 +8,14 @@
 // are packed by rows of the lower triangle, so a matrix begins with each of its leading blocks.
 namespace cubreed {
 
+/// Comes before a loop over a matrix whose size may be known. A GPU keeps it in registers only if
+/// all such loops are unrolled.
+#ifdef __CUDA_ARCH__
+#define CUBREED_UNROLL _Pragma("unroll")
+#else
+#define CUBREED_UNROLL
+#endif
+
 /// The most columns that can covary in the sampler.
 constexpr int kMostColumns = 16;
 
@@ -45,7 +53,9 @@ struct CellPlace {
   }
 };
 
-CUBREED_SHARED inline void copy_triangle(const double* from, int size, double* to) {
+template <class Size>
+CUBREED_SHARED void copy_triangle(const double* from, Size size, double* to) {
+  CUBREED_UNROLL
   for (int cell = 0; cell < triangle_cells(size); ++cell) to[cell] = from[cell];
 }
 
@@ -85,37 +95,48 @@ CUBREED_SHARED inline void invert_root(double* root, int size) {
 
 /// Replaces A by its inverse, and returns A's log determinant. That is NaN unless A is positive
 /// definite. Sweeping on each pivot in turn (Goodnight 1979) takes no root, and one division each.
-CUBREED_SHARED inline double invert(double* a, int size) {
+template <class Size>
+CUBREED_SHARED double invert(double* a, Size size) {
   double determinant = 1;
+  CUBREED_UNROLL
   for (int k = 0; k < size; ++k) {
     const double pivot = a[cell_of(k, k)];
     determinant *= pivot > 0 ? pivot : NAN;
     const double reciprocal = 1 / pivot;
-    for (int i = 0, cell = 0; i < size; ++i) {
-      for (int j = 0; j <= i; ++j, ++cell) {
-        if (i != k && j != k) a[cell] -= a[cell_of(i, k)] * a[cell_of(j, k)] * reciprocal;
+    CUBREED_UNROLL
+    for (int i = 0; i < size; ++i) {
+      CUBREED_UNROLL
+      for (int j = 0; j < size; ++j) {
+        if (j > i || i == k || j == k) continue;
+        a[cell_of(i, j)] -= a[cell_of(i, k)] * a[cell_of(j, k)] * reciprocal;
       }
     }
+    CUBREED_UNROLL
     for (int i = 0; i < size; ++i) a[cell_of(i, k)] *= reciprocal;
     a[cell_of(k, k)] = -reciprocal;
   }
+  CUBREED_UNROLL
   for (int cell = 0; cell < triangle_cells(size); ++cell) a[cell] = -a[cell];
   return log(determinant);
 }
 
 /// Of two symmetric matrices.
-CUBREED_SHARED inline double trace_of_product(const double* a, const double* b, int size) {
+template <class Size>
+CUBREED_SHARED double trace_of_product(const double* a, const double* b, Size size) {
   double total = 0;
-  for (int i = 0, cell = 0; i < size; ++i) {
-    for (int j = 0; j <= i; ++j, ++cell) total += (j < i ? 2 : 1) * a[cell] * b[cell];
-  }
-  return total;
+  double diagonal = 0;
+  CUBREED_UNROLL
+  for (int cell = 0; cell < triangle_cells(size); ++cell) total += a[cell] * b[cell];
+  CUBREED_UNROLL
+  for (int k = 0; k < size; ++k) diagonal += a[cell_of(k, k)] * b[cell_of(k, k)];
+  return 2 * total - diagonal;
 }
 
 /// Element i of A x, for a symmetric A.
-template <class Real>
-CUBREED_SHARED Real symmetric_product(const Real* a, int size, int i, const Real* x) {
+template <class Real, class Size>
+CUBREED_SHARED Real symmetric_product(const Real* a, Size size, int i, const Real* x) {
   Real total = 0;
+  CUBREED_UNROLL
   for (int j = 0; j < size; ++j) total += a[cell_of(i, j)] * x[j];
   return total;
 }
@@ -124,14 +145,16 @@ CUBREED_SHARED Real symmetric_product(const Real* a, int size, int i, const Real
 template <class Real>
 CUBREED_SHARED Real lower_product(const Real* root, int i, const Real* x) {
   Real total = 0;
+  CUBREED_UNROLL
   for (int j = 0; j <= i; ++j) total += root[triangle_cells(i) + j] * x[j];
   return total;
 }
 
 /// Element i of L'x.
-template <class Real>
-CUBREED_SHARED Real upper_product(const Real* root, int size, int i, const Real* x) {
+template <class Real, class Size>
+CUBREED_SHARED Real upper_product(const Real* root, Size size, int i, const Real* x) {
   Real total = 0;
+  CUBREED_UNROLL
   for (int j = i; j < size; ++j) total += root[triangle_cells(j) + i] * x[j];
   return total;
 }

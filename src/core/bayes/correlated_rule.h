@@ -28,10 +28,10 @@ struct CorrelatedPrecisions {
 };
 
 /// The numbers that decide one locus, laid out for `columns`.
-template <class Float>
+template <class Float, class Size = int>
 struct CorrelatedRuleOf {
   Float* numbers;
-  int columns;
+  Size columns;
 
   CUBREED_SHARED static constexpr int size(int count) {
     return 4 + 5 * count + triangle_cells(count);
@@ -55,12 +55,15 @@ struct CorrelatedRuleOf {
 using CorrelatedRule = CorrelatedRuleOf<const float>;
 
 /// One locus at its turn. Nothing here divides or branches, since a GPU's scan waits for it.
+template <class Size>
 class CorrelatedDecision {
  public:
-  CUBREED_SHARED CorrelatedDecision(CorrelatedRule rule, const CorrelatedPrecisions& common,
-                                    const float* rhs)
+  using Rule = CorrelatedRuleOf<const float, Size>;
+
+  CUBREED_SHARED CorrelatedDecision(Rule rule, const CorrelatedPrecisions& common, const float* rhs)
       : rule_(rule), common_(common), pattern_(static_cast<unsigned>(rule.pattern())) {
     float within[kMostColumns];
+    CUBREED_UNROLL
     for (int k = 0; k < rule.columns; ++k) {
       r_[k] = symmetric_product(common.residuals, rule.columns, k, rhs);
       within[k] = has(k) ? r_[k] : 0;
@@ -73,8 +76,10 @@ class CorrelatedDecision {
 
   /// Writes the `latent` effects and the `effect`s that it has if it is in the model.
   CUBREED_SHARED void draw(float* latent, float* effect) {
-    const int columns = rule_.columns;
+    const Size columns = rule_.columns;
+    CUBREED_UNROLL
     for (int k = 0; k < columns; ++k) y_[k] = y_[k] * rule_.gain() + rule_.noise()[k];
+    CUBREED_UNROLL
     for (int k = 0; k < columns; ++k) {
       latent[k] = upper_product(rule_.inverse_root(), columns, k, y_);
       effect[k] = has(k) ? latent[k] : 0;
@@ -91,6 +96,7 @@ class CorrelatedDecision {
     float mean = 0;  // Of the prior.
     float others = 0;
     // The column that was drawn last comes last, so the rest need not wait for it.
+    CUBREED_UNROLL
     for (int after = 1; after < rule_.columns; ++after) {
       const int l = k + after < rule_.columns ? k + after : k + after - rule_.columns;
       mean += common_.regression[k][l] * latent[l];
@@ -111,7 +117,7 @@ class CorrelatedDecision {
     pattern_ ^= (changes ? 1U : 0U) << k;
   }
 
-  CorrelatedRule rule_;
+  Rule rule_;
   const CorrelatedPrecisions& common_;
   unsigned pattern_;
   float squares_ = 0;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "core/base/portable.h"
 
-// validation/faults.R shows that the calibration would notice a wrong sampler, by building it with
-// one fault at a time: -DCUBREED_PLANTED_FAULT=kPriorOdds, for example. Any other build has none.
+// validation/faults.R shows that the calibration would notice a wrong sampler. It builds one for
+// the CPU with -DCUBREED_PLANTS_FAULTS, and sets CUBREED_FAULT to the number of each fault in turn.
+// Any other build has none.
 namespace cubreed {
 
 enum class Fault {
@@ -35,12 +38,11 @@ enum class Fault {
   kLiabilityMean,  // A liability ignores the record's other traits.
 };
 
-CUBREED_SHARED constexpr bool is_planted([[maybe_unused]] Fault fault) {
-#ifdef CUBREED_PLANTED_FAULT
-  return fault == Fault::CUBREED_PLANTED_FAULT;
+#ifdef CUBREED_PLANTS_FAULTS
+inline const auto planted_fault = static_cast<Fault>(std::atoi(std::getenv("CUBREED_FAULT")));
+inline bool is_planted(Fault fault) { return fault == planted_fault; }
 #else
-  return false;
+CUBREED_SHARED constexpr bool is_planted(Fault /*fault*/) { return false; }
 #endif
-}
 
 }  // namespace cubreed

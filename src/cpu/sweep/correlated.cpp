@@ -61,8 +61,8 @@ __attribute__((flatten)) void scan_columns(const SweepInputs& inputs, Size colum
     float effect[kMostColumns];
     for (int k = 0; k < columns; ++k) right[k] = rhs[k][marker];
     for (int k = 0; k < columns; ++k) latent[k] = effect[k] = 0;
-    CorrelatedDecision decision({rule_numbers(inputs, chain, block, place), columns},
-                                inputs.precisions[chain / columns], right);
+    CorrelatedDecision<Size> decision({rule_numbers(inputs, chain, block, place), columns},
+                                      inputs.precisions[chain / columns], right);
     if (decision.is_in()) decision.draw(latent, effect);
     for (int k = 0; k < columns; ++k) {
       const ListedLocus& before = inputs.rules[chain + k][block].loci[place];

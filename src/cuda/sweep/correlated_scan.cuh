@@ -3,6 +3,7 @@
 #include <cuda_pipeline.h>
 
 #include <array>
+#include <type_traits>
 
 #include "core/bayes/correlated_rule.h"
 #include "cuda/sweep/listing.cuh"
@@ -27,8 +28,8 @@ class CorrelatedScan {
 
   /// What the leader needs of a chunk.
   struct Staged {
-    float rules[kChunk][kNumbers | 1];  // An odd length spreads them over the banks.
-    float cells[kRoom][kChunk][2 * kChunk];
+    float rules[kChunk][kNumbers | 1];       // An odd length spreads them over the banks.
+    float cells[kRoom][kChunk][2 * kChunk];  // Of X'WX with each later locus, and otherwise zero.
     float rhs[kRoom][kChunk];
     float old_effect[kRoom][kChunk];
     int marker[kChunk];
@@ -79,10 +80,17 @@ class CorrelatedScan {
   }
 
  private:
+  using Size = std::conditional_t<(Columns > 0), KnownSize<Columns>, int>;
   static constexpr int kHelpers = kCorrelatedThreads * 3 / 4;
 
   __device__ static int lane() { return threadIdx.x % kWarp; }
-  __device__ int columns() const { return Columns > 0 ? Columns : job_.state.columns; }
+  __device__ Size columns() const {
+    if constexpr (Columns > 0) {
+      return {};
+    } else {
+      return job_.state.columns;
+    }
+  }
 
   /// The place in the lists of the locus that has this `turn` in the pass, or else of the last.
   __device__ int place(int turn) const {
@@ -114,6 +122,16 @@ class CorrelatedScan {
     board_.grams[k] = job_.grams.block_cells(chain_ + k, span_ * job_.grams.span);
   }
 
+  __device__ void copy_precisions(CorrelatedPrecisions& to) const {
+#pragma unroll
+    for (int cell = 0; cell < columns() * columns(); ++cell) {
+      const int k = cell / columns();
+      const int l = cell % columns();
+      to.residuals[cell_of(k, l)] = board_.precisions.residuals[cell_of(k, l)];
+      to.regression[k][l] = board_.precisions.regression[k][l];
+    }
+  }
+
   /// `rhs` holds what the last chunk's moves did to this one's, in the lanes after its own.
   __device__ void lead(int chunk, float (&rhs)[kRoom]) {
     const Staged& staged = board_.staged[chunk % 2];
@@ -130,33 +148,34 @@ class CorrelatedScan {
     }
     float held[Columns > 0 ? kNumbers : 1];
     for (int i = 0; i < kNumbers && Columns > 0; ++i) held[i] = staged.rules[own][i];
-    const CorrelatedRule rule{Columns > 0 ? held : staged.rules[own], columns()};
+    const CorrelatedRuleOf<const float, Size> rule{Columns > 0 ? held : staged.rules[own],
+                                                   columns()};
     const int size = min(kChunk, count_ - chunk * kChunk);
-    const CorrelatedPrecisions common = board_.precisions;
+    CorrelatedPrecisions common;
+    copy_precisions(common);
+    Mover found;
+    found.turn = chunk * kChunk + own;
+    found.marker = staged.marker[own];
     Mover* next = board_.movers[chunk % 2];
     for (unsigned waiting = (1U << size) - 1; waiting != 0; ++next) {
-      CorrelatedDecision decision(rule, common, rhs);
+      CorrelatedDecision<Size> decision(rule, common, rhs);
       const bool is_in = decision.is_in();
       const unsigned bids = __ballot_sync(kAllLanes, was_in | is_in) & waiting;
       if (bids == 0) break;
       const int winner = __ffs(bids) - 1;
       waiting &= ~1U << winner;
-      Mover found;
       decision.draw(found.latent, found.effect);
       for (int k = 0; k < columns(); ++k) {
         found.latent[k] = is_in ? found.latent[k] : 0;
         found.effect[k] = is_in ? found.effect[k] : 0;
         found.change[k] = found.effect[k] - old_effect[k];
-        const float cell = lane() > winner ? cells[k][winner * 2 * kChunk] : 0;
-        rhs[k] -= cell * __shfl_sync(kAllLanes, found.change[k], winner);
+        rhs[k] -= cells[k][winner * 2 * kChunk] * __shfl_sync(kAllLanes, found.change[k], winner);
       }
-      found.turn = chunk * kChunk + own;
-      found.marker = staged.marker[own];
       if (lane() == winner) *next = found;
     }
     if (lane() == 0) board_.mover_count[chunk % 2] = next - board_.movers[chunk % 2];
     for (int k = 0; k < columns() && job_.state.turn.data != nullptr && lane() < size; ++k) {
-      job_.state.turn[chain_ + k][staged.marker[own]] = {rhs[k], rule.xx()[k]};
+      job_.state.turn[chain_ + k][found.marker] = {rhs[k], rule.xx()[k]};
     }
   }
 
@@ -180,10 +199,14 @@ class CorrelatedScan {
     for (int i = helper; i < kChunk * 2 * kChunk; i += kHelpers) {
       const int row = i / (2 * kChunk);
       const int later = i % (2 * kChunk);
-      if (later <= row) continue;
       const unsigned at = gram_.place(marker(turn + row), marker(turn + later));
       for (int k = 0; k < columns(); ++k) {
-        if (!shares_gram(k)) copy(&to.cells[k][row][later], board_.grams[k] + at);
+        if (shares_gram(k)) continue;
+        if (later > row) {
+          copy(&to.cells[k][row][later], board_.grams[k] + at);
+        } else {
+          to.cells[k][row][later] = 0;
+        }
       }
     }
     const int numbers = CorrelatedRule::size(columns());

@@ -108,7 +108,9 @@ class CouplingProduct {
       for (int cell = start[sum]; cell < start[sum + 1]; ++cell) {
         const auto times = static_cast<float>(multiple[cell]);
         const MarkerGroup& term = from[member[cell]];
-        CUBREED_UNROLL
+#ifndef __CUDACC__
+#pragma GCC unroll 16
+#endif
         for (int k = 0; k < MarkerGroup::kMarkers; ++k) total.of[k] += times * term.of[k];
       }
       work[group][target[sum]] = total;

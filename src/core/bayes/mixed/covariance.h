@@ -34,13 +34,15 @@ struct Inverted {
   double precision[kMostCells];
   double log_det;
 
-  CUBREED_SHARED void take(const double* covariance, int size) {
+  template <class Size>
+  CUBREED_SHARED void take(const double* covariance, Size size) {
     copy_triangle(covariance, size, precision);
     log_det = invert(precision, size);
   }
 
   /// The log density of `count` normal vectors whose products sum to `squares`.
-  CUBREED_SHARED double log_density(const double* squares, double count, int size) const {
+  template <class Size>
+  CUBREED_SHARED double log_density(const double* squares, double count, Size size) const {
     return -(count * log_det + trace_of_product(precision, squares, size)) / 2;
   }
 };
@@ -57,11 +59,13 @@ struct CovariancePrior {
   CUBREED_SHARED bool is_unit(int k) const { return (units >> k & 1U) != 0; }
 
   /// Up to a constant, with any gamma prior integrated out. `columns` is the `size`.
+  template <class Size>
   CUBREED_SHARED double log_density(const double* covariance, const Inverted& inverted,
-                                    int columns) const {
+                                    Size columns) const {
     double total = df == HUGE_VAL ? 0 : -(df + 2 * columns) * inverted.log_det / 2;
     if (shape == HUGE_VAL) return total - trace_of_product(scale, inverted.precision, columns) / 2;
     double product = 1;
+    CUBREED_UNROLL
     for (int k = 0; k < columns; ++k) {
       const int cell = cell_of(k, k);
       product *=
@@ -185,6 +189,7 @@ class CovarianceRow {
 
   CUBREED_SHARED void write(const double* slope, double spread, double* covariance) const {
     double variance = square(spread);
+    CUBREED_UNROLL
     for (int i = 0; i < size_ - 1; ++i) {
       covariance[cell_of(k_, column(i))] = lower_product(root_, i, slope);
       variance += square(slope[i]);

@@ -18,8 +18,12 @@ constexpr double kPleiotropyShape = 9;
 /// What turns V into N, for one pleiotropy.
 class LatentShape {
  public:
-  CUBREED_SHARED LatentShape(const double* pleiotropy, int columns) {
+  LatentShape() = default;
+
+  template <class Size>
+  CUBREED_SHARED LatentShape(const double* pleiotropy, Size columns) {
     double none = 1;
+    CUBREED_UNROLL
     for (int k = 0; k < columns; ++k) {
       none *= 1 - pleiotropy[k];
       reciprocal_[k] = 1 / pleiotropy[k];
@@ -30,19 +34,22 @@ class LatentShape {
   /// Z.
   CUBREED_SHARED double chance_of_any() const { return any_; }
 
-  CUBREED_SHARED void invert_for(const double* covariance, int columns, Inverted& to) const {
-    for (int i = 0, cell = 0; i < columns; ++i) {
-      for (int j = 0; j <= i; ++j, ++cell) {
-        to.precision[cell] =
-            covariance[cell] * any_ * reciprocal_[i] * (j < i ? reciprocal_[j] : 1);
+  template <class Size>
+  CUBREED_SHARED void invert_for(const double* covariance, Size columns, Inverted& to) const {
+    CUBREED_UNROLL
+    for (int i = 0; i < columns; ++i) {
+      CUBREED_UNROLL
+      for (int j = 0; j <= i; ++j) {
+        const double factor = any_ * reciprocal_[i] * (j < i ? reciprocal_[j] : 1);
+        to.precision[cell_of(i, j)] = covariance[cell_of(i, j)] * factor;
       }
     }
     to.log_det = invert(to.precision, columns);
   }
 
  private:
-  double any_;
-  double reciprocal_[kMostColumns];
+  double any_ = 1;
+  double reciprocal_[kMostColumns] = {};
 };
 
 CUBREED_SHARED inline double marker_scale(const MarkerPart& markers) {
@@ -51,7 +58,8 @@ CUBREED_SHARED inline double marker_scale(const MarkerPart& markers) {
 }
 
 /// Works out all that follows from the parameters. The sweep of one column has N in its scale.
-CUBREED_SHARED inline void follow_parameters(const RandomState& t, int columns) {
+template <class Size>
+CUBREED_SHARED void follow_parameters(const RandomState& t, Size columns) {
   Inverted found;
   found.take(t.covariance, columns);
   copy_triangle(found.precision, columns, t.precision);

@@ -92,7 +92,8 @@ struct DrawMovingRow : RowMove, RandomState::Once {
   template <class Size>
   CUBREED_SHARED void draw(const RandomState& t, Size columns) const {
     const int size = coefficients(t);
-    const LatentShape latent(t.markers.pleiotropy, t.markers.is_present ? t.columns : 0);
+    const LatentShape latent =
+        t.markers.is_present ? LatentShape(t.markers.pleiotropy, columns) : LatentShape();
     double change[2 * kMostColumns];
     const auto evidence = [&](const double* covariance, const Inverted& inverted) {
       if (t.part_count > 0) find_change(columns, t.precision, inverted.precision, change);
