@@ -55,7 +55,11 @@ sampler_work <- function(models, panel, chains, iterations) {
       length(term$parts) * term$levels + length(term$cells$row) +
         length(term[["dense"]]$loadings) / 100
     }
-    stages <- function(term) 5 + length(term$parts) * length(term[["pedigree"]]$generation)
+    stages <- function(term) {
+      generations <- length(term[["pedigree"]]$generation)
+      is_imputed <- !is.null(term[["markers"]][["imputation"]])
+      12 + length(term$parts) * generations + is_imputed * 6 * generations
+    }
     work(by_column(loci), chains, effects = by_column(effects), stages = by_column(stages))
   })
 }

@@ -11,17 +11,27 @@ with_breeding_values <- function(own, term, blocks, posterior, records) {
     added_by_covariates(system, term$columns$trait[[k]], loadings[[k]])
   })
   own$mean <- own$mean - vapply(added, function(x) x$centred + 0 * own$mean[, 1], own$mean[, 1])
+  itself <- own_relationships(blocks[[1]], relation, system$context)
   columns <- lapply(seq_along(loadings), function(k) {
     block <- Find(function(x) k %in% x$columns, blocks)
     column <- list(
       number = k, block = block, place = match(k, block$columns), trait = term$columns$trait[[k]],
       unit = term$columns$unit[[k]], loading = loadings[[k]], mean = own$mean[, k],
       multiplier = mean(posterior$covariances[[term$label]][(k - 1) * length(loadings) + k, ]),
-      pev = error_variances(own, k), added = added[[k]]
+      pev = error_variances(own, k), added = added[[k]], itself = itself
     )
     column_results(column, relation, posterior)
   })
   c(own, list(valued = list(columns = columns, errors = own$errors)))
+}
+
+# The diagonal of a block's relation, unless that is of markers alone.
+own_relationships <- function(block, relation, context) {
+  if (block$relation$kind == "genomic") {
+    return(NULL)
+  }
+  itself <- block$relation[["diagonal"]] %||% pedigree_diagonal(relation, seq_along(relation$ids))
+  if (has_marker_part(block)) single_step_diagonal(relation, itself, context) else itself
 }
 
 # What a trait's covariates add to everyone's value: `whole`, and `centred` on the base as the
@@ -50,16 +60,13 @@ column_results <- function(column, relation, posterior) {
     values <- project_values(result$predictor, relation$genotypes, column$pev, threads)
     return(c(result, list(values = values)))
   }
-  everyone <- seq_along(relation$ids)
-  itself <- column$block$relation[["diagonal"]] %||% pedigree_diagonal(relation, everyone)
   call_rate <- NA_real_
   if (!is.null(result)) {
     result$predictor <- with_sampled_inheritance(result, column, relation, posterior)
-    itself <- single_step_diagonal(relation, itself, system$context)
     call_rate <- call_rates(result$predictor, relation$genotypes, threads)
     call_rate <- call_rate[data.table::chmatch(relation$ids, relation$genotypes$ids)]
   }
-  own_variance <- column$multiplier * itself + column$added$variance +
+  own_variance <- column$multiplier * column$itself + column$added$variance +
     gene_variance(system, column$trait, column$loading)
   values <- value_table(relation$ids, column$mean + column$added$whole, column$pev, own_variance)
   c(result[c("markers", "predictor")], list(values = data.frame(values, call_rate)))

@@ -86,9 +86,10 @@ crossed <- transform(records[rep(1:530, 3), ],
 )
 run(fit_bayes, y ~ herd + day + age, crossed, herd$genotypes, iterations = 4, chains = 3, seed = 1)
 
-# The sampler's mixed models. The scan has kernels for 2, 3 and 4 columns, and one for any number.
+# The sampler's mixed models. The scan has kernels for 2 to 6 columns, and one for any number.
 plots <- transform(plots, lean = sin(y), tall = y^2, wide = cos(at), sick = y > 0)
-for (traits in c("y, sick", "y, fat, score", "y, fat, lean, tall", "y, fat, lean, tall, wide")) {
+many <- "y, fat, lean, tall, wide, sick, score"
+for (traits in c("y, sick", "y, fat, score", "y, fat, lean, tall", many)) {
   formula <- stats::as.formula(sprintf("cbind(%s) ~ age + (1 | pen)", traits))
   fit <- run(fit_bayes, formula, plots, herd$genotypes,
     correlated = TRUE, prior = bayes_c(), iterations = 5, chains = 3, seed = 1

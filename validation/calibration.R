@@ -29,6 +29,8 @@ cases <- list(
   "BayesC, prob_zero estimated" = list(prior = bayes_c(NULL, 1)),
   "BayesC, full sweeps" = list(prior = bayes_c(NULL, 1), sweep = "full"),
   "BayesC, sparse" = list(prior = bayes_c(0.8, 3)),
+  # Here most loci are passed over, and those that are in stay long enough to be over-relaxed.
+  "BayesC, very sparse" = list(prior = bayes_c(0.95, 10, df = 30), markers = 40),
   # Here the walk moves prob_zero further than its Gibbs updates do, and both are slow.
   "BayesC, many markers" = list(prior = bayes_c(NULL, 1), markers = 100, thin = 120),
   "BayesC, fixed variance" = list(prior = bayes_c(NULL, 1, df = Inf)),
@@ -75,7 +77,8 @@ describe_effects <- function(effects, trial, y) {
   a <- effects[seq_len(ncol(trial$x)), , drop = FALSE]
   list(
     first_effect = a[1, ], linked_pair = a[1, ] + a[2, ], included = colSums(a != 0),
-    last_effect = effects[nrow(effects), ], fit = c(as.numeric(y) %*% trial$x[trial$rows, ] %*% a)
+    squares = colSums(a^2), last_effect = effects[nrow(effects), ],
+    fit = c(as.numeric(y) %*% trial$x[trial$rows, ] %*% a)
   )
 }
 

@@ -1,5 +1,5 @@
 # The sampler of mixed models by the textbook, in double precision and on dense matrices. It takes
-# the cells, priors, centres, bounds and directions of shifts from the engine's `model`, and works
+# the cells, priors, centres and directions of shifts from the engine's `model`, and works
 # in its units. All else follows here from the model's density, and only random numbers are shared.
 #
 # A state `now` has the `fixed` effects by trait, the `residual` covariance matrices by block, the

@@ -172,8 +172,10 @@ plain_rescaling <- function(now, case, stream) {
   }
   random <- stream("rescaling", 0)
   squares <- sum(case$w * values^2)
-  factor <- 1 + sum(case$w * values * now$e) / squares +
-    random$normal() * sqrt(now$residual / squares)
+  gap <- sum(case$w * values * now$e) / squares
+  noise <- random$normal() * sqrt(now$residual / squares)
+  is_relaxed <- case$schedule$swap_interval > 0
+  factor <- 1 + gap + if (is_relaxed) 0.9 * gap + sqrt(1 - 0.9^2) * noise else noise
   proposal <- now
   proposal$e <- now$e - (factor - 1) * values
   proposal$sets <- lapply(now$sets, function(own) {

@@ -55,6 +55,13 @@ mixed_replay_cases <- list(
       prior = bayes_c(0.5, pleiotropy = 0.5), iterations = 4
     )
   },
+  "seven traits" = function() {
+    herd <- replay_herd(markers = 29)
+    data <- transform(herd$data, y4 = age + y1, y5 = w, y6 = sin(9 * y1), y7 = cos(7 * age))
+    list(cbind(y1, y2, y3, y4, y5, y6, y7) ~ 1, data, herd$genotypes,
+      correlated = TRUE, prior = bayes_c(0.5), iterations = 3
+    )
+  },
   "slopes" = function() {
     herd <- replay_herd()
     list(y1 ~ age + (age | genetic(id)) + (age | herd), herd$data, herd$genotypes)
@@ -85,6 +92,13 @@ mixed_replay_cases <- list(
     herd <- replay_herd(generations = 5, genotyped = 0.4)
     list(y1 ~ sex, herd$data, herd$genotypes,
       pedigree = herd$pedigree, polygenic = 0.2, iterations = 10
+    )
+  },
+  "single-step with dosages, in sets that span two blocks, with swaps" = function() {
+    herd <- replay_herd(generations = 5, genotyped = 0.4, markers = 301)
+    list(y1 ~ 1, herd$data, as_genotypes(0.9 * as.matrix(herd$genotypes)),
+      pedigree = herd$pedigree, marker_sets = rep(c("a", "b"), c(100, 201)), iterations = 10,
+      prior = list(a = bayes_c(0.8), b = bayes_c(0.9))
     )
   },
   "single-step of correlated traits" = function() {
@@ -216,6 +230,34 @@ for (name in names(mixed_replay_cases)) {
       run <- mixed_replay_fit(case$arguments, device)$training$runs[[1]]
       expect_same_mixed_parameters(run, case)
       expect_same_mixed_effects(run, case)
+    })
+  }
+}
+
+# The plain sampler would take too long here. The joint moves go in both directions.
+wide_replay_cases <- list(
+  "four traits, in long lists and spans of several blocks" = function() {
+    herd <- replay_herd(markers = 33001)
+    list(cbind(y1, y2, y3, age) ~ 1, herd$data, herd$genotypes, correlated = TRUE)
+  },
+  "single-step with several strips and blocks" = function() {
+    herd <- replay_herd(n = 1501, markers = 2101, generations = 5, genotyped = 0.4)
+    list(y1 ~ sex, herd$data, herd$genotypes, pedigree = herd$pedigree)
+  }
+)
+
+for (name in names(wide_replay_cases)) {
+  for (backend in setdiff(backends, "portable")) {
+    test_that(paste(backend, "follows the portable kernels draw for draw with", name), {
+      arguments <- c(wide_replay_cases[[name]](), iterations = 22, burn_in = 0, chains = 2)
+      run_on <- function(own) {
+        device <- local_backend(own)
+        mixed_replay_fit(arguments, device)$training$runs[[1]]
+      }
+      run <- run_on(backend)
+      expected <- run_on("portable")
+      expect_close(run$parameters, expected$parameters)
+      expect_close(run$chains$effect, expected$chains$effect)
     })
   }
 }

@@ -89,7 +89,10 @@ class CorrelatedDecision {
   }
 
  private:
-  CUBREED_SHARED bool has(int k) const { return (pattern_ >> k & 1U) != 0; }
+  /// Whether column k was in the pattern before its own draw.
+  CUBREED_SHARED bool has(int k) const {
+    return (static_cast<unsigned>(rule_.pattern()) >> k & 1U) != 0;
+  }
 
   /// Draws whether column k is in the pattern. Its latent effect keeps its standard score.
   CUBREED_SHARED void draw_column(int k, float* latent, float* effect) {
@@ -104,16 +107,18 @@ class CorrelatedDecision {
     }
     const float information = rule_.xx()[k] * common_.residuals[cell_of(k, k)];
     const float score = r_[k] - rule_.xx()[k] * others - information * mean;
-    const float step = score * rule_.variance()[k];  // To the mean if it is in.
-    const bool was_in = has(k);
-    const bool is_wanted =
-        score * (step + 2 * mean) + information * mean * mean > rule_.column_bound()[k];
+    // With the column in, the mean is greater by the score times the variance.
+    const float variance = rule_.variance()[k];
+    const float spread = rule_.spread()[k];
+    const float side = has(k) ? -1.0F : 1.0F;
+    const float rest = side * information * mean * mean - side * rule_.column_bound()[k];
+    const float margin = side * score * (score * variance + 2 * mean) + rest;
     const bool may_change = (rule_.redraws_pattern() != 0) & (pattern_ != 1U << k);
-    const bool changes = may_change & (is_wanted != was_in);
-    const float from = was_in ? mean + step : mean;
-    const float to = was_in ? mean : mean + step;
-    latent[k] = changes ? to + (latent[k] - from) * rule_.spread()[k] : latent[k];
-    effect[k] = changes != was_in ? latent[k] : 0;
+    const bool changes = may_change & (margin > 0);
+    const float moved =
+        (latent[k] - mean) * spread + mean + score * (has(k) ? -variance * spread : variance);
+    latent[k] = changes ? moved : latent[k];
+    effect[k] = changes ? (has(k) ? 0 : moved) : effect[k];
     pattern_ ^= (changes ? 1U : 0U) << k;
   }
 

@@ -6,7 +6,6 @@
 #include "core/base/triangle.h"
 #include "core/bayes/chain.h"
 #include "core/bayes/locus_rule.h"
-#include "core/bayes/mixed/coupling.h"
 #include "core/bayes/priors/marker_prior.h"
 #include "core/bayes/schedule.h"
 #include "core/genotypes/panel.h"
@@ -108,6 +107,14 @@ struct Loci : ChainRandom {
 struct Turn {
   float rhs;
   float xx;
+};
+
+/// A float for each marker and each swept slot, in units of the codes.
+struct DenseCounts {
+  float* cells = nullptr;
+  Index slots = 0;
+
+  CUBREED_SHARED float* of(Index marker) const { return cells + marker * slots; }
 };
 
 struct CorrelatedLoci;

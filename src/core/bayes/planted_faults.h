@@ -21,6 +21,7 @@ enum class Fault {
   kLiabilityWeights,    // Liabilities ignore the weights.
   kVisitChance,         // A locus leaves as if the sparse sweep always came back to it.
   kRelaxedNoise,        // An over-relaxed effect has the noise of a plain draw.
+  kRescalingNoise,      // The same for the over-relaxed rescaling.
   kSwapCost,            // A swap's ratio lacks the term in z'Wz.
   kWalkKeepsDirection,  // A refused step of prob_zero does not turn the walk.
   // The rest are in the steps of mixed models.

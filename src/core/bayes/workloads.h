@@ -30,7 +30,7 @@ struct SamplerWorkload final : Workload {
   Work work() const override {
     Work work{1};
     // A stage is about three kernels, and an effect about as dear as four loci.
-    work.iterations = iterations * (1 + stages / 8);
+    work.iterations = iterations * (1 + stages / 3);
     work.markers = iterations * (loci + 4 * effects);
     work.genotypes = iterations * loci * individuals;
     return work;

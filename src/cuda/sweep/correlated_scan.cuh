@@ -161,16 +161,21 @@ class CorrelatedScan {
       CorrelatedDecision<Size> decision(rule, common, rhs);
       const bool is_in = decision.is_in();
       const unsigned bids = __ballot_sync(kAllLanes, was_in | is_in) & waiting;
-      if (bids == 0) break;
-      const int winner = __ffs(bids) - 1;
-      waiting &= ~1U << winner;
+      const int winner = __ffs(bids | 1U << (kChunk - 1)) - 1;
       decision.draw(found.latent, found.effect);
+      float cell[kRoom];
       for (int k = 0; k < columns(); ++k) {
+        cell[k] = cells[k][winner * 2 * kChunk];
         found.latent[k] = is_in ? found.latent[k] : 0;
         found.effect[k] = is_in ? found.effect[k] : 0;
         found.change[k] = found.effect[k] - old_effect[k];
-        rhs[k] -= cells[k][winner * 2 * kChunk] * __shfl_sync(kAllLanes, found.change[k], winner);
+        // The compiler would put the draw off until after the branch, which must wait for the bids.
+        asm volatile("" : "+f"(found.change[k]), "+f"(cell[k]));
       }
+      if (bids == 0) break;
+      waiting &= ~1U << winner;
+      for (int k = 0; k < columns(); ++k)
+        rhs[k] -= cell[k] * __shfl_sync(kAllLanes, found.change[k], winner);
       if (lane() == winner) *next = found;
     }
     if (lane() == 0) board_.mover_count[chunk % 2] = next - board_.movers[chunk % 2];

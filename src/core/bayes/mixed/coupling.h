@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "core/bayes/loci.h"
 #include "core/bayes/mixed/ancestry.h"
 #include "core/bayes/planted_faults.h"
-#include "core/genotypes/panel.h"
 
 // In single-step the records see the genotyped's values g through E g (ancestry.h). With D for the
 // levels' weights, they give g the precision Q = E'DE, which *couples* the slots of a sweep. So the
@@ -16,14 +16,6 @@ struct Coupling {
   const LevelPedigree* pedigree = nullptr;  // It is null where no slots are coupled.
   const ImputationSpec* imputation = nullptr;
   std::vector<double> weight;  // D.
-};
-
-/// A float for each marker and each swept slot, in units of the codes.
-struct DenseCounts {
-  float* cells = nullptr;
-  Index slots = 0;
-
-  CUBREED_SHARED float* of(Index marker) const { return cells + marker * slots; }
 };
 
 /// One cell of an ImputationPlan's working vector, for each of a group of consecutive markers.
@@ -105,6 +97,9 @@ class CouplingProduct {
       const Index sum = first_sum + number;
       const MarkerGroup* from = work[group];
       MarkerGroup total{};
+#ifdef __CUDA_ARCH__
+#pragma unroll 4
+#endif
       for (int cell = start[sum]; cell < start[sum + 1]; ++cell) {
         const auto times = static_cast<float>(multiple[cell]);
         const MarkerGroup& term = from[member[cell]];

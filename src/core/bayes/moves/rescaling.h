@@ -7,7 +7,12 @@
 // and y the records less all other effects, the likelihood gives the proposal
 //   factor ~ N(g'Wy / g'Wg, residual variance / g'Wg),
 // and the ratio is that of the priors of the log scales, over the factor.
+//
+// Among sparse sweeps the factor is over-relaxed: it correlates negatively with the present one,
+// which is 1. That proposal is reversible under the same normal, so the ratio stays as it is.
 namespace cubreed {
+
+constexpr double kRescalingRelaxation = -0.9;
 
 /// The marker term's first sums.
 enum RescalingSum : int { kValueSquares, kValueProducts, kRescalingSums };
@@ -27,8 +32,10 @@ CUBREED_SHARED inline double draw_rescaling(const Loci& loci, const double* sum)
     if (loci.sets[set].prior.is_fixed()) return 1;
   }
   RandomStream random = loci.stream(Purpose::kRescaling, 0);
-  const double factor =
-      sum[kValueProducts] / squares + random.normal() * sqrt(loci.residual_variance() / squares);
+  const double correlation = loci.swap_interval > 0 ? kRescalingRelaxation : 0;
+  const double fresh = is_planted(Fault::kRescalingNoise) ? 1 : 1 - square(correlation);
+  const double factor = (1 - correlation) * sum[kValueProducts] / squares + correlation +
+                        random.normal() * sqrt(fresh * loci.residual_variance() / squares);
   if (!(factor > 0)) return 1;
   double log_ratio = is_planted(Fault::kRescalingJacobian) ? 0 : -log(factor);
   for (int set = 0; set < loci.set_count; ++set) {
