@@ -109,13 +109,16 @@ __global__ void __launch_bounds__(kScanThreads) copy_tiles_kernel(Grams grams) {
   }
 }
 
-/// Copies out the cells that pair_neighbours() takes. The grid is blocks.
-__global__ void __launch_bounds__(kBlock) copy_near_kernel(Grams grams, int which, float* near) {
-  const float* cells = grams.cells[which] + grams.offset(blockIdx.x);
+/// Copies out the cells that pair_neighbours() takes. A locus that is left out of the
+/// `chain`'s model gets zeros, or it would take partners from the others. The grid is blocks.
+__global__ void __launch_bounds__(kBlock)
+    copy_near_kernel(Grams grams, const Loci* loci, int chain, float* near) {
+  const float* cells = grams.block_cells(chain, blockIdx.x);
+  const int* varies = loci[chain].varies + blockIdx.x * kBlock;
   const int ahead = threadIdx.x % kPairReach;
   for (int row = threadIdx.x / kPairReach; row < kBlock; row += kBlock / kPairReach) {
     near[(Index{blockIdx.x} * kBlock + row) * kPairReach + ahead] =
-        cells[row * kBlock + min(row + ahead, kBlock - 1)];
+        varies[row] != 0 ? cells[row * kBlock + min(row + ahead, kBlock - 1)] : 0;
   }
 }
 

@@ -140,9 +140,11 @@ void Sweep::pair_markers(const SweepPlan& plan) {
   grams_.pairings = executor_.allocate<std::uint8_t>(grams_.count, kPairings * markers);
   const DeviceMemory memory = device_memory(markers * kPairReach * sizeof(float));
   auto* near = static_cast<float*>(memory.get());
-  for (int k = 0; k < grams_.count; ++k) {
-    executor_.launch(copy_near_kernel, {dim3(panel_.blocks()), dim3(kBlock)}, grams_, k, near);
-    executor_.overwrite(grams_.pairings[k],
+  for (int chain = 0, k = 0; chain < chains_; ++chain) {
+    if (plan.gram_owners[chain] != chain) continue;
+    executor_.launch(copy_near_kernel, {dim3(panel_.blocks()), dim3(kBlock)}, grams_, state_.loci,
+                     chain, near);
+    executor_.overwrite(grams_.pairings[k++],
                         pair_neighbours(executor_.download(near, markers * kPairReach),
                                         plan.set_ends, executor_.team()));
   }
