@@ -36,6 +36,11 @@ blup <- fit_blup(list(y ~ sex + (1 | pen), fat ~ 1), records,
   pedigree = pedigree, correlated = TRUE, device = "cpu",
   variances = list("genetic(id)" = matrix(c(0.4, 0.1, 0.1, 0.2), 2), pen = 0.2)
 )
+mixed <- suppressWarnings(classes = "cubreed_warning_convergence", fit_bayes(
+  cbind(y, fat) ~ sex + (1 | pen), records, genotypes[-(10:20), ],
+  pedigree = pedigree, correlated = TRUE, iterations = 8, burn_in = 2, chains = 2, seed = 1,
+  device = "cpu"
+))
 
 longer <- suppressWarnings(classes = "cubreed_warning_convergence", {
   update(bayes, checkpoint = file.path(folder, "checkpoint"))
@@ -47,6 +52,12 @@ uses <- function(fit) {
     markers = marker_effects(fit), components = variance_components(fit)
   )
 }
+mixed_uses <- function(fit) {
+  list(
+    rows = predict(fit, records[1:6, ], device = "cpu"), values = breeding_values(fit),
+    markers = marker_effects(fit), covariances = covariances(fit)
+  )
+}
 answers <- list(
   counts = counts, map = genotypes$map, records = records, bayes = uses(bayes), gblup = uses(gblup),
   longer = uses(longer), windows = window_variances(bayes, markers = 8, device = "cpu"),
@@ -54,8 +65,12 @@ answers <- list(
   blup = list(
     rows = predict(blup, records[1:6, ], device = "cpu"), covariances = covariances(blup),
     index = selection_index(blup, c(y = 1, fat = 2))
+  ),
+  mixed = mixed_uses(mixed),
+  longer_mixed = mixed_uses(
+    suppressWarnings(update(mixed, iterations = 12), classes = "cubreed_warning_convergence")
   )
 )
-for (name in c("genotypes", "dosages", "bayes", "gblup", "blup", "plan", "answers")) {
+for (name in c("genotypes", "dosages", "bayes", "gblup", "blup", "mixed", "plan", "answers")) {
   saveRDS(get(name), file.path(folder, paste0(name, ".rds")))
 }

@@ -173,9 +173,24 @@ test_that("genotypes in format 1 that have lost an ID are refused", {
   expect_cubreed_error(as.matrix(genotypes), "genotypes", "damaged")
 })
 
+stored <- function(name) readRDS(test_path("fixtures", "2", paste0(name, ".rds")))
+
 for (device in c("cpu", "cuda")) {
+  test_that(paste("a stored sampler of single-step gives its answers and goes on, on", device), {
+    local_device(device)
+    answers <- stored("answers")
+    fits <- list(mixed = stored("mixed"))
+    fits$longer_mixed <- unconverged(extend_fit(fits$mixed, 12, device = device))
+    for (name in names(fits)) {
+      fit <- fits[[name]]
+      expect_columns(predict(fit, answers$records[1:6, ], device = device), answers[[name]]$rows)
+      expect_columns(breeding_values(fit), answers[[name]]$values)
+      expect_columns(marker_effects(fit), answers[[name]]$markers)
+      expect_equal(covariances(fit), answers[[name]]$covariances, tolerance = 2e-5)
+    }
+  })
+
   test_that(paste("a stored fit of correlated traits gives its answers on", device), {
-    stored <- function(name) readRDS(test_path("fixtures", "2", paste0(name, ".rds")))
     fit <- stored("blup")
     answers <- stored("answers")
     rows <- predict(fit, answers$records[1:6, ], device = local_device(device))
