@@ -70,6 +70,10 @@
 #' variance. With [bayes_ridge()] that is the model of [fit_blup()], which also describes `align`
 #' and groups of unknown parents. Everyone in the pedigree gets a breeding value and its `pev`.
 #'
+#' Single-step takes 4 bytes of memory for each call, which is 2 GB for 10,000 individuals at 50,000
+#' markers. It takes as many again for each trait or maternal effect whose records have other
+#' weights than the rest. [fit_blup()] needs no such copy.
+#'
 #' In a large pedigree, the `reliability` of those without genotypes rests on an approximation of
 #' their own variance, which is rougher where the genotyped are few and closely related.
 #'

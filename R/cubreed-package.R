@@ -7,9 +7,7 @@
 #'
 #' @section Devices and threads:
 #' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in
-#' [cuda_info()], as in `"cuda:2"`. Only `"auto"` ever falls back to the CPU. It always takes the
-#' CPU for [fit_bayes()] with correlated traits, a pedigree or any random term but intercepts, since
-#' those have not been checked on a GPU.
+#' [cuda_info()], as in `"cuda:2"`. Only `"auto"` ever falls back to the CPU.
 #'
 #' `"auto"` estimates the job's time on each device from its size and `threads`. It takes the first
 #' GPU if that is the faster and has enough free memory. The estimate always counts a second to

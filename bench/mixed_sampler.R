@@ -101,7 +101,7 @@ correlated <- list(
   "correlated by default, cuda" = sampler_case("cuda", 2000, warm_up = 1000, prior = "default"),
   "correlated, cpu" = sampler_case("cpu", 400, warm_up = 200, prior = "independent", threads = 2),
   "correlated by default, cpu" = sampler_case("cpu", 600, prior = "default", threads = 2),
-  "correlated, bglr" = sampler_case("bglr", 120, warm_up = 80)
+  "correlated, bglr" = sampler_case("bglr", 60, warm_up = 30)
 )
 # With 0 iterations it is the whole default fit.
 single_step <- list(

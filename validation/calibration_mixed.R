@@ -254,22 +254,6 @@ draw_mixed_continuous <- function(case, trial) {
   truth
 }
 
-# The first trait is cut into classes, as in draw_records().
-draw_mixed_records <- function(case, trial) {
-  cuts <- (case$classes %||% 1) - 1
-  repeat {
-    truth <- draw_mixed_continuous(case, trial)
-    if (cuts == 0) {
-      return(truth)
-    }
-    limits <- range(truth$y[, 1], na.rm = TRUE)
-    at <- sort(stats::runif(cuts, limits[[1]], limits[[2]]))
-    truth$y[, 1] <- findInterval(truth$y[, 1], at)
-    if (stats::runif(1) < (diff(limits) / 13)^cuts && all(0:cuts %in% truth$y[, 1])) break
-  }
-  c(truth, list(cuts = at[-1] - at[[1]]))
-}
-
 sample_mixed <- function(built, y, draws, thin, seed) {
   model <- built$model
   for (trait in model$described$traits) {
@@ -289,7 +273,7 @@ sample_mixed <- function(built, y, draws, thin, seed) {
   cubreed$run_batch(list(model), list(run), built$panel, settings, quiet, NULL)$runs[[1]]
 }
 
-# For each kept draw, what draw_mixed_records() gives of the truth.
+# For each kept draw, what draw_mixed_continuous() gives of the truth.
 mixed_draws <- function(run, built, draws, markers) {
   model <- built$model
   read <- cubreed$parameter_reader(run, model, 1)
@@ -366,7 +350,7 @@ mixed_ranks <- function(case, replicates, draws, device, rank_among) {
   trial <- small_mixed_trial(case)
   built <- small_mixed_model(case, trial, device)
   do.call(rbind, lapply(seq_len(replicates), function(seed) {
-    truth <- draw_mixed_records(case, trial)
+    truth <- draw_in_classes(function() draw_mixed_continuous(case, trial), case$classes)
     y <- unname(as.matrix(truth$y))
     run <- sample_mixed(built, y, draws, case$thin, seed)
     # Where no marker in the model tells two values apart, they are to tie in spite of rounding.

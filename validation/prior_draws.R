@@ -55,19 +55,31 @@ draw_continuous <- function(case, trial) {
 
 # The intercept and the thresholds put flat priors on where the liabilities are cut. Only records
 # with every class can be fitted, so all cuts are within the liabilities' range, and a draw is kept
-# with a chance in step with the room that it has for them.
-draw_records <- function(case, trial) {
-  cuts <- (case$classes %||% 1) - 1
+# with a chance in step with the room that it has for them. `draw()` gives continuous records `y`,
+# whose first trait is cut if there are `classes`.
+draw_in_classes <- function(draw, classes) {
+  cuts <- (classes %||% 1) - 1
   repeat {
-    truth <- draw_continuous(case, trial)
+    truth <- draw()
     if (cuts == 0) {
       return(truth)
     }
-    at <- sort(stats::runif(cuts, min(truth$y), max(truth$y)))
-    class <- findInterval(truth$y, at)
-    if (stats::runif(1) < (diff(range(truth$y)) / 13)^cuts && all(0:cuts %in% class)) break
+    first <- seq_len(NROW(truth$y))
+    limits <- range(truth$y[first], na.rm = TRUE)
+    at <- sort(stats::runif(cuts, limits[[1]], limits[[2]]))
+    truth$y[first] <- findInterval(truth$y[first], at)
+    if (stats::runif(1) < (diff(limits) / 13)^cuts && all(0:cuts %in% truth$y[first])) break
   }
-  truth$parameters[paste0("threshold ", 1:cuts - 1, "|", 1:cuts)] <- as.list(at - at[[1]])
-  truth$y <- ordered(class)
+  c(truth, list(cuts = at[-1] - at[[1]]))
+}
+
+draw_records <- function(case, trial) {
+  truth <- draw_in_classes(function() draw_continuous(case, trial), case$classes)
+  if (is.null(case$classes)) {
+    return(truth)
+  }
+  upper <- seq_len(case$classes - 1)
+  truth$parameters[paste0("threshold ", upper - 1, "|", upper)] <- as.list(c(0, truth$cuts))
+  truth$y <- ordered(c(truth$y))
   truth
 }

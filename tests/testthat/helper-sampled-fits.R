@@ -1,8 +1,9 @@
 # Fits of the arguments that helper-sampled-cases.R gives.
 
-sampled_fit <- function(case, ..., iterations = 30, burn_in = 10, chains = 2, seed = 1) {
+sampled_fit <- function(case, ..., iterations = 30, burn_in = 10, chains = 2, seed = 1,
+                        device = "cpu") {
   settings <- list(iterations = iterations, burn_in = burn_in, chains = chains, seed = seed)
-  arguments <- c(case, list(..., device = "cpu", progress = FALSE), settings)
+  arguments <- c(case, list(..., device = device, progress = FALSE), settings)
   unconverged(suppressMessages(do.call("fit_bayes", arguments))) # nolint: object_usage.
 }
 

@@ -1,10 +1,7 @@
 # With a ridge prior and known variances, a posterior is normal, and BLUP has its mean and variance.
 
 ridge_fit <- function(arguments, device = "cpu", prior = bayes_ridge()) {
-  unconverged(quietly(do.call(fit_bayes, c(arguments, list(
-    prior = prior, iterations = 3300, burn_in = 300, chains = 2, seed = 1, device = device,
-    progress = FALSE
-  )))))
+  quietly(sampled_fit(arguments, prior = prior, iterations = 3300, burn_in = 300, device = device))
 }
 
 # The errors are those of the fewest effective samples that any traced value has.

@@ -81,3 +81,12 @@ test_that("the order of the records changes no model", {
   shuffled <- withr::with_seed(1, herd$data[sample(nrow(herd$data)), ])
   expect_equal(breeding_values(fit_both(data = shuffled)), breeding_values(fit_both()))
 })
+
+test_that("single-step is refused at once where its coupled counts would not fit", {
+  herd <- simulate_population(4000, 20000, seed = 1, generations = 4, genotyped = 0.9)
+  local_free_memory(3e8)
+  expect_cubreed_error(
+    short_fit(y ~ 1, herd$phenotypes, herd$genotypes, pedigree = herd$pedigree, chains = 1),
+    "memory", "Single-step takes 4 bytes for each call.*fit_blup"
+  )
+})
