@@ -1,8 +1,8 @@
 # What the sampler's tasks need of memory, and so how many can run at once.
 
 smaller_fit <- "Use fewer {.arg chains}, traits, individuals or markers, or a larger {.arg thin}."
-smaller_step <- "Single-step takes 4 bytes for each call, and as many again for each column that has
-  other records than the rest. Use fewer markers or genotyped individuals, or {.fn fit_blup}."
+smaller_single_step <- "Single-step takes 4 bytes for each call, and as many again for each trait
+  whose records have other weights. Use fewer markers or genotyped individuals, or {.fn fit_blup}."
 
 # The `backend`, and the most tasks in a `batch`. It refuses a fit that there is no room for.
 # The context is from settle_device().
@@ -23,7 +23,8 @@ choose_bayes_backend <- function(context, models, panel, settings) {
       state_bytes = max(needs["state", ]), result_bytes = sum(needs["results", ])
     )
   }
-  backend <- backend_with_room(context, batch_of(1), if (couplings > 0) smaller_step else smaller_fit)
+  remedy <- if (couplings > 0) smaller_single_step else smaller_fit
+  backend <- backend_with_room(context, batch_of(1), remedy)
   tasks <- tasks_with_room(backend, batch_of(1), batch_of(2))
   forced <- getOption("cubreed.batch", most_chains)
   check_count(forced, arg = "options(cubreed.batch)", call = context$call)

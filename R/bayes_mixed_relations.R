@@ -140,7 +140,7 @@ level_imputation <- function(pedigree, genotyped, call) {
   imputation
 }
 
-# With E the regression of the levels on the genotyped, E times `values`, or its transpose times them.
+# Multiplies `values` by the regression of the levels on the genotyped, or by its transpose.
 regress_levels <- function(relation, values, transposed = FALSE) {
   cpp_regress_levels(relation$pedigree, relation$imputation, values, transposed)
 }

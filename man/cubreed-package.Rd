@@ -20,9 +20,7 @@ has pedigrees, correlated traits and trials.
 \section{Devices and threads}{
 
 \code{device} is \code{"auto"}, \code{"cpu"}, \code{"cuda"} for the first GPU, or a GPU by its number in
-\code{\link[=cuda_info]{cuda_info()}}, as in \code{"cuda:2"}. Only \code{"auto"} ever falls back to the CPU. It always takes the
-CPU for \code{\link[=fit_bayes]{fit_bayes()}} with correlated traits, a pedigree or any random term but intercepts, since
-those have not been checked on a GPU.
+\code{\link[=cuda_info]{cuda_info()}}, as in \code{"cuda:2"}. Only \code{"auto"} ever falls back to the CPU.
 
 \code{"auto"} estimates the job's time on each device from its size and \code{threads}. It takes the first
 GPU if that is the faster and has enough free memory. The estimate always counts a second to

@@ -203,6 +203,10 @@ its relatives' (Fernando, Dekkers and Garrick 2014). The three have shares of on
 variance. With \code{\link[=bayes_ridge]{bayes_ridge()}} that is the model of \code{\link[=fit_blup]{fit_blup()}}, which also describes \code{align}
 and groups of unknown parents. Everyone in the pedigree gets a breeding value and its \code{pev}.
 
+Single-step takes 4 bytes of memory for each call, which is 2 GB for 10,000 individuals at 50,000
+markers. It takes as many again for each trait or maternal effect whose records have other
+weights than the rest. \code{\link[=fit_blup]{fit_blup()}} needs no such copy.
+
 In a large pedigree, the \code{reliability} of those without genotypes rests on an approximation of
 their own variance, which is rougher where the genotyped are few and closely related.
 }
