@@ -15,10 +15,11 @@ prior_mean <- function(size, variance, correlation) {
 mixed_cases <- list(
   "correlated BayesC" = list(prior = bayes_c(NULL, prior_mean(2, 1, 0.5), 6), has_pens = TRUE),
   "correlated BayesC, fixed pleiotropy" = list(
-    prior = bayes_c(0.8, prior_mean(3, 6, 0), 8, pleiotropy = 0.3), traits = 3, markers = 15
+    prior = bayes_c(0.8, prior_mean(3, 6, 0), 8, pleiotropy = 0.3), traits = 3, markers = 15,
+    thin = 100
   ),
   "correlated BayesC, low pleiotropy" = list(
-    prior = bayes_c(0.8, prior_mean(2, 1, 0), 30, pleiotropy = 0.15), markers = 15
+    prior = bayes_c(0.8, prior_mean(2, 1, 0), 30, pleiotropy = 0.15), markers = 15, thin = 100
   ),
   "correlated BayesC, many markers" = list(
     prior = bayes_c(0.05, prior_mean(2, 1, 0), 10), markers = 60

@@ -85,9 +85,10 @@ void Sweep::run(Pass pass) {
 }
 
 void Sweep::draw_all_rules(Pass pass) {
-  constexpr Index kBlocksAtOnce = 4;
   const Range blocks{0, inputs_.panel.blocks()};
-  const Index pieces = ceil_div(blocks.last, kBlocksAtOnce);
+  // A small panel is handed out a block at a time, so that the threads finish together.
+  const Index at_once = std::clamp<Index>(blocks.last / 16 / team_.size(), 1, 4);
+  const Index pieces = ceil_div(blocks.last, at_once);
   const int columns = inputs_.state.columns;
   for (std::size_t k = 0; k < inputs_.precisions.size(); ++k) {
     for (int row = 0; row < columns; ++row) {
@@ -98,7 +99,7 @@ void Sweep::draw_all_rules(Pass pass) {
     const int chain = static_cast<int>(item / pieces) * columns;
     const ChainLoci own{inputs_.state.loci[chain], inputs_.grams[chain],
                         inputs_.state.genetics.centre[chain], blocks.last * kBlock};
-    const Range piece = blocks.piece(item % pieces, kBlocksAtOnce);
+    const Range piece = blocks.piece(item % pieces, at_once);
     for (Index block = piece.first; block < piece.last; ++block) {
       if (columns > 1) {
         draw_correlated_rules(inputs_, chain, block, pass);
