@@ -9,17 +9,18 @@ smaller_single_step <- "Single-step takes 4 bytes for each call, and as many aga
 choose_bayes_backend <- function(context, models, panel, settings) {
   chains <- settings$chains
   needs <- vapply(models, task_bytes, c(state = 0, results = 0), panel, settings)
-  sweeps <- unlist(lapply(models, sweeps_of), recursive = FALSE)
+  by_model <- lapply(models, sweeps_of)
+  sweeps <- unlist(by_model, recursive = FALSE)
   most <- function(f) max(0, vapply(sweeps, f, 0))
-  couplings <- max(vapply(models, function(model) {
-    length(unique(unlist(lapply(sweeps_of(model), `[[`, "coupled"), recursive = FALSE)))
+  couplings <- max(vapply(by_model, function(own) {
+    length(unique(unlist(lapply(own, `[[`, "coupled"), recursive = FALSE)))
   }, 0))
   batch_of <- function(tasks) {
     workload("sampler",
       genotypes = panel$loci, tasks = tasks, chains = tasks * chains, couplings = couplings,
       sparsity = most(function(x) x$schedule$sparsity * (x$schedule$swap_interval > 0)),
       columns = max(1, most(function(x) x$columns)), grams = most(function(x) x$grams),
-      sweeps = max(lengths(lapply(models, sweeps_of))), call_rate = base_call_rate(models[[1]]),
+      sweeps = max(lengths(by_model)), call_rate = base_call_rate(models[[1]]),
       state_bytes = max(needs["state", ]), result_bytes = sum(needs["results", ])
     )
   }
