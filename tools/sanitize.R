@@ -88,9 +88,9 @@ run(fit_bayes, y ~ herd + day + age, crossed, herd$genotypes, iterations = 4, ch
 
 # The sampler's mixed models. The scan has kernels for 2 to 6 columns, and one for any number.
 plots <- transform(plots, lean = sin(y), tall = y^2, wide = cos(at), sick = y > 0)
-many <- "y, fat, lean, tall, wide, sick, score"
-for (traits in c("y, sick", "y, fat, score", "y, fat, lean, tall", many)) {
-  formula <- stats::as.formula(sprintf("cbind(%s) ~ age + (1 | pen)", traits))
+traits <- c("y", "sick", "score", "fat", "lean", "tall", "wide")
+for (columns in 2:7) {
+  formula <- stats::as.formula(sprintf("cbind(%s) ~ age + (1 | pen)", toString(traits[1:columns])))
   fit <- run(fit_bayes, formula, plots, herd$genotypes,
     correlated = TRUE, prior = bayes_c(), iterations = 5, chains = 3, seed = 1
   )
