@@ -17,7 +17,7 @@ cases <- c(
   kPadding = "correlated ridge, own weights", kSplit = "slopes", kMateNoise = "animal model",
   kCoupling = "single-step, large families", kRowJacobian = "animal model",
   kRowEffects = "animal model", kShiftPrior = "animal model",
-  kLiabilityMean = "ordered and continuous"
+  kScaleJacobian = "animal model", kLiabilityMean = "ordered and continuous"
 )
 faults <- grep(c(commandArgs(TRUE), "")[[1]], names(cases), value = TRUE)
 if (length(faults) == 0) stop("The faults are ", toString(names(cases)), ".", call. = FALSE)

@@ -284,5 +284,9 @@ plain_row <- function(covariance, k, prior, evidence, count, random, move = FALS
     along <- function(value) log_density(replace(x, j, value))
     x[[j]] <- plain_shrinking_slice(x[[j]], along, widths[[j]], random)
   }
-  at(x)
+  if (!move || is_unit || last == 1) {
+    return(at(x))
+  }
+  of_log_scale <- function(u) log_density(exp(u) * x) + last * u
+  at(exp(plain_shrinking_slice(0, of_log_scale, widths[[last]], random)) * x)
 }

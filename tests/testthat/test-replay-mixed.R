@@ -21,6 +21,14 @@ replay_herd <- function(..., n = 61, markers = 43) {
   herd
 }
 
+many_traits <- function(count, markers) {
+  herd <- replay_herd(markers = markers)
+  data <- herd$data
+  data[paste0("y", 4:7)] <- list(data$age + data$y1, data$w, sin(9 * data$y1), cos(7 * data$age))
+  formula <- stats::reformulate("1", sprintf("cbind(%s)", toString(paste0("y", seq_len(count)))))
+  list(formula, data, herd$genotypes, correlated = TRUE, prior = bayes_c(0.5))
+}
+
 # Each gives the arguments of a fit.
 mixed_replay_cases <- list(
   "three traits with gaps, and all parameters estimated" = function() {
@@ -55,13 +63,7 @@ mixed_replay_cases <- list(
       prior = bayes_c(0.5, pleiotropy = 0.5), iterations = 4
     )
   },
-  "seven traits" = function() {
-    herd <- replay_herd(markers = 29)
-    data <- transform(herd$data, y4 = age + y1, y5 = w, y6 = sin(9 * y1), y7 = cos(7 * age))
-    list(cbind(y1, y2, y3, y4, y5, y6, y7) ~ 1, data, herd$genotypes,
-      correlated = TRUE, prior = bayes_c(0.5), iterations = 3
-    )
-  },
+  "seven traits" = function() c(many_traits(7, 29), iterations = 3),
   "slopes" = function() {
     herd <- replay_herd()
     list(y1 ~ age + (age | genetic(id)) + (age | herd), herd$data, herd$genotypes)
@@ -176,10 +178,13 @@ expect_same_mixed_effects <- function(run, case) {
   mean_of <- function(get) {
     unlist(lapply(case$chains, function(draws) rowMeans(plain_draws(list(draws = draws), get))))
   }
-  for (name in names(case$fixed)) {
+  # The traits are compared together, since one's only effect may chance to be near zero.
+  fixed <- lapply(names(case$fixed), function(name) {
     last <- lapply(case$chains, function(draws) draws[[length(draws)]]$fixed[[name]])
-    expect_close(rbind(saved(name, "coefficient"), saved(name, "level")), unlist(last))
-  }
+    cbind(c(rbind(saved(name, "coefficient"), saved(name, "level"))), unlist(last))
+  })
+  fixed <- do.call(rbind, fixed)
+  expect_close(fixed[, 1], fixed[, 2])
   for (total in case$totals) {
     expected <- mean_of(function(now) c(plain_total(now, case, total)))
     expect_close(saved(total$name, "total_mean"), expected)
@@ -240,6 +245,8 @@ wide_replay_cases <- list(
     herd <- replay_herd(markers = 33001)
     list(cbind(y1, y2, y3, age) ~ 1, herd$data, herd$genotypes, correlated = TRUE)
   },
+  "five traits" = function() many_traits(5, 1301),
+  "six traits" = function() many_traits(6, 1301),
   "single-step with several strips and blocks" = function() {
     herd <- replay_herd(n = 1501, markers = 2101, generations = 5, genotyped = 0.4)
     list(y1 ~ sex, herd$data, herd$genotypes, pedigree = herd$pedigree)

@@ -34,6 +34,7 @@ enum class Fault {
   kMateNoise,      // The link between two parents is cut with no noise.
   kCoupling,       // The coupled counts of single-step take half of each weight.
   kRowJacobian,    // A row of a covariance matrix is drawn with no Jacobian.
+  kScaleJacobian,  // The same for the scale of a whole row.
   kRowEffects,     // The effects do not follow a new row's correlations.
   kShiftPrior,     // A shift ignores the prior of the effects.
   kLiabilityMean,  // A liability ignores the record's other traits.

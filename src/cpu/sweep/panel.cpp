@@ -100,9 +100,8 @@ DenseCounts Panel::coupled_counts(const Coupling& coupling, const double* centre
   void* memory = executor_.reserve(markers * strips_ * kStrip * Index{sizeof(float)});
   const DenseCounts counts{static_cast<float*>(memory), strips_ * kStrip};
   const CouplingProduct product(coupling, [](const auto& values) { return values.data(); });
-  // The threads' working vectors take at most a quarter as much as the counts.
-  const Index affordable = markers * counts.slots / (product.cells() * 4 * MarkerGroup::kMarkers);
-  const auto threads = static_cast<int>(std::clamp<Index>(affordable, 1, team_.size()));
+  const auto threads = static_cast<int>(
+      std::min<Index>(product.affordable_groups(markers * counts.slots), team_.size()));
   std::vector<std::vector<MarkerGroup>> work(threads);
   team_.for_each(markers / MarkerGroup::kMarkers, threads, [&](Index group, int thread) {
     const Index first = group * MarkerGroup::kMarkers;

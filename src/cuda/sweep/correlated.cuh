@@ -8,7 +8,7 @@
 // columns of a Markov chain have the same list.
 namespace cubreed::cuda {
 
-/// For list_span_kernel. A ListedLocus's `own` then becomes its running rhs.
+/// For list_span_kernel. The scan adds x'We to a ListedLocus's `own`.
 struct CorrelatedListing {
   static constexpr int kGroup = 1;
 

@@ -11,9 +11,9 @@
 // Decides a span's listed loci that have several columns, for one Markov chain (docs/sweep.md).
 //
 // The list is taken a chunk at a time, with one barrier for each. While the first warp *leads* a
-// chunk, the others *help*: they stage the next chunk in shared memory, and apply the moves of the
-// last one to the loci that come after this one. The leader has a lane for each locus of its chunk
-// and of the next, and corrects both for its own moves.
+// chunk, the others *help*: they stage the next chunk in shared memory, and sum what the moves of
+// all earlier chunks do to its rhs. The leader has a lane for each locus of its chunk and of the
+// next, and corrects both for its own moves.
 namespace cubreed::cuda {
 
 constexpr int kCorrelatedThreads = 512;
@@ -26,30 +26,24 @@ class CorrelatedScan {
   static constexpr int kChunk = Columns > 0 ? 16 : 8;
   static constexpr int kNumbers = CorrelatedRule::size(kRoom);
 
+  static constexpr int kHelpers = kCorrelatedThreads * 3 / 4;
+  /// The helpers form groups, with a thread for each locus of a chunk. Each group has one column.
+  static constexpr int kGroups = kHelpers / kChunk;
+
   /// What the leader needs of a chunk.
   struct Staged {
+    ListedLocus loci[kRoom][kChunk];
     float rules[kChunk][kNumbers | 1];       // An odd length spreads them over the banks.
     float cells[kRoom][kChunk][2 * kChunk];  // Of X'WX with each later locus, and otherwise zero.
-    float rhs[kRoom][kChunk];
-    float old_effect[kRoom][kChunk];
+    float corrections[kGroups][kChunk];
     int marker[kChunk];
-  };
-
-  struct alignas(16) Mover {
-    float change[kRoom];
-    float latent[kRoom];
-    float effect[kRoom];
-    int turn;
-    int marker;
+    int moves[kRoom];  // How many each column has made by the chunk's end.
   };
 
   /// The thread block's shared memory. Even and odd chunks alternate.
   struct Board {
     CorrelatedPrecisions precisions;
     Staged staged[2];
-    Mover movers[2][kChunk];
-    int mover_count[2];
-    int moves[kRoom];
     const float* grams[kRoom];
   };
 
@@ -67,21 +61,46 @@ class CorrelatedScan {
     start(position);
     const int warp = threadIdx.x / kWarp;
     float rhs[kRoom] = {};
-    for (int chunk = -1; (chunk - 1) * kChunk < count_; ++chunk) {
+    int chunk = -1;
+    for (; chunk * kChunk < count_; ++chunk) {
       __syncthreads();
-      if (warp == 0 && chunk >= 0 && chunk * kChunk < count_) lead(chunk, rhs);
+      if (warp == 0 && chunk >= 0) lead(chunk, rhs);
       // The leader has its scheduler to itself.
-      if (warp % 4 != 0) help(chunk, (warp - warp / 4 - 1) * kWarp + lane());
+      if (warp % 4 != 0) help(chunk + 1, (warp - warp / 4 - 1) * kWarp + lane());
     }
     __syncthreads();
     if (threadIdx.x < columns()) {
-      job_.lists.count[chain_ + threadIdx.x][first_ / kBlock] = board_.moves[threadIdx.x];
+      job_.lists.count[chain_ + threadIdx.x][first_ / kBlock] =
+          board_.staged[(chunk + 1) % 2].moves[threadIdx.x];
+    }
+  }
+
+  /// Brings X'WX among the listed loci into the L2 cache, as one of several `parts`. Each warp
+  /// takes a row, and the first rows are needed first.
+  __device__ void prefetch(int part, int parts) const {
+    constexpr int kWarps = kCorrelatedThreads / kWarp;
+    for (int row = part * kWarps + threadIdx.x / kWarp; row < count_; row += parts * kWarps) {
+      for (int k = 0; k < columns(); ++k) {
+        const float* cells = gram_of(k);
+        if (k > 0 && cells == gram_of(k - 1)) continue;
+        for (int later = row + 1 + lane(); later < count_; later += kWarp) {
+          asm volatile(
+              "prefetch.global.L2 [%0];" ::"l"(cells + gram_.place(marker(row), marker(later))));
+        }
+      }
     }
   }
 
  private:
   using Size = std::conditional_t<(Columns > 0), KnownSize<Columns>, int>;
-  static constexpr int kHelpers = kCorrelatedThreads * 3 / 4;
+
+  /// A locus's new effects, and how much they changed.
+  struct Drawn {
+    float latent[kRoom];
+    float effect[kRoom];
+    float change[kRoom];
+    bool has_moved;
+  };
 
   __device__ static int lane() { return threadIdx.x % kWarp; }
   __device__ Size columns() const {
@@ -102,6 +121,10 @@ class CorrelatedScan {
     return lists_.loci[chain_ + k][place(turn)];
   }
 
+  __device__ const float* gram_of(int k) const {
+    return job_.grams.block_cells(chain_ + k, span_ * job_.grams.span);
+  }
+
   /// Whether column k has the X'WX of the one before.
   __device__ bool shares_gram(int k) const {
     return k > 0 && board_.grams[k] == board_.grams[k - 1];
@@ -118,8 +141,8 @@ class CorrelatedScan {
     const int k = kCorrelatedThreads - 1 - threadIdx.x;
     if (k >= columns()) return;
     job_.state.correlated[blockIdx.x].copy_precisions(k, board_.precisions);
-    board_.moves[k] = 0;
-    board_.grams[k] = job_.grams.block_cells(chain_ + k, span_ * job_.grams.span);
+    for (Staged& staged : board_.staged) staged.moves[k] = 0;
+    board_.grams[k] = gram_of(k);
   }
 
   __device__ void copy_precisions(CorrelatedPrecisions& to) const {
@@ -132,73 +155,105 @@ class CorrelatedScan {
     }
   }
 
+  __device__ float staged_rhs(const Staged& staged, int k, int own) const {
+    float rhs = staged.loci[k][own].own;
+    for (int part = 0; part < kGroups / columns(); ++part) {
+      rhs -= staged.corrections[part * columns() + k][own];
+    }
+    return rhs;
+  }
+
   /// `rhs` holds what the last chunk's moves did to this one's, in the lanes after its own.
   __device__ void lead(int chunk, float (&rhs)[kRoom]) {
     const Staged& staged = board_.staged[chunk % 2];
     const int own = lane() % kChunk;
-    float old_effect[kRoom];
-    const float* cells[kRoom];
-    bool was_in = false;
     for (int k = 0; k < columns(); ++k) {
       const float carried = __shfl_down_sync(kAllLanes, rhs[k], kChunk);
-      rhs[k] = lane() < kChunk ? staged.rhs[k][own] + carried : 0;
-      old_effect[k] = staged.old_effect[k][own];
-      was_in |= old_effect[k] != 0;
-      cells[k] = shares_gram(k) ? cells[max(k - 1, 0)] : &staged.cells[k][0][lane() % (2 * kChunk)];
+      const float found = staged_rhs(staged, k, own) + carried;
+      rhs[k] = lane() < kChunk ? found : 0;
     }
     float held[Columns > 0 ? kNumbers : 1];
     for (int i = 0; i < kNumbers && Columns > 0; ++i) held[i] = staged.rules[own][i];
     const CorrelatedRuleOf<const float, Size> rule{Columns > 0 ? held : staged.rules[own],
                                                    columns()};
     const int size = min(kChunk, count_ - chunk * kChunk);
-    CorrelatedPrecisions common;
-    copy_precisions(common);
-    Mover found;
-    found.turn = chunk * kChunk + own;
-    found.marker = staged.marker[own];
-    Mover* next = board_.movers[chunk % 2];
-    for (unsigned waiting = (1U << size) - 1; waiting != 0; ++next) {
-      CorrelatedDecision<Size> decision(rule, common, rhs);
-      const bool is_in = decision.is_in();
-      const unsigned bids = __ballot_sync(kAllLanes, was_in | is_in) & waiting;
-      const int winner = __ffs(bids | 1U << (kChunk - 1)) - 1;
-      decision.draw(found.latent, found.effect);
-      float cell[kRoom];
-      for (int k = 0; k < columns(); ++k) {
-        cell[k] = cells[k][winner * 2 * kChunk];
-        found.latent[k] = is_in ? found.latent[k] : 0;
-        found.effect[k] = is_in ? found.effect[k] : 0;
-        found.change[k] = found.effect[k] - old_effect[k];
-        // The compiler would put the draw off until after the branch, which must wait for the bids.
-        asm volatile("" : "+f"(found.change[k]), "+f"(cell[k]));
-      }
-      if (bids == 0) break;
-      waiting &= ~1U << winner;
-      for (int k = 0; k < columns(); ++k)
-        rhs[k] -= cell[k] * __shfl_sync(kAllLanes, found.change[k], winner);
-      if (lane() == winner) *next = found;
-    }
-    if (lane() == 0) board_.mover_count[chunk % 2] = next - board_.movers[chunk % 2];
+    store(chunk, decide(staged, rule, size, rhs));
     for (int k = 0; k < columns() && job_.state.turn.data != nullptr && lane() < size; ++k) {
-      job_.state.turn[chain_ + k][found.marker] = {rhs[k], rule.xx()[k]};
+      job_.state.turn[chain_ + k][staged.marker[own]] = {rhs[k], rule.xx()[k]};
     }
   }
 
-  __device__ void help(int chunk, int helper) {
-    const int after = (chunk + 1) * kChunk;
-    Staged& next = board_.staged[(chunk + 1) % 2];
-    const int count = chunk > 0 ? board_.mover_count[(chunk + 1) % 2] : 0;
-    const Mover* movers = board_.movers[(chunk + 1) % 2];
-    if (after < count_) stage(after, helper, next);
-    if (helper >= kHelpers - kWarp) store(movers, count);
-    const int end = count > 0 ? count_ : min(count_, after + kChunk);
-    for (int turn = after + helper; turn < end; turn += kHelpers) {
-      correct(turn, movers, count, turn < after + kChunk ? &next : nullptr);
+  /// Each round, every lane decides its locus as if it were next, and the first that moves wins.
+  /// No lane up to the winner is corrected again, so the last round gives each its final effects.
+  __device__ Drawn decide(const Staged& staged, const CorrelatedRuleOf<const float, Size>& rule,
+                          int size, float (&rhs)[kRoom]) const {
+    float old_effect[kRoom];
+    const float* cells[kRoom];
+    bool was_in = false;
+    for (int k = 0; k < columns(); ++k) {
+      old_effect[k] = staged.loci[k][lane() % kChunk].rule.old_effect;
+      was_in |= old_effect[k] != 0;
+      cells[k] = shares_gram(k) ? cells[max(k - 1, 0)] : &staged.cells[k][0][lane() % (2 * kChunk)];
     }
+    CorrelatedPrecisions common;
+    copy_precisions(common);
+    Drawn drawn;
+    unsigned waiting = (1U << size) - 1;
+    do {
+      CorrelatedDecision<Size> decision(rule, common, rhs);
+      const bool is_in = decision.is_in();
+      drawn.has_moved = (was_in | is_in) & (lane() < size);
+      const unsigned bids = __ballot_sync(kAllLanes, drawn.has_moved) & waiting;
+      const int winner = __ffs(bids | 1U << (kChunk - 1)) - 1;
+      decision.draw(drawn.latent, drawn.effect);
+      for (int k = 0; k < columns(); ++k) {
+        drawn.latent[k] = is_in ? drawn.latent[k] : 0;
+        drawn.effect[k] = is_in ? drawn.effect[k] : 0;
+        drawn.change[k] = drawn.effect[k] - old_effect[k];
+        // With no bid, the winner is the last lane, which has either no change or no locus.
+        rhs[k] -= cells[k][winner * 2 * kChunk] * __shfl_sync(kAllLanes, drawn.change[k], winner);
+      }
+      waiting &= ~1U << winner;
+    } while (waiting != 0);
+    return drawn;
+  }
+
+  /// Writes a chunk's new effects, and lists their changes as moves.
+  __device__ void store(int chunk, const Drawn& drawn) {
+    Staged& staged = board_.staged[chunk % 2];
+    const CorrelatedLoci& loci = job_.state.correlated[blockIdx.x];
+    float* const latent = loci.effect;
+    float* const masked = loci.masked;
+    const Index stride = loci.stride;
+    const int own = staged.marker[lane() % kChunk];
+    for (int k = 0; k < columns(); ++k) {
+      const bool moves = drawn.has_moved && drawn.change[k] != 0;
+      const unsigned all = __ballot_sync(kAllLanes, moves);
+      const int before = board_.staged[(chunk + 1) % 2].moves[k];
+      if (lane() == 0) staged.moves[k] = before + __popc(all);
+      if (moves) {
+        job_.lists.moves[chain_ + k][first_ + before + __popc(all & ((1U << lane()) - 1))] = {
+            own, drawn.change[k] / static_cast<float>(job_.codes_per_allele),
+            static_cast<float>(staged.loci[k][lane()].centre)};
+      }
+      if (!drawn.has_moved) continue;
+      latent[k * stride + own] = drawn.latent[k];
+      masked[k * stride + own] = drawn.effect[k];
+    }
+  }
+
+  /// Prepares a chunk while the one before it is led.
+  __device__ void help(int chunk, int helper) {
+    const int turn = chunk * kChunk;
+    if (turn >= count_) return;
+    Staged& next = board_.staged[chunk % 2];
+    stage(turn, helper, next);
+    const int group = helper / kChunk;
+    next.corrections[group][helper % kChunk] = correction(turn + helper % kChunk, group, next);
     __pipeline_wait_prior(0);
   }
 
-  /// Starts to copy all but the rhs of the chunk that begins at `turn`.
+  /// Starts to copy the chunk that begins at `turn`.
   __device__ void stage(int turn, int helper, Staged& to) const {
     const auto copy = [](auto* into, const auto* from) { __pipeline_memcpy_async(into, from, 4); };
     for (int i = helper; i < kChunk * 2 * kChunk; i += kHelpers) {
@@ -221,52 +276,38 @@ class CorrelatedScan {
            rules + Index{place(turn + i / numbers)} * numbers + i % numbers);
     }
     const int own = helper % kChunk;
-    const int k = helper / kChunk - 2;  // The first warp has the loci to correct.
+    const int k = helper / kChunk - kGroups / 3;  // The first groups had two cells to copy.
     if (k == 0) copy(&to.marker[own], lists_.marker[chain_] + place(turn + own));
-    if (k >= 0 && k < columns())
-      copy(&to.old_effect[k][own], &locus(turn + own, k).rule.old_effect);
+    if (k >= 0 && k < columns()) {
+      const ListedLocus& from = locus(turn + own, k);
+      __pipeline_memcpy_async(&to.loci[k][own].rule, &from.rule, 16);
+      __pipeline_memcpy_async(&to.loci[k][own].centre, &from.centre, 16);
+    }
     __pipeline_commit();
   }
 
-  /// Applies some moves to the running rhs of one later locus, which may be in the `next` chunk.
-  __device__ void correct(int turn, const Mover* movers, int count, Staged* next) const {
+  /// A group's part of what one locus's rhs loses by its column's moves, up to those of the chunk
+  /// that was last in `staged`. All the loads of a batch are in flight together.
+  __device__ float correction(int turn, int group, const Staged& staged) const {
+    constexpr int kBatch = 8;
+    const int k = group % columns();
+    const int parts = kGroups / columns();
+    const int count = group < parts * columns() ? staged.moves[k] : 0;
+    const Move* moves = job_.lists.moves[chain_ + k] + first_;
     const int own = marker(turn);
-    float rhs[kRoom];
-    for (int k = 0; k < columns(); ++k) rhs[k] = locus(turn, k).own;
-    float cells[kChunk];
-    for (int k = 0; k < columns(); ++k) {
-      if (!shares_gram(k)) {
-#pragma unroll
-        for (int j = 0; j < kChunk && j < count; ++j) {
-          cells[j] = __ldcg(board_.grams[k] + gram_.place(movers[j].marker, own));
-        }
+    float sum = 0;
+    for (int from = group / columns(); from < count; from += kBatch * parts) {
+      Move batch[kBatch];
+      float cells[kBatch];
+      for (int j = 0; j < kBatch; ++j) batch[j] = moves[min(from + j * parts, count - 1)];
+      for (int j = 0; j < kBatch; ++j) {
+        cells[j] = __ldcg(board_.grams[k] + gram_.place(batch[j].marker, own));
       }
-#pragma unroll
-      for (int j = 0; j < kChunk && j < count; ++j) rhs[k] -= cells[j] * movers[j].change[k];
-      (next != nullptr ? next->rhs[k][turn % kChunk] : locus(turn, k).own) = rhs[k];
+      for (int j = 0; j < kBatch; ++j) {
+        sum += from + j * parts < count ? cells[j] * batch[j].change : 0;
+      }
     }
-  }
-
-  /// One warp writes the movers' new effects, and lists their changes as moves.
-  __device__ void store(const Mover* movers, int count) {
-    if (count == 0) return;
-    const CorrelatedLoci& loci = job_.state.correlated[blockIdx.x];
-    const Mover& own = movers[min(lane(), count - 1)];
-    float centre[kRoom];
-    for (int k = 0; k < columns(); ++k) centre[k] = static_cast<float>(locus(own.turn, k).centre);
-    for (int k = 0; k < columns(); ++k) {
-      const bool moves = lane() < count && own.change[k] != 0;
-      const int before = board_.moves[k];
-      __syncwarp();
-      const unsigned all = __ballot_sync(kAllLanes, moves);
-      if (lane() == 0) board_.moves[k] = before + __popc(all);
-      if (lane() >= count) continue;
-      loci.effect[k * loci.stride + own.marker] = own.latent[k];
-      loci.masked[k * loci.stride + own.marker] = own.effect[k];
-      if (!moves) continue;
-      job_.lists.moves[chain_ + k][first_ + before + __popc(all & ((1U << lane()) - 1))] = {
-          own.marker, own.change[k] / static_cast<float>(job_.codes_per_allele), centre[k]};
-    }
+    return sum * static_cast<float>(job_.codes_per_allele);
   }
 
   const ScanJob& job_;
@@ -279,13 +320,16 @@ class CorrelatedScan {
   SpanGram gram_;
 };
 
-/// Each Markov chain has one thread block. It is launched only once the product has ended.
+/// The grid is Markov chains by thread blocks, of which the first scans and any others prefetch. It
+/// is launched only once the product has ended.
 template <int Columns>
 __global__ void __launch_bounds__(kCorrelatedThreads, 1)
     correlated_scan_kernel(const __grid_constant__ ScanJob job, const __grid_constant__ Lists lists,
                            int span, int position) {
   __shared__ typename CorrelatedScan<Columns>::Board board;
-  CorrelatedScan<Columns>(job, lists, board, span).run(position);
+  CorrelatedScan<Columns> scan(job, lists, board, span);
+  if (blockIdx.y > 0) return scan.prefetch(blockIdx.y - 1, gridDim.y - 1);
+  scan.run(position);
 }
 
 inline auto correlated_scan_for(int columns) {

@@ -163,11 +163,8 @@ DenseCounts Panel::coupled_counts(const Coupling& coupling, const double* centre
   Executor temporary(executor_.device(), executor_.team());
   const CouplingProduct product(coupling,
                                 [&](const auto& values) { return temporary.upload(values); });
-  // The working vectors take at most a quarter as much as the counts, or else those of one group.
   int groups = kMarkerMultiple / MarkerGroup::kMarkers;
-  while (groups > 1 &&
-         4 * groups * MarkerGroup::kMarkers * product.cells() > shape_.markers * slots)
-    groups /= 2;
+  while (groups > product.affordable_groups(shape_.markers * slots)) groups /= 2;
   const auto work = temporary.allocate<MarkerGroup>(groups, product.cells());
   for (Index first = 0; first < shape_.markers; first += groups * MarkerGroup::kMarkers) {
     product.multiply(counts, first, work,

@@ -257,12 +257,16 @@ void Sweep::run_correlated(Pass pass) {
   update({kNoBlock, true}, 0);
   const int sparsity = pass == Pass::kSparse ? std::max(sparsity_, 4) : 4;
   const Index expected = ceil_div(Index{4} * grams_.span_markers(), sparsity);
+  // Multiprocessors that no chain needs prefetch for the scans.
+  constexpr int kEnough = 16;
+  const int spare = executor_.attribute(cudaDevAttrMultiProcessorCount) / markov_chains;
+  const dim3 grid(markov_chains, std::clamp(spare, 1, 1 + kEnough));
   for (int position = 0; position < spans(); ++position) {
     const int span = pass == Pass::kBackward ? spans() - 1 - position : position;
     const int block = span * grams_.span;
     launch_listed_product(executor_, product_job(block, position, false), lists_, span, expected);
-    executor_.launch(correlated_scan_for(state_.columns),
-                     {dim3(markov_chains), dim3(kCorrelatedThreads)}, job, lists_, span, position);
+    executor_.launch(correlated_scan_for(state_.columns), {grid, dim3(kCorrelatedThreads)}, job,
+                     lists_, span, position);
     update({block, true}, position + 1);
   }
 }

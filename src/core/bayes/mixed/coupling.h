@@ -44,6 +44,12 @@ class CouplingProduct {
   /// Of each group's working vector, which must start as zeros.
   Index cells() const { return plan_.sums.rows; }
 
+  /// The groups to multiply at once. Their working vectors take at most a quarter as much memory as
+  /// the counts of so many `calls`, or else there is one.
+  Index affordable_groups(Index calls) const {
+    return larger(Index{1}, calls / (4 * cells() * MarkerGroup::kMarkers));
+  }
+
   /// For the groups from the marker `first` on. `run(count, step)` must call step(group, i) for
   /// each of them and every i below `count`.
   template <class Run>

@@ -178,10 +178,30 @@ class CovarianceRow {
     for (int j = 0; j < last + (is_unit ? 0 : 1); ++j) {
       slice_sample(place[j], height, j < last ? width * unit : width, random, density);
     }
+    if (held && !is_unit && last > 0) scale_row(place, height, width, random, density);
     write(place, held ? place[last] : exp(place[last]), covariance_);
   }
 
  private:
+  /// Scales b and s together, which keeps the correlations. Where those are near a limit, no one
+  /// coordinate can change the variance by much.
+  template <class Density>
+  CUBREED_SHARED void scale_row(double* place, double height, double width, RandomStream& random,
+                                const Density& density) const {
+    double before[kMostColumns];
+    for (int j = 0; j < size_; ++j) before[j] = place[j];
+    double log_scale = 0;
+    const auto rescale = [&] {
+      const double scale = exp(log_scale);
+      for (int j = 0; j < size_; ++j) place[j] = scale * before[j];
+    };
+    slice_sample(log_scale, height, width, random, [&] {
+      rescale();
+      return density() + (is_planted(Fault::kScaleJacobian) ? 0 : size_ * log_scale);
+    });
+    rescale();
+  }
+
   /// Of V, at each place in an order that has k last.
   CUBREED_SHARED int column(int place) const {
     return place == size_ - 1 ? k_ : place < k_ ? place : place + 1;
