@@ -11,7 +11,7 @@ navbar:
 articles:
   - title: Breeding
     navbar: ~
-    contents: [cubreed, mixed-models, routine-evaluation, crossbreds, plants, mapping]
+    contents: [cubreed, batches, mixed-models, routine-evaluation, crossbreds, plants, mapping]
   - title: Using cubreed
     navbar: Using cubreed
     contents: [gensel-bglr, clusters, engines]
@@ -26,6 +26,9 @@ reference:
       - genotypes
       - filter_genotypes
       - rbind.cubreed_genotypes
+      - check_parentage
+      - check_sex
+      - impute_genotypes
       - read_phenotypes
       - read_pedigree
       - as_pedigree
@@ -61,11 +64,22 @@ reference:
       - principal_components
       - covariance
   - title: Choose parents and matings
-    contents: [plan_matings, select_parents, mating_frontier]
+    contents:
+      - plan_matings
+      - select_parents
+      - mating_frontier
+      - age_classes
+      - find_carriers
+      - select_training
   - title: The genetic algorithm
     contents: [evolve, quadratic_problem]
   - title: Plots
-    contents: [plot.cubreed_fit, plot.cubreed_gwas, plot.cubreed_plan, plot.cubreed_components]
+    contents:
+      - plot.cubreed_fit
+      - plot.cubreed_gwas
+      - plot.cubreed_plan
+      - plot.cubreed_components
+      - plot.cubreed_genotypes_summary
   - title: Write files
     contents: [write_report, write_plink, write_grm]
   - title: GenSel and the shell

@@ -29,6 +29,14 @@ cpp_summarise_windows <- function(draws, genotypes, request, backend, threads) {
     .Call(`_cubreed_cpp_summarise_windows`, draws, genotypes, request, backend, threads)
 }
 
+cpp_variances_between <- function(sires, dams, markers, series, settings) {
+    .Call(`_cubreed_cpp_variances_between`, sires, dams, markers, series, settings)
+}
+
+cpp_variances_within <- function(parents, markers, series, threads) {
+    .Call(`_cubreed_cpp_variances_within`, parents, markers, series, threads)
+}
+
 cpp_instruction_sets <- function() {
     .Call(`_cubreed_cpp_instruction_sets`)
 }
@@ -63,6 +71,14 @@ cpp_evolve_custom <- function(space, score, plan, settings) {
 
 cpp_relax <- function(space, slack) {
     .Call(`_cubreed_cpp_relax`, space, slack)
+}
+
+cpp_branch <- function(space, relaxed, slack, nodes, seconds) {
+    .Call(`_cubreed_cpp_branch`, space, relaxed, slack, nodes, seconds)
+}
+
+cpp_anneal_matings <- function(space, settings, threads) {
+    .Call(`_cubreed_cpp_anneal_matings`, space, settings, threads)
 }
 
 cpp_evolve_matings <- function(space, plan, settings) {
@@ -167,6 +183,18 @@ cpp_mark_heterozygotes <- function(genotypes, threads) {
 
 cpp_stack_genotypes <- function(parts, individuals, codes_per_allele, threads) {
     .Call(`_cubreed_cpp_stack_genotypes`, parts, individuals, codes_per_allele, threads)
+}
+
+cpp_merge_rows <- function(genotypes, individuals, count, threads) {
+    .Call(`_cubreed_cpp_merge_rows`, genotypes, individuals, count, threads)
+}
+
+cpp_heterozygotes_by_individual <- function(genotypes, used, threads) {
+    .Call(`_cubreed_cpp_heterozygotes_by_individual`, genotypes, used, threads)
+}
+
+cpp_heterozygotes_by_marker <- function(genotypes, threads) {
+    .Call(`_cubreed_cpp_heterozygotes_by_marker`, genotypes, threads)
 }
 
 cpp_hardy_weinberg <- function(individuals, copies, heterozygotes, threads) {
@@ -275,6 +303,18 @@ cpp_similar_pairs <- function(matrix, threshold, most) {
 
 cpp_scaled_submatrix <- function(matrix, individuals, scales, threads) {
     .Call(`_cubreed_cpp_scaled_submatrix`, matrix, individuals, scales, threads)
+}
+
+cpp_call_rows <- function(genotypes, markers, threads) {
+    .Call(`_cubreed_cpp_call_rows`, genotypes, markers, threads)
+}
+
+cpp_count_conflicts <- function(calls, offspring, parents, mates, threads) {
+    .Call(`_cubreed_cpp_count_conflicts`, calls, offspring, parents, mates, threads)
+}
+
+cpp_search_parents <- function(calls, offspring, rate, least_markers, threads) {
+    .Call(`_cubreed_cpp_search_parents`, calls, offspring, rate, least_markers, threads)
 }
 
 cpp_pedigree_loops <- function(links, born, most) {

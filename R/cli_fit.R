@@ -33,6 +33,7 @@ command_fit <- function(options) {
   for (request in c(if (is_tested) wald_request, forward_request(choices), requests)) {
     write_outputs(options$out, request(fit, options))
   }
+  if (isTRUE(options[["report"]])) write_report(fit, paste0(options$out, ".html"))
 }
 
 # What became of the genotypes, as `read` by batches_from(), and of the pedigree.

@@ -13,21 +13,28 @@ genotypes_from <- function(options, text = options[["genotypes"]]) {
 # The `genotypes`, joined and then filtered, and a table of their `batches`.
 batches_from <- function(options, text = options[["genotypes"]]) {
   check_option_choice(options, "join", c("shared", "all"))
-  check_option_choice(options, "regenotyped", c("first", "last", "densest"))
+  check_option_choice(options, "regenotyped", c("first", "last", "densest", "merge"))
   paths <- batch_paths(text)
   batches <- unname(Map(read_batch, options_by_batch(options, length(paths)), paths))
   table <- data.frame(
     file = paths, individuals = vapply(batches, nrow, 0L), markers = vapply(batches, ncol, 0L)
   )
   batches <- without_regenotyped(batches, paths, options[["regenotyped"]])
-  genotypes <- join_batches(batches, table, options)
-  filters <- intersect(gsub("-", "_", names(filter_options)), names(options))
-  if (length(filters) > 0) {
-    genotypes <- with_options(filter_genotypes, options, c(filters, "threads"), genotypes)
-  }
+  genotypes <- filtered_by(options, join_batches(batches, table, options))
   table$individuals_used <- count_known(lapply(batches, `[[`, "ids"), genotypes$ids)
   table$markers_used <- count_known(lapply(batches, colnames), colnames(genotypes))
   list(genotypes = genotypes, batches = table)
+}
+
+filter_arguments <- function() {
+  gsub("-", "_", names(filter_options))
+}
+
+filtered_by <- function(options, genotypes) {
+  if (!any(filter_arguments() %in% names(options))) {
+    return(genotypes)
+  }
+  with_options(filter_genotypes, options, c(filter_arguments(), "threads"), genotypes)
 }
 
 # How many of each of a list of `ids` are among the `known`.
@@ -73,7 +80,7 @@ options_by_batch <- function(options, count) {
 
 read_batch <- function(options, path) {
   known <- c("format", "map", "markers_in", "coding", "ploidy", "field", "family_sep", "encoding")
-  with_options(read_genotypes, options, c(known, "dec", "threads"), path,
+  with_options(read_genotypes, options, c(known, "dec", "phase", "threads"), path,
     na = split_commas(options[["na"]]), annotation = column_numbers(options[["annotation"]]),
     header = if (!is.null(options[["header"]])) as.logical(options[["header"]])
   )
@@ -90,6 +97,9 @@ column_numbers <- function(text) {
 # Leaves each individual in the one batch that the `rule` prefers, and lists it as dropped from any
 # other. Of two batches with as many markers, the later is the densest.
 without_regenotyped <- function(batches, paths, rule) {
+  if (identical(rule, "merge")) {
+    return(batches)
+  }
   numbers <- seq_along(batches)
   preferred <- switch(rule %||% "first",
     first = numbers, last = rev(numbers), densest = rev(order(vapply(batches, ncol, 0L)))
@@ -104,7 +114,7 @@ without_regenotyped <- function(batches, paths, rule) {
        in more than one batch, as {.val {ids[[again[[1]]]]}} is in
        {.file {paths[c(owner[[again[[1]]]], batch[[again[[1]]]])]}}.",
       i = "If those are the same individuals, say which genotypes to keep, with
-           {.code --regenotyped} first, last or densest."
+           {.code --regenotyped} first, last, densest or merge."
     ), call = NULL)
   }
   for (k in unique(batch[again])) {
@@ -126,7 +136,7 @@ join_batches <- function(batches, table, options) {
   unless_quiet(options, report_batches(table, vapply(batches, nrow, 0L)))
   join <- function(...) rbind(...)
   joined <- rlang::exec(with_options, join, options, c("strand", "threads"), !!!batches[is_used],
-    markers = options[["join"]] %||% "shared"
+    markers = options[["join"]] %||% "shared", repeated = "merge"
   )
   most <- max(table$markers[is_used])
   if (is.null(options[["join"]]) && ncol(joined) < most / 2) {

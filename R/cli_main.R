@@ -1,13 +1,15 @@
 #' Run cubreed from the shell
 #'
-#' The script `exec/cubreed` passes its arguments to this function. It has five commands, each with
+#' The script `exec/cubreed` passes its arguments to this function. It has seven commands, each with
 #' its own `--help`:
 #'
 #' | Command | Does | Writes |
 #' |---|---|---|
+#' | `qc` | [check_parentage()] and more | `OUT.html`, `OUT.parentage.csv` and so on |
 #' | `fit` | [fit_bayes()] or [fit_blup()] | `OUT.fit.rds`, `OUT.breeding_values.csv` and so on |
 #' | `predict` | [predict()][predict.cubreed_fit] | the CSV file `OUT` |
 #' | `grm` | [write_grm()] | `OUT.grm.bin`, `OUT.grm.N.bin` and `OUT.grm.id` |
+#' | `cross` | [predict_crosses()] | the CSV file `OUT` |
 #' | `mate` | [plan_matings()] | `OUT.matings.csv` and `OUT.contributions.csv` |
 #' | `gensel` | [run_gensel()] | GenSel's files |
 #'
@@ -16,14 +18,49 @@
 #' complete. CSV files are written as by [write_report()]. In the C locale, the command line and
 #' the names of files are taken to be UTF-8.
 #'
-#' `mate` takes a candidate's sex from `--details`, `--candidates` or the genotypes' `.fam`, in that
-#' order. If missing calls would shrink the relationships, it makes them pairwise (see [grm()]).
+#' `fit` and `mate` also write the page `OUT.html` with `--report`.
 #'
 #' To put the script on the PATH, link to it from a folder that is there:
 #'
 #' ```sh
 #' ln -s "$(Rscript -e 'cat(system.file("exec", "cubreed", package = "cubreed"))')" ~/.local/bin/
 #' ```
+#'
+#' @section A new batch:
+#' ```sh
+#' cubreed qc --genotypes 'batches/*.bed' --regenotyped merge --pedigree herd.csv --out may \
+#'   --min-individual-call-rate 0.9 --reference dense.vcf.gz
+#' ```
+#'
+#' | `qc` writes | From | When |
+#' |---|---|---|
+#' | `OUT.html`, `OUT.individuals.csv`, `OUT.markers.csv` | The summary, before filters | Always |
+#' | `OUT.dropped_genotypes.csv`, `OUT.batches.csv` | [dropped()], and the files | Always |
+#' | `OUT.parentage.csv` | [check_parentage()] | With `--pedigree`, or a .fam's parents |
+#' | `OUT.sexes.csv` | [check_sex()] | With X, Z or `--sex-chromosome` |
+#' | `OUT.imputation.csv` | [impute_genotypes()] | `--impute` or `--reference` |
+#' | `OUT.clean.bed`, `.bim` and `.fam` | Those that passed the filters | The same, or `--write` |
+#'
+#' A wrong parent or sex is reported, and nothing is changed for it.
+#'
+#' @section Crosses and matings:
+#' ```sh
+#' cubreed cross --fit barley.fit.rds --genotypes lines.bed --parents best.txt --progeny dh \
+#'   --out crosses.csv
+#' cubreed mate --candidates best.csv --genotypes lines.bed --plants --crosses crosses.csv \
+#'   --matings 10 --delta-f 0.05 --out block
+#' cubreed mate --candidates herd.csv --pedigree pedigree.csv --overlapping --delta-f 0.01 \
+#'   --carriers tests.csv --max-carriers 0.1 --max-herd-sires 3 --matings 400 --lists --out june
+#' ```
+#'
+#' `cross` writes a row for each pair, the best first: `parent1`, `parent2`, any `heterosis` and the
+#' `value`; or with `--progeny`, the `mean`, `variance` and `usefulness`.
+#'
+#' `mate` relates the candidates by `--genotypes`, `--pedigree`, both or `--grm`. With genotypes it
+#' takes the allele frequencies of all, and makes the relationships pairwise if missing calls would
+#' shrink the candidates' (see [grm()]). A sex is from `--details`, `--candidates`, the pedigree or
+#' the `.fam`, in that order. With carriers it writes `OUT.carriers.csv`, and with `--lists`
+#' `OUT.list.csv`, or `OUT.list.HERD.csv` for each herd.
 #'
 #' @section Mixed models:
 #' `fit --model BLUP` takes `--pedigree`, `--genotypes`, both or neither, and any formula of
@@ -93,7 +130,8 @@
 #' and then filtered. `--join shared` keeps the markers that all have, and `--join all` keeps every
 #' marker, as `predict` does by default. An ID in two batches is an error, unless `--regenotyped`
 #' says to keep the `first`, the `last`, or the `densest`, which is the last of those with most
-#' markers. `--format`, `--map`, `--markers-in`, `--coding`, `--field` and `--header` take one value
+#' markers, or to `merge` them.
+#' `--format`, `--map`, `--markers-in`, `--coding`, `--field` and `--header` take one value
 #' for all, or one for each file with any left blank, as in `--map ,,chip.map`.
 #'
 #' **Choosing individuals.** `--base` and `--focal` take a file or conditions. The file has an ID on

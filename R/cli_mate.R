@@ -1,72 +1,141 @@
 # The shell's `mate` command. `options` is from parse_command().
 
 command_mate <- function(options) {
-  check_output(options$out, ".matings.csv")
-  if (is.null(options[["grm"]]) == is.null(options[["genotypes"]])) {
-    abort_usage("{.code mate} needs one of {.code --genotypes} and {.code --grm}.")
-  }
-  filters <- intersect(names(filter_options), gsub("_", "-", names(options)))
-  if (!is.null(options[["grm"]]) && length(filters) > 0) {
-    abort_usage("{.code {paste0('--', filters)}} can filter genotypes, but not {.code --grm}.")
-  }
+  check_mate_options(options)
   candidates <- command_candidates(options)
-  genotypes <- if (is.null(options[["grm"]])) genotypes_from(options)
-  candidates <- with_sexes(candidates, genotypes, options)
-  relationship <- if (is.null(genotypes)) {
-    of_files <- c("family_sep", "ploidy", "encoding", "threads", "pairwise")
-    with_options(read_grm, options, of_files, options$grm)
-  } else {
-    with_options(relate_candidates, options, c("pairwise", on_device), genotypes, candidates$id)
+  genotypes <- if (!is.null(options[["genotypes"]])) genotypes_from(options)
+  pedigree <- if (!is.null(options[["pedigree"]])) pedigree_from(options, options$pedigree)
+  candidates <- with_sexes(candidates, genotypes, pedigree, options)
+  population <- if (isTRUE(options[["overlapping"]])) {
+    with_options(age_classes, options, "year", pedigree)
   }
+  relationship <- command_relationship(
+    options, genotypes, pedigree, union(candidates$id, population$id)
+  )
   if (isTRUE(options[["plants"]])) attr(relationship, "has_sexes") <- NULL
   banned <- if (!is.null(options[["banned"]])) {
-    with_options(read_banned, options, "encoding", options$banned, rownames(relationship))
+    known <- c(rownames(relationship), genotypes$ids, pedigree$id)
+    with_options(read_banned, options, "encoding", options$banned, known)
   }
   rules <- c(
-    "merit", "delta_f", "max_coancestry", "max_sires", "max_relationship", "seconds", "seed"
+    "merit", "delta_f", "per", "n_progeny", "max_coancestry", "max_sires", "max_herd_sires", "herd",
+    "max_carriers", "pools", "max_relationship", "seconds", "nodes", "seed"
   )
   plan <- with_options(
     plan_matings, options, c(rules, on_device), candidates, relationship, options$matings,
-    banned = banned
+    banned = banned, population = population, carriers = carriers_from(options, genotypes),
+    pair_merit = if (!is.null(options[["crosses"]])) pair_merit_from(options, candidates$id)
   )
   show_result(plan, options)
-  write_outputs(options$out, plan[c("matings", "contributions")])
+  write_plan(plan, "herd" %in% column_key(names(candidates)), options)
 }
 
-# Computes the relationships, and makes them pairwise if missing calls would otherwise shrink them.
+write_plan <- function(plan, has_herds, options) {
+  tables <- plan[intersect(c("matings", "contributions", "carriers"), names(plan))]
+  write_outputs(options$out, tables)
+  if (isTRUE(options[["lists"]])) {
+    herd <- if (has_sexes(plan)) options[["herd"]] %||% if (has_herds) "herd"
+    write_report(plan, paste0(options$out, ".list.csv"), by = herd)
+  }
+  if (isTRUE(options[["report"]])) write_report(plan, paste0(options$out, ".html"))
+}
+
+check_mate_options <- function(options) {
+  check_output(options$out, ".matings.csv")
+  has <- function(name) !is.null(options[[name]])
+  if (has("grm") == (has("genotypes") || has("pedigree"))) {
+    abort_usage("{.code mate} needs one of {.code --genotypes} and {.code --grm}, or a
+                 {.code --pedigree} with no {.code --grm}.")
+  }
+  filters <- intersect(names(filter_options), gsub("_", "-", names(options)))
+  if (has("grm") && length(filters) > 0) {
+    abort_usage("{.code {paste0('--', filters)}} can filter genotypes, but not {.code --grm}.")
+  }
+  if (!has("genotypes")) {
+    refuse_options(options, c("defects", filters), "A plan without --genotypes")
+  }
+  if (!has("pedigree")) {
+    refuse_options(options, c("overlapping", names(pedigree_options)), "A plan without --pedigree")
+  }
+  if (!has("overlapping")) refuse_options(options, "year", "A plan without --overlapping")
+}
+
+# It has at least those of the `ids` that are known.
+command_relationship <- function(options, genotypes, pedigree, ids) {
+  if (!is.null(pedigree)) {
+    with_options(relationship_matrix, options, on_device, pedigree, genotypes, ids)
+  } else if (!is.null(genotypes)) {
+    with_options(relate_candidates, options, c("pairwise", on_device), genotypes, ids)
+  } else {
+    of_files <- c("family_sep", "ploidy", "encoding", "threads", "pairwise")
+    with_options(read_grm, options, of_files, options$grm)
+  }
+}
+
+# The relationships among the candidates alone, at the allele frequencies of all the genotyped. They
+# are pairwise if missing calls would otherwise shrink them.
 relate_candidates <- function(genotypes, ids, pairwise = FALSE, threads = NULL, progress, ...) {
   threads <- resolve_threads(threads)
+  unknown <- is.na(match_ids(ids, genotypes$ids))
+  if (any(unknown)) abort_unrelated(ids[unknown], genotypes$ids, NULL)
   recipe <- relationship_recipe(genotypes, "vanraden", NULL, NULL, threads)
-  if (!pairwise && any(is_shrunken(cpp_marker_coverage(genotypes, recipe, threads)))) {
+  own <- genotypes[!is.na(match_ids(genotypes$ids, ids)), ]
+  if (!pairwise && any(is_shrunken(cpp_marker_coverage(own, recipe, threads)))) {
     inform_cubreed("shrunken", "Some individuals lack many calls, so each pair's relationship is
                                 from the markers that both have.")
     pairwise <- TRUE
   }
-  # A failed sample has no pairwise relationships, which matters only if it is a candidate.
-  rows <- if (pairwise && all(ids %in% genotypes$ids)) genotypes$ids %in% ids
-  grm(genotypes,
-    rows = rows, columns = rows, threads = threads, progress = progress, pairwise = pairwise, ...
+  grm(
+    own, frequencies = recipe$frequency, threads = threads, progress = progress,
+    pairwise = pairwise, ...
   )
+}
+
+# From --carriers, and from the markers of --defects.
+carriers_from <- function(options, genotypes) {
+  listed <- if (!is.null(options[["carriers"]])) {
+    table <- table_from(options, options$carriers)
+    names(table)[names(table) == default_id(names(table))] <- "id"
+    table <- with_column_names(
+      table, "id", "defect", basename(options$carriers), "candidates", NULL
+    )
+    data.frame(
+      id = table$id, defect = as.character(table[["defect"]] %||% rep("defect", nrow(table)))
+    )
+  }
+  found <- if (!is.null(options[["defects"]])) {
+    alleles <- split_pairs(options$defects, "snp12=A,snp40=T")
+    carriers <- unless_quiet(options, find_carriers(genotypes, names(alleles), unname(alleles)))
+    carriers[c("id", "defect")]
+  }
+  rbind(listed, found)
+}
+
+index_from <- function(options) {
+  terms <- split_commas(options[["index"]])
+  if (!is.null(terms)) {
+    rlang::set_names(suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms))
+  }
 }
 
 # Reads a table, and gives its column of IDs and any of the `mating_columns` their standard names.
 candidate_table <- function(options, path) {
   table <- table_from(options, path)
   names(table)[names(table) == default_id(names(table))] <- "id"
-  if (isTRUE(options[["plants"]])) {
+  if (are_plants(options)) {
     table <- table[!names(table) %in% setdiff(near_misses(names(table), "sex"), options[["merit"]])]
   }
   with_column_names(table, "id", mating_columns, basename(path), "candidates", call = NULL)
 }
 
+are_plants <- function(options) {
+  isTRUE(options[["plants"]]) || !is.null(options[["pools"]])
+}
+
 command_candidates <- function(options) {
   candidates <- candidate_table(options, options$candidates)
   if (!is.null(options[["index"]])) {
-    terms <- split_commas(options$index)
-    weights <- rlang::set_names(
-      suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms)
-    )
-    index <- selection_index(candidates, weights)
+    index <- selection_index(candidates, index_from(options))
     candidates <- with_details(index, candidates, options$candidates)
   }
   if (is.null(options[["details"]])) {
@@ -75,9 +144,13 @@ command_candidates <- function(options) {
   with_details(candidates, candidate_table(options, options$details), options$details)
 }
 
-# `details` may have several rows for an individual, as long as they agree.
+# `details` may have several rows for an individual, as long as they agree in its sex and limits.
+# Any other column is taken if they agree in it, and the candidates lack it.
 with_details <- function(candidates, details, path) {
-  details <- unique(details[names(details) %in% c("id", mating_columns)])
+  first <- match(details$id, details$id)
+  is_new <- !column_key(names(details)) %in% column_key(names(candidates))
+  agrees <- vapply(details, function(x) identical(x, x[first]), TRUE)
+  details <- unique(details[names(details) %in% c("id", mating_columns) | (is_new & agrees)])
   row <- match(candidates$id, as_unique_ids(details$id, basename(path), call = NULL))
   if (anyNA(row)) {
     abort_cubreed(
@@ -88,20 +161,25 @@ with_details <- function(candidates, details, path) {
   candidates
 }
 
-# Sets each candidate's sex from the user's tables or, where they give none, from the genotypes'
-# .fam.
-with_sexes <- function(candidates, genotypes, options) {
-  if (isTRUE(options[["plants"]])) {
+# Sets each candidate's sex from the user's tables or, where they give none, from the pedigree or
+# the genotypes' .fam.
+with_sexes <- function(candidates, genotypes, pedigree, options) {
+  if (are_plants(options)) {
     return(candidates)
   }
   sex <- rep(NA_character_, nrow(candidates))
   if (!is.null(genotypes)) sex <- pedigree_of(genotypes)$sex[match(candidates$id, genotypes$ids)]
+  if (!is.null(pedigree)) {
+    listed <- pedigree_sexes(pedigree_column(pedigree, "sex") %||% NA)
+    listed <- listed[match(candidates$id, pedigree$id)]
+    sex <- ifelse(listed %in% c("M", "F"), listed, sex)
+  }
   given <- !candidates[["sex"]] %in% c(NA, 0)
   own <- as_sex(candidates[["sex"]][given], "the {.field sex} of the candidates", NULL)
   differing <- candidates$id[given][which(own != sex[given])]
   if (length(differing) > 0) {
     warn_cubreed("candidates", "{.val {some(differing)}} {?has/have} another sex in the genotypes'
-                                files than in the table. The table's is used.")
+                                files or the pedigree than in the table. The table's is used.")
   }
   sex[given] <- own
   if (all(is.na(sex))) {

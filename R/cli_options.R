@@ -2,6 +2,13 @@
 # which is N for a number and empty for a switch, and its help.
 command_table <- function() {
   list(
+    qc = list(
+      about = "Check genotypes, parents and sexes, and impute.", run = command_qc,
+      needs = c("genotypes", "out"),
+      options = c(
+        qc_options, genotype_options, filter_options, linking_options(), device_options[-1]
+      )
+    ),
     fit = list(
       about = "Estimate breeding values, marker effects and variances.", run = command_fit,
       needs = c("phenotypes", "formula", "out"),
@@ -23,10 +30,15 @@ command_table <- function() {
       needs = c("genotypes", "out"),
       options = c(grm_options, genotype_options, filter_options, device_options)
     ),
+    cross = list(
+      about = "Predict the value or the usefulness of crosses.", run = command_cross,
+      needs = c("fit", "genotypes", "out"),
+      options = c(cross_options, genotype_options, linking_options(), device_options)
+    ),
     mate = list(
       about = "Plan matings under a limit on coancestry.", run = command_mate,
       needs = c("candidates", "matings", "out"),
-      options = c(mate_options, genotype_options, filter_options, device_options)
+      options = c(mate_options, genotype_options, filter_options, linking_options(), device_options)
     ),
     gensel = list(
       about = "Run a GenSel job.", run = command_gensel, operand = "JOB.inp",
@@ -49,7 +61,7 @@ genotype_options <- list(
     "FILES", "In any format of read_genotypes(). Several batches are as in a.bed,b.vcf or '*.bed'."
   ),
   join = c("MARKERS", "Of several batches: shared (the default, except in predict) or all."),
-  regenotyped = c("BATCH", "For an individual in several batches: first, last or densest."),
+  regenotyped = c("BATCH", "For an individual in several: first, last, densest or merge."),
   strand = c("NAME", "For A/T and C/G markers from two sources: auto, same or unknown."),
   format = c("NAME", "Their format, if it is not told from the file."),
   map = c("FILE", "The markers' places and alleles."),
@@ -60,6 +72,7 @@ genotype_options <- list(
   dec = c("MARK", "The decimal mark of text files, if they do not show it."),
   ploidy = c("N", "The ploidy, if the file does not show it."),
   field = c("NAME", "For a VCF: GT or DS."),
+  phase = c("", "For a VCF or a .pgen: keep the phase."),
   na = c("CODES", "Further codes for a missing call, with commas between."),
   "family-sep" = c("TEXT", "Join PLINK's family and individual IDs with this."),
   encoding = c("NAME", "The encoding of text files. By default UTF-8.")
@@ -70,6 +83,9 @@ filter_options <- list(
   "min-call-rate" = c("N", "Leave out markers with a lower call rate."),
   "min-individual-call-rate" = c("N", "Leave out individuals with a lower call rate."),
   "min-hwe-p" = c("N", "Leave out markers with a lower Hardy-Weinberg p-value."),
+  "max-heterozygosity" = c("N", "Leave out markers that are more often heterozygous."),
+  "min-individual-heterozygosity" = c("N", "Leave out individuals that are less so."),
+  "max-individual-heterozygosity" = c("N", "Leave out individuals that are more so."),
   autosomes = c("", "Leave out markers on X, Y, Z, W and the mitochondrion.")
 )
 
@@ -108,6 +124,7 @@ fit_options <- list(
   "by-trait" = c("", "Write the breeding values of each trait to a file of its own."),
   folds = c("FOLDS", "Cross-validate, in this many folds or by this column of the records."),
   split = c("WHAT", "What the folds divide: individuals (the default) or records."),
+  report = c("", "Write a web page of the fit."),
   seed = c("N", "The seed.")
 )
 
@@ -153,6 +170,40 @@ pedigree_options <- list(
   )
 )
 
+# Those for a pedigree that only links individuals.
+linking_options <- function() {
+  pedigree_options[names(pedigree_options) != "metafounders"]
+}
+
+qc_options <- list(
+  out = c("PREFIX", "The start of the outputs' paths."),
+  "error-rate" = c(
+    "N", "For parentage, the chance that a call is wrong. By default it is estimated."
+  ),
+  search = c("WHOSE", "The parents to look for: wrong (the default), all or none."),
+  selfed = c("", "The offspring are inbred lines."),
+  "sex-chromosome" = c("NAME", "The name of X in the map, if it is a number."),
+  write = c("", "Write the genotypes that pass the filters."),
+  impute = c("", "Impute those with Beagle, and write them."),
+  reference = c("FILE", "Impute them up to the markers of these genotypes."),
+  beagle = c("FILE", "The program, or its .jar."),
+  "cm-per-mb" = c("N", "The centimorgans in a megabase, in place of a genetic map."),
+  seed = c("N", "The seed.")
+)
+
+cross_options <- list(
+  fit = c("FILE", "The .fit.rds that cubreed fit wrote."),
+  out = c("FILE", "The CSV file to write."),
+  parents = c("FILE", "The IDs to cross. By default, all the genotyped."),
+  mates = c("FILE", "The IDs to cross them with. By default, each other."),
+  progeny = c("KIND", "For the variance and the usefulness: dh, ril, f2 or outbred."),
+  selected = c("N", "The share of each cross that will be kept. By default 0.05."),
+  "cm-per-mb" = qc_options[["cm-per-mb"]],
+  index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
+  component = c("NAME", "The environment, or other component of the breeding values."),
+  top = c("N", "Write only so many of the best.")
+)
+
 predict_options <- list(
   fit = c("FILE", "The .fit.rds that cubreed fit wrote."),
   out = c("FILE", "The CSV file to write."),
@@ -175,12 +226,26 @@ mate_options <- list(
   details = c("FILE", "A table of the candidates' sex or limits, by id. A .fam's sexes need none."),
   plants = c("", "The candidates have no sex, and can be either parent."),
   merit = c("NAME", "The column of merit. By default gebv."),
-  index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
+  index = cross_options$index,
+  crosses = c("FILE", "The merit of every pair, as cubreed cross wrote it."),
+  pools = c("NAME", "For hybrids, the column that puts each candidate in one of two pools."),
   "delta-f" = c("N", "The limit on the rate of inbreeding, as in 0.01 for 1%."),
+  "n-progeny" = c("N", "How many of the progeny will be candidates in their turn."),
+  overlapping = c("", "Limit the coancestry of the whole population of --pedigree."),
+  year = c("N", "Its last year of births that is complete."),
+  per = c("TIME", "With that, what the rate is for: a generation (the default) or a year."),
   "max-coancestry" = c("N", "The limit on coancestry."),
   "max-sires" = c("N", "The most males to use."),
+  "max-herd-sires" = c("N", "The most males for the females of one herd."),
+  herd = c("NAME", "The column of herds. By default herd."),
+  carriers = c("FILE", "Carriers, who never mate each other, in columns id and defect."),
+  defects = c("MARKERS", "Or markers and their defects' alleles, as in snp12=A,snp40=T."),
+  "max-carriers" = c("N", "The greatest contribution of each defect's carriers, as in 0.1."),
   "max-relationship" = c("N", "The most that mates may be related."),
   banned = c("FILE", "Pairs that must not mate, in two columns, with or without a header."),
+  lists = c("", "Write a rounded list of the matings, or one for each herd."),
+  report = c("", "Write a web page of the plan."),
   seconds = c("N", "A time limit for each search."),
+  nodes = c("N", "The most nodes of branch and bound. By default 2e7."),
   seed = c("N", "The seed.")
 )

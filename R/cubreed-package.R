@@ -3,7 +3,8 @@
 #' `vignette(package = "cubreed")` lists the others. The main steps are [read_genotypes()] and
 #' [read_phenotypes()]; [fit_bayes()] or [fit_blup()]; [breeding_values()] and
 #' [predict()][predict.cubreed_fit]; and [grm()] and [plan_matings()]. `vignette("mixed-models")`
-#' has pedigrees, correlated traits and trials.
+#' has pedigrees, correlated traits and trials, and `vignette("batches")` the checks before a fit
+#' and the lists after it.
 #'
 #' @section Devices and threads:
 #' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in
@@ -75,6 +76,7 @@
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
 #' | `damaged` | The parts of a fit, genotypes or a problem disagree, as after an edit by hand. |
 #' | `worker` | A worker could not be launched, has died, or cannot run cubreed. |
+#' | `program` | Beagle is not installed, or has failed. |
 #' | `fitness` | A fitness function returned something other than numbers. |
 #' | `candidates` | The candidates' merit or sex cannot be used. |
 #' | `infeasible` | No choice of parents meets the constraints. |

@@ -154,13 +154,18 @@ warn_unconverged_folds <- function(folds) {
   }
 }
 
+describe_folds <- function(x) {
+  rounds <- max(x$folds$round)
+  paste0(
+    counted(length(unique(x$folds$fold)), "fold"), if (rounds > 1) paste0(", ", rounds, " times"),
+    ", seed ", x$settings$seed
+  )
+}
+
 #' @export
 print.cubreed_validation <- function(x, digits = 3, ...) {
   rounds <- max(x$folds$round)
-  writeLines(paste0(
-    "<Cross-validation> ", counted(length(unique(x$folds$fold)), "fold"),
-    if (rounds > 1) paste0(", ", rounds, " times"), ", seed ", x$settings$seed
-  ))
+  writeLines(paste("<Cross-validation>", describe_folds(x)))
   shown <- function(table, hidden) {
     if (all(table$individuals == table$records)) hidden <- c(hidden, later_scores[3:5])
     table[!names(table) %in% hidden]

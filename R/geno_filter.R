@@ -1,10 +1,14 @@
 #' Filter genotypes by quality
 #'
-#' Leaves out individuals with too few calls, and then markers by their figures among the
+#' Leaves out individuals by their calls, and then markers by their figures among the
 #' individuals that remain, as PLINK does. [summary()][genotypes] gives the same figures.
 #'
-#' A limit of zero, which is each one's default, leaves nothing out. A value at a limit is kept.
+#' No limit leaves anything out by default, and a value at a limit is kept.
+#'
 #' Inbred lines and mixtures of breeds are far from Hardy-Weinberg proportions, so do not test them.
+#' Limit the heterozygosity instead. Among inbred lines, one that is over about 0.1 has outcrossed
+#' or is a mixed sample, and such a marker reads more than one locus. Among animals, a mixed sample
+#' lies far above the rest, and one from another species or a failed sample far below.
 #'
 #' @section Sex chromosomes:
 #' Markers on chromosomes named X, Y, Z, W or MT are treated as in PLINK 1.9, by the sexes that came
@@ -27,6 +31,9 @@
 #' @param min_hwe_p The least p-value in the exact test of Hardy-Weinberg proportions, for hard
 #'   calls of diploids.
 #' @param autosomes Whether to leave out the markers on X, Y, Z, W and MT first.
+#' @param max_heterozygosity The greatest share of a marker's calls that are heterozygous.
+#' @param min_individual_heterozygosity,max_individual_heterozygosity The least and the greatest
+#'   share of an individual's calls on autosomes that are.
 #' @inheritParams fit_bayes
 #' @returns Packed genotypes. A message counts what went, and [dropped()] lists each with the first
 #'   reason that applies, after anything that was left out before.
@@ -39,36 +46,61 @@
 #' head(dropped(clean))
 filter_genotypes <- function(genotypes, min_maf = 0, min_call_rate = 0, ...,
                              min_individual_call_rate = 0, min_hwe_p = 0, threads = NULL,
-                             autosomes = FALSE) {
+                             autosomes = FALSE, max_heterozygosity = 1,
+                             min_individual_heterozygosity = 0, max_individual_heterozygosity = 1) {
   check_no_dots(...)
   check_genotypes(genotypes)
-  plain_arguments("min_maf", "min_call_rate", "min_individual_call_rate", "min_hwe_p")
   check_flag(autosomes)
-  check_number(min_maf, "a number from 0 to 0.5", function(x) x >= 0 && x <= 0.5)
-  is_share <- function(x) x >= 0 && x <= 1
-  check_number(min_call_rate, "a number from 0 to 1", is_share)
-  check_number(min_individual_call_rate, "a number from 0 to 1", is_share)
-  check_number(min_hwe_p, "a number from 0 to 1", is_share)
-  if (min_hwe_p > 0 && !is_diploid_calls(genotypes)) {
-    abort_cubreed("genotypes", "{.arg min_hwe_p} needs hard calls of diploids.")
-  }
+  limits <- quality_limits(genotypes, environment())
   threads <- resolve_threads(threads)
-
-  limits <- c(call_rate = min_call_rate, maf = min_maf, hwe_p = min_hwe_p)
   outside <- autosomes & !is.na(chromosome_kinds(genotypes$map$chromosome))
   off_autosomes <- ifelse(outside, "not on an autosome", NA_character_)
   check_some_pass(off_autosomes, "marker")
   inside <- if (any(outside)) genotypes[, !outside] else genotypes
-  result <- apply_limits(inside, min_individual_call_rate, limits, threads)
+  result <- apply_limits(inside, limits, threads)
   gone <- rbind(dropped_table(off_autosomes[outside], genotypes$map$marker[outside]), result$gone)
   report_dropped(gone, "the genotypes")
   with_dropped(result$kept, genotypes$dropped, gone)
 }
 
-# The genotypes that are `kept`, and a table of what is `gone`. `limits` are those on markers.
-apply_limits <- function(genotypes, min_call_rate, limits, threads, call = caller_env()) {
+# Each argument of filter_genotypes() that is a limit, and the figure of summary() that it limits.
+quality_arguments <- data.frame(
+  argument = c(
+    "min_individual_call_rate", "min_individual_heterozygosity", "max_individual_heterozygosity",
+    "min_call_rate", "min_maf", "min_hwe_p", "max_heterozygosity"
+  ),
+  of = rep(c("individuals", "markers"), 3:4),
+  figure = c(
+    "call_rate", "heterozygosity", "heterozygosity", "call_rate", "maf", "hwe_p", "heterozygosity"
+  )
+)
+
+# The rows of that table which the arguments in `frame` put in force, each with its `limit`.
+quality_limits <- function(genotypes, frame) {
+  limits <- quality_arguments
+  limits$limit <- vapply(limits$argument, function(name) {
+    limit <- plain_values(get(name, frame), frame)
+    most <- if (name == "min_maf") 0.5 else 1
+    is_valid <- function(x) x >= 0 && x <= most
+    check_number(limit, paste("a number from 0 to", most), is_valid, name, frame)
+    limit
+  }, 0)
+  limits$is_most <- startsWith(limits$argument, "max")
+  limits <- limits[limits$limit != limits$is_most, ]
+  if ("hwe_p" %in% limits$figure && !is_diploid_calls(genotypes)) {
+    abort_cubreed("genotypes", "{.arg min_hwe_p} needs hard calls of diploids.", call = frame)
+  }
+  if ("heterozygosity" %in% limits$figure && genotypes$ploidy == 1) {
+    abort_cubreed("genotypes", "Haploids have no heterozygosity to limit.", call = frame)
+  }
+  limits
+}
+
+# The genotypes that are `kept`, and a table of what is `gone`.
+apply_limits <- function(genotypes, limits, threads, call = caller_env()) {
   figures <- summary(genotypes, threads = threads)
-  poor <- first_failure(figures$individuals, c(call_rate = min_call_rate))
+  poor <- first_failure(figures$individuals, limits[limits$of == "individuals", ])
+  limits <- limits[limits$of == "markers", ]
   check_some_pass(poor, "individual", call)
   kept <- genotypes
   if (!all(is.na(poor))) {
@@ -80,8 +112,9 @@ apply_limits <- function(genotypes, min_call_rate, limits, threads, call = calle
   markers$hwe_p[untested] <- 1
   failed <- first_failure(markers, limits)
   check_some_pass(failed, "marker", call)
-  report_sex_filters(kept, limits)
-  warn_if_chromosome_fails((markers$hwe_p < limits[["hwe_p"]]) %in% TRUE, markers$chromosome)
+  report_sex_filters(kept, limits$figure)
+  least_p <- max(0, limits$limit[limits$figure == "hwe_p"])
+  warn_if_chromosome_fails((markers$hwe_p < least_p) %in% TRUE, markers$chromosome)
   if (!all(is.na(failed))) kept <- kept[, is.na(failed)]
   list(kept = kept, gone = rbind(
     dropped_table(poor[!is.na(poor)], id = genotypes$ids[!is.na(poor)]),
@@ -89,14 +122,24 @@ apply_limits <- function(genotypes, min_call_rate, limits, threads, call = calle
   ))
 }
 
-# For each row of `figures`, the first of the `limits` that it is below, in words, or NA.
+# For each row of `figures`, the first of the `limits` that it is beyond, in words, or NA. One with
+# no figure fails a least, and passes a most.
 first_failure <- function(figures, limits) {
-  words <- c(call_rate = "call rate", maf = "minor allele frequency", hwe_p = "Hardy-Weinberg p")
+  words <- c(
+    call_rate = "call rate", maf = "minor allele frequency", hwe_p = "Hardy-Weinberg p",
+    heterozygosity = "heterozygosity"
+  )
   reason <- rep(NA_character_, nrow(figures))
-  for (name in rev(names(limits)[limits > 0])) {
+  for (k in rev(seq_len(nrow(limits)))) {
+    own <- limits[k, ]
     # 1 - 0.95 is not 0.05 to the last bit.
-    passes <- figures[[name]] >= limits[[name]] * (1 - 1e-12)
-    reason[!passes %in% TRUE] <- paste(words[[name]], "below", format(limits[[name]]))
+    fails <- if (own$is_most) {
+      (figures[[own$figure]] > own$limit * (1 + 1e-12)) %in% TRUE
+    } else {
+      !(figures[[own$figure]] >= own$limit * (1 - 1e-12)) %in% TRUE
+    }
+    side <- if (own$is_most) "above" else "below"
+    reason[fails] <- paste(words[[own$figure]], side, format(own$limit))
   }
   reason
 }
@@ -105,7 +148,7 @@ check_some_pass <- function(reason, noun, call = caller_env()) {
   if (!anyNA(reason)) {
     abort_cubreed("genotypes", c(
       "No {noun} passes: {format_reasons(reason)}.",
-      i = "Lower the limits. {.fn summary} shows the figures."
+      i = "Loosen the limits. {.fn summary} shows the figures."
     ), call = call)
   }
 }

@@ -14,7 +14,12 @@
 #' Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the
 #' very same markers at known positions. A message counts all these, and [dropped()] lists them.
 #'
-#' @param ... [Packed genotypes][genotypes] of one ploidy, with no ID in common.
+#' With `repeated = "merge"`, an individual that was genotyped again keeps the row of its first
+#' batch, and has every call that any batch has. A call on which they disagree is made missing, and
+#' [dropped()] lists it. So many that the samples seem to be of two individuals give a warning.
+#'
+#' @param ... [Packed genotypes][genotypes] of one ploidy.
+#' @param repeated What an ID in more than one batch is: an `"error"`, or one to `"merge"`.
 #' @param markers `"shared"` keeps the markers that every batch has and matches. `"all"` keeps every
 #'   marker, with missing calls in a batch that does not; relate such genotypes with
 #'   `grm(pairwise = TRUE)`.
@@ -30,7 +35,7 @@
 #' dim(both)
 #' head(dropped(both))
 rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", threads = NULL,
-                                    deparse.level = 1) { # nolint: object_name.
+                                    deparse.level = 1, repeated = "error") { # nolint: object_name.
   call <- quote(rbind())
   batches <- Filter(Negate(is.null), list(...))
   check_choice(markers, c("shared", "all"), call = call)
@@ -38,8 +43,22 @@ rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", th
   threads <- resolve_threads(threads, call)
   check_batches(batches, call)
   ids <- unlist(lapply(batches, `[[`, "ids"), use.names = FALSE)
-  ids <- as_unique_ids(ids, "the batches together", call = call)
+  check_choice(repeated, c("error", "merge"), call = call)
+  if (repeated == "error") {
+    as_unique_ids(ids, "the batches together", call = call, remedy = "If those were genotyped
+      again, give {.code repeated = \"merge\"}.")
+  }
+  joined <- join_maps(batches, markers, strand, threads, call)
+  result <- stack_batches(batches, joined, ids, threads, call)
+  merged <- if (anyDuplicated(ids) > 0) merge_repeated(result, threads)
+  gone <- rbind(joined$gone, merged$gone)
+  report_dropped(gone, "the joined genotypes")
+  earlier <- unname(lapply(batches, `[[`, "dropped"))
+  rlang::exec(with_dropped, merged$genotypes %||% result, !!!earlier, gone)
+}
 
+# Returns the joined `map`, each batch's `matches` to its markers, and a table of what is `gone`.
+join_maps <- function(batches, markers, strand, threads, call) {
   joined <- list(map = with_cm(batches[[1]]$map), matches = list())
   for (k in seq_along(batches)) joined <- add_batch(joined, batches[[k]]$map, k, strand)
   count <- nrow(joined$map)
@@ -56,9 +75,8 @@ rbind.cubreed_genotypes <- function(..., markers = "shared", strand = "auto", th
     ), call = call)
   }
   check_batch_alleles(batches, matches, threads)
-  report_dropped(gone, "the joined genotypes")
-  result <- stack_batches(batches, matches, map_rows_of(joined$map, kept), kept, ids, threads, call)
-  rlang::exec(with_dropped, result, !!!unname(lapply(batches, `[[`, "dropped")), gone)
+  matches <- lapply(matches, function(match) lapply(match, `[`, kept))
+  list(map = map_rows_of(joined$map, kept), matches = matches, gone = gone)
 }
 
 check_batches <- function(batches, call) {
@@ -109,25 +127,32 @@ unmatched_table <- function(map, matches, sizes, keep_all) {
   table[keep_all | !duplicated(table$at), names(table) != "at"]
 }
 
-stack_batches <- function(batches, matches, map, kept, ids, threads, call) {
+stack_batches <- function(batches, joined, ids, threads, call) {
+  map <- joined$map
   codes_per_allele <- max(vapply(batches, `[[`, 0L, "codes_per_allele"))
   bytes <- packed_bytes(length(ids), nrow(map), codes_per_allele)
   check_host_memory(2 * bytes, "Join fewer individuals or markers.", call)
   aligned <- Map(function(batch, match) {
-    column <- match$column[kept]
-    turned <- match$turned[kept] %in% TRUE
+    column <- match$column
+    turned <- match$turned %in% TRUE
     if (!any(turned) && identical(column, seq_len(ncol(batch)))) {
       return(batch)
     }
     subset_genotypes(batch, seq_len(nrow(batch)), column, threads, turned, map)
-  }, batches, matches)
+  }, batches, joined$matches)
+  stack_aligned(aligned, ids, threads, map)
+}
+
+# Of batches that have the same markers and alleles.
+stack_aligned <- function(aligned, ids, threads, map = aligned[[1]]$map) {
+  codes_per_allele <- max(vapply(aligned, `[[`, 0L, "codes_per_allele"))
   stack <- function(each) cpp_stack_genotypes(each, length(ids), codes_per_allele, threads)
   has_phase <- !vapply(aligned, function(batch) is.null(batch$phase), TRUE)
   if (any(has_phase) && !all(has_phase)) {
     inform_cubreed("genotypes", "The phase is not kept: batch {which.min(has_phase)} has none.")
   }
   new_genotypes(
-    stack(aligned), ids, map, batches[[1]]$ploidy, codes_per_allele, stack_pedigrees(batches),
+    stack(aligned), ids, map, aligned[[1]]$ploidy, codes_per_allele, stack_pedigrees(aligned),
     if (all(has_phase)) stack(lapply(aligned, first_haplotypes))
   )
 }

@@ -117,3 +117,30 @@ map_order <- function(map, with_position = TRUE) {
   rows <- order(number, map$chromosome, map$position, method = "radix")
   rows[placed[rows]]
 }
+
+has_centimorgans <- function(map) {
+  any(map[["cm"]] != 0 & !map$chromosome %in% c(NA, "0"), na.rm = TRUE)
+}
+
+# Each marker's genetic position, or NA. A rate of `cm_per_mb` takes the place of the map's own.
+centimorgans <- function(map, cm_per_mb, call) {
+  if (!is.null(cm_per_mb)) {
+    check_number(cm_per_mb, "a positive number", function(x) x > 0 && x < Inf, call = call)
+    map$cm <- ifelse(map$position > 0, map$position * cm_per_mb / 1e6, NA)
+  }
+  if (!has_centimorgans(map)) {
+    has_positions <- length(map_order(map)) > 0
+    abort_cubreed("map", c(
+      "The markers have no {if (has_positions || is.null(cm_per_mb)) 'genetic '}positions.",
+      i = "Read the genotypes with a {.arg map} that has each one's {.field chromosome} and
+           {.field cm}.",
+      i = if (has_positions) "Or give a rate for each megabase, as in {.code cm_per_mb = 1}."
+    ), call = call)
+  }
+  replace(map$cm, map$chromosome %in% c(NA, "0"), NA)
+}
+
+# The markers that have a genetic position, by chromosome and then along it.
+genetic_order <- function(chromosome, cm) {
+  order(chromosome, cm, method = "radix", na.last = NA)
+}

@@ -25,9 +25,10 @@
 #' @inheritParams fit_bayes
 #' @returns `as.matrix()` gives the counts, as integers for hard calls, with `NA` for a missing
 #'   call. `summary()` gives a list of two data frames: `markers`, which adds the counted allele's
-#'   `frequency`, the minor allele's (`maf`), the `call_rate` and, for diploid calls, the
-#'   `heterozygosity` and the exact Hardy-Weinberg test's `hwe_p` to the map; and `individuals`,
-#'   with `id` and `call_rate`.
+#'   `frequency`, the minor allele's (`maf`), the `call_rate`, the `heterozygosity` and, for
+#'   diploid calls, the exact Hardy-Weinberg test's `hwe_p` to the map; and `individuals`, with
+#'   `id`, `call_rate` and the `heterozygosity` of their autosomes. A dosage is heterozygous if it
+#'   rounds to neither none nor all of the copies.
 #' @seealso [filter_genotypes()], which says how the figures treat sex chromosomes;
 #'   [rbind()][rbind.cubreed_genotypes] and [write_plink()].
 #' @name genotypes

@@ -60,8 +60,8 @@ sex_marker_figures <- function(genotypes, copies, sex, threads) {
   c(figures, hardy_weinberg(tally(which(sex %in% copies$two)), threads))
 }
 
-# Says how the filters, whose `limits` are named by figure, have treated such markers.
-report_sex_filters <- function(genotypes, limits) {
+# Says how the limits on these `figures` have treated such markers.
+report_sex_filters <- function(genotypes, figures) {
   kinds <- chromosome_kinds(genotypes$map$chromosome)
   sex <- pedigree_of(genotypes)$sex
   words <- c(M = "males", F = "females")
@@ -80,11 +80,11 @@ report_sex_filters <- function(genotypes, limits) {
         paste("with the call rate of", words[copies$one], "only")
       }
     )
-    done <- done[names(done) %in% names(limits)[limits > 0]]
+    done <- done[names(done) %in% figures]
     paste0(counted(sum(kinds %in% kind), "marker"), " on ", kind, ": ", toString(done), ".")
   }, "")
   lines <- lines[!endsWith(lines, ": .")]
-  lacks_sexes <- all(is.na(sex)) && any(!kinds %in% c(NA, "MT")) && any(limits > 0)
+  lacks_sexes <- all(is.na(sex)) && any(!kinds %in% c(NA, "MT")) && length(figures) > 0
   if (length(lines) > 0 || lacks_sexes) {
     inform_cubreed("chromosomes", c(rlang::set_names(lines, "*"), i = if (lacks_sexes) {
       "The genotypes have no sexes, so sex chromosomes have the call rates and frequencies of

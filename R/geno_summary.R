@@ -7,7 +7,8 @@ summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
   tests <- if (is_diploid_calls(object)) {
     hardy_weinberg(genotype_tally(markers, nrow(object)), threads)
   } else {
-    list(heterozygosity = markers$mean * NA, hwe_p = markers$mean * NA)
+    mixed <- if (object$ploidy > 1) cpp_heterozygotes_by_marker(object, threads) else NA
+    list(heterozygosity = share_of(mixed, markers$called), hwe_p = markers$mean * NA)
   }
   is_cm <- names(object$map) == "cm"
   figures <- list(
@@ -17,10 +18,25 @@ summary.cubreed_genotypes <- function(object, ..., threads = NULL) {
       call_rate = markers$called / nrow(object), tests, object$map[is_cm]
     ),
     individuals = data.frame(
-      id = object$ids, call_rate = 1 - cpp_count_missing_calls(object, threads) / ncol(object)
+      id = object$ids, call_rate = 1 - cpp_count_missing_calls(object, threads) / ncol(object),
+      heterozygosity = individual_heterozygosity(object, threads)
     )
   )
   structure(with_sex_chromosomes(figures, object, threads), class = "cubreed_genotypes_summary")
+}
+
+# At the markers that are `used`, which by default are those on autosomes.
+individual_heterozygosity <- function(genotypes, threads, used = NULL) {
+  if (genotypes$ploidy == 1) {
+    return(rep(NA_real_, nrow(genotypes)))
+  }
+  used <- used %||% is.na(chromosome_kinds(genotypes$map$chromosome))
+  called <- sum(used) - cpp_sum_over_missing_calls(genotypes, as.numeric(used), threads)
+  share_of(cpp_heterozygotes_by_individual(genotypes, used, threads), called)
+}
+
+share_of <- function(part, whole) {
+  replace(part / whole, whole == 0, NA)
 }
 
 # From summarise_markers() of so many diploids. The counts' sum and sum of squares give the number
@@ -33,10 +49,9 @@ genotype_tally <- function(markers, individuals) {
 
 hardy_weinberg <- function(tally, threads) {
   p <- cpp_hardy_weinberg(tally$called, tally$copies, tally$heterozygotes, threads)
-  uncalled <- tally$called == 0
   list(
-    heterozygosity = replace(tally$heterozygotes / tally$called, uncalled, NA),
-    hwe_p = replace(p, uncalled, NA)
+    heterozygosity = share_of(tally$heterozygotes, tally$called),
+    hwe_p = replace(p, tally$called == 0, NA)
   )
 }
 
@@ -49,22 +64,33 @@ summarise_markers <- function(genotypes, rows, threads) {
 
 #' @export
 print.cubreed_genotypes_summary <- function(x, digits = 3, ...) {
-  writeLines(c(
+  writeLines(describe_quality(x))
+  print(quality_quartiles(x), digits = digits)
+  invisible(x)
+}
+
+describe_quality <- function(x) {
+  c(
     paste(counted(nrow(x$individuals), "individual"), "by", counted(nrow(x$markers), "marker")),
     sprintf(
       "Missing calls: %.2f%%. Markers with one allele only: %s. With no calls: %s.",
       100 * (1 - mean(x$markers$call_rate)), big_number(sum(x$markers$maf %in% 0)),
       big_number(sum(is.na(x$markers$maf)))
     )
-  ))
-  figures <- list(
+  )
+}
+
+quality_figures <- function(x) {
+  Filter(function(values) !all(is.na(values)), list(
     "Minor allele frequency" = x$markers$maf, "Call rate of markers" = x$markers$call_rate,
     "Call rate of individuals" = x$individuals$call_rate,
-    "Heterozygosity" = x$markers$heterozygosity, "Hardy-Weinberg p" = x$markers$hwe_p
-  )
-  figures <- Filter(function(values) !all(is.na(values)), figures)
+    "Heterozygosity of markers" = x$markers$heterozygosity,
+    "Heterozygosity of individuals" = x$individuals$heterozygosity,
+    "Hardy-Weinberg p" = x$markers$hwe_p
+  ))
+}
+
+quality_quartiles <- function(x) {
   quartiles <- c(min = 0, "25%" = 0.25, median = 0.5, "75%" = 0.75, max = 1)
-  table <- vapply(figures, stats::quantile, quartiles, quartiles, na.rm = TRUE)
-  print(t(table), digits = digits)
-  invisible(x)
+  t(vapply(quality_figures(x), stats::quantile, quartiles, quartiles, na.rm = TRUE))
 }

@@ -1,19 +1,39 @@
-#' Write a table as CSV that is safe in a spreadsheet
+#' Write a report, or a table that is safe in a spreadsheet
 #'
-#' Writes a data frame as comma-separated UTF-8 text, under a temporary name until it is complete.
+#' A `path` that ends in `.html` gets one self-contained page, for someone who does not use R. Any
+#' other gets a table, as comma-separated UTF-8 text. Each file has a temporary name until all are
+#' complete.
 #'
+#' | `x` | The page has | The table has |
+#' |---|---|---|
+#' | [Genotypes][genotypes], or their `summary()` | Call rates, frequencies and odd samples | |
+#' | A fit | Variances, the best individuals and the markers | |
+#' | A [cross][cross_validate] or [forward][forward_validate] validation | Its scores | |
+#' | A plan | Its figures, parents and matings | The matings, by dam; or the parents |
+#' | A data frame | All its rows | The same |
+#' | A list of those | Each in turn, under any name | |
+#'
+#' With `by`, a plan's list or a data frame is split into a file for each value of that column, such
+#' as one for each farm. Their names have the value before the ending, as in `matings.Oak_Farm.csv`.
+#'
+#' @section CSV files:
 #' A spreadsheet takes a cell that begins with `=`, `+`, `-` or `@` for a formula. Any text or
 #' column name that begins so is written with an apostrophe before it, which [read_phenotypes()] and
 #' [read_genotypes()] take off again. An apostrophe likewise keeps the texts `NA` and `.` from
 #' being read as missing, and spaces at either end from being trimmed. Empty text is read as
-#' missing. Numbers are written to 15 digits, and whole ones in full: the ID 100000 is not `1e+05`.
+#' missing. Numbers have up to 15 digits, and whole ones are in full: the ID 100000 is not `1e+05`.
 #'
 #' CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 #' column is imported as text.
 #'
-#' @param x A data frame, such as [breeding_values()] or a plan's `matings`.
+#' @param x What to report.
 #' @param path The path of the file. One that exists is replaced.
-#' @returns The path, invisibly.
+#' @param ... Must be empty: give the options by name.
+#' @param by The name of the column to split by. In a plan, `"herd"` finds the dams' herds.
+#' @param digits Each column is rounded so that its typical number has so many significant digits.
+#'   By default it is 3, but a data frame is written to CSV in full.
+#' @param title The title of a page.
+#' @returns The path, or with `by` the paths, invisibly.
 #' @export
 #' @examples
 #' path <- tempfile(fileext = ".csv")
@@ -21,63 +41,111 @@
 #' readLines(path)
 #' read_phenotypes(path)
 #' unlink(path)
-write_report <- function(x, path) {
-  check_class(x, "data.frame", "a data frame")
+#'
+#' page <- tempfile(fileext = ".html")
+#' write_report(simulate_population(100, 500, seed = 1)$genotypes, page)
+#' unlink(page)
+write_report <- function(x, path, ..., by = NULL, digits = NULL, title = NULL) {
+  check_no_dots(...)
+  check_class(x, c(names(report_kinds()), "list"), "a data frame, or a result to report")
   check_string(path)
+  if (!is.null(digits)) check_count(digits, max = 15)
+  if (!is.null(title)) check_string(title)
+  is_page <- grepl("\\.html?$", path, ignore.case = TRUE)
+  if (is_page || !is.data.frame(x)) digits <- digits %||% 3
+  path <- path.expand(path)
+  if (is_page && is.null(by)) {
+    results <- reported_results(x)
+    title <- title %||% report_kind(results[[1]])$title
+    writer <- page_writer(title, function() report_parts(results, digits))
+    return(write_together(path, 0, list(writer)))
+  }
+  table <- reported_table(x)
+  tables <- if (is.null(by)) list(table) else split_table(table, by)
+  if (!is.null(by)) path <- paths_of_parts(path, names(tables))
+  writers <- Map(function(own, name) {
+    if (is_page) {
+      return(page_writer(paste0(title %||% "List", ": ", name), function() html_table(own, digits)))
+    }
+    report_writer(rounded_table(own, digits, table))
+  }, tables, rlang::names2(tables))
+  write_together(path, 8 * prod(dim(table)), writers)
+}
+
+reported_results <- function(x, call = caller_env()) {
+  results <- if (is.object(x)) list(x) else x
+  if (length(results) == 0) abort_argument(x, "something to report", "x", call)
+  for (result in results) {
+    if (is.null(report_kind(result))) abort_argument(result, "results to report", "x", call)
+    if (is.data.frame(result)) reported_table(result, call)
+  }
+  results
+}
+
+reported_table <- function(x, call = caller_env()) {
+  if (inherits(x, "cubreed_plan")) {
+    check_plan(x, call = call)
+    return(farm_list(x))
+  }
   is_plain <- function(column) is.atomic(column) && is.null(dim(column))
+  if (!is.data.frame(x)) {
+    abort_cubreed("argument", c(
+      "For a table, {.arg x} must be a data frame or a plan, not {.obj_type_friendly {x}}.",
+      i = "For a page, end {.arg path} in {.file .html}, and give no {.arg by}."
+    ), call = call)
+  }
   if (ncol(x) == 0 || !all(vapply(x, is_plain, TRUE))) {
-    abort_argument(x, "a data frame of plain columns", "x", environment())
+    abort_argument(x, "a data frame of plain columns", "x", call)
   }
-  write_together(path.expand(path), 8 * prod(dim(x)), list(report_writer(x)))
+  x
 }
 
-# A writer for write_together().
-report_writer <- function(table) {
-  columns <- lapply(table, report_column)
-  names(columns) <- protect_text(names(table))
-  text <- c(names(columns), unlist(Filter(is.character, columns), use.names = FALSE))
-  lines <- 1 + nrow(table) + sum(count_matches(grep("\n", text, fixed = TRUE, value = TRUE), "\n"))
-  function(path) {
-    data.table::fwrite(columns, path, quote = TRUE, na = "NA", eol = "\n", scipen = 11)
-    # fwrite() does not notice a write that is cut short.
-    if (count_line_ends(path) < lines) stop("The disk may be full.")
+# A farm looks up each dam's mate, and a nursery takes the best crosses first.
+farm_list <- function(plan) {
+  table <- named_matings(plan) %||% plan$contributions
+  for (name in grep("(^|_)carries$", names(table), value = TRUE)[!is.null(plan[["carriers"]])]) {
+    table[[name]][is.na(table[[name]])] <- ""
   }
-}
-
-# A national table is larger than grepRaw() can search at once.
-count_line_ends <- function(path, block = min(file.size(path), 2^26)) {
-  connection <- file(path, "rb")
-  on.exit(close(connection))
-  count <- 0
-  while (length(bytes <- readBin(connection, "raw", block)) > 0) {
-    count <- count + length(grepRaw("\n", bytes, fixed = TRUE, all = TRUE))
+  if (is.null(plan$matings)) {
+    return(table)
   }
-  count
-}
-
-report_column <- function(x) {
-  if (!inherits(x, "integer64")) x <- plain_values(x, NULL)
-  if (is.character(x) || is.factor(x)) {
-    distinct <- distinct_ids(as.character(x))
-    return(protect_text(distinct)[match_ids(x, distinct)])
+  if (!has_sexes(plan)) {
+    return(frame_rows(table, order(-table$merit)))
   }
-  # fwrite() gives 15 digits, and a double can hold an ID of 16.
-  is_long <- is.double(x) && !is.object(x) && any(abs(x) >= 1e15, na.rm = TRUE) &&
-    all(x == round(x) & abs(x) < 2^53, na.rm = TRUE)
-  if (is_long) as_ids(x, "the table", NULL) else x
+  first <- c("dam", "sire", "merit", "inbreeding", grep("^dam_", names(table), value = TRUE))
+  frame_rows(table[union(first, names(table))], order(table$dam, method = "radix"))
 }
 
-# Where an apostrophe goes: before a formula, a word for missing or a space, and after a last space.
-# Text that already has apostrophes there gets one more, so that the change can be undone.
-guarded_start <- "(?='*(?:[-=+@\\s\\h]|(?:NA|\\.)$))"
-guarded_end <- "([\\s\\h]'*)"
-
-protect_text <- function(x) {
-  x <- sub(paste0("^", guarded_start), "'", in_utf8(x, "the table", NULL), perl = TRUE)
-  sub(paste0(guarded_end, "\\z"), "\\1'", x, perl = TRUE)
+# The decimals are those that suit the `whole` table.
+rounded_table <- function(table, digits, whole) {
+  is_plain_double <- vapply(table, function(x) is.double(x) && !is.object(x), TRUE)
+  for (k in which(is_plain_double & !is.null(digits))) {
+    table[[k]] <- round(table[[k]], column_decimals(whole[[k]], digits))
+  }
+  table
 }
 
-unprotect_text <- function(x) {
-  x <- sub(paste0(guarded_end, "'\\z"), "\\1", x, perl = TRUE)
-  sub(paste0("^'", guarded_start), "", x, perl = TRUE)
+most_parts <- 10000
+
+split_table <- function(table, by, call = caller_env()) {
+  check_string(by, call = call)
+  of_dams <- names(table)[column_key(names(table)) == column_key(paste0("dam_", by))]
+  column <- find_column(c(intersect(by, names(table)), of_dams, by)[[1]], table, "x", "by", call)
+  value <- blank_as_missing(as_ids(table[[column]], "`by`", call))
+  value <- factor(value, sort(unique(value), method = "radix", na.last = TRUE), exclude = NULL)
+  if (!nlevels(value) %in% seq_len(most_parts)) {
+    abort_cubreed("argument", "{.field {column}} has {counted(nlevels(value), 'value')}, and from 1
+                               to {big_number(most_parts)} files can be written.", call = call)
+  }
+  parts <- lapply(split(seq_along(value), as.integer(value)), frame_rows, frame = table)
+  rlang::set_names(parts, replace(levels(value), is.na(levels(value)), "unknown"))
+}
+
+# The `names` are users' text. Each becomes a safe part of a file's name, and stays distinct where
+# letter case is ignored.
+paths_of_parts <- function(path, names) {
+  safe <- substr(gsub("[^[:alnum:]-]+", "_", names), 1, 60)
+  safe <- paste0(safe, substring(make.unique(tolower(safe), sep = "."), nchar(tolower(safe)) + 1))
+  stem <- sub("\\.[[:alnum:]]+$", "", path)
+  rlang::set_names(paste0(stem, ".", safe, substring(path, nchar(stem) + 1)), names)
 }

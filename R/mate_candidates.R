@@ -61,7 +61,7 @@ abort_unrelated <- function(ids, relationship_ids, call) {
 }
 
 warn_if_sexes_unused <- function(table, relationship) {
-  if (is.null(table$sex) && isTRUE(attr(relationship, "has_sexes"))) {
+  if (!has_sides(table) && isTRUE(attr(relationship, "has_sexes"))) {
     warn_cubreed("candidates", c(
       "{.arg candidates} has no {.field sex}, so any two may mate, but their genotypes have sexes.",
       i = "To use those, give {.code merge(candidates, genotypes$pedigree)}."
@@ -87,48 +87,45 @@ as_sex <- function(x, where, call) {
   sex
 }
 
-# Returns the `limit` on coancestry, which is infinite if there is none, and the `present` mean
-# coancestry C0 of all candidates. A rate of inbreeding gives the limit C0 + delta_f (1 - C0).
-coancestry_limit <- function(max_coancestry, delta_f, rows, relationship, ploidy,
-                             call = caller_env()) {
-  equal <- replace(numeric(nrow(relationship)), rows, 1 / length(rows))
-  present <- coancestry_of(equal, relationship, ploidy)
-  if (!is.null(max_coancestry) && !is.null(delta_f)) {
-    abort_cubreed("argument", "Give {.arg max_coancestry} or {.arg delta_f}, not both.",
-      call = call
-    )
+# Gives the candidates' `table` the `side` of a mating that each is on: 1 for a male or the first
+# pool, and 2 for the other. Plants that can be either parent have none.
+with_sides <- function(table, candidates, pools, call = caller_env()) {
+  if (is.null(pools)) {
+    table$side <- if (!is.null(table$sex)) match(table$sex, c("M", "F"))
+    return(table)
   }
-  if (!is.null(delta_f)) {
-    expected <- "a number from 0 to 1, such as 0.01 for 1%"
-    check_number(delta_f, expected, function(x) x >= 0 && x <= 1, call = call)
-    warn_if_percentage(delta_f)
-    max_coancestry <- present + delta_f * (1 - present)
+  column <- find_column(pools, candidates, "candidates", call = call)
+  if (!is.null(table$sex)) {
+    abort_cubreed("candidates", "{.arg pools} is for candidates with no {.field sex}.", call = call)
   }
-  max_coancestry <- max_coancestry %||% Inf
-  check_number(max_coancestry, "a number", function(x) x > -Inf, call = call)
-  if (is.null(delta_f)) warn_if_unreachable(max_coancestry, max(diagonal(relationship)) / ploidy)
-  list(limit = max_coancestry, present = present)
+  table$pool <- blank_as_missing(as_ids(candidates[[column]], "the pools", call))
+  labels <- sort(unique(table$pool), method = "radix", na.last = TRUE)
+  if (is.factor(candidates[[column]])) {
+    labels <- labels[order(match(labels, levels(candidates[[column]])))]
+  }
+  if (length(labels) != 2 || anyNA(labels)) {
+    abort_cubreed("candidates", "{.field {column}} must put every candidate in one of two pools, and
+                                 has {.val {some(labels)}}.", call = call)
+  }
+  table$side <- match(table$pool, labels)
+  table
 }
 
-# Breeders aim at a rate of 0.005 to 0.01, and even a single pair of unrelated parents gives only
-# 0.25. A value that large was probably meant as a percentage.
-warn_if_percentage <- function(delta_f) {
-  if (delta_f >= 0.25) {
-    warn_cubreed("argument", c(
-      "{.code delta_f = {delta_f}} lets inbreeding rise by {100 * delta_f}% in a generation, which
-       is hardly a limit.",
-      i = "It is a proportion: for {delta_f}%, give {.code delta_f = {delta_f / 100}}."
-    ))
-  }
+has_sides <- function(table) {
+  !is.null(table[["side"]])
 }
 
-# Warns if `limit` is above `most`, the largest value that it could ever restrict. A limit of 1
-# gives no warning, since it is a usual way to ask for none.
-warn_if_unreachable <- function(limit, most, arg = caller_arg(limit)) {
-  if (is.finite(limit) && limit > max(1, most)) {
-    warn_cubreed("argument", c(
-      "{.code {arg} = {limit}} limits nothing, since no choice could pass {signif(most, 3)}.",
-      i = "It is a proportion: for {limit}%, give {.code {arg} = {limit / 100}}."
-    ))
+# What to call the parents of each side.
+side_nouns <- function(table) {
+  if (!is.null(table[["pool"]])) {
+    return(paste(table$pool[match(1:2, table$side)], "parent"))
   }
+  if (has_sides(table)) c("sire", "dam") else "parent"
+}
+
+# The user's columns that a plan has no other use for, in the order of the candidates.
+other_columns <- function(candidates, used) {
+  at <- vapply(used, function(name) column_position(names(candidates), name, "`candidates`"), 0L)
+  others <- as.list(candidates)[!seq_along(candidates) %in% at]
+  Filter(function(x) is.atomic(x) && is.null(dim(x)), others[nzchar(names(others))])
 }

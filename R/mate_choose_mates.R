@@ -18,6 +18,22 @@ any_pairing <- function(uses) {
   matrix(rep(seq_along(uses), uses), ncol = 2)
 }
 
+# Pairs the most used plant with the next most used that it is `allowed`, and so on (Hakimi 1962).
+# That finds a list without repeats if there is one, unless pairs are barred. Any uses left over
+# follow.
+distinct_pairing <- function(uses, allowed) {
+  left <- uses
+  pairs <- list()
+  for (own in order(-uses)) {
+    mates <- which(allowed[, own] & left > 0)
+    mates <- utils::head(setdiff(mates[order(-left[mates])], own), left[[own]])
+    left[c(own, mates)] <- left[c(own, mates)] - c(length(mates), rep(1, length(mates)))
+    allowed[own, mates] <- FALSE
+    pairs[[length(pairs) + 1]] <- cbind(rep(own, length(mates)), mates)
+  }
+  do.call(rbind, c(pairs, list(any_pairing(left))))
+}
+
 pair_merits <- function(a, b, pairs) {
   pairs$merit[match(a$row, pairs$rows), match(b$row, pairs$rows), drop = FALSE]
 }
@@ -40,18 +56,39 @@ to_unit_range <- function(x) {
   list(values = (x - low) / spread, low = low, spread = spread)
 }
 
-# Returns the best pairing of the uses, or NULL if none is found. Two sexes are paired exactly, by a
-# min-cost flow. Plants are paired by a search that begins at `start`.
-pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)) {
-  used <- which(uses > 0)
-  if (is.null(pool$sex)) {
-    parents <- transform(pool, least = uses, most = uses)[used, ]
-    space <- mating_space(parents, 1 - pairing_cost(parents, parents, pairs), pairs)
-    return(run_mating_search(space, start, used, 1, search, call)$mates)
+# Returns the best pairing of the uses, or NULL if none is found. Two sides are paired exactly, by a
+# min-cost flow. Plants take a search, which begins at any `start`. So does a flow that breaks the
+# limit of a herd, and then the start must keep it.
+pair_uses <- function(uses, pool, pairs, search, call, start = NULL) {
+  if (!has_sides(pool)) {
+    is_possible <- could_pair_plants(uses, pairs)
+    return(if (is_possible) search_pairing(uses, pool, pairs, search, call, start))
   }
-  sires <- used[pool$group[used] == 1]
-  dams <- used[pool$group[used] == 2]
+  mates <- pair_exactly(uses, pool, pairs)
+  if (is.null(mates) || keeps_herd_limits(mates, pool)) {
+    return(mates)
+  }
+  if (!is.null(start)) {
+    pair_exactly(uses, pool, pairs, search_pairing(uses, pool, pairs, search, call, start))
+  }
+}
+
+search_pairing <- function(uses, pool, pairs, search, call, start) {
+  used <- which(uses > 0)
+  parents <- transform(pool, least = uses, most = uses)[used, ]
+  space <- mating_space(parents, 1 - pairing_cost(parents, parents, pairs), pairs)
+  if (is.null(start) && is_long_list(sum(uses) / 2, space) && !pairs$repeats) {
+    start <- matrix(used[distinct_pairing(uses[used], !is.na(space$value))], ncol = 2)
+  }
+  run_mating_search(space, start %||% any_pairing(uses), used, 1, search, call)$mates
+}
+
+# If there is a list `like` this one, each herd keeps to the sires that it has there.
+pair_exactly <- function(uses, pool, pairs, like = NULL) {
+  sires <- which(uses > 0 & pool$group == 1)
+  dams <- which(uses > 0 & pool$group == 2)
   cost <- pairing_cost(pool[sires, ], pool[dams, ], pairs)
+  if (!is.null(like)) cost[!serves_herd(sires, dams, like, pool)] <- NA
   counts <- cpp_pair_up(cost, uses[sires], uses[dams], if (pairs$repeats) sum(uses) else 1)
   if (length(counts) > 0) {
     cells <- arrayInd(rep(seq_along(counts), counts), dim(cost))
@@ -59,81 +96,12 @@ pair_uses <- function(uses, pool, pairs, search, call, start = any_pairing(uses)
   }
 }
 
-# Describes a MatingProblem (src/core/search/mating_search.h), except for its starting list. The
-# pairs' `value` must run from 0 to 1.
-mating_space <- function(parents, value, pairs, q = matrix(0, nrow(value), nrow(value)),
-                         most_used = nrow(value), ...) {
-  search_space(q,
-    value = value, repeats = pairs$repeats, weight = 0, floor = -1, least = parents$least,
-    most = parents$most, group_sizes = tabulate(parents$group),
-    most_used = c(most_used, nrow(value)), ...
-  )
-}
-
-# `rows` are the space's parents as rows of the pool. `target` is an upper bound on the mean value
-# of a mating, at which the search stops. Returns the `best` list found, which is also given as
-# `mates` if it keeps every rule.
-run_mating_search <- function(space, start, rows, target, search, call) {
-  space$matings <- match(t(start), rows) - 1L
-  space$value <- space$value / nrow(start)
-  context <- derive_context(search$context, backend = instruction_set(call))
-  run <- run_search(cpp_evolve_matings, space, target - 1e-12, search, context)
-  best <- matrix(rows[run$best + 1], ncol = 2, byrow = TRUE)
-  list(best = best, mates = if (run$fitness > space$floor) best, search = run$search)
-}
-
-# Returns the rows of the pool that a search over matings considers: the parents in use, the next
-# best, and the best allowed mates of each parent in use.
-mating_shortlist <- function(found, pool, pairs) {
-  ranked <- order(-found$surplus)
-  mates <- lapply(which(found$uses > 0), function(k) {
-    allowed <- allowed_pairs(pool, pool[k, ], pairs)
-    utils::head(ranked[allowed[ranked]], max(20, 2 * found$uses[[k]]))
-  })
-  sort(union(shortlist(found$uses, found$surplus, pool$group, least = 500), unlist(mates)))
-}
-
-search_matings <- function(start, found, pool, pairs, rules, search, call) {
-  rows <- mating_shortlist(found, pool, pairs)
-  parents <- pool[rows, ]
-  merit <- if (is.null(pairs$merit)) {
-    outer(parents$merit, parents$merit, `+`) / 2
-  } else {
-    pair_merits(parents, parents, pairs)
+# Without repeats, the k most used parents have k (k - 1) uses among themselves at most, and each
+# other parent gives them k at most (Erdos and Gallai 1960). A selfing adds two.
+could_pair_plants <- function(uses, pairs) {
+  uses <- sort(uses[uses > 0], decreasing = TRUE)
+  has_room <- function(k) {
+    sum(uses[seq_len(k)]) <= k * (k - 1 + 2 * pairs$selfing) + sum(pmin(uses[-seq_len(k)], k))
   }
-  allowed <- allowed_pairs(parents, parents, pairs)
-  unit <- to_unit_range(replace(merit, !allowed, NA))
-  scale <- parents$per_use / sqrt(rules$ploidy)
-  space <- mating_space(parents, unit$values, pairs,
-    q = cpp_scaled_submatrix(pairs$coancestry, parents$row - 1L, scale, search$context$threads),
-    most_used = rules$most_used, limit = rules$limit + limit_tolerance(rules$limit),
-    price = if (rules$limit == Inf) 0 else min(found$price / unit$spread, 1e6)
-  )
-  run <- run_mating_search(space, start, rows, (found$bound - unit$low) / unit$spread, search, call)
-  if (is.null(run$mates)) {
-    abort_unpaired(run$best, match(run$best, rows), allowed, pool, pairs, rules, call)
-  }
-  run
-}
-
-# Raises an error that names the rules which the best list breaks. `places` are its parents' rows in
-# `allowed`.
-abort_unpaired <- function(best, places, allowed, pool, pairs, rules, call) {
-  uses <- tabulate(best, nrow(pool))
-  broken <- c(
-    "which pairs may mate" = !all(allowed[matrix(places, ncol = 2)]),
-    "repeats" = !pairs$repeats && anyDuplicated(best) > 0,
-    "the least and most matings" = any(uses < pool$least, uses > pool$most),
-    "the most sires" = sum(uses[pool$group == 1] > 0) > rules$most_used
-  )
-  if (!any(broken)) {
-    reached <- describe_uses(uses, pool, pairs$coancestry, rules)$coancestry
-    check_limit(reached, rules$limit, -Inf, call)
-  }
-  abort_cubreed("infeasible", c(
-    "No list of {counted(nrow(best), 'mating')} was found that keeps every rule.",
-    x = "The nearest breaks the rule on {names(which(broken))}.",
-    i = "Loosen {.arg banned}, {.arg max_relationship} or {.arg repeats}, or plan fewer matings.",
-    i = "If the search was cut short, allow more {.arg generations} or {.arg seconds}."
-  ), call = call)
+  pairs$repeats || all(vapply(which(uses >= seq_along(uses)), has_room, TRUE))
 }

@@ -3,14 +3,15 @@
 #   maximise c'g    subject to c'Gc / ploidy <= limit,
 # and to the bounds on each candidate's uses and the total of each group, such as a sex. The problem
 # is first solved with fractional uses, which bounds the merit and gives the genetic algorithm its
-# start.
+# start. Branching then tightens the bound, and may find better uses.
 
 # `pool` has a row for each candidate, sorted by `group`. Its columns are the candidate's `row` in
 # `relationship`, its `merit`, its `least` and `most` uses, and its contribution `per_use` to the
-# next generation's genes.
+# next generation's genes, and its `defects`.
 #
 # `rules` has the groups' `totals` of uses, which those bounds must allow; `most_used`, the cap on
-# the number of parents from the first group; the `ploidy`; and the `limit`.
+# the number of parents from the first group; the `caps` on the uses of each defect's carriers; the
+# `ploidy`; and the `limit`.
 #
 # Returns the `uses`, their `merit` and `coancestry`, an upper `bound` on the merit, the `price` of
 # a unit of coancestry in merit, each candidate's `surplus` of merit over the price of the
@@ -19,40 +20,54 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   check_host_memory(8 * nrow(pool)^2, fewer_candidates, call)
   slack <- search$slack * max(pool$per_use)^2 / rules$ploidy
   space <- uses_space(pool, relationship, rules, search$context$threads)
-  relaxed <- cpp_relax(space, slack)
-  near <- within_cap(relaxed, space, pool, rules, slack)
+  relaxed <- relax_within_caps(space, slack)
+  near <- within_most_used(relaxed, space, pool, rules, slack)
   space$price <- max(near$price, 1e-3 / max(diagonal(space$q)) / sum(rules$totals)^2)
-  space$start <- near$start
+  space$start <- uses_within_caps(near$start, near$surplus, pool, rules, call)
+  run <- evolve_uses(space, relaxed, near, pool, search)
+  reached <- describe_uses(run$uses, pool, relationship, rules)$coancestry
+  check_limit(reached, rules$limit, relaxed$lowest, call)
+  branched <- cpp_branch(
+    replace(space, "start", list(run$uses)), relaxed, slack, search$nodes, search$rules$seconds
+  )
+  result <- describe_uses(branched$uses, pool, relationship, rules)
+  bound <- space$centre + min(relaxed$bound, branched$bound) * space$spread
+  c(result, list(
+    bound = bound, spread = space$spread, price = space$price * space$spread,
+    surplus = near$surplus, search = c(run$search, nodes = round(branched$nodes))
+  ))
+}
+
+# Runs the genetic algorithm from the space's start. Returns its best `uses` and their `fitness`.
+evolve_uses <- function(space, relaxed, near, pool, search) {
   gain <- max(0, relaxed$bound - mean(pool$merit - space$centre) / space$spread)
   goal <- max(relaxed$bound, 0)
-  search_among <- function(rows, scramble) {
+  search_among <- function(space, rows, scramble, target = goal - target_gap * gain - 1e-12) {
     context <- choose_search_backend(search$context, length(rows), search$rules, NULL, 8)
     narrow <- replace(narrow_space(space, rows, pool$group), "scramble", scramble)
-    target <- goal - target_gap * gain - 1e-12
     run <- run_search(cpp_evolve_quadratic, narrow, target, search, context)
     c(run, list(uses = replace(integer(nrow(pool)), rows, run$best)))
   }
   everyone <- seq_len(nrow(pool))
   is_random <- search$start == "random"
   rows <- if (is_random) everyone else shortlist(space$start, near$surplus, pool$group)
-  run <- search_among(rows, is_random)
+  # The search takes uses from those who are worth least, and would never try another carrier for
+  # one at a full cap. So it first searches with the caps' prices in the merit.
+  if (any(near$cap_prices > 0)) {
+    charge <- sum(near$cap_prices * space$caps)
+    priced <- utils::modifyList(space, list(
+      merit = priced_merit(space, near$cap_prices), floor = space$floor - charge
+    ))
+    space$start <- search_among(priced, rows, is_random, goal - charge)$uses
+  }
+  run <- search_among(space, rows, is_random && all(near$cap_prices == 0))
   # Far from the bound, the relaxed solution is a poor guide, and can miss whole families.
-  is_far <- relaxed$lowest <= rules$limit && run$fitness < goal - gain / 100
+  is_far <- relaxed$lowest <= space$limit && run$fitness < goal - gain / 100
   if (is_far && length(rows) < nrow(pool)) {
-    wide <- search_among(everyone, TRUE)
+    wide <- search_among(space, everyone, TRUE)
     if (wide$fitness > run$fitness) run <- wide
   }
-  result <- describe_uses(run$uses, pool, relationship, rules)
-  check_limit(result$coancestry, rules$limit, relaxed$lowest, call)
-  c(result, list(
-    bound = cover_rounding(space$centre + relaxed$bound * space$spread, result$merit, space$spread),
-    price = space$price * space$spread, surplus = near$surplus, search = run$search
-  ))
-}
-
-# If a plan attains the bound, rounding can leave the bound just below its merit. It is then raised.
-cover_rounding <- function(bound, merit, spread) {
-  if (merit - bound < 1e-9 * (spread + abs(merit))) max(bound, merit) else bound
+  run
 }
 
 # A search stops when its gap to the bound is this fraction of the bound's lead over the candidates'
@@ -62,7 +77,7 @@ target_gap <- 1e-4
 # Returns the relaxed solution, with its uses rounded to whole numbers as `start`. If those would
 # exceed the cap on parents from the first group, the problem is solved again with only the most
 # used of that group.
-within_cap <- function(relaxed, space, pool, rules, slack) {
+within_most_used <- function(relaxed, space, pool, rules, slack) {
   start <- round_uses(relaxed$uses, relaxed$surplus, pool, rules$totals)
   first <- which(pool$group == 1)
   if (sum(start[first] > 0) <= rules$most_used) {
@@ -76,22 +91,25 @@ within_cap <- function(relaxed, space, pool, rules, slack) {
   pool$most[setdiff(first, kept)] <- 0
   space$most <- pool$most
   space$start <- round_uses(pool$least, pool$merit, pool, rules$totals)
-  within_cap(cpp_relax(space, slack), space, pool, rules, slack)
+  within_most_used(relax_within_caps(space, slack), space, pool, rules, slack)
 }
 
 # The numeric arguments that select_parents() and plan_matings() have in common.
 search_numbers <- c(
-  "max_coancestry", "delta_f", "ploidy", "generations", "seconds", "stall", "seed", "threads"
+  "max_coancestry", "delta_f", "n_progeny", "ploidy", "generations", "seconds", "stall", "nodes",
+  "seed", "threads"
 )
 
 # Checks and collects the arguments that control the search in select_parents() and plan_matings().
-search_settings <- function(start, generations, seconds, stall, device, threads, progress,
+search_settings <- function(start, generations, seconds, stall, nodes, device, threads, progress,
                             call = caller_env()) {
   check_choice(start, c("relaxed", "random"), call = call)
   context <- new_context(device, threads, progress, call = call)
+  check_number(nodes, "zero or more", function(x) x >= 0, call = call)
+  has_limits <- !is.null(c(generations, seconds, stall))
   stall <- stall %||% if (is.null(c(generations, seconds))) 30
   rules <- stop_rules(generations, NULL, seconds, stall, call)
-  list(rules = rules, start = start, context = context)
+  list(rules = rules, has_limits = has_limits, nodes = nodes, start = start, context = context)
 }
 
 # A coancestry may exceed the limit by this much, which is only rounding error.
@@ -118,7 +136,7 @@ uses_space <- function(pool, relationship, rules, threads) {
     limit = rules$limit + limit_tolerance(rules$limit), least = pool$least, most = pool$most,
     start = round_uses(pool$least, pool$merit, pool, rules$totals),
     group_sizes = tabulate(pool$group), most_used = c(rules$most_used, nrow(pool)),
-    centre = min(pool$merit), spread = spread
+    caps = rules$caps, capped = pool$defects, centre = min(pool$merit), spread = spread
   )
 }
 
@@ -149,7 +167,7 @@ shortlist <- function(uses, surplus, group, least = 100) {
 }
 
 narrow_space <- function(space, rows, group) {
-  by_item <- c("merit", "least", "most", "start")
+  by_item <- c("merit", "least", "most", "start", "capped")
   space[by_item] <- lapply(space[by_item], `[`, rows)
   if (length(rows) < length(group)) space$q <- space$q[rows, rows, drop = FALSE]
   space$group_sizes <- tabulate(group[rows])

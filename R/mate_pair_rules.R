@@ -6,10 +6,9 @@ pair_rules <- function(table, relationship, banned, max_relationship, repeats, s
   warn_if_unreachable(max_relationship, max(diagonal(relationship)))
   check_flag(repeats, call = call)
   check_flag(selfing, call = call)
-  if (selfing && !is.null(table$sex)) {
-    abort_cubreed("argument", "{.arg selfing} is for plants: candidates with no {.field sex}.",
-      call = call
-    )
+  if (selfing && has_sides(table)) {
+    abort_cubreed("argument", "{.arg selfing} is for plants: candidates with no {.field sex} or
+                               {.arg pools}.", call = call)
   }
   list(
     relationship = relationship, banned = banned_rows(banned, table, call),
@@ -60,7 +59,7 @@ banned_columns <- function(columns, names, ids) {
 }
 
 # Returns `pair_merit` as a symmetric matrix in the candidates' order, with NA for a pair of the
-# same sex.
+# same side.
 align_pair_merit <- function(pair_merit, table, call) {
   if (is.data.frame(pair_merit)) pair_merit <- plain_matrix(pair_merit, call)
   if (!is.numeric(pair_merit) || sum(lengths(dimnames(pair_merit)) > 0) != 2) {
@@ -70,7 +69,7 @@ align_pair_merit <- function(pair_merit, table, call) {
   find <- function(ids) match(table$id, as_unique_ids(ids, "`pair_merit`", call = call))
   merit <- unname(pair_merit[find(rownames(pair_merit)), find(colnames(pair_merit)), drop = FALSE])
   merit[is.na(merit)] <- t(merit)[is.na(merit)]
-  wanted <- if (is.null(table$sex)) row(merit) != col(merit) else outer(table$sex, table$sex, `!=`)
+  wanted <- if (has_sides(table)) outer(table$side, table$side, `!=`) else row(merit) != col(merit)
   unfit <- !is.finite(merit) | abs(merit - t(merit)) > 1e-8 * abs(merit)
   if (any(wanted & unfit)) {
     abort_cubreed("candidates", c(
@@ -80,7 +79,7 @@ align_pair_merit <- function(pair_merit, table, call) {
       i = "To rule a pair out, list it in {.arg banned}."
     ), call = call)
   }
-  replace(merit, !is.finite(merit) | (!wanted & !is.null(table$sex)), NA)
+  replace(merit, !is.finite(merit) | (!wanted & has_sides(table)), NA)
 }
 
 # Returns a value u for each candidate, such that merit[i, k] <= (u[i] + u[k]) / 2 for every pair. A
@@ -101,7 +100,8 @@ allowed_pairs <- function(a, b, pairs) {
   if (!is.null(pairs$merit)) {
     allowed <- allowed & !is.na(pair_merits(a, b, pairs))
   }
-  if (!is.null(a$sex)) {
+  if (any(a$defects > 0)) allowed <- allowed & outer(a$defects, b$defects, bitwAnd) == 0
+  if (has_sides(a)) {
     return(allowed & outer(a$group, b$group, `!=`))
   }
   allowed & (pairs$selfing | outer(a$row, b$row, `!=`))
@@ -110,8 +110,12 @@ allowed_pairs <- function(a, b, pairs) {
 # Returns the most matings that each candidate could have, given the limits of its allowed mates.
 mate_supply <- function(table, pairs) {
   each <- if (pairs$repeats) table$most else pmin(table$most, 1)
-  if (!is.null(table$sex) && nrow(pairs$banned) == 0 && pairs$max_relationship == Inf) {
+  has_rules <- nrow(pairs$banned) > 0 || pairs$max_relationship < Inf || any(table$defects > 0)
+  if (!has_rules && has_sides(table)) {
     return(c(sum(each[table$group == 2]), sum(each[table$group == 1]))[table$group])
+  }
+  if (!has_rules && !pairs$selfing) {
+    return(sum(each) - each)
   }
   batches <- in_batches(seq_len(nrow(table)), 256)
   supply <- lapply(batches, function(k) crossprod(allowed_pairs(table, table[k, ], pairs), each))

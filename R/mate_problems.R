@@ -177,7 +177,7 @@ search_space <- function(q, ...) {
   space <- list(
     q = q, merit = numeric(n), weight = 1, limit = Inf, price = 0, floor = 0, least = integer(n),
     most = rep(1L, n), start = integer(n), group_sizes = integer(), most_used = integer(),
-    scramble = TRUE, local_search = TRUE
+    scramble = TRUE, local_search = TRUE, caps = integer(), capped = integer(n)
   )
-  utils::modifyList(space, list(...))
+  utils::modifyList(space, Filter(Negate(is.null), list(...)))
 }

@@ -179,3 +179,15 @@ birth_times <- function(x) {
   }
   as.numeric(times)[match(x, spellings)]
 }
+
+# The year of each birth, or else whatever number stands for it.
+birth_years <- function(x) {
+  is_date <- grepl("^\\s*\\d{4}[-/.]?\\d\\d[-/.]?\\d\\d", as.character(x))
+  birth_times(ifelse(is_date, substr(trimws(as.character(x)), 1, 4), as.character(x)))
+}
+
+# The column of a checked pedigree that holds the sexes or the births, or NULL.
+pedigree_column <- function(pedigree, role) {
+  at <- pedigree_candidates(names(pedigree), role)
+  if (length(at) > 0) pedigree[[at[[1]]]]
+}

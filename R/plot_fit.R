@@ -252,19 +252,28 @@ plot_agreement <- function(table, x_label, y_label) {
     )
   }))
   lines <- lines[lines$same_scale, ]
-  line <- function(table, ...) {
-    mapping <- ggplot2::aes(intercept = .data$intercept, slope = .data$slope)
-    ggplot2::geom_abline(mapping, table, ..., na.rm = TRUE)
+  names <- c("Fitted line", "Equality")
+  line <- function(table, name) {
+    mapping <- ggplot2::aes(
+      intercept = .data$intercept, slope = .data$slope, colour = name, linetype = name
+    )
+    ggplot2::geom_abline(mapping, table, na.rm = TRUE, key_glyph = "path")
+  }
+  key <- function(scale, values) {
+    if (nrow(lines) > 0) scale(NULL, values = rlang::set_names(values, names), breaks = names)
   }
   equal <- replace(lines, c("intercept", "slope"), lapply(0:1, rep, nrow(lines)))
   ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
     ggplot2::geom_point(colour = plot_colours[["main"]], size = 1, alpha = 0.45, stroke = 0.2) +
-    line(equal, linetype = "dashed", colour = "grey40") +
-    line(lines, colour = plot_colours[["accent"]]) +
+    line(equal, names[[2]]) +
+    line(lines, names[[1]]) +
+    key(ggplot2::scale_colour_manual, c(plot_colours[["accent"]], "grey40")) +
+    key(ggplot2::scale_linetype_manual, c("solid", "dashed")) +
     ggplot2::geom_text(ggplot2::aes(-Inf, Inf, label = .data$figures), lines,
       hjust = -0.08, vjust = 1.6, size = 3.3
     ) +
     ggplot2::facet_wrap("trait", scales = "free") +
     ggplot2::labs(x = x_label, y = y_label) +
-    plot_theme()
+    plot_theme() +
+    ggplot2::theme(legend.position = "bottom")
 }

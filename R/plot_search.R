@@ -1,8 +1,9 @@
 #' Plot a plan, a frontier or a search
 #'
-#' A plan of matings shows who mates whom, coloured by the progeny's inbreeding, with the parents in
-#' order of use. A choice of parents shows their contributions. A frontier shows the merit at each
-#' limit on coancestry, and a search its best and mean fitness.
+#' A plan's `"matings"` have a row for each sire, and a point for each of his mates at the merit of
+#' their progeny, coloured by its inbreeding. Its `"contributions"` name the most used parents. Each
+#' shows up to 40 rows. A frontier shows the merit at each limit on coancestry, and a search its
+#' best and mean fitness.
 #'
 #' @param x A result of [plan_matings()], [select_parents()], [mating_frontier()] or [evolve()].
 #' @param what For a plan, `"matings"` or `"contributions"`. By default the first, if it has any.
@@ -21,52 +22,78 @@ plot.cubreed_plan <- function(x, what = NULL, ...) {
   choices <- intersect(c("matings", "contributions"), names(x))
   what <- what %||% choices[[1]]
   check_choice(what, choices)
-  plot <- if (what == "matings") plot_matings(x) else plot_contributions(x$contributions)
+  plot <- if (what == "matings") plot_matings(x) else plot_contributions(x)
   plot +
     ggplot2::labs(subtitle = sprintf("Merit %.4g, coancestry %.3g", x$merit, x$coancestry)) +
-    plot_theme() +
-    ggplot2::theme(axis.text.x = ggplot2::element_text(angle = 90, hjust = 1, vjust = 0.5))
+    plot_theme()
 }
 
-# IDs are left off an axis that has too many to read.
-id_axis <- function(scale, name, ids) {
-  scale(paste0(name, " (", big_number(length(ids)), ")"), breaks = if (length(ids) <= 50) ids)
-}
+# More rows than this could not be read.
+most_named <- 40
 
+# The mates are named too, where there is room.
 plot_matings <- function(plan) {
-  matings <- plan$matings
-  matings$sire <- factor(matings$sire, rev(intersect(plan$contributions$id, matings$sire)))
-  matings$dam <- factor(matings$dam, unique(matings$dam[order(-as.integer(matings$sire))]))
-  matings$times <- stats::ave(matings$merit, matings$sire, matings$dam, FUN = length)
-  names <- if (is.null(plan$contributions$sex)) c("Parents", "Mates") else c("Sires", "Dams")
-  ggplot2::ggplot(unique(matings), ggplot2::aes(.data$dam, .data$sire)) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$inbreeding, size = .data$times), shape = 15) +
-    id_axis(ggplot2::scale_x_discrete, names[[2]], levels(matings$dam)) +
-    id_axis(ggplot2::scale_y_discrete, names[[1]], levels(matings$sire)) +
-    ggplot2::scale_colour_viridis_c("Inbreeding", end = 0.9) +
-    ggplot2::scale_size_area("Matings",
-      max_size = min(6, 2.5 * sqrt(max(matings$times))),
-      breaks = unique(round(pretty(matings$times))),
-      guide = if (max(matings$times) == 1) "none" else "legend"
+  matings <- plan$matings[c("sire", "dam", "merit", "inbreeding")]
+  if (is.null(plan$contributions[["pool"]]) && !has_sexes(plan)) {
+    rank <- lapply(matings[c("sire", "dam")], match, plan$contributions$id)
+    is_turned <- rank$dam < rank$sire
+    matings[is_turned, c("sire", "dam")] <- matings[is_turned, c("dam", "sire")]
+  }
+  counts <- table(factor(matings$sire, intersect(plan$contributions$id, matings$sire)))
+  named <- utils::head(names(counts), most_named)
+  matings$sire <- factor(
+    matings$sire, rev(named), rev(sprintf("%s (%d)", named, counts[seq_along(named)]))
+  )
+  shown <- matings[!is.na(matings$sire), ]
+  noun <- if (has_sexes(plan)) c("sire", "mating") else c("parent", "cross")
+  ggplot2::ggplot(shown, ggplot2::aes(.data$merit, .data$sire)) +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$inbreeding), size = 2.4, alpha = 0.85) +
+    ggplot2::geom_vline(xintercept = plan$merit, linetype = "dashed", colour = "grey40") +
+    (if (nrow(matings) <= most_named) {
+      ggplot2::geom_text(
+        ggplot2::aes(label = .data$dam), size = 2.7, vjust = -1, check_overlap = TRUE
+      )
+    }) +
+    ggplot2::scale_x_continuous(expand = ggplot2::expansion(0.08)) +
+    ggplot2::scale_colour_viridis_c("Progeny's\ninbreeding", end = 0.9) +
+    ggplot2::labs(
+      x = "Expected merit of the progeny; the line is the plan's mean",
+      y = if (has_sexes(plan)) "Sire (matings)" else "Parent (crosses)",
+      caption = if (length(counts) > most_named) {
+        paste(
+          "Not shown:", counted(nrow(matings) - nrow(shown), noun[[2]]), "of",
+          counted(length(counts) - most_named, paste("other", noun[[1]]))
+        )
+      }
     )
 }
 
-plot_contributions <- function(parents) {
-  parents$id <- factor(parents$id, parents$id)
-  bars <- if (is.null(parents$sex)) {
+plot_contributions <- function(plan) {
+  parents <- utils::head(plan$contributions, most_named)
+  rest <- utils::tail(plan$contributions$contribution, -most_named)
+  caption <- if (length(rest) > 0) {
+    others <- counted(length(rest), "other parent")
+    sprintf("Not shown: %s, with %.0f%% in all", others, 100 * sum(rest))
+  }
+  parents$id <- factor(parents$id, rev(parents$id))
+  parents$side <- if (has_sexes(plan)) {
+    factor(parents$sex, c("M", "F"), c("Sires", "Dams"))
+  } else if (length(unique(plan$contributions[["pool"]])) == 2) {
+    factor(parents$pool)
+  }
+  bars <- if (is.null(parents[["side"]])) {
     ggplot2::geom_col(fill = plot_colours[["main"]])
   } else {
     list(
-      ggplot2::geom_col(ggplot2::aes(fill = .data$sex)),
-      ggplot2::scale_fill_manual(
-        "Sex", values = c(F = plot_colours[["accent"]], M = plot_colours[["main"]])
-      )
+      ggplot2::geom_col(ggplot2::aes(fill = .data$side)),
+      ggplot2::scale_fill_manual(NULL, values = unname(plot_colours[c("main", "accent")]))
     )
   }
   ggplot2::ggplot(parents, ggplot2::aes(.data$id, .data$contribution)) +
     bars +
-    id_axis(ggplot2::scale_x_discrete, "Parents", levels(parents$id)) +
-    ggplot2::labs(y = "Contribution")
+    ggplot2::scale_y_continuous(labels = function(x) paste0(100 * x, "%")) +
+    ggplot2::coord_flip() +
+    ggplot2::labs(x = NULL, y = "Share of the next generation's genes", caption = caption)
 }
 
 #' @rdname plot.cubreed_plan

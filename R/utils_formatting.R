@@ -10,7 +10,7 @@ big_number <- function(x) {
 }
 
 counted <- function(count, noun) {
-  paste0(big_number(count), " ", noun, if (count != 1) "s")
+  paste0(big_number(count), " ", noun, if (count != 1) ifelse(endsWith(noun, "ss"), "es", "s"))
 }
 
 format_bytes <- function(bytes) {

@@ -69,6 +69,7 @@ check_plan <- function(plan, arg = caller_arg(plan), call = caller_env()) {
   with_damage_errors("The plan", call, require_fields(plan, "plan",
     contributions = is_table, matings = optional(is_table), merit = is_number,
     coancestry = is_number, inbreeding = optional(is_number, !is.null(plan$matings)),
-    bound = is_number, max_coancestry = is_number, candidates = numbers(3)
+    bound = is_number, max_coancestry = is_number, candidates = numbers(3),
+    carriers = optional(is_table), generation_interval = optional(is_number)
   ))
 }

@@ -14,7 +14,8 @@ Estimates marker effects and breeding values from genotypes and records with Bay
 \code{vignette(package = "cubreed")} lists the others. The main steps are \code{\link[=read_genotypes]{read_genotypes()}} and
 \code{\link[=read_phenotypes]{read_phenotypes()}}; \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_blup]{fit_blup()}}; \code{\link[=breeding_values]{breeding_values()}} and
 \link[=predict.cubreed_fit]{predict()}; and \code{\link[=grm]{grm()}} and \code{\link[=plan_matings]{plan_matings()}}. \code{vignette("mixed-models")}
-has pedigrees, correlated traits and trials.
+has pedigrees, correlated traits and trials, and \code{vignette("batches")} the checks before a fit
+and the lists after it.
 }
 
 \section{Devices and threads}{
@@ -90,6 +91,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
    \code{damaged} \tab The parts of a fit, genotypes or a problem disagree, as after an edit by hand. \cr
    \code{worker} \tab A worker could not be launched, has died, or cannot run cubreed. \cr
+   \code{program} \tab Beagle is not installed, or has failed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr
    \code{candidates} \tab The candidates' merit or sex cannot be used. \cr
    \code{infeasible} \tab No choice of parents meets the constraints. \cr

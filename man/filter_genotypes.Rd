@@ -12,7 +12,10 @@ filter_genotypes(
   min_individual_call_rate = 0,
   min_hwe_p = 0,
   threads = NULL,
-  autosomes = FALSE
+  autosomes = FALSE,
+  max_heterozygosity = 1,
+  min_individual_heterozygosity = 0,
+  max_individual_heterozygosity = 1
 )
 }
 \arguments{
@@ -32,18 +35,27 @@ calls of diploids.}
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{autosomes}{Whether to leave out the markers on X, Y, Z, W and MT first.}
+
+\item{max_heterozygosity}{The greatest share of a marker's calls that are heterozygous.}
+
+\item{min_individual_heterozygosity, max_individual_heterozygosity}{The least and the greatest
+share of an individual's calls on autosomes that are.}
 }
 \value{
 Packed genotypes. A message counts what went, and \code{\link[=dropped]{dropped()}} lists each with the first
 reason that applies, after anything that was left out before.
 }
 \description{
-Leaves out individuals with too few calls, and then markers by their figures among the
+Leaves out individuals by their calls, and then markers by their figures among the
 individuals that remain, as PLINK does. \link[=genotypes]{summary()} gives the same figures.
 }
 \details{
-A limit of zero, which is each one's default, leaves nothing out. A value at a limit is kept.
+No limit leaves anything out by default, and a value at a limit is kept.
+
 Inbred lines and mixtures of breeds are far from Hardy-Weinberg proportions, so do not test them.
+Limit the heterozygosity instead. Among inbred lines, one that is over about 0.1 has outcrossed
+or is a mixed sample, and such a marker reads more than one locus. Among animals, a mixed sample
+lies far above the rest, and one from another species or a failed sample far below.
 }
 \section{Sex chromosomes}{
 

@@ -36,9 +36,10 @@ first or the second haplotype alone. They are \code{NA} for a heterozygote that 
 \value{
 \code{as.matrix()} gives the counts, as integers for hard calls, with \code{NA} for a missing
 call. \code{summary()} gives a list of two data frames: \code{markers}, which adds the counted allele's
-\code{frequency}, the minor allele's (\code{maf}), the \code{call_rate} and, for diploid calls, the
-\code{heterozygosity} and the exact Hardy-Weinberg test's \code{hwe_p} to the map; and \code{individuals},
-with \code{id} and \code{call_rate}.
+\code{frequency}, the minor allele's (\code{maf}), the \code{call_rate}, the \code{heterozygosity} and, for
+diploid calls, the exact Hardy-Weinberg test's \code{hwe_p} to the map; and \code{individuals}, with
+\code{id}, \code{call_rate} and the \code{heterozygosity} of their autosomes. A dosage is heterozygous if it
+rounds to neither none nor all of the copies.
 }
 \description{
 \code{\link[=read_genotypes]{read_genotypes()}}, \code{\link[=as_genotypes]{as_genotypes()}} and \code{\link[=simulate_population]{simulate_population()}} return genotypes in a packed

@@ -26,7 +26,16 @@ plan_matings(
   seed = NULL,
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  population = NULL,
+  per = "generation",
+  n_progeny = NULL,
+  carriers = NULL,
+  max_carriers = NULL,
+  max_herd_sires = NULL,
+  herd = "herd",
+  pools = NULL,
+  nodes = 2e+07
 )
 }
 \arguments{
@@ -35,7 +44,7 @@ or F, male or female, or 1 (male) or 2, in any letter case. It may have \code{mi
 \code{max_matings}; where those are absent or \code{NA}, the least is 0, and the most is 1 for a female
 and unlimited otherwise. A selfing counts twice. Names may differ in case, spaces, dots, dashes
 and underscores, as \verb{Max Matings} does, and \code{Gender} is \code{sex}. A column that only resembles one
-of these, as \verb{Animal Sex} does, is an error.}
+of these, as \verb{Animal Sex} does, is an error. Any other columns go through to the result.}
 
 \item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
 gives, with up to 46,000 rows. It may have others than the candidates.}
@@ -48,8 +57,7 @@ gives, with up to 46,000 rows. It may have others than the candidates.}
 
 \item{max_coancestry}{The most coancestry among the parents. By default there is no limit.}
 
-\item{delta_f}{Instead, the most rise in inbreeding: the limit is \code{C0 + delta_f * (1 - C0)},
-where \code{C0} is the mean coancestry of all the candidates. It is a proportion: 1\% is 0.01.}
+\item{delta_f}{Instead, the most rise in inbreeding. It is a proportion: 1\% is 0.01.}
 
 \item{max_sires}{The most males to use.}
 
@@ -63,7 +71,7 @@ in either order. If those are not, columns named \code{sire} and \code{dam} are 
 \item{selfing}{Whether a plant may be crossed with itself.}
 
 \item{pair_merit}{A matrix of the merit of each pair's progeny, to use in place of the parents'
-mean. It is named by ID, with males on one side and females on the other; for plants it is
+mean. It is named by ID, with one sex or pool on each side; for plants it is
 symmetric. The plan's merit is its mean over the matings, and it alone decides the pairing.}
 
 \item{ploidy}{By default, what the matrix records, or else 2.}
@@ -84,14 +92,40 @@ symmetric. The plan's merit is its mean over the matings, and it alone decides t
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{population}{For overlapping generations, a data frame from \code{\link[=age_classes]{age_classes()}}. \code{relationship}
+must have its individuals too.}
+
+\item{per}{With a population, whether \code{delta_f} is for a \code{"generation"} or a \code{"year"}.}
+
+\item{n_progeny}{How many of the progeny will be candidates in their turn.}
+
+\item{carriers}{The carriers of recessive defects: IDs; a list of those, named by defect; or a
+data frame with \code{id} and \code{defect}, such as \code{\link[=find_carriers]{find_carriers()}} gives. There may be 30 defects.}
+
+\item{max_carriers}{The greatest contribution of each defect's carriers: a share, or shares that
+are named by defect.}
+
+\item{max_herd_sires}{The most sires that the dams of one herd may mate: a number, or numbers
+that are named by herd. A herd that is not named has no limit.}
+
+\item{herd}{The name of the candidates' column of herds.}
+
+\item{pools}{For hybrids, the name of the candidates' column of pools.}
+
+\item{nodes}{The most that branch and bound may visit. The default takes about a second, and
+\code{seconds} limits it too.}
 }
 \value{
 A plan as from \code{\link[=select_parents]{select_parents()}}, whose \code{contributions} also count each parent's
 \code{matings}. It also has:
 \itemize{
 \item \code{matings}: a data frame with a row for each mating: the \code{sire}, the \code{dam}, and the progeny's
-expected \code{merit} and \code{inbreeding}, which is the parents' coancestry.
+expected \code{merit} and \code{inbreeding}, which is the parents' coancestry. The parents' other columns
+follow, as in \code{dam_herd}. Plants are printed as \code{parent1} and \code{parent2}.
 \item \code{inbreeding}: the mean of that.
+\item \code{carriers}: for each \code{defect}, the share of the \code{candidates} that carry it, their
+\code{contribution} and its \code{limit}. The parents' column \code{carries} names their defects.
 }
 }
 \description{
@@ -103,16 +137,45 @@ A candidate's contribution \eqn{c} is its uses over twice the number of matings.
 is \eqn{c'g}, and its coancestry \eqn{c'Gc} over the ploidy. Every constraint is hard: a plan
 breaks none, and if none is found the error says why.
 
-The uses are found as in \code{\link[=select_parents]{select_parents()}}, with a proven \code{bound}. Two sexes are then paired
-exactly. Without a \code{sex} column the candidates are plants that can be either parent, and their
-pairing is a search. With \code{pair_merit}, or if the rules on pairs do not allow the best uses, the
-genetic algorithm goes on to search the matings themselves, on the CPU. \code{generations}, \code{seconds}
-and \code{stall} apply to each search.
+The uses are found as in \code{\link[=select_parents]{select_parents()}}, with a proven \code{bound}. Two sexes or pools are then
+paired exactly. With neither, the candidates are plants that can be either parent, and their
+pairing is a search. With \code{pair_merit}, or if the rules on pairs or herds do not allow the best
+uses, the matings themselves are searched, on the CPU. \code{generations}, \code{seconds} and \code{stall} apply
+to each search. A list of over 200 matings, or 30 with herds, is annealed, and bred further only
+if one of those is given.
 
-\code{bound} holds for every plan that meets the constraints. It takes no advantage of \code{max_sires},
-and little of the rules on pairs, so it is looser with those. With \code{pair_merit} it credits each
-parent with the best interaction that it has with any mate.
+\code{bound} holds for every plan that meets the constraints. It takes little advantage of the rules
+on pairs and herds, so it is looser with those. With \code{pair_merit} it credits each parent with the
+best interaction that it has with any mate.
 }
+\section{Recessive defects}{
+
+Two \code{carriers} of one defect never mate, so no progeny is affected. That alone does not make the
+defect any rarer: carriers of high merit can come to have up to half of the contributions.
+\code{max_carriers} limits their share. With \code{max_carriers = 0.1}, about a tenth of the progeny
+are carriers at most.
+}
+
+\section{Hybrids}{
+
+\code{pools} names a column that puts each candidate in one of two pools, and every cross has a parent
+from each. The first pool, by a factor's levels or else by the alphabet, stands in the column
+\code{sire}. Each gives half of the contributions, and half of the \code{C0} of \code{delta_f}.
+}
+
+\section{The rate of inbreeding}{
+
+\code{delta_f} sets the limit to \code{C0 + delta_f * (1 - C0)}, where \code{C0} is the mean coancestry of all
+the candidates. The progeny's own coancestry is higher than their parents', by chance in which
+genes they get: about 1 in 400 for 100 progeny. A programme that plans every generation afresh
+exceeds its rate by that much, unless it gives \code{n_progeny}, which lowers the limit to match.
+
+Where generations overlap, give the \code{population}. The limit and \code{coancestry} are then those of
+next year's whole population, of which the progeny are a part, and \code{C0} is this year's. So a
+parent counts against the limit by how much it has been used already, through its young
+relatives. The rate is still for a generation, unless \code{per = "year"}.
+}
+
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)
 candidates <- transform(herd$phenotypes, max_matings = ifelse(sex == "M", 10, 1))

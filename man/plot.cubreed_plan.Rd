@@ -23,9 +23,10 @@
 A ggplot.
 }
 \description{
-A plan of matings shows who mates whom, coloured by the progeny's inbreeding, with the parents in
-order of use. A choice of parents shows their contributions. A frontier shows the merit at each
-limit on coancestry, and a search its best and mean fitness.
+A plan's \code{"matings"} have a row for each sire, and a point for each of his mates at the merit of
+their progeny, coloured by its inbreeding. Its \code{"contributions"} name the most used parents. Each
+shows up to 40 rows. A frontier shows the merit at each limit on coancestry, and a search its
+best and mean fitness.
 }
 \examples{
 herd <- simulate_population(100, 500, seed = 1)

@@ -16,7 +16,10 @@ predict_crosses(
   threads = NULL,
   progress = TRUE,
   component = NULL,
-  pedigree = NULL
+  pedigree = NULL,
+  progeny = "dh",
+  selected = 0.05,
+  cm_per_mb = NULL
 )
 }
 \arguments{
@@ -26,9 +29,10 @@ predict_crosses(
 \link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with
 selfing on the diagonal.}
 
-\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
+\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy.}
 
-\item{what}{\code{"value"}, or \code{"heterosis"}: that less the mean of the two parents' own values.}
+\item{what}{\code{"value"}; \code{"heterosis"}, which is that less the mean of the two parents' own values;
+\code{"variance"}; or \code{"usefulness"}.}
 
 \item{index}{For a fit of several traits, their weights, as in \code{\link[=selection_index]{selection_index()}}.}
 
@@ -46,13 +50,20 @@ or weights that are named by component. Each counts in every trait that has it.}
 
 \item{pedigree}{For a single-step fit, the pedigree of any parents that the fit lacks, as in
 \link[=predict.cubreed_fit]{predict()}.}
+
+\item{progeny}{For the last two, the kind of progeny.}
+
+\item{selected}{For usefulness, the share of each cross's progeny that will be kept.}
+
+\item{cm_per_mb}{The centimorgans in a megabase, in place of a map's \code{cm}.}
 }
 \value{
 A matrix named by ID, with a row for each sire and a column for each dam.
 }
 \description{
-Gives the expected genetic value of the progeny of each sire with each dam, heterosis included.
-The result is the \code{pair_merit} that \code{\link[=plan_matings]{plan_matings()}} takes.
+Gives the expected genetic value of the progeny of each sire with each dam, heterosis included;
+or the variance within each cross, or its usefulness. The result is the \code{pair_merit} that
+\code{\link[=plan_matings]{plan_matings()}} takes.
 }
 \details{
 At each marker, a parent passes on the counted allele with a chance of half its count, or of the
@@ -74,6 +85,29 @@ For hybrids of two parent pools, each with its own genetic term, give
 \link[=predict.cubreed_fit]{predict()} a data frame of the pairs. That adds both parents' general
 combining abilities and any specific one. Here, \code{component} gives crosses within one pool.
 }
+\section{Variance and usefulness}{
+
+The variance is that of the progeny's predicted values, from the marker effects and the genetic
+map, with crossovers that do not interfere. The usefulness is the mean of the best share of them
+that is \code{selected}: the mean of all, plus the intensity of selection times their standard
+deviation. That is the gain from choosing among them by this fit. Their true values vary more,
+and their variance follows this one only as far as the effects are accurate.\tabular{lll}{
+   \code{progeny} \tab Are \tab Judged by \cr
+   \code{"dh"} \tab Doubled haploids from the F1 \tab Their own values, which have no heterosis \cr
+   \code{"ril"} \tab Lines selfed from the F1 until they are inbred \tab The same \cr
+   \code{"f2"} \tab The F1's selfed progeny \tab Their breeding values \cr
+   \code{"outbred"} \tab The pair's own progeny \tab The same \cr
+}
+
+
+What segregates within a heterozygous parent counts only if it has a phase, as from
+\code{\link[=impute_genotypes]{impute_genotypes()}}. Outbred progeny need that. A missing call is at the training mean, which
+lowers a variance a little. In single-step, the polygenic part counts in the mean alone.
+
+The map is the fit's or, if that has no genetic positions, that of \code{sires}. A marker with no
+place is taken to be unlinked.
+}
+
 \examples{
 herd <- simulate_population(300, 400, qtl = 40, breeds = 2, crossbreds = 200, dominance = 0.6,
   seed = 1
@@ -88,4 +122,7 @@ merit[1:3, 1:4]
 plan_matings(rbind(sires, dams), grm(herd$genotypes, threads = 2), 10,
   pair_merit = merit, delta_f = 0.1, seed = 1, threads = 2
 )
+
+lines <- as_genotypes(2 * (as.matrix(herd$genotypes)[1:4, ] > 0), herd$genotypes$map)
+predict_crosses(fit, lines, what = "usefulness", progeny = "ril", threads = 2)
 }

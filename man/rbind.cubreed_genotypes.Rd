@@ -9,11 +9,12 @@
   markers = "shared",
   strand = "auto",
   threads = NULL,
-  deparse.level = 1
+  deparse.level = 1,
+  repeated = "error"
 )
 }
 \arguments{
-\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy, with no ID in common.}
+\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy.}
 
 \item{markers}{\code{"shared"} keeps the markers that every batch has and matches. \code{"all"} keeps every
 marker, with missing calls in a batch that does not; relate such genotypes with
@@ -25,6 +26,8 @@ marker, with missing calls in a batch that does not; relate such genotypes with
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{deparse.level}{Ignored.}
+
+\item{repeated}{What an ID in more than one batch is: an \code{"error"}, or one to \code{"merge"}.}
 }
 \value{
 Packed genotypes, as dosages if any batch has them.
@@ -44,6 +47,10 @@ has changed strand, with a message if any is turned round; and otherwise they ca
 
 Nor can a marker with other alleles, or one whose name is repeated, unless both sides list the
 very same markers at known positions. A message counts all these, and \code{\link[=dropped]{dropped()}} lists them.
+
+With \code{repeated = "merge"}, an individual that was genotyped again keeps the row of its first
+batch, and has every call that any batch has. A call on which they disagree is made missing, and
+\code{\link[=dropped]{dropped()}} lists it. So many that the samples seem to be of two individuals give a warning.
 }
 \examples{
 genotypes <- simulate_population(10, 50, seed = 1)$genotypes

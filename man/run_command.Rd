@@ -13,15 +13,17 @@ run_command(arguments = commandArgs(TRUE))
 The exit status, invisibly: 0 for success, 1 for a failure, and 2 for wrong usage.
 }
 \description{
-The script \code{exec/cubreed} passes its arguments to this function. It has five commands, each with
+The script \code{exec/cubreed} passes its arguments to this function. It has seven commands, each with
 its own \code{--help}:
 }
 \details{
 \tabular{lll}{
    Command \tab Does \tab Writes \cr
+   \code{qc} \tab \code{\link[=check_parentage]{check_parentage()}} and more \tab \code{OUT.html}, \code{OUT.parentage.csv} and so on \cr
    \code{fit} \tab \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_blup]{fit_blup()}} \tab \code{OUT.fit.rds}, \code{OUT.breeding_values.csv} and so on \cr
    \code{predict} \tab \link[=predict.cubreed_fit]{predict()} \tab the CSV file \code{OUT} \cr
    \code{grm} \tab \code{\link[=write_grm]{write_grm()}} \tab \code{OUT.grm.bin}, \code{OUT.grm.N.bin} and \code{OUT.grm.id} \cr
+   \code{cross} \tab \code{\link[=predict_crosses]{predict_crosses()}} \tab the CSV file \code{OUT} \cr
    \code{mate} \tab \code{\link[=plan_matings]{plan_matings()}} \tab \code{OUT.matings.csv} and \code{OUT.contributions.csv} \cr
    \code{gensel} \tab \code{\link[=run_gensel]{run_gensel()}} \tab GenSel's files \cr
 }
@@ -32,14 +34,53 @@ replace those of the same name, except for \code{gensel}, and get their names on
 complete. CSV files are written as by \code{\link[=write_report]{write_report()}}. In the C locale, the command line and
 the names of files are taken to be UTF-8.
 
-\code{mate} takes a candidate's sex from \code{--details}, \code{--candidates} or the genotypes' \code{.fam}, in that
-order. If missing calls would shrink the relationships, it makes them pairwise (see \code{\link[=grm]{grm()}}).
+\code{fit} and \code{mate} also write the page \code{OUT.html} with \code{--report}.
 
 To put the script on the PATH, link to it from a folder that is there:
 
 \if{html}{\out{<div class="sourceCode sh">}}\preformatted{ln -s "$(Rscript -e 'cat(system.file("exec", "cubreed", package = "cubreed"))')" ~/.local/bin/
 }\if{html}{\out{</div>}}
 }
+\section{A new batch}{
+
+
+\if{html}{\out{<div class="sourceCode sh">}}\preformatted{cubreed qc --genotypes 'batches/*.bed' --regenotyped merge --pedigree herd.csv --out may \\
+  --min-individual-call-rate 0.9 --reference dense.vcf.gz
+}\if{html}{\out{</div>}}\tabular{lll}{
+   \code{qc} writes \tab From \tab When \cr
+   \code{OUT.html}, \code{OUT.individuals.csv}, \code{OUT.markers.csv} \tab The summary, before filters \tab Always \cr
+   \code{OUT.dropped_genotypes.csv}, \code{OUT.batches.csv} \tab \code{\link[=dropped]{dropped()}}, and the files \tab Always \cr
+   \code{OUT.parentage.csv} \tab \code{\link[=check_parentage]{check_parentage()}} \tab With \code{--pedigree}, or a .fam's parents \cr
+   \code{OUT.sexes.csv} \tab \code{\link[=check_sex]{check_sex()}} \tab With X, Z or \code{--sex-chromosome} \cr
+   \code{OUT.imputation.csv} \tab \code{\link[=impute_genotypes]{impute_genotypes()}} \tab \code{--impute} or \code{--reference} \cr
+   \code{OUT.clean.bed}, \code{.bim} and \code{.fam} \tab Those that passed the filters \tab The same, or \code{--write} \cr
+}
+
+
+A wrong parent or sex is reported, and nothing is changed for it.
+}
+
+\section{Crosses and matings}{
+
+
+\if{html}{\out{<div class="sourceCode sh">}}\preformatted{cubreed cross --fit barley.fit.rds --genotypes lines.bed --parents best.txt --progeny dh \\
+  --out crosses.csv
+cubreed mate --candidates best.csv --genotypes lines.bed --plants --crosses crosses.csv \\
+  --matings 10 --delta-f 0.05 --out block
+cubreed mate --candidates herd.csv --pedigree pedigree.csv --overlapping --delta-f 0.01 \\
+  --carriers tests.csv --max-carriers 0.1 --max-herd-sires 3 --matings 400 --lists --out june
+}\if{html}{\out{</div>}}
+
+\code{cross} writes a row for each pair, the best first: \code{parent1}, \code{parent2}, any \code{heterosis} and the
+\code{value}; or with \code{--progeny}, the \code{mean}, \code{variance} and \code{usefulness}.
+
+\code{mate} relates the candidates by \code{--genotypes}, \code{--pedigree}, both or \code{--grm}. With genotypes it
+takes the allele frequencies of all, and makes the relationships pairwise if missing calls would
+shrink the candidates' (see \code{\link[=grm]{grm()}}). A sex is from \code{--details}, \code{--candidates}, the pedigree or
+the \code{.fam}, in that order. With carriers it writes \code{OUT.carriers.csv}, and with \code{--lists}
+\code{OUT.list.csv}, or \code{OUT.list.HERD.csv} for each herd.
+}
+
 \section{Mixed models}{
 
 \verb{fit --model BLUP} takes \code{--pedigree}, \code{--genotypes}, both or neither, and any formula of
@@ -110,7 +151,8 @@ between them or with wildcards in quotes. They are joined by \link[=rbind.cubree
 and then filtered. \verb{--join shared} keeps the markers that all have, and \verb{--join all} keeps every
 marker, as \code{predict} does by default. An ID in two batches is an error, unless \code{--regenotyped}
 says to keep the \code{first}, the \code{last}, or the \code{densest}, which is the last of those with most
-markers. \code{--format}, \code{--map}, \verb{--markers-in}, \code{--coding}, \code{--field} and \code{--header} take one value
+markers, or to \code{merge} them.
+\code{--format}, \code{--map}, \verb{--markers-in}, \code{--coding}, \code{--field} and \code{--header} take one value
 for all, or one for each file with any left blank, as in \verb{--map ,,chip.map}.
 
 \strong{Choosing individuals.} \code{--base} and \code{--focal} take a file or conditions. The file has an ID on

@@ -22,13 +22,18 @@ select_parents(
   seed = NULL,
   device = "auto",
   threads = NULL,
-  progress = TRUE
+  progress = TRUE,
+  population = NULL,
+  per = "generation",
+  n_progeny = NULL,
+  nodes = 2e+07
 )
 }
 \arguments{
 \item{candidates}{A data frame with \code{id} and the column that \code{merit} names, such as
 \code{\link[=breeding_values]{breeding_values()}} gives. For numbers by sex it also needs \code{sex}: M or F, male or female, or 1
-(male) or 2, in any letter case. Columns may be spelt as \code{ID}, \code{Sex} or \code{Gender} too.}
+(male) or 2, in any letter case. Columns may be spelt as \code{ID}, \code{Sex} or \code{Gender} too. Any
+others go through to the result.}
 
 \item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
 gives, with up to 46,000 rows. It may have others than the candidates.}
@@ -41,8 +46,7 @@ gives, with up to 46,000 rows. It may have others than the candidates.}
 
 \item{max_coancestry}{The most coancestry among the parents. By default there is no limit.}
 
-\item{delta_f}{Instead, the most rise in inbreeding: the limit is \code{C0 + delta_f * (1 - C0)},
-where \code{C0} is the mean coancestry of all the candidates. It is a proportion: 1\% is 0.01.}
+\item{delta_f}{Instead, the most rise in inbreeding. It is a proportion: 1\% is 0.01.}
 
 \item{include, exclude}{The IDs of candidates that must be chosen, and of those that must not.}
 
@@ -64,15 +68,27 @@ where \code{C0} is the mean coancestry of all the candidates. It is a proportion
 \item{threads}{The number of CPU threads. By default, all the cores that R may use.}
 
 \item{progress}{Whether a run of more than a few seconds shows a progress bar.}
+
+\item{population}{For overlapping generations, a data frame from \code{\link[=age_classes]{age_classes()}}. \code{relationship}
+must have its individuals too.}
+
+\item{per}{With a population, whether \code{delta_f} is for a \code{"generation"} or a \code{"year"}.}
+
+\item{n_progeny}{How many of the progeny will be candidates in their turn.}
+
+\item{nodes}{The most that branch and bound may visit. The default takes about a second, and
+\code{seconds} limits it too.}
 }
 \value{
 A plan, which is a list with a print method:
 \itemize{
 \item \code{contributions}: a data frame of the parents, the most used first, with their \code{id}, any \code{sex},
-\code{merit} and \code{contribution}.
-\item \code{merit}, \code{coancestry} and \code{bound}.
+\code{merit} and \code{contribution}, and their other columns.
+\item \code{merit}, \code{coancestry}, \code{bound}, and whether the merit is proven to be \code{optimal}.
 \item \code{max_coancestry}: the limit; and \code{candidates}: their \code{n}, mean \code{merit} and \code{coancestry}.
-\item \code{search}: why it \code{stopped}, its \code{generations} and \code{seconds}, the seed and the device.
+With a population, that coancestry is its own, and there is its \code{generation_interval}.
+\item \code{search}: why it \code{stopped}, its \code{generations} and \code{seconds}, the \code{nodes} of branching, the seed
+and the device.
 }
 }
 \description{
@@ -89,12 +105,27 @@ The problem is first solved with contributions that may be fractions of a parent
 The \link[=evolve]{genetic algorithm} then starts from the rounded solution, among the candidates that
 came nearest to being in it. It stops early if it comes within 0.01\% of the bound's lead over the
 candidates' mean merit. If it ends more than 1\% short, it searches again among all candidates.
+Last, branch and bound narrows the gap from both sides. If it closes it within so many \code{nodes},
+the choice is proven to be \code{optimal}.
 
 For candidates on chips of different density, use \code{grm(pairwise = TRUE)}: a matrix that missing
 calls have shrunken hides coancestry, and gives a warning. Pairwise relationships can have
 negative eigenvalues, which a search would exploit. Coancestry is therefore limited and reported
 with those taken as zero, which can only raise it.
 }
+\section{The rate of inbreeding}{
+
+\code{delta_f} sets the limit to \code{C0 + delta_f * (1 - C0)}, where \code{C0} is the mean coancestry of all
+the candidates. The progeny's own coancestry is higher than their parents', by chance in which
+genes they get: about 1 in 400 for 100 progeny. A programme that plans every generation afresh
+exceeds its rate by that much, unless it gives \code{n_progeny}, which lowers the limit to match.
+
+Where generations overlap, give the \code{population}. The limit and \code{coancestry} are then those of
+next year's whole population, of which the progeny are a part, and \code{C0} is this year's. So a
+parent counts against the limit by how much it has been used already, through its young
+relatives. The rate is still for a generation, unless \code{per = "year"}.
+}
+
 \examples{
 herd <- simulate_population(200, 1000, seed = 1)
 select_parents(herd$phenotypes, grm(herd$genotypes, threads = 2), c(M = 5, F = 15),

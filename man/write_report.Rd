@@ -2,35 +2,67 @@
 % Please edit documentation in R/io_write_report.R
 \name{write_report}
 \alias{write_report}
-\title{Write a table as CSV that is safe in a spreadsheet}
+\title{Write a report, or a table that is safe in a spreadsheet}
 \usage{
-write_report(x, path)
+write_report(x, path, ..., by = NULL, digits = NULL, title = NULL)
 }
 \arguments{
-\item{x}{A data frame, such as \code{\link[=breeding_values]{breeding_values()}} or a plan's \code{matings}.}
+\item{x}{What to report.}
 
 \item{path}{The path of the file. One that exists is replaced.}
+
+\item{...}{Must be empty: give the options by name.}
+
+\item{by}{The name of the column to split by. In a plan, \code{"herd"} finds the dams' herds.}
+
+\item{digits}{Each column is rounded so that its typical number has so many significant digits.
+By default it is 3, but a data frame is written to CSV in full.}
+
+\item{title}{The title of a page.}
 }
 \value{
-The path, invisibly.
+The path, or with \code{by} the paths, invisibly.
 }
 \description{
-Writes a data frame as comma-separated UTF-8 text, under a temporary name until it is complete.
+A \code{path} that ends in \code{.html} gets one self-contained page, for someone who does not use R. Any
+other gets a table, as comma-separated UTF-8 text. Each file has a temporary name until all are
+complete.
 }
 \details{
+\tabular{lll}{
+   \code{x} \tab The page has \tab The table has \cr
+   \link[=genotypes]{Genotypes}, or their \code{summary()} \tab Call rates, frequencies and odd samples \tab  \cr
+   A fit \tab Variances, the best individuals and the markers \tab  \cr
+   A \link[=cross_validate]{cross} or \link[=forward_validate]{forward} validation \tab Its scores \tab  \cr
+   A plan \tab Its figures, parents and matings \tab The matings, by dam; or the parents \cr
+   A data frame \tab All its rows \tab The same \cr
+   A list of those \tab Each in turn, under any name \tab  \cr
+}
+
+
+With \code{by}, a plan's list or a data frame is split into a file for each value of that column, such
+as one for each farm. Their names have the value before the ending, as in \code{matings.Oak_Farm.csv}.
+}
+\section{CSV files}{
+
 A spreadsheet takes a cell that begins with \code{=}, \code{+}, \code{-} or \code{@} for a formula. Any text or
 column name that begins so is written with an apostrophe before it, which \code{\link[=read_phenotypes]{read_phenotypes()}} and
 \code{\link[=read_genotypes]{read_genotypes()}} take off again. An apostrophe likewise keeps the texts \code{NA} and \code{.} from
 being read as missing, and spaces at either end from being trimmed. Empty text is read as
-missing. Numbers are written to 15 digits, and whole ones in full: the ID 100000 is not \code{1e+05}.
+missing. Numbers have up to 15 digits, and whole ones are in full: the ID 100000 is not \code{1e+05}.
 
 CSV cannot mark other cells as text, so a spreadsheet still shows the ID 007 as 7 unless that
 column is imported as text.
 }
+
 \examples{
 path <- tempfile(fileext = ".csv")
 write_report(data.frame(id = c("007", "=A1"), gebv = c(-1.5, 2)), path)
 readLines(path)
 read_phenotypes(path)
 unlink(path)
+
+page <- tempfile(fileext = ".html")
+write_report(simulate_population(100, 500, seed = 1)$genotypes, page)
+unlink(page)
 }

@@ -99,6 +99,33 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// cpp_variances_between
+SEXP cpp_variances_between(SEXP sires, SEXP dams, SEXP markers, SEXP series, SEXP settings);
+RcppExport SEXP _cubreed_cpp_variances_between(SEXP siresSEXP, SEXP damsSEXP, SEXP markersSEXP, SEXP seriesSEXP, SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type sires(siresSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type dams(damsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type series(seriesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_variances_between(sires, dams, markers, series, settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_variances_within
+std::vector<double> cpp_variances_within(SEXP parents, SEXP markers, SEXP series, int threads);
+RcppExport SEXP _cubreed_cpp_variances_within(SEXP parentsSEXP, SEXP markersSEXP, SEXP seriesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type parents(parentsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type series(seriesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_variances_within(parents, markers, series, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
 // cpp_instruction_sets
 std::vector<std::string> cpp_instruction_sets();
 RcppExport SEXP _cubreed_cpp_instruction_sets() {
@@ -187,6 +214,32 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
     Rcpp::traits::input_parameter< double >::type slack(slackSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_relax(space, slack));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_branch
+Rcpp::List cpp_branch(SEXP space, SEXP relaxed, double slack, double nodes, double seconds);
+RcppExport SEXP _cubreed_cpp_branch(SEXP spaceSEXP, SEXP relaxedSEXP, SEXP slackSEXP, SEXP nodesSEXP, SEXP secondsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type relaxed(relaxedSEXP);
+    Rcpp::traits::input_parameter< double >::type slack(slackSEXP);
+    Rcpp::traits::input_parameter< double >::type nodes(nodesSEXP);
+    Rcpp::traits::input_parameter< double >::type seconds(secondsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_branch(space, relaxed, slack, nodes, seconds));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_anneal_matings
+Rcpp::List cpp_anneal_matings(SEXP space, SEXP settings, int threads);
+RcppExport SEXP _cubreed_cpp_anneal_matings(SEXP spaceSEXP, SEXP settingsSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_anneal_matings(space, settings, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -502,6 +555,42 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< int >::type codes_per_allele(codes_per_alleleSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_stack_genotypes(parts, individuals, codes_per_allele, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_merge_rows
+Rcpp::List cpp_merge_rows(SEXP genotypes, SEXP individuals, int count, int threads);
+RcppExport SEXP _cubreed_cpp_merge_rows(SEXP genotypesSEXP, SEXP individualsSEXP, SEXP countSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type individuals(individualsSEXP);
+    Rcpp::traits::input_parameter< int >::type count(countSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_merge_rows(genotypes, individuals, count, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_heterozygotes_by_individual
+std::vector<int> cpp_heterozygotes_by_individual(SEXP genotypes, SEXP used, int threads);
+RcppExport SEXP _cubreed_cpp_heterozygotes_by_individual(SEXP genotypesSEXP, SEXP usedSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type used(usedSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_heterozygotes_by_individual(genotypes, used, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_heterozygotes_by_marker
+std::vector<int> cpp_heterozygotes_by_marker(SEXP genotypes, int threads);
+RcppExport SEXP _cubreed_cpp_heterozygotes_by_marker(SEXP genotypesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_heterozygotes_by_marker(genotypes, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -825,6 +914,46 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type scales(scalesSEXP);
     Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
     rcpp_result_gen = Rcpp::wrap(cpp_scaled_submatrix(matrix, individuals, scales, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_call_rows
+Rcpp::List cpp_call_rows(SEXP genotypes, SEXP markers, int threads);
+RcppExport SEXP _cubreed_cpp_call_rows(SEXP genotypesSEXP, SEXP markersSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type genotypes(genotypesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type markers(markersSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_call_rows(genotypes, markers, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_count_conflicts
+Rcpp::List cpp_count_conflicts(SEXP calls, SEXP offspring, SEXP parents, SEXP mates, int threads);
+RcppExport SEXP _cubreed_cpp_count_conflicts(SEXP callsSEXP, SEXP offspringSEXP, SEXP parentsSEXP, SEXP matesSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type calls(callsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type offspring(offspringSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type parents(parentsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mates(matesSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_count_conflicts(calls, offspring, parents, mates, threads));
+    return rcpp_result_gen;
+END_RCPP
+}
+// cpp_search_parents
+Rcpp::List cpp_search_parents(SEXP calls, SEXP offspring, double rate, int least_markers, int threads);
+RcppExport SEXP _cubreed_cpp_search_parents(SEXP callsSEXP, SEXP offspringSEXP, SEXP rateSEXP, SEXP least_markersSEXP, SEXP threadsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type calls(callsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type offspring(offspringSEXP);
+    Rcpp::traits::input_parameter< double >::type rate(rateSEXP);
+    Rcpp::traits::input_parameter< int >::type least_markers(least_markersSEXP);
+    Rcpp::traits::input_parameter< int >::type threads(threadsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_search_parents(calls, offspring, rate, least_markers, threads));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1232,6 +1361,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_uniforms", (DL_FUNC) &_cubreed_cpp_uniforms, 3},
     {"_cubreed_cpp_value_variances", (DL_FUNC) &_cubreed_cpp_value_variances, 4},
     {"_cubreed_cpp_summarise_windows", (DL_FUNC) &_cubreed_cpp_summarise_windows, 5},
+    {"_cubreed_cpp_variances_between", (DL_FUNC) &_cubreed_cpp_variances_between, 5},
+    {"_cubreed_cpp_variances_within", (DL_FUNC) &_cubreed_cpp_variances_within, 4},
     {"_cubreed_cpp_instruction_sets", (DL_FUNC) &_cubreed_cpp_instruction_sets, 0},
     {"_cubreed_cpp_cuda_report", (DL_FUNC) &_cubreed_cpp_cuda_report, 1},
     {"_cubreed_cpp_cuda_device_count", (DL_FUNC) &_cubreed_cpp_cuda_device_count, 0},
@@ -1241,6 +1372,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
     {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
+    {"_cubreed_cpp_branch", (DL_FUNC) &_cubreed_cpp_branch, 5},
+    {"_cubreed_cpp_anneal_matings", (DL_FUNC) &_cubreed_cpp_anneal_matings, 3},
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},
     {"_cubreed_cpp_factor_columns", (DL_FUNC) &_cubreed_cpp_factor_columns, 4},
@@ -1267,6 +1400,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_subset_genotypes", (DL_FUNC) &_cubreed_cpp_subset_genotypes, 5},
     {"_cubreed_cpp_mark_heterozygotes", (DL_FUNC) &_cubreed_cpp_mark_heterozygotes, 2},
     {"_cubreed_cpp_stack_genotypes", (DL_FUNC) &_cubreed_cpp_stack_genotypes, 4},
+    {"_cubreed_cpp_merge_rows", (DL_FUNC) &_cubreed_cpp_merge_rows, 4},
+    {"_cubreed_cpp_heterozygotes_by_individual", (DL_FUNC) &_cubreed_cpp_heterozygotes_by_individual, 3},
+    {"_cubreed_cpp_heterozygotes_by_marker", (DL_FUNC) &_cubreed_cpp_heterozygotes_by_marker, 2},
     {"_cubreed_cpp_hardy_weinberg", (DL_FUNC) &_cubreed_cpp_hardy_weinberg, 4},
     {"_cubreed_cpp_summarise_markers", (DL_FUNC) &_cubreed_cpp_summarise_markers, 3},
     {"_cubreed_cpp_count_missing_calls", (DL_FUNC) &_cubreed_cpp_count_missing_calls, 2},
@@ -1294,6 +1430,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_negative_components", (DL_FUNC) &_cubreed_cpp_negative_components, 2},
     {"_cubreed_cpp_similar_pairs", (DL_FUNC) &_cubreed_cpp_similar_pairs, 3},
     {"_cubreed_cpp_scaled_submatrix", (DL_FUNC) &_cubreed_cpp_scaled_submatrix, 4},
+    {"_cubreed_cpp_call_rows", (DL_FUNC) &_cubreed_cpp_call_rows, 3},
+    {"_cubreed_cpp_count_conflicts", (DL_FUNC) &_cubreed_cpp_count_conflicts, 5},
+    {"_cubreed_cpp_search_parents", (DL_FUNC) &_cubreed_cpp_search_parents, 5},
     {"_cubreed_cpp_pedigree_loops", (DL_FUNC) &_cubreed_cpp_pedigree_loops, 3},
     {"_cubreed_cpp_inbreeding", (DL_FUNC) &_cubreed_cpp_inbreeding, 3},
     {"_cubreed_cpp_pedigree_block", (DL_FUNC) &_cubreed_cpp_pedigree_block, 5},

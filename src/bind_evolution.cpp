@@ -2,8 +2,9 @@
 #include <vector>
 
 #include "bindings.h"
+#include "core/search/branching.h"
 #include "core/search/custom_population.h"
-#include "core/search/mating_search.h"
+#include "core/search/mating_annealing.h"
 #include "core/search/pairing.h"
 #include "core/search/quadratic_state.h"
 #include "core/search/relaxation.h"
@@ -72,6 +73,7 @@ std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
 /// Reads the list that search_space() in R/mate_problems.R makes.
 cubreed::QuadraticProblem to_problem(const Input& from) {
   const cubreed::Matrix q = from["q"].square();
+  from["caps"].require(from["caps"].size() <= cubreed::kMostCaps, "is too long");
   return {q,
           from["merit"].sized(q.rows).finite(),
           {from["weight"].number(), from["limit"].number(), from["price"].number(),
@@ -81,7 +83,9 @@ cubreed::QuadraticProblem to_problem(const Input& from) {
           from["most"].sized(q.rows).integers(0),
           from["start"].sized(q.rows).integers(0),
           from["scramble"].flag(),
-          from["local_search"].flag()};
+          from["local_search"].flag(),
+          from["caps"].integers(0),
+          from["capped"].sized(q.rows).integers(0)};
 }
 
 /// Reads the list that custom_problem() in R/mate_problems.R makes.
@@ -140,6 +144,44 @@ Rcpp::List cpp_relax(SEXP space, double slack) {
   return List::create(Named("uses") = found.uses, Named("surplus") = found.surplus,
                       Named("price") = found.price, Named("bound") = found.bound,
                       Named("lowest") = found.lowest);
+}
+
+// `relaxed` has the `uses`, the `price` and the `cap_prices` of the continuous relaxation.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_branch(SEXP space, SEXP relaxed, double slack, double nodes, double seconds) {
+  const cubreed::QuadraticProblem problem = to_problem({space, "problem"});
+  Input(space, "problem")["group_sizes"].filled();
+  const Input from(relaxed, "relaxed");
+  const cubreed::BranchingPlan plan{
+      from["uses"].sized(problem.q.rows).finite(),
+      from["price"].number(),
+      from["cap_prices"].sized(static_cast<Index>(problem.caps.size())).finite(),
+      slack,
+      nodes,
+      seconds};
+  const cubreed::Branched found =
+      cubreed::with_team(1, [&](Team& team) { return cubreed::branch(problem, plan, team); });
+  return List::create(Named("uses") = found.uses, Named("bound") = found.bound,
+                      Named("nodes") = found.nodes);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_anneal_matings(SEXP space, SEXP settings, int threads) {
+  const Input from(space, "problem");
+  const cubreed::MatingProblem problem = to_mating_problem(from);
+  cubreed::HerdLimits herds;
+  if (!from["herd"].is_null()) {
+    from["group_sizes"].sized(2);
+    herds = {from["herd"].sized(problem.value.rows).indices(from["herd_sires"].size()),
+             from["herd_sires"].integers(1)};
+  }
+  const Input given(settings, "settings");
+  const cubreed::AnnealingPlan plan{
+      cubreed::random_key(given["seed"].integer(-INT_MAX), "annealing"), given["moves"].number(),
+      given["seconds"].number()};
+  const cubreed::Annealed found = cubreed::with_team(
+      threads, [&](Team& team) { return cubreed::anneal_matings(problem, herds, plan, team); });
+  return List::create(Named("parents") = found.parents, Named("keeps_rules") = found.keeps_rules);
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -1,3 +1,4 @@
+#include <set>
 #include <vector>
 
 #include "bindings.h"
@@ -108,6 +109,46 @@ Rcpp::RawVector cpp_stack_genotypes(SEXP parts, int individuals, int codes_per_a
   with_team(threads,
             [&](Team& team) { cubreed::stack_genotypes(views, shape, team, packed.begin()); });
   return packed;
+}
+
+// Returns the `codes`, and the `disagreements` with four numbers for each.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List cpp_merge_rows(SEXP genotypes, SEXP individuals, int count, int threads) {
+  const GenotypeView view = genotype_view(genotypes);
+  const Input given(individuals, "individuals");
+  const Integers individual = given.sized(view.individuals).indices(count);
+  given.require(std::set<int>(individual.begin(), individual.end()).size() == std::size_t(count),
+                "leaves some without a row");
+  const GenotypeShape shape{count, view.markers, view.codes_per_allele};
+  Rcpp::RawVector packed = packed_storage(shape);
+  Integers listed;
+  for (const cubreed::Disagreement& found : with_team(threads, [&](Team& team) {
+         return cubreed::merge_rows(view, individual, shape, team, packed.begin());
+       })) {
+    listed.insert(listed.end(),
+                  {found.individual + 1, found.marker + 1, found.first, found.second});
+  }
+  return Rcpp::List::create(Named("codes") = packed, Named("disagreements") = listed);
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<int> cpp_heterozygotes_by_individual(SEXP genotypes, SEXP used, int threads) {
+  const Input given(genotypes, "genotypes");
+  const GenotypeView view = genotype_view(given);
+  const int ploidy = given["ploidy"].integer(2, 32);
+  const Integers markers = Input(used, "used").sized(view.markers).integers(0, 1);
+  return with_team(threads, [&](Team& team) {
+    return cubreed::heterozygotes_by_individual(view, ploidy, markers, team);
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+std::vector<int> cpp_heterozygotes_by_marker(SEXP genotypes, int threads) {
+  const Input given(genotypes, "genotypes");
+  const GenotypeView view = genotype_view(given);
+  const int ploidy = given["ploidy"].integer(2, 32);
+  return with_team(
+      threads, [&](Team& team) { return cubreed::heterozygotes_by_marker(view, ploidy, team); });
 }
 
 // [[Rcpp::export(rng = false)]]

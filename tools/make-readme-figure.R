@@ -12,7 +12,7 @@ candidates <- merge(breeding_values(fit), unique(records[c("id", "sex")]))
 plan <- plan_matings(candidates, grm(genotypes), n_matings = 20, delta_f = 0.03, seed = 1)
 
 dir.create("man/figures", showWarnings = FALSE)
-png("man/figures/example.png", width = 1300, height = 460, res = 120)
+png("man/figures/example.png", width = 1300, height = 500, res = 120)
 half <- function(x) grid::viewport(x = x, width = 0.5)
 print(plot(fit, "inclusion") + labs(title = 'plot(fit, "inclusion")'), vp = half(0.25))
 print(plot(plan) + labs(title = "plot(plan)"), vp = half(0.75))

@@ -121,6 +121,15 @@ related <- grm(as_genotypes(part), device = "cpu")
 run(principal_components, related)
 run(evolve, quadratic_problem(related - 0.02), 6, 5, islands = 2, migration = 2)
 run(evolve, quadratic_problem(related, 9), 6, 5, islands = 2, selection = "roulette")
+plants <- transform(herd$phenotypes[1:71, c("id", "y")], gebv = y)
+run(plan_matings, plants, related, 9,
+  delta_f = 0.05, carriers = plants$id[order(-plants$y)[1:9]], max_carriers = 0.2, generations = 3,
+  seed = 1
+)
+lines <- as_genotypes(2 * (counts[1:19, ] > 0), herd$genotypes$map)
+run(predict_crosses, fit_gblup(y ~ 1, records, herd$genotypes, device = "cpu"), lines, lines[1:9, ],
+  what = "variance", progeny = "ril"
+)
 
 if (device == "cpu") {
   for (set in cubreed:::cpp_instruction_sets()) {
@@ -133,6 +142,12 @@ if (device == "cpu") {
   }
   candidates <- transform(herd$phenotypes[1:71, ], gebv = y)
   run(plan_matings, candidates, related, 9, delta_f = 0.05, generations = 3, seed = 1)
+  run(plan_matings, transform(candidates, herd = 1:71 %% 3), related, 12,
+    delta_f = 0.05, max_herd_sires = 2, generations = 3, seed = 1
+  )
+  family <- simulate_population(203, 1031, generations = 3, missing_rate = 0.02, seed = 1)
+  check_parentage(family$genotypes, family$pedigree, search = "all")
+  summary(rbind(family$genotypes, family$genotypes[1:7, ], repeated = "merge"))
   run(select_parents, candidates, related, 9, delta_f = 0.05, generations = 3, seed = 1)
 
   path <- tempfile()

@@ -1,6 +1,7 @@
 #include "formats/plink_bed.h"
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <string_view>
 #include <vector>
@@ -13,8 +14,23 @@ namespace {
 constexpr std::string_view kHeader = "\x6c\x1b\x01";
 
 /// PLINK's 00, 01, 10 and 11 are two copies, a missing call, one copy and none.
-std::uint8_t to_counts(unsigned byte) { return (~byte & 0xAAU) | ((byte ^ byte >> 1) & 0x55U); }
+template <class Word>
+Word to_counts(Word codes) {
+  const auto low = static_cast<Word>(0x5555555555555555U);
+  return (~codes & ~low) | ((codes ^ codes >> 1) & low);
+}
+
 std::uint8_t from_counts(unsigned byte) { return (~byte & 0xAAU) | (~(byte ^ byte >> 1) & 0x55U); }
+
+void recode_as_counts(std::uint8_t* column, Index bytes) {
+  Index at = 0;
+  for (std::uint64_t word = 0; at + 8 <= bytes; at += 8) {
+    std::memcpy(&word, column + at, 8);
+    word = to_counts(word);
+    std::memcpy(column + at, &word, 8);
+  }
+  std::transform(column + at, column + bytes, column + at, to_counts<std::uint8_t>);
+}
 
 /// The bits of a column's last byte that hold calls.
 unsigned used_bits(Index individuals) { return (4U << 2 * ((individuals - 1) % 4)) - 1; }
@@ -45,7 +61,7 @@ BedEdge read_bed(const std::string& path, Index individuals, const Selection& se
     if (k == 0) first_padding = last & ~used;
     edge.calls_in_padding |= (last & ~used) != first_padding;
     edge.last_is_padding &= (last & ~(used >> 2)) == 0;
-    std::transform(column, column + bytes, column, to_counts);
+    recode_as_counts(column, bytes);
     column[bytes - 1] &= used;
     if (column != to) {
       std::fill_n(to, Calls::bytes(kept), 0);

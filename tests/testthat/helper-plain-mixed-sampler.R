@@ -279,14 +279,19 @@ plain_row <- function(covariance, k, prior, evidence, count, random, move = FALS
     plain_log_covariance_prior(at(x), prior) + evidence(at(x)) + log(jacobian)
   }
   x <- c(root[last, -last], if (move) root[last, last] else log(root[last, last]))
-  widths <- 10 / sqrt(count + 4) * c(rep(if (move || is_unit) 1 else spread(x), last - 1), 1)
+  widths <- 10 / sqrt(count + 4) * c(rep(if (any(move, is_unit)) 1 else spread(x), last - 1), 1)
   for (j in seq_len(last - is_unit)) {
     along <- function(value) log_density(replace(x, j, value))
     x[[j]] <- plain_shrinking_slice(x[[j]], along, widths[[j]], random)
   }
-  if (!move || is_unit || last == 1) {
-    return(at(x))
+  at(if (all(move, !is_unit)) plain_scaled_row(x, log_density, widths[[last]], random) else x)
+}
+
+# A row of one cell has been scaled already.
+plain_scaled_row <- function(x, log_density, width, random) {
+  if (length(x) == 1) {
+    return(x)
   }
-  of_log_scale <- function(u) log_density(exp(u) * x) + last * u
-  at(exp(plain_shrinking_slice(0, of_log_scale, widths[[last]], random)) * x)
+  of_log_scale <- function(u) log_density(exp(u) * x) + length(x) * u
+  exp(plain_shrinking_slice(0, of_log_scale, width, random)) * x
 }

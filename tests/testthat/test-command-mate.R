@@ -39,7 +39,7 @@ test_that("columns are found as they are spelt, in the candidates and in the det
   write_report(details[60:1, ], at("details.csv"))
   expect_equal(mate(candidates[1:2], "--details", at("details.csv"))$matings, expected(limited))
   by_trait <- data.frame(details, Trait = "y", GEBV = candidates$gebv)
-  expect_equal(mate(by_trait, "--index", "y=1")$matings, expected(limited))
+  expect_equal(mate(by_trait, "--index", "y=1")$matings[1:4], expected(limited))
   near <- stats::setNames(limited, c("id", "gebv", "sex", "Max matings 2025"))
   expect_match(mate(near)$said, loosely("If Max matings 2025 is meant"))
 })
@@ -82,6 +82,57 @@ test_that("two chips get pairwise relationships, and advice is in the shell's te
 test_that("a plan that ignores the sexes of a .fam warns, unless it is for plants", {
   genotypes <- read_genotypes(at("herd.bed"))
   expect_warning(expected(candidates[1:2], grm(genotypes)), "genotypes\\$pedigree")
-  expect_equal(expected(merge(candidates[1:2], genotypes$pedigree), grm(genotypes)), expected())
+  expect_equal(
+    expected(merge(candidates[1:2], genotypes$pedigree), grm(genotypes))[1:4], expected()
+  )
   expect_no_match(mate(candidates, "--plants")$said, "Warning")
+})
+
+test_that("a few candidates have the relationships that they have among all the genotyped", {
+  expect_equal(
+    mate(candidates[1:20, ], "--delta-f", "0.1")$matings,
+    expected(candidates[1:20, ], delta_f = 0.1)
+  )
+})
+
+test_that("carriers and herds reach the plan, and each herd gets its list", {
+  details <- data.frame(id = candidates$id, herd = c("Oak", "Elm", "Ash"))
+  write_report(details, at("herds.csv"))
+  horns <- data.frame(id = candidates$id[order(-candidates$gebv)[1:5]], defect = "horns")
+  write_report(horns, at("horns.csv"))
+  rare <- names(which.min(abs(colMeans(as.matrix(herd$genotypes)) - 0.3)))
+  found <- mate(
+    candidates, "--details", at("herds.csv"), "--max-herd-sires", "1", "--carriers",
+    at("horns.csv"),
+    "--defects", paste0(rare, "=A"), "--max-carriers", "0.25", "--lists", "--report"
+  )
+  right <- expected(merge(candidates, details),
+    max_herd_sires = 1, max_carriers = 0.25,
+    carriers = rbind(horns, find_carriers(herd$genotypes, rare, "A")[1:2])
+  )
+  expect_equal(found$matings[1:6], right[1:6])
+  expect_setequal(
+    list.files(folder, "^plan.list"), paste0("plan.list.", unique(right$dam_herd), ".csv")
+  )
+  expect_true(all(file.exists(at(c("plan.html", "plan.carriers.csv")))))
+})
+
+test_that("a pedigree gives the relationships, the sexes and the age classes", {
+  flock <- simulate_population(200, 10, generations = 5, seed = 1, sires = 0.3)
+  pedigree <- transform(as.data.frame(flock$pedigree), born = 2020 + generation)
+  write_report(pedigree, at("pedigree.csv"))
+  young <- with(flock$phenotypes, data.frame(id, gebv = y, sex))[161:200, ]
+  write_report(young[1:2], at("young.csv"))
+  given <- c(
+    "mate", "--candidates", at("young.csv"), "--pedigree", at("pedigree.csv"), "--matings", 6,
+    "--out", at("flock")
+  )
+  run_shell(
+    given, "--overlapping", "--delta-f", 0.08, "--per", "year", "--n-progeny", 50, "--seed", 1
+  )
+  right <- expected(young, relationship_matrix(pedigree),
+    population = age_classes(pedigree), delta_f = 0.08, per = "year", n_progeny = 50
+  )
+  expect_equal(read_phenotypes(at("flock.matings.csv")), right)
+  expect_shell_failure(2L, "no use for `--year`", given, "--year", 2024)
 })

@@ -72,3 +72,31 @@ test_that("limits that cannot be applied are refused", {
     filter_genotypes(as_genotypes(counts / 2), min_hwe_p = 0.1), "genotypes", "hard calls"
   )
 })
+
+test_that("heterozygosity is the plain share, of calls, dosages and polyploids", {
+  for (ploidy in c(2, 4)) {
+    counts <- random_counts(1031, 23, missing = 0.1, ploidy = ploidy)
+    is_mixed <- counts > 0 & counts < ploidy
+    for (given in list(counts, abs(counts - 0.2))) {
+      figures <- summary(as_genotypes(given, ploidy = ploidy))
+      expect_equal(figures$individuals$heterozygosity, unname(rowMeans(is_mixed, na.rm = TRUE)))
+      expect_equal(figures$markers$heterozygosity, unname(colMeans(is_mixed, na.rm = TRUE)))
+    }
+  }
+})
+
+test_that("an outcrossed line and a marker of two loci are filtered by heterozygosity", {
+  counts <- 2L * random_counts(30, 100, ploidy = 1)
+  counts[3, 1:40] <- counts[1:15, 7] <- 1L
+  map <- data.frame(marker = colnames(counts), chromosome = rep(c("1", "X"), c(80, 20)))
+  lines <- as_genotypes(counts, map)
+  expect_identical(summary(lines)$individuals$heterozygosity[[3]], 0.5)
+  filtered <- function(...) dropped(suppressMessages(filter_genotypes(lines, ...)))
+  gone <- filtered(max_heterozygosity = 0.1, max_individual_heterozygosity = 0.1)
+  expect_identical(paste(gone$id, gone$marker), c("i3 NA", "NA m7"))
+  expect_identical(unique(gone$reason), "heterozygosity above 0.1")
+  expect_identical(filtered(min_individual_heterozygosity = 0.01)$id, rownames(counts)[16:30])
+  expect_cubreed_error(filtered(max_heterozygosity = 10), "argument", "from 0 to 1")
+  expect_gt(nrow(drawn(plot(summary(lines)))), 0)
+  expect_identical(drawn(plot(summary(lines), "individuals"), 2)$label, "i3")
+})

@@ -83,3 +83,34 @@ test_that("batches that cannot be joined are refused", {
   expect_cubreed_error(rbind(first, as_genotypes(panel$counts, ploidy = 4)), "genotypes", "ploidy")
   expect_cubreed_error(rbind(first, panel$counts), "argument", "batch 2")
 })
+
+test_that("an individual that was genotyped again is merged, and calls that disagree are listed", {
+  counts <- random_counts(7, 200, missing = 0.2)
+  again <- random_counts(7, 200)[c(5, 2), 200:101]
+  known <- counts[c(5, 2), 200:101]
+  again[!is.na(known)] <- known[!is.na(known)]
+  at <- colnames(known)[!is.na(known[1, ])][1:2]
+  again["i5", at] <- (again["i5", at] + 1L) %% 3L
+  expected <- counts
+  expected[c(5, 2), 200:101] <- again
+  expected["i5", at] <- NA
+  join <- function(second, ...) {
+    suppressMessages(rbind(as_genotypes(counts), as_genotypes(second), markers = "all", ...))
+  }
+  expect_cubreed_error(join(again), "ids", "repeated = \"merge\"")
+  merged <- expect_silent(join(again, repeated = "merge"))
+  expect_identical(as.matrix(merged), expected)
+  expect_identical(dropped(merged), data.frame(
+    marker = rev(at), id = "i5", calls = 1L,
+    reason = sprintf(
+      "called both %d and %d, so made missing", counts["i5", rev(at)], again["i5", rev(at)]
+    )
+  )[c(1, 2, 4, 3)])
+  dosages <- as.matrix(join(abs(again - 0.1), repeated = "merge"))
+  expect_equal(round(dosages), expected)
+  expect_equal(dosages[!is.na(counts + expected)], counts[!is.na(counts + expected)])
+  expect_warning(
+    join(`rownames<-`(again, c("i2", "new")), repeated = "merge"),
+    loosely("\"i2\" seem to be of different")
+  )
+})

@@ -14,7 +14,9 @@ on_first_use({
 enumerate <- function(table, rules) {
   pairs <- expand.grid(a = seq_len(nrow(table)), b = seq_len(nrow(table)))
   ids <- cbind(table$id[pairs$a], table$id[pairs$b])
-  possible <- if (is.null(table$sex)) {
+  possible <- if (!is.null(rules$pools)) {
+    table$pool[pairs$a] < table$pool[pairs$b]
+  } else if (is.null(table$sex)) {
     pairs$a < pairs$b + isTRUE(rules$selfing)
   } else {
     table$sex[pairs$a] == "M" & table$sex[pairs$b] == "F"
@@ -22,6 +24,7 @@ enumerate <- function(table, rules) {
   banned <- paste(c(rules$banned$x, rules$banned$y), c(rules$banned$y, rules$banned$x))
   possible <- possible & !paste(ids[, 1], ids[, 2]) %in% banned &
     relationship[ids] <= (rules$max_relationship %||% Inf)
+  for (own in rules$carriers) possible <- possible & !(ids[, 1] %in% own & ids[, 2] %in% own)
   count <- sum(possible)
   lists <- if (isTRUE(rules$repeats)) utils::combn(count + 3, 4) - 0:3 else utils::combn(count, 4)
   lists <- matrix(which(possible)[lists], 4)
@@ -35,8 +38,16 @@ enumerate <- function(table, rules) {
     matings = apply(lists, 2, function(k) describe_matings(ids[k, 1], ids[k, 2]))
   )
   sires <- colSums(uses[1:4, ] > 0)
+  keeps_herds <- apply(lists, 2, function(k) {
+    served <- unique(data.frame(sire = pairs$a[k], herd = (table$herd %||% "")[pairs$b[k]]))
+    all(table(served$herd) <= (rules$max_herd_sires %||% Inf))
+  })
+  loads <- lapply(rules$carriers, function(own) {
+    colSums(uses[table$id %in% own, , drop = FALSE]) / 8
+  })
   all[colSums(uses < table$min_matings | uses > table$max_matings) == 0 &
-    sires <= (rules$max_sires %||% Inf), ]
+    sires <= (rules$max_sires %||% Inf) & keeps_herds &
+    do.call(pmax, c(loads, 0)) <= (rules$max_carriers %||% 1), ]
 }
 
 describe_matings <- function(sire, dam) {
@@ -56,6 +67,9 @@ expect_best_plan <- function(table, rules, device) {
     testthat::expect_equal(plan[figures], as.list(own[figures]))
     testthat::expect_equal(plan$merit, max(within$merit))
     testthat::expect_gte(plan$bound, max(within$merit) - 1e-12)
+    if (all(names(rules) %in% c("max_sires", "repeats")) && isTRUE(rules$repeats)) {
+      testthat::expect_true(plan$optimal)
+    }
     if (is.null(rules$pair_merit)) {
       testthat::expect_equal(plan$inbreeding, min(within$inbreeding[within$uses == own$uses]))
     }
@@ -64,6 +78,10 @@ expect_best_plan <- function(table, rules, device) {
 
 best <- function(table, sex) with(table[table$sex == sex, ], id[order(-gebv)])
 on_first_use({
+  carriers <- list(
+    horns = c(best(animals, "M")[1], best(animals, "F")[1:2]), dwarf = best(animals, "M")[1:2]
+  )
+  in_herds <- transform(animals, herd = c(NA, NA, NA, NA, "a", "a", "b", "b"))
   cases <- list(
     "no other rule" = list(animals, list()),
     "repeats" = list(animals, list(repeats = TRUE)),
@@ -77,6 +95,21 @@ on_first_use({
     )),
     "a limit on relationship" = list(animals, list(max_relationship = 0)),
     "pair merit" = list(animals, list(pair_merit = heterosis, max_sires = 3)),
+    "carriers" = list(animals, list(carriers = carriers)),
+    "a cap on carriers" = list(animals, list(carriers = carriers, max_carriers = 0.25)),
+    "that with few sires" = list(
+      animals, list(carriers = carriers, max_carriers = 0.25, max_sires = 2, repeats = TRUE)
+    ),
+    "that with pair merit" = list(
+      animals, list(carriers = carriers, max_carriers = 0.25, pair_merit = heterosis)
+    ),
+    "one sire in a herd" = list(in_herds, list(max_herd_sires = 1)),
+    "that with carriers" = list(in_herds, list(max_herd_sires = 1, carriers = carriers[1])),
+    "that with pair merit" = list(in_herds, list(max_herd_sires = 1, pair_merit = heterosis)),
+    "two pools" = list(
+      data.frame(animals[-2], pool = rep(c("dent", "flint"), c(3, 5))), list(pools = "pool")
+    ),
+    "carriers among plants" = list(plants, list(carriers = list(dwarf = plants$id[1:2]))),
     "plants" = list(plants, list()),
     "selfing" = list(plants, list(selfing = TRUE, repeats = TRUE)),
     "plants' pair merit" = list(plants, list(pair_merit = heterosis, selfing = TRUE))
@@ -99,7 +132,8 @@ for (device in c("cpu", "cuda")) {
     local_device(device)
     plan <- run()
     expect_gte(plan$merit, 2.2024)
-    expect_equal(plan$bound, 2.2055, tolerance = 5e-5)
+    expect_lt(plan$bound, 2.2036)
+    expect_equal(run(nodes = 0)$bound, 2.2055, tolerance = 5e-5)
     shares <- tabulate(match(unlist(plan$matings[1:2]), rownames(related)), 1814) / 200
     expect_lte(sum(shares * related %*% shares) / 2, 0.01)
     expect_gte(run(start = "random", generations = 10)$merit, 2.20)
@@ -137,7 +171,7 @@ test_that("a dam mates once unless told otherwise, and the plan reads and saves 
 
 test_that("pair merit may have either sex in its rows, and needs no merit column", {
   sides <- heterosis[animals$id[5:8], animals$id[1:4]]
-  expected <- plan(pair_merit = heterosis)$matings
+  expected <- plan(pair_merit = heterosis)$matings[1:4]
   expect_identical(plan(animals[-3], pair_merit = sides)$matings, expected)
   expect_cubreed_error(plan(pair_merit = sides[-1, ]), "candidates", "every possible pair")
 })

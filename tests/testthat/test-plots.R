@@ -41,6 +41,8 @@ test_that("predictions are drawn against records", {
   expect_equal(
     points[c("x", "y")], validation$predictions[c("gebv", "observed")], ignore_attr = TRUE
   )
+  lines <- ggplot2::ggplot_build(plot(validation))$plot$scales$get_scales("linetype")
+  expect_equal(c(lines$get_labels()), c("Fitted line", "Equality"))
   expect_equal(drawn(plot(validation), 3)$slope, validation$summary$slope)
   expect_equal(drawn(plot(fit, "fitted", traits = "y"))$y, records$y)
   expect_equal(drawn(plot(fit, "fitted", traits = "sick"))$y, 1 + records$sick)
@@ -61,6 +63,15 @@ test_that("plans, frontiers and searches are drawn", {
   plan <- plan_matings(records, relationship, 12, merit = "y", delta_f = 0.05, seed = 1)
   expect_identical(nrow(drawn(plot(plan))), 12L)
   expect_equal(drawn(plot(plan, "contributions"))$y, plan$contributions$contribution)
+  named <- function(plot, scale) ggplot2::layer_scales(plot)[[scale]]$get_limits()
+  sires <- subset(plan$contributions, sex == "M")
+  expect_identical(rev(named(plot(plan), "y")), sprintf("%s (%d)", sires$id, sires$matings))
+  expect_identical(rev(named(plot(plan, "contributions"), "x")), plan$contributions$id)
+  many <- plan_matings(transform(records[c("id", "y")], max_matings = 1), relationship, 45,
+    merit = "y", seed = 1
+  )
+  expect_identical(plot(many)$labels$caption, "Not shown: 5 crosses of 5 other parents")
+  expect_identical(nrow(drawn(plot(many, "contributions"))), 40L)
   chosen <- select_parents(records[c("id", "y")], relationship, 5, merit = "y", seed = 1)
   expect_equal(drawn(plot(chosen))$y, rep(0.2, 5))
   frontier <- mating_frontier(records, relationship, 6, merit = "y", limits = c(0.1, 0.2), seed = 1)

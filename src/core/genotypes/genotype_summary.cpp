@@ -160,6 +160,38 @@ void for_each_missing(Dosages, const std::uint8_t* column, Range range, const Jo
   }
 }
 
+/// The codes that are heterozygous.
+struct MixedCodes {
+  unsigned first;
+  unsigned count;
+
+  MixedCodes(const GenotypeShape& shape, int ploidy)
+      : first((shape.codes_per_allele + 1) / 2),
+        count(ploidy * shape.codes_per_allele + 1 - 2 * first) {}
+
+  int has(unsigned code) const { return code - first < count ? 1 : 0; }
+};
+
+/// It may write past the end of the range, up to the next multiple of four.
+void add_heterozygotes(Calls, const std::uint8_t* column, Range range, MixedCodes, int* counts) {
+  using Quad = int __attribute__((vector_size(16), aligned(4), may_alias));
+  static const auto table = [] {
+    std::array<std::array<int, 4>, 256> quads{};
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int k = 0; k < 4; ++k) quads[byte][k] = (byte >> 2 * k & 3) == 1 ? 1 : 0;
+    }
+    return quads;
+  }();
+  for (Index i = range.first; i < range.last; i += 4) {
+    *reinterpret_cast<Quad*>(counts + i) += *reinterpret_cast<const Quad*>(&table[column[i / 4]]);
+  }
+}
+
+void add_heterozygotes(Dosages, const std::uint8_t* column, Range range, MixedCodes mixed,
+                       int* counts) {
+  for (Index i = range.first; i < range.last; ++i) counts[i] += mixed.has(Dosages::get(column, i));
+}
+
 }  // namespace
 
 MarkerSummary summarise_markers(const GenotypeView& genotypes, const std::vector<int>& individuals,
@@ -201,6 +233,35 @@ std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team) 
   const std::vector<double> ones(genotypes.markers, 1);
   const std::vector<double> counts = sum_over_missing_calls(genotypes, ones, team);
   return {counts.begin(), counts.end()};
+}
+
+std::vector<int> heterozygotes_by_individual(const GenotypeView& genotypes, int ploidy,
+                                             const std::vector<int>& used, Team& team) {
+  std::vector<int> counts(round_up(genotypes.individuals, 4));
+  const MixedCodes mixed(genotypes, ploidy);
+  with_coding(genotypes, [&](auto coding) {
+    for_each_range(genotypes, team, [&](Index marker, Index first, Index last) {
+      if (used[marker] == 0) return;
+      add_heterozygotes(coding, genotypes.column(marker), {first, last}, mixed, counts.data());
+    });
+  });
+  counts.resize(genotypes.individuals);
+  return counts;
+}
+
+std::vector<int> heterozygotes_by_marker(const GenotypeView& genotypes, int ploidy, Team& team) {
+  std::vector<int> counts(genotypes.markers);
+  const MixedCodes mixed(genotypes, ploidy);
+  with_coding(genotypes, [&](auto coding) {
+    team.for_each(genotypes.markers, [&](Index marker) {
+      int count = 0;
+      for (Index i = 0; i < genotypes.individuals; ++i) {
+        count += mixed.has(coding.get(genotypes.column(marker), i));
+      }
+      counts[marker] = count;
+    });
+  });
+  return counts;
 }
 
 Projection project(const GenotypeView& genotypes, const std::vector<double>& mean,

@@ -27,6 +27,13 @@ std::vector<double> sum_over_missing_calls(const GenotypeView& genotypes,
 /// Returns each individual's number of missing calls.
 std::vector<int> count_missing_calls(const GenotypeView& genotypes, Team& team);
 
+/// A call is heterozygous if it rounds to neither none nor all of the `ploidy`. This returns each
+/// individual's number of such calls at the markers that are `used`.
+std::vector<int> heterozygotes_by_individual(const GenotypeView& genotypes, int ploidy,
+                                             const std::vector<int>& used, Team& team);
+
+std::vector<int> heterozygotes_by_marker(const GenotypeView& genotypes, int ploidy, Team& team);
+
 /// Returns whether any allele count is not a whole number.
 bool has_fractions(const GenotypeView& genotypes, Team& team);
 

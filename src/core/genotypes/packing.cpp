@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace cubreed {
 namespace {
@@ -129,6 +130,40 @@ void stack_genotypes(const std::vector<GenotypeView>& sources, const GenotypeSha
       row += source.individuals;
     }
   });
+}
+
+std::vector<Disagreement> merge_rows(const GenotypeView& genotypes,
+                                     const std::vector<int>& individual, const GenotypeShape& shape,
+                                     Team& team, std::uint8_t* packed) {
+  std::vector<int> first(shape.individuals, -1);
+  std::vector<int> next(genotypes.individuals);  // The individual's next row, or -1.
+  for (auto row = static_cast<int>(genotypes.individuals); row-- > 0;) {
+    next[row] = std::exchange(first[individual[row]], row);
+  }
+  const int unit = shape.codes_per_allele;
+  std::vector<std::vector<Disagreement>> by_marker(shape.markers);
+  with_coding(shape, [&](auto coding) {
+    constexpr int kMissing = decltype(coding)::kMissing;
+    team.for_each(shape.markers, [&](Index marker) {
+      const std::uint8_t* from = genotypes.column(marker);
+      for (int i = 0; i < shape.individuals; ++i) {
+        int code = coding.get(from, first[i]);
+        for (int row = next[first[i]]; row >= 0; row = next[row]) {
+          const int other = coding.get(from, row);
+          if (code == kMissing) code = other;
+          if (other == kMissing || 2 * std::abs(code - other) < unit) continue;
+          by_marker[marker].push_back(
+              {i, static_cast<int>(marker), (code + unit / 2) / unit, (other + unit / 2) / unit});
+          code = kMissing;
+          break;
+        }
+        coding.set(packed + marker * shape.column_bytes(), i, code);
+      }
+    });
+  });
+  std::vector<Disagreement> all;
+  for (const auto& some : by_marker) all.insert(all.end(), some.begin(), some.end());
+  return all;
 }
 
 void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed) {

@@ -41,6 +41,21 @@ void subset_genotypes(const GenotypeView& genotypes, const Selection& selection,
 void stack_genotypes(const std::vector<GenotypeView>& sources, const GenotypeShape& shape,
                      Team& team, std::uint8_t* packed);
 
+/// Two calls of one individual at one marker, each rounded to a whole count.
+struct Disagreement {
+  int individual;
+  int marker;
+  int first;
+  int second;
+};
+
+/// Merges rows of the genotypes: row i goes to `individual[i]` of `shape`, each of which must have
+/// a row. Each takes the first call that it has. That is
+/// made missing, and listed, if a later call differs by half an allele or more.
+std::vector<Disagreement> merge_rows(const GenotypeView& genotypes,
+                                     const std::vector<int>& individual, const GenotypeShape& shape,
+                                     Team& team, std::uint8_t* packed);
+
 /// Writes the dominance coding of `calls`: 1 for a heterozygote and 0 for a homozygote. A missing
 /// call stays missing.
 void mark_heterozygotes(const GenotypeView& calls, Team& team, std::uint8_t* packed);

@@ -13,7 +13,7 @@ namespace cubreed {
 /// values. A solution lists each mating's two parents in turn, numbered from zero. Its merit is the
 /// sum of its pairs' values, and the goal's floor must be below any such sum.
 struct MatingProblem {
-  /// Its `q`, `goal`, `groups`, `least` and `most` apply to the parents' uses. With two groups,
+  /// Its `q`, `goal`, `groups`, bounds and caps apply to the parents' uses. With two groups,
   /// each mating has one parent of each.
   QuadraticProblem uses;
   Matrix value;  // The value of each pair: symmetric, and NaN where two may not mate.

@@ -8,8 +8,12 @@ namespace cubreed {
 /// every constraint, except perhaps the limit on x'Qx.
 class Breeder {
  public:
-  CUBREED_SHARED Breeder(const QuadraticState& state, int* uses, RandomStream& random)
-      : s_(state), x_(uses), random_(random) {}
+  /// It changes an island's current uses, and sets their loads.
+  CUBREED_SHARED Breeder(const QuadraticState& state, int island, RandomStream& random)
+      : s_(state), x_(state.current[island]), load_(state.load[island]), random_(random) {
+    for (int k = 0; k < s_.caps; ++k) load_[k] = 0;
+    for (int i = 0; i < s_.items && s_.caps > 0; ++i) s_.add_to_loads(load_, i, x_[i]);
+  }
 
   /// Moves the uses about halfway towards those of `other`.
   CUBREED_SHARED void cross(const int* other) {
@@ -62,19 +66,22 @@ class Breeder {
       const int out = find(group, [&](int i) { return x_[i] > (goal ? goal[i] : s_.least[i]); });
       if (out == Choice::kNone) return;
       const int in = find(group, [&](int i) {
-        return (!goal || x_[i] < goal[i]) && s_.amount(x_, out, i, is_full) > 0;
+        return (!goal || x_[i] < goal[i]) && s_.amount(x_, load_, out, i, is_full) > 0;
       });
       if (in == Choice::kNone) return;
-      const int amount = s_.amount(x_, out, in, is_full);
+      const int amount = s_.amount(x_, load_, out, in, is_full);
       used += (x_[in] == 0) - (x_[out] == amount);
       x_[out] -= amount;
       x_[in] += amount;
+      s_.add_to_loads(load_, out, -amount);
+      s_.add_to_loads(load_, in, amount);
       count -= amount;
     }
   }
 
   const QuadraticState& s_;
   int* x_;
+  int* load_;
   RandomStream& random_;
 };
 

@@ -30,7 +30,7 @@ struct Island {
   template <class Change>
   CUBREED_SHARED void vary(RandomStream random, const Change& change) const {
     if (thread_group.leads()) {
-      Breeder breeder(s, current(), random);
+      Breeder breeder(s, which, random);
       change(breeder);
       for (int g = 0; g < s.groups; ++g) s.used[which][g] = breeder.count_used(s.group[g]);
     }
@@ -188,6 +188,9 @@ class QuadraticPopulation final : public SearchPopulation {
     s_.least = executor.upload(problem.least);
     s_.most = executor.upload(problem.most);
     s_.start = executor.upload(problem.start);
+    s_.caps = static_cast<int>(problem.caps.size());
+    s_.cap = executor.upload(problem.caps);
+    s_.capped = executor.upload(problem.capped);
   }
 
   void allocate() {
@@ -203,6 +206,7 @@ class QuadraticPopulation final : public SearchPopulation {
     }
     s_.qx = executor.template allocate<double>(islands, room);
     s_.used = executor.template allocate<int>(islands, kPartitions);
+    s_.load = executor.template allocate<int>(islands, round_up(kMostCaps, 16));
     s_.destination = executor.template allocate<Index>(islands, 1);
   }
 

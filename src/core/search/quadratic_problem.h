@@ -55,6 +55,8 @@ struct ItemGroup {
   int most_used;  // The most items of the group that may have any uses.
 };
 
+constexpr int kMostCaps = 30;
+
 struct QuadraticProblem {
   Matrix q;  // Symmetric, on the host.
   std::vector<double> merit;
@@ -65,6 +67,8 @@ struct QuadraticProblem {
   std::vector<int> start;  // Uses that keep every constraint, except perhaps the limit.
   bool scramble = true;    // Whether the first members are random, or stay near the start.
   bool local_search = true;
+  std::vector<int> caps;    // The most uses in all of some sets of items, such as carriers.
+  std::vector<int> capped;  // By item, a bit for each of those sets that it is in.
 };
 
 }  // namespace cubreed

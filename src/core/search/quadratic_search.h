@@ -23,6 +23,7 @@ class QuadraticSearch {
         enters_from_(state.enters_from[island]),
         leaves_from_(state.leaves_from[island]),
         used_(state.used[island]),
+        load_(state.load[island]),
         price_(state.goal) {}
 
   /// Computes Qx and the fitness of the current uses from scratch, and returns the fitness.
@@ -135,7 +136,7 @@ class QuadraticSearch {
              static_cast<int>(is_full);
     };
     return partition.best_screened(group.first, group.last, may_beat, [&](int in) {
-      const int amount = s_.amount(x_, out, in, is_full);
+      const int amount = s_.amount(x_, load_, out, in, is_full);
       if (amount == 0) return Choice{};
       return judge(amount * (s_.merit[in] - s_.merit[out]), exchanged(out, in, amount),
                    iteration_ < enters_from_[in], out, in);
@@ -155,7 +156,7 @@ class QuadraticSearch {
     int which = 0;
     while (!is_flip && from >= s_.group[which].last) ++which;
     const int amount =
-        is_flip ? 1 : s_.amount(x_, from, to, used_[which] >= s_.group[which].most_used);
+        is_flip ? 1 : s_.amount(x_, load_, from, to, used_[which] >= s_.group[which].most_used);
     const int taken = choice.out == Choice::kNone ? 0 : amount;
     const int given = choice.in == Choice::kNone ? 0 : amount;
     merit_ += given * s_.merit[to] - taken * s_.merit[from];
@@ -168,6 +169,8 @@ class QuadraticSearch {
       if (!is_flip) used_[which] += (x_[to] == 0) - (x_[from] == amount);
       x_[from] -= taken;
       x_[to] += given;
+      s_.add_to_loads(load_, from, -taken);
+      s_.add_to_loads(load_, to, given);
       enters_from_[from] = iteration_ + 1 + tenure;
       leaves_from_[to] = iteration_ + 1 + tenure / 2;
     }
@@ -185,6 +188,7 @@ class QuadraticSearch {
   int* enters_from_;
   int* leaves_from_;
   int* used_;
+  int* load_;
   LimitPrice price_;
   double merit_ = 0;
   double quadratic_ = 0;

@@ -51,6 +51,7 @@ struct QuadraticState {
   QuadraticGoal goal;
   int items = 0;
   int groups = 0;
+  int caps = 0;
   int patience = 0;         // Local search stops after this many iterations without improvement.
   int most_iterations = 0;  // It also stops after this many in all. Zero turns it off.
   Matrix q;
@@ -60,6 +61,8 @@ struct QuadraticState {
   const int* least = nullptr;
   const int* most = nullptr;
   const int* start = nullptr;
+  const int* cap = nullptr;
+  const int* capped = nullptr;
 
   // These have an entry for each member, followed by one for each island's emigrant.
   PerChain<int> uses;
@@ -73,14 +76,22 @@ struct QuadraticState {
   PerChain<int> enters_from;    // The iteration from which each item may gain uses again.
   PerChain<int> leaves_from;    // The iteration from which it may lose them again.
   PerChain<int> used;           // The number of items in use in each group.
+  PerChain<int> load;           // The uses that count in each cap.
   PerChain<Index> destination;  // Where the leading thread tells the others to store a member.
 
-  /// Returns how many uses a move from `out` to `in` transfers, or zero if it would break a bound.
-  /// That is normally one. But if the group `is_full`, with as many items in use as it may have, an
-  /// unused item can enter only by taking all of another's uses.
-  CUBREED_SHARED int amount(const int* x, int out, int in, bool is_full) const {
+  /// Returns how many uses a move from `out` to `in` transfers, or zero if it would break a bound
+  /// or a cap. That is normally one. But if the group `is_full`, with as many items in use as it
+  /// may have, an unused item can enter only by taking all of another's uses.
+  CUBREED_SHARED int amount(const int* x, const int* loads, int out, int in, bool is_full) const {
     const int amount = is_full && x[in] == 0 ? x[out] : 1;
+    for (int k = 0; k < caps; ++k) {
+      if (((capped[in] & ~capped[out]) >> k & 1) != 0 && loads[k] + amount > cap[k]) return 0;
+    }
     return in != out && x[out] - amount >= least[out] && x[in] + amount <= most[in] ? amount : 0;
+  }
+
+  CUBREED_SHARED void add_to_loads(int* loads, int item, int count) const {
+    for (int k = 0; k < caps; ++k) loads[k] += (capped[item] >> k & 1) * count;
   }
 };
 

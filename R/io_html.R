@@ -1,0 +1,83 @@
+# The parts of a self-contained web page. htmltools escapes all text, so users' names stay text.
+
+# A writer for write_together(). The `parts` are made when it runs.
+page_writer <- function(title, parts) {
+  tags <- htmltools::tags
+  function(path) {
+    style <- readLines(system.file("report.css", package = "cubreed"))
+    made <- sprintf("Made by cubreed %s on %s.", utils::packageVersion("cubreed"), Sys.Date())
+    header <- htmltools::tagList(
+      tags$meta(charset = "utf-8"),
+      tags$meta(name = "viewport", content = "width=device-width, initial-scale=1"),
+      tags$title(title), tags$style(htmltools::HTML(paste(style, collapse = "\n")))
+    )
+    body <- tags$body(tags$h1(title), parts(), tags$footer(made))
+    lines_writer(c(
+      "<!DOCTYPE html>", "<html lang=\"en\">", "<head>", as.character(header), "</head>",
+      as.character(body), "</html>"
+    ))(path)
+  }
+}
+
+# It is left out if there is nothing in it.
+html_section <- function(heading, ..., note = NULL) {
+  parts <- Filter(Negate(is.null), list(...))
+  if (length(parts) > 0) {
+    tags <- htmltools::tags
+    tags$section(tags$h2(heading), if (!is.null(note)) tags$p(class = "note", note), parts)
+  }
+}
+
+html_lines <- function(lines) {
+  htmltools::tags$ul(class = "facts", lapply(gsub("\\s+", " ", lines), htmltools::tags$li))
+}
+
+# Columns that hold nothing are left out. A tag for each cell would take too long in a herd's list.
+html_table <- function(table, digits) {
+  if (NROW(table) == 0) {
+    return(NULL)
+  }
+  table <- as.data.frame(table)
+  table <- table[!vapply(table, function(x) all(is.na(x)), TRUE)]
+  escape <- function(x) htmltools::htmlEscape(in_utf8(x, "the table", NULL))
+  style <- ifelse(vapply(table, is.numeric, TRUE), " class=\"number\"", "")
+  cells <- Map(table, style, f = function(x, style) {
+    paste0("<td", style, ">", escape(cell_text(x, digits)), "</td>")
+  })
+  header <- paste0(
+    "<th", style, ">", gsub("_", "_<wbr>", escape(names(table))), "</th>", collapse = ""
+  )
+  htmltools::HTML(paste0(
+    "<div class=\"table\"><table>\n<thead><tr>", header, "</tr></thead>\n<tbody>\n",
+    paste0("<tr>", do.call(paste0, unname(cells)), "</tr>\n", collapse = ""),
+    "</tbody></table></div>"
+  ))
+}
+
+cell_text <- function(x, digits) {
+  x <- plain_values(x, NULL)
+  text <- if (is.logical(x)) {
+    ifelse(x, "yes", "no")
+  } else if (is.numeric(x) && !is.object(x)) {
+    decimals <- column_decimals(x, digits)
+    sprintf("%.*f", decimals, round(x, decimals) + 0)
+  } else {
+    as.character(x)
+  }
+  replace(text, is.na(x), "")
+}
+
+# The decimals that give a column's typical number so many significant `digits`. Whole numbers need
+# none.
+column_decimals <- function(x, digits) {
+  x <- abs(x[is.finite(x) & x != 0])
+  if (all(x == round(x))) 0L else as.integer(min(15, max(0, digits - 1 - floor(log10(mean(x))))))
+}
+
+# `height` is in inches, for a width of 9.
+html_plot <- function(plot, description, height = 4.5) {
+  path <- tempfile(fileext = ".png")
+  on.exit(unlink(path))
+  ggplot2::ggsave(path, plot, width = 9, height = min(height, 40), dpi = 130)
+  htmltools::tags$img(src = base64enc::dataURI(file = path, mime = "image/png"), alt = description)
+}
