@@ -58,8 +58,10 @@ cross_table <- function(figures, is_symmetric, top) {
   )
 }
 
-# The matrix of `mate --crosses`, among the candidates' `ids`.
-pair_merit_from <- function(options, ids) {
+# For `mate --crosses`: the `merit` of each pair of `candidates`, and the pairs that could mate but
+# are `unlisted`. Those are to be banned, and have the lowest merit meanwhile.
+crosses_from <- function(options, candidates) {
+  ids <- candidates$id
   table <- table_from(options, options$crosses, id = "parent1", text = "parent2")
   check_column("parent2", table, "crosses", call = NULL)
   merit <- options[["merit"]] %||% c(intersect("usefulness", names(table)), "value")[[1]]
@@ -68,5 +70,19 @@ pair_merit_from <- function(options, ids) {
   is_used <- stats::complete.cases(at)
   check_host_memory(8 * length(ids)^2, fewer_candidates, NULL)
   values <- matrix(NA_real_, length(ids), length(ids), dimnames = list(ids, ids))
-  replace(values, at[is_used, , drop = FALSE], table[[column]][is_used])
+  values[at[is_used, , drop = FALSE]] <- table[[column]][is_used]
+  values[is.na(values)] <- t(values)[is.na(values)]
+  if (all(is.na(values))) {
+    abort_cubreed("ids", "{.file {options$crosses}} has no pair of the candidates.", call = NULL)
+  }
+  side <- candidates[["sex"]] %||% candidates[[options[["pools"]] %||% "id"]] %||% ids
+  unlisted <- which(is.na(values) & upper.tri(values) & outer(side, side, `!=`), arr.ind = TRUE)
+  if (nrow(unlisted) > 0) {
+    remark <- "{.code --crosses} lacks {counted(nrow(unlisted), 'pair')}, so those will not mate."
+    unless_quiet(options, inform_cubreed("candidates", remark))
+  }
+  list(
+    merit = replace(values, is.na(values), min(values, na.rm = TRUE)),
+    unlisted = matrix(ids[unlisted], ncol = 2)
+  )
 }

@@ -30,6 +30,10 @@ filter_arguments <- function() {
   gsub("-", "_", names(filter_options))
 }
 
+unfiltered_batches <- function(options) {
+  batches_from(options[!names(options) %in% filter_arguments()])
+}
+
 filtered_by <- function(options, genotypes) {
   if (!any(filter_arguments() %in% names(options))) {
     return(genotypes)

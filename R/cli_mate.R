@@ -3,7 +3,11 @@
 command_mate <- function(options) {
   check_mate_options(options)
   candidates <- command_candidates(options)
-  genotypes <- if (!is.null(options[["genotypes"]])) genotypes_from(options)
+  herd <- herd_column(candidates, options)
+  genotypes <- if (!is.null(options[["genotypes"]])) unfiltered_batches(options)$genotypes
+  # A defect's allele is rare, and would not pass a filter.
+  carriers <- carriers_from(options, genotypes)
+  genotypes <- filtered_by(options, genotypes)
   pedigree <- if (!is.null(options[["pedigree"]])) pedigree_from(options, options$pedigree)
   candidates <- with_sexes(candidates, genotypes, pedigree, options)
   population <- if (isTRUE(options[["overlapping"]])) {
@@ -17,25 +21,34 @@ command_mate <- function(options) {
     known <- c(rownames(relationship), genotypes$ids, pedigree$id)
     with_options(read_banned, options, "encoding", options$banned, known)
   }
-  rules <- c(
-    "merit", "delta_f", "per", "n_progeny", "max_coancestry", "max_sires", "max_herd_sires", "herd",
-    "max_carriers", "pools", "max_relationship", "seconds", "nodes", "seed"
-  )
+  crosses <- if (!is.null(options[["crosses"]])) crosses_from(options, candidates)
   plan <- with_options(
-    plan_matings, options, c(rules, on_device), candidates, relationship, options$matings,
-    banned = banned, population = population, carriers = carriers_from(options, genotypes),
-    pair_merit = if (!is.null(options[["crosses"]])) pair_merit_from(options, candidates$id)
+    plan_matings, options, c(plan_options, if (!is.null(options[["max_herd_sires"]])) "herd"),
+    candidates, relationship, options$matings,
+    banned = rbind(banned, crosses$unlisted), population = population, carriers = carriers,
+    pair_merit = crosses$merit
   )
   show_result(plan, options)
-  write_plan(plan, "herd" %in% column_key(names(candidates)), options)
+  write_plan(plan, herd, options)
 }
 
-write_plan <- function(plan, has_herds, options) {
+# The options that go to plan_matings() as they are.
+plan_options <- c(
+  "merit", "delta_f", "per", "n_progeny", "max_coancestry", "max_sires", "max_herd_sires",
+  "max_carriers", "pools", "max_relationship", "seconds", "nodes", "seed", "device", "threads"
+)
+
+herd_column <- function(candidates, options) {
+  if (!is.null(options[["herd"]]) || "herd" %in% column_key(names(candidates))) {
+    find_column(options[["herd"]] %||% "herd", candidates, "candidates", "herd", NULL)
+  }
+}
+
+write_plan <- function(plan, herd, options) {
   tables <- plan[intersect(c("matings", "contributions", "carriers"), names(plan))]
   write_outputs(options$out, tables)
   if (isTRUE(options[["lists"]])) {
-    herd <- if (has_sexes(plan)) options[["herd"]] %||% if (has_herds) "herd"
-    write_report(plan, paste0(options$out, ".list.csv"), by = herd)
+    write_report(plan, paste0(options$out, ".list.csv"), by = if (has_sexes(plan)) herd)
   }
   if (isTRUE(options[["report"]])) write_report(plan, paste0(options$out, ".html"))
 }

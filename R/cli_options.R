@@ -227,7 +227,7 @@ mate_options <- list(
   plants = c("", "The candidates have no sex, and can be either parent."),
   merit = c("NAME", "The column of merit. By default gebv."),
   index = cross_options$index,
-  crosses = c("FILE", "The merit of every pair, as cubreed cross wrote it."),
+  crosses = c("FILE", "The pairs that may mate and their merit, as cubreed cross wrote them."),
   pools = c("NAME", "For hybrids, the column that puts each candidate in one of two pools."),
   "delta-f" = c("N", "The limit on the rate of inbreeding, as in 0.01 for 1%."),
   "n-progeny" = c("N", "How many of the progeny will be candidates in their turn."),

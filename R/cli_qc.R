@@ -2,13 +2,16 @@
 
 command_qc <- function(options) {
   check_output(options$out, ".html")
-  check_option_choice(options, "search", c("wrong", "all", "none"))
-  if (is.null(options[["pedigree"]])) {
-    refuse_options(options, names(pedigree_options), "A check without --pedigree")
+  check_qc_options(options)
+  pedigree <- if (!is.null(options[["pedigree"]])) {
+    # A parent of the wrong sex is for the checks to find, and must not stop them.
+    if (!grepl("\\bsex=", options[["pedigree_layout"]] %||% "")) {
+      options$pedigree_layout <- paste(c(options[["pedigree_layout"]], "sex=FALSE"), collapse = ",")
+    }
+    pedigree_from(options, options$pedigree)
   }
-  pedigree <- if (!is.null(options[["pedigree"]])) pedigree_from(options, options$pedigree)
   # The figures are those from before the filters, so that they show why anything failed.
-  read <- batches_from(options[!names(options) %in% filter_arguments()], options$genotypes)
+  read <- unfiltered_batches(options)
   quality <- with_options(summary, options, "threads", read$genotypes)
   show_result(quality, options)
   genotypes <- filtered_by(options, read$genotypes)
@@ -25,12 +28,26 @@ command_qc <- function(options) {
     )
   })
   write_outputs(options$out, tables, list(html = page))
-  if (isTRUE(options[["impute"]]) || !is.null(options[["reference"]])) {
+  if (imputes(options)) {
     genotypes <- imputed_by(options, genotypes)
     write_outputs(options$out, list(imputation = genotypes$imputation))
     options$write <- TRUE
   }
   if (isTRUE(options[["write"]])) write_plink(genotypes, paste0(options$out, ".clean"))
+}
+
+imputes <- function(options) {
+  isTRUE(options[["impute"]]) || !is.null(options[["reference"]])
+}
+
+check_qc_options <- function(options) {
+  check_option_choice(options, "search", c("wrong", "all", "none"))
+  if (is.null(options[["pedigree"]])) {
+    refuse_options(options, names(pedigree_options), "A check without --pedigree")
+  }
+  if (!imputes(options)) {
+    refuse_options(options, c("beagle", "cm-per-mb", "seed"), "A check without --impute")
+  }
 }
 
 # The rows of each of the `checks` that need attention, under a heading that counts them.
@@ -50,7 +67,6 @@ parentage_outputs <- function(genotypes, pedigree, options) {
   if (is.null(pedigree) && !has_links && is.null(options[["search"]])) {
     return(NULL)
   }
-  # A parent of the wrong sex is for the checks to find, and must not stop them.
   pedigree <- pedigree %||% unless_quiet(options, as_pedigree(own, sex = FALSE, cut = TRUE))
   given <- c("error_rate", "search", "selfed", "threads")
   list(parentage = with_options(check_parentage, options, given, genotypes, pedigree))

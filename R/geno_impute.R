@@ -10,8 +10,9 @@
 #' are the reference of the rest.
 #'
 #' Calls that were made are kept. Markers with no place on the map, and those on Y, W or MT, are not
-#' imputed. Nor is a chromosome on which a chip has fewer than two markers. On X or Z, a call that
-#' comes out heterozygous in the sex with one copy is left missing, if the genotypes have sexes.
+#' imputed. Nor is a chromosome on which an individual has fewer than two calls. On X or Z, a call
+#' that comes out heterozygous in the sex with one copy is left missing, if the genotypes have
+#' sexes.
 #'
 #' Java takes up to a quarter of the memory. To give it more, set the environment variable
 #' `JAVA_TOOL_OPTIONS` to such as `-Xmx50g`.
@@ -122,6 +123,12 @@ rows_by_chip <- function(called) {
 # Returns the imputed `genotypes`, and their `accuracy`.
 impute_chips <- function(genotypes, reference, hide, job) {
   chips <- rows_by_chip(ncol(genotypes) - cpp_count_missing_calls(genotypes, job$threads))
+  if (is.null(reference) && length(chips[[1]]) < 10) {
+    abort_cubreed("data", c(
+      "The densest chip has {counted(length(chips[[1]]), 'individual')}, and a reference needs 10.",
+      i = "Give a larger {.arg reference}, or leave out the markers that only those have."
+    ), call = job$call)
+  }
   done <- list()
   for (rows in lapply(chips, sort)) {
     own <- genotypes[rows, ]
@@ -144,6 +151,11 @@ with_imputed <- function(genotypes, found, threads) {
   bytes <- packed_bytes(nrow(genotypes), 1)
   kinds <- chromosome_kinds(genotypes$map$chromosome)
   sex <- pedigree_of(genotypes)$sex
+  chromosome <- factor(genotypes$map$chromosome, exclude = NULL)
+  is_blank <- vapply(split(seq_along(chromosome), chromosome), function(columns) {
+    length(columns) - cpp_count_missing_calls(genotypes[, columns], threads) < 2
+  }, logical(nrow(genotypes)))
+  is_blank <- matrix(is_blank, nrow(genotypes))
   codes <- phase <- list()
   for (columns in in_batches(seq_len(ncol(genotypes)), max(1, 2^20 %/% bytes))) {
     counts <- given <- as.matrix(genotypes[, columns])
@@ -154,11 +166,13 @@ with_imputed <- function(genotypes, found, threads) {
       counts[, !is.na(at)] <- as.matrix(part)
       first[, !is.na(at)] <- as.matrix(part, haplotype = 1)
     }
+    is_baseless <- is_blank[, as.integer(chromosome[columns]), drop = FALSE]
     for (kind in intersect(c("X", "Z"), kinds[columns])) {
       is_single <- outer(sex %in% copies_by_sex[[kind]]$one, kinds[columns] %in% kind, `&`)
-      impossible <- which(is_single & is.na(given) & counts == 1)
-      counts[impossible] <- first[impossible] <- NA
+      is_baseless <- is_baseless | (is_single & counts == 1)
     }
+    undone <- which(is_baseless & is.na(given))
+    counts[undone] <- first[undone] <- NA
     codes <- c(codes, list(cpp_pack_counts(counts, 1L, threads)))
     phase <- c(phase, list(cpp_pack_counts(first, 1L, threads)))
   }

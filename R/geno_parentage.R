@@ -66,7 +66,8 @@ check_parentage <- function(genotypes, pedigree = genotypes, ..., error_rate = N
   check_choice(search, c("wrong", "all", "none"))
   check_flag(selfed)
   threads <- resolve_threads(threads)
-  family <- genotyped_family(checked_pedigree(pedigree, "pedigree"), genotypes)
+  # A parent of the wrong sex is one of the faults to find.
+  family <- genotyped_family(checked_pedigree(pedigree, "pedigree", checks_sex = FALSE), genotypes)
   links <- family_links(family, search == "all" && !selfed, selfed)
   calls <- parentage_calls(genotypes, family, selfed, threads)
   tested <- which(!is.na(links$parent_row))

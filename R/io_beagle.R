@@ -50,9 +50,6 @@ run_beagle <- function(genotypes, reference, job) {
   if (nrow(markers) == 0) {
     return(list(columns = integer()))
   }
-  if (is.null(reference) && nrow(genotypes) < 2) {
-    abort_cubreed("data", "One individual cannot be phased without a reference.", call = job$call)
-  }
   path <- function(name) file.path(job$folder, name)
   data.table::fwrite(list(markers$chromosome, markers$position, markers$cm, markers$position),
     path("markers.map"),
@@ -84,7 +81,7 @@ write_beagle_vcf <- function(genotypes, markers, is_phased, path) {
   samples <- paste0(if (is_phased) "r" else "s", seq_len(nrow(genotypes)))
   writeLines(c("##fileformat=VCFv4.2", paste(c(fixed, samples), collapse = "\t")), connection)
   # By a call's count and its first haplotype. Beagle allows no missing call in a reference, so one
-  # that was left so on a sex chromosome goes as heterozygous.
+  # that was left so goes as heterozygous.
   words <- if (is_phased) c("0|0", "0|1", "1|1", "1|0") else c("0/0", "0/1", "1/1", "./.")
   spellings <- vapply(paste0("\t", words), charToRaw, raw(4))
   for (rows in in_batches(seq_len(nrow(markers)), max(1, 2^22 %/% nrow(genotypes)))) {

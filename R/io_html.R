@@ -55,7 +55,7 @@ html_table <- function(table, digits) {
 }
 
 cell_text <- function(x, digits) {
-  x <- plain_values(x, NULL)
+  x <- if (inherits(x, "integer64")) as_ids(x, "the table", NULL) else plain_values(x, NULL)
   text <- if (is.logical(x)) {
     ifelse(x, "yes", "no")
   } else if (is.numeric(x) && !is.object(x)) {
@@ -67,11 +67,14 @@ cell_text <- function(x, digits) {
   replace(text, is.na(x), "")
 }
 
-# The decimals that give a column's typical number so many significant `digits`. Whole numbers need
-# none.
+# The decimals that give a column's typical number so many significant `digits`, and its spread one
+# fewer. A column that has three at most, as a user's own may, keeps just those.
 column_decimals <- function(x, digits) {
-  x <- abs(x[is.finite(x) & x != 0])
-  if (all(x == round(x))) 0L else as.integer(min(15, max(0, digits - 1 - floor(log10(mean(x))))))
+  x <- x[is.finite(x)]
+  exact <- Find(function(decimals) all(x == round(x, decimals)), 0:3)
+  size <- mean(abs(x[x != 0]))
+  spread <- if (isTRUE(stats::sd(x) > size / 1e6)) stats::sd(x) else size
+  exact %||% as.integer(min(15, max(0, digits - 1 - floor(log10(min(size, 10 * spread))))))
 }
 
 # `height` is in inches, for a width of 9.

@@ -56,24 +56,46 @@ most_defects <- 30
 
 # Returns a matrix of whether each of `ids` carries each defect that any of them does.
 carrier_matrix <- function(carriers, ids, call = caller_env()) {
+  listed <- lapply(carriers_by_defect(carriers, call), as_ids, "`carriers`", call)
+  for (defect in names(listed)) warn_if_carriers_missed(listed[[defect]], defect, ids)
+  carries <- vapply(listed, function(own) ids %in% own, logical(length(ids)))
+  carries <- matrix(carries, length(ids), dimnames = list(NULL, names(listed)))
+  defects <- if (!is.null(carriers)) as.character(names(listed))
+  structure(carries[, colSums(carries) > 0, drop = FALSE], defects = defects)
+}
+
+carriers_by_defect <- function(carriers, call) {
   if (is.data.frame(carriers)) {
     carriers <- with_column_names(carriers, "id", "defect", "`carriers`", "candidates", call)
-    defect <- as.character(carriers[["defect"]] %||% rep("defect", nrow(carriers)))
-    carriers <- split(carriers$id, replace(defect, is.na(defect), "defect"))
+    flags <- names(Filter(function(x) is.logical(x) && !all(x, na.rm = TRUE), carriers))
+    if (length(flags) > 0) {
+      abort_cubreed("candidates", c(
+        "Every row of {.arg carriers} is a carrier, but it has FALSE in {.field {flags}}.",
+        i = "Keep the carriers' rows, and only the columns {.field id} and {.field defect}."
+      ), call = call)
+    }
+    defect <- blank_as_missing(as.character(carriers[["defect"]] %||% rep(NA, nrow(carriers))))
+    return(split(carriers$id, replace(defect, is.na(defect), "defect")))
   }
   if (!is.list(carriers)) carriers <- if (is.null(carriers)) list() else list(defect = carriers)
   if (!rlang::is_dictionaryish(carriers) || any(vapply(carriers, is.logical, TRUE))) {
     expected <- "IDs, a list of those that is named by defect, or a data frame"
     abort_argument(carriers, expected, "carriers", call)
   }
-  listed <- lapply(carriers, as_ids, "`carriers`", call)
-  carries <- vapply(listed, function(own) ids %in% own, logical(length(ids)))
-  carries <- matrix(carries, length(ids), dimnames = list(NULL, names(listed)))
-  if (length(unlist(listed)) > 0 && !any(carries)) {
-    warn_cubreed("ids", "None of {.arg carriers}, such as {.val {some(unlist(listed), 3)}}, is
-                         among the candidates.")
+  carriers
+}
+
+# A list may have many who are not candidates, but a carrier whose ID is misspelt would go free.
+warn_if_carriers_missed <- function(listed, defect, ids) {
+  near <- describe_near_ids(setdiff(listed, ids), setdiff(ids, listed))
+  is_none <- length(listed) > 0 && !any(listed %in% ids)
+  if (is_none || !is.null(near)) {
+    warn_cubreed("ids", c(
+      "{if (is_none) 'None' else 'Not all'} of the carriers of {.val {defect}}
+       {if (is_none) 'is' else 'are'} among the candidates.",
+      x = if (!is.null(near)) "{near}"
+    ))
   }
-  structure(carries[, colSums(carries) > 0, drop = FALSE], defects = names(listed))
 }
 
 # Gives the candidates' `table` its `defects`, with a bit for each column of `carries`.
@@ -102,7 +124,7 @@ carrier_caps <- function(max_carriers, carries, n_matings, call = caller_env()) 
   shares <- rlang::rep_named(colnames(carries) %||% character(), 0.5)
   if (!is.null(max_carriers)) {
     known <- attr(carries, "defects")
-    if (length(known) == 0) {
+    if (is.null(known)) {
       abort_cubreed("argument", "{.arg max_carriers} needs {.arg carriers}.", call = call)
     }
     is_valid <- is.numeric(max_carriers) && !anyNA(max_carriers) &&
@@ -129,7 +151,7 @@ carrier_loads <- function(uses, defects, count) {
 relax_within_caps <- function(space, slack) {
   count <- length(space$caps)
   at <- function(prices) {
-    found <- cpp_relax(replace(space, "merit", list(priced_merit(space, prices))), slack)
+    found <- cpp_relax(priced_space(space, prices), slack)
     found$bound <- found$bound + sum(prices * space$caps)
     c(found, list(
       cap_prices = prices, room = space$caps - carrier_loads(found$uses, space$capped, count)
@@ -152,10 +174,12 @@ relax_within_caps <- function(space, slack) {
   best
 }
 
-priced_merit <- function(space, prices) {
-  merit <- space$merit
-  for (k in which(prices > 0)) merit <- merit - prices[[k]] * carries_defect(space$capped, k)
-  merit
+priced_space <- function(space, prices) {
+  for (k in which(prices > 0)) {
+    space$merit <- space$merit - prices[[k]] * carries_defect(space$capped, k)
+  }
+  space$floor <- space$floor - sum(prices) * sum(space$start)
+  space
 }
 
 # Moves uses away from carriers until every cap is kept.

@@ -54,11 +54,8 @@ evolve_uses <- function(space, relaxed, near, pool, search) {
   # The search takes uses from those who are worth least, and would never try another carrier for
   # one at a full cap. So it first searches with the caps' prices in the merit.
   if (any(near$cap_prices > 0)) {
-    charge <- sum(near$cap_prices * space$caps)
-    priced <- utils::modifyList(space, list(
-      merit = priced_merit(space, near$cap_prices), floor = space$floor - charge
-    ))
-    space$start <- search_among(priced, rows, is_random, goal - charge)$uses
+    target <- goal - sum(near$cap_prices * space$caps)
+    space$start <- search_among(priced_space(space, near$cap_prices), rows, is_random, target)$uses
   }
   run <- search_among(space, rows, is_random && all(near$cap_prices == 0))
   # Far from the bound, the relaxed solution is a poor guide, and can miss whole families.

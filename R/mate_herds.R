@@ -4,6 +4,9 @@
 # use.
 with_herds <- function(table, candidates, herd, max_herd_sires, call = caller_env()) {
   if (is.null(max_herd_sires)) {
+    if (!identical(herd, "herd")) {
+      abort_cubreed("argument", "{.arg herd} needs {.arg max_herd_sires}.", call = call)
+    }
     return(table)
   }
   if (is.null(table$sex)) {

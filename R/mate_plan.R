@@ -29,6 +29,7 @@ new_plan <- function(found, pool, table, limit, others) {
       candidates = c(n = nrow(table), merit = merit, coancestry = limit$present)
     ),
     found[intersect(c("optimal", "carriers"), names(found))],
+    if (!is.null(pool[["pool"]])) list(pools = pool$pool[match(1:2, pool$side)]),
     if (!is.null(limit$newborn)) list(generation_interval = 1 / limit$newborn)
   ))
 }
@@ -41,6 +42,15 @@ with_further_columns <- function(table, columns) {
 # Whether a plan's parents are sires and dams. Those of plants are only parents.
 has_sexes <- function(plan) {
   any(plan$contributions[["sex"]] %in% c("M", "F"))
+}
+
+has_pools <- function(plan) {
+  !is.null(plan[["pools"]])
+}
+
+# Each parent's pool, or NULL.
+plan_pools <- function(plan) {
+  if (has_pools(plan)) factor(plan$contributions$pool, plan$pools)
 }
 
 # A plan's matings, with its parents' columns named as its readers would name them.
@@ -60,7 +70,7 @@ print.cubreed_plan <- function(x, digits = 4, ...) {
   lines <- describe_plan(x, digits)
   writeLines(c(paste("<Plan>", lines[[1]]), lines[-1]))
   print_table("Carriers", x[["carriers"]], digits)
-  own <- c("id", "sex", "pool", "merit", "matings", "contribution", "carries")
+  own <- c("id", "sex", if (has_pools(x)) "pool", "merit", "matings", "contribution", "carries")
   parents <- x$contributions[intersect(own, names(x$contributions))]
   if (!is.null(x[["carriers"]])) parents$carries[is.na(parents$carries)] <- ""
   print_table("Parents", parents, digits, most = 10)
@@ -71,7 +81,7 @@ print.cubreed_plan <- function(x, digits = 4, ...) {
 describe_plan <- function(x, digits) {
   figure <- function(value) format(value, digits = digits)
   of_all <- function(name) figure(zapsmall(c(x$candidates[[name]], x[[name]]), 8)[[1]])
-  sides <- if (has_sexes(x)) rev(table(x$contributions$sex)) else table(x$contributions[["pool"]])
+  sides <- if (has_sexes(x)) rev(table(x$contributions$sex)) else table(plan_pools(x))
   count <- NROW(x$matings)
   noun <- if (has_sexes(x)) "mating" else "cross"
   interval <- x[["generation_interval"]]

@@ -41,7 +41,7 @@
 #' @param max_sires The most males to use.
 #' @param max_herd_sires The most sires that the dams of one herd may mate: a number, or numbers
 #'   that are named by herd. A herd that is not named has no limit.
-#' @param herd The name of the candidates' column of herds.
+#' @param herd For that limit, the name of the candidates' column of herds.
 #' @param carriers The carriers of recessive defects: IDs; a list of those, named by defect; or a
 #'   data frame with `id` and `defect`, such as [find_carriers()] gives. There may be 30 defects.
 #' @param max_carriers The greatest contribution of each defect's carriers: a share, or shares that
@@ -62,6 +62,7 @@
 #'   expected `merit` and `inbreeding`, which is the parents' coancestry. The parents' other columns
 #'   follow, as in `dam_herd`. Plants are printed as `parent1` and `parent2`.
 #' * `inbreeding`: the mean of that.
+#' * `pools`: their names, in the order of those two columns.
 #' * `carriers`: for each `defect`, the share of the `candidates` that carry it, their
 #'   `contribution` and its `limit`. The parents' column `carries` names their defects.
 #' @seealso [mating_frontier()], to choose the limit.

@@ -189,5 +189,5 @@ birth_years <- function(x) {
 # The column of a checked pedigree that holds the sexes or the births, or NULL.
 pedigree_column <- function(pedigree, role) {
   at <- pedigree_candidates(names(pedigree), role)
-  if (length(at) > 0) pedigree[[at[[1]]]]
+  if (length(at) > 0) pedigree[[at[[1]]]] else pedigree[[paste0("unchecked_", role)]]
 }

@@ -85,11 +85,11 @@ as_pedigree <- function(x, groups = NULL, ..., id = NULL, sire = NULL, dam = NUL
 
 # A valid pedigree with a row for every individual, from a pedigree or a data frame. What was
 # remarked on when a pedigree was made is not said again.
-checked_pedigree <- function(x, arg = caller_arg(x), call = caller_env()) {
+checked_pedigree <- function(x, arg = caller_arg(x), call = caller_env(), checks_sex = TRUE) {
   source <- pedigree_source(arg, call, paste0("`", arg, "`"))
   source$is_quiet <- !missing(x) && inherits(x, "cubreed_pedigree")
   table <- pedigree_table(x, source)
-  new_pedigree(table, pedigree_positions(table, list(), source), source)
+  new_pedigree(table, pedigree_positions(table, list(sex = if (!checks_sex) FALSE), source), source)
 }
 
 # Says how messages refer to a table. One from a file also has the `line` of each row.

@@ -34,7 +34,7 @@ most_named <- 40
 # The mates are named too, where there is room.
 plot_matings <- function(plan) {
   matings <- plan$matings[c("sire", "dam", "merit", "inbreeding")]
-  if (is.null(plan$contributions[["pool"]]) && !has_sexes(plan)) {
+  if (!has_pools(plan) && !has_sexes(plan)) {
     rank <- lapply(matings[c("sire", "dam")], match, plan$contributions$id)
     is_turned <- rank$dam < rank$sire
     matings[is_turned, c("sire", "dam")] <- matings[is_turned, c("dam", "sire")]
@@ -78,8 +78,8 @@ plot_contributions <- function(plan) {
   parents$id <- factor(parents$id, rev(parents$id))
   parents$side <- if (has_sexes(plan)) {
     factor(parents$sex, c("M", "F"), c("Sires", "Dams"))
-  } else if (length(unique(plan$contributions[["pool"]])) == 2) {
-    factor(parents$pool)
+  } else {
+    plan_pools(plan)[seq_len(nrow(parents))]
   }
   bars <- if (is.null(parents[["side"]])) {
     ggplot2::geom_col(fill = plot_colours[["main"]])

@@ -47,3 +47,13 @@ test_that("mate plans by the usefulness that cross wrote", {
   expect_match(found$said, "5 crosses")
   expect_match(readLines(at("block.list.csv"), 1), "^\"parent1\",\"parent2\"")
 })
+
+test_that("mate makes only the crosses that are listed", {
+  top <- cross("--parents", at("best.csv"), "--top", "8")
+  found <- run_shell(
+    "mate", "--candidates", at("best.csv"), "--genotypes", at("lines.bed"), "--plants",
+    "--matings", 6, "--crosses", at("crosses.csv"), "--seed", 1, "--out", at("block")
+  )
+  expect_match(found$said, "lacks 58 pairs")
+  expect_equal(sort(read_phenotypes(at("block.matings.csv"))$merit), sort(top$value[1:6]))
+})

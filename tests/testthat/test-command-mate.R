@@ -106,6 +106,8 @@ test_that("carriers and herds reach the plan, and each herd gets its list", {
     at("horns.csv"),
     "--defects", paste0(rare, "=A"), "--max-carriers", "0.25", "--lists", "--report"
   )
+  expect_identical(mate(candidates, "--defects", paste0(rare, "=A"), "--min-maf", "0.3")$status, 0L)
+  expect_match(mate(candidates, "--herd", "farm", "--lists")$said, "no column farm")
   right <- expected(merge(candidates, details),
     max_herd_sires = 1, max_carriers = 0.25,
     carriers = rbind(horns, find_carriers(herd$genotypes, rare, "A")[1:2])

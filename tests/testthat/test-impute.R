@@ -65,6 +65,7 @@ test_that("joined chips are imputed from the densest, and what has no place is l
   skip_without_beagle()
   gappy <- replace(counts, seq(1, length(counts), by = 47), NA)
   gappy[young, -seq(1, 241, by = 3)] <- NA
+  gappy[150, 122:241] <- NA
   map <- herd$genotypes$map
   map$chromosome[[1]] <- NA
   map$chromosome[map$chromosome %in% "2"] <- "X"
@@ -84,7 +85,9 @@ test_that("joined chips are imputed from the densest, and what has no place is l
   expect_gt(mean((filled == counts)[young, on_autosome]), 0.9)
   is_male_x <- outer(herd$phenotypes$sex == "M", map$chromosome %in% "X", `&`)
   expect_false(any(filled[is_male_x & is.na(gappy)] %in% 1))
-  expect_false(anyNA(filled[, -1][!is_male_x[, -1]]))
+  expect_false(anyNA(filled[-150, -1][!is_male_x[-150, -1]]))
+  expect_true(all(is.na(filled[150, 122:241])))
+  expect_cubreed_error(impute(as_genotypes(gappy[120:150, ], map)), "data", "has 1 individual,")
 })
 
 test_that("a missing or failing program, and genotypes that it cannot take, are named", {

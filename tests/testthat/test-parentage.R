@@ -46,6 +46,12 @@ test_that("every wrong parent is found and no true one, whatever the rate of err
   expect_false(any(strict$compatible))
 })
 
+test_that("a cow that is recorded as a sire is found, and does not stop the check", {
+  swapped <- replace(truth$sire, young[[1]], setdiff(truth$dam[young], truth$dam[young[[1]]])[[1]])
+  links <- check_parentage(herd$genotypes, transform(truth, sire = swapped))
+  expect_identical(links$suggested[!links$compatible], truth$sire[young[[1]]])
+})
+
 test_that("a relative is not suggested for a parent that has no genotypes", {
   links <- check_parentage(herd$genotypes[!truth$id %in% truth$sire[changed[1:2]], ], wrong)
   is_absent <- true_parents(links) %in% truth$sire[changed[1:2]]

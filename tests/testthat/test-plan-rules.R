@@ -54,7 +54,11 @@ test_that("carriers come from a list, a table or a marker", {
   expect_identical(
     with(utils::stack(carriers) |> stats::setNames(c("id", "defect"))), with(carriers)
   )
-  expect_warning(with("nobody"), "None of `carriers`")
+  expect_warning(with(list(horns = carriers$horns, dwarf = "nobody")), "None of .* \"dwarf\"")
+  expect_warning(with(c(carriers$horns[-1], toupper(carriers$horns[1]))), "Not all of the carriers")
+  expect_identical(with(data.frame(id = carriers$horns, defect = "")), with(carriers$horns))
+  expect_identical(with(found[0, ]), plan(animals, 10)$matings[1:4])
+  expect_cubreed_error(with(data.frame(id = ranked, carrier = 1:700 < 9)), "candidates", "FALSE")
   expect_cubreed_error(with(animals$gebv > 0), "argument", "IDs")
   expect_cubreed_error(with(animals$id[animals$sex == "M"]), "infeasible", "at most 2 uses")
   expect_cubreed_error(plan(animals, 10, max_carriers = 0.1), "argument", "needs `carriers`")
@@ -79,6 +83,30 @@ test_that("each herd keeps to its sires, at little cost in merit", {
   expect_cubreed_error(plan(animals, 9, max_herd_sires = c(farm10 = 1)), "ids", "farm10")
   homeless <- transform(animals, Herd = replace(Herd, 1:9, ""))
   expect_cubreed_error(plan(homeless, 9, max_herd_sires = 1), "candidates", "Every female needs")
+})
+
+test_that("caps that cannot all be met are refused under a limit too", {
+  table <- data.frame(
+    id = animals$id[1:6], sex = rep(c("M", "F"), c(2, 4)), max_matings = c(4, 4, 2, 1, 2, 2),
+    gebv = c(0.46, -0.96, -0.68, -0.47, -1.5, -0.04)
+  )
+  own <- list(a = table$id[c(2, 5)], b = table$id[c(1, 5)])
+  expect_cubreed_error(
+    plan(table, 3, carriers = own, max_carriers = 0.2, max_coancestry = 0.15), "infeasible", "1 use"
+  )
+})
+
+test_that("sires that must be used each find a herd", {
+  table <- transform(animals[1:120, ], Herd = 1:6, min_matings = 0)
+  poorest <- with(table, order(sex == "F", gebv))[1:3]
+  table$min_matings[poorest] <- c(1, 3, 7)
+  for (seed in 1:3) {
+    found <- plan_matings(table, related, 30,
+      carriers = carriers, max_carriers = 0.2, max_herd_sires = 1, seed = seed, device = "cpu"
+    )
+    expect_true(all(table(found$matings$sire)[table$id[poorest]] >= c(1, 3, 7)))
+    expect_identical(anyDuplicated(unique(found$matings[c("sire", "dam_Herd")])$dam_Herd), 0L)
+  }
 })
 
 test_that("the candidates' other columns go through to the lists", {

@@ -59,6 +59,15 @@ test_that("a page has all of a list, with sensible digits", {
   expect_identical(texts(page, "//h2 | //section/p"), c("<Tags>", "Empty", "None."))
 })
 
+test_that("rounding keeps the differences of an index, and a user's own numbers", {
+  path <- withr::local_tempfile(fileext = ".csv")
+  table <- data.frame(index = 100 + c(1, 2, 4) / 7, tag = c(1005.125, 7, 8), x = c(1, 20, 40) / 7)
+  write_report(table, path, digits = 3)
+  expect_identical(readLines(path)[[2]], "100.14,1005.125,0.14")
+  skip_if_not_installed("bit64")
+  expect_identical(cell_text(bit64::as.integer64("9007199254740993"), 3), "9007199254740993")
+})
+
 test_that("a list is split by herd, into files that stay in their folder", {
   folder <- withr::local_tempdir()
   paths <- write_report(plan, file.path(folder, "june.csv"), by = "herd")

@@ -308,42 +308,64 @@ class Annealer {
   double best_merit_ = -HUGE_VAL;
 };
 
+constexpr int kStages = 4000;
+
+/// What the coolings and the descent of one call share.
+struct Run {
+  const MatingProblem& problem;
+  const HerdLimits& herds;
+  const AnnealingPlan& plan;
+  Team& team;
+  Stopwatch stopwatch;
+  std::vector<int> favourites;
+
+  void stage(Annealer& annealer, const Climate& climate, int attempt, int number) const {
+    annealer.run(climate, static_cast<Index>(plan.moves / kStages),
+                 RandomStream(plan.key, 0, number, Purpose::kSearch, attempt));
+    team.poll();
+  }
+
+  /// The temperature falls from that of the `first` climate, and the cost of a violation rises. The
+  /// limit on x'Qx has only a price.
+  Annealed cool(const Climate& first, int attempt) const {
+    constexpr double kCoolest = 2.5e-4;
+    Annealer annealer(problem, herds, within_limits(herds, problem.start), favourites);
+    LimitPrice price(problem.uses.goal);
+    for (int number = 0; number < kStages; ++number) {
+      const double done = std::max(1.0 * number / kStages, stopwatch.seconds() / plan.seconds);
+      if (done >= 1) break;
+      const Climate climate{first.temperature * std::pow(kCoolest / first.temperature, done),
+                            first.violation * std::pow(100 / first.violation, done), price.value()};
+      stage(annealer, climate, attempt, number);
+      price.adjust(annealer.quadratic());
+    }
+    return annealer.result();
+  }
+
+  /// Keeps the limit itself, and so uses up what room is left within it.
+  Annealed descend(const std::vector<int>& start) const {
+    Annealer annealer(problem, herds, start, favourites);
+    for (int number = 0; number < kStages / 20 && stopwatch.seconds() < plan.seconds; ++number) {
+      stage(annealer, {0, 1e6, 0, problem.uses.goal.limit}, 0, kStages + number);
+    }
+    return annealer.result();
+  }
+};
+
 }  // namespace
 
-// While it cools, the limit on x'Qx has only a price. A last descent from the best list keeps the
-// limit itself, and so uses up what room is left within it.
+// Herds leave few ways from one good list to another, so with them a rule may at first be broken
+// for a gain. If that cannot be mended, it starts again so hot that the rules count for more than
+// merit.
 Annealed anneal_matings(const MatingProblem& problem, const HerdLimits& herds,
                         const AnnealingPlan& plan, Team& team) {
-  constexpr int kStages = 4000;
-  constexpr int kLastStages = 200;
-  const Stopwatch stopwatch;
-  const std::vector<int> favourites = favourite_mates(problem, team);
-  const auto moves = static_cast<Index>(plan.moves / kStages);
-  const auto stream = [&](int stage) {
-    return RandomStream(plan.key, 0, stage, Purpose::kSearch, 0);
-  };
-  Annealer cooling(problem, herds, within_limits(herds, problem.start), favourites);
-  // Herds leave few ways from one good list to another, so at first a rule may be broken for a
-  // gain.
-  const double violation = herds.herd.empty() ? 2 : 0.2;
-  LimitPrice price(problem.uses.goal);
-  for (int stage = 0; stage < kStages; ++stage) {
-    const double done = std::max(1.0 * stage / kStages, stopwatch.seconds() / plan.seconds);
-    if (done >= 1) break;
-    const Climate climate{0.05 * std::pow(0.005, done), violation * std::pow(500, done),
-                          price.value()};
-    cooling.run(climate, moves, stream(stage));
-    price.adjust(cooling.quadratic());
-    team.poll();
+  const Run run{problem, herds, plan, team, {}, favourite_mates(problem, team)};
+  const bool has_herds = !herds.herd.empty();
+  Annealed cooled = run.cool({0.05, has_herds ? 0.2 : 2}, 0);
+  for (int attempt = 1; attempt < 5 && has_herds && !cooled.keeps_rules; ++attempt) {
+    cooled = run.cool({2.0 * attempt, 2.0 * attempt}, attempt);
   }
-  const Annealed cooled = cooling.result();
-  if (!cooled.keeps_rules) return cooled;
-  Annealer descent(problem, herds, cooled.parents, favourites);
-  for (int stage = 0; stage < kLastStages && stopwatch.seconds() < plan.seconds; ++stage) {
-    descent.run({0, 1e6, 0, problem.uses.goal.limit}, moves, stream(kStages + stage));
-    team.poll();
-  }
-  return descent.result();
+  return cooled.keeps_rules ? run.descend(cooled.parents) : cooled;
 }
 
 }  // namespace cubreed
