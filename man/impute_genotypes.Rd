@@ -61,8 +61,9 @@ on several chips, are imputed in separate runs. Without a \code{reference}, thos
 are the reference of the rest.
 
 Calls that were made are kept. Markers with no place on the map, and those on Y, W or MT, are not
-imputed. Nor is a chromosome on which a chip has fewer than two markers. On X or Z, a call that
-comes out heterozygous in the sex with one copy is left missing, if the genotypes have sexes.
+imputed. Nor is a chromosome on which an individual has fewer than two calls. On X or Z, a call
+that comes out heterozygous in the sex with one copy is left missing, if the genotypes have
+sexes.
 
 Java takes up to a quarter of the memory. To give it more, set the environment variable
 \code{JAVA_TOOL_OPTIONS} to such as \code{-Xmx50g}.

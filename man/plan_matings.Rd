@@ -109,7 +109,7 @@ are named by defect.}
 \item{max_herd_sires}{The most sires that the dams of one herd may mate: a number, or numbers
 that are named by herd. A herd that is not named has no limit.}
 
-\item{herd}{The name of the candidates' column of herds.}
+\item{herd}{For that limit, the name of the candidates' column of herds.}
 
 \item{pools}{For hybrids, the name of the candidates' column of pools.}
 
@@ -124,6 +124,7 @@ A plan as from \code{\link[=select_parents]{select_parents()}}, whose \code{cont
 expected \code{merit} and \code{inbreeding}, which is the parents' coancestry. The parents' other columns
 follow, as in \code{dam_herd}. Plants are printed as \code{parent1} and \code{parent2}.
 \item \code{inbreeding}: the mean of that.
+\item \code{pools}: their names, in the order of those two columns.
 \item \code{carriers}: for each \code{defect}, the share of the \code{candidates} that carry it, their
 \code{contribution} and its \code{limit}. The parents' column \code{carries} names their defects.
 }

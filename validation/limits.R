@@ -99,6 +99,10 @@ matrix_cases <- list(
     )
     stopifnot(plan$coancestry <= plan$max_coancestry + 1e-12, plan$merit > 0.98 * plan$bound)
   },
+  training = function() {
+    chosen <- select_training(relate(herd(20000)), 20, device = device, progress = FALSE)
+    stopifnot(length(chosen$chosen) == 20, chosen$reliability > 0)
+  },
   plans = function() {
     population <- herd(most_rows)
     relationship <- relate(population)

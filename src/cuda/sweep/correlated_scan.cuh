@@ -59,19 +59,13 @@ class CorrelatedScan {
 
   __device__ void run(int position) {
     start(position);
+    meet();
     const int warp = threadIdx.x / kWarp;
-    float rhs[kRoom] = {};
-    int chunk = -1;
-    for (; chunk * kChunk < count_; ++chunk) {
-      __syncthreads();
-      if (warp == 0 && chunk >= 0) lead(chunk, rhs);
+    if (warp == 0) return lead_all();
+    for (int chunk = 0; (chunk - 1) * kChunk < count_; ++chunk) {
       // The leader has its scheduler to itself.
-      if (warp % 4 != 0) help(chunk + 1, (warp - warp / 4 - 1) * kWarp + lane());
-    }
-    __syncthreads();
-    if (threadIdx.x < columns()) {
-      job_.lists.count[chain_ + threadIdx.x][first_ / kBlock] =
-          board_.staged[(chunk + 1) % 2].moves[threadIdx.x];
+      if (warp % 4 != 0) help(chunk, (warp - warp / 4 - 1) * kWarp + lane());
+      meet();
     }
   }
 
@@ -101,6 +95,21 @@ class CorrelatedScan {
     float change[kRoom];
     bool has_moved;
   };
+
+  /// What the leader keeps from chunk to chunk.
+  struct Leader {
+    CorrelatedPrecisions precisions;
+    float rhs[kRoom];  // The lanes after a chunk's own have what its moves do to the next one's.
+    int moves[kRoom];
+    float* latent;
+    float* effect;
+    Index stride;
+    float per_code;
+  };
+
+  /// The leader and the others have loops of their own, so that each has all the registers. Unlike
+  /// __syncthreads(), this barrier may be reached from both.
+  __device__ static void meet() { __barrier_sync(0); }
 
   __device__ static int lane() { return threadIdx.x % kWarp; }
   __device__ Size columns() const {
@@ -163,10 +172,24 @@ class CorrelatedScan {
     return rhs;
   }
 
-  /// `rhs` holds what the last chunk's moves did to this one's, in the lanes after its own.
-  __device__ void lead(int chunk, float (&rhs)[kRoom]) {
-    const Staged& staged = board_.staged[chunk % 2];
+  __device__ void lead_all() {
+    const CorrelatedLoci& loci = job_.state.correlated[blockIdx.x];
+    Leader leader{{}, {}, {}, loci.effect, loci.masked, loci.stride, 1.0F / job_.codes_per_allele};
+    copy_precisions(leader.precisions);
+    meet();
+    for (int chunk = 0; chunk * kChunk < count_; ++chunk) {
+      lead(chunk, leader);
+      meet();
+    }
+    for (int k = 0; k < columns() && lane() == 0; ++k) {
+      job_.lists.count[chain_ + k][first_ / kBlock] = leader.moves[k];
+    }
+  }
+
+  __device__ void lead(int chunk, Leader& leader) {
+    Staged& staged = board_.staged[chunk % 2];
     const int own = lane() % kChunk;
+    float* const rhs = leader.rhs;
     for (int k = 0; k < columns(); ++k) {
       const float carried = __shfl_down_sync(kAllLanes, rhs[k], kChunk);
       const float found = staged_rhs(staged, k, own) + carried;
@@ -177,7 +200,7 @@ class CorrelatedScan {
     const CorrelatedRuleOf<const float, Size> rule{Columns > 0 ? held : staged.rules[own],
                                                    columns()};
     const int size = min(kChunk, count_ - chunk * kChunk);
-    store(chunk, decide(staged, rule, size, rhs));
+    store(decide(staged, rule, size, leader), staged, leader);
     for (int k = 0; k < columns() && job_.state.turn.data != nullptr && lane() < size; ++k) {
       job_.state.turn[chain_ + k][staged.marker[own]] = {rhs[k], rule.xx()[k]};
     }
@@ -186,7 +209,8 @@ class CorrelatedScan {
   /// Each round, every lane decides its locus as if it were next, and the first that moves wins.
   /// No lane up to the winner is corrected again, so the last round gives each its final effects.
   __device__ Drawn decide(const Staged& staged, const CorrelatedRuleOf<const float, Size>& rule,
-                          int size, float (&rhs)[kRoom]) const {
+                          int size, Leader& leader) const {
+    float* const rhs = leader.rhs;
     float old_effect[kRoom];
     const float* cells[kRoom];
     bool was_in = false;
@@ -195,12 +219,10 @@ class CorrelatedScan {
       was_in |= old_effect[k] != 0;
       cells[k] = shares_gram(k) ? cells[max(k - 1, 0)] : &staged.cells[k][0][lane() % (2 * kChunk)];
     }
-    CorrelatedPrecisions common;
-    copy_precisions(common);
     Drawn drawn;
     unsigned waiting = (1U << size) - 1;
     do {
-      CorrelatedDecision<Size> decision(rule, common, rhs);
+      CorrelatedDecision<Size> decision(rule, leader.precisions, rhs);
       const bool is_in = decision.is_in();
       drawn.has_moved = (was_in | is_in) & (lane() < size);
       const unsigned bids = __ballot_sync(kAllLanes, drawn.has_moved) & waiting;
@@ -219,26 +241,22 @@ class CorrelatedScan {
   }
 
   /// Writes a chunk's new effects, and lists their changes as moves.
-  __device__ void store(int chunk, const Drawn& drawn) {
-    Staged& staged = board_.staged[chunk % 2];
-    const CorrelatedLoci& loci = job_.state.correlated[blockIdx.x];
-    float* const latent = loci.effect;
-    float* const masked = loci.masked;
-    const Index stride = loci.stride;
+  __device__ void store(const Drawn& drawn, Staged& staged, Leader& leader) const {
     const int own = staged.marker[lane() % kChunk];
+    Move made[kRoom];
+    int places[kRoom];
     for (int k = 0; k < columns(); ++k) {
-      const bool moves = drawn.has_moved && drawn.change[k] != 0;
-      const unsigned all = __ballot_sync(kAllLanes, moves);
-      const int before = board_.staged[(chunk + 1) % 2].moves[k];
-      if (lane() == 0) staged.moves[k] = before + __popc(all);
-      if (moves) {
-        job_.lists.moves[chain_ + k][first_ + before + __popc(all & ((1U << lane()) - 1))] = {
-            own, drawn.change[k] / static_cast<float>(job_.codes_per_allele),
-            static_cast<float>(staged.loci[k][lane()].centre)};
-      }
-      if (!drawn.has_moved) continue;
-      latent[k * stride + own] = drawn.latent[k];
-      masked[k * stride + own] = drawn.effect[k];
+      made[k] = {own, drawn.change[k] * leader.per_code,
+                 static_cast<float>(staged.loci[k][lane() % kChunk].centre)};
+      const unsigned all = __ballot_sync(kAllLanes, drawn.has_moved & (drawn.change[k] != 0));
+      places[k] = first_ + leader.moves[k] + __popc(all & ((1U << lane()) - 1));
+      leader.moves[k] += __popc(all);
+    }
+    for (int k = 0; k < columns() && lane() == 0; ++k) staged.moves[k] = leader.moves[k];
+    for (int k = 0; k < columns() && drawn.has_moved; ++k) {
+      if (drawn.change[k] != 0) job_.lists.moves[chain_ + k][places[k]] = made[k];
+      leader.latent[k * leader.stride + own] = drawn.latent[k];
+      leader.effect[k * leader.stride + own] = drawn.effect[k];
     }
   }
 
