@@ -73,8 +73,8 @@ cpp_relax <- function(space, slack) {
     .Call(`_cubreed_cpp_relax`, space, slack)
 }
 
-cpp_branch <- function(space, relaxed, slack, nodes, seconds) {
-    .Call(`_cubreed_cpp_branch`, space, relaxed, slack, nodes, seconds)
+cpp_branch <- function(space, relaxed, settings) {
+    .Call(`_cubreed_cpp_branch`, space, relaxed, settings)
 }
 
 cpp_anneal_matings <- function(space, settings, threads) {

@@ -27,9 +27,8 @@ optimise_uses <- function(pool, relationship, rules, search, call = caller_env()
   run <- evolve_uses(space, relaxed, near, pool, search)
   reached <- describe_uses(run$uses, pool, relationship, rules)$coancestry
   check_limit(reached, rules$limit, relaxed$lowest, call)
-  branched <- cpp_branch(
-    replace(space, "start", list(run$uses)), relaxed, slack, search$nodes, search$rules$seconds
-  )
+  settings <- list(slack = slack, nodes = search$nodes, seconds = search$rules$seconds)
+  branched <- cpp_branch(replace(space, "start", list(run$uses)), relaxed, settings)
   result <- describe_uses(branched$uses, pool, relationship, rules)
   bound <- space$centre + min(relaxed$bound, branched$bound) * space$spread
   c(result, list(

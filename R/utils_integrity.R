@@ -70,6 +70,7 @@ check_plan <- function(plan, arg = caller_arg(plan), call = caller_env()) {
     contributions = is_table, matings = optional(is_table), merit = is_number,
     coancestry = is_number, inbreeding = optional(is_number, !is.null(plan$matings)),
     bound = is_number, max_coancestry = is_number, candidates = numbers(3),
-    carriers = optional(is_table), generation_interval = optional(is_number)
+    optimal = optional(rlang::is_bool), carriers = optional(is_table),
+    generation_interval = optional(is_number)
   ))
 }

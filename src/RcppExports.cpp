@@ -218,16 +218,14 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_branch
-Rcpp::List cpp_branch(SEXP space, SEXP relaxed, double slack, double nodes, double seconds);
-RcppExport SEXP _cubreed_cpp_branch(SEXP spaceSEXP, SEXP relaxedSEXP, SEXP slackSEXP, SEXP nodesSEXP, SEXP secondsSEXP) {
+Rcpp::List cpp_branch(SEXP space, SEXP relaxed, SEXP settings);
+RcppExport SEXP _cubreed_cpp_branch(SEXP spaceSEXP, SEXP relaxedSEXP, SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type space(spaceSEXP);
     Rcpp::traits::input_parameter< SEXP >::type relaxed(relaxedSEXP);
-    Rcpp::traits::input_parameter< double >::type slack(slackSEXP);
-    Rcpp::traits::input_parameter< double >::type nodes(nodesSEXP);
-    Rcpp::traits::input_parameter< double >::type seconds(secondsSEXP);
-    rcpp_result_gen = Rcpp::wrap(cpp_branch(space, relaxed, slack, nodes, seconds));
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(cpp_branch(space, relaxed, settings));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -1372,7 +1370,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_cubreed_cpp_evolve_quadratic", (DL_FUNC) &_cubreed_cpp_evolve_quadratic, 3},
     {"_cubreed_cpp_evolve_custom", (DL_FUNC) &_cubreed_cpp_evolve_custom, 4},
     {"_cubreed_cpp_relax", (DL_FUNC) &_cubreed_cpp_relax, 2},
-    {"_cubreed_cpp_branch", (DL_FUNC) &_cubreed_cpp_branch, 5},
+    {"_cubreed_cpp_branch", (DL_FUNC) &_cubreed_cpp_branch, 3},
     {"_cubreed_cpp_anneal_matings", (DL_FUNC) &_cubreed_cpp_anneal_matings, 3},
     {"_cubreed_cpp_evolve_matings", (DL_FUNC) &_cubreed_cpp_evolve_matings, 3},
     {"_cubreed_cpp_pair_up", (DL_FUNC) &_cubreed_cpp_pair_up, 4},

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <functional>
 #include <numeric>
 #include <vector>
 
@@ -148,17 +150,22 @@ Rcpp::List cpp_relax(SEXP space, double slack) {
 
 // `relaxed` has the `uses`, the `price` and the `cap_prices` of the continuous relaxation.
 // [[Rcpp::export(rng = false)]]
-Rcpp::List cpp_branch(SEXP space, SEXP relaxed, double slack, double nodes, double seconds) {
-  const cubreed::QuadraticProblem problem = to_problem({space, "problem"});
-  Input(space, "problem")["group_sizes"].filled();
+Rcpp::List cpp_branch(SEXP space, SEXP relaxed, SEXP settings) {
+  const Input items(space, "problem");
+  const cubreed::QuadraticProblem problem = to_problem(items);
+  items["group_sizes"].filled();
+  items["start"].require(std::equal(problem.start.begin(), problem.start.end(),
+                                    problem.most.begin(), std::less_equal{}),
+                         "is above the most uses");
   const Input from(relaxed, "relaxed");
+  const Input given(settings, "settings");
   const cubreed::BranchingPlan plan{
       from["uses"].sized(problem.q.rows).finite(),
       from["price"].number(),
       from["cap_prices"].sized(static_cast<Index>(problem.caps.size())).finite(),
-      slack,
-      nodes,
-      seconds};
+      given["slack"].number(),
+      given["nodes"].number(),
+      given["seconds"].number()};
   const cubreed::Branched found =
       cubreed::with_team(1, [&](Team& team) { return cubreed::branch(problem, plan, team); });
   return List::create(Named("uses") = found.uses, Named("bound") = found.bound,

@@ -38,6 +38,7 @@ expect_same_effects <- function(fit, exact) {
     known <- marker_effects(exact)
     # The sampler leaves out a marker that does not vary, where BLUP reports its prior.
     is_in <- own$inclusion > 0
+    expect_identical(unique(own$inclusion[is_in]), 1)
     expect_equal(known$effect[!is_in], own$effect[!is_in])
     expect_posterior(own$effect[is_in], own$sd[is_in], known$effect[is_in], known$sd[is_in], fit)
   }

@@ -36,7 +36,10 @@ test_that("from the worst start, branching reaches the optimum of enumeration an
       caps = cap, capped = capped
     )
     relaxed <- relax_within_caps(space, 5e-8)
-    found <- cpp_branch(space, relaxed, 5e-8, Inf, Inf)
+    branch <- function(nodes) {
+      cpp_branch(space, relaxed, list(slack = 5e-8, nodes = nodes, seconds = Inf))
+    }
+    found <- branch(Inf)
     expect_true(
       toString(found$uses) %in% apply(
         uses[allowed[values > max(values) - 1e-10], , drop = FALSE], 1, toString
@@ -44,7 +47,7 @@ test_that("from the worst start, branching reaches the optimum of enumeration an
     )
     expect_equal(found$bound, max(values))
     for (nodes in c(0, 300, 1000)) {
-      expect_gte(cpp_branch(space, relaxed, 5e-8, nodes, Inf)$bound, max(values) - 1e-12)
+      expect_gte(branch(nodes)$bound, max(values) - 1e-12)
     }
   }
 })

@@ -47,7 +47,11 @@ test_that("fit, predict, grm and mate make a pipeline", {
   expect_identical(mate("--details", at("records.csv"), "--quiet"), list(status = 0L, said = ""))
   candidates <- data.frame(selection_index(expected, c(y = 2, fat = -1)), sex = records$sex)
   plan <- plan_matings(candidates, read_grm(at("g")), 10, delta_f = 0.05, seed = 1, device = "cpu")
-  expect_equal(read_phenotypes(at("m.matings.csv")), plan$matings)
+  matings <- read_phenotypes(at("m.matings.csv"))
+  # The index of a fit has errors, and that of a file has not.
+  columns <- grep("pev|reliability", names(plan$matings), value = TRUE, invert = TRUE)
+  expect_equal(matings[columns], plan$matings[columns])
+  expect_identical(matings$dam_pen, records$pen[match(matings$dam, records$id)])
 })
 
 test_that("a table's options reach its reader, and a value may begin with a minus", {

@@ -86,9 +86,18 @@ class CorrelatedDecision {
     }
     CUBREED_UNROLL
     for (int k = 0; k < columns; ++k) draw_column(k, latent, effect);
+    CUBREED_UNROLL
+    for (int k = 0; k < columns; ++k) {
+      latent[k] += kNotZero;
+      effect[k] = (pattern_ >> k & 1U) != 0 ? latent[k] : 0;
+    }
   }
 
  private:
+  /// The effects that are not zero are the only record of a pattern, and about one draw in 10^8
+  /// rounds to zero. Adding this changes that draw alone, since traits are standardised.
+  static constexpr float kNotZero = 1e-20F;
+
   /// Whether column k was in the pattern before its own draw.
   CUBREED_SHARED bool has(int k) const {
     return (static_cast<unsigned>(rule_.pattern()) >> k & 1U) != 0;
