@@ -58,8 +58,8 @@
 #'   or weights that are named by component. Each counts in every trait that has it.
 #' @param pedigree For a single-step fit, the pedigree of any parents that the fit lacks, as in
 #'   [predict()][predict.cubreed_fit].
-#' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
+#' @inheritParams rbind.cubreed_genotypes
 #' @returns A matrix named by ID, with a row for each sire and a column for each dam.
 #' @export
 #' @examples

@@ -76,8 +76,8 @@
 #'   It needs only the rows that lead back to the fit's pedigree.
 #' @param reliability For genotypes, `FALSE` leaves out `pev` and `reliability`, which take nearly
 #'   all the time. A fit that was made with `reliability = FALSE` never gives them.
-#' @inheritParams rbind.cubreed_genotypes
 #' @inheritParams fit_bayes
+#' @inheritParams rbind.cubreed_genotypes
 #' @returns For genotypes, a data frame as from [breeding_values()], in the order of `newdata`. For
 #'   a data frame, its rows with `predicted` and `se`; with several traits, those of each `trait` in
 #'   turn.

@@ -32,7 +32,6 @@
 #' @param by The name of the column to split by. In a plan, `"herd"` finds the dams' herds.
 #' @param digits Each column is rounded so that its typical number has so many significant digits,
 #'   or more if the numbers are close together. One with up to three decimals is left as it is.
-#'  
 #'   By default it is 3, but a data frame is written to CSV in full.
 #' @param title The title of a page.
 #' @returns The path, or with `by` the paths, invisibly.

@@ -25,7 +25,7 @@
 \item{newdata}{\link[=genotypes]{Packed genotypes}, or a matrix that \code{\link[=as_genotypes]{as_genotypes()}} accepts; or a
 data frame with the variables of the formula. By default, the individuals of the fit.}
 
-\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy.}
+\item{...}{Must be empty: give the options by name.}
 
 \item{mates}{The genotypes of the breed or line that the individuals will be mated to.}
 

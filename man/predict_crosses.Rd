@@ -29,7 +29,7 @@ predict_crosses(
 \link[=predict.cubreed_fit]{predict()}. Without \code{dams}, all pairs of \code{sires} are crossed, with
 selfing on the diagonal.}
 
-\item{...}{\link[=genotypes]{Packed genotypes} of one ploidy.}
+\item{...}{Must be empty: give the options by name.}
 
 \item{what}{\code{"value"}; \code{"heterosis"}, which is that less the mean of the two parents' own values;
 \code{"variance"}; or \code{"usefulness"}.}

@@ -17,7 +17,6 @@ write_report(x, path, ..., by = NULL, digits = NULL, title = NULL)
 
 \item{digits}{Each column is rounded so that its typical number has so many significant digits,
 or more if the numbers are close together. One with up to three decimals is left as it is.
-
 By default it is 3, but a data frame is written to CSV in full.}
 
 \item{title}{The title of a page.}
