@@ -11,10 +11,11 @@ navbar:
 articles:
   - title: Breeding
     navbar: ~
-    contents: [cubreed, batches, mixed-models, routine-evaluation, crossbreds, plants, mapping]
+    contents:
+      [cubreed, batches, mixed-models, routine-evaluation, crossbreds, plants, trials, mapping]
   - title: Using cubreed
     navbar: Using cubreed
-    contents: [gensel-bglr, clusters, engines]
+    contents: [asreml-blupf90, gensel-bglr, clusters, engines]
 
 reference:
   - title: Overview

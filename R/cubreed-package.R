@@ -3,8 +3,8 @@
 #' `vignette(package = "cubreed")` lists the others. The main steps are [read_genotypes()] and
 #' [read_phenotypes()]; [fit_bayes()] or [fit_blup()]; [breeding_values()] and
 #' [predict()][predict.cubreed_fit]; and [grm()] and [plan_matings()]. `vignette("mixed-models")`
-#' has pedigrees, correlated traits and trials, and `vignette("batches")` the checks before a fit
-#' and the lists after it.
+#' has pedigrees and correlated traits, `vignette("trials")` plots and hybrids, and
+#' `vignette("batches")` the checks before a fit and the lists after it.
 #'
 #' @section Devices and threads:
 #' `device` is `"auto"`, `"cpu"`, `"cuda"` for the first GPU, or a GPU by its number in

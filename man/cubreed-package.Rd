@@ -14,8 +14,8 @@ Estimates marker effects and breeding values from genotypes and records with Bay
 \code{vignette(package = "cubreed")} lists the others. The main steps are \code{\link[=read_genotypes]{read_genotypes()}} and
 \code{\link[=read_phenotypes]{read_phenotypes()}}; \code{\link[=fit_bayes]{fit_bayes()}} or \code{\link[=fit_blup]{fit_blup()}}; \code{\link[=breeding_values]{breeding_values()}} and
 \link[=predict.cubreed_fit]{predict()}; and \code{\link[=grm]{grm()}} and \code{\link[=plan_matings]{plan_matings()}}. \code{vignette("mixed-models")}
-has pedigrees, correlated traits and trials, and \code{vignette("batches")} the checks before a fit
-and the lists after it.
+has pedigrees and correlated traits, \code{vignette("trials")} plots and hybrids, and
+\code{vignette("batches")} the checks before a fit and the lists after it.
 }
 
 \section{Devices and threads}{
