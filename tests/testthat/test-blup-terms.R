@@ -28,6 +28,6 @@ test_that("the comparison with the plain fit notices a different model", {
   case <- mixed_case("animal", weights = "w")
   fit <- fit_case(case)
   case$weights <- NULL
-  expect_failure(expect_plain_fit(fit, case), "likelihood")
+  expect_error(expect_plain_fit(fit, case), "likelihood", class = "expectation_failure")
   expect_error(expect_plain_peak(fit, case), "rises", class = "expectation_failure")
 })
