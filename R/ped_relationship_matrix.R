@@ -137,8 +137,8 @@ pedigree_inverse <- function(pedigree, threads, call = caller_env()) {
 }
 
 # Reports and returns the IDs of the genotyped individuals that the pedigree lacks, or NULL.
-# `listed` is a cli template that says where they are all listed.
-unlisted_genotyped <- function(pedigree, genotypes, listed) {
+# `listed` is a cli template that says where they are all listed, if they are anywhere.
+unlisted_genotyped <- function(pedigree, genotypes, listed = NULL) {
   absent <- genotypes$ids[is.na(data.table::chmatch(as.character(genotypes$ids), pedigree$id))]
   if (length(absent) == 0) {
     return(NULL)

@@ -110,6 +110,15 @@ test_that("Gamma is recovered from a few crossbreds, whose frequencies fall outs
   expect_lt(max(abs(found - truth)), 0.025)
 })
 
+test_that("estimate_gamma() takes the genotyped that the pedigree lacks as founders", {
+  genotypes <- simulate_population(40, 200, seed = 1)$genotypes
+  founders <- data.frame(id = genotypes$ids, sire = NA)
+  expect_message(
+    found <- estimate_gamma(founders[1:38, ], genotypes), loosely("lacks 2 genotyped individuals")
+  )
+  expect_equal(found, estimate_gamma(founders, genotypes))
+})
+
 test_that("groups that the genotypes do not tell apart or do not reach still get a Gamma", {
   founders <- data.frame(
     id = paste0("p", 1:100), sire = rep(c("males", "other"), c(90, 10)),
