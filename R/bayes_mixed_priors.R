@@ -46,6 +46,12 @@ mixed_prior_by_trait <- function(x, traits, sets, default, class, arg, call) {
     return(rlang::rep_named(traits, list(checked(x, arg) %||% default)))
   }
   check_trait_names(setdiff(names(x), sets), traits, arg, call)
+  if (!all(names(x) %in% traits)) {
+    abort_cubreed("argument", c(
+      "{.arg {arg}} names both traits and sets of markers: {.val {some(names(x))}}.",
+      i = "Name it by trait or by set, or give each trait a list that is named by set."
+    ), call = call)
+  }
   lapply(rlang::set_names(traits), function(trait) {
     checked(x[[trait]], paste0(arg, "$", trait)) %||% default
   })

@@ -48,6 +48,15 @@ test_that("priors that do not suit a term are refused", {
   )
 })
 
+test_that("a list of priors is named by trait or by set, and never by both", {
+  fit_sets <- function(prior) {
+    fit_herd(cbind(y1, y2) ~ 1, marker_sets = rep(c("a", "b"), 40), prior = prior)
+  }
+  expect_cubreed_error(fit_sets(list(y1 = bayes_c(), a = bayes_r())), "argument", "both traits and")
+  nested <- fit_sets(list(y2 = list(a = bayes_r())))$traits$y2$priors$random
+  expect_identical(vapply(unname(nested), `[[`, "", "name"), c("BayesR", "BayesC"))
+})
+
 test_that("a known covariance matrix must be whole, and have an inverse", {
   given <- function(x) fit_both(variances = list(residual = x))
   expect_cubreed_error(given(matrix(c(1, NA, NA, NA), 2)), "argument", "only in part")
