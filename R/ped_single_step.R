@@ -7,11 +7,14 @@
 # G is never inverted. A genotyped individual's row of R only picks out that individual.
 
 # H among these row numbers of a pedigree that has all the genotyped. R is formed only if the result
-# is itself about as large as G. Otherwise R/ped_candidates.R does without.
+# is itself about as large as G. Otherwise R/ped_candidates.R does without. `recipe` is from
+# single_step_recipe(), if that has been made.
 single_step_block <- function(pedigree, genotypes, rows, polygenic, context,
-                              marker_weights = NULL) {
+                              marker_weights = NULL, recipe = NULL) {
   call <- context$call
-  recipe <- single_step_recipe(pedigree, genotypes, marker_weights, context$threads, call)
+  if (is.null(recipe)) {
+    recipe <- single_step_recipe(pedigree, genotypes, marker_weights, context$threads, call)
+  }
   if (nrow(genotypes) <= 2 * length(rows) || all(pedigree$id[rows] %in% genotypes$ids)) {
     return(regressed_block(pedigree, genotypes, rows, polygenic, recipe, context))
   }

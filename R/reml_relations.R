@@ -161,10 +161,13 @@ pedigree_diagonal <- function(relation, rows) {
 #' @export
 relation_block.cubreed_relation_single_step <- function(relation, rows, columns, context) {
   both <- union(rows, columns)
-  block <- single_step_block(
-    relation$pedigree, relation$genotypes, both, relation$polygenic, context, relation$weights
+  single_step_among(relation, both, context)[match(rows, both), match(columns, both), drop = FALSE]
+}
+
+single_step_among <- function(relation, rows, context) {
+  single_step_block(relation$pedigree, relation$genotypes, rows, relation$polygenic, context,
+    relation$weights, relation$recipe
   )
-  block[match(rows, both), match(columns, both), drop = FALSE]
 }
 
 #' @export
@@ -191,9 +194,7 @@ relation_diagonal.cubreed_relation_inverse <- function(relation, rows, context) 
 prepared_relation <- function(relation, recipe, context, is_whole = TRUE) {
   relation$recipe <- recipe
   if (is_whole && inherits(relation, "cubreed_relation_single_step")) {
-    relation$cells <- single_step_block(relation$pedigree, relation$genotypes,
-      relation_rows(relation), relation$polygenic, context, relation$weights
-    )
+    relation$cells <- single_step_among(relation, relation_rows(relation), context)
     class(relation) <- "cubreed_relation_matrix"
   }
   relation
