@@ -10,7 +10,7 @@
 most_dense_recorded <- 10000
 most_dense_loadings <- 2^28
 
-level_relation <- function(term, described, setting) {
+level_relation <- function(term, setting) {
   if (length(term$parts) == 0) {
     none <- rep(-1L, nrow(term$places))
     pedigree <- list(sire = none, dam = none, variance = -none, generation = c(0L, length(none)))

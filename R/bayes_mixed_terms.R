@@ -12,7 +12,7 @@
 random_blocks <- function(described, residuals, records, setting) {
   blocks <- list()
   for (term in described$terms[names(described$terms) != "residual"]) {
-    relation <- level_relation(term, described, setting)
+    relation <- level_relation(term, setting)
     for (own in unname(split(seq_len(nrow(term$columns)), term$columns$block))) {
       check_block_size(length(own), term$label, setting$context$call)
       block <- list(
@@ -24,7 +24,7 @@ random_blocks <- function(described, residuals, records, setting) {
       design <- block_design(term, own, relation, described)
       block$sources <- block_sources(block, design, setting)
       block$terms <- lapply(block$sources, engine_columns, block, design, residuals, setting)
-      block$total <- total_term(block, design, described, records, setting)
+      block$total <- total_term(block, design, described, records)
       block$dense <- relation$dense["leftover"]
       blocks <- c(blocks, list(block))
     }
@@ -108,7 +108,7 @@ engine_columns <- function(source, block, design, residuals, setting) {
 
 # The TotalTerm of src/core/bayes/mixed/totals.h. With genotypes alone, the covariances that are
 # reported are those of the breeding values themselves.
-total_term <- function(block, design, described, records, setting) {
+total_term <- function(block, design, described, records) {
   total <- new_term("total", block$name,
     is_valued = block$is_valued, effects = design$levels * length(block$columns),
     bases = list(), covariates = list()

@@ -18,9 +18,7 @@ report_run <- function(run, model, chains) {
   draws <- draws_by_position(run, model, chains)
   genetic <- draws[[positions_of(model$positions$parameters, breeding_term, "variance")]] *
     model$scale^2
-  report <- report_model(model, model$positions, draws, list(
-    reported("genetic", "genetic_variance", genetic)
-  ))
+  report <- report_model(model, draws, list(reported("genetic", "genetic_variance", genetic)))
   weight <- weight_in_record(report, model$typical_weight)
   total <- Reduce(`+`, Map(`*`, report$value[weight > 0], weight[weight > 0]))
   add_reported(report, list(reported("h2", "heritability", genetic / total)))

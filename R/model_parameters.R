@@ -22,8 +22,8 @@ positions_of <- function(table, name, kind) {
 
 # What all the terms report, after anything in `first`: a table of each `label` and `role`, with a
 # list of their `value`s. `by_position` is a list of the engine's values.
-report_model <- function(model, positions, by_position, first = list()) {
-  values <- function(name, kind) by_position[positions_of(positions$parameters, name, kind)]
+report_model <- function(model, by_position, first) {
+  values <- function(name, kind) by_position[positions_of(model$positions$parameters, name, kind)]
   own <- lapply(unname(model$terms), report_parameters, values, model)
   add_reported(NULL, c(first, unlist(own, recursive = FALSE)))
 }

@@ -4,7 +4,7 @@ always_unknown <- c(NA, "", ".", "NA")
 
 # `codes` has the user's `groups` and `unknown`. It `is_settled` if the table was a pedigree
 # already, in which case an ID that has a row is an individual however it is spelt.
-with_parent_codes <- function(pedigree, codes, source) {
+with_parent_codes <- function(pedigree, codes) {
   for (role in parent_roles) {
     parent <- pedigree[[role]]
     rowless <- which(is.na(data.table::chmatch(parent, pedigree$id)) & !is.na(parent))

@@ -69,7 +69,7 @@ pedigree_positions <- function(table, given, source) {
     }
     at[[role]] <- found[1]
   }
-  at <- with_unnamed_columns(at, table, source)
+  at <- with_unnamed_columns(at, table)
   check_pedigree_columns(at, table, source)
   if (ignores_sex) at[c("sex", "unchecked_sex")] <- c(NA, at[["sex"]])
   at
@@ -85,7 +85,7 @@ chosen_column <- function(x, table, role, source) {
 
 # Where no parent's column is known, the two after the individuals' are the sires and dams. If they
 # have names they must each hold some of the individuals, since they could be anything.
-with_unnamed_columns <- function(at, table, source) {
+with_unnamed_columns <- function(at, table) {
   known <- at
   if (is.na(at[["id"]])) at[["id"]] <- setdiff(seq_along(table), at)[1]
   is_named <- !grepl("^(V|X|column_|\\.\\.\\.)?\\d*$", names(table))

@@ -125,7 +125,7 @@ new_pedigree <- function(table, at, source, groups = NULL, unknown = NULL, cut =
   # Matching the parents is most of the work, and a pedigree that is in order needs it only once.
   parents <- parent_rows(pedigree)
   if (length(codes$groups) > 0 || !is_closed(pedigree, parents)) {
-    pedigree <- with_parent_codes(pedigree, codes, source)
+    pedigree <- with_parent_codes(pedigree, codes)
     if (!source$is_quiet) pedigree <- with_numbers_respelt(pedigree)
     pedigree <- with_parents_rows(merge_repeated_ids(pedigree), source)
     parents <- parent_rows(pedigree)

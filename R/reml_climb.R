@@ -36,7 +36,7 @@ climb <- function(system, point, most_iterations, least_gain, watch, memory = NU
   }
   list(
     point = point, slope = slope, peak = peak, rise = rise, iterations = memory$iteration,
-    converged = rise < max(1e-4, 2 * least_gain) && !is_unbounded(system, point, slope)
+    converged = rise < max(1e-4, 2 * least_gain) && !is_unbounded(system, slope)
   )
 }
 
@@ -116,7 +116,7 @@ higher_point <- function(system, from, peak, rise) {
 }
 
 # With records that are copies of each other, the likelihood rises for ever as the residual falls.
-is_unbounded <- function(system, point, slope) {
+is_unbounded <- function(system, slope) {
   at <- system$space$terms$residual$at
   least <- system$space$least_residual
   any(abs(slope$gradient[at]) * least > 0.2)

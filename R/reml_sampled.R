@@ -69,8 +69,7 @@ is_held_up <- function(system, climbed) {
   parameters <- climbed$point$parameters
   step <- without_least_residual(system, parameters) - parameters
   slope <- climbed$slope
-  sum(step * slope$information %*% step) > 0.1^2 ||
-    (any(step != 0) && is_unbounded(system, climbed$point, slope))
+  sum(step * slope$information %*% step) > 0.1^2 || (any(step != 0) && is_unbounded(system, slope))
 }
 
 # The result is as from finished_climb(). Each round starts by calling `save(state)`.
@@ -187,7 +186,7 @@ finished_climb <- function(system, climbed) {
   )
   least_rise <- least_sampled_step^2 * max(4, length(point$parameters))
   climbed$converged <- isTRUE(system$sampling$bias < 0.1) && climbed$rise < least_rise &&
-    !is_unbounded(system, point, climbed$slope)
+    !is_unbounded(system, climbed$slope)
   if (climbed$rise < least_sampled_step^2) climbed$point$parameters <- climbed$peak
   c(climbed, list(precision = system$sampling$precision, floor = system$space$least_residual))
 }
