@@ -26,14 +26,6 @@ effect_means <- function(posterior, effects, traits) {
   )
 }
 
-# For each row of a table of places, its row among the `known` ones, or NA.
-match_places <- function(places, known) {
-  as_plain <- function(x) if (is.factor(x)) as.character(x) else x
-  both <- Map(function(a, b) c(as_plain(a), as_plain(b)), known, places[names(known)])
-  key <- data.table::frankv(unname(both), ties.method = "dense")
-  match(key[nrow(known) + seq_len(nrow(places))], key[seq_len(nrow(known))])
-}
-
 # For each role of each term of some `records` of one trait, what it adds to each. A new level of an
 # independent term adds nothing.
 sampled_roles <- function(records, means, relations, context) {

@@ -40,6 +40,14 @@ distinct_places <- function(given) {
   list(places = list2DF(lapply(given, `[`, first_positions(level))), level = level)
 }
 
+# For each row of a table of places, its row among the `known` ones, or NA.
+match_places <- function(places, known) {
+  as_plain <- function(x) if (is.factor(x)) as.character(x) else x
+  both <- Map(function(a, b) c(as_plain(a), as_plain(b)), known, places[names(known)])
+  key <- data.table::frankv(unname(both), ties.method = "dense")
+  match(key[nrow(known) + seq_len(nrow(places))], key[seq_len(nrow(known))])
+}
+
 # A dense relation has levels for those with records alone. A sparse one needs everyone. That of
 # single-step has the pedigree's root, but is dense until iterative_model() says otherwise.
 relation_layout <- function(relation, given) {

@@ -111,7 +111,7 @@ role_means <- function(role, solution) {
   term <- solution$model$terms[[number]]
   means <- rep(NA_real_, nrow(role$design))
   if (length(solution$effects) > 0 && !is.null(solution$effects[[number]])) {
-    level <- place_levels(term, role$places)
+    level <- match_places(role$places, term$places)
     means <- loaded_sums(role, solution$effects[[number]], level, effect_loadings, solution)
   }
   if (anyNA(means)) {
@@ -167,18 +167,11 @@ relate_in <- function(solution, label, a, b) {
   )
 }
 
-# The level of each of the `places` in the term, or NA.
-place_levels <- function(term, places) {
-  keys <- Map(function(a, b) c(as.vector(a), as.vector(b)), places[names(term$places)], term$places)
-  key <- data.table::frankv(keys, ties.method = "dense")
-  match(key[seq_len(nrow(places))], key[-seq_len(nrow(places))])
-}
-
 # The relations of these `places` with the term's levels, times its `sums`.
 related_sums <- function(solution, label, places) {
   term <- solution$model$terms[[label]]
   sums <- solution$sums[[label]]
-  level <- place_levels(term, places)
+  level <- match_places(places, term$places)
   if (length(term$parts) == 0) {
     return(rbind(sums, 0)[replace(level, is.na(level), nrow(sums) + 1), , drop = FALSE])
   }
@@ -222,7 +215,7 @@ prediction_errors <- function(solution, trait, roles, contrasts, count) {
 role_covariances <- function(role, solution) {
   term <- solution$model$terms[[role$label]]
   distinct <- distinct_places(role$places[names(term$places)])
-  level <- place_levels(term, distinct$places)
+  level <- match_places(distinct$places, term$places)
   is_new <- is.na(level)
   related <- matrix(0, nrow(term$places), length(level))
   related[cbind(level, seq_along(level))[!is_new, , drop = FALSE]] <- 1
