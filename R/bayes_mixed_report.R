@@ -1,7 +1,7 @@
 # The traces of a mixed model's parameters. They are those of fit_blup() (R/reml_components.R),
 # worked out from the covariance matrices of each draw.
 
-# For each trait, the weights of its `parts` and `multipliers`, and of its `heritabilities`.
+# For each trait, its component_row_weights(), and the weights of its `heritabilities`.
 component_weights <- function(described, blocks, records, setting) {
   system <- list(model = described, relations = setting$relations)
   relations <- lapply(blocks, `[[`, "relation")
@@ -10,16 +10,9 @@ component_weights <- function(described, blocks, records, setting) {
     related <- Map(function(term, label) {
       related_roles(term, relations[[label]]$spread, setting)
     }, one$random, names(one$random))
-    weights <- record_weights(system, one, related)
-    direct <- intersect(value_terms(one), names(Filter(any, direct_roles(one))))
-    terms <- unname(described$terms[c(names(one$random), "residual")])
-    multipliers <- unlist(lapply(terms, multiplier_weights, system, one$trait, direct), FALSE)
-    list(
-      parts = part_weights(one, weights, direct),
-      h2 = if (length(direct) > 0) weights[c("genetic", "total")],
-      multipliers = multipliers[names(multipliers) != "grm_scale"],
-      heritabilities = heritability_weights(system, one, related)
-    )
+    own <- component_row_weights(system, one, related)
+    own$multipliers <- own$multipliers[names(own$multipliers) != "grm_scale"]
+    c(own, list(heritabilities = heritability_weights(system, one, related)))
   })
 }
 

@@ -18,10 +18,7 @@ mixed_result <- function(model, run, diagnostics, setting, settings) {
       correlations = summarise_matrices(lapply(posterior$covariances, correlation_draws), terms),
       autocorrelations = data.frame(term = character(), estimate = numeric(), sd = numeric()),
       traces = diagnostics$traces[is.na(diagnostics$trait)],
-      errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
-      value_columns = lapply(valued, function(term) {
-        term$columns[names(term$columns) %in% c("trait", "component")]
-      }),
+      errors = valued_errors(valued), value_columns = valued_columns(valued),
       stored = stored_columns(model, valued)
     )
   )

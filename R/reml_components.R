@@ -234,17 +234,27 @@ multiplier_weights <- function(term, system, trait, direct) {
   }, names, own[seq_along(names)])
 }
 
-# One trait's rows of variance_components(), as from estimated(), with each `term`.
-component_estimates <- function(system, records, related, estimates) {
+# The weights of one trait's rows of variance_components(): the `parts`, any `h2`, and then the
+# `multipliers`.
+component_row_weights <- function(system, records, related) {
   weights <- record_weights(system, records, related)
   direct <- intersect(value_terms(records), names(Filter(any, direct_roles(records))))
-  parts <- part_weights(records, weights, direct)
   terms <- unname(system$model$terms[c(names(records$random), "residual")])
-  multipliers <- unlist(lapply(terms, multiplier_weights, system, records$trait, direct), FALSE)
-  sums <- weighted_sums(system, c(parts, multipliers))
-  h2 <- heritabilities_by(system, if (length(direct) > 0) list(weights))
-  table <- estimated(function(x) append(sums(x), h2(x), length(parts)), estimates)
-  data.frame(term = c(names(parts), if (length(direct) > 0) "h2", names(multipliers)), table)
+  list(
+    parts = part_weights(records, weights, direct),
+    h2 = if (length(direct) > 0) weights[c("genetic", "total")],
+    multipliers = unlist(lapply(terms, multiplier_weights, system, records$trait, direct), FALSE)
+  )
+}
+
+# Those rows, as from estimated(), with each `term`.
+component_estimates <- function(system, records, related, estimates) {
+  own <- component_row_weights(system, records, related)
+  has_h2 <- !is.null(own$h2)
+  sums <- weighted_sums(system, c(own$parts, own$multipliers))
+  h2 <- heritabilities_by(system, if (has_h2) list(own$h2))
+  table <- estimated(function(x) append(sums(x), h2(x), length(own$parts)), estimates)
+  data.frame(term = c(names(own$parts), if (has_h2) "h2", names(own$multipliers)), table)
 }
 
 with_intervals <- function(table, lowest = 0, highest = ifelse(table$term == "h2", 1, Inf)) {

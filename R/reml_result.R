@@ -48,17 +48,24 @@ fit_model <- function(task, training, relations, context, previous = NULL) {
         },
         reliability = if (training$reliability) if (is_approximate) "approximate" else "exact",
         parameters = free_parameters(system$space), coefficients = model$coefficients,
-        fixed_covariance = user_covariance(model, fixed$whole),
-        errors = lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors),
+        fixed_covariance = user_covariance(model, fixed$whole), errors = valued_errors(valued),
         metafounder_errors = if (!is.null(training$ancestry$metafounders)) {
           lapply(valued, function(term) term$valued$metafounder_errors)
         },
-        value_columns = lapply(valued, function(term) {
-          term$columns[names(term$columns) %in% c("trait", "component")]
-        })
+        value_columns = valued_columns(valued)
       ))
     )
   })
+}
+
+# The `errors` and the `value_columns` that a model keeps. `valued` has the terms of model_effects()
+# whose effects are breeding values.
+valued_errors <- function(valued) {
+  lapply(valued, function(term) if (nrow(term$columns) > 1) term$valued$errors)
+}
+
+valued_columns <- function(valued) {
+  lapply(valued, function(term) term$columns[names(term$columns) %in% c("trait", "component")])
 }
 
 # The covariance matrix of all the traits' fixed effects, from that of the coefficients.
