@@ -4,7 +4,7 @@
 
 # `options` are fit_bayes()'s arguments that only a mixed model has.
 needs_mixed_model <- function(formula, parsed, genotypes, options) {
-  terms <- unlist(lapply(parsed, `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(parsed)
   given <- options[c("pedigree", "residual_by", "variances", "marker_sets")]
   any(
     is.list(formula), is.null(genotypes), options$correlated && length(parsed) > 1,
@@ -47,7 +47,7 @@ mixed_training <- function(formula, data, genotypes, id, weights, given, options
 check_sampled_models <- function(training, call) {
   if (!training$correlated) check_residual_priors(training$priors, training$records, call)
   for (traits in model_traits(training)) {
-    terms <- unlist(lapply(training$records[traits], `[[`, "random"), recursive = FALSE)
+    terms <- all_random_terms(training$records[traits])
     if (length(terms) == 0) {
       abort_cubreed("argument", c(
         "{.fn fit_bayes} needs {.arg genotypes}, a {.arg pedigree} or a random term.",
@@ -64,7 +64,7 @@ check_sampled_models <- function(training, call) {
 }
 
 check_sampled_terms <- function(parsed, given, call) {
-  for (term in unlist(lapply(parsed, `[[`, "random"), recursive = FALSE)) {
+  for (term in all_random_terms(parsed)) {
     if (term$form %in% c("cs", "fa") || "ar1" %in% part_kinds(term$parts)) {
       abort_cubreed("formula", c(
         "{.fn fit_bayes} cannot fit {.code {term$written}}: it has no {.fn cs}, {.fn fa} or
@@ -137,7 +137,7 @@ model_traits <- function(training) {
 mixed_panel <- function(training, threads, call) {
   panel <- list(traced = seq_len(most_traced) - 1L, has_dominance = FALSE, sweep = training$sweep)
   genotypes <- training[["genotypes"]]
-  terms <- unlist(lapply(training$records, `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(training$records)
   if (is.null(genotypes) || !any(vapply(terms, is_additive_term, TRUE))) {
     return(panel)
   }

@@ -6,7 +6,6 @@
 #   positions, label
 #              as in bayes_model()
 
-most_traced <- 100
 most_sampled_columns <- 16
 
 # `setting` is from mixed_setting().

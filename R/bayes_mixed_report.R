@@ -69,8 +69,9 @@ covariance_draws <- function(model, read) {
   })
 }
 
+# Whether a block's covariance matrices are all known, so that none is drawn.
 is_fixed_block <- function(block) {
-  all(vapply(block$sources, function(x) min(x$prior$engine[c("df", "shape")] == Inf), 0) == 1)
+  all(vapply(block$sources, function(x) all(x$prior$engine[c("df", "shape")] == Inf), TRUE))
 }
 
 # With genotypes alone, the correlations are those of the breeding values among all the individuals

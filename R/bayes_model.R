@@ -1,5 +1,8 @@
 # The models that the sampler takes. A task is a trait, or a fold of one.
 
+# The most breeding values whose draws are kept, to judge convergence by.
+most_traced <- 100
+
 # What all the tasks of a fit have in common: the BayesBatch of src/core/bayes/task.h. The panel is
 # the back end's copy of the genotypes, and `order` is the individual in each of its slots. Those
 # with `records` on any trait come first, however the tasks are batched, and only they are `swept`.
@@ -8,7 +11,7 @@ sampler_panel <- function(population, records, dominance, directional, threads,
   everyone <- seq_along(population$ids)
   recorded <- sort(unique(unlist(lapply(records, `[[`, "individual"), use.names = FALSE)))
   order <- c(recorded, setdiff(everyone, recorded))
-  traced <- round(seq(1, length(order), length.out = min(100, length(order))))
+  traced <- round(seq(1, length(order), length.out = min(most_traced, length(order))))
   with_loci(threads = threads, call = call, list(
     population = population, order = order, rows = population$genotype_row[order] - 1L,
     swept = length(recorded), traced = match(traced, order) - 1L, has_dominance = dominance,

@@ -131,7 +131,7 @@ relating_parts <- function(parsed) {
 # with a hybrid. It is that of its `id` where no term relates individuals, or only a sire or a dam.
 subject_labels <- function(related, id) {
   own <- if (!is.null(id)) label_of(rlang::sym(id))
-  is_parental <- all(tolower(related) %in% c("dam", "mother", "sire", "father")) && !is.null(id)
+  is_parental <- !anyNA(parent_role(related)) && !is.null(id)
   if (any(related %in% own) || is_parental) own else unique(related)
 }
 

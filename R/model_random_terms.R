@@ -159,6 +159,11 @@ with_implied_term <- function(parsed, id, call) {
   })
 }
 
+# The terms of all the `traits` in turn, by label. Those are parsed formulas, or their records.
+all_random_terms <- function(traits) {
+  unlist(lapply(unname(traits), `[[`, "random"), recursive = FALSE)
+}
+
 has_kind <- function(terms, kinds) {
   any(unlist(lapply(terms, function(term) part_kinds(term$parts))) %in% kinds)
 }
@@ -166,7 +171,7 @@ has_kind <- function(terms, kinds) {
 # Correlated traits share the terms that have the same label. One trait's genetic(id) is the direct
 # part of another's genetic(id, dam), so it takes that label.
 with_shared_labels <- function(parsed) {
-  all <- Filter(is_additive_term, unlist(unname(lapply(parsed, `[[`, "random")), FALSE))
+  all <- Filter(is_additive_term, all_random_terms(parsed))
   roles <- lapply(all, function(term) term$parts[[1]]$variables)
   lapply(parsed, function(own) {
     for (label in intersect(names(own$random), names(all))) {

@@ -101,7 +101,7 @@ sorted_rows <- function(rows, keys) {
 
 # As frame[rows, , drop = FALSE] for `rows` that are distinct, which `[` would take long to confirm.
 frame_rows <- function(frame, rows) {
-  taken <- lapply(frame, function(x) if (length(dim(x)) == 2) x[rows, , drop = FALSE] else x[rows])
+  taken <- lapply(frame, column_rows, rows)
   kept <- attributes(frame)
   attributes(taken) <- replace(kept, "row.names", list(kept$row.names[rows]))
   taken

@@ -162,7 +162,7 @@ square_names <- function(x) {
 definite_gamma <- function(gamma, refuse) {
   if (max(abs(gamma - t(gamma))) > 1e-8) refuse("be symmetric.")
   if (any(diagonal(gamma) >= 2)) refuse("have a diagonal below 2, which is complete inbreeding.")
-  least <- min(eigen(gamma, symmetric = TRUE, only.values = TRUE)$values)
+  least <- least_eigenvalue(gamma)
   # Three decimals can leave a singular matrix this far below zero.
   if (least < -5e-4 * nrow(gamma)) {
     refuse("be positive semi-definite.", x = "It has the eigenvalue {signif(least, 3)}.")

@@ -2,7 +2,7 @@
 
 # `training` is as fit_training() takes it, and `models` are from mixed_model().
 report_model_faults <- function(training, models) {
-  terms <- unlist(lapply(unname(training$records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(training$records)
   report_unused_relations(training, terms)
   report_random_terms(training$records)
   # Traits mostly share their records, so each term is looked at once.
@@ -43,8 +43,7 @@ parent_role <- function(names) {
 
 # Sires with several records each, which are then their offspring's, and no other genetic effect.
 is_sire_model <- function(records) {
-  terms <- records$random[value_terms(records)]
-  keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
+  keys <- keys_by_role(records$random[value_terms(records)])
   length(keys) > 0 && all(parent_role(names(keys)) %in% "sire") && anyDuplicated(keys[[1]]) > 0
 }
 
@@ -106,8 +105,7 @@ report_unknown_parents <- function(records, training) {
 
 # Parents that a genetic term reads from the records, and that are not the pedigree's.
 report_other_parents <- function(records, pedigree, role) {
-  terms <- Filter(is_additive_term, records$random)
-  keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
+  keys <- keys_by_role(Filter(is_additive_term, records$random))
   own <- record_owners(records)
   at <- match(role, parent_role(names(keys)))
   if (is.na(at) || length(own) != 1 || !is.na(parent_role(names(own)))) {

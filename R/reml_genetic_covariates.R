@@ -27,9 +27,13 @@ genetic_covariates <- function(records, training, base, threads, call) {
 
 # For each variable that says whose record it is, the individual of each record. A hybrid has two.
 record_owners <- function(records) {
-  terms <- Filter(is_additive_term, records$random)
-  keys <- unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
+  keys <- keys_by_role(Filter(is_additive_term, records$random))
   keys[intersect(records$subjects, names(keys))]
+}
+
+# The individual of each record, for each variable of some `terms` that have one relation each.
+keys_by_role <- function(terms) {
+  unlist(lapply(unname(terms), function(term) term$keys[[1]]), recursive = FALSE)
 }
 
 # Whether a breeding value of the records' `owners` can hold an effect that is the same in all of

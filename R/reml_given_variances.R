@@ -13,7 +13,7 @@ given_variances <- function(given, records, correlated, arg, call) {
     abort_argument(given, expected, arg, call)
   }
   columns <- term_columns(records)
-  terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(records)
   known <- c(names(columns), unlist(autocorrelation_names(terms[!duplicated(names(terms))])))
   unknown <- setdiff(names(given), known)
   if (length(unknown) > 0) {

@@ -59,7 +59,7 @@ mixed_trait <- function(records, observation, covariates, call) {
 
 # The numbers of those whom the records' parts of one `kind` relate.
 related_individuals <- function(records, kind) {
-  terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(records)
   keys <- lapply(unname(terms), function(term) term$keys[key_kinds(term) == kind])
   present_levels(as.integer(unlist(keys, use.names = FALSE)))
 }

@@ -74,7 +74,7 @@ stored_solution <- function(fit, fitted, context) {
 }
 
 has_sparse_relation <- function(records, relations) {
-  terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(records)
   parts <- unlist(lapply(unname(terms), `[[`, "parts"), recursive = FALSE)
   any(vapply(Filter(function(part) part$kind != "factor", parts), function(part) {
     sparse <- c("cubreed_relation_pedigree", "cubreed_relation_inverse")

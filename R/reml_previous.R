@@ -172,7 +172,7 @@ previous_variances <- function(fit, records, correlated, call) {
     ))
     return(list())
   }
-  terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(records)
   columns <- term_columns(records)
   labels <- intersect(names(columns), names(Filter(is.matrix, given)))
   matrices <- Map(shared_covariance, given[labels], columns[labels],
