@@ -41,10 +41,11 @@
 #' Random intercepts are written `(1 | cage)`, `(1 | herd:year)` or `(1 | herd/pen)`. With repeated
 #' records, `(1 | id)` is the permanent environment.
 #'
-#' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. Unless they are `correlated`,
-#' each has its own model, and nothing is borrowed between them. `cbind(gain = end - start, fat)`
-#' names them. [selection_index()] combines the results.
+#' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. By default each has its own
+#' model, and nothing is borrowed between them. `cbind(gain = end - start, fat)` names them.
+#' [selection_index()] combines the results.
 #'
+#' @section Other random terms:
 #' The other terms of [fit_blup()] are written as they are there: `genetic()` with maternal effects,
 #' slopes or environments, `diag()`, `related()`, `dominance()`, products of relations, and
 #' `marker()`. With genotypes, each column of a `genetic()` term has marker effects under `prior`.
@@ -68,7 +69,8 @@
 #' `polygenic` part, and for an individual without genotypes, the error of regressing its counts on
 #' its relatives' (Fernando, Dekkers and Garrick 2014). The three have shares of one genetic
 #' variance. With [bayes_ridge()] that is the model of [fit_blup()], which also describes `align`
-#' and groups of unknown parents. Everyone in the pedigree gets a breeding value and its `pev`.
+#' and groups of unknown parents. Everyone in the pedigree gets a breeding value and its `pev`, and
+#' their records are used whether or not they have genotypes.
 #'
 #' Single-step takes 4 bytes of memory for each call, which is 2 GB for 10,000 individuals at 50,000
 #' markers. It takes as many again for each trait or maternal effect whose records have other

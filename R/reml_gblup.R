@@ -5,12 +5,13 @@
 #' takes pedigrees, known variances and correlated traits.
 #'
 #' @section The model:
-#' The model is that of [fit_bayes()] for a continuous trait, with breeding values
-#' whose covariance is `grm_scale` times a
-#' relationship matrix. From `genotypes`, that is VanRaden's, at the allele frequencies of the
-#' individuals with records. It is the same as giving every marker a normal effect, so the marker
-#' effects are solved back, and [predict()][predict.cubreed_fit] works. The matrix is never
-#' inverted: clones, or more individuals than markers, need no special care.
+#' The model is that of [fit_bayes()] for a continuous trait, with breeding values whose covariance
+#' is `grm_scale` times a relationship matrix. From `genotypes`, that is VanRaden's, at the allele
+#' frequencies of the individuals with records. It is the same as giving every marker a normal
+#' effect, so the marker effects are solved back, and [predict()][predict.cubreed_fit] works. The
+#' matrix is never inverted: clones, or more individuals than markers, need no special care.
+#'
+#' The formula may also have any of the random terms of [fit_blup()].
 #'
 #' @inheritSection fit_bayes Formula
 #' @inheritSection fit_bayes Records
