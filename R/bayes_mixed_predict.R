@@ -1,8 +1,9 @@
 # Predicts records from the posterior means of a mixed model's effects.
 
-# What a fit keeps of a model for that: its `traits`, the `residual` covariance matrix, and by term
-# the `places`, `columns` and `mean` of its effects. A product of relations has levels only where
-# there are records. Any other place is predicted by its relations with those, times `weights`.
+# What a fit keeps of a model to predict from: its `traits`, the `residual` covariance matrix, and
+# by term the `places`, `columns` and `mean` of its effects. A product of relations has levels only
+# where there are records. Any other place is predicted by its relations with those, times
+# `weights`.
 effect_means <- function(posterior, effects, traits) {
   described <- posterior$model$described
   terms <- Map(function(own, term) {
@@ -106,7 +107,7 @@ sampled_predictions <- function(fit, new, context) {
 }
 
 # As new_fixed_effects(). Only the coding of the equations is used, and that does not depend on the
-# response.
+# response. So a threshold trait, which has none, is given any that varies.
 sampled_fixed_effects <- function(new, records, covariates, call) {
   records$response <- records$response %||% sin(seq_along(records$row))
   equations <- suppressWarnings(classes = "cubreed_warning_formula", {

@@ -218,7 +218,7 @@ pack_triangle <- function(x) {
   x[upper.tri(x, diag = TRUE)]
 }
 
-# For each cell of a symmetric matrix of `size`, its place in that.
+# For each cell of a symmetric matrix of `size`, its place in the packed triangle.
 triangle_places <- function(size) {
   high <- pmax(row(diag(size)), col(diag(size)))
   high * (high - 1) / 2 + pmin(row(high), col(high))

@@ -44,7 +44,7 @@ copied_places <- function(term, rows) {
   list2DF(c(own, lapply(term$copies, rep, each = length(rows))))
 }
 
-# For each cell, its place among those.
+# For each cell of the term's design, its row among the copied_places().
 copied_level <- function(term, rows) {
   row <- first_positions(rows)[term$places[[1]][term$cells$level]]
   row + length(rows) * ((term$cells$copy %||% 1L) - 1L)

@@ -24,7 +24,8 @@ mixed_result <- function(model, run, diagnostics, setting, settings) {
   )
 }
 
-# A run with what reads it. Its `system` has what REML's functions need of one.
+# A finished run, with its model and the functions that `read` its draws and pool its `moments`. Its
+# `system` stands in for REML's, in the functions that both estimators use.
 new_posterior <- function(model, run, setting, settings) {
   read <- parameter_reader(run, model, length(run$numbers))
   setting$relations$genetic$recipe <- model$described$recipes$genetic

@@ -1,11 +1,11 @@
-# The model of one trait, as both the sampler and REML take it (src/core/model/model.h):
+# The model of one trait, as the sampler takes it (src/core/model/model.h):
 #   response = the sum of the terms' effects + e,  Var(e) = residual variance / weight.
 #
-# The engines never work in the trait's own units. The `response` is the records less their
+# The engine never works in the trait's own units. The `response` is the records less their
 # least-squares fixed effects, divided by `scale`, and the `weight`s are divided by `mean_weight`.
 
 # A model with the residual, the fixed effects and the formula's random terms. By default `scale` is
-# the standard deviation that the fixed effects leave. An estimator adds its genetic terms.
+# the standard deviation that the fixed effects leave. bayes_model() adds the genetic terms.
 # `most_dense` is as in fixed_design().
 record_model <- function(records, covariates = NULL, scale = NULL, most_dense = most_dense_levels,
                          mean_weight = mean(records$weight), call = caller_env()) {
@@ -21,7 +21,7 @@ record_model <- function(records, covariates = NULL, scale = NULL, most_dense = 
   with_terms(model, c(list(residual_term(), fixed_term(design)), random))
 }
 
-# Renumbers the records' individuals and the base for an engine, which counts from zero. `order`
+# Renumbers the records' individuals and the base for the engine, which counts from zero. `order`
 # lists the individuals that the engine has, in its own order, and `population` becomes their count.
 with_individuals <- function(model, records, order) {
   model$population <- length(order)

@@ -1,4 +1,4 @@
-# Reads an engine's results through its table of `positions` (src/core/model/positions.h), and has
+# Reads the sampler's results through its table of `positions` (src/core/model/positions.h), and has
 # the model's terms say what they mean.
 
 # What a reported parameter is, in the order in which they are listed.

@@ -88,7 +88,7 @@ report_codes_as_covariates <- function(records) {
 }
 
 # Whether all that a model says of an individual, beside any random intercepts, is its one breeding
-# value. That is so in the sampler.
+# value. That is always so in the sampler's model of one trait.
 has_one_genetic_value <- function(records) {
   terms <- Filter(Negate(is_plain_term), records[["random"]])
   own <- Filter(function(term) any(part_variable_labels(term) %in% records$subjects), terms)

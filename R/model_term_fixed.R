@@ -1,4 +1,4 @@
-# The fixed effects, which have a flat prior. The engines estimate how far they lie from their
+# The fixed effects, which have a flat prior. The sampler draws how far they lie from their
 # least-squares values.
 
 # `design` is from fixed_design().

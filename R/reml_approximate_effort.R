@@ -28,7 +28,7 @@ needs_approximation <- function(model, relations) {
   effects * iteration > most_exact_error_work || !is.null(getOption("cubreed.approximation"))
 }
 
-# As src/core/reliability/workloads.h names them.
+# The model's sizes, as src/core/reliability/workloads.h names them.
 approximation_sizes <- function(model, relations) {
   terms <- utils::head(model$terms, -1)
   levels <- vapply(terms, function(term) nrow(term$places), 0)

@@ -138,7 +138,7 @@ vector_effects <- function(system, number, vectors, own, with_errors, errors = N
   new_effects(system, number, products, errors)
 }
 
-# Their errors, from the `forms` of vectors that give those relations when multiplied by `scale`.
+# The errors of such effects, from the `forms` of vectors that, times `scale`, are their relations.
 form_errors <- function(system, number, forms, own, scale = 1) {
   covariance <- system$point$values[[number]]$covariance
   forms[!c(same_block(system$blocks[[number]])), ] <- 0

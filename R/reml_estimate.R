@@ -46,7 +46,7 @@ exact_estimates <- function(system, point, starts, most_iterations, progress) {
   climbed
 }
 
-# Those to climb from once the first has been `climbed`.
+# The other starts to climb from, once the first has been `climbed`.
 further_starts <- function(system, starts, climbed, most_iterations) {
   if (length(starts) == 1 && most_iterations > 1 && has_lost_field(system, climbed$point)) {
     starts <- c(starts, list(system$space$start, smooth_start(system)))

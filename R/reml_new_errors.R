@@ -6,7 +6,7 @@
 # are approximated (R/reml_approximate_errors.R), and the polygenic parts count as wholly unknown.
 # The exact errors of a few then correct the level of all.
 
-# The number of those, among the individuals with a pedigree, and again among those without.
+# So many get exact errors among the individuals with a pedigree, and as many among those without.
 calibrating_individuals <- 16
 
 # For individuals whose markers are those of the fit, as from by_genomic_column(): each one's `pev`,

@@ -5,13 +5,13 @@
 #
 # A *noise* is a matrix whose product with its transpose is the covariance of e.
 
-# That of the mean of these columns, as an estimate of the mean of so many in `all`.
+# The noise of the mean of these columns, as an estimate of the mean of so many in `all`.
 mean_noise <- function(scores, all = Inf) {
   count <- ncol(scores)
   (scores - rowMeans(scores)) * sqrt((1 / count - 1 / all) / (count - 1))
 }
 
-# That of a correction of the first samples which was found where all were last solved.
+# The noise of a correction of the first samples which was found where all were last solved.
 drift_noise <- function(system, point) {
   all <- system$sampling$forms
   first <- seq_len(few_samples)

@@ -96,8 +96,9 @@ with_covariate_errors <- function(effects, covariates, values, loadings, traits)
   replace(effects, "errors", list(errors))
 }
 
-# Adds them for everyone in the population. J is not centred, so its effect moves all their values
-# together. That shift can be very uncertain, and changes no comparison, so the errors leave it out.
+# Adds the covariates to the effects of everyone in the population. J is not centred, so its effect
+# moves all their values together. That shift can be very uncertain, and changes no comparison, so
+# the errors leave it out.
 with_population_covariates <- function(effects, system, number, loadings) {
   with_genetic_covariates(effects, system, number, loadings, function(x) x$by_individual,
     in_errors = function(x) centred_on_base(x$by_individual, x, system)
