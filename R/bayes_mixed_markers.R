@@ -23,7 +23,7 @@ marker_part <- function(source, block, design, residuals, setting) {
   )
   recorded <- setting$panel$swept
   if (!is.null(part$imputation)) {
-    part$unit <- regress_levels(relation, rep(1, length(part$imputation$genotyped)))
+    part$unit <- c(regress_levels(relation, matrix(1, length(part$imputation$genotyped))))
     recorded <- sum(rowSums(part$weight) > 0)
   }
   part$schedule <- sweep_schedule(list(set), recorded, setting$panel$sweep)
@@ -107,8 +107,7 @@ sweep_centres <- function(part, design, setting) {
   base <- part$sets[[1]]$mean
   weight <- part$weight
   if (!is.null(part$imputation)) {
-    collected <- apply(weight * part$unit, 2, regress_levels, relation = design$relation, TRUE)
-    weight <- matrix(pmax(0, collected), ncol = ncol(weight))
+    weight <- pmax(regress_levels(design$relation, weight * part$unit, transposed = TRUE), 0)
   }
   columns <- seq_len(ncol(weight))
   shifts <- lapply(columns, function(k) {
@@ -128,8 +127,9 @@ sweep_centres <- function(part, design, setting) {
   list(centre = unlist(centres), shifts = shifts)
 }
 
-# The markers' means among a sample of the slots that follows their `weight`. A marker that has no
-# call there keeps the `base`.
+# The markers' means among a sample of the slots that follows their `weight`. Each counts once, so
+# that a few heavy slots do not decide what a missing call stands for. A marker that has no call there
+# keeps the `base`.
 weighted_centre <- function(weight, base, setting) {
   panel <- setting$panel
   weight <- weight[seq_len(panel$swept)]
@@ -138,6 +138,6 @@ weighted_centre <- function(weight, base, setting) {
   }
   count <- sum(weight > 0)
   slots <- findInterval((seq_len(count) - 0.5) / count * sum(weight), cumsum(weight)) + 1L
-  found <- summarise_markers(panel$loci, panel$order[slots], setting$context$threads)
+  found <- summarise_markers(panel$loci, panel$order[unique(slots)], setting$context$threads)
   ifelse(found$called > 0, found$mean, base)
 }

@@ -48,7 +48,7 @@ BEGIN_RCPP
 END_RCPP
 }
 // cpp_regress_levels
-std::vector<double> cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values, bool transposed);
+SEXP cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values, bool transposed);
 RcppExport SEXP _cubreed_cpp_regress_levels(SEXP pedigreeSEXP, SEXP imputationSEXP, SEXP valuesSEXP, SEXP transposedSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;

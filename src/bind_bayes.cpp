@@ -179,25 +179,26 @@ Rcpp::NumericVector cpp_task_bytes(SEXP panel, SEXP tasks, SEXP settings) {
                                      Named("results") = bytes.results);
 }
 
-// For a term's `pedigree` and `imputation`: E times the genotyped's `values`, or if `transposed`,
-// E' times those of the levels.
+// For a term's `pedigree` and `imputation`: E times a matrix of the genotyped's `values`, or if
+// `transposed`, E' times one of the levels'.
 // [[Rcpp::export(rng = false)]]
-std::vector<double> cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values,
-                                       bool transposed) {
+SEXP cpp_regress_levels(SEXP pedigree, SEXP imputation, SEXP values, bool transposed) {
   const Input given(pedigree, "pedigree");
   const Index count = given["sire"].filled().size();
   const auto levels = cubreed::LevelPedigree::read(given, count);
   const auto spec = cubreed::ImputationSpec::read(Input(imputation, "imputation").filled(), count);
   const auto genotyped = static_cast<Index>(spec.genotyped.size());
-  const Doubles from = Input(values, "values").sized(transposed ? count : genotyped).finite();
+  const cubreed::Matrix from = Input(values, "values").matrix(transposed ? count : genotyped);
+  Rcpp::RObject result = cubreed::new_matrix(transposed ? genotyped : count, from.columns);
+  const cubreed::Matrix to = cubreed::matrix_view(result);
   const cubreed::ImputationPlan plan(levels, spec);
-  Doubles work(plan.sums.rows);
-  for (std::size_t i = 0; i < from.size(); ++i) work[transposed ? i : spec.genotyped[i]] = from[i];
-  plan.run(transposed ? plan.collect : plan.spread, work);
-  Doubles found(transposed ? genotyped : count);
-  for (std::size_t i = 0; i < found.size(); ++i)
-    found[i] = work[transposed ? spec.genotyped[i] : i];
-  return found;
+  for (Index k = 0; k < from.columns; ++k) {
+    Doubles work(plan.sums.rows);
+    for (Index i = 0; i < from.rows; ++i) work[transposed ? i : spec.genotyped[i]] = from(i, k);
+    plan.run(transposed ? plan.collect : plan.spread, work);
+    for (Index i = 0; i < to.rows; ++i) to(i, k) = work[transposed ? spec.genotyped[i] : i];
+  }
+  return result;
 }
 
 // [[Rcpp::export(rng = false)]]

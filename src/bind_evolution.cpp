@@ -76,14 +76,18 @@ std::vector<cubreed::ItemGroup> to_groups(const Input& from, Index items) {
 cubreed::QuadraticProblem to_problem(const Input& from) {
   const cubreed::Matrix q = from["q"].square();
   from["caps"].require(from["caps"].size() <= cubreed::kMostCaps, "is too long");
+  const Integers most = from["most"].sized(q.rows).integers(0);
+  const Integers start = from["start"].sized(q.rows).integers(0);
+  from["start"].require(std::equal(start.begin(), start.end(), most.begin(), std::less_equal{}),
+                        "is above the most uses");
   return {q,
           from["merit"].sized(q.rows).finite(),
           {from["weight"].number(), from["limit"].number(), from["price"].number(),
            from["floor"].number()},
           to_groups(from, q.rows),
           from["least"].sized(q.rows).integers(0),
-          from["most"].sized(q.rows).integers(0),
-          from["start"].sized(q.rows).integers(0),
+          most,
+          start,
           from["scramble"].flag(),
           from["local_search"].flag(),
           from["caps"].integers(0),
@@ -154,9 +158,6 @@ Rcpp::List cpp_branch(SEXP space, SEXP relaxed, SEXP settings) {
   const Input items(space, "problem");
   const cubreed::QuadraticProblem problem = to_problem(items);
   items["group_sizes"].filled();
-  items["start"].require(std::equal(problem.start.begin(), problem.start.end(),
-                                    problem.most.begin(), std::less_equal{}),
-                         "is above the most uses");
   const Input from(relaxed, "relaxed");
   const Input given(settings, "settings");
   const cubreed::BranchingPlan plan{

@@ -243,22 +243,23 @@ Rcpp::List cpp_read_numbers(const std::string& path, const Rcpp::List& from,
 // [[Rcpp::export(rng = false)]]
 Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
                          const Rcpp::Function& progress) {
-  const auto integer = [&](const char* name) { return as<int>(from[name]); };
+  constexpr auto kLastForm = static_cast<int>(cubreed::CallForm::kVcfDosages);
+  const Input given(from, "layout");
   const cubreed::RowLayout layout{
-      integer("first_line"),
+      given["first_line"].integer(0),
       to_char(from["separator"]),
       as<bool>(from["markers_in_rows"]),
-      integer("leading"),
+      given["leading"].integer(0),
       as<Integers>(from["wanted_calls"]),
-      static_cast<cubreed::CallForm>(integer("form")),
-      integer("ploidy"),
+      static_cast<cubreed::CallForm>(given["form"].integer(0, kLastForm)),
+      cubreed::to_ploidy(given["ploidy"]),
       {as<double>(from["offset"]), as<double>(from["slope"]), as<Doubles>(from["table"]),
        as<Strings>(from["missing"]), as<double>(from["slack"]), as<Strings>(from["words"])},
       to_letters(from),
       as<Integers>(from["name_cells"]),
       as<std::string>(from["joint"]),
-      integer("chromosome_cell"),
-      integer("alleles_cell"),
+      given["chromosome_cell"].integer(-1),
+      given["alleles_cell"].integer(-1),
       as<Integers>(from["label_cells"]),
       to_wanted(from["names"]),
       to_wanted(from["chromosomes"]),

@@ -57,8 +57,7 @@ Rcpp::RawVector cpp_pack_counts(SEXP counts, int codes_per_allele, int threads) 
 SEXP cpp_unpack_counts(SEXP genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
   const Rcpp::RObject counts =
-      Rf_allocMatrix(view.has_dosages() ? REALSXP : INTSXP, static_cast<int>(view.individuals),
-                     static_cast<int>(view.markers));
+      cubreed::new_matrix(view.individuals, view.markers, view.has_dosages() ? REALSXP : INTSXP);
   with_cells(counts, [&](auto* cells, auto missing) {
     with_team(threads, [&](Team& team) { cubreed::unpack_counts(view, missing, team, cells); });
   });
@@ -85,6 +84,7 @@ Rcpp::RawVector cpp_subset_genotypes(SEXP genotypes, SEXP individuals, SEXP mark
 // [[Rcpp::export(rng = false)]]
 Rcpp::RawVector cpp_mark_heterozygotes(SEXP genotypes, int threads) {
   const GenotypeView view = genotype_view(genotypes);
+  Input(genotypes, "genotypes").require(!view.has_dosages(), "has dosages");
   Rcpp::RawVector packed = packed_storage(view);
   with_team(threads, [&](Team& team) { cubreed::mark_heterozygotes(view, team, packed.begin()); });
   return packed;

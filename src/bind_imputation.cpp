@@ -1,6 +1,4 @@
-#include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "bind_solver.h"
 #include "core/iterative/imputation.h"
@@ -93,17 +91,12 @@ void with_regression(const Request& request, const Job& job, const Work& work) {
   });
 }
 
-Matrix with_rows(const Input& from, Index rows) {
-  from.require(from.rows() == rows, "has the wrong number of rows");
-  return from.matrix();
-}
-
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_imputed_values(SEXP ancestry, SEXP levels, SEXP by_genotyped, SEXP settings) {
   const Request request(ancestry, levels);
-  const Matrix from = with_rows({by_genotyped, "by_genotyped"}, request.genotyped_rows());
+  const Matrix from = Input(by_genotyped, "by_genotyped").matrix(request.genotyped_rows());
   Rcpp::RObject result = cubreed::new_matrix(request.chosen_rows(), from.columns);
   const Matrix to = cubreed::matrix_view(result);
   with_regression(request, Job(settings), [&](Regression& on) {
@@ -120,7 +113,7 @@ SEXP cpp_imputed_values(SEXP ancestry, SEXP levels, SEXP by_genotyped, SEXP sett
 // [[Rcpp::export(rng = false)]]
 SEXP cpp_imputed_sums(SEXP ancestry, SEXP levels, SEXP by_level, SEXP settings) {
   const Request request(ancestry, levels);
-  const Matrix from = with_rows({by_level, "by_level"}, request.chosen_rows());
+  const Matrix from = Input(by_level, "by_level").matrix(request.chosen_rows());
   Rcpp::RObject result = cubreed::new_matrix(request.genotyped_rows(), from.columns);
   const Matrix to = cubreed::matrix_view(result);
   with_regression(request, Job(settings), [&](Regression& on) {

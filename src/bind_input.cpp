@@ -150,6 +150,12 @@ Matrix Input::matrix() const {
   return {REAL(value_), rows(), columns(), rows()};
 }
 
+Matrix Input::matrix(Index rows) const {
+  const Matrix cells = matrix();
+  require(cells.rows == rows, "has the wrong number of rows");
+  return cells;
+}
+
 Matrix Input::square() const {
   const Matrix cells = matrix();
   require(cells.rows == cells.columns && cells.rows > 0, "is not square");

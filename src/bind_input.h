@@ -61,6 +61,7 @@ class Input {
   const int* integer_cells() const;
   /// The matrix must hold doubles.
   Matrix matrix() const;
+  Matrix matrix(Index rows) const;
   Matrix square() const;
 
   Index rows() const;

@@ -102,10 +102,7 @@ SEXP cpp_covariance(SEXP x, SEXP y, SEXP request, SEXP settings) {
 
 // [[Rcpp::export(rng = false)]]
 void cpp_write_triangle(SEXP matrix, const std::string& path) {
-  const cubreed::Matrix cells = square_view(matrix);
-  const Table table{cells.rows, cells.rows, [cells](Index k, cubreed::Range rows, double* out) {
-                      std::copy_n(&cells(rows.first, k), rows.size(), out);
-                    }};
+  const Table table = cubreed::matrix_table(square_view(matrix));
   with_team(1, [&](Team& team) { cubreed::write_triangle(table, path, team); });
 }
 

@@ -18,6 +18,8 @@ SimulationPlan to_plan(SEXP settings) {
   const Input from(settings, "settings");
   const Index founders = from["breed"].filled().size() / 2;
   const Index markers = from["morgans"].filled().size();
+  const double missing_rate = from["missing_rate"].number();
+  from["missing_rate"].require(missing_rate >= 0 && missing_rate < 1, "is not a share");
   return {from["breed"].sized(2 * founders).indices(26),
           from["fst"].number(),
           from["chromosome"].sized(markers).integers(0),
@@ -25,7 +27,7 @@ SimulationPlan to_plan(SEXP settings) {
           from["qtl"].integer(0, markers),
           from["dominance"].number(),
           from["dominance_sd"].number(),
-          from["missing_rate"].number(),
+          missing_rate,
           from["seed"].integer(-INT_MAX)};
 }
 

@@ -132,11 +132,7 @@ cubreed::Table centred_counts(const Input& from, Index levels) {
 /// From a matrix, or from a list of `genotypes`, their `rows` and the markers' `mean` counts.
 cubreed::Table to_vectors(const Input& from, Index levels) {
   if (from.is_list()) return centred_counts(from, levels);
-  const cubreed::Matrix cells = from.matrix();
-  from.require(cells.rows == levels, "has the wrong number of rows");
-  return {levels, cells.columns, [cells](Index k, cubreed::Range rows, double* out) {
-            std::copy_n(&cells(rows.first, k), rows.size(), out);
-          }};
+  return cubreed::matrix_table(from.matrix(levels));
 }
 
 }  // namespace

@@ -42,8 +42,7 @@ inline SolverSession& evaluated(SEXP handle) {
 reml::SparseCells to_root(const Input& from, Index levels);
 
 inline Eigen::MatrixXd to_cells(const Input& from, Index rows) {
-  const Matrix cells = from.matrix();
-  from.require(cells.rows == rows, "has the wrong number of rows");
+  const Matrix cells = from.matrix(rows);
   return Eigen::MatrixXd::Map(cells.data, cells.rows, cells.columns);
 }
 

@@ -38,9 +38,16 @@ inline int to_ploidy(const Input& ploidy) { return ploidy.integer(1, 32); }
 /// Of a double matrix, which must outlive the view.
 inline Matrix matrix_view(SEXP matrix) { return Input(matrix, "matrix").matrix(); }
 
-/// Its cells are not set.
-inline Rcpp::RObject new_matrix(Index rows, Index columns) {
-  return Rf_allocMatrix(REALSXP, static_cast<int>(rows), static_cast<int>(columns));
+inline Table matrix_table(Matrix cells) {
+  return {cells.rows, cells.columns, [cells](Index k, Range rows, double* out) {
+            std::copy_n(&cells(rows.first, k), rows.size(), out);
+          }};
+}
+
+/// Its cells are not set. If R has no room for it, the caller's destructors still run.
+inline Rcpp::RObject new_matrix(Index rows, Index columns, SEXPTYPE type = REALSXP) {
+  return Rcpp::unwindProtect(
+      [&] { return Rf_allocMatrix(type, static_cast<int>(rows), static_cast<int>(columns)); });
 }
 
 /// Done here, since R would copy a large result to set them.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
 #include <vector>
 
+#include "core/base/errors.h"
 #include "core/base/portable.h"
 
 namespace cubreed::fixed {
@@ -42,7 +44,11 @@ struct Compressed {
   template <class List>
   static Compressed gather(Index rows, Index columns, const List& list) {
     Compressed result{rows, std::vector<int>(columns + 1), {}, {}};
-    list([&](int, int column, double) { ++result.start[column + 1]; });
+    Index cells = 0;
+    list([&](int, int column, double) {
+      if (++cells > INT_MAX) throw MemoryError("A sparse matrix would have over 2^31 cells.");
+      ++result.start[column + 1];
+    });
     std::partial_sum(result.start.begin(), result.start.end(), result.start.begin());
     result.row.resize(result.start.back());
     result.value.resize(result.start.back());

@@ -15,7 +15,7 @@ struct Calls {
   CUBREED_SHARED static unsigned get(const std::uint8_t* column, Index individual) {
     return column[individual >> 2] >> (2 * (individual & 3)) & 3U;
   }
-  /// The individual's two bits must be zero beforehand.
+  /// The individual's two bits must be zero beforehand, unless the code is kMissing.
   static void set(std::uint8_t* column, Index individual, unsigned code) {
     column[individual >> 2] |= code << (2 * (individual & 3));
   }

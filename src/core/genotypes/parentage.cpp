@@ -4,22 +4,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/base/bits.h"
+
 namespace cubreed {
 namespace {
 
 using Bits = std::uint64_t;
-
-/// Transposes a square of 64 by 64 bits, by exchanging ever smaller corners.
-void transpose(Bits* rows) {
-  Bits mask = 0xFFFFFFFFU;
-  for (int side = 32; side > 0; side /= 2, mask ^= mask << side) {
-    for (int k = 0; k < 64; k = (k + side + 1) & ~side) {
-      const Bits differing = (rows[k] >> side ^ rows[k + side]) & mask;
-      rows[k] ^= differing << side;
-      rows[k + side] ^= differing;
-    }
-  }
-}
 
 /// Counts the set bits of up to 31 words. The package is built for processors that have no
 /// instruction for that.
@@ -94,7 +84,7 @@ void make_call_rows(const GenotypeView& calls, const std::vector<int>& markers, 
           if (size == 32) std::memcpy(square + k, from, sizeof(Bits));
           if (size < 32) std::memcpy(square + k, from, Calls::bytes(size));
         }
-        transpose(square);
+        transpose_bits(square);
         for (Index i = 0; i < size; ++i) {
           rows[(first + i) * words + word] = {square[2 * i], square[2 * i + 1]};
         }

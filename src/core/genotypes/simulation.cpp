@@ -129,17 +129,9 @@ class Simulator {
     }
   }
 
-  /// Makes calls missing at random, by drawing the geometric gaps between them.
   void hide_calls(Index individual, std::vector<std::uint8_t>& code) const {
-    if (plan_.missing_rate == 0) return;
-    RandomStream random = stream(Purpose::kMissingCall, individual);
-    const double log_called = log1p(-plan_.missing_rate);
-    for (Index j = 0;; ++j) {
-      const double gap = log(random.uniform()) / log_called;
-      if (gap >= static_cast<double>(markers_ - j)) return;
-      j += static_cast<Index>(gap);
-      code[j] = Calls::kMissing;
-    }
+    for_each_hidden(plan_, stream(Purpose::kMissingCall, individual), markers_,
+                    [&](Index j) { code[j] = Calls::kMissing; });
   }
 
   const SimulationPlan& plan_;

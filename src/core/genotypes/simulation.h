@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
+#include "core/base/random.h"
 #include "core/base/team.h"
 
 namespace cubreed {
@@ -41,5 +43,20 @@ AncestralAlleles draw_ancestral_alleles(const SimulationPlan& plan, Team& team);
 /// Simulates diploid individuals and a trait, and writes their hard calls to `packed`. The caller
 /// owns `packed`, and must fill it with zeros beforehand.
 Simulation simulate_population(const SimulationPlan& plan, Team& team, std::uint8_t* packed);
+
+/// Visits those of `count` calls that are to be missing, by drawing the geometric gaps between
+/// them.
+template <class Visit>
+void for_each_hidden(const SimulationPlan& plan, RandomStream random, Index count,
+                     const Visit& visit) {
+  if (plan.missing_rate == 0) return;
+  const double log_called = log1p(-plan.missing_rate);
+  for (Index k = 0;; ++k) {
+    const double gap = log(random.uniform()) / log_called;
+    if (gap >= static_cast<double>(count - k)) return;
+    k += static_cast<Index>(gap);
+    visit(k);
+  }
+}
 
 }  // namespace cubreed

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/base/bits.h"
 #include "core/genotypes/genotype_view.h"
 #include "core/genotypes/simulation_haplotypes.h"
 
@@ -29,20 +30,6 @@ void add_effects(const Word* haplotype, Index words, const QtlEffects& qtl, doub
     for (Word left = haplotype[w]; left != 0; left &= left - 1) {
       const double* effect = &qtl.effect[(w * kWordBits + __builtin_ctzll(left)) * qtl.traits];
       for (Index t = 0; t < qtl.traits; ++t) sums[t] += effect[t];
-    }
-  }
-}
-
-/// Transposes a square of bits by swapping ever smaller blocks (Warren 2013, Hacker's Delight).
-void transpose(std::array<Word, kWordBits>& rows) {
-  Word mask = 0xFFFFFFFFU;
-  for (Index half = kWordBits / 2; half > 0; half /= 2, mask ^= mask << half) {
-    for (Index block = 0; block < kWordBits; block += 2 * half) {
-      for (Index r = block; r < block + half; ++r) {
-        const Word change = (rows[r] >> half ^ rows[r + half]) & mask;
-        rows[r] ^= change << half;
-        rows[r + half] ^= change;
-      }
     }
   }
 }
@@ -127,7 +114,7 @@ class MarkerDrop {
       bits[2 * k] = own[w] ^ own[words + w];      // The low bit of the two alleles' sum,
       bits[2 * k + 1] = own[w] & own[words + w];  // and its high bit.
     }
-    transpose(bits);
+    transpose_bits(bits.data());
     return bits;
   }
 
@@ -145,16 +132,10 @@ class MarkerDrop {
   std::vector<Word> haplotypes_;
 };
 
-/// Makes a marker's calls missing at random, by drawing the geometric gaps between them.
 void hide_calls(const SimulationPlan& plan, Index marker, Index individuals, std::uint8_t* column) {
-  RandomStream random(random_key(plan.seed, "markers"), 0, 0, Purpose::kMissingCall, marker);
-  const double log_called = log1p(-plan.missing_rate);
-  for (Index i = 0;; ++i) {
-    const double gap = log(random.uniform()) / log_called;
-    if (gap >= static_cast<double>(individuals - i)) return;
-    i += static_cast<Index>(gap);
-    Calls::set(column, i, Calls::kMissing);  // This sets both bits, whatever they were.
-  }
+  const RandomStream random(random_key(plan.seed, "markers"), 0, 0, Purpose::kMissingCall, marker);
+  for_each_hidden(plan, random, individuals,
+                  [&](Index i) { Calls::set(column, i, Calls::kMissing); });
 }
 
 }  // namespace

@@ -104,12 +104,15 @@ void Equations::add_base_shift(int t) {
   to_levels.multiply(units, all.part(effects_of(t)));
   device_.copy(weighted_sums(all).part(fixed()), residual);
   device_.clear(coefficients);
+  fit_fixed(coefficients, residual, 1e-8, 200);
+  shifts_.emplace_back(device_, model_.terms[t].metafounders, effect_starts_[t], coefficients);
+}
+
+void Equations::fit_fixed(Vectors effects, Vectors residual, double tolerance, int iterations) {
   ConjugateGradients alone(
       device_, [this](Vectors from, Vectors to) { multiply_fixed(from, to); },
-      [this](Vectors from, Vectors to) { precondition_fixed(from, to); });
-  int left = 200;
-  alone.improve(coefficients, residual, {}, 1e-8, [&](double) { return left-- > 0; });
-  shifts_.emplace_back(device_, model_.terms[t].metafounders, effect_starts_[t], coefficients);
+      [this](Vectors from, Vectors to) { fixed_block_.solve(from, to); });
+  alone.improve(effects, residual, {}, tolerance, [&](double) { return iterations-- > 0; });
 }
 
 void Equations::to_effects(Vectors unknowns, Vectors effects) {
@@ -152,7 +155,7 @@ void Equations::multiply(Vectors unknowns, Vectors effects, Vectors to) {
 }
 
 void Equations::precondition(Vectors from, Vectors to) {
-  precondition_fixed(from.part(fixed()), to.part(fixed()));
+  fixed_block_.solve(from.part(fixed()), to.part(fixed()));
   for (int t = 0; t < terms(); ++t)
     terms_[t].precondition(from.part(unknowns_of(t)), to.part(unknowns_of(t)));
 }

@@ -42,11 +42,11 @@ class Equations {
   /// Multiplies by C, and leaves T times the unknowns in `effects`.
   void multiply(Vectors unknowns, Vectors effects, Vectors to);
   void precondition(Vectors from, Vectors to);
-  // The same for the fixed effects alone.
-  void multiply_fixed(Vectors from, Vectors to);
-  void precondition_fixed(Vectors from, Vectors to) { fixed_block_.solve(from, to); }
+  /// Improves the fixed `effects` alone, and their `residual`, for at most so many `iterations`.
+  void fit_fixed(Vectors effects, Vectors residual, double tolerance, int iterations);
 
  private:
+  void multiply_fixed(Vectors from, Vectors to);
   struct Designs;
   Equations(Device& device, const reml::Model& model, const std::vector<Matrix>& matrices,
             std::future<Designs> designs);

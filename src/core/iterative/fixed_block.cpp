@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/errors.h"
 #include "core/sparse/eigen_sparse.h"
 
 namespace cubreed::iterative {
@@ -90,6 +91,7 @@ void FixedBlock::factorise() {
     factor_->cholesky.compute(lower);
     if (factor_->cholesky.info() == Eigen::Success) return;
   }
+  throw NumericalError("The equations of the fixed effects could not be factorised.");
 }
 
 void FixedBlock::solve(Vectors from, Vectors to) {

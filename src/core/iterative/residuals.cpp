@@ -1,8 +1,9 @@
 #include "core/iterative/residuals.h"
 
-#include <map>
+#include <numeric>
 
 #include "core/base/large_vectors.h"
+#include "core/reml/patterns.h"
 
 namespace cubreed::iterative {
 
@@ -10,22 +11,19 @@ using Eigen::MatrixXd;
 
 Residuals::Residuals(Device& device, const reml::Design& design)
     : device_(device), design_(design), kind_(large_zeros<int>(design.cells())) {
-  std::map<std::vector<int>, int> first_kind;
-  std::vector<int> pattern;
-  int cells = 0;
-  for (Index first = 0; first < design.cells();) {
-    pattern.clear();
-    for (Index k = first; k < design.cells() && design.level[k] == design.level[first]; ++k)
-      pattern.push_back(design.column[k]);
-    const auto count = static_cast<int>(pattern.size());
-    const auto [found, is_new] = first_kind.try_emplace(pattern, static_cast<int>(kinds_.size()));
-    if (is_new) patterns_.push_back(pattern);
-    for (int position = 0; position < count; ++position) {
-      if (is_new) kinds_.push_back({cells + position * count, count, position});
-      kind_[first++] = found->second + position;
-    }
-    if (is_new) cells += count * count;
-  }
+  std::vector<int> first_kind;  // By pattern.
+  reml::find_patterns(
+      design,
+      [&](const std::vector<int>& columns, int first_cell) {
+        const auto count = static_cast<int>(columns.size());
+        patterns_.push_back(columns);
+        first_kind.push_back(static_cast<int>(kinds_.size()));
+        for (int k = 0; k < count; ++k) kinds_.push_back({first_cell + k * count, count, k});
+      },
+      [&](Range observations, int pattern) {
+        std::iota(kind_.begin() + observations.first, kind_.begin() + observations.last,
+                  first_kind[pattern]);
+      });
   StepRunner& runner = device.runner();
   device_kind_.assign(runner, kind_);
   device_kinds_.assign(runner, kinds_);
@@ -40,10 +38,7 @@ bool Residuals::evaluate(const MatrixXd& covariance) {
   std::vector<double> factors;
   for (const std::vector<int>& pattern : patterns_) {
     const auto count = static_cast<Index>(pattern.size());
-    MatrixXd own(count, count);
-    for (Index j = 0; j < count; ++j) {
-      for (Index i = 0; i < count; ++i) own(i, j) = covariance(pattern[i], pattern[j]);
-    }
+    MatrixXd own = reml::part_of(covariance, pattern);
     const Eigen::LLT<MatrixXd> cholesky(own);
     if (cholesky.info() != Eigen::Success) return false;
     own = cholesky.solve(MatrixXd::Identity(count, count));

@@ -76,6 +76,10 @@ Values Solver::shaped(Index vectors, bool with_effects) {
   return values;
 }
 
+void Solver::receive(Vectors from, Range vectors, MatrixXd& to, int columns) {
+  device_.receive(from, to.data() + vectors.first * from.rows, columns);
+}
+
 void Solver::send(const MatrixXd& from, Range vectors, Vectors to, int columns) {
   if (from.size() == 0) {
     device_.clear(to);
@@ -119,12 +123,8 @@ void Solver::guess(const Controls& controls, Batch& batch) {
   }
   find_residual(batch);
   const Range fixed = equations_.fixed();
-  ConjugateGradients alone(
-      device_, [this](Vectors from, Vectors to) { equations_.multiply_fixed(from, to); },
-      [this](Vectors from, Vectors to) { equations_.precondition_fixed(from, to); });
-  int left = 30;
-  alone.improve(batch.unknowns.part(fixed), batch.residual.part(fixed), {}, controls.tolerance,
-                [&](double) { return left-- > 0; });
+  equations_.fit_fixed(batch.unknowns.part(fixed), batch.residual.part(fixed), controls.tolerance,
+                       30);
 }
 
 /// Sets the unknowns, with their effects and residual, and returns the relative residual. A guess
@@ -178,21 +178,19 @@ void Solver::converge(const Controls& controls, Batch& batch, Solution& solution
 }
 
 void Solver::read_solution(const Values& right, Batch& batch, Solution& solution) {
-  const auto receive = [&](Vectors from, MatrixXd& to, int columns) {
-    device_.receive(from, to.data() + batch.vectors.first * from.rows, columns);
-  };
   send(right.observations, batch.vectors, batch.observations);
   equations_.fit(batch.effects, batch.observations, {batch.observations, -1});
   equations_.residuals().weigh(batch.observations, batch.weighted);
-  receive(batch.weighted, solution.observations, 1);
-  receive(batch.effects.part(equations_.fixed()), solution.fixed, 1);
+  receive(batch.weighted, batch.vectors, solution.observations);
+  receive(batch.effects.part(equations_.fixed()), batch.vectors, solution.fixed);
   for (int t = 0; t < static_cast<int>(solution.effects.size()); ++t) {
     Term& term = equations_.term(t);
-    receive(batch.effects.part(equations_.effects_of(t)), solution.effects[t], term.columns());
+    receive(batch.effects.part(equations_.effects_of(t)), batch.vectors, solution.effects[t],
+            term.columns());
     if (term.markers() == 0) continue;
     const Vectors own = device_.vectors(markers_, term.markers(), batch.vectors.size());
     term.spread_markers(batch.unknowns.part(equations_.unknowns_of(t)), own);
-    receive(own, solution.markers[t], term.columns());
+    receive(own, batch.vectors, solution.markers[t], term.columns());
   }
 }
 
@@ -216,9 +214,6 @@ Values Solver::simulate(Range samples, bool with_effects) {
   device_.accuracy = 1e-6;
   in_batches(samples.size(), batch_, [&](Range own) {
     const Batch batch(*this, own);
-    const auto receive = [&](Vectors from, MatrixXd& to, int columns) {
-      device_.receive(from, to.data() + batch.vectors.first * from.rows, columns);
-    };
     const auto first = static_cast<int>(samples.first + batch.vectors.first);
     device_.run(batch.unknowns, DrawSigns{1, first, batch.unknowns});
     device_.clear(batch.effects.part(equations_.fixed()));
@@ -227,13 +222,13 @@ Values Solver::simulate(Range samples, bool with_effects) {
       const Vectors effects = batch.effects.part(equations_.effects_of(t));
       const Vectors markers = device_.vectors(markers_, term.markers(), batch.vectors.size());
       term.simulate(batch.unknowns.part(equations_.unknowns_of(t)), effects, markers);
-      if (with_effects) receive(effects, values.effects[t], term.columns());
-      if (with_effects) receive(markers, values.markers[t], term.columns());
+      if (with_effects) receive(effects, batch.vectors, values.effects[t], term.columns());
+      if (with_effects) receive(markers, batch.vectors, values.markers[t], term.columns());
     }
     device_.run(batch.weighted, DrawSigns{2, first, batch.weighted});
     equations_.residuals().correlate(batch.weighted, batch.observations);
     equations_.fit(batch.effects, batch.observations, {batch.observations});
-    receive(batch.observations, values.observations, 1);
+    receive(batch.observations, batch.vectors, values.observations);
   });
   return values;
 }
@@ -259,7 +254,7 @@ MatrixXd Solver::relate(int term, const MatrixXd& by_level) {
     const Vectors to = device_.like(unknowns_, from);
     send(by_level, vectors, from);
     own.relate(from, to);
-    device_.receive(to, &related(0, vectors.first));
+    receive(to, vectors, related);
   });
   return related;
 }

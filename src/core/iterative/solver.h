@@ -77,6 +77,7 @@ class Solver final : public reml::Solver {
 
   Values shaped(Index vectors, bool with_effects);
   void send(const MatrixXd& from, Range vectors, Vectors to, int columns = 1);
+  void receive(Vectors from, Range vectors, MatrixXd& to, int columns = 1);
   void set_right(const Values& right, Batch& batch);
   void find_residual(Batch& batch);
   void guess(const Controls& controls, Batch& batch);

@@ -1,6 +1,5 @@
 #include "core/iterative/term.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/linalg/eigen_values.h"

@@ -6,7 +6,7 @@
 
 #include "core/base/portable.h"
 
-// The model of one trait, as both the sampler and REML take it:
+// The model of one trait, as the sampler takes it:
 //   response = the sum of the terms' effects + e,  Var(e) = residual variance / weight.
 namespace cubreed {
 

@@ -14,8 +14,8 @@ std::vector<int> all_rows(std::size_t count) {
   return rows;
 }
 
-}  // namespace
-
+/// Returns the individuals with parents before their offspring. It leaves out those that are their
+/// own ancestors, and all who descend from them.
 std::vector<int> parents_first(const std::vector<Parents>& parents) {
   enum State : char { kUnseen, kOpen, kPlaced, kLooped };
   std::vector<State> state(parents.size(), kUnseen);
@@ -43,6 +43,8 @@ std::vector<int> parents_first(const std::vector<Parents>& parents) {
   }
   return order;
 }
+
+}  // namespace
 
 Pedigree::Pedigree(const std::vector<Parents>& rows) : Pedigree(rows, all_rows(rows.size())) {}
 

@@ -21,10 +21,6 @@ struct Parents {
   }
 };
 
-/// Returns the individuals with parents before their offspring. It leaves out those that are their
-/// own ancestors, and all who descend from them.
-std::vector<int> parents_first(const std::vector<Parents>& parents);
-
 /// Individuals in the order of their generations, so that parents come before their offspring. A
 /// founder's generation is 0, and anyone else's is one more than its later parent's.
 struct Pedigree {

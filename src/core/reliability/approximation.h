@@ -8,7 +8,7 @@
 #include "core/reliability/marker_equations.h"
 #include "core/reliability/model_graph.h"
 
-// Approximate covariances of the errors of a mixed model's effects. docs/single-step.md gives the
+// Approximate covariances of the errors of a mixed model's effects. docs/reliabilities.md gives the
 // method and its accuracy, and R/reml_approximate_errors.R adds the errors that all levels share.
 //
 // 1. The graph of the model (model_graph.h) gives the errors P without genotypes.

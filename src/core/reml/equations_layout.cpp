@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/errors.h"
+#include "core/reml/patterns.h"
 
 namespace cubreed::reml::equations {
 namespace {
@@ -96,23 +97,15 @@ void Layout::fill_design(const Model& model) {
 }
 
 void Layout::find_records(const Design& residual) {
-  std::map<std::vector<int>, int> numbers;
-  std::vector<int> columns;
-  for (Index row = 0; row < residual.cells();) {
-    const Index first = row;
-    columns.clear();
-    for (; row < residual.cells() && residual.level[row] == residual.level[first]; ++row)
-      columns.push_back(residual.column[row]);
-    const auto [found, is_new] = numbers.try_emplace(columns, static_cast<int>(patterns.size()));
-    if (is_new) {
-      if (coefficients + (row - first) * (row - first) > INT_MAX)
-        throw MemoryError("The records have too many patterns of missing traits.");
-      patterns.push_back({columns, 0, coefficients});
-      coefficients += patterns.back().size() * patterns.back().size();
-    }
-    ++patterns[found->second].records;
-    records.push_back({{first, row}, found->second});
-  }
+  coefficients = find_patterns(
+      residual,
+      [&](const std::vector<int>& columns, int first) {
+        patterns.push_back({columns, 0, first});
+      },
+      [&](Range observations, int pattern) {
+        ++patterns[pattern].records;
+        records.push_back({observations, pattern});
+      });
 }
 
 }  // namespace cubreed::reml::equations

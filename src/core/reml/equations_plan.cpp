@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "core/reml/equations_solver.h"
 

@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/reml/patterns.h"
+
 // Writes Henderson's equations, factorises them and solves them.
 namespace cubreed::reml::equations {
 namespace {
-
-MatrixXd part_of(const MatrixXd& covariance, const std::vector<int>& columns) {
-  MatrixXd part(columns.size(), columns.size());
-  for (Index j = 0; j < part.cols(); ++j) {
-    for (Index i = 0; i < part.rows(); ++i) part(i, j) = covariance(columns[i], columns[j]);
-  }
-  return part;
-}
 
 /// Adds W' times a vector to another.
 void add_by_effect(const Layout& layout, const double* by_observation, double* by_effect) {

@@ -165,7 +165,7 @@ class Annealer {
     return group.first + pick(bits, group.last - group.first);
   }
 
-  /// The best are the likeliest.
+  /// The rank follows the square of a uniform number, so the best are the likeliest.
   int favourite(int parent, std::uint32_t bits) const {
     const int rank = pick(static_cast<std::uint32_t>(pick(bits, bits / 2)) * 2, kFavourites);
     return favourites_[parent * kFavourites + rank];

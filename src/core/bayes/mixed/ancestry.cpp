@@ -1,5 +1,6 @@
 #include "core/bayes/mixed/ancestry.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "core/fixed/sparse_columns.h"
@@ -58,7 +57,8 @@ struct ImputationSpec {
 };
 
 /// Products with E and with its transpose, as stages of sparse sums on one working vector, which
-/// begins with the levels. Each reads only the genotyped's cells or writes only those.
+/// begins with the levels. `spread` starts from the genotyped's cells, and `collect` leaves its
+/// result in them.
 struct ImputationPlan {
   fixed::Compressed sums;     // A column for each sum, with a row for each cell of the vector.
   std::vector<int> target;    // The cell that each sum is written to.

@@ -148,9 +148,9 @@ class CovarianceRow {
     factorise(root_, size);
   }
 
-  /// `evidence(covariance, inverted)` is the log likelihood of V. It has about `count` observations
-  /// of the column's effects, or else if they are `held` in standard units, of records of
-  /// variance 1.
+  /// `evidence(covariance, inverted)` is the log likelihood of V. `count` sets the slice's width.
+  /// It is the number of effects behind V, or of records if the effects are `held` at their
+  /// standard scores.
   template <class Evidence>
   CUBREED_SHARED void draw(double count, bool held, RandomStream random, const Evidence& evidence) {
     constexpr double kStandardErrors = 10;

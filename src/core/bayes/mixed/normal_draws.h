@@ -185,10 +185,8 @@ CUBREED_SHARED inline double highest_peak(const DenseWork& dense) {
 struct PadLevels : DirectedDraw, RandomState::OverLevels {
   CUBREED_SHARED void operator()(const Chain&, const RandomState& t, Index i) const {
     const double padded = highest_peak(t.dense) * t.dense.weight[i % t.dense.rows];
-    const double padding = padded - t.normal.information[i];
-    if (padding > 1e-10 * padded && !is_planted(Fault::kPadding)) {
-      t.normal.gradient[i] += sqrt(padding) * stream(t, Purpose::kPadding, i).normal();
-    }
+    t.normal.gradient[i] +=
+        padding_noise(padded, t.normal.information[i], stream(t, Purpose::kPadding, i));
   }
 };
 

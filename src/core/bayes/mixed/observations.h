@@ -19,6 +19,13 @@
 // weights, a record's residuals have the block's covariances R among its pattern.
 namespace cubreed {
 
+/// The noise that a gradient takes when its `information` is raised to the `padded` value.
+CUBREED_SHARED inline double padding_noise(double padded, double information, RandomStream random) {
+  const double padding = padded - information;
+  if (!(padding > 1e-10 * padded) || is_planted(Fault::kPadding)) return 0;
+  return sqrt(padding) * random.normal();
+}
+
 struct ResidualsTerm : Term {
   static constexpr const char* kKind = "residuals";
 
@@ -101,9 +108,9 @@ struct Observations {
   const double* parameter;
   double* precision;  // By pattern: the inverse of R among its columns, and zero elsewhere.
   double* root;       // By block, of R.
-  /// By trait: the most precision that a record of weight 1 has, given its other traits; and more,
-  /// so that the diagonal matrix M of those exceeds the inverse of every R.
+  /// By trait: the most precision that a record of weight 1 has, given its other traits.
   double* own_bound;
+  /// By trait: the diagonal of a matrix M that exceeds the inverse of every R.
   double* joint_bound;
   double* excess_root;  // By block, of M less the inverse of R.
   double* shifted;      // How far the fixed effects have yet to move along each shift (traits.h).

@@ -68,7 +68,6 @@ struct DenseWork {
 
   Index rows;
   Index rank;
-  int copies;
   const float* by_vector;  // F.
   const float* by_row;     // Its transpose.
   const double* eigenvalues;

@@ -187,7 +187,6 @@ class RandomUpload {
     }
     common_.dense = {dense.rows,
                      rank,
-                     dense.copies,
                      by_vector,
                      memory_.constant(cells),
                      memory_.constant(dense.eigenvalues),

@@ -109,11 +109,8 @@ struct TraitEffects : TraitView<FixedEffects> {
       const Index at = t.first + i;
       const double bound = t.seen.own_bound[t.trait];
       const double padded = bound * t.view.weight[i];
-      const double padding = padded - t.seen.information(at);
-      double slope = t.seen.score(at);
-      if (padding > 1e-10 * padded && !is_planted(Fault::kPadding)) {
-        slope += sqrt(padding) * t.view.stream(Purpose::kPadding, i).normal();
-      }
+      const double slope = t.seen.score(at) + padding_noise(padded, t.seen.information(at),
+                                                            t.view.stream(Purpose::kPadding, i));
       const double fit = t.view.fit_of(i);
       t.view.response[i] = fit + slope / padded;
       t.seen.residual[at] += fit;
