@@ -8,9 +8,10 @@ sections <- list(
   functions = interface_of_functions(), results = interface_of_results(),
   conditions = interface_of_conditions(), shell = interface_of_shell()
 )
-dir.create("tests/testthat/interface", showWarnings = FALSE)
+folder <- file.path("tests/testthat/interface", packageVersion("cubreed"))
+dir.create(folder)
 for (name in names(sections)) {
-  writeLines(con = sprintf("tests/testthat/interface/%s.txt", name), c(
+  writeLines(con = sprintf("%s/%s.txt", folder, name), c(
     "# Written by tools/pin-interface.R from the released package. Do not edit it by hand.",
     format_interface(sections[[name]])
   ))

@@ -8,6 +8,8 @@ arguments <- optparse::parse_args2(optparse::OptionParser("%prog [options] [PATT
   )
 )))
 
+Sys.setenv(NOT_CRAN = "true")
+
 # These watch the free memory, or start workers that take every core, so each runs alone.
 alone <- c(
   "bayes-mixed-resume", "blup-checkpoints", "checkpoint-claims", "devices", "slurm", "workers"

@@ -67,7 +67,10 @@ interface_of_results <- function() {
   withr::local_dir(withr::local_tempdir())
   withr::local_options(cubreed.threads = 1)
   envir <- new.env(parent = globalenv())
-  calls <- c(genotype_calls, fit_calls, result_calls, mating_calls)
+  calls <- c(
+    genotype_calls, fit_calls, result_calls, mating_calls, pedigree_calls, mixed_calls,
+    mixed_result_calls
+  )
   entries <- c(interface_of_calls(calls, envir), interface_of_mistakes(envir))
   entries[!names(entries) %in% c("columns records", "columns candidates")] # These are inputs.
 }
@@ -112,13 +115,18 @@ fit_calls <- alist(
   selection_index(breeding_values(traits), c(y = 1, score = 1))
 )
 
-result_calls <- unlist(lapply(alist(bayes, gblup, traits), function(fit) {
-  lapply(alist(
-    breeding_values(.), marker_effects(.), variance_components(.), fixed_effects(.),
-    random_effects(.), dropped(.), summary(.), glance(.), tidy(.), augment(.), coef(.), fitted(.),
-    residuals(.), nobs(.), predict(., genotypes[1:3, ]), cross_validate(., 2, seed = 1)
-  ), function(call) do.call(substitute, list(call, list(. = fit))))
-}))
+# Each of the `calls` with each of the `fits` in place of its dot.
+for_each_fit <- function(fits, calls) {
+  unlist(lapply(fits, function(fit) {
+    lapply(calls, function(call) do.call(substitute, list(call, list(. = fit))))
+  }))
+}
+
+result_calls <- for_each_fit(alist(bayes, gblup, traits), alist(
+  breeding_values(.), marker_effects(.), variance_components(.), fixed_effects(.),
+  random_effects(.), dropped(.), summary(.), glance(.), tidy(.), augment(.), coef(.), fitted(.),
+  residuals(.), nobs(.), predict(., genotypes[1:3, ]), cross_validate(., 2, seed = 1)
+))
 
 mating_calls <- alist(
   candidates = merge(breeding_values(gblup), records[c("id", "sex")]),
@@ -128,6 +136,40 @@ mating_calls <- alist(
   problem = quadratic_problem(related, 5), evolve(problem, 10, 3, seed = 1),
   custom_problem(sum, type = "binary", n = 4)
 )
+
+pedigree_calls <- alist(
+  family = simulate_population(90, 60,
+    seed = 1, chromosomes = 2, generations = 3, genotyped = 0.7, traits = 2
+  ),
+  pedigree = as_pedigree(transform(family$pedigree, born = 2020 + generation)),
+  write_report(pedigree, "pedigree.csv"), read_pedigree("pedigree.csv"), inbreeding(pedigree),
+  relationship_matrix(pedigree), relationship_matrix(pedigree, family$genotypes),
+  age_classes(pedigree, years = 2), check_parentage(family$genotypes, pedigree),
+  check_sex(genotypes, herd$phenotypes, chromosome = "2"), find_carriers(genotypes, "snp07", "A"),
+  select_training(related, 5), legendre(1:5, 2),
+  grouped = as_pedigree(replace(pedigree, is.na(pedigree), "base"), groups = "base"),
+  estimate_gamma(grouped, family$genotypes)
+)
+
+mixed_calls <- alist(
+  blup = fit_blup(cbind(y1, y2) ~ sex, family$phenotypes, family$genotypes, pedigree,
+    correlated = TRUE, device = "cpu"
+  ),
+  sampled = fit_bayes(cbind(y1, y2) ~ sex, family$phenotypes, family$genotypes,
+    pedigree = pedigree, correlated = TRUE, iterations = 20, chains = 2, seed = 1, device = "cpu"
+  ),
+  metafounders(
+    fit_blup(y1 ~ 1, family$phenotypes, family$genotypes, grouped, metafounders = TRUE)
+  ),
+  forward_validate(blup, utils::tail(pedigree$id, 30)), tests = gwas(blup), summary(tests),
+  stats::anova(blup), stats::logLik(gblup), stats::vcov(gblup), marker_variances(bayes),
+  selection_index(blup, c(y1 = 1, y2 = 1))
+)
+
+mixed_result_calls <- for_each_fit(alist(blup, sampled), alist(
+  breeding_values(.), marker_effects(.), variance_components(.), covariances(.), correlations(.),
+  heritabilities(.), predict(., family$phenotypes[1:3, ]), glance(.)
+))
 
 mistaken_calls <- alist(
   grm(genotypes, "none"), grm(genotypes, misspelt = 1), grm(genotypes, device = "cuda:99"),

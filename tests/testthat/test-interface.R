@@ -1,17 +1,24 @@
-# Each default that has changed on purpose since the release, with its new form.
+# Each default that has changed on purpose since 0.0.0.9000, with its new form.
 changed_defaults <- c(
   "estimate_scale = FALSE" = "estimate_scale = NULL", # In bayes_a() and bayes_b().
   'family = "0"' = "family = NULL", "sex = NA" = "sex = NULL" # In write_plink().
 )
 
 expect_interface_kept <- function(section, current) {
-  released <- parse_interface(readLines(test_path("interface", paste0(section, ".txt"))))
-  released <- lapply(released, function(items) {
-    ifelse(items %in% names(changed_defaults), changed_defaults[items], items)
-  })
-  expect_gt(length(released), 0)
-  breaks <- interface_breaks(released, current)
-  expect(length(breaks) == 0, paste(c("Since the release:", breaks), collapse = "\n"))
+  versions <- list.files(test_path("interface"))
+  expect_gt(length(versions), 0)
+  for (version in versions) {
+    lines <- readLines(test_path("interface", version, paste0(section, ".txt")))
+    released <- lapply(parse_interface(lines), function(items) {
+      if (version != "0.0.0.9000") {
+        return(items)
+      }
+      ifelse(items %in% names(changed_defaults), changed_defaults[items], items)
+    })
+    expect_gt(length(released), 0)
+    breaks <- interface_breaks(released, current)
+    expect(length(breaks) == 0, paste(c(sprintf("Since %s:", version), breaks), collapse = "\n"))
+  }
 }
 
 test_that("every released function and method keeps its arguments, their order and defaults", {
