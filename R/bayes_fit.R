@@ -287,7 +287,10 @@ trait_sampler <- function(training, context) {
   )
   list(
     class = "cubreed_bayes", panel = panel, models = models,
-    announce = function() report_records(training$records, training$genotypes$ids),
+    announce = function() {
+      report_records(training$records, training$genotypes$ids)
+      Map(warn_outlying_records, training$records, lapply(models, `[[`, "response"))
+    },
     finish = function(sampled, settings) {
       list(traits = Map(bayes_result, training$records, models, sampled$runs, sampled$diagnostics,
         MoreArgs = list(panel = panel, settings = settings)

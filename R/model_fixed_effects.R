@@ -177,7 +177,7 @@ remaining_variance <- function(records, residual, weight, rank, call) {
   }
   if (rank >= length(response) || sum(abs(residual)) <= 1e-11 * sum(abs(response))) {
     abort_cubreed("records", c(
-      "The fixed effects explain all of {.field {records$trait}}, and leave nothing for markers.",
+      "The fixed effects explain all of {.field {records$trait}}, and leave no variance.",
       x = "They take {counted(rank, 'degree')} of freedom, for
            {counted(length(response), 'record')}.",
       i = "Remove a term, or fit one with many levels as random: {.code (1 | term)}."

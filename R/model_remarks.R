@@ -11,9 +11,11 @@ report_records <- function(records, genotype_ids,
   report_repeated_records(records)
 }
 
-# An ID without what spreadsheets and retyping change: letter case, spaces and leading zeros.
+# An ID without what spreadsheets and retyping change: letter case, spaces, leading zeros, and
+# punctuation beside a letter. Between digits it stays, since 1-23 is not 12-3.
 loose_id <- function(ids) {
-  sub("^0+(?=.)", "", gsub("[\\s\\h]", "", tolower(ids), perl = TRUE), perl = TRUE)
+  ids <- gsub("[\\s\\h]|(?<=[a-z])[-_./]|[-_./](?=[a-z])", "", tolower(ids), perl = TRUE)
+  sub("^0+(?=.)", "", ids, perl = TRUE)
 }
 
 # Sentences on the `ids` that match none of the `known` ones but nearly do, or NULL.
@@ -31,7 +33,7 @@ describe_near_ids <- function(ids, known) {
     sprintf(
       "%s only in %s from a known one, as %s from %s.",
       paste(counted(length(found), "ID"), if (length(found) == 1) "differs" else "differ"),
-      if (only_case) "letter case" else "letter case, spaces or leading zeros",
+      if (only_case) "letter case" else "letter case, spaces, punctuation or leading zeros",
       dQuote(ids[[found[[1]]]], FALSE), dQuote(near[[found[[1]]]], FALSE)
     )
   }
@@ -43,6 +45,43 @@ warn_nearly_matched_ids <- function(dropped, known, reason) {
     warn_cubreed("ids", c(
       "Among the records that are left out as {reason}, {near}",
       i = "IDs are matched exactly. If these are the same individuals, spell them alike."
+    ))
+  }
+}
+
+# Where nothing lists the individuals, each spelling of an ID makes another one.
+warn_alike_ids <- function(ids) {
+  loose <- loose_id(ids)
+  again <- which(duplicated(loose))
+  if (length(again) > 0) {
+    warn_cubreed("ids", c(
+      "{counted(length(again), 'ID')} {cli::qty(length(again))}{?is/are} spelt almost as another is,
+       as in {.val {ids[loose == loose[[again[[1]]]]][1:2]}}.",
+      i = "Each spelling is fitted as an individual. If these are the same ones, spell them alike."
+    ))
+  }
+}
+
+# The `residuals` are those of least squares. Their standard deviation is taken without the largest
+# hundredth, or a few wrong records would hide each other. A trait of a few scores has no such scale.
+warn_outlying_records <- function(records, residuals) {
+  count <- length(records$response)
+  if (count < 30 || data.table::uniqueN(records$response) <= most_classes) {
+    return(invisible())
+  }
+  sizes <- abs(residuals) * sqrt(records$weight)
+  kept <- floor(0.99 * count)
+  deviation <- sqrt(mean(sort(sizes, partial = kept)[seq_len(kept)]^2))
+  far <- which(sizes > 10 * deviation)
+  if (length(far) > 0 && deviation > 1e-6 * max(sizes)) {
+    worst <- far[[which.max(sizes[far])]] # nolint: object_usage.
+    warn_cubreed("records", c(
+      "{counted(length(far), 'record')} of {.field {records$trait}} {cli::qty(length(far))}{?is/are}
+       over 10 standard deviations from what the fixed effects predict.",
+      x = "The furthest is {(records$response + records$offset)[[worst]]}, in row
+           {records$row[[worst]]} of {.arg data}.",
+      i = "A slipped decimal or a code for a missing value can take up most of the variance. Correct
+           such records, or transform a trait that is skewed."
     ))
   }
 }

@@ -1,5 +1,5 @@
 # Approximate errors of all a model's effects, where it is too large for exact ones.
-# docs/single-step.md has the method and its accuracy. There are three parts:
+# docs/reliabilities.md has the method and its accuracy. There are three parts:
 #
 # - The errors that levels share through the fixed effects are exact (R/reml_approximate_shared.R).
 # - The rest come from each level's relatives and from the markers' equations

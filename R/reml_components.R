@@ -4,7 +4,7 @@
 # among the individuals with records: the mean of their diagonal less the mean of all their cells.
 #
 # An entry is an individual, a line or a hybrid. The variance of its mean is that among the means of
-# the entries' own records, so a term that all of them share, such as complete blocks, adds nothing.
+# the entries' own records, once they are adjusted for such terms as environments and blocks.
 
 # By term of one trait's `records`, the matrix of k for each pair of its roles.
 role_relations <- function(system, records) {
@@ -146,6 +146,9 @@ entry_weights <- function(system, records, related) {
     if (is_related) {
       return(own)
     }
+    if (is_crossed(entry, level, within)) {
+      return(0 * own)
+    }
     shared <- crossprod(sum_within(term$design * share, level) / max(entry))
     (own - shared) * max(entry) / (max(entry) - 1)
   }
@@ -154,6 +157,13 @@ entry_weights <- function(system, records, related) {
   })
   weights$total$residual <- weights$residual(share^2 / (records$weight * max(entry)))
   weights
+}
+
+# Whether most records are of entries that have several levels, in levels that have several entries.
+# An adjusted mean is free of such a term. `cell` numbers the combinations of the two.
+is_crossed <- function(entry, level, cell) {
+  first <- first_positions(cell)
+  mean(tabulate(entry[first])[entry] > 1 & tabulate(level[first])[level] > 1) > 0.5
 }
 
 # Where a term's columns are classes, such as environments, the entry's own variance is what they

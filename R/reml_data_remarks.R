@@ -10,8 +10,16 @@ report_model_faults <- function(training, models) {
     warn_unknown_as_level(term)
     warn_about_positions(term)
   }
-  for (model in models) Map(warn_aliased_covariates, model$traits, names(model$traits))
+  traits <- unlist(unname(lapply(models, `[[`, "traits")), recursive = FALSE)
+  for (name in names(traits)) {
+    warn_aliased_covariates(traits[[name]], name)
+    warn_outlying_records(training$records[[name]], traits[[name]]$equations$residual)
+  }
   records <- training$records[[1]]
+  if (length(value_terms(records)) == 0 && any(unlist(direct_roles(records)))) {
+    warn_alike_ids(training$ids)
+  }
+  warn_swapped_parents(records)
   if (is_sire_model(records)) {
     inform_cubreed("formula", c(
       "This is a sire model: the variance of the sires' effects is a quarter of the additive one.",
@@ -45,6 +53,27 @@ parent_role <- function(names) {
 is_sire_model <- function(records) {
   keys <- keys_by_role(records$random[value_terms(records)])
   length(keys) > 0 && all(parent_role(names(keys)) %in% "sire") && anyDuplicated(keys[[1]]) > 0
+}
+
+# The two parents of a hybrid each have a term. A record is swapped if each of its parents is in the
+# other's column over three times as often as in its own.
+warn_swapped_parents <- function(records) {
+  keys <- keys_by_role(Filter(is_additive_term, records$random))
+  if (length(records$subjects) != 2 || !all(records$subjects %in% names(keys))) {
+    return(invisible())
+  }
+  keys <- keys[records$subjects]
+  counts <- lapply(keys, tabulate, max(unlist(keys)))
+  is_misplaced <- function(k) counts[[3 - k]][keys[[k]]] > 3 * counts[[k]][keys[[k]]]
+  rows <- sort(records$row[is_misplaced(1) & is_misplaced(2)])
+  if (length(rows) > 0) {
+    warn_cubreed("records", c(
+      "{.field {names(keys)}} look swapped in {counted(length(rows), 'record')}, such as row
+       {rows[[1]]} of {.arg data}.",
+      i = "A parent's effect in one column is apart from its effect in the other. Keep each pool to
+           its own column."
+    ))
+  }
 }
 
 warn_unknown_as_level <- function(term) {

@@ -1,5 +1,5 @@
 # Holds the approximate reliabilities of fit_blup() to the exact ones, and prints the table of
-# docs/single-step.md. Each fit has no more solves than a national one would. It fails if, among
+# docs/reliabilities.md. Each fit has no more solves than a national one would. It fails if, among
 # everyone, they correlate less than 0.98 or the slope is not within 0.05 of 1.
 #
 #   CUBREED_DATA=folder Rscript validation/reliabilities.R [animals] [pattern of the cases' names]
