@@ -65,5 +65,12 @@ spread_limits <- function(attempt, points) {
   lowest <- attempt(-1e-6)
   if (is.list(lowest)) lowest <- lowest$coancestry
   # Another search may not reach the lowest coancestry again, so the first limit is a little higher.
-  lowest + (highest - lowest) * seq(0.05, 1, length.out = points)^2
+  # Under rules on herds or pairs it may fall short even of that, and the limits are then raised.
+  for (round in 1:5) {
+    limits <- lowest + (highest - lowest) * seq(0.05, 1, length.out = points)^2
+    first <- attempt(limits[[1]])
+    if (is.list(first)) break
+    lowest <- min(first, highest)
+  }
+  limits
 }

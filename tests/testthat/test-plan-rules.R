@@ -85,6 +85,16 @@ test_that("each herd keeps to its sires, at little cost in merit", {
   expect_cubreed_error(plan(homeless, 9, max_herd_sires = 1), "candidates", "Every female needs")
 })
 
+test_that("a frontier's default limits can all be met with herds", {
+  small <- simulate_population(100, 500, seed = 1)
+  table <- transform(small$phenotypes, gebv = true_value, herd = rep(1:4, 25))
+  frontier <- mating_frontier(table, grm(small$genotypes), 20,
+    points = 3, max_herd_sires = 1, seed = 1, device = "cpu", progress = FALSE
+  )
+  expect_true(all(frontier$coancestry <= frontier$max_coancestry + 1e-12))
+  expect_false(is.unsorted(frontier$max_coancestry, strictly = TRUE))
+})
+
 test_that("caps that cannot all be met are refused under a limit too", {
   table <- data.frame(
     id = animals$id[1:6], sex = rep(c("M", "F"), c(2, 4)), max_matings = c(4, 4, 2, 1, 2, 2),
