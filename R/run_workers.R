@@ -94,11 +94,14 @@ new_order <- function(pool, work, count, again) {
     device = context$device, threads = context$given_threads, call = if (is.call(call)) call[1],
     checkpoint = context$checkpoint, checkpoint_seconds = context$checkpoint_seconds,
     version = getNamespaceVersion("cubreed"),
-    options = sapply(paste0("cubreed.", c("instruction_set", "tile", "batch")), getOption,
-      simplify = FALSE
-    )
+    options = sapply(worker_options, getOption, simplify = FALSE)
   )
 }
+
+# The options of ?cubreed that change how a task is done, and so must reach the workers.
+worker_options <- paste0(
+  "cubreed.", c("instruction_set", "tile", "batch", "solver", "approximation")
+)
 
 # A future of `fun(argument)`, or the error that stopped it `at_launch`. Our random numbers are
 # not R's, so future need not watch those.

@@ -73,6 +73,13 @@ local({
     expect_length(assignments_of(on_one_machine(fit_of())), 0)
   })
 
+  test_that("a solver that an option names is used by the workers too", {
+    force(cluster)
+    withr::local_options(cubreed.solver = "equations")
+    fit <- fit_gblup(cbind(y, fat) ~ age, herd$phenotypes, herd$genotypes, device = "cpu")
+    expect_identical(vapply(fit$models, `[[`, "", "solver"), c("equations", "equations"))
+  })
+
   test_that("a forked child leaves its parent's workers alone", {
     force(cluster)
     skip_on_os("windows")
