@@ -21,6 +21,7 @@ command_mate <- function(options) {
     known <- c(rownames(relationship), genotypes$ids, pedigree$id)
     with_options(read_banned, options, "encoding", options$banned, known)
   }
+  if (!is.null(options[["grm"]])) relationship <- among_candidates(relationship, candidates$id)
   crosses <- if (!is.null(options[["crosses"]])) crosses_from(options, candidates)
   plan <- with_options(
     plan_matings, options, c(plan_options, if (!is.null(options[["max_herd_sires"]])) "herd"),
@@ -85,6 +86,14 @@ command_relationship <- function(options, genotypes, pedigree, ids) {
   }
 }
 
+# A plan factorises all of its matrix, and a file may have far more individuals than the candidates.
+among_candidates <- function(relationship, ids) {
+  known <- rownames(relationship)
+  if (!all(ids %in% known)) abort_unrelated(setdiff(ids, known), known, NULL)
+  is_used <- known %in% ids
+  if (all(is_used)) relationship else relationship[is_used, is_used, drop = FALSE]
+}
+
 # The relationships among the candidates alone, at the allele frequencies of all the genotyped. They
 # are pairwise if missing calls would otherwise shrink them.
 relate_candidates <- function(genotypes, ids, pairwise = FALSE, threads = NULL, progress, ...) {
@@ -112,6 +121,7 @@ carriers_from <- function(options, genotypes) {
     table <- with_column_names(
       table, "id", "defect", basename(options$carriers), "candidates", NULL
     )
+    check_only_carriers(table, NULL)
     data.frame(
       id = table$id, defect = as.character(table[["defect"]] %||% rep("defect", nrow(table)))
     )

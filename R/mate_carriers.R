@@ -67,13 +67,7 @@ carrier_matrix <- function(carriers, ids, call = caller_env()) {
 carriers_by_defect <- function(carriers, call) {
   if (is.data.frame(carriers)) {
     carriers <- with_column_names(carriers, "id", "defect", "`carriers`", "candidates", call)
-    flags <- names(Filter(function(x) is.logical(x) && !all(x, na.rm = TRUE), carriers))
-    if (length(flags) > 0) {
-      abort_cubreed("candidates", c(
-        "Every row of {.arg carriers} is a carrier, but it has FALSE in {.field {flags}}.",
-        i = "Keep the carriers' rows, and only the columns {.field id} and {.field defect}."
-      ), call = call)
-    }
+    check_only_carriers(carriers, call)
     defect <- blank_as_missing(as.character(carriers[["defect"]] %||% rep(NA, nrow(carriers))))
     return(split(carriers$id, replace(defect, is.na(defect), "defect")))
   }
@@ -83,6 +77,18 @@ carriers_by_defect <- function(carriers, call) {
     abort_argument(carriers, expected, "carriers", call)
   }
   carriers
+}
+
+# A table of test results would make carriers of all who were tested. One that was read from a file
+# has its TRUE and FALSE as text.
+check_only_carriers <- function(table, call) {
+  flags <- names(Filter(function(x) is.atomic(x) && "FALSE" %in% toupper(x), table))
+  if (length(flags) > 0) {
+    abort_cubreed("candidates", c(
+      "Every row of {.arg carriers} is a carrier, but it has FALSE in {.field {flags}}.",
+      i = "Keep the carriers' rows, and only the columns {.field id} and {.field defect}."
+    ), call = call)
+  }
 }
 
 # A list may have many who are not candidates, but a carrier whose ID is misspelt would go free.

@@ -95,6 +95,34 @@ test_that("a few candidates have the relationships that they have among all the 
   )
 })
 
+test_that("of a matrix in a file, only the candidates' part is used", {
+  whole <- grm(herd$genotypes)
+  few <- candidates[1:20, ]
+  # These two, who are not candidates, have no marker in common.
+  whole[59, 60] <- whole[60, 59] <- NaN
+  write_grm(grm(herd$genotypes), at("all"))
+  writeBin(whole[upper.tri(whole, diag = TRUE)], at("all.grm.bin"), size = 4)
+  from_file <- function(table) {
+    write_report(table, at("few.csv"))
+    run_shell(
+      "mate", "--candidates", at("few.csv"), "--grm", at("all"), "--matings", 6, "--delta-f", 0.1,
+      "--seed", 1, "--device", "cpu", "--out", at("few")
+    )
+  }
+  expect_identical(from_file(few)$status, 0L)
+  expect_equal(
+    read_phenotypes(at("few.matings.csv")), expected(few, delta_f = 0.1), tolerance = 1e-6
+  )
+  expect_match(from_file(transform(few, id = toupper(id)))$said, loosely("only in letter case"))
+})
+
+test_that("a table of carriers that also lists those who are free is refused", {
+  write_report(data.frame(id = candidates$id[1:6], carrier = 1:6 < 3), at("tests.csv"))
+  found <- mate(candidates, "--carriers", at("tests.csv"))
+  expect_identical(found$status, 1L)
+  expect_match(found$said, loosely("has FALSE in carrier"))
+})
+
 test_that("carriers and herds reach the plan, and each herd gets its list", {
   details <- data.frame(id = candidates$id, herd = c("Oak", "Elm", "Ash"))
   write_report(details, at("herds.csv"))
