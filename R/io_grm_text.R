@@ -224,7 +224,7 @@ holds_inverse <- function(file) {
 }
 
 invert_matrix <- function(cells, file) {
-  check_factorisable(nrow(cells), "individuals", "Read the matrix itself.", file$call)
+  check_factorisable(nrow(cells), "individual", "Read the matrix itself.", file$call)
   check_host_memory(16 * length(cells), "Read the matrix itself.", file$call)
   factor <- tryCatch(chol(cells), error = function(error) {
     abort_cubreed("relationship", c(

@@ -28,9 +28,10 @@ find_carriers <- function(genotypes, markers, alleles = NULL) {
     is_other_allele(alleles, own$map)
   }
   copies[, is_turned] <- own$ploidy - copies[, is_turned]
-  if (anyNA(copies)) {
-    inform_cubreed("call_rate", "{counted(sum(rowSums(is.na(copies)) > 0), 'individual')} with no
-                                 call {cli::qty(sum(is.na(copies)))}{?is/are} listed too.")
+  uncalled <- sum(rowSums(is.na(copies)) > 0)
+  if (uncalled > 0) {
+    inform_cubreed("call_rate", "{counted(uncalled, 'individual')} with no call
+                                 {cli::qty(uncalled)}{?is/are} listed too.")
   }
   at <- which(is.na(copies) | copies >= 0.5, arr.ind = TRUE)
   data.frame(id = own$ids[at[, 1]], defect = markers[at[, 2]], copies = copies[at])
