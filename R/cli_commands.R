@@ -19,6 +19,12 @@ unless_quiet <- function(options, code) {
 
 on_device <- c("device", "threads")
 
+# For work that a command does itself, and not through an exported function.
+context_from <- function(options) {
+  progress <- is.null(options[["quiet"]])
+  new_context(options[["device"]] %||% "auto", options[["threads"]], progress, call = NULL)
+}
+
 split_commas <- function(text) {
   if (!is.null(text)) trimws(strsplit(text, ",", fixed = TRUE)[[1]])
 }

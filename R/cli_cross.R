@@ -28,10 +28,7 @@ listed_parents <- function(options, genotypes) {
 cross_figures <- function(fit, parents, pedigree, options) {
   check_fit(fit, call = NULL)
   check_can_cross(fit, NULL)
-  progress <- is.null(options[["quiet"]])
-  context <- new_context(
-    options[["device"]] %||% "auto", options[["threads"]], progress, call = NULL
-  )
+  context <- context_from(options)
   crosses <- new_crosses(
     fit, parents$sires, parents$dams, index_from(options), options[["component"]], pedigree,
     options[["strand"]] %||% "auto", context

@@ -15,11 +15,7 @@ command_fit <- function(options) {
     formula, records$table, read$genotypes, !!!records$arguments, !!!given
   )
   show_result(fit, options)
-  if (lacks_marker_errors(fit)) {
-    progress <- is.null(options[["quiet"]])
-    context <- new_context(options[["device"]] %||% "auto", options[["threads"]], progress)
-    fit <- with_marker_errors(fit, context)
-  }
+  if (lacks_marker_errors(fit)) fit <- with_marker_errors(fit, context_from(options))
   fit$base <- choices$base
   tables <- c(
     fit_outputs(fit, options), input_outputs(fit, read, given$pedigree),

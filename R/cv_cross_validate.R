@@ -133,7 +133,7 @@ score_groups <- function(by, records, call) {
   if (is.null(by)) {
     return(lapply(records, function(one) if (!is.null(one[["random"]])) record_environments(one)))
   }
-  labels <- row_labels(by, used_rows(records)$row, data_rows(records), "by", call)
+  labels <- row_labels(by, used_rows(records)$row, source_rows(records[[1]]), "by", call)
   lapply(records, function(one) labels[one$row])
 }
 

@@ -2,7 +2,7 @@
 # each trait, a factor with the fold of each row of the fit's data. A row with NA is never held out.
 assign_folds <- function(folds, repeats, split, records, seed, call = caller_env()) {
   used <- used_rows(records)
-  rows <- data_rows(records)
+  rows <- source_rows(records[[1]])
   for_all <- function(membership) lapply(records, function(one) membership)
   if (is.null(dim(folds))) folds <- plain_values(folds, call)
   if (is.numeric(folds) && length(folds) == 1) {
@@ -30,10 +30,6 @@ assign_folds <- function(folds, repeats, split, records, seed, call = caller_env
 used_rows <- function(records) {
   used <- unique(data.table::rbindlist(lapply(records, `[`, c("row", "individual"))))
   as.data.frame(used)[order(used$row), ]
-}
-
-data_rows <- function(records) {
-  length(records[[1]]$row) + nrow(records[[1]]$dropped)
 }
 
 report_unnamed_individuals <- function(records) {

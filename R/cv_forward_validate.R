@@ -179,7 +179,7 @@ with_descendants <- function(pedigree, ids) {
 
 # For each trait, whether `leave_out` names each record.
 further_records <- function(leave_out, records, call) {
-  rows <- data_rows(records)
+  rows <- source_rows(records[[1]])
   leave_out <- leave_out %||% logical(rows)
   if (!is.logical(leave_out) || length(leave_out) != rows) {
     abort_cubreed("argument", c(

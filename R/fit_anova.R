@@ -95,7 +95,7 @@ print.cubreed_tests <- function(x, digits = 4, ...) {
 }
 
 wald_tests <- function(fit, call) {
-  if (!all(vapply(fit$traits, function(trait) trait$reml$converged, TRUE))) {
+  if (!has_reml_converged(fit)) {
     warn_cubreed("convergence", "REML has not converged, so the tests are not reliable.")
   }
   stack_traits(unlist(recursive = FALSE, lapply(fit$models, function(fitted) {

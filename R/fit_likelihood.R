@@ -213,9 +213,12 @@ check_comparable <- function(fits, call) {
   }
 }
 
+has_reml_converged <- function(fit) {
+  all(vapply(fit$traits, function(trait) trait$reml$converged, TRUE))
+}
+
 warn_doubtful_ratios <- function(labels, is_lower, fits) {
-  has_converged <- function(fit) all(vapply(fit$traits, function(x) x$reml$converged, TRUE))
-  unconverged <- labels[!vapply(fits, has_converged, TRUE)]
+  unconverged <- labels[!vapply(fits, has_reml_converged, TRUE)]
   if (length(unconverged) > 0) {
     warn_cubreed("convergence", "REML has not converged for {.code {unconverged}}, so the tests are
                                  not reliable.")

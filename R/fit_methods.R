@@ -245,6 +245,7 @@ check_same_rows <- function(data, table, records, call = caller_env()) {
   }
 }
 
+# The number of rows in the data that one trait's `records` came from.
 source_rows <- function(records) {
   length(records$row) + nrow(records$dropped)
 }

@@ -45,10 +45,9 @@ plink_pedigree <- function(columns, family_sep) {
   in_family <- function(x) if (is.null(family_sep)) x else paste0(column("FID"), family_sep, x)
   unknown <- c("0", setdiff(c("NA", ".", "-9"), columns$IID))
   parent <- function(name) replace(in_family(column(name)), column(name) %in% unknown, NA)
-  sexes <- c("1" = "M", "2" = "F", m = "M", f = "F", male = "M", female = "F")
   data.frame(
     id = in_family(columns$IID), sire = parent("PAT"), dam = parent("MAT"),
-    sex = unname(sexes[tolower(column("SEX"))]),
+    sex = unname(sex_codes[tolower(column("SEX"))]),
     family = replace(column("FID"), column("FID") == "0", NA)
   )
 }

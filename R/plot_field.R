@@ -56,8 +56,7 @@ check_fitted_rows <- function(data, records, call) {
       identical(as.character(given[records$row]), as.character(records$frame[[name]]))
   }
   shared <- intersect(names(records$frame), names(data))
-  has_rows <- nrow(data) == length(records$row) + nrow(records$dropped)
-  if (!has_rows || !all(vapply(shared, is_same, TRUE))) {
+  if (nrow(data) != source_rows(records) || !all(vapply(shared, is_same, TRUE))) {
     abort_cubreed("records", c(
       "{.arg data} does not have the fit's records, in their order.",
       i = "Give the very table that was fitted."
