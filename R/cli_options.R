@@ -225,7 +225,7 @@ mate_options <- list(
   pairwise = c("", "Relationships are, or are to be, over the markers that each pair has."),
   details = c("FILE", "A table of the candidates' sex or limits, by id. A .fam's sexes need none."),
   plants = c("", "The candidates have no sex, and can be either parent."),
-  merit = c("NAME", "The column of merit. By default gebv."),
+  merit = c("NAME", "The column of merit. By default gebv, or in --crosses usefulness or value."),
   index = cross_options$index,
   crosses = c("FILE", "The pairs that may mate and their merit, as cubreed cross wrote them."),
   pools = c("NAME", "For hybrids, the column that puts each candidate in one of two pools."),

@@ -28,15 +28,15 @@
 #' inputs from staying on the GPU. `cubreed.batch` caps the traits or folds that are sampled
 #' together.
 #' `cubreed.solver` names the solver of [fit_blup()] in place of the fastest: `"equations"`,
-#' `"covariance"` or `"spectral"`. One that cannot take the model is an error.
+#' `"covariance"`, `"spectral"` or `"iterative"`. One that cannot take the model is an error.
 #' `cubreed.approximation = list()` makes the iterative solver's reliabilities approximate at any
 #' size.
 #'
 #' @section Several machines:
 #' Once a [future::plan()] other than `sequential` is set, its workers run the traits and chains of
 #' [fit_bayes()] and [extend_fit()], the traits of [fit_gblup()] and, unless they are correlated, of
-#' [fit_blup()], the folds of [cross_validate()], and the strips of [write_grm()].
-#' Each worker gets the genotypes once, with an even assignment of tasks. With the
+#' [fit_blup()] and [forward_validate()], the folds of [cross_validate()], and the strips of
+#' [write_grm()]. Each worker gets the genotypes once, with an even assignment of tasks. With the
 #' same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 #' BLAS is used, give `threads` too. The option `cubreed.workers` caps the number of workers, and 0
 #' keeps all work in this process.
@@ -74,7 +74,7 @@
 #' | `folds` | The folds or focal individuals of a validation cannot be used, or say little. |
 #' | `checkpoint` | A checkpoint is damaged, or is of another job. |
 #' | `version` | A stored object is in a format that only a later cubreed knows. |
-#' | `damaged` | The parts of a fit, genotypes or a problem disagree, as after an edit by hand. |
+#' | `damaged` | The parts of a fit, genotypes, a plan or a problem disagree, as after an edit. |
 #' | `worker` | A worker could not be launched, has died, or cannot run cubreed. |
 #' | `program` | Beagle is not installed, or has failed. |
 #' | `fitness` | A fitness function returned something other than numbers. |

@@ -86,7 +86,7 @@ quality_limits <- function(genotypes, frame) {
     limit
   }, 0)
   limits$is_most <- startsWith(limits$argument, "max")
-  limits <- limits[limits$limit != limits$is_most, ]
+  limits <- limits[limits$limit != ifelse(limits$is_most, 1, 0), ]
   if ("hwe_p" %in% limits$figure && !is_diploid_calls(genotypes)) {
     abort_cubreed("genotypes", "{.arg min_hwe_p} needs hard calls of diploids.", call = frame)
   }

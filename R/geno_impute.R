@@ -48,11 +48,14 @@
 #'   reference panels. *American Journal of Human Genetics* 103, 338-348.
 #' @export
 #' @examplesIf nzchar(Sys.which("beagle"))
+#' \donttest{
+#' # This starts Beagle three times, which takes several seconds.
 #' herd <- simulate_population(200, 400, chromosomes = 1, seed = 1)$genotypes
 #' sparse <- herd[1:20, seq(1, 400, by = 4)]
 #' imputed <- impute_genotypes(sparse, herd[-(1:20), ], seed = 1, threads = 2)
 #' mean(as.matrix(imputed) == as.matrix(herd[1:20, ]))
 #' head(imputed$imputation)
+#' }
 impute_genotypes <- function(genotypes, reference = NULL, ..., hide = 0.05, cm_per_mb = NULL,
                              effective_size = 100, strand = "auto", beagle = "beagle",
                              seed = NULL, threads = NULL, progress = TRUE) {

@@ -50,7 +50,9 @@
 #' @param include,exclude The IDs of candidates that must be chosen, and of those that must not.
 #' @param ploidy By default, what the matrix records, or else 2.
 #' @param start `"relaxed"`, or `"random"` to search among all candidates from random choices.
-#' @param stall The most generations without a better plan. By default it is 30, unless
+#' @param generations The most generations of the genetic algorithm. The plan itself is always for
+#'   one round of matings.
+#' @param stall The most of those generations without a better plan. By default it is 30, unless
 #'   `generations` or `seconds` is given.
 #' @inheritParams evolve
 #' @returns A plan, which is a list with a print method:
