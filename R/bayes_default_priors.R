@@ -18,8 +18,8 @@ default_means <- function(model, records, rule) {
   )
 }
 
-# Each trait's priors name the rule for their defaults. Those of the first release have no name, and
-# count the variance between a random term's levels as the individuals' own.
+# Each trait's priors name the rule for their defaults. Those of version 0.0.0.9000 have no name,
+# and count the variance between a random term's levels as the individuals' own.
 default_rule <- "within groups"
 
 fill_default_priors <- function(priors, model, records) {
@@ -35,7 +35,7 @@ fill_default_priors <- function(priors, model, records) {
   priors
 }
 
-# Chains must go on under the priors that they began with, so a checkpoint of the first release
+# Chains must go on under the priors that they began with, so a checkpoint of version 0.0.0.9000
 # keeps its defaults. `priors` are by trait.
 priors_to_resume <- function(priors, checkpoint) {
   saved <- checkpoint$subject$priors[[1]]

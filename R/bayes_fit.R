@@ -33,10 +33,10 @@
 #'
 #' Any number of factors may be large, whether they are crossed, nested as in `env/rep/block`, or
 #' have slopes as in `herd/age`. A term of over 5,000 columns lists only those that have records.
-#' Nested factors cost little, whatever their size. Crossed ones cost, in each iteration, up to the
-#' square of the levels outside the largest, which may be about 16,000. Covariates, and large
-#' factors with contrasts other than treatment, SAS or sum, can have up to 5,000 columns and 2^28
-#' cells. Setting those up takes minutes for thousands of columns.
+#' Nested factors cost little, whatever their size. Crossed ones cost up to the square of the levels
+#' outside the largest, which may be about 16,000. Covariates, and large factors with contrasts
+#' other than treatment, SAS or sum, can have up to 5,000 columns and 2^28 cells.
+#' Setting those up takes minutes for thousands of columns.
 #'
 #' Random intercepts are written `(1 | cage)`, `(1 | herd:year)` or `(1 | herd/pen)`. With repeated
 #' records, `(1 | id)` is the permanent environment.
@@ -91,9 +91,10 @@
 #' @section Records:
 #' Records are joined to genotypes by ID, and an individual may have several or none. A record is
 #' left out if it has no genotypes or lacks a variable of the formula; [dropped()] lists those.
-#' A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
-#' leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
-#' when repeated records have no `(1 | id)`.
+#' A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces,
+#' punctuation or leading zeros, and any record that is over 10 standard deviations from what the
+#' fixed effects predict. A message says when numbers that look like codes are fitted as a
+#' covariate, and when repeated records have no `(1 | id)`.
 #'
 #' @section Binary and ordered traits:
 #' A threshold model applies the model above to a liability, with a residual variance of 1. A

@@ -96,7 +96,7 @@ sampled_trait <- function(records, covariates, before, number, mean_weight, call
     number = number, observation = before + seq_along(records$row), precision = precision,
     means = default_shares(model, records), is_threshold = !is.null(records$class),
     genetic_covariates = covariates[names(covariates) != "by_record"],
-    equations = list(estimate = estimate)
+    equations = list(estimate = estimate, residual = model$response)
   ))
 }
 

@@ -80,6 +80,10 @@ term_prior <- function(design, source, is_valued, setting) {
   call <- setting$context$call
   priors <- setting$training$priors[[term$columns$trait[[1]]]]
   of_set <- function(x) if (rlang::is_bare_list(x)) x[[source$set %||% ""]] else x
+  if (rlang::is_bare_list(priors$random[[term$label]]) && !has_marker_part(design)) {
+    abort_cubreed("argument", "{.arg random} gives {.field {term$label}} a prior for each set of
+                               markers, and it has no marker effects.", call = call)
+  }
   own <- of_set(priors$random[[term$label]])
   has_markers <- has_marker_part(design) && !isTRUE(source$is_normal)
   markers <- of_set(priors$markers) %||% bayes_c()

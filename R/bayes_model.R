@@ -51,7 +51,7 @@ bayes_model <- function(records, priors, panel, threads, label = records$trait,
   dominance <- if (panel$has_dominance) describe_dominance(panel, base, sets$markers, threads, call)
   sets$dominance <- dominance$heterozygotes
   covariates <- if (panel$directional) inbreeding_covariate(dominance, records)
-  # Chains of the first release, whose priors name no rule, have no sparse columns to go on from.
+  # Chains of version 0.0.0.9000, whose priors name no rule, have no sparse columns to go on from.
   most_dense <- if (is.null(priors$default_rule)) Inf else most_dense_levels
   if (is.null(records$class)) {
     model <- record_model(records, covariates, most_dense = most_dense, call = call)

@@ -27,6 +27,10 @@
 #' Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 #' of the number of records times it, these defaults would mislead, so every mean must be given.
 #'
+#' A random term's prior has little weight near zero, so a term with no true variance still gets
+#' some. To ask whether it has any, write `(1 | genetic(id))` in the formula too. The model then has
+#' the priors of the next section, which allow for none.
+#'
 #' @section Correlated traits, pedigrees and other terms:
 #' In these models of [fit_bayes()], a term of K columns has a covariance matrix. Its prior is
 #' inverse Wishart, with `df` + K - 1 degrees of freedom, so that each variance has the prior above.
@@ -180,7 +184,7 @@ new_marker_prior <- function(name, shares, genetic_variance, df, estimate_scale,
   ))
 }
 
-# The family in src/core/bayes/priors/. The priors of the first release do not name theirs.
+# The family in src/core/bayes/priors/. The priors of version 0.0.0.9000 do not name theirs.
 prior_family <- function(prior) {
   prior[["family"]] %||% if (prior$own_variances) "own_variances" else "common_variance"
 }

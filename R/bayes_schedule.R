@@ -5,7 +5,7 @@
 densest_sparse <- 0.25
 
 # `sets` are those of the marker term, with their priors, and `individuals` is the number that have
-# records. `sweep` is fit_bayes()'s, or NULL for chains of the first release.
+# records. `sweep` is fit_bayes()'s, or NULL for chains of version 0.0.0.9000.
 sweep_schedule <- function(sets, individuals, sweep) {
   loci <- sum(lengths(lapply(sets, `[[`, "mean")))
   prob_zero <- vapply(sets, function(set) set$prior$mixture_weights[1], 0)
@@ -48,7 +48,7 @@ sweeps_of <- function(model) {
   })
 }
 
-# Chains must go on as they began, and a checkpoint of the first release has full sweeps.
+# Chains must go on as they began, and a checkpoint of version 0.0.0.9000 has full sweeps.
 training_to_resume <- function(training, checkpoint) {
   training$priors <- priors_to_resume(training$priors, checkpoint)
   saved <- checkpoint$subject

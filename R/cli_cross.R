@@ -29,8 +29,10 @@ cross_figures <- function(fit, parents, pedigree, options) {
   check_fit(fit, call = NULL)
   check_can_cross(fit, NULL)
   context <- context_from(options)
+  component <- options[["component"]]
+  if (any(grepl("=", component, fixed = TRUE))) component <- as_weights(component)
   crosses <- new_crosses(
-    fit, parents$sires, parents$dams, index_from(options), options[["component"]], pedigree,
+    fit, parents$sires, parents$dams, as_weights(options[["index"]]), component, pedigree,
     options[["strand"]] %||% "auto", context
   )
   if (!is.null(options[["progeny"]])) {
@@ -55,17 +57,36 @@ cross_table <- function(figures, is_symmetric, top) {
   )
 }
 
+# The columns of --crosses that have the parents: as `cross` names them, or as the pools are named.
+parent_columns <- function(options, candidates) {
+  names <- names(suppressWarnings(suppressMessages(table_from(options, options$crosses))))
+  pools <- if (!is.null(options[["pools"]])) unique(as.character(candidates[[options$pools]]))
+  is_present <- function(x) length(x) == 2 && all(x %in% names)
+  Find(is_present, list(c("parent1", "parent2"), pools)) %||% abort_cubreed("file", call = NULL, c(
+    "{.code --crosses} needs the columns {.field parent1} and {.field parent2}, or one named after
+     each of the {.code --pools}.",
+    x = "{.file {options$crosses}} has {.field {some(names, 20)}}."
+  ))
+}
+
 # For `mate --crosses`: the `merit` of each pair of `candidates`, and the pairs that could mate but
 # are `unlisted`. Those are to be banned, and have the lowest merit meanwhile.
 crosses_from <- function(options, candidates) {
   ids <- candidates$id
-  table <- table_from(options, options$crosses, id = "parent1", text = "parent2")
-  check_column("parent2", table, "crosses", call = NULL)
-  merit <- options[["merit"]] %||% c(intersect("usefulness", names(table)), "value")[[1]]
+  parents <- parent_columns(options, candidates)
+  table <- table_from(options, options$crosses, id = parents[[1]], text = parents[[2]])
+  usual <- c(intersect(c("usefulness", "value", "predicted"), names(table)), "value")
+  merit <- options[["merit"]] %||% usual[[1]]
   column <- find_column(merit, table, "crosses", "merit", NULL)
-  at <- cbind(match_ids(table$parent1, ids), match_ids(table$parent2, ids))
+  at <- cbind(match_ids(table[[parents[[1]]]], ids), match_ids(table[[parents[[2]]]], ids))
   is_used <- stats::complete.cases(at)
   check_host_memory(8 * length(ids)^2, fewer_candidates, NULL)
+  if (anyDuplicated(at[is_used, , drop = FALSE]) > 0) {
+    abort_cubreed("file", call = NULL, c(
+      "{.file {options$crosses}} lists a pair more than once.",
+      i = "Give each pair one merit, for one trait and environment."
+    ))
+  }
   values <- matrix(NA_real_, length(ids), length(ids), dimnames = list(ids, ids))
   values[at[is_used, , drop = FALSE]] <- table[[column]][is_used]
   values[is.na(values)] <- t(values)[is.na(values)]

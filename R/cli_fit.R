@@ -141,7 +141,7 @@ read_model_table <- function(path, formula, may_lack_ids, id = NULL, sheet = NUL
 }
 
 formula_parts <- function(parsed) {
-  terms <- unlist(lapply(unname(parsed), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(parsed)
   unlist(lapply(unname(terms), `[[`, "parts"), recursive = FALSE)
 }
 

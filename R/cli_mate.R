@@ -2,26 +2,30 @@
 
 command_mate <- function(options) {
   check_mate_options(options)
-  candidates <- command_candidates(options)
-  herd <- herd_column(candidates, options)
+  check_file(options$candidates, call = NULL)
   genotypes <- if (!is.null(options[["genotypes"]])) unfiltered_batches(options)$genotypes
-  # A defect's allele is rare, and would not pass a filter.
-  carriers <- carriers_from(options, genotypes)
-  genotypes <- filtered_by(options, genotypes)
   pedigree <- if (!is.null(options[["pedigree"]])) pedigree_from(options, options$pedigree)
+  given <- if (!is.null(options[["grm"]])) {
+    of_files <- c("family_sep", "ploidy", "encoding", "threads", "pairwise")
+    with_options(read_grm, options, of_files, options$grm)
+  }
+  known <- c(rownames(given), genotypes$ids, pedigree$id)
+  candidates <- command_candidates(options, known)
+  herd <- herd_column(candidates, options)
+  # A defect's allele is rare, and would not pass a filter.
+  carriers <- carriers_from(options, genotypes, known)
+  genotypes <- filtered_by(options, genotypes)
   candidates <- with_sexes(candidates, genotypes, pedigree, options)
   population <- if (isTRUE(options[["overlapping"]])) {
     with_options(age_classes, options, "year", pedigree)
   }
   relationship <- command_relationship(
-    options, genotypes, pedigree, union(candidates$id, population$id)
+    options, given, genotypes, pedigree, union(candidates$id, population$id)
   )
   if (isTRUE(options[["plants"]])) attr(relationship, "has_sexes") <- NULL
   banned <- if (!is.null(options[["banned"]])) {
-    known <- c(rownames(relationship), genotypes$ids, pedigree$id)
     with_options(read_banned, options, "encoding", options$banned, known)
   }
-  if (!is.null(options[["grm"]])) relationship <- among_candidates(relationship, candidates$id)
   crosses <- if (!is.null(options[["crosses"]])) crosses_from(options, candidates)
   plan <- with_options(
     plan_matings, options, c(plan_options, if (!is.null(options[["max_herd_sires"]])) "herd"),
@@ -71,18 +75,18 @@ check_mate_options <- function(options) {
   if (!has("pedigree")) {
     refuse_options(options, c("overlapping", names(pedigree_options)), "A plan without --pedigree")
   }
+  if (has("pedigree")) refuse_options(options, "pairwise", "A plan with --pedigree")
   if (!has("overlapping")) refuse_options(options, "year", "A plan without --overlapping")
 }
 
-# It has at least those of the `ids` that are known.
-command_relationship <- function(options, genotypes, pedigree, ids) {
+# The relationships among the `ids`. `given` is any matrix from --grm.
+command_relationship <- function(options, given, genotypes, pedigree, ids) {
   if (!is.null(pedigree)) {
     with_options(relationship_matrix, options, on_device, pedigree, genotypes, ids)
   } else if (!is.null(genotypes)) {
     with_options(relate_candidates, options, c("pairwise", on_device), genotypes, ids)
   } else {
-    of_files <- c("family_sep", "ploidy", "encoding", "threads", "pairwise")
-    with_options(read_grm, options, of_files, options$grm)
+    among_candidates(given, ids)
   }
 }
 
@@ -114,10 +118,9 @@ relate_candidates <- function(genotypes, ids, pairwise = FALSE, threads = NULL, 
 }
 
 # From --carriers, and from the markers of --defects.
-carriers_from <- function(options, genotypes) {
+carriers_from <- function(options, genotypes, known) {
   listed <- if (!is.null(options[["carriers"]])) {
-    table <- table_from(options, options$carriers)
-    names(table)[names(table) == default_id(names(table))] <- "id"
+    table <- individuals_table(options, options$carriers, known)
     table <- with_column_names(
       table, "id", "defect", basename(options$carriers), "candidates", NULL
     )
@@ -134,17 +137,34 @@ carriers_from <- function(options, genotypes) {
   rbind(listed, found)
 }
 
-index_from <- function(options) {
-  terms <- split_commas(options[["index"]])
+# From text such as "weight=2,fat=-1".
+as_weights <- function(text) {
+  terms <- split_commas(text)
   if (!is.null(terms)) {
     rlang::set_names(suppressWarnings(as.numeric(sub(".*=", "", terms))), sub("=[^=]*$", "", terms))
   }
 }
 
-# Reads a table, and gives its column of IDs and any of the `mating_columns` their standard names.
-candidate_table <- function(options, path) {
+# Reads a table, and names its column of IDs `id`. If that column's name is among the `known` IDs,
+# the file has no header, which only a list of IDs can do without.
+individuals_table <- function(options, path, known) {
   table <- table_from(options, path)
-  names(table)[names(table) == default_id(names(table))] <- "id"
+  name <- default_id(names(table))
+  if (column_key(name) == "id" || is.na(match_ids(name, known))) {
+    return(rlang::set_names(table, replace(names(table), names(table) == name, "id")))
+  }
+  if (ncol(table) > 1) {
+    abort_cubreed("file", call = NULL, c(
+      "{.file {path}} has no header: it begins with the individual {.val {name}}.",
+      i = "Add a line that names its columns, with {.field id} for the IDs."
+    ))
+  }
+  data.frame(id = c(name, table[[1]]))
+}
+
+# Any of the `mating_columns` get their standard names.
+candidate_table <- function(options, path, known) {
+  table <- individuals_table(options, path, known)
   if (are_plants(options)) {
     table <- table[!names(table) %in% setdiff(near_misses(names(table), "sex"), options[["merit"]])]
   }
@@ -155,16 +175,16 @@ are_plants <- function(options) {
   isTRUE(options[["plants"]]) || !is.null(options[["pools"]])
 }
 
-command_candidates <- function(options) {
-  candidates <- candidate_table(options, options$candidates)
+command_candidates <- function(options, known) {
+  candidates <- candidate_table(options, options$candidates, known)
   if (!is.null(options[["index"]])) {
-    index <- selection_index(candidates, index_from(options))
+    index <- selection_index(candidates, as_weights(options$index))
     candidates <- with_details(index, candidates, options$candidates)
   }
   if (is.null(options[["details"]])) {
     return(candidates)
   }
-  with_details(candidates, candidate_table(options, options$details), options$details)
+  with_details(candidates, candidate_table(options, options$details, known), options$details)
 }
 
 # `details` may have several rows for an individual, as long as they agree in its sex and limits.

@@ -200,7 +200,7 @@ cross_options <- list(
   selected = c("N", "The share of each cross that will be kept. By default 0.05."),
   "cm-per-mb" = qc_options[["cm-per-mb"]],
   index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
-  component = c("NAME", "The environment, or other component of the breeding values."),
+  component = c("NAME", "The environment or other component, or weights, as in envA=1,envB=1."),
   top = c("N", "Write only so many of the best.")
 )
 
@@ -227,7 +227,7 @@ mate_options <- list(
   plants = c("", "The candidates have no sex, and can be either parent."),
   merit = c("NAME", "The column of merit. By default gebv, or in --crosses usefulness or value."),
   index = cross_options$index,
-  crosses = c("FILE", "The pairs that may mate and their merit, as cubreed cross wrote them."),
+  crosses = c("FILE", "The pairs that may mate and their merit, from cubreed cross or predict."),
   pools = c("NAME", "For hybrids, the column that puts each candidate in one of two pools."),
   "delta-f" = c("N", "The limit on the rate of inbreeding, as in 0.01 for 1%."),
   "n-progeny" = c("N", "How many of the progeny will be candidates in their turn."),

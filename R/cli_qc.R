@@ -12,6 +12,10 @@ command_qc <- function(options) {
   }
   # The figures are those from before the filters, so that they show why anything failed.
   read <- unfiltered_batches(options)
+  if (isTRUE(options[["write"]]) && !is_diploid_calls(read$genotypes)) {
+    abort_usage("{.code --write} makes a .bed, which holds only hard calls of diploids. For these
+                 genotypes, give the same filters to the commands that use them.")
+  }
   quality <- with_options(summary, options, "threads", read$genotypes)
   show_result(quality, options)
   genotypes <- filtered_by(options, read$genotypes)

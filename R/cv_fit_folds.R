@@ -55,8 +55,8 @@ name_fold <- function(fold, trait = fold$train$trait) {
   paste0(trait, ", fold ", fold$label, round)
 }
 
-# A fold's file has its `result` if it is finished, or else the `run` of its chains so far. The
-# first release saved no random effects, so its folds that have any are fitted again.
+# A fold's file has its `result` if it is finished, or else the `run` of its chains so far.
+# Version 0.0.0.9000 saved no random effects, so its folds that have any are fitted again.
 resume_fold <- function(task, saved, context) {
   saved <- unlist(saved, recursive = FALSE)
   has_groups <- length(task[["fold"]]$test$groups) > 0

@@ -24,8 +24,10 @@
 #'   beyond `genetic`: the maternal variance and the covariance of the two effects.
 #' * `h2`: the heritability of a record. [heritabilities()] also has that of a mean.
 #' * `grm_scale`: the multiplier of a genomic or other given relationship matrix.
-#' * The variance of each column of a term that has several, as in `residual[north]`, and any
-#'   autocorrelations. [covariances()] has the whole matrices.
+#' * The variance of each column of a term that has several, as in `residual[north]`, that of each
+#'   parent's term in a hybrid, and any autocorrelations. These variances are cells of
+#'   [covariances()], so they multiply their terms' relationships. On inbred lines, a genomic term
+#'   adds about twice its multiplier to a record's variance.
 #'
 #' @section Bayesian mixed models:
 #' A fit from [fit_bayes()] with correlated traits, a pedigree or any term beyond random intercepts

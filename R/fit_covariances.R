@@ -17,9 +17,11 @@
 #'
 #' That of a `"mean"` is for the mean of an entry's own records: those of an individual, a line or a
 #' hybrid. In a balanced trial it is \eqn{V_g / (V_g + V_{ge} / e + V_e / (e r))}{Vg / (Vg + Vge / e
-#' + Ve / (e r))}. Otherwise the divisors are harmonic means, and blocks count as far as entries
-#' differ in them. Where a genetic term has a column for each environment, \eqn{V_g}{Vg} is the mean
-#' covariance of two environments.
+#' + Ve / (e r))}. Otherwise the divisors are harmonic means. The mean is adjusted for random
+#' terms that most entries have several levels of, such as environments and blocks, so those add
+#' nothing to its variance. They do count in a record's: make environments fixed to leave them out.
+#' Where a genetic term has a column for each environment, \eqn{V_g}{Vg} is the mean covariance of
+#' two environments.
 #'
 #' A spatial trend counts as if its plots were independent, so autocorrelations near 1 make both
 #' heritabilities too low.

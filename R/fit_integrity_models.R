@@ -194,7 +194,7 @@ check_stored_parameters <- function(fit) {
 
 # `columns` has the names of each term's columns, in all the fit's traits.
 check_stored_model <- function(fitted, path, records, columns) {
-  terms <- unlist(lapply(unname(records), `[[`, "random"), recursive = FALSE)
+  terms <- all_random_terms(records)
   terms <- terms[!duplicated(names(terms))]
   are_matrices <- function(x) {
     has_both <- function(own, names) {

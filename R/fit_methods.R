@@ -30,7 +30,7 @@
 #' * `tidy()`: a data frame of each `trait` and `term`, with its `estimate` and `std.error`.
 #' * `glance()`: a row for each `trait`, with its `method`, counts, main variances and whether it
 #'   has `converged`. A fit by REML adds the `logLik`, `AIC` and `BIC` of the trait's model, which
-#'   correlated traits share. They are `NA` for a fit that the first release stored.
+#'   correlated traits share. They are `NA` for a fit that version 0.0.0.9000 stored.
 #' * `augment()`: a row for each trait and record, with its `.fitted`, `.resid` and `.gebv`. With
 #'   `data` it has all its rows and columns, and `NA` for a record that was not used. `.gebv` is
 #'   what the individual's own breeding values add to the record; a plain mixed model has none.

@@ -106,10 +106,21 @@ describe_fit <- function(fit) {
     describe_apart(fit, methods)
   }
   name <- toString(unique(lapply(methods, `[[`, "name")))
-  list(verdict = strwrap(parts$verdicts), heading = c(
+  list(verdict = strwrap(c(describe_multipliers(fit), parts$verdicts)), heading = c(
     paste0("<", name, " fit> ", describe_formula(fit$formula)), parts$lines,
     describe_genotypes(fit), sprintf("Time:      %.1f s on %s", sum(fit$timing), device)
   ))
+}
+
+# The variance of one column or one pool looks like a part of a record's, and on inbred lines it is
+# about half of that.
+describe_multipliers <- function(fit) {
+  terms <- of_trait(fit$tables$variance_components, names(fit$traits)[[1]])$term
+  below <- terms[seq_along(terms) > match("h2", terms, length(terms))]
+  if (!uses_pedigree(fit) && any(grepl("^(genetic|dominance|related)\\(", below))) {
+    "The rows above h2 are parts of a record's variance. Those below it multiply their terms'
+     relationships, and are on another scale."
+  }
 }
 
 has_correlated_traits <- function(fit) {
@@ -186,7 +197,7 @@ describe_genotypes <- function(fit) {
   }
   is_constant <- function(trait) {
     predictor <- trait_predictors(trait)[[1]]
-    no_variance <- length(predictor$effect_variance) > 1 & predictor$effect_variance == 0
+    no_variance <- any(predictor$effect_variance > 0) & predictor$effect_variance == 0
     predictor$mean %in% c(0, fit$ploidy, NA) | no_variance
   }
   constant <- sum(Reduce(`&`, lapply(Filter(has_predictors, fit$traits), is_constant)))
@@ -290,7 +301,7 @@ describe_unsolved <- function(fitted) {
   }
 }
 
-# `fitted` is one of a fit's `models`. Those of the first release do not name their solver.
+# `fitted` is one of a fit's `models`. Those of version 0.0.0.9000 do not name their solver.
 describe_solver <- function(fitted) {
   convergence <- fitted[["convergence"]]
   if (!is.null(convergence)) {

@@ -126,6 +126,7 @@ has_centimorgans <- function(map) {
 centimorgans <- function(map, cm_per_mb, call) {
   if (!is.null(cm_per_mb)) {
     check_number(cm_per_mb, "a positive number", function(x) x > 0 && x < Inf, call = call)
+    check_base_pairs(map$position, call)
     map$cm <- ifelse(map$position > 0, map$position * cm_per_mb / 1e6, NA)
   }
   if (!has_centimorgans(map)) {
@@ -138,6 +139,17 @@ centimorgans <- function(map, cm_per_mb, call) {
     ), call = call)
   }
   replace(map$cm, map$chromosome %in% c(NA, "0"), NA)
+}
+
+# Centimorgans or megabases that were taken for base pairs would link each chromosome fully.
+check_base_pairs <- function(position, call) {
+  last <- max(0, position, na.rm = TRUE)
+  if (last > 0 && last < 5000) {
+    abort_cubreed("map", c(
+      "{.arg cm_per_mb} needs positions in base pairs, and the largest is {signif(last, 4)}.",
+      i = "If they are centimorgans, name the map's column {.field cm}."
+    ), call = call)
+  }
 }
 
 # The markers that have a genetic position, by chromosome and then along it.

@@ -40,7 +40,8 @@ html_table <- function(table, digits) {
   table <- as.data.frame(table)
   table <- table[!vapply(table, function(x) all(is.na(x)), TRUE)]
   escape <- function(x) htmltools::htmlEscape(in_utf8(x, "the table", NULL))
-  style <- ifelse(vapply(table, is.numeric, TRUE), " class=\"number\"", "")
+  is_number <- function(x) is.numeric(x) || isTRUE(attr(x, "is_number"))
+  style <- ifelse(vapply(table, is_number, TRUE), " class=\"number\"", "")
   cells <- Map(table, style, f = function(x, style) {
     paste0("<td", style, ">", escape(cell_text(x, digits)), "</td>")
   })
@@ -52,6 +53,11 @@ html_table <- function(table, digits) {
     paste0("<tr>", do.call(paste0, unname(cells)), "</tr>\n", collapse = ""),
     "</tbody></table></div>"
   ))
+}
+
+# Numbers that are text already, which html_table() aligns as it does others.
+as_figures <- function(text) {
+  structure(text, is_number = TRUE)
 }
 
 cell_text <- function(x, digits) {

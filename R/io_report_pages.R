@@ -9,6 +9,7 @@ report_kinds <- function() {
     cubreed_fit = list("Genetic evaluation", fit_page),
     cubreed_validation = list("Cross-validation", validation_page),
     cubreed_forward_validation = list("Forward validation", forward_page),
+    cubreed_gwas = list("Tests of markers", gwas_page),
     cubreed_plan = list("Breeding plan", plan_page),
     data.frame = list("List", html_table)
   )
@@ -72,13 +73,11 @@ fit_page <- function(x, digits) {
   panels <- length(unique(value_sets(about$top_markers)))
   list(
     html_lines(c(sub("^<(.*?)>", "\\1:", about$description$heading), about$description$verdict)),
-    html_section("Variances", table(about$variance_components),
+    html_section("Variances", table(in_own_digits(about$variance_components, digits)),
       note = "h2 is the heritability. sd is the uncertainty of each estimate, and lower to upper its
               95% interval."
     ),
-    html_section(
-      "Heritabilities", if (!"h2" %in% about$variance_components$term) table(about$heritabilities)
-    ),
+    html_section("Heritabilities", if (adds_to_h2(about)) table(about$heritabilities)),
     html_section("Correlations", table(about$correlations)),
     html_section("The best individuals",
       if (has_rankings(x)) html_plot(plot(x, "rankings", top = 20), "Rankings", 1 + 3.5 * rows),
@@ -97,6 +96,46 @@ fit_page <- function(x, digits) {
     ),
     dropped_section(dropped(x), digits)
   )
+}
+
+# Variances and h2 share their columns, so each row is rounded by itself.
+in_own_digits <- function(components, digits) {
+  columns <- intersect(c("estimate", "sd", "lower", "upper", "mcse"), names(components))
+  size <- pmax(abs(components$estimate), components$sd, na.rm = TRUE)
+  decimals <- ifelse(size > 0, pmin(15, pmax(0, digits - 1 - floor(log10(size)))), 0)
+  components[columns] <- lapply(components[columns], function(x) {
+    as_figures(ifelse(is.na(x), NA, sprintf("%.*f", as.integer(decimals), x)))
+  })
+  components
+}
+
+# Whether a fit's summary has heritabilities that its variance components lack.
+adds_to_h2 <- function(about) {
+  h2 <- about$variance_components$estimate[about$variance_components$term == "h2"]
+  !all(signif(c(about$heritabilities$estimate, h2), 6) %in% signif(h2, 6))
+}
+
+gwas_page <- function(x, digits) {
+  panels <- length(unique(value_sets(x)))
+  tests <- as.data.frame(x)[utils::head(order(x$p, na.last = NA), 30), ]
+  tests <- with_p_values(tests, c("p", "p_joint"), digits)
+  list(
+    html_section("All the markers",
+      html_table(with_p_values(summary(x), "threshold", digits), digits),
+      html_plot(plot(x), "Manhattan plot", 1 + 2 * min(5, panels)),
+      html_plot(plot(x, "qq"), "QQ plot"),
+      note = "An inflation well above 1 means that the p-values are too small."
+    ),
+    html_section("The 30 smallest p-values", html_table(tests, digits))
+  )
+}
+
+with_p_values <- function(table, columns, digits) {
+  columns <- intersect(columns, names(table))
+  table[columns] <- lapply(table[columns], function(p) {
+    as_figures(ifelse(is.na(p), NA, sprintf("%.*g", as.integer(digits), p)))
+  })
+  table
 }
 
 validation_page <- function(x, digits) {

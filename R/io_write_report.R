@@ -9,6 +9,7 @@
 #' | [Genotypes][genotypes], or their `summary()` | Call rates, frequencies and odd samples | |
 #' | A fit | Variances, the best individuals and the markers | |
 #' | A [cross][cross_validate] or [forward][forward_validate] validation | Its scores | |
+#' | Tests from [gwas()] | Their plots, and the leading markers | All the tests |
 #' | A plan | Its figures, parents and matings | The matings, by dam; or the parents |
 #' | A data frame | All its rows | The same |
 #' | A list of those | Each in turn, under any name | |

@@ -83,10 +83,12 @@ carriers_by_defect <- function(carriers, call) {
 # A table of test results would make carriers of all who were tested. One that was read from a file
 # has its TRUE and FALSE as text.
 check_only_carriers <- function(table, call) {
-  flags <- names(Filter(function(x) is.atomic(x) && "FALSE" %in% toupper(x), table))
+  denials <- c("false", "free", "clear", "noncarrier", "non-carrier")
+  others <- table[names(table) != "id"]
+  flags <- names(Filter(function(x) is.atomic(x) && any(tolower(x) %in% denials), others))
   if (length(flags) > 0) {
     abort_cubreed("candidates", c(
-      "Every row of {.arg carriers} is a carrier, but it has FALSE in {.field {flags}}.",
+      "Every row of {.arg carriers} is a carrier, but {.field {flags}} says that some are not.",
       i = "Keep the carriers' rows, and only the columns {.field id} and {.field defect}."
     ), call = call)
   }

@@ -114,7 +114,14 @@ describe_parameters <- function(system, estimates) {
   autocorrelations[rep(is_absent, counts), names(autocorrelations) %in% c("sd", "mcse")] <- NA
   list(
     covariances = covariances,
-    correlations = as_matrices(function(x) x / outer(sqrt(diagonal(x)), sqrt(diagonal(x)))),
+    correlations = as_matrices(as_correlations),
     autocorrelations = data.frame(term = as.character(names), autocorrelations)
   )
+}
+
+# It takes complex numbers, for derivatives. Rounding must not give the diagonal's ones an error.
+as_correlations <- function(covariance) {
+  deviation <- sqrt(diagonal(covariance))
+  scaled <- covariance / outer(deviation, deviation)
+  replace(scaled, row(scaled) == col(scaled) & is.finite(scaled), 1)
 }

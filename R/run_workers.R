@@ -98,10 +98,11 @@ new_order <- function(pool, work, count, again) {
   )
 }
 
-# The options of ?cubreed that change how a task is done, and so must reach the workers.
-worker_options <- paste0(
-  "cubreed.", c("instruction_set", "tile", "batch", "solver", "approximation")
-)
+# The options that change how a task is done, and so must reach the workers.
+worker_options <- paste0("cubreed.", c(
+  "instruction_set", "tile", "batch", "solver", "approximation", "exact_diagonal",
+  "most_iterations", "most_solves", "skipped_samples"
+))
 
 # A future of `fun(argument)`, or the error that stopped it `at_launch`. Our random numbers are
 # not R's, so future need not watch those.

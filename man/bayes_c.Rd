@@ -104,6 +104,10 @@ that is more. With weights, the residual's share is that of a record with the me
 threshold model the additive effects and each random term get as much as the residual.
 Where the mean weight is more than 100 times the weights' 5th percentile, and more than a quarter
 of the number of records times it, these defaults would mislead, so every mean must be given.
+
+A random term's prior has little weight near zero, so a term with no true variance still gets
+some. To ask whether it has any, write \code{(1 | genetic(id))} in the formula too. The model then has
+the priors of the next section, which allow for none.
 }
 \section{Correlated traits, pedigrees and other terms}{
 

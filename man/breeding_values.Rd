@@ -111,8 +111,10 @@ variance of a record, on average over the records. For \code{genetic(id, dam)} t
 beyond \code{genetic}: the maternal variance and the covariance of the two effects.
 \item \code{h2}: the heritability of a record. \code{\link[=heritabilities]{heritabilities()}} also has that of a mean.
 \item \code{grm_scale}: the multiplier of a genomic or other given relationship matrix.
-\item The variance of each column of a term that has several, as in \code{residual[north]}, and any
-autocorrelations. \code{\link[=covariances]{covariances()}} has the whole matrices.
+\item The variance of each column of a term that has several, as in \code{residual[north]}, that of each
+parent's term in a hybrid, and any autocorrelations. These variances are cells of
+\code{\link[=covariances]{covariances()}}, so they multiply their terms' relationships. On inbred lines, a genomic term
+adds about twice its multiplier to a record's variance.
 }
 }
 

@@ -6,7 +6,7 @@
 \alias{cubreed-package}
 \title{cubreed: Fast, Exact Genomic Selection on the GPU and the CPU}
 \description{
-Estimates marker effects and breeding values from genotypes and records with Bayesian regression (BayesA, B, C and R), also for crossbred performance. Fits linear mixed models by restricted maximum likelihood and best linear unbiased prediction, with pedigrees, genotypes or both, for correlated traits and for trials in several environments. Computes covariance and relationship matrices, and plans matings under a limit on coancestry with a genetic algorithm. Runs on an NVIDIA GPU or on vector instructions of the CPU.
+Estimates marker effects and breeding values from records, genotypes and pedigrees, by Bayesian regression or by restricted maximum likelihood and best linear unbiased prediction. Fits single-step models, correlated traits, crossbred performance and trials in several environments. Checks parentage, computes covariance and relationship matrices, ranks crosses by usefulness, and plans matings under a limit on coancestry with a genetic algorithm. Runs on a graphics processor through 'CUDA', or on the vector instructions of an ordinary processor.
 }
 \section{Where to start}{
 
@@ -41,7 +41,7 @@ of the fastest: \code{"portable"}, \code{"avx2"}, \code{"avx512"}, \code{"amx"},
 inputs from staying on the GPU. \code{cubreed.batch} caps the traits or folds that are sampled
 together.
 \code{cubreed.solver} names the solver of \code{\link[=fit_blup]{fit_blup()}} in place of the fastest: \code{"equations"},
-\code{"covariance"} or \code{"spectral"}. One that cannot take the model is an error.
+\code{"covariance"}, \code{"spectral"} or \code{"iterative"}. One that cannot take the model is an error.
 \code{cubreed.approximation = list()} makes the iterative solver's reliabilities approximate at any
 size.
 }
@@ -50,8 +50,8 @@ size.
 
 Once a \code{\link[future:plan]{future::plan()}} other than \code{sequential} is set, its workers run the traits and chains of
 \code{\link[=fit_bayes]{fit_bayes()}} and \code{\link[=extend_fit]{extend_fit()}}, the traits of \code{\link[=fit_gblup]{fit_gblup()}} and, unless they are correlated, of
-\code{\link[=fit_blup]{fit_blup()}}, the folds of \code{\link[=cross_validate]{cross_validate()}}, and the strips of \code{\link[=write_grm]{write_grm()}}.
-Each worker gets the genotypes once, with an even assignment of tasks. With the
+\code{\link[=fit_blup]{fit_blup()}} and \code{\link[=forward_validate]{forward_validate()}}, the folds of \code{\link[=cross_validate]{cross_validate()}}, and the strips of
+\code{\link[=write_grm]{write_grm()}}. Each worker gets the genotypes once, with an even assignment of tasks. With the
 same seed on like hardware, the result is that of one machine to the last bit; where the CPU's
 BLAS is used, give \code{threads} too. The option \code{cubreed.workers} caps the number of workers, and 0
 keeps all work in this process.
@@ -89,7 +89,7 @@ and messages are named in the same way, as in \code{cubreed_warning_convergence}
    \code{folds} \tab The folds or focal individuals of a validation cannot be used, or say little. \cr
    \code{checkpoint} \tab A checkpoint is damaged, or is of another job. \cr
    \code{version} \tab A stored object is in a format that only a later cubreed knows. \cr
-   \code{damaged} \tab The parts of a fit, genotypes or a problem disagree, as after an edit by hand. \cr
+   \code{damaged} \tab The parts of a fit, genotypes, a plan or a problem disagree, as after an edit. \cr
    \code{worker} \tab A worker could not be launched, has died, or cannot run cubreed. \cr
    \code{program} \tab Beagle is not installed, or has failed. \cr
    \code{fitness} \tab A fitness function returned something other than numbers. \cr

@@ -162,17 +162,20 @@ of the intercept.
 
 Any number of factors may be large, whether they are crossed, nested as in \code{env/rep/block}, or
 have slopes as in \code{herd/age}. A term of over 5,000 columns lists only those that have records.
-Nested factors cost little, whatever their size. Crossed ones cost, in each iteration, up to the
-square of the levels outside the largest, which may be about 16,000. Covariates, and large
-factors with contrasts other than treatment, SAS or sum, can have up to 5,000 columns and 2^28
-cells. Setting those up takes minutes for thousands of columns.
+Nested factors cost little, whatever their size. Crossed ones cost up to the square of the levels
+outside the largest, which may be about 16,000. Covariates, and large factors with contrasts
+other than treatment, SAS or sum, can have up to 5,000 columns and 2^28 cells.
+Setting those up takes minutes for thousands of columns.
 
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
 
-\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. Unless they are \code{correlated},
-each has its own model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)}
-names them. \code{\link[=selection_index]{selection_index()}} combines the results.
+\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. By default each has its own
+model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
+\code{\link[=selection_index]{selection_index()}} combines the results.
+}
+
+\section{Other random terms}{
 
 The other terms of \code{\link[=fit_blup]{fit_blup()}} are written as they are there: \code{genetic()} with maternal effects,
 slopes or environments, \code{diag()}, \code{related()}, \code{dominance()}, products of relations, and
@@ -201,7 +204,8 @@ genetic variance. With \code{genotypes} too, a breeding value is the sum of the 
 \code{polygenic} part, and for an individual without genotypes, the error of regressing its counts on
 its relatives' (Fernando, Dekkers and Garrick 2014). The three have shares of one genetic
 variance. With \code{\link[=bayes_ridge]{bayes_ridge()}} that is the model of \code{\link[=fit_blup]{fit_blup()}}, which also describes \code{align}
-and groups of unknown parents. Everyone in the pedigree gets a breeding value and its \code{pev}.
+and groups of unknown parents. Everyone in the pedigree gets a breeding value and its \code{pev}, and
+their records are used whether or not they have genotypes.
 
 Single-step takes 4 bytes of memory for each call, which is 2 GB for 10,000 individuals at 50,000
 markers. It takes as many again for each trait or maternal effect whose records have other
@@ -226,9 +230,10 @@ effects, and \code{random} can give either its own prior.
 
 Records are joined to genotypes by ID, and an individual may have several or none. A record is
 left out if it has no genotypes or lacks a variable of the formula; \code{\link[=dropped]{dropped()}} lists those.
-A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
-leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
-when repeated records have no \code{(1 | id)}.
+A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces,
+punctuation or leading zeros, and any record that is over 10 standard deviations from what the
+fixed effects predict. A message says when numbers that look like codes are fitted as a
+covariate, and when repeated records have no \code{(1 | id)}.
 }
 
 \section{Binary and ordered traits}{

@@ -56,12 +56,13 @@ takes pedigrees, known variances and correlated traits.
 }
 \section{The model}{
 
-The model is that of \code{\link[=fit_bayes]{fit_bayes()}} for a continuous trait, with breeding values
-whose covariance is \code{grm_scale} times a
-relationship matrix. From \code{genotypes}, that is VanRaden's, at the allele frequencies of the
-individuals with records. It is the same as giving every marker a normal effect, so the marker
-effects are solved back, and \link[=predict.cubreed_fit]{predict()} works. The matrix is never
-inverted: clones, or more individuals than markers, need no special care.
+The model is that of \code{\link[=fit_bayes]{fit_bayes()}} for a continuous trait, with breeding values whose covariance
+is \code{grm_scale} times a relationship matrix. From \code{genotypes}, that is VanRaden's, at the allele
+frequencies of the individuals with records. It is the same as giving every marker a normal
+effect, so the marker effects are solved back, and \link[=predict.cubreed_fit]{predict()} works. The
+matrix is never inverted: clones, or more individuals than markers, need no special care.
+
+The formula may also have any of the random terms of \code{\link[=fit_blup]{fit_blup()}}.
 }
 
 \section{Results}{
@@ -106,33 +107,27 @@ of the intercept.
 
 Any number of factors may be large, whether they are crossed, nested as in \code{env/rep/block}, or
 have slopes as in \code{herd/age}. A term of over 5,000 columns lists only those that have records.
-Nested factors cost little, whatever their size. Crossed ones cost, in each iteration, up to the
-square of the levels outside the largest, which may be about 16,000. Covariates, and large
-factors with contrasts other than treatment, SAS or sum, can have up to 5,000 columns and 2^28
-cells. Setting those up takes minutes for thousands of columns.
+Nested factors cost little, whatever their size. Crossed ones cost up to the square of the levels
+outside the largest, which may be about 16,000. Covariates, and large factors with contrasts
+other than treatment, SAS or sum, can have up to 5,000 columns and 2^28 cells.
+Setting those up takes minutes for thousands of columns.
 
 Random intercepts are written \code{(1 | cage)}, \code{(1 | herd:year)} or \code{(1 | herd/pen)}. With repeated
 records, \code{(1 | id)} is the permanent environment.
 
-\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. Unless they are \code{correlated},
-each has its own model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)}
-names them. \code{\link[=selection_index]{selection_index()}} combines the results.
-
-The other terms of \code{\link[=fit_blup]{fit_blup()}} are written as they are there: \code{genetic()} with maternal effects,
-slopes or environments, \code{diag()}, \code{related()}, \code{dominance()}, products of relations, and
-\code{marker()}. With genotypes, each column of a \code{genetic()} term has marker effects under \code{prior}.
-Every other term is normal. \code{cs()}, \code{fa()} and \code{ar1()} are refused, and there are no
-metafounders. Up to 16 columns of a term can covary. A user's matrix, \code{dominance()} or a product
-can have 10,000 levels with records, and an iteration costs the square of their number.
+\code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. By default each has its own
+model, and nothing is borrowed between them. \code{cbind(gain = end - start, fat)} names them.
+\code{\link[=selection_index]{selection_index()}} combines the results.
 }
 
 \section{Records}{
 
 Records are joined to genotypes by ID, and an individual may have several or none. A record is
 left out if it has no genotypes or lacks a variable of the formula; \code{\link[=dropped]{dropped()}} lists those.
-A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces or
-leading zeros. A message says when numbers that look like codes are fitted as a covariate, and
-when repeated records have no \code{(1 | id)}.
+A warning names unmatched IDs that differ from a genotyped one only in letter case, spaces,
+punctuation or leading zeros, and any record that is over 10 standard deviations from what the
+fixed effects predict. A message says when numbers that look like codes are fitted as a
+covariate, and when repeated records have no \code{(1 | id)}.
 }
 
 \examples{

@@ -67,7 +67,7 @@ lacks a record or an effect.
 \item \code{tidy()}: a data frame of each \code{trait} and \code{term}, with its \code{estimate} and \code{std.error}.
 \item \code{glance()}: a row for each \code{trait}, with its \code{method}, counts, main variances and whether it
 has \code{converged}. A fit by REML adds the \code{logLik}, \code{AIC} and \code{BIC} of the trait's model, which
-correlated traits share. They are \code{NA} for a fit that the first release stored.
+correlated traits share. They are \code{NA} for a fit that version 0.0.0.9000 stored.
 \item \code{augment()}: a row for each trait and record, with its \code{.fitted}, \code{.resid} and \code{.gebv}. With
 \code{data} it has all its rows and columns, and \code{NA} for a record that was not used. \code{.gebv} is
 what the individual's own breeding values add to the record; a plain mixed model has none.

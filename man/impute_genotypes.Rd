@@ -84,11 +84,14 @@ Fits treat imputed calls as true, so a poorly imputed individual's reliability i
 
 \examples{
 \dontshow{if (nzchar(Sys.which("beagle"))) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
+\donttest{
+# This starts Beagle three times, which takes several seconds.
 herd <- simulate_population(200, 400, chromosomes = 1, seed = 1)$genotypes
 sparse <- herd[1:20, seq(1, 400, by = 4)]
 imputed <- impute_genotypes(sparse, herd[-(1:20), ], seed = 1, threads = 2)
 mean(as.matrix(imputed) == as.matrix(herd[1:20, ]))
 head(imputed$imputation)
+}
 \dontshow{\}) # examplesIf}
 }
 \references{

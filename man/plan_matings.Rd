@@ -78,11 +78,12 @@ symmetric. The plan's merit is its mean over the matings, and it alone decides t
 
 \item{start}{\code{"relaxed"}, or \code{"random"} to search among all candidates from random choices.}
 
-\item{generations}{The most generations to run.}
+\item{generations}{The most generations of the genetic algorithm. The plan itself is always for
+one round of matings.}
 
 \item{seconds}{The most time to take. The generation that passes it is finished.}
 
-\item{stall}{The most generations without a better plan. By default it is 30, unless
+\item{stall}{The most of those generations without a better plan. By default it is 30, unless
 \code{generations} or \code{seconds} is given.}
 
 \item{seed}{A whole number. \code{NULL} draws one from R's generator, so \code{\link[=set.seed]{set.seed()}} works.}

@@ -35,6 +35,7 @@ complete.
    \link[=genotypes]{Genotypes}, or their \code{summary()} \tab Call rates, frequencies and odd samples \tab  \cr
    A fit \tab Variances, the best individuals and the markers \tab  \cr
    A \link[=cross_validate]{cross} or \link[=forward_validate]{forward} validation \tab Its scores \tab  \cr
+   Tests from \code{\link[=gwas]{gwas()}} \tab Their plots, and the leading markers \tab All the tests \cr
    A plan \tab Its figures, parents and matings \tab The matings, by dam; or the parents \cr
    A data frame \tab All its rows \tab The same \cr
    A list of those \tab Each in turn, under any name \tab  \cr

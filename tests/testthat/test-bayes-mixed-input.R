@@ -57,6 +57,14 @@ test_that("a list of priors is named by trait or by set, and never by both", {
   expect_identical(vapply(unname(nested), `[[`, "", "name"), c("BayesR", "BayesC"))
 })
 
+test_that("a term without markers takes no prior for each set of them", {
+  by_set <- list(a = variance_prior(1), b = variance_prior(2))
+  expect_cubreed_error(
+    fit_herd(y1 ~ (1 | herd), marker_sets = rep(c("a", "b"), 40), random = list(herd = by_set)),
+    "argument", "no marker effects"
+  )
+})
+
 test_that("a known covariance matrix must be whole, and have an inverse", {
   given <- function(x) fit_both(variances = list(residual = x))
   expect_cubreed_error(given(matrix(c(1, NA, NA, NA), 2)), "argument", "only in part")

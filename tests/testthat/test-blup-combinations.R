@@ -86,6 +86,7 @@ test_that("a heritability and a correlation have the errors of the delta method"
   expect_equal(heritabilities(fit)$sd[[1]], error(slope), tolerance = 1e-4)
   slope <- stats::cov2cor(genetic)[1, 2] * c(c(-0.5, 1, -0.5) / genetic[c(1, 3, 4)], 0, 0, 0)
   expect_equal(correlations(fit, "sd")[["genetic(id)"]][1, 2], error(slope), tolerance = 1e-4)
+  expect_identical(unname(diag(correlations(fit, "sd")[["genetic(id)"]])), c(NA_real_, NA_real_))
 })
 
 test_that("variances that are given in part stay, and the rest are at their peak", {

@@ -111,3 +111,51 @@ test_that("a field's rows out of order, and a trend that swamps h2, are pointed 
   expect_silent(suppressMessages(fit_field(named(paste0("R", 1:12)))))
   suppressMessages(expect_message(fit_field(field, 0.98), "near 1"))
 })
+
+test_that("an outlying record is named by both estimators, and a rare score is not", {
+  slipped <- transform(trial, y = replace(y + 50, 7, -999), rare = replace(0 * y, 1, 1))
+  expect_warning(suppressMessages(fit_blup(y ~ env, slipped, herd$genotypes, device = "cpu")),
+    loosely("1 record of y .* -999, in row 7 "), class = "cubreed_warning_records"
+  )
+  for (formula in c(y ~ env, y ~ env + diag(0 + env | genetic(id)))) {
+    expect_warning(suppressMessages(short_fit(formula, slipped, herd$genotypes)),
+      loosely("in row 7 "), class = "cubreed_warning_records"
+    )
+  }
+  expect_no_warning(suppressMessages(fit_blup(rare ~ env, slipped, herd$genotypes, device = "cpu")))
+})
+
+test_that("IDs that differ in their punctuation are pointed out, with genotypes or without", {
+  retyped <- transform(trial, id = replace(id, 1, sub("ind", "ind-", id[[1]])))
+  expect_warning(suppressMessages(fit_blup(y ~ env, retyped, herd$genotypes, device = "cpu")),
+    "punctuation", class = "cubreed_warning_ids"
+  )
+  expect_warning(fit_blup(y ~ env + (1 | id), retyped), loosely("1 ID is spelt almost"),
+    class = "cubreed_warning_ids"
+  )
+  expect_false(loose_id("1-23") == loose_id("12-3"))
+})
+
+test_that("a hybrid's parents in each other's columns are pointed out, but not in a diallel", {
+  fit_hybrids <- function(hybrids) {
+    hybrids$y <- sin(seq_len(nrow(hybrids)))
+    suppressMessages(fit_blup(y ~ (1 | genetic(a)) + (1 | genetic(b)), hybrids, herd$genotypes,
+      variances = list("genetic(a)" = 1, "genetic(b)" = 1), device = "cpu"
+    ))
+  }
+  hybrids <- expand.grid(a = ids[1:8], b = ids[9:16], stringsAsFactors = FALSE)
+  expect_no_warning(fit_hybrids(hybrids))
+  expect_no_warning(fit_hybrids(rbind(hybrids, rlang::set_names(hybrids, c("b", "a")))))
+  hybrids[c(5, 20), ] <- hybrids[c(5, 20), 2:1]
+  expect_warning(fit_hybrids(hybrids), loosely("swapped in 2 records, such as row 5 "),
+    class = "cubreed_warning_records"
+  )
+})
+
+test_that("a fit says which rows are multipliers, and no marker is constant for want of variance", {
+  fit <- suppressMessages(fit_trial(y ~ env + diag(0 + env | genetic(id))))
+  expect_output(print(fit), loosely("Those below it multiply"))
+  constant <- function(fit) grep("^Genotypes", utils::capture.output(print(fit)), value = TRUE)
+  none <- suppressMessages(fit_trial(y ~ env, variances = list("genetic(id)" = 0)))
+  expect_identical(constant(none), constant(fit))
+})

@@ -57,3 +57,47 @@ test_that("mate makes only the crosses that are listed", {
   expect_match(found$said, "lacks 58 pairs")
   expect_equal(sort(read_phenotypes(at("block.matings.csv"))$merit), sort(top$value[1:6]))
 })
+
+plan_crosses <- function(candidates, ...) {
+  found <- run_shell(
+    "mate", "--candidates", at(candidates), "--genotypes", at("lines.bed"), "--matings", 3,
+    "--crosses", at("crosses.csv"), "--seed", 1, "--out", at("block"), ...
+  )
+  c(found, list(matings = if (found$status == 0) read_phenotypes(at("block.matings.csv"))))
+}
+
+test_that("mate loses no first ID to a header that is not there", {
+  cross("--parents", at("best.csv"))
+  writeLines(best, at("bare.txt"))
+  bare <- plan_crosses("bare.txt", "--plants")
+  expect_match(bare$said, "12 candidates")
+  expect_identical(bare$matings, plan_crosses("best.csv", "--plants")$matings)
+  writeLines(paste(best, c("x", "y"), sep = ","), at("bare.txt"))
+  expect_match(plan_crosses("bare.txt", "--plants")$said, loosely("has no header"))
+})
+
+test_that("mate takes predicted hybrids, under their pools' names, once each", {
+  write_report(data.frame(id = best, pool = rep(c("dent", "flint"), each = 6)), at("pools.csv"))
+  hybrids <- expand.grid(trait = "y", dent = best[1:6], flint = best[7:12])
+  hybrids$predicted <- sin(1:36)
+  write_report(hybrids, at("crosses.csv"))
+  found <- plan_crosses("pools.csv", "--pools", "pool")
+  expect_equal(sort(found$matings$merit), utils::tail(sort(hybrids$predicted), 3))
+  expect_match(plan_crosses("best.csv", "--plants")$said, loosely("needs the columns parent1"))
+  write_report(hybrids[c(1:36, 1), ], at("crosses.csv"))
+  expect_match(plan_crosses("pools.csv", "--pools", "pool")$said, loosely("more than once"))
+})
+
+test_that("cross weights the environments", {
+  plots <- merge(herd$phenotypes, data.frame(env = c("a", "b")))
+  plots$y <- plots$y + sin(1:120)
+  by_env <- fit_blup(y ~ env + diag(0 + env | genetic(id)), plots, lines,
+    variances = list("genetic(id)" = c(1, 2))
+  )
+  saveRDS(by_env, at("by_env.rds"))
+  run_shell(
+    "cross", inputs()[-(1:2)], "--fit", at("by_env.rds"), "--component", "enva=1,envb=3", "--top", 1
+  )
+  merit <- predict_crosses(by_env, lines, component = c(enva = 1, envb = 3))
+  expect_equal(read_phenotypes(at("crosses.csv"))$value, max(merit[lower.tri(merit)]))
+})

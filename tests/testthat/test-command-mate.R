@@ -120,7 +120,16 @@ test_that("a table of carriers that also lists those who are free is refused", {
   write_report(data.frame(id = candidates$id[1:6], carrier = 1:6 < 3), at("tests.csv"))
   found <- mate(candidates, "--carriers", at("tests.csv"))
   expect_identical(found$status, 1L)
-  expect_match(found$said, loosely("has FALSE in carrier"))
+  expect_match(found$said, loosely("carrier says that some are not"))
+  write_report(data.frame(id = candidates$id[1:2], status = c("Carrier", "Free")), at("tests.csv"))
+  expect_match(mate(candidates, "--carriers", at("tests.csv"))$said, loosely("status says that"))
+})
+
+test_that("--pairwise is refused with a pedigree, whose relationships it would not change", {
+  write_report(data.frame(id = candidates$id, sire = NA, dam = NA), at("pedigree.csv"))
+  found <- mate(candidates, "--pedigree", at("pedigree.csv"), "--pairwise")
+  expect_identical(found$status, 2L)
+  expect_match(found$said, loosely("no use for `--pairwise`"))
 })
 
 test_that("carriers and herds reach the plan, and each herd gets its list", {

@@ -59,4 +59,9 @@ test_that("qc refuses what it cannot use", {
     1L, "--sex-chromosome|No marker is on", "qc", "--genotypes", at("old.bed"), "--out", at("x"),
     "--sex-chromosome", "30"
   )
+  write_report(data.frame(id = rownames(counts)[1:9], counts[1:9, 1:20] * 0.9), at("dosages.csv"))
+  expect_shell_failure(
+    2L, "only hard calls", "qc", "--genotypes", at("dosages.csv"), "--out", at("x"), "--write"
+  )
+  expect_length(list.files(folder, "^x[.]"), 0)
 })

@@ -151,3 +151,11 @@ test_that("parents that do not suit the progeny are named", {
   expect_cubreed_error(variance(lines, selected = 5), "argument", "such as 0.05")
   expect_identical(dim(variance(lines[integer(), ], lines)), c(0L, 11L))
 })
+
+test_that("centimorgans are not taken for base pairs", {
+  in_cm <- as_genotypes(as.matrix(lines), transform(map, position = round(cm), cm = NULL))
+  fit <- fit_gblup(y ~ 1, herd$phenotypes[1:11, ] |> transform(id = rownames(lines)), in_cm)
+  expect_cubreed_error(
+    predict_crosses(fit, in_cm, what = "variance", cm_per_mb = 1), "map", "base pairs"
+  )
+})

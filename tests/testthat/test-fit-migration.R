@@ -4,7 +4,7 @@ on_first_use({
   records <- old$answers$records
   genotypes <- old$genotypes
 })
-# As the first release's strip_fit() left it.
+# As version 0.0.0.9000's strip_fit() left it.
 stripped <- function(fit) replace(fit, "training", list(NULL))
 
 test_that("a Bayesian fit of format 1 gives the figures that its chains give now", {
@@ -53,7 +53,7 @@ test_that("a fit that was stored stripped comes close", {
   expect_equal(predicted, predict(old$bayes, genotypes), tolerance = 0.05)
 })
 
-test_that("a checkpoint of the first release is still refused for other priors", {
+test_that("a checkpoint of version 0.0.0.9000 is still refused for other priors", {
   expect_cubreed_error(
     update(old$bayes, prior = bayes_c(0.5), checkpoint = local_checkpoint(folder)),
     "checkpoint", "other priors"

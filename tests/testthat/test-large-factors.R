@@ -85,7 +85,7 @@ test_that("default priors count what the large factors leave", {
   expect_equal(fit$traits$y$priors$markers$genetic_variance, within / 2, tolerance = 0.05)
 })
 
-test_that("chains of the first release go on with their dense columns", {
+test_that("chains of version 0.0.0.9000 go on with their dense columns", {
   fit_to <- function(...) {
     short_fit(y ~ herd + sire + age, data, genotypes, burn_in = 2, threads = 1, ...)
   }

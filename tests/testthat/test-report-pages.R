@@ -99,3 +99,14 @@ test_that("what cannot be reported is refused, and leaves no file", {
   )
   expect_length(list.files(folder), 0)
 })
+
+test_that("h2 keeps its digits beside large variances, and tests of markers lead with the best", {
+  skip_if_not_installed("xml2")
+  large <- fit_gblup(I(1000 * y) ~ 1, records, genotypes)
+  h2 <- texts(page_of(large), "//tr[td='h2']/td[@class='number']")[[1]]
+  expect_equal(as.numeric(h2), signif(glance(large)$h2, 3))
+
+  tests <- gwas(large)
+  markers <- intersect(texts(page_of(tests), "//td"), tests$marker)
+  expect_identical(markers, tests$marker[order(tests$p)[1:30]])
+})
