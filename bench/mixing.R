@@ -1,8 +1,7 @@
-# The seconds that BayesC takes to reach a given Monte Carlo error, beside BGLR and beside the first
-# release. docs/performance.md has the method.
+# The seconds that BayesC takes to reach a given Monte Carlo error, beside BGLR.
+# docs/performance.md has the method.
 #   Rscript bench/mixing.R [pattern of the cases to run]
-# CUBREED_DATA names the real data, and CUBREED_RELEASED a library that has commit fb4c58f. BGLR
-# needs 22 GB for the simulated data.
+# CUBREED_DATA names the real data. BGLR needs 22 GB for the simulated data.
 
 source("bench/mixing_tools.R")
 source("tests/testthat/helper-data.R")
@@ -26,7 +25,6 @@ timed_fit <- function(trial, case, seed, ...) {
 
 # It also starts CUDA, which is no part of a fit's time.
 load_cubreed <- function(case) {
-  if (case$is_released) .libPaths(c(Sys.getenv("CUBREED_RELEASED"), .libPaths()))
   herd <- cubreed::simulate_population(50, 50, seed = 1)
   trial <- list(formula = y ~ 1, records = herd$phenotypes, genotypes = herd$genotypes)
   timed_fit(trial, case, 1, iterations = 20)$result$settings$backend
@@ -92,23 +90,19 @@ mix_bglr <- function(case) {
   }))
 }
 
-# A case for cubreed and for its first release, on each device that has a number of iterations in
-# `timed`, and one for BGLR if it has. With 0 iterations it is the whole default fit. The peers
-# learn nothing in their burn-in, so theirs may be shorter than they are charged for.
+# A case for each device, or for BGLR, that has a number of iterations in `timed`. With 0 iterations
+# it is the whole default fit. BGLR learns nothing in its burn-in, so that may be shorter than it is
+# charged for.
 contenders <- function(name, timed, runs = 2, ...) {
-  cases <- list()
-  for (device in names(timed)) {
-    for (is_released in c(FALSE, if (device != "bglr") TRUE)) {
-      label <- paste(c(name, device, if (is_released) "released"), collapse = ", ")
-      is_peer <- is_released || device == "bglr"
-      cases[[label]] <- sampler_case(device, timed[[device]],
-        warm_up = min(charged_burn_in, if (is_peer) timed[[device]] / 2), is_released = is_released,
-        runs = if (device == "bglr") 2 else runs,
-        threads = if (device == "cuda") cores else 1 + (device == "cpu"), ...
-      )
-    }
-  }
-  cases
+  cases <- lapply(names(timed), function(device) {
+    is_peer <- device == "bglr"
+    sampler_case(device, timed[[device]],
+      warm_up = min(charged_burn_in, if (is_peer) timed[[device]] / 2),
+      runs = if (is_peer) 2 else runs,
+      threads = if (device == "cuda") cores else 1 + (device == "cpu"), ...
+    )
+  })
+  stats::setNames(cases, paste(name, names(timed), sep = ", "))
 }
 
 simulated <- function(name, timed, ...) contenders(name, timed, data = "simulated", ...)
@@ -131,8 +125,8 @@ chains <- c(
 defaults <- c(
   simulated("default of 10,000", c(cuda = 0, cpu = 0)),
   simulated("default of 100,000", c(cuda = 0), individuals = 1e5),
-  simulated("default of a million", c(cuda = 0), individuals = 1e6)[1],
-  contenders("the README's example", c(cuda = 0, cpu = 0), data = "mice", prob_zero = 0.95)
+  simulated("default of a million", c(cuda = 0), individuals = 1e6),
+  contenders("default of the mice", c(cuda = 0, cpu = 0), data = "mice", prob_zero = 0.95)
 )
 for (cases in list(chains, defaults)) {
   if (!any(is_wanted(names(cases)))) next
