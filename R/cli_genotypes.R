@@ -7,38 +7,71 @@ reading_options <- function() {
 }
 
 genotypes_from <- function(options, text = options[["genotypes"]]) {
-  batches_from(options, text)$genotypes
+  options$genotypes <- text
+  batches_from(options)$genotypes
 }
 
 # The `genotypes`, joined and then filtered, and a table of their `batches`.
-batches_from <- function(options, text = options[["genotypes"]]) {
+batches_from <- function(options) {
   check_option_choice(options, "join", c("shared", "all"))
   check_option_choice(options, "regenotyped", c("first", "last", "densest", "merge"))
-  paths <- batch_paths(text)
+  paths <- batch_paths(options$genotypes)
   batches <- unname(Map(read_batch, options_by_batch(options, length(paths)), paths))
-  table <- data.frame(
-    file = paths, individuals = vapply(batches, nrow, 0L), markers = vapply(batches, ncol, 0L)
-  )
+  table <- batch_sizes(batches, paths)
+  batches <- Map(filter_batch, batches, paths, list(options))
+  passed <- batch_sizes(batches, paths)
   batches <- without_regenotyped(batches, paths, options[["regenotyped"]])
-  genotypes <- filtered_by(options, join_batches(batches, table, options))
+  genotypes <- filtered_by(options, join_batches(batches, passed, options))
   table$individuals_used <- count_known(lapply(batches, `[[`, "ids"), genotypes$ids)
   table$markers_used <- count_known(lapply(batches, colnames), colnames(genotypes))
   list(genotypes = genotypes, batches = table)
+}
+
+batch_sizes <- function(batches, paths) {
+  data.frame(
+    file = paths, individuals = vapply(batches, nrow, 0L), markers = vapply(batches, ncol, 0L)
+  )
 }
 
 filter_arguments <- function() {
   gsub("-", "_", names(filter_options))
 }
 
+# The filters that apply to each batch before the join. Once every marker is kept, a sparse chip's
+# samples would all have a low call rate, and so would the markers that it lacks.
+batch_filters <- function(options) {
+  if (identical(options[["join"]], "all") && length(batch_paths(options$genotypes)) > 1) {
+    c("min_call_rate", "min_individual_call_rate")
+  }
+}
+
+joined_filters <- function(options) {
+  setdiff(filter_arguments(), batch_filters(options))
+}
+
+# As batches_from(), but it leaves the filters that follow the join to filtered_by().
 unfiltered_batches <- function(options) {
-  batches_from(options[!names(options) %in% filter_arguments()])
+  batches_from(options[!names(options) %in% joined_filters(options)])
 }
 
 filtered_by <- function(options, genotypes) {
-  if (!any(filter_arguments() %in% names(options))) {
+  filter_with(genotypes, options, joined_filters(options))
+}
+
+# What fails in one batch may stay in another, so its reason names the file.
+filter_batch <- function(batch, path, options) {
+  kept <- filter_with(batch, options, batch_filters(options))
+  gone <- dropped(kept)
+  is_new <- seq_len(nrow(gone)) > NROW(batch$dropped)
+  gone$reason[is_new] <- paste(gone$reason[is_new], "in", basename(path))
+  with_dropped(kept, gone)
+}
+
+filter_with <- function(genotypes, options, filters) {
+  if (!any(filters %in% names(options))) {
     return(genotypes)
   }
-  with_options(filter_genotypes, options, c(filter_arguments(), "threads"), genotypes)
+  with_options(filter_genotypes, options, c(filters, "threads"), genotypes)
 }
 
 # How many of each of a list of `ids` are among the `known`.
@@ -130,8 +163,8 @@ without_regenotyped <- function(batches, paths, rule) {
   batches
 }
 
-# `table` describes the batches as they were read. One that has no individuals left takes no part,
-# since it would only cost the others their markers.
+# `table` has the batches' sizes, with those genotyped again. One that has no individuals left takes
+# no part, since it would only cost the others their markers.
 join_batches <- function(batches, table, options) {
   if (length(batches) == 1) {
     return(batches[[1]])

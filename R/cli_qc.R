@@ -10,6 +10,7 @@ command_qc <- function(options) {
     }
     pedigree_from(options, options$pedigree)
   }
+  if (imputes(options)) options$join <- options[["join"]] %||% "all"
   # The figures are those from before the filters, so that they show why anything failed.
   read <- unfiltered_batches(options)
   if (isTRUE(options[["write"]]) && !is_diploid_calls(read$genotypes)) {

@@ -3,7 +3,8 @@
 #' Leaves out individuals by their calls, and then markers by their figures among the
 #' individuals that remain, as PLINK does. [summary()][genotypes] gives the same figures.
 #'
-#' No limit leaves anything out by default, and a value at a limit is kept.
+#' No limit leaves anything out by default, and a value at a limit is kept. Limit each chip's call
+#' rates before you join chips with `markers = "all"`: after that, a sparse one fails them whole.
 #'
 #' Inbred lines and mixtures of breeds are far from Hardy-Weinberg proportions, so do not test them.
 #' Limit the heterozygosity instead. Among inbred lines, one that is over about 0.1 has outcrossed

@@ -51,6 +51,30 @@ test_that("qc imputes up to a reference", {
   expect_identical(nrow(read_phenotypes(at("may.imputation.csv"))), 40L)
 })
 
+test_that("joined chips have their own call rates, and are imputed at every marker", {
+  chip <- seq(1, 100, by = 2)
+  sparse <- counts[161:200, chip]
+  sparse[1, 1:20] <- NA
+  sparse[2:9, 50] <- NA
+  write_plink(genotypes[1:160, 1:100], at("dense"))
+  write_plink(as_genotypes(sparse, genotypes$map[chip, ]), at("sparse"))
+  given <- c(
+    "--genotypes", paste0(at("dense.bed"), ",", at("sparse.bed")), "--threads", 1,
+    "--min-individual-call-rate", 0.9, "--min-call-rate", 0.9
+  )
+  qc(given, "--join", "all", "--write")
+  expected <- counts[c(1:160, 162:200), 1:100]
+  expected[-(1:160), -chip[-50]] <- NA
+  expect_identical(as.matrix(read_genotypes(at("may.clean.bed"))), expected)
+  gone <- utils::read.csv(at("may.dropped_genotypes.csv"), na.strings = c("", "NA"))
+  gone <- gone[gone$reason == "call rate below 0.9 in sparse.bed", ]
+  expect_identical(gone$id, c(rownames(counts)[[161]], NA))
+  expect_identical(gone$marker, c(NA, colnames(counts)[[99]]))
+
+  skip_if(Sys.which("beagle") == "", "Beagle is not installed")
+  expect_match(qc(given, "--impute", "--seed", 1)$said, "Imputed 199 individuals at 100 markers")
+})
+
 test_that("qc refuses what it cannot use", {
   expect_shell_failure(
     2L, "no use for `--cut`", "qc", "--genotypes", at("old.bed"), "--out", at("x"), "--cut"
