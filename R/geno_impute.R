@@ -24,8 +24,9 @@
 #'
 #' `concordance` is the share of the hidden calls that come back right, and is high for rare alleles
 #' even by guessing. `correlation` is that of the counts, each less its marker's mean, so guessing
-#' gives 0. One below 0.8, on 50 calls or more, gives a warning: the individual has few relatives in
-#' the reference, or a poor sample, or the map is wrong.
+#' gives 0. One below 0.8 gives a warning, if over 5% of the individual's calls are imputed: it has
+#' few relatives in the reference, or a poor sample, or its chip is too sparse, or the map is wrong.
+#' A message has each chip's means, and an individual with under 50 hidden calls is judged by those.
 #'
 #' Fits treat imputed calls as true, so a poorly imputed individual's reliability is too high.
 #'
@@ -230,27 +231,43 @@ compare_hidden <- function(truth, guess, mean) {
   replace(figures, is.na(figures), NA)
 }
 
+# Each chip has its own figures, since a dense one's many good calls would hide a sparse one's.
 report_imputation <- function(genotypes, threads) {
   figures <- genotypes$imputation
-  mean_of <- function(x) stats::weighted.mean(x, figures$hidden, na.rm = TRUE)
+  chips <- lapply(rows_by_chip(figures$call_rate), function(rows) figures[sort(rows), ])
+  chips <- Filter(function(chip) any(chip$hidden > 0), chips)
   left <- sum(as.numeric(cpp_count_missing_calls(genotypes, threads)))
   inform_cubreed("genotypes", c(
     "Imputed {counted(nrow(genotypes), 'individual')} at {counted(ncol(genotypes), 'marker')}.",
-    i = if (any(figures$hidden > 0)) {
-      sprintf(
-        "On %s, the concordance is %.3f and the correlation %.3f.",
-        counted(sum(figures$hidden), "hidden call"), mean_of(figures$concordance),
-        mean_of(figures$correlation)
-      )
-    },
+    rlang::set_names(vapply(chips, describe_chip, ""), "*"),
     i = if (left > 0) "{counted(left, 'call')} could not be imputed: see {.help impute_genotypes}."
   ))
-  poor <- figures$id[which(figures$correlation < 0.8 & figures$hidden >= 50)]
+  poor <- unlist(lapply(chips, poorly_imputed))
   if (length(poor) > 0) {
     warn_cubreed("call_rate", c(
       "{counted(length(poor), 'individual')} {cli::qty(length(poor))}{?is/are} poorly imputed, with
        a correlation below 0.8: {.val {some(poor)}}.",
-      i = "{.code $imputation} has each one's figures."
+      i = "{.code $imputation} has each one's figures. One with under 50 hidden calls is judged by
+           its chip's."
     ))
   }
+}
+
+# `chip` has the rows of `$imputation` for one chip.
+chip_mean <- function(chip, figure) {
+  stats::weighted.mean(chip[[figure]], chip$hidden, na.rm = TRUE)
+}
+
+describe_chip <- function(chip) {
+  sprintf(
+    "%s with %.0f%% of the calls: concordance %.3f and correlation %.3f, on %s.",
+    counted(nrow(chip), "individual"), 100 * mean(chip$call_rate), chip_mean(chip, "concordance"),
+    chip_mean(chip, "correlation"), counted(sum(chip$hidden), "hidden call")
+  )
+}
+
+poorly_imputed <- function(chip) {
+  pooled <- if (sum(chip$hidden) >= 50) chip_mean(chip, "correlation") else NA
+  correlation <- ifelse(chip$hidden >= 50, chip$correlation, pooled)
+  chip$id[which(correlation < 0.8 & chip$call_rate < 0.95)]
 }

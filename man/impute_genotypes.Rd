@@ -76,8 +76,9 @@ times the true share of errors. Where there is no reference, single calls are hi
 
 \code{concordance} is the share of the hidden calls that come back right, and is high for rare alleles
 even by guessing. \code{correlation} is that of the counts, each less its marker's mean, so guessing
-gives 0. One below 0.8, on 50 calls or more, gives a warning: the individual has few relatives in
-the reference, or a poor sample, or the map is wrong.
+gives 0. One below 0.8 gives a warning, if over 5\% of the individual's calls are imputed: it has
+few relatives in the reference, or a poor sample, or its chip is too sparse, or the map is wrong.
+A message has each chip's means, and an individual with under 50 hidden calls is judged by those.
 
 Fits treat imputed calls as true, so a poorly imputed individual's reliability is too high.
 }

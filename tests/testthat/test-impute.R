@@ -90,6 +90,24 @@ test_that("joined chips are imputed from the densest, and what has no place is l
   expect_cubreed_error(impute(as_genotypes(gappy[120:150, ], map)), "data", "has 1 individual,")
 })
 
+test_that("a sparse chip that is poorly imputed does not hide behind a dense one", {
+  skip_without_beagle()
+  gappy <- counts
+  gappy[young, ] <- NA
+  # These calls are unrelated to the reference's haplotypes, so none can be imputed.
+  chip <- seq(1, 241, by = 3)
+  gappy[young, chip] <- random_counts(30, length(chip), seed = 1)
+  run <- function() {
+    genotypes <- as_genotypes(gappy, herd$genotypes$map)
+    impute_genotypes(genotypes, seed = 1, threads = 1, progress = FALSE)
+  }
+  expect_message(
+    expect_warning(found <- run(), "30 individuals are poorly imputed"),
+    "120 individuals with 100% of the calls.*30 individuals with 34% of the calls"
+  )
+  expect_lt(max(found$imputation$hidden[young]), 50)
+})
+
 test_that("a missing or failing program, and genotypes that it cannot take, are named", {
   expect_cubreed_error(
     impute(herd$genotypes, beagle = "no-such-beagle"), "program", "apt install beagle"
