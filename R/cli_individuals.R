@@ -1,6 +1,6 @@
-# Reads the shell's choices of individuals and of records: `--base`, `--focal` and `--leave-out`.
-# `options` is from parse_command(). A fit's `inputs` are its table of `records`, the name of their
-# `id` column, any `pedigree`, and the `known` IDs, which will have breeding values.
+# Reads the shell's choices of individuals and of records: `--base`, `--focal`, `--among` and
+# `--leave-out`. `options` is from parse_command(). The `inputs` are a table of `records`, the name
+# of their `id` column, any `pedigree`, and the `known` IDs, which will have breeding values.
 
 # The IDs that the option `name` chooses, from a file or by conditions such as "year=2015,sex=F".
 individuals_from <- function(options, name, inputs) {

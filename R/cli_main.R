@@ -62,6 +62,9 @@
 #' the `.fam`, in that order. With carriers it writes `OUT.carriers.csv`, and with `--lists`
 #' `OUT.list.csv`, or `OUT.list.HERD.csv` for each herd.
 #'
+#' `--candidates` can be a fit's `OUT.breeding_values.csv`, with `--index` if it has several traits.
+#' `--among` then says who may breed, as `--base` chooses its individuals: see below.
+#'
 #' @section Mixed models:
 #' `fit --model BLUP` takes `--pedigree`, `--genotypes`, both or neither, and any formula of
 #' [fit_blup()]. Several formulas have semicolons between them.
@@ -128,11 +131,12 @@
 #' **Batches.** In every command, `--genotypes` takes several files of any formats, with commas
 #' between them or with wildcards in quotes. They are joined by [rbind()][rbind.cubreed_genotypes],
 #' and then filtered. `--join shared` keeps the markers that all have, and `--join all` keeps every
-#' marker, as `predict` does by default. An ID in two batches is an error, unless `--regenotyped`
-#' says to keep the `first`, the `last`, or the `densest`, which is the last of those with most
-#' markers, or to `merge` them.
-#' `--format`, `--map`, `--markers-in`, `--coding`, `--field` and `--header` take one value
-#' for all, or one for each file with any left blank, as in `--map ,,chip.map`.
+#' marker, as `predict` and an imputing `qc` do by default. Call rates are then those within each
+#' batch, and what fails them is left out as the batch is read. An ID in two batches is an error,
+#' unless `--regenotyped` says to keep the `first`, the `last`, or the `densest`, which is the last
+#' of those with most markers, or to `merge` them. `--format`, `--map`, `--markers-in`, `--coding`,
+#' `--field` and `--header` take one value for all, or one for each file with any left blank, as in
+#' `--map ,,chip.map`.
 #'
 #' **Choosing individuals.** `--base` and `--focal` take a file or conditions. The file has an ID on
 #' each line, alone or in a table's column `id`, and each must be in the pedigree or the genotypes.

@@ -10,7 +10,7 @@ command_mate <- function(options) {
     with_options(read_grm, options, of_files, options$grm)
   }
   known <- c(rownames(given), genotypes$ids, pedigree$id)
-  candidates <- command_candidates(options, known)
+  candidates <- command_candidates(options, known, pedigree)
   herd <- herd_column(candidates, options)
   # A defect's allele is rare, and would not pass a filter.
   carriers <- carriers_from(options, genotypes, known)
@@ -175,8 +175,9 @@ are_plants <- function(options) {
   isTRUE(options[["plants"]]) || !is.null(options[["pools"]])
 }
 
-command_candidates <- function(options, known) {
+command_candidates <- function(options, known, pedigree) {
   candidates <- candidate_table(options, options$candidates, known)
+  if (!is.null(options[["among"]])) candidates <- chosen_rows(candidates, options, known, pedigree)
   if (!is.null(options[["index"]])) {
     index <- selection_index(candidates, as_weights(options$index))
     candidates <- with_details(index, candidates, options$candidates)
@@ -185,6 +186,18 @@ command_candidates <- function(options, known) {
     return(candidates)
   }
   with_details(candidates, candidate_table(options, options$details, known), options$details)
+}
+
+# The rows of the `candidates` that --among chooses.
+chosen_rows <- function(candidates, options, known, pedigree) {
+  inputs <- list(records = candidates, pedigree = pedigree, known = unique(known))
+  ids <- individuals_from(options, "among", inputs)
+  unranked <- ids[is.na(match_ids(ids, candidates$id))]
+  if (length(unranked) > 0) {
+    warn_cubreed("candidates", "{.file {options$candidates}} lacks {big_number(length(unranked))} of
+                                {.code --among}, who are left out: {.val {some(unranked)}}.")
+  }
+  candidates[!is.na(match_ids(candidates$id, ids)), , drop = FALSE]
 }
 
 # `details` may have several rows for an individual, as long as they agree in its sex and limits.
@@ -196,9 +209,10 @@ with_details <- function(candidates, details, path) {
   details <- unique(details[names(details) %in% c("id", mating_columns) | (is_new & agrees)])
   row <- match(candidates$id, as_unique_ids(details$id, basename(path), call = NULL))
   if (anyNA(row)) {
-    abort_cubreed(
-      "ids", "{.file {path}} lacks {.val {some(candidates$id[is.na(row)])}}.", call = NULL
-    )
+    abort_cubreed("ids", call = NULL, c(
+      "{.file {path}} lacks {.val {some(candidates$id[is.na(row)])}}.",
+      i = "If only those in it may breed, give it as {.code --among} too."
+    ))
   }
   candidates[names(details)] <- details[row, , drop = FALSE]
   candidates

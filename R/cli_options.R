@@ -60,7 +60,7 @@ genotype_options <- list(
   genotypes = c(
     "FILES", "In any format of read_genotypes(). Several batches are as in a.bed,b.vcf or '*.bed'."
   ),
-  join = c("MARKERS", "Of several batches: shared (the default, except in predict) or all."),
+  join = c("MARKERS", "Of several batches: shared, or all. To predict or impute, all by default."),
   regenotyped = c("BATCH", "For an individual in several: first, last, densest or merge."),
   strand = c("NAME", "For A/T and C/G markers from two sources: auto, same or unknown."),
   format = c("NAME", "Their format, if it is not told from the file."),
@@ -223,6 +223,7 @@ mate_options <- list(
   out = c("PREFIX", "The start of the outputs' paths."),
   grm = c("PREFIX", "Relationships in GCTA's format, in place of --genotypes."),
   pairwise = c("", "Relationships are, or are to be, over the markers that each pair has."),
+  among = c("WHO", "Those who may breed, as a file of IDs or conditions such as born=2025."),
   details = c("FILE", "A table of the candidates' sex or limits, by id. A .fam's sexes need none."),
   plants = c("", "The candidates have no sex, and can be either parent."),
   merit = c("NAME", "The column of merit. By default gebv, or in --crosses usefulness or value."),

@@ -71,7 +71,10 @@ warn_if_sexes_unused <- function(table, relationship) {
 
 fewer_candidates <- "Leave out the poorest candidates first."
 
-sex_codes <- c(m = "M", male = "M", "1" = "M", f = "F", female = "F", "2" = "F")
+sex_codes <- c(
+  rlang::rep_named(c("m", "male", "1", "bull", "boar", "ram", "stallion"), "M"),
+  rlang::rep_named(c("f", "female", "2", "cow", "heifer", "sow", "gilt", "ewe", "mare"), "F")
+)
 
 # `where` is a cli template.
 as_sex <- function(x, where, call) {

@@ -32,7 +32,7 @@
 #' @inheritSection select_parents The rate of inbreeding
 #'
 #' @param candidates A data frame with `id` and the column that `merit` names. It may have `sex`: M
-#'   or F, male or female, or 1 (male) or 2, in any letter case. It may have `min_matings` and
+#'   or F, male or female, 1 (male) or 2, or such as boar or gilt. It may have `min_matings` and
 #'   `max_matings`; where those are absent or `NA`, the least is 0, and the most is 1 for a female
 #'   and unlimited otherwise. A selfing counts twice. Names may differ in case, spaces, dots, dashes
 #'   and underscores, as `Max Matings` does, and `Gender` is `sex`. A column that only resembles one

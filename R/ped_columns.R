@@ -149,8 +149,7 @@ pedigree_columns <- function(table, at, source) {
 pedigree_sexes <- function(x) {
   codes <- c(
     sex_codes, false = "F", # R reads a column that has only F as FALSE.
-    rlang::rep_named(c("bull", "steer", "boar", "ram", "stallion", "gelding"), "M"),
-    rlang::rep_named(c("cow", "heifer", "sow", "gilt", "ewe", "mare"), "F"),
+    steer = "M", gelding = "M", # These can be in a pedigree, but not among candidates.
     rlang::rep_named(c("h", "hermaphrodite", "monoecious", "both"), "both")
   )
   if (is.logical(x) && any(x, na.rm = TRUE)) codes <- character()

@@ -19,9 +19,10 @@
 #' and its dam, in that order. IDs become text: 100000 is `"100000"`, and `"007"` is not `"7"`. A
 #' parent written as `1e+05` or `7.0` is taken for the individual `100000` or `7`, with a message.
 #'
-#' Sexes are M and F, male and female, or 1 for males and 2 for females. H or `both` marks one that
-#' can be either parent, and any other code is unknown. Births are years, dates or any numbers that
-#' rise with time. Of dates that do not begin with the year, only the year is used.
+#' Sexes are M and F, male and female, 1 for males and 2 for females, or English words for cattle,
+#' pigs, sheep and horses, such as boar and gilt. H or `both` marks one that can be either parent,
+#' and any other code is unknown. Births are years, dates or any numbers that rise with time. Of
+#' dates that do not begin with the year, only the year is used.
 #'
 #' @section Unknown parents:
 #' An unknown parent is 0, blank, `NA` or a dot. So is a run of zeros, or a word such as `unknown`,

@@ -37,7 +37,10 @@
 #' `cbind(t1, t2) ~ sex`, or a list of formulas, fits several traits. With `correlated = TRUE` they
 #' share a covariance matrix in the residual and in each term that they have in common. Any trait
 #' may be missing in any record. Two traits that no record has both of, such as purebred and
-#' crossbred performance, have a genetic covariance and no residual one.
+#' crossbred performance, have a genetic covariance and no residual one. So stack the tables of
+#' traits that are recorded apart, as growth and litters are, with
+#' `data.table::rbindlist(list(tests, litters), fill = TRUE)`. A `merge()` would repeat an animal's
+#' one test for each of its litters.
 #'
 #' @section Records:
 #' A record is left out of a trait if it lacks one of that trait's variables, or names an individual

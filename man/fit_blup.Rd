@@ -140,7 +140,10 @@ regression needs its mean curve among the fixed effects.
 \code{cbind(t1, t2) ~ sex}, or a list of formulas, fits several traits. With \code{correlated = TRUE} they
 share a covariance matrix in the residual and in each term that they have in common. Any trait
 may be missing in any record. Two traits that no record has both of, such as purebred and
-crossbred performance, have a genetic covariance and no residual one.
+crossbred performance, have a genetic covariance and no residual one. So stack the tables of
+traits that are recorded apart, as growth and litters are, with
+\code{data.table::rbindlist(list(tests, litters), fill = TRUE)}. A \code{merge()} would repeat an animal's
+one test for each of its litters.
 }
 
 \section{Records}{

@@ -100,9 +100,10 @@ One of \code{sire} and \code{dam} is enough. Columns without names are taken as 
 and its dam, in that order. IDs become text: 100000 is \code{"100000"}, and \code{"007"} is not \code{"7"}. A
 parent written as \code{1e+05} or \code{7.0} is taken for the individual \code{100000} or \code{7}, with a message.
 
-Sexes are M and F, male and female, or 1 for males and 2 for females. H or \code{both} marks one that
-can be either parent, and any other code is unknown. Births are years, dates or any numbers that
-rise with time. Of dates that do not begin with the year, only the year is used.
+Sexes are M and F, male and female, 1 for males and 2 for females, or English words for cattle,
+pigs, sheep and horses, such as boar and gilt. H or \code{both} marks one that can be either parent,
+and any other code is unknown. Births are years, dates or any numbers that rise with time. Of
+dates that do not begin with the year, only the year is used.
 }
 
 \section{Unknown parents}{

@@ -79,6 +79,9 @@ takes the allele frequencies of all, and makes the relationships pairwise if mis
 shrink the candidates' (see \code{\link[=grm]{grm()}}). A sex is from \code{--details}, \code{--candidates}, the pedigree or
 the \code{.fam}, in that order. With carriers it writes \code{OUT.carriers.csv}, and with \code{--lists}
 \code{OUT.list.csv}, or \code{OUT.list.HERD.csv} for each herd.
+
+\code{--candidates} can be a fit's \code{OUT.breeding_values.csv}, with \code{--index} if it has several traits.
+\code{--among} then says who may breed, as \code{--base} chooses its individuals: see below.
 }
 
 \section{Mixed models}{
@@ -149,11 +152,12 @@ cubreed predict --fit june.fit.rds --genotypes calves.bed --pedigree herd.csv --
 \strong{Batches.} In every command, \code{--genotypes} takes several files of any formats, with commas
 between them or with wildcards in quotes. They are joined by \link[=rbind.cubreed_genotypes]{rbind()},
 and then filtered. \verb{--join shared} keeps the markers that all have, and \verb{--join all} keeps every
-marker, as \code{predict} does by default. An ID in two batches is an error, unless \code{--regenotyped}
-says to keep the \code{first}, the \code{last}, or the \code{densest}, which is the last of those with most
-markers, or to \code{merge} them.
-\code{--format}, \code{--map}, \verb{--markers-in}, \code{--coding}, \code{--field} and \code{--header} take one value
-for all, or one for each file with any left blank, as in \verb{--map ,,chip.map}.
+marker, as \code{predict} and an imputing \code{qc} do by default. Call rates are then those within each
+batch, and what fails them is left out as the batch is read. An ID in two batches is an error,
+unless \code{--regenotyped} says to keep the \code{first}, the \code{last}, or the \code{densest}, which is the last
+of those with most markers, or to \code{merge} them. \code{--format}, \code{--map}, \verb{--markers-in}, \code{--coding},
+\code{--field} and \code{--header} take one value for all, or one for each file with any left blank, as in
+\verb{--map ,,chip.map}.
 
 \strong{Choosing individuals.} \code{--base} and \code{--focal} take a file or conditions. The file has an ID on
 each line, alone or in a table's column \code{id}, and each must be in the pedigree or the genotypes.

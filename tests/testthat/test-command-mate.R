@@ -33,6 +33,19 @@ test_that("the sexes come from the .fam where the tables have none", {
   expect_equal(found$matings, expected(turned))
 })
 
+test_that("--among chooses who may breed, by a file or by conditions", {
+  table <- transform(candidates, born = rep(2020:2022, each = 20))
+  young <- table[table$born > 2020, ]
+  write_report(young[c("id", "sex")], at("alive.csv"))
+  plain <- mate(young)$matings
+  expect_false(identical(plain, mate(table)$matings))
+  expect_identical(mate(table, "--among", "born=2021:")$matings, plain)
+  expect_match(mate(table, "--details", at("alive.csv"))$said, "lacks.*--among")
+  found <- mate(table, "--details", at("alive.csv"), "--among", at("alive.csv"))
+  expect_identical(found$matings, plain)
+  expect_match(mate(table[-60, ], "--among", at("alive.csv"))$said, "lacks 1 of `--among`")
+})
+
 test_that("columns are found as they are spelt, in the candidates and in the details", {
   limited <- transform(candidates, max_matings = 1)
   details <- stats::setNames(limited[-2], c("Animal", "Gender", "Max Matings"))

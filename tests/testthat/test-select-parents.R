@@ -86,7 +86,7 @@ test_that("delta_f is measured from the candidates' own coancestry, at the matri
 test_that("the order of the table, the codes for sex and the merit's name change nothing", {
   run <- function(...) select(c(M = 2, F = 4), delta_f = 0.06, ...)$contributions[1:4]
   table <- stats::setNames(candidates[16:1, c("id", "sex", "gebv")], c("id", "sex", "index"))
-  for (codes in list(1:2, c("Male", "FEMALE"), factor(c("m", "f")))) {
+  for (codes in list(1:2, c("Male", "FEMALE"), factor(c("m", "f")), c("Boar", "gilt"))) {
     recoded <- transform(table, sex = codes[match(sex, c("M", "F"))])
     expect_identical(run(table = recoded, merit = "index"), run())
   }
