@@ -116,7 +116,8 @@ plain_draws <- function(case, get) {
 
 expect_replay <- function(case, device) {
   fit <- suppressWarnings(
-    do.call(short_fit, c(case$arguments, device = device)), "cubreed_warning_call_rate"
+    do.call(short_fit, c(case$arguments, device = device)),
+    c("cubreed_warning_call_rate", "cubreed_warning_records")
   )
   expect_same_effects(fit, case)
   expect_same_parameters(traces_of(fit), case)

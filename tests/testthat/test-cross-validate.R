@@ -41,7 +41,7 @@ for (device in c("cpu", "cuda")) {
       found[found$id == "ind001", ]
     }
     before <- predictions(records, herd$genotypes)
-    after <- predictions(other, as_genotypes(genotypes))
+    expect_warning(after <- predictions(other, as_genotypes(genotypes)), "standard deviations")
     expect_identical(after[c("gebv", "dominance")], before[c("gebv", "dominance")])
     expect_equal(after$observed[1:2], before$observed[1:2] + 1000)
   })

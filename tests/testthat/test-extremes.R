@@ -29,9 +29,10 @@ on_first_use({
   )
 })
 
-# Variances at zero, or that cannot be told apart, are to be expected here.
+# Outlying records are to be expected here, and variances at zero or that cannot be told apart.
 quiet_gblup <- function(data, genotypes, device) {
-  suppressMessages(suppressWarnings(classes = "cubreed_warning_variance", {
+  expected <- c("cubreed_warning_records", "cubreed_warning_variance")
+  suppressMessages(suppressWarnings(classes = expected, {
     fit_gblup(y ~ 1, data, genotypes, weights = data$w, device = device)
   }))
 }
@@ -98,7 +99,8 @@ for (name in names(extremes)) {
     })
 
     test_that(paste("predictions and windows follow the draws on", device, "with", name), {
-      fit <- do.call(short_fit, c(cases[[5]]$arguments, device = local_device(device)))
+      arguments <- c(cases[[5]]$arguments, device = local_device(device))
+      fit <- suppressWarnings(do.call(short_fit, arguments), "cubreed_warning_records")
       values <- centre_counts(x) %*% stored_effects(fit)
       predicted <- predict(fit, packed, device = device)
       expect_moments(predicted$gebv, sqrt(predicted$pev), values)
