@@ -60,7 +60,13 @@ filtered_by <- function(options, genotypes) {
 
 # What fails in one batch may stay in another, so its reason names the file.
 filter_batch <- function(batch, path, options) {
-  kept <- filter_with(batch, options, batch_filters(options))
+  kept <- withCallingHandlers(filter_with(batch, options, batch_filters(options)),
+    cubreed_error_genotypes = function(error) {
+      abort_cubreed("genotypes", "The whole batch {.file {path}} fails. Leave it out.",
+        parent = error, call = NULL
+      )
+    }
+  )
   gone <- dropped(kept)
   is_new <- seq_len(nrow(gone)) > NROW(batch$dropped)
   gone$reason[is_new] <- paste(gone$reason[is_new], "in", basename(path))

@@ -190,7 +190,7 @@ command_candidates <- function(options, known, pedigree) {
 
 # The rows of the `candidates` that --among chooses.
 chosen_rows <- function(candidates, options, known, pedigree) {
-  inputs <- list(records = candidates, pedigree = pedigree, known = unique(known))
+  inputs <- list(records = candidates, pedigree = pedigree, known = union(known, candidates$id))
   ids <- individuals_from(options, "among", inputs)
   unranked <- ids[is.na(match_ids(ids, candidates$id))]
   if (length(unranked) > 0) {

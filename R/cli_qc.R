@@ -11,7 +11,7 @@ command_qc <- function(options) {
     pedigree_from(options, options$pedigree)
   }
   if (imputes(options)) options$join <- options[["join"]] %||% "all"
-  # The figures are those from before the filters, so that they show why anything failed.
+  # The figures are from before the filters of the joined batches, to show why anything failed.
   read <- unfiltered_batches(options)
   if (isTRUE(options[["write"]]) && !is_diploid_calls(read$genotypes)) {
     abort_usage("{.code --write} makes a .bed, which holds only hard calls of diploids. For these

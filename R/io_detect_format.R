@@ -39,7 +39,8 @@ detect_plain_format <- function(file) {
   values <- suppressWarnings(as.numeric(unlist(lapply(words[-1], `[`, -1))))
   signs <- c(
     blupf90 = grepl("^[^\\s,;]+\\s+([0-5]{4,}|(\\d\\.\\d+){2}[\\d.]*)$", lines[[1]], perl = TRUE),
-    alphagenes = looks_like_alphagenes(first, words[[1]][-1]) && !may_be_alleles(values),
+    alphagenes = looks_like_alphagenes(first, words[[1]][-1]) && !may_be_alleles(values) &&
+      !are_like(first, marker_pattern) && !any(first %in% file$map$marker),
     gensel = all(
       looks_like_gensel(values), genotype_separator(lines[[1]]) %in% c(" ", "\t"),
       !has_word(first[[1]], "markers?"), !are_like(first[-1], marker_pattern),

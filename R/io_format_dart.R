@@ -25,9 +25,9 @@ read_dart <- function(file) {
     )
   }
   details <- header[seq_len(leading)]
-  cell <- function(pattern) grep(pattern, details)[1] - 1
+  cell <- function(...) unlist(lapply(c(...), grep, details))[1] - 1
   labels <- c(
-    id = 0, chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPos"),
+    id = 0, chromosome = cell("^Chrom(_|$)"), position = cell("^ChromPosSnp", "^ChromPos"),
     snp = cell("^(SNP|Variant)$")
   )
   layout <- list(

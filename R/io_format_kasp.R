@@ -39,6 +39,7 @@ read_kasp <- function(file) {
 }
 
 read_kasp_long <- function(file, shape) {
+  check_options_apply(file[c("markers_in", "annotation")], "kasp", file, used = NULL)
   at <- vapply(kasp_columns, function(words) {
     unlist(lapply(words, function(word) which(has_word(shape$names, word))))[1]
   }, 0L)

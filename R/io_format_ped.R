@@ -36,7 +36,7 @@ has_pedigree <- function(cells) {
 ped_map <- function(first, file) {
   path <- paste0(sub("\\.ped(\\.gz)?$", "", file$path, ignore.case = TRUE), ".map")
   if (grepl("\\.PED$", file$path) && !file.exists(path)) path <- sub("map$", "MAP", path)
-  map <- file$map %||% if (file.exists(path)) read_bim(path, file$encoding, file$call, 3:4)
+  map <- if (file.exists(path)) own_ped_map(path, first$width, file) else file$map
   if (first$width <= 6 && !isTRUE(first$width == 1 + 2 * nrow(map))) {
     abort_line(file, first$line, "has no genotypes after its six columns of pedigree.", c(
       i = "Some files named .ped are pedigrees alone."
@@ -49,6 +49,19 @@ ped_map <- function(first, file) {
     ), call = file$call)
   }
   map
+}
+
+# The columns are in the order of the .map at `path`, so the user's map is matched to it by name.
+# That one names the columns itself only if the .map has other markers, or is not the .ped's.
+own_ped_map <- function(path, width, file) {
+  if (is.null(file$map)) {
+    return(read_bim(path, file$encoding, file$call, 3:4))
+  }
+  own <- rlang::try_fetch(read_bim(path, file$encoding, file$call, 3:4),
+    cubreed_error_file = function(error) NULL
+  )
+  fits <- width %in% (c(6, 6, 1) + c(2, 1, 2) * NROW(own))
+  if (fits && any(own$marker %in% file$map$marker)) with_user_map(own, file) else file$map
 }
 
 read_raw <- function(file) {

@@ -41,11 +41,13 @@ excluded_markers <- function(map) {
 }
 
 check_some_usable <- function(reason, file) {
-  if (!anyNA(reason)) {
-    abort_cubreed("file", "No marker of {.file {file$path}} can be used: {format_reasons(reason)}.",
-      call = file$call
-    )
-  }
+  if (!anyNA(reason)) abort_no_usable(reason, file)
+}
+
+abort_no_usable <- function(reason, file) {
+  abort_cubreed("file", "No marker of {.file {file$path}} can be used: {format_reasons(reason)}.",
+    call = file$call
+  )
 }
 
 # `times` is the result's size over that of hard calls.

@@ -1,4 +1,4 @@
-# The calls of a cross of two parents, and the files of R/qtl and R/qtl2 (Broman and Sen 2009).
+# The calls of a cross of two parents, and the files of R/qtl (Broman and Sen 2009).
 
 # The parents' letters, if `calls` are those of a cross and not bases. C and D beside A and B are
 # partial calls. In a file that `is_cross` by its format, a call may have two letters.

@@ -71,7 +71,10 @@ first_table_row <- function(top, width, file) {
   first <- vapply(top$cells, `[`, "", 1)
   names_pairs <- 2 * top$width - 1 == width & is_name_cell(first)
   is_title <- top$width < min(width - 1, width / 2 + 1) & !names_pairs
-  at <- c(which(!is_title & !is_remark(first)), 1)[[1]]
+  # A header may name its column of row numbers #.
+  is_full <- top$width == width & vapply(top$cells, function(cells) all(nzchar(cells)), TRUE)
+  is_header <- first == "#" & is_full & c(first[-1], "") %in% c("0", "1")
+  at <- c(which(!is_title & (!is_remark(first) | is_header)), 1)[[1]]
   if (at > 1) {
     inform_cubreed("file", "Skipped what is above line {top$number[[at]]} of {.file {file$path}}.")
   }

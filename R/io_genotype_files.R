@@ -77,8 +77,8 @@ or_abort_line <- function(code, file, hints = function(result) NULL) {
     return(result)
   }
   binary <- if (grepl("zero byte", result$problem, fixed = TRUE)) {
-    "Unpack an archive, and convert BCF or PGEN with bcftools or plink2. For Excel's
-     \"Unicode Text\", give {.code encoding = \"UTF-16\"}."
+    "Unpack an archive, and convert BCF with bcftools. For Excel's \"Unicode Text\", give
+     {.code encoding = \"UTF-16\"}."
   }
   abort_line(file, result$line, "{result$problem}", c(i = binary) %||% hints(result))
 }

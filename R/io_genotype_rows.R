@@ -6,6 +6,9 @@
 #   pedigree   a function that makes the individuals' pedigree from the rows that were read
 #   alleles    the other allele and the counted one, if they are the same at every marker
 #   is_aside   a function that says whether the cells of a row named in `summaries` are no record
+#   check      a function that may refuse the rows that were read
+#   protected  whether names may have an apostrophe before them, as write_report() gives some
+#   are_numbered  whether rows with no name cells have their numbers for IDs
 #   describe   a function that turns those labels into columns of a map
 #   ragged, repeated, stray, bad_call
 #              advice for a line of the wrong length, a repeated ID and any bad call, and a function
@@ -17,7 +20,7 @@ default_layout <- list(
   ignores_case = TRUE, numbered = FALSE, summaries = character(), describe = identity,
   bad_call = function(call) NULL, slack = 0, has_comments = FALSE, keeps_phase = FALSE,
   words = character(), between = "", has_long_homozygotes = FALSE, is_sparse = FALSE,
-  controls = character()
+  controls = character(), are_haploids_scaled = FALSE
 )
 
 call_forms <- c("numbers", "digits", "presence", "letters", "allele cells", "words", "GT", "DS")
@@ -83,11 +86,15 @@ stream_rows <- function(file, layout, wanted, filter) {
   hints <- function(result) line_hints(result, layout, file)
   rows <- or_abort_line(cpp_read_rows(file$source, request, file$progress), file, hints)
   records <- records_passed_over(rows$summary_lines, layout, file)
-  if (length(records) > 0) {
+  # One marker may show that the haploids' dosages of those before it should not have been doubled.
+  rescales <- rows$has_scaled_haploids && !layout$are_haploids_scaled
+  if (length(records) > 0 || rescales) {
     rm(rows)
     layout$summaries <- setdiff(layout$summaries, records)
+    layout$are_haploids_scaled <- layout$are_haploids_scaled || rescales
     return(stream_rows(file, layout, wanted, filter))
   }
+  report_commented_rows(rows$commented_lines, file)
   if (rows$rows_seen == 0) {
     abort_line(file, layout$first_line - 1, "is a header with no genotypes below it.")
   }
@@ -113,6 +120,13 @@ records_passed_over <- function(lines, layout, file) {
                             {.file {file$path}}.")
   }
   vapply(rows[!is_aside], `[[`, "", 1)
+}
+
+report_commented_rows <- function(lines, file) {
+  if (length(lines) > 0) {
+    inform_cubreed("file", "Passed over line {some(lines)} of {.file {file$path}} as a comment,
+                            though it is as long as an individual's.")
+  }
 }
 
 line_hints <- function(result, layout, file) {
@@ -214,19 +228,27 @@ describe_rows <- function(rows, layout, file) {
     where <- list(path = file$path, call = file$call, sep = layout$separator, line = rows$line)
     labels$position <- as_positions(labels$position, file$dec, where)
   }
-  # A file with no genetic map may have zeros throughout.
-  cm <- as_decimal(labels[["cm"]])
-  labels$cm <- if (any(cm != 0, na.rm = TRUE)) cm
+  labels$cm <- as_centimorgans(labels[["cm"]], rows$line, file)
   for (name in intersect(c("allele", "other_allele"), names(labels))) {
     allele <- known_allele(replace(labels[[name]], labels[[name]] %in% c("N", "n"), NA))
     labels[[name]] <- if (layout$ignores_case) toupper(allele) else allele
   }
   unnamed <- which(rows$names == "." & all(c("chromosome", "position") %in% names(labels)))
   rows$names[unnamed] <- place_names(labels$chromosome[unnamed], labels$position[unnamed])
-  labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% c("NA", ".", "---"), NA)
+  labels$chromosome <- replace(labels$chromosome, labels$chromosome %in% table_missing, NA)
   do.call(
     new_map, c(list(rows$names), Filter(length, labels[intersect(map_details, names(labels))]))
   )
+}
+
+# NULL where the file has no genetic map, which may show as zeros throughout.
+as_centimorgans <- function(text, lines, file) {
+  cm <- as_decimal(text)
+  for (odd in utils::head(which(is.na(cm) & !text %in% c(NA, table_missing)), 1)) {
+    warn_cubreed("map", "Line {lines[[odd]]} of {.file {file$path}} has {.val {text[[odd]]}} for its
+                         centimorgans. Any that are not numbers are taken as missing.")
+  }
+  if (any(cm != 0, na.rm = TRUE)) cm
 }
 
 # Packs what was read, less the markers that are left out. `rows` is from src/bind_formats.cpp.
@@ -244,12 +266,7 @@ finish_reading <- function(rows, ids, map, layout, file, individuals = TRUE, mar
   }
   usable <- rows$left_out == 0
   dropped <- reading_findings(rows, map$marker, layout)
-  if (!any(usable & markers)) {
-    abort_cubreed("file",
-      "No marker of {.file {file$path}} can be used: {format_reasons(dropped$reason)}.",
-      call = file$call
-    )
-  }
+  if (!any(usable & markers)) abort_no_usable(dropped$reason, file)
   stored <- usable | !layout$markers_in_rows
   all <- new_genotypes(
     rows$codes, ids, map_rows_of(map, stored), layout$ploidy, rows$codes_per_allele,

@@ -76,12 +76,13 @@ read_number_rows <- function(file, top, first_line, leading, numbers, labels = 1
 # Each of these readers gives the `cells` and any `names`, which may be only numbers of rows.
 read_pairs <- function(file, top) {
   head <- pair_head(top)
+  if (is.na(head$line)) abort_matrix(file, "has no line with a pair and its relationship.")
   rows <- read_number_rows(file, top, head$line, ncol(head$cells) - 1, 1, head$labels)
   names <- rows$names
   size <- length(names)
   check_host_memory(8 * size^2, "Read a matrix of fewer individuals.", file$call)
-  is_numbered <- setequal(names, seq_len(size))
-  place <- if (is_numbered) as.integer(names) else seq_len(size)
+  is_numbered <- setequal(names, seq_len(size)) || setequal(names, seq_len(size) - 1L)
+  place <- if (is_numbered) rank(as.integer(names), ties.method = "first") else seq_len(size)
   names[place] <- names
   first <- place[rows$labels[c(TRUE, FALSE)]]
   second <- place[rows$labels[c(FALSE, TRUE)]]
@@ -95,7 +96,7 @@ read_pairs <- function(file, top) {
   list(cells = with_absent_pairs(cells, names, file), names = names)
 }
 
-# Both programs leave out a pair whose relationship is zero.
+# BLUPF90 and ASReml leave out a pair whose relationship is zero.
 with_absent_pairs <- function(cells, names, file) {
   for (k in utils::head(which(is.na(diagonal(cells))), 1)) {
     abort_matrix(file, "has no diagonal cell for {.val {names[[k]]}}, so it may be truncated.")
@@ -170,9 +171,10 @@ abort_matrix <- function(file, problem, envir = parent.frame()) {
 matrix_ids <- function(found, file) {
   size <- nrow(found$cells)
   names <- found[["names"]]
-  is_unnamed <- is.null(names) || identical(names, as.character(seq_len(size))) ||
-    identical(names, paste0("V", seq_len(size)))
-  beside <- paste0(sub("\\.gz$", "", file$path), ".id")
+  rows <- seq_len(size)
+  numberings <- list(NULL, as.character(rows), as.character(rows - 1L), paste0("V", rows))
+  is_unnamed <- any(vapply(numberings, identical, TRUE, names))
+  beside <- paste0(sub("(\\.sp)?(\\.gz)?$", "", file$path), ".id")
   listed <- if (!is.null(file$ids)) {
     if (!is_unnamed) {
       abort_cubreed("argument", "{.file {file$path}} has IDs of its own, such as
@@ -194,13 +196,14 @@ matrix_ids <- function(found, file) {
 
 report_unnamed_matrix <- function(names, file) {
   remedy <- "Give their IDs, in its order, as {.arg ids}."
-  if (!identical(names[1], "1")) {
+  if (!isTRUE(names[1] %in% c("0", "1"))) {
     abort_cubreed("ids", c("{.file {file$path}} does not name its individuals.", i = remedy),
       call = file$call
     )
   }
   warn_cubreed("ids", c(
-    "{.file {file$path}} numbers its individuals from 1, and those numbers are taken as their IDs.",
+    "{.file {file$path}} numbers its individuals from {names[[1]]}, and those numbers are taken as
+     their IDs.",
     i = paste(remedy, "BLUPF90 lists them in the second column of its _XrefID file.")
   ))
 }

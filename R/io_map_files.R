@@ -34,7 +34,8 @@ has_commented_names <- function(lines) {
 }
 
 read_map_table <- function(path, dec, encoding, call) {
-  read <- function(...) read_phenotypes(path, ..., na = c("n/a", "N/A"), encoding = encoding)
+  missing <- c("n/a", "N/A", "#N/A", "--", "---") # One dash may be an allele.
+  read <- function(...) read_phenotypes(path, ..., na = missing, encoding = encoding)
   names <- names(with_map_advice(suppressMessages(suppressWarnings(read(dec = "."))), call))
   role <- map_roles(names)
   at <- rlang::set_names(match(map_details, role), map_details)

@@ -5,7 +5,7 @@ flapjack_rows <- function(lines, file) {
   sep <- if (any(grepl("\t", lines[!startsWith(lines, "#")], fixed = TRUE))) "\t" else " "
   rows <- split_cells(paste0(sub("^#.*", "", lines), "\n", collapse = ""), sep, file)
   # A line of two cells gives a chromosome's length.
-  take_rows(rows, rows$width > 2 | rows$width == 1 & nzchar(rows$columns[[1]]))
+  take_rows(rows, rows$width > 2 | rows$width == 1 & nzchar(unlist(rows$columns[1])))
 }
 
 # PLINK's .map can have three columns too, but starts with the chromosome.

@@ -32,7 +32,7 @@ read_plain_records <- function(file, id, as_text, sep, dec, encoding) {
     nThread = resolve_threads(call = file$call)
   )
   names(table) <- unprotect_text(names)
-  if (!any(grepl(total_pattern, unlist(utils::tail(table, 1)), perl = TRUE))) {
+  if (!any(is_total_word(unlist(utils::tail(table, 1))))) {
     list(table = as.list(table), sep = top$sep, line = 1 + seq_len(nrow(table)), mark = mark)
   }
 }

@@ -59,12 +59,14 @@
 #' Families, parents and sexes are kept as `$pedigree`, and a third column of the .bim or .map as
 #' `$map$cm`, in centimorgans, unless it is all zeros. A line that starts with `#` is a comment, and
 #' a negative position excludes its marker. In a .ped, `0` and `.` are missing, and a line may have
-#' only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first, and a .tped
-#' converted to a .bed.
+#' only an ID before its calls, as from Axiom. `map` is matched by name to its own .map, and names
+#' its columns in order if it has none. A .pvar.zst must be unpacked first, and a .tped converted to
+#' a .bed.
 #'
 #' Rows of a VCF or .pvar that share a name and a place get their alleles added, as in
 #' `1:2500:A:G`. Where a sample has no dosage, its call is used. A haploid's dosage is scaled as its
-#' call is, and one that rounding has put up to 1% out of range is moved to the edge.
+#' call is, unless any is over 1, which shows that the file's are scaled already. A dosage that
+#' rounding has put up to 1% out of range is moved to the edge.
 #'
 #' @section Maps:
 #' A table of places has a column each of markers and chromosomes, and one of positions in base
@@ -199,8 +201,9 @@ format_options <- list(
   hapmap = c("coding", "ploidy", "ids", "na"),
   illumina = c("strand", "ids", "na"), dart = c("ploidy", "ids", "na"), blupf90 = "na",
   alphagenes = "na", gensel = "na",
-  kasp = table_options, axiom = table_options, tassel = table_options, flapjack = table_options,
-  rqtl = setdiff(table_options, "annotation"), qmsim = setdiff(table_options, "annotation"),
+  kasp = setdiff(table_options, "coding"), axiom = table_options, tassel = table_options,
+  flapjack = table_options,
+  rqtl = setdiff(table_options, "annotation"), qmsim = c("markers_in", "ids", "na"),
   rqtl2 = c("ids", "na"), table = table_options
 )
 
@@ -221,8 +224,8 @@ check_reader_options <- function(options, call = caller_env()) {
   check_table_options(NULL, options$sep, NULL, options$na, NULL, options$skip, NULL, call)
 }
 
-check_options_apply <- function(options, format, file) {
-  unused <- setdiff(names(Filter(Negate(is.null), options)), format_options[[format]])
+check_options_apply <- function(options, format, file, used = format_options[[format]]) {
+  unused <- setdiff(names(Filter(Negate(is.null), options)), used)
   if (length(unused) > 0) {
     abort_cubreed("argument", c(
       "{.arg {unused}} {?does/do} not apply to {.file {file$path}}, whose format is {.val

@@ -72,6 +72,7 @@ read_phenotypes <- function(path, id = NULL, ..., sheet = NULL, sep = NULL, dec 
 # does not stand in for the IDs.
 read_record_file <- function(file, id, sheet, sep, dec, na, text, skip, columns, encoding) {
   as_text <- c(text, file$names_individuals)
+  file$dec <- dec
   read <- if (is.null(c(sheet, skip, columns)) && is_long_text(file$path)) {
     read_plain_records(file, id, as_text, sep, dec, encoding)
   }
@@ -186,7 +187,9 @@ first_below_title <- function(top) {
     return(1)
   }
   numbers <- vapply(top, function(x) any(grepl(number_pattern(".,"), x, perl = TRUE)), TRUE)
-  comment <- is_comment(vapply(top, `[[`, "", 1))
+  starts <- vapply(top, `[[`, "", 1)
+  # A header may name its column of row numbers #.
+  comment <- is_comment(starts) & !(starts == "#" & used == width & c(numbers[-1], FALSE))
   wide <- used > 1 & used >= stats::median(used) & (lengths(top) == width | used == width)
   first <- which(wide & !comment)[1]
   sure <- !is.na(first) && !numbers[[first]] && any(numbers[-seq_len(first)]) &&

@@ -22,12 +22,14 @@ starts_with_units <- function(table, id) {
     !is.null(Find(has_numbers, table[is_word]))
 }
 
-total_pattern <- "(?i)^((grand )?totals?|sum|mean|average|count):?$"
+is_total_word <- function(x) {
+  tolower(x) %in% summary_words
+}
 
 # An animal can be called Count, so a last row with such a name is a total only if it adds up.
 total_rows <- function(table, id, kept, file) {
   last <- utils::tail(which(kept)[-1], 10)
-  is_named <- function(x) grepl(total_pattern, x[last], perl = TRUE)
+  is_named <- function(x) is_total_word(x[last])
   has_no_id <- !nzchar(table[[id]][last])
   is_candidate <- is_named(table[[id]]) | (is_named(table[[1]]) & has_no_id)
   is_candidate <- rev(cumsum(rev(!is_candidate))) == 0
@@ -51,7 +53,7 @@ total_rows <- function(table, id, kept, file) {
 adds_up <- function(table, row, above) {
   cells <- vapply(table, `[[`, "", row)
   is_filled <- !cells %in% c("", "NA", ".") & !grepl(blank_pattern, cells, perl = TRUE) &
-    !grepl(total_pattern, cells, perl = TRUE)
+    !is_total_word(cells)
   fits <- function(k) any(vapply(c(".", ","), is_summary, TRUE, cells[[k]], table[[k]][above]))
   any(is_filled) && is.null(Find(Negate(fits), which(is_filled)))
 }

@@ -67,7 +67,7 @@ read_as_utf8 <- function(path, encoding, call) {
 
 # The first cells of the rows that people add below a spreadsheet's data.
 summary_words <- local({
-  words <- c("Total", "Totals", "Grand Total", "Sum", "Mean", "Average", "Count")
+  words <- c("Total", "Totals", "Grand Total", "Grand Totals", "Sum", "Mean", "Average", "Count")
   c(outer(c(words, toupper(words), tolower(words)), c("", ":"), paste0))
 })
 

@@ -53,6 +53,8 @@ sheet_text <- function(cells, file) {
   number <- as.numeric(unlist(cells[is_number]))
   short <- sprintf("%.15g", number)
   text[is_number] <- ifelse(as.numeric(short) == number, short, sprintf("%.17g", number))
+  # The text is parsed with the user's decimal mark, to which a point would part thousands.
+  text[is_number] <- chartr(".", file[["dec"]] %||% ".", text[is_number])
   long <- which(is_number)[abs(number) >= 1e15]
   if (length(long) > 0) {
     text[long] <- sprintf("%.0f", unlist(cells[long]))

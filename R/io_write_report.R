@@ -55,8 +55,8 @@ write_report <- function(x, path, ..., by = NULL, digits = NULL, title = NULL) {
   if (!is.null(title)) check_string(title)
   is_page <- grepl("\\.html?$", path, ignore.case = TRUE)
   if (is_page || !is.data.frame(x)) digits <- digits %||% 3
-  if (grepl("\\.xlsx?$", path, ignore.case = TRUE)) {
-    warn_cubreed("file", "{.file {path}} gets CSV text, not a workbook. End it in {.file .csv}.")
+  if (is_workbook(path) || endsWith(path, ".gz")) {
+    warn_cubreed("file", "{.file {path}} gets plain CSV text, so end it in {.file .csv}.")
   }
   path <- path.expand(path)
   if (is_page && is.null(by)) {

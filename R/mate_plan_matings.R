@@ -32,11 +32,12 @@
 #' @inheritSection select_parents The rate of inbreeding
 #'
 #' @param candidates A data frame with `id` and the column that `merit` names. It may have `sex`: M
-#'   or F, male or female, 1 (male) or 2, or such as boar or gilt. It may have `min_matings` and
-#'   `max_matings`; where those are absent or `NA`, the least is 0, and the most is 1 for a female
-#'   and unlimited otherwise. A selfing counts twice. Names may differ in case, spaces, dots, dashes
-#'   and underscores, as `Max Matings` does, and `Gender` is `sex`. A column that only resembles one
-#'   of these, as `Animal Sex` does, is an error. Any other columns go through to the result.
+#'   or F, male or female, 1 (male) or 2, or a word such as boar or gilt, in any letter case. It may
+#'   have `min_matings` and `max_matings`; where those are absent or `NA`, the least is 0, and the
+#'   most is 1 for a female and unlimited otherwise. A selfing counts twice. Names may differ in
+#'   case, spaces, dots, dashes and underscores, as `Max Matings` does, and `Gender` is `sex`. A
+#'   column that only resembles one of these, as `Animal Sex` does, is an error. Any other columns
+#'   go through to the result.
 #' @param n_matings The number of matings.
 #' @param max_sires The most males to use.
 #' @param max_herd_sires The most sires that the dams of one herd may mate: a number, or numbers

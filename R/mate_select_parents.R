@@ -33,8 +33,8 @@
 #'
 #' @param candidates A data frame with `id` and the column that `merit` names, such as
 #'   [breeding_values()] gives. For numbers by sex it also needs `sex`: M or F, male or female, 1
-#'   (male) or 2, or such as boar or gilt. Columns may be spelt as `ID`, `Sex` or `Gender` too.
-#'   Any others go through to the result.
+#'   (male) or 2, or a word such as boar or gilt, in any letter case. Columns may be spelt as
+#'   `ID`, `Sex` or `Gender` too. Any others go through to the result.
 #' @param relationship A symmetric matrix named by ID, such as [grm()] or [relationship_matrix()]
 #'   gives, with up to 46,000 rows. It may have others than the candidates.
 #' @param n The number of parents, or the number of each sex, as in `c(M = 5, F = 20)`.

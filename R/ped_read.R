@@ -41,7 +41,7 @@ read_pedigree <- function(path, groups = NULL, ..., id = NULL, sire = NULL, dam 
   if (!is.null(header)) check_flag(header)
   file <- list(path = path, call = rlang::current_env())
   given <- list(id = id, sire = sire, dam = dam, sex = sex, born = born)
-  rows <- table_cells(file, sheet, sep, skip %||% 0, encoding)
+  rows <- table_cells(c(file, list(dec = dec)), sheet, sep, skip %||% 0, encoding)
   check_has_records(rows, 0, file)
   named <- unlist(Filter(is.character, given))
   header <- if (is.null(header)) find_pedigree_header(rows, named, file) else as.integer(header)

@@ -16,11 +16,12 @@ mating_frontier(
 }
 \arguments{
 \item{candidates}{A data frame with \code{id} and the column that \code{merit} names. It may have \code{sex}: M
-or F, male or female, 1 (male) or 2, or such as boar or gilt. It may have \code{min_matings} and
-\code{max_matings}; where those are absent or \code{NA}, the least is 0, and the most is 1 for a female
-and unlimited otherwise. A selfing counts twice. Names may differ in case, spaces, dots, dashes
-and underscores, as \verb{Max Matings} does, and \code{Gender} is \code{sex}. A column that only resembles one
-of these, as \verb{Animal Sex} does, is an error. Any other columns go through to the result.}
+or F, male or female, 1 (male) or 2, or a word such as boar or gilt, in any letter case. It may
+have \code{min_matings} and \code{max_matings}; where those are absent or \code{NA}, the least is 0, and the
+most is 1 for a female and unlimited otherwise. A selfing counts twice. Names may differ in
+case, spaces, dots, dashes and underscores, as \verb{Max Matings} does, and \code{Gender} is \code{sex}. A
+column that only resembles one of these, as \verb{Animal Sex} does, is an error. Any other columns
+go through to the result.}
 
 \item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
 gives, with up to 46,000 rows. It may have others than the candidates.}

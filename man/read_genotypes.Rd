@@ -152,12 +152,14 @@ its tables also read alone.
 Families, parents and sexes are kept as \verb{$pedigree}, and a third column of the .bim or .map as
 \verb{$map$cm}, in centimorgans, unless it is all zeros. A line that starts with \verb{#} is a comment, and
 a negative position excludes its marker. In a .ped, \code{0} and \code{.} are missing, and a line may have
-only an ID before its calls, as from Axiom. A .pvar.zst must be unpacked first, and a .tped
-converted to a .bed.
+only an ID before its calls, as from Axiom. \code{map} is matched by name to its own .map, and names
+its columns in order if it has none. A .pvar.zst must be unpacked first, and a .tped converted to
+a .bed.
 
 Rows of a VCF or .pvar that share a name and a place get their alleles added, as in
 \code{1:2500:A:G}. Where a sample has no dosage, its call is used. A haploid's dosage is scaled as its
-call is, and one that rounding has put up to 1\% out of range is moved to the edge.
+call is, unless any is over 1, which shows that the file's are scaled already. A dosage that
+rounding has put up to 1\% out of range is moved to the edge.
 }
 
 \section{Maps}{

@@ -32,8 +32,8 @@ select_parents(
 \arguments{
 \item{candidates}{A data frame with \code{id} and the column that \code{merit} names, such as
 \code{\link[=breeding_values]{breeding_values()}} gives. For numbers by sex it also needs \code{sex}: M or F, male or female, 1
-(male) or 2, or such as boar or gilt. Columns may be spelt as \code{ID}, \code{Sex} or \code{Gender} too.
-Any others go through to the result.}
+(male) or 2, or a word such as boar or gilt, in any letter case. Columns may be spelt as
+\code{ID}, \code{Sex} or \code{Gender} too. Any others go through to the result.}
 
 \item{relationship}{A symmetric matrix named by ID, such as \code{\link[=grm]{grm()}} or \code{\link[=relationship_matrix]{relationship_matrix()}}
 gives, with up to 46,000 rows. It may have others than the candidates.}

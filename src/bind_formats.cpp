@@ -88,7 +88,7 @@ List from_text(cubreed::TextGenotypes text) {
     return values;
   };
   using cubreed::Findings;
-  return List::create(
+  List result = List::create(
       Named("codes") = codes, Named("codes_per_allele") = shape.codes_per_allele,
       Named("phase") = phase, Named("highest") = text.store.highest(),
       Named("rows_seen") = static_cast<double>(text.rows_seen), Named("names") = text.names,
@@ -102,6 +102,10 @@ List from_text(cubreed::TextGenotypes text) {
       Named("haploid") = of_markers(&Findings::haploid), Named("first_allele") = text.first_allele,
       Named("second_allele") = text.second_allele, Named("summary_lines") = text.summary_lines,
       Named("open_call") = text.open_call ? Strings{*text.open_call} : Strings{});
+  // List::create() takes at most 20 fields.
+  result["commented_lines"] = text.commented_lines;
+  result["has_scaled_haploids"] = text.has_scaled_haploids;
+  return result;
 }
 
 /// What `work(file, records)` returns, or else a list of the `problem`.
@@ -266,7 +270,8 @@ Rcpp::List cpp_read_rows(const std::string& path, const Rcpp::List& from,
       as<Strings>(from["summaries"]),
       as<double>(from["most_bytes"]),
       as<bool>(from["has_comments"]),
-      as<bool>(from["keeps_phase"])};
+      as<bool>(from["keeps_phase"]),
+      as<bool>(from["are_haploids_scaled"])};
   return with_lines(path, progress,
                     [&](Lines& lines) { return from_text(read_rows(lines, layout)); });
 }

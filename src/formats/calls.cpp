@@ -180,7 +180,10 @@ Code LetterCalls::decode(std::string_view cell, Findings& marker) {
 }
 
 Code LetterCalls::decode(std::string_view first, std::string_view second, Findings& marker) {
-  const int symbols[2] = {symbol_of(first), symbol_of(second)};
+  const auto allele = [&](std::string_view cell) {
+    return is_missing(cell) ? kUnknown : symbol_of(cell);
+  };
+  const int symbols[2] = {allele(first), allele(second)};
   return count(symbols, 2, marker);
 }
 

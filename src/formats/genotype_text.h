@@ -53,12 +53,16 @@ struct RowLayout {
   double most_bytes = 0;
   bool has_comments = false;  // Whether a line that starts with # is passed over.
   bool keeps_phase = false;   // For the genotypes of a diploid VCF.
+  /// For a VCF: whether haploids' dosages are known to be on the scale of the others' already.
+  bool are_haploids_scaled = false;
 };
 
 struct TextGenotypes {
   CodeStore store;  // A row whose marker is left out is not in it.
   Index rows_seen = 0;
   std::vector<double> summary_lines{};
+  std::vector<double> commented_lines{};  // Comments that have as many cells as a row.
+  bool has_scaled_haploids = false;       // Whether a haploid's dosage in a VCF was over 1.
   /// The last call's text, if the file ends with it and has no line ending after it.
   std::optional<std::string> open_call{};
   // By row that was wanted.

@@ -26,7 +26,7 @@ std::size_t Lines::find(char byte, std::size_t from) const {
   return found ? static_cast<const char*>(found) - buffer_.data() : end_;
 }
 
-/// For when what is left holds no line ending.
+/// Reads more, once no line ending is left in the buffer. Returns false at the end of the file.
 bool Lines::refill() {
   const std::size_t left = end_ - start_;
   if (left >= kLongest)

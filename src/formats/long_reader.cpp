@@ -77,7 +77,7 @@ class SparseCalls {
       Calls::set(packed.data(), static_cast<Index>(j),
                  std::min<unsigned>(calls_[j], Calls::kMissing));
     }
-    calls_ = {};
+    calls_ = std::vector<std::uint8_t>();  // This frees the memory, as clear() would not.
     return packed;
   }
 

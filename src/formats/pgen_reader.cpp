@@ -7,6 +7,7 @@
 #include <string>
 
 #include "formats/code_store.h"
+#include "formats/packed_columns.h"
 
 namespace cubreed {
 namespace {
@@ -146,8 +147,9 @@ class Decoder {
     const Index count = take_varint();
     if (count == 0) return;
     const Index groups = ceil_div(count, kGroup);
+    // PLINK 2 takes the bytes that hold the count of individuals, so 256 of them take two.
     int width = 1;
-    while (individuals_ > Index{1} << 8 * width) ++width;
+    while (individuals_ >= Index{1} << 8 * width) ++width;
     const std::uint8_t* firsts = take(groups * width);
     take(groups - 1);  // The groups' sizes, which serve a search.
     const std::uint8_t* calls = take(has_calls ? Calls::bytes(count) : 0);
@@ -199,7 +201,7 @@ class Decoder {
       std::transform(to, to + bytes_, to,
                      [](unsigned byte) { return byte ^ (~byte & kLowBits) << 1; });
     }
-    to[bytes_ - 1] &= (4U << 2 * ((individuals_ - 1) % 4)) - 1;
+    to[bytes_ - 1] &= used_bits(individuals_);
     return to;
   }
 
@@ -237,20 +239,6 @@ class Decoder {
   Bytes dosages_;
   std::vector<Index> owners_;  // The individuals that have a dosage.
 };
-
-/// Writes the calls of the `kept` among all `individuals` as column `k` of `packed`.
-template <class Coding>
-void keep(const std::uint8_t* from, Index individuals, const std::vector<int>& kept, Index k,
-          std::uint8_t* packed) {
-  const auto count = static_cast<Index>(kept.size());
-  std::uint8_t* to = packed + k * Coding::bytes(count);
-  if (count == individuals) {
-    std::copy_n(from, Coding::bytes(count), to);
-    return;
-  }
-  std::fill_n(to, Coding::bytes(count), 0);
-  for (Index i = 0; i < count; ++i) Coding::set(to, i, Coding::get(from, kept[i]));
-}
 
 }  // namespace
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/errors.h"
+#include "formats/packed_columns.h"
 
 namespace cubreed {
 namespace {
@@ -31,9 +32,6 @@ void recode_as_counts(std::uint8_t* column, Index bytes) {
   }
   std::transform(column + at, column + bytes, column + at, to_counts<std::uint8_t>);
 }
-
-/// The bits of a column's last byte that hold calls.
-unsigned used_bits(Index individuals) { return (4U << 2 * ((individuals - 1) % 4)) - 1; }
 
 }  // namespace
 
@@ -63,11 +61,7 @@ BedEdge read_bed(const std::string& path, Index individuals, const Selection& se
     edge.last_is_padding &= (last & ~(used >> 2)) == 0;
     recode_as_counts(column, bytes);
     column[bytes - 1] &= used;
-    if (column != to) {
-      std::fill_n(to, Calls::bytes(kept), 0);
-      for (Index i = 0; i < kept; ++i)
-        Calls::set(to, i, Calls::get(column, selection.individuals[i]));
-    }
+    if (column != to) keep<Calls>(column, individuals, selection.individuals, k, packed);
     progress(static_cast<double>(k + 1) / static_cast<double>(markers));
   }
   return edge;

@@ -34,6 +34,7 @@ class RowReader {
     }
     if (is_first_of_pair()) lines_.fail("ends the file, but a marker needs two rows.");
     result_.name_alleles(letters_);
+    result_.has_scaled_haploids = vcf_.has_scaled_haploids();
     return std::move(result_);
   }
 
@@ -45,7 +46,10 @@ class RowReader {
   }
 
   void add(std::string_view line) {
-    if (layout_.has_comments && is_comment(line)) return;
+    if (layout_.has_comments && is_comment(line)) {
+      note_comment(line);
+      return;
+    }
     if (is_summary(line)) {
       result_.summary_lines.push_back(static_cast<double>(lines_.number()));
       return;
@@ -81,6 +85,12 @@ class RowReader {
     result_.line.push_back(static_cast<double>(lines_.number()));
     for (std::size_t k = 0; k < result_.labels.size(); ++k) {
       result_.labels[k].push_back(cell_text(leading_[layout_.label_cells[k]]));
+    }
+  }
+
+  void note_comment(std::string_view line) {
+    if (Cells(line, layout_.separator).count_rest() == layout_.leading + call_cells()) {
+      result_.commented_lines.push_back(static_cast<double>(lines_.number()));
     }
   }
 

@@ -140,7 +140,9 @@ void VcfCalls::decode_dosage(std::string_view cell, int field, Code* to, Finding
 /// writers have scaled it already. A lone dot may be a diploid's missing call.
 void VcfCalls::scale_haploids(Findings& marker) {
   const Code one = code_unit(layout_.ploidy);
-  if (haploids_.has_call && haploids_.highest <= one * (1 + layout_.numbers.slack)) {
+  const bool is_scaled = haploids_.highest > one * (1 + layout_.numbers.slack);
+  has_scaled_haploids_ |= haploids_.has_call && is_scaled;
+  if (haploids_.has_call && !is_scaled && !layout_.are_haploids_scaled) {
     for (Code* code : haploids_.dosages) {
       *code = static_cast<Code>(std::min(*code, one) * layout_.ploidy);
     }

@@ -19,6 +19,8 @@ class VcfCalls {
                Findings& marker, Code* row);
   /// Of the last line, as codes of haploids, if the layout keeps the phase.
   const std::vector<Code>& first_haplotypes() const { return first_; }
+  /// Whether any line so far had a haploid's dosage of over 1.
+  bool has_scaled_haploids() const { return has_scaled_haploids_; }
   /// A marker with no `id` is named by its place. Its alleles are added to a name if it is wanted
   /// with them, which is how R/io_format_vcf.R tells the rows of one site apart.
   std::string marker_name(const std::vector<std::string_view>& leading, std::string id) const;
@@ -33,6 +35,7 @@ class VcfCalls {
   const Lines& lines_;
   NumberCalls dosages_;
   std::vector<Code> first_;
+  bool has_scaled_haploids_ = false;
   // Of the line.
   bool has_alternative_ = true;
   bool starts_with_call_ = true;

@@ -44,6 +44,8 @@ test_that("--among chooses who may breed, by a file or by conditions", {
   found <- mate(table, "--details", at("alive.csv"), "--among", at("alive.csv"))
   expect_identical(found$matings, plain)
   expect_match(mate(table[-60, ], "--among", at("alive.csv"))$said, "lacks 1 of `--among`")
+  stranger <- transform(table, id = replace(id, 60, "stranger"))
+  expect_match(mate(stranger, "--among", "born=2021:")$said, "not in.*stranger")
 })
 
 test_that("columns are found as they are spelt, in the candidates and in the details", {

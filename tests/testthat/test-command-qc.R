@@ -71,6 +71,10 @@ test_that("joined chips have their own call rates, and are imputed at every mark
   expect_identical(gone$id, c(rownames(counts)[[161]], NA))
   expect_identical(gone$marker, c(NA, colnames(counts)[[99]]))
 
+  write_plink(as_genotypes(sparse, genotypes$map[chip, ])[1, ], at("failed"))
+  found <- qc(sub("sparse", "failed", given), "--join", "all")
+  expect_match(found$said, "whole batch .*failed.bed")
+
   skip_if(Sys.which("beagle") == "", "Beagle is not installed")
   expect_match(qc(given, "--impute", "--seed", 1)$said, "Imputed 199 individuals at 100 markers")
 })

@@ -119,3 +119,26 @@ test_that("DArT's read counts are refused as such", {
   found <- quietly(read_lines(c(top, "t,ACGT,,1,1,1", "t,ACGT,-:A>G,1,0,1")))
   expect_identical(as.matrix(found), cbind(t = c(x = 0L, y = 1L)))
 })
+
+test_that("a code of one letter for a missing call is no allele in a long report", {
+  lines <- c(
+    "SNP Name\tSample ID\tAllele1 - Top\tAllele2 - Top", "s\ta\tA\tA", "s\tb\t0\t0", "s\tc\tA\tG"
+  )
+  expect_identical(as.matrix(read_lines(lines, na = "0"))[, 1], c(a = 0L, b = NA, c = 1L))
+})
+
+test_that("a DArT report's markers are at their SNPs, and not at the start of their tags", {
+  lines <- c(
+    "*,*,*,*,*,*,plate,plate",
+    "AlleleID,SNP,Chrom_Wheat,ChromPosTag_Wheat,ChromPosSnp_Wheat,RepAvg,a,b",
+    "1|F|0-19:A>G,19:A>G,1A,1000,1019,1,0,1", "1|F|0-40:C>T,40:C>T,1A,1000,1040,1,2,1"
+  )
+  expect_identical(quietly(read_lines(lines))$map$position, c(1019, 1040))
+})
+
+test_that("options that a long KASP file or QMSim's has no use for are refused", {
+  kasp <- c("SubjectID,SNPID,Call", "a,s,A:G", "b,s,G:G")
+  expect_cubreed_error(read_lines(kasp, markers_in = "rows"), "argument", "markers_in")
+  qmsim <- c("ID Genotypes (paternal allele, maternal allele) ...", "1 1 2 2 2")
+  expect_cubreed_error(read_lines(qmsim, ploidy = 4), "argument", "ploidy")
+})

@@ -36,6 +36,24 @@ test_that("comments are passed over, and a line may have an ID alone before its 
   expect_cubreed_error(read_set("F x 0 0 1 -9 A"), "file", "7 cells, not 12")
 })
 
+test_that("an individual that is commented out is named by its line", {
+  expect_message(found <- read_set(sub("^F y", "#2 y", ped)), "line 2 .* as a comment")
+  expect_identical(rownames(found), c("x", "z"))
+})
+
+test_that("the user's map is matched by name to a .ped's own, or else names its columns", {
+  with_map <- function(markers, own = c("1 a 0 10", "1 b 2.5 20", "2 c 0 30")) {
+    path <- withr::local_tempfile(fileext = ".ped", lines = ped)
+    writeLines(own, withr::local_file(sub("ped$", "map", path)))
+    read_genotypes(path, map = data.frame(marker = markers, chromosome = 7, position = 1:3))
+  }
+  sorted <- with_map(c("c", "a", "b"))
+  expect_identical(as.matrix(sorted), expected)
+  expect_identical(sorted$map$position, c(2, 3, 1))
+  expect_identical(colnames(with_map(c("p", "q", "r"))), c("p", "q", "r"))
+  expect_identical(as.matrix(with_map(c("a", "b", "c"), "1 b 0 10")), expected)
+})
+
 test_that("a negative position excludes a marker, in a .map and in a .bim", {
   map <- c("1 a 0 10", "1 b 0 -20", "2 c 0 30")
   expect_message(found <- read_set(ped, map), "1 marker left out: excluded by a negative position")

@@ -52,6 +52,17 @@ test_that("every compression of hard calls is read, whole or in part", {
   expect_identical(read_genotypes(sub(".pgen", "", fixed_width, fixed = TRUE)), expected)
 })
 
+test_that("lists of individuals are read where their numbers take one byte more", {
+  for (n in c(256, 257, 65536)) {
+    counts <- matrix(0L, n, 2, dimnames = list(paste0("i", seq_len(n)), c("a", "b")))
+    counts[c(3, n), 1] <- 1L
+    counts[200, 2] <- 2L
+    path <- local_pgen(vcf_lines(panel_of(counts)))
+    expect_identical(record_types(path, 2), c(4, 4))
+    expect_identical(as.matrix(read_genotypes(path)), counts)
+  }
+})
+
 test_that("a file of several blocks of markers is the .bed that it was made from", {
   genotypes <- simulate_population(9, 66000, seed = 1, missing_rate = 0.05)$genotypes
   paths <- write_plink(genotypes, file.path(withr::local_tempdir(), "herd"), family = "A", sex = 2)

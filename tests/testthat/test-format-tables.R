@@ -273,3 +273,22 @@ test_that("GenSel's coding with markers in rows is not taken for GenSel's own in
   map <- data.frame(marker = colnames(few), chromosome = 1, position = 1:3)
   expect_equal(counts_of(as_lines(t(few)), map = map), few)
 })
+
+test_that("a header may name its column of row numbers #", {
+  lines <- c("#,marker,a,b,c", "1,snp1,0,1,2", "2,snp2,2,2,0")
+  counts <- cbind(snp1 = c(a = 0L, b = 1L, c = 2L), snp2 = c(2L, 2L, 0L))
+  expect_identical(as.matrix(quietly(read_lines(lines, markers_in = "rows"))), counts)
+})
+
+test_that("markers in rows with no header are not taken for AlphaGenes' individuals", {
+  lines <- c("rs101 0 1 2 1", "rs102 2 2 0 1", "rs103 1 0 0 2")
+  expect_cubreed_error(read_lines(lines), "ids", "does not name its 4 individuals")
+  expect_identical(colnames(quietly(read_lines(lines, ids = letters[1:4]))), paste0("rs", 101:103))
+})
+
+test_that("a table's places may be missing, and centimorgans that are no numbers are named", {
+  lines <- c("marker,chr,cM,a,b,c", "snp1,1,0.5,0,1,2", "snp2,#N/A,#N/A,2,2,0")
+  map <- quietly(read_lines(lines))$map
+  expect_identical(map[c("chromosome", "cm")], data.frame(chromosome = c("1", NA), cm = c(0.5, NA)))
+  expect_warning(quietly(read_lines(sub("0.5", "2..5", lines, fixed = TRUE))), "Line 2 .*2..5")
+})

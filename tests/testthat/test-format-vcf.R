@@ -17,6 +17,8 @@ test_that("a haploid's dosage is on the scale of its call", {
   # These were scaled by their writer.
   expect_equal(dosages_of("1:1.9 0:0.2 0/1:1"), c(1.9, 0.2, 1))
   expect_equal(dosages_of("1:1.9 0:0.2 0/1:1", individuals = "s2"), 0.2)
+  # A later marker shows that for one at which no haploid has the allele.
+  expect_equal(dosages_of("0:0.4 0:0.2 0/1:1", "1:1.9 0:0.2 0/1:1"), c(0.4, 0.2, 1))
 })
 
 test_that("a dosage may be rounded just out of range, or left to its call", {

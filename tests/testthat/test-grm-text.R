@@ -20,6 +20,15 @@ pair_lines <- function(g, kept = upper.tri(g, TRUE), labels = seq_len(nrow(g)), 
   paste(labels[row(g)[kept]], labels[col(g)[kept]], g[kept], sep = sep)
 }
 
+test_that("rows that are numbered from 0 are not taken for IDs", {
+  path <- local_lines(pair_lines(g, labels = 0:5), ".grm.sp")
+  expect_warning(read_grm(path), "numbers its individuals from 0")
+  expect_identical(read_grm(path, ids = rownames(g))[, ], g)
+  writeLines(paste("F", 1:6), withr::local_file(sub("sp$", "id", path)))
+  expect_identical(read_grm(path)[, ], `dimnames<-`(g, list(1:6, 1:6)))
+  expect_cubreed_error(read_text_grm(c("5", "id1 id2 value")), "file", "no line with a pair")
+})
+
 test_that("a square matrix is read with names on either side or both", {
   for (ids in list(rownames(g), c("a", "b"), c("11", "12", "13"), c("a", "b", "c", "d"))) {
     expected <- related(ids)

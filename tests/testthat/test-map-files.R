@@ -56,3 +56,11 @@ test_that("the advice for a map with no header leads to its places", {
   map <- read_phenotypes(path, columns = c("chromosome", "marker", "position"))
   expect_identical(read_lines(calls, map = map)$map$position, c(10, 20))
 })
+
+test_that("a spreadsheet's codes for a missing place are missing, and an empty map is refused", {
+  calls <- c("id,snp1,snp2", "a,0,1", "b,2,1", "c,1,0")
+  map <- local_lines(c("marker,chr,pos", "snp1,1,10", "snp2,#N/A,#N/A"), ".csv")
+  expect_identical(quietly(read_lines(calls, map = map))$map$position, c(10, NA))
+  empty <- local_lines("# fjFile = MAP")
+  expect_cubreed_error(read_lines(calls, map = empty), "file", "does not have a marker")
+})

@@ -282,3 +282,8 @@ test_that("real files agree with read.csv()", {
     expect_equal(read_phenotypes(path), expected)
   }
 })
+
+test_that("a header may name its column of row numbers #", {
+  found <- read_phenotypes(local_lines(c("#,id,yield", "1,a,5.1", "2,b,6.2")))
+  expect_identical(found[-1], data.frame(id = c("a", "b"), yield = c(5.1, 6.2)))
+})

@@ -10,6 +10,12 @@ local_workbook <- function(sheets, ..., envir = parent.frame()) {
   path
 }
 
+test_that("a sheet's numbers keep their values whatever the decimal mark of its text", {
+  given <- data.frame(id = c("a", "b", "c"), ratio = c(1.234, 2.125, 3), typed = c("1,5", "2", "3"))
+  found <- read_phenotypes(local_workbook(given), dec = ",")
+  expect_identical(found, transform(given, typed = c(1.5, 2, 3)))
+})
+
 test_that("a sheet gives the data frame that its text does", {
   text <- withr::local_tempfile()
   write_report(table, text)

@@ -11,9 +11,11 @@ test_that("whole numbers are written in full, whatever the option scipen is", {
   expect_identical(written(id = c(1234567890123456, NA)), c("\"1234567890123456\"", "NA"))
 })
 
-test_that("a table is not passed off as a workbook", {
-  path <- withr::local_tempfile(fileext = ".xlsx")
-  expect_warning(write_report(data.frame(a = 1), path), "not a workbook")
+test_that("a table is not passed off as a workbook or as compressed", {
+  for (ending in c(".xlsx", ".csv.gz")) {
+    path <- withr::local_tempfile(fileext = ending)
+    expect_warning(write_report(data.frame(a = 1), path), "plain CSV")
+  }
 })
 
 test_that("64-bit integers keep every digit, and labelled codes for missing are missing", {
