@@ -13,7 +13,7 @@ namespace cubreed::reml::equations {
 /// effects of that level's columns are adjacent. A dense term has nodes only for the levels that
 /// have records in the block, and its blocks come last.
 struct Block {
-  int term = -1;  // Or this, for the fixed effects.
+  int term = -1;  // The term's number, or -1 for the fixed effects.
   Relation relation = Relation::kIdentity;
   std::vector<int> columns;
   std::vector<int> recorded;  // A dense term's level for each node.

@@ -104,7 +104,7 @@ class EquationsPlan final : public SolverPlan {
   MemoryNeeds memory(const Device& device) const override {
     const Layout& layout = outline_->layout;
     const double root = outline_->analysis.root;
-    // Each cell of M has a place, a value and an error, and W is turned round once.
+    // Each cell of M has a place, a value and an error, and W is also stored transposed.
     const double sums =
         sizeof(Addend) * outline_->pairs.most_addends + 24 * stored_cells() + 24 * design_cells();
     const double vectors = effects() * (EquationsSolver::batch(layout.effects()) + 8.0) +

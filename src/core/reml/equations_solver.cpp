@@ -139,7 +139,7 @@ void EquationsSolver::to_effects(const double* by_position, double* by_effect) c
   }
 }
 
-/// Multiplies by R^-1, less its weights.
+/// Multiplies by R^-1 as if every weight were 1, since W already holds the weights.
 void EquationsSolver::weigh(const double* by_observation, double* weighed) const {
   for (const Record& record : layout_.records) {
     const double* inverse = &coefficients_[layout_.patterns[record.pattern].first_coefficient];

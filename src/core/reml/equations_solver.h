@@ -14,7 +14,8 @@
 // With T for all of those products, and the identity for the fixed effects, their matrix is
 //   C = T'M T + diag(0, I (x) K^-1),   where M = W'R^-1 W,
 // and P = R^-1 - R^-1 W T C^-1 T'W'R^-1. The traces of REML need only those cells of C^-1 where C
-// itself has cells (Misztal and Perez-Enciso 1993). Dense terms end the factor's dense root.
+// itself has cells (Misztal and Perez-Enciso 1993). The effects of dense terms are the last
+// unknowns of the factor's dense root.
 namespace cubreed::reml::equations {
 
 /// What is known of the equations before any large matrix exists.

@@ -76,9 +76,9 @@ std::vector<int> within_limits(const HerdLimits& limits, std::vector<int> parent
   return parents;
 }
 
-/// Each parent's most valuable mates, end to end.
 constexpr int kFavourites = 16;
 
+/// Each parent's most valuable mates, end to end.
 std::vector<int> favourite_mates(const MatingProblem& problem, Team& team) {
   const Matrix& value = problem.value;
   std::vector<int> favourites(value.rows * kFavourites);
