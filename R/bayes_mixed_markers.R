@@ -128,8 +128,8 @@ sweep_centres <- function(part, design, setting) {
 }
 
 # The markers' means among a sample of the slots that follows their `weight`. Each counts once, so
-# that a few heavy slots do not decide what a missing call stands for. A marker that has no call there
-# keeps the `base`.
+# that a few heavy slots do not decide what a missing call stands for. A marker that has no call
+# there keeps the `base`.
 weighted_centre <- function(weight, base, setting) {
   panel <- setting$panel
   weight <- weight[seq_len(panel$swept)]

@@ -140,7 +140,7 @@ level_imputation <- function(pedigree, genotyped, call) {
   imputation
 }
 
-# Multiplies a matrix of `values` by the regression of the levels on the genotyped, or by its transpose.
+# Multiplies the `values` by the regression of the levels on the genotyped, or by its transpose.
 regress_levels <- function(relation, values, transposed = FALSE) {
   cpp_regress_levels(relation$pedigree, relation$imputation, values, transposed)
 }

@@ -55,9 +55,7 @@ write_report <- function(x, path, ..., by = NULL, digits = NULL, title = NULL) {
   if (!is.null(title)) check_string(title)
   is_page <- grepl("\\.html?$", path, ignore.case = TRUE)
   if (is_page || !is.data.frame(x)) digits <- digits %||% 3
-  if (is_workbook(path) || endsWith(path, ".gz")) {
-    warn_cubreed("file", "{.file {path}} gets plain CSV text, so end it in {.file .csv}.")
-  }
+  warn_if_misnamed(path)
   path <- path.expand(path)
   if (is_page && is.null(by)) {
     results <- reported_results(x)
@@ -75,6 +73,12 @@ write_report <- function(x, path, ..., by = NULL, digits = NULL, title = NULL) {
     report_writer(rounded_table(own, digits, table))
   }, tables, rlang::names2(tables))
   write_together(path, 8 * prod(dim(table)), writers)
+}
+
+warn_if_misnamed <- function(path) {
+  if (is_workbook(path) || endsWith(path, ".gz")) {
+    warn_cubreed("file", "{.file {path}} gets plain CSV text, so end it in {.file .csv}.")
+  }
 }
 
 reported_results <- function(x, call = caller_env()) {

@@ -63,7 +63,7 @@ warn_alike_ids <- function(ids) {
 }
 
 # The `residuals` are those of least squares. Their standard deviation is taken without the largest
-# hundredth, or a few wrong records would hide each other. A trait of a few scores has no such scale.
+# hundredth, or a few wrong records would hide each other. A trait of a few scores has no scale.
 warn_outlying_records <- function(records, residuals) {
   count <- length(records$response)
   if (count < 30 || data.table::uniqueN(records$response) <= most_classes) {

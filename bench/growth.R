@@ -11,7 +11,7 @@ make_herd <- function(n) {
   herd <- simulate_population(n, 1e4,
     seed = 1, generations = 5, genotyped = 0.2, traits = 2, missing_rate = 0.005
   )
-  pedigree <- transform(herd$pedigree, born = 2020 + generation)
+  pedigree <- transform(herd$pedigree, born = 2020 + herd$pedigree$generation)
   records <- transform(herd$phenotypes, pen = factor(seq_len(n) %% (n / 50)))
   genotypes <- herd$genotypes
   typed <- records[records$id %in% rownames(genotypes), ]

@@ -52,7 +52,8 @@ test_that("slopes, nested terms and weights are lme4's", {
 })
 
 test_that("diagonal, one-correlation and autoregressive terms are glmmTMB's", {
-  skip_if_not_installed("glmmTMB")
+  # It warns as it loads if TMB has been updated since it was built.
+  suppressWarnings(skip_if_not_installed("glmmTMB"))
   rival_of <- function(formula, ...) glmmTMB::glmmTMB(formula, trial, REML = TRUE, ...)
   matrix_of <- function(rival) c(glmmTMB::VarCorr(rival)$cond$line)
   for (formula in c(y ~ env + x + diag(0 + env | line), y ~ env + x + cs(0 + env | line))) {

@@ -18,7 +18,8 @@ mean_heritability <- function(fit) {
 test_that("in a balanced trial it has the textbook's divisors", {
   fit <- fit_blup(y ~ env + (1 | line) + (1 | line:env), simulated_trial(), id = "line")
   v <- lapply(covariances(fit), c)
-  expect_equal(mean_heritability(fit)$estimate, v$line / (v$line + v$`line:env` / 4 + v$residual / 8))
+  of_mean <- v$line + v$`line:env` / 4 + v$residual / 8
+  expect_equal(mean_heritability(fit)$estimate, v$line / of_mean)
 })
 
 test_that("where lines lack environments, it is the same whether those are fixed or random", {
