@@ -108,7 +108,14 @@ worker_options <- paste0("cubreed.", c(
 # not R's, so future need not watch those.
 start_future <- function(fun, argument) {
   rlang::local_options(future.globals.maxSize = Inf)
-  tryCatch(error = function(error) replace(error, "at_launch", TRUE), {
+  # Recent versions of future.batchtools give the scheduler's reason only as a warning.
+  reasons <- character()
+  note <- function(warning) reasons <<- c(reasons, conditionMessage(warning))
+  failed <- function(error) {
+    error$message <- paste(c(reasons, error$message), collapse = "\n")
+    replace(error, "at_launch", TRUE)
+  }
+  tryCatch(error = failed, withCallingHandlers(warning = note, {
     future <- future::future(quote(cubreed_fun(cubreed_argument)),
       envir = globalenv(), substitute = FALSE, lazy = TRUE, seed = NULL, packages = "cubreed",
       globals = list(cubreed_fun = fun, cubreed_argument = argument)
@@ -116,7 +123,7 @@ start_future <- function(fun, argument) {
     # Recent versions of future send the globals again with each request to collect garbage.
     future$gc <- FALSE
     future::run(future)
-  })
+  }))
 }
 
 # Each future's value, or the error that took its place. All are polled, so that every worker's

@@ -141,3 +141,9 @@ read_real <- function(...) {
 real_pedigree <- function(name) {
   suppressMessages(read_pedigree(real_data(name, "pedigree.csv")))
 }
+
+skip_without_png <- function() {
+  path <- withr::local_tempfile(fileext = ".png")
+  try(suppressWarnings(ggplot2::ggsave(path, ggplot2::ggplot(), width = 1, height = 1)), TRUE)
+  testthat::skip_if_not(file.exists(path), "This R cannot draw PNG images")
+}

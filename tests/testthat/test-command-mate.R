@@ -148,6 +148,7 @@ test_that("--pairwise is refused with a pedigree, whose relationships it would n
 })
 
 test_that("carriers and herds reach the plan, and each herd gets its list", {
+  skip_without_png()
   details <- data.frame(id = candidates$id, herd = c("Oak", "Elm", "Ash"))
   write_report(details, at("herds.csv"))
   horns <- data.frame(id = candidates$id[order(-candidates$gebv)[1:5]], defect = "horns")

@@ -17,7 +17,10 @@ on_first_use({
 })
 at <- function(name) file.path(folder, name)
 
-qc <- function(...) run_shell("qc", "--out", at("may"), ...)
+qc <- function(...) {
+  skip_without_png()
+  run_shell("qc", "--out", at("may"), ...)
+}
 
 test_that("qc merges batches, finds the faults, and writes what passes", {
   found <- qc(

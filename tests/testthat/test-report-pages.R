@@ -25,6 +25,7 @@ page_of <- function(x, ...) {
 texts <- function(page, path) xml2::xml_text(xml2::xml_find_all(page, path))
 
 test_that("each result makes a page that needs no other file, in which users' text stays text", {
+  skip_without_png()
   skip_if_not_installed("xml2")
   results <- list(
     genotypes, fit, short_fit(y ~ 1, records, genotypes), plan,
@@ -46,6 +47,7 @@ test_that("each result makes a page that needs no other file, in which users' te
 })
 
 test_that("a page has all of a list, with sensible digits", {
+  skip_without_png()
   skip_if_not_installed("xml2")
   page <- page_of(plan)
   column <- function(k) texts(page, sprintf("//section[h2='Matings']//td[%d]", k))
@@ -101,6 +103,7 @@ test_that("what cannot be reported is refused, and leaves no file", {
 })
 
 test_that("h2 keeps its digits beside large variances, and tests of markers lead with the best", {
+  skip_without_png()
   skip_if_not_installed("xml2")
   large <- fit_gblup(I(1000 * y) ~ 1, records, genotypes)
   h2 <- texts(page_of(large), "//tr[td='h2']/td[@class='number']")[[1]]

@@ -5,7 +5,10 @@ template <- system.file("templates", "slurm.tmpl", package = "cubreed")
 on_first_use({
   herd <- small_herd()
 })
-fit_herd <- function() fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes, device = "cpu")
+# Recent versions of future.batchtools warn of each job that fails.
+fit_herd <- function() {
+  suppressWarnings(fit_gblup(y ~ 1, herd$phenotypes, herd$genotypes, device = "cpu"))
+}
 
 job_script <- function(..., log = "job.log") {
   job <- list(job.name = "herd", log.file = log, uri = "Anne's job.rds", resources = list(...))
@@ -30,7 +33,7 @@ local_commands <- function(..., envir = parent.frame()) {
 
 # A queue that runs each job as it is submitted.
 local_queue <- function(..., sbatch = NULL, squeue = "exit 0", envir = parent.frame()) {
-  local_commands(squeue = squeue, envir = envir, sbatch = c(
+  local_commands(squeue = squeue, sacct = "exit 0", envir = envir, sbatch = c(
     sbatch, 'bash "$1" > "$(sed -n "s/^#SBATCH --output=//p" "$1" | tr -d \\")" 2>&1',
     "echo Submitted batch job 1"
   ))
