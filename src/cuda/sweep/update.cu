@@ -4,8 +4,10 @@
 namespace cubreed::cuda {
 namespace {
 
-/// One slot of Q X d, for chain blockIdx.y. All threads of the thread block must call this.
-__device__ float coupled_change(DenseCounts counts, const MoveLists& lists, int block, Index slot) {
+/// One slot of Q X d, for chain blockIdx.y. All threads of the thread block must call this. Unless
+/// it is inline, nvcc gives it a stub on the host that calls exit(), which R does not allow.
+__device__ inline float coupled_change(DenseCounts counts, const MoveLists& lists, int block,
+                                       Index slot) {
   constexpr int kInFlight = 32;
   __shared__ Move held[kMoveThreads];
   const int count = lists.count[blockIdx.y][block];
