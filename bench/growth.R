@@ -117,6 +117,7 @@ run_cases <- function(cases, paths) {
   names <- grep(c(commandArgs(TRUE), "")[[1]], names(cases), value = TRUE)
   rows <- lapply(names, function(name) {
     sizes <- lapply(paths, in_fresh_process, measure = run_case, calls = cases[[name]])
+    message(name, ": ", toString(vapply(sizes, `[[`, 0, "seconds")), " s")
     data.frame(case = name, sizes)
   })
   if (length(rows) > 0) report(do.call(rbind, rows))

@@ -1,6 +1,6 @@
 read_set <- function(ped, map = c("1 a 0 10", "1 b 2.5 20", "2 c 0 30"), ...) {
   stem <- file.path(withr::local_tempdir(), "set")
-  writeLines(ped, paste0(stem, ".ped"))
+  writeLines(enc2utf8(ped), paste0(stem, ".ped"), useBytes = TRUE)
   writeLines(map, paste0(stem, ".map"))
   read_genotypes(paste0(stem, ".ped"), ...)
 }
