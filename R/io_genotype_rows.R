@@ -87,7 +87,7 @@ stream_rows <- function(file, layout, wanted, filter) {
   rows <- or_abort_line(cpp_read_rows(file$source, request, file$progress), file, hints)
   records <- records_passed_over(rows$summary_lines, layout, file)
   # One marker may show that the haploids' dosages of those before it should not have been doubled.
-  rescales <- rows$has_scaled_haploids && !layout$are_haploids_scaled
+  rescales <- all(rows$has_scaled_haploids, !layout$are_haploids_scaled, any(rows$haploid > 0))
   if (length(records) > 0 || rescales) {
     rm(rows)
     layout$summaries <- setdiff(layout$summaries, records)
