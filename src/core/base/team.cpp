@@ -11,6 +11,12 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 constexpr int kSpins = 256;
 constexpr int kYields = 4000;
+/// A yield that takes this long has given the core to other work for a whole time slice. Threads
+/// that went on yielding would pass only one barrier in each slice.
+constexpr auto kSlowYield = std::chrono::milliseconds(1);
+/// For so long after a slow yield, a thread spins a little longer and then sleeps.
+constexpr auto kContention = std::chrono::milliseconds(30);
+constexpr int kContendedSpins = 3 * kSpins;
 
 void relax() {
 #if defined(__x86_64__)
@@ -25,12 +31,19 @@ void relax() {
 bool Backoff::has_waited_long() const { return pauses_ == kSpins + kYields; }
 
 void Backoff::pause() {
+  thread_local Clock::time_point contended_until;
   if (has_waited_long()) {
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   } else if (pauses_++ < kSpins) {
     relax();
-  } else {
+  } else if (const auto before = Clock::now(); before >= contended_until) {
     std::this_thread::yield();
+    const auto after = Clock::now();
+    if (after - before > kSlowYield) contended_until = after + kContention;
+  } else if (pauses_ < kContendedSpins) {
+    relax();
+  } else {
+    pauses_ = kSpins + kYields;
   }
 }
 

@@ -77,7 +77,8 @@ class Team {
 };
 
 /// Paces a thread that is waiting for another. It spins at first, then yields in case the other
-/// thread has no core to run on, and finally sleeps.
+/// thread has no core to run on, and finally sleeps. It does not yield while other work wants its
+/// core.
 class Backoff {
  public:
   void pause();
