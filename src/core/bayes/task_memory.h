@@ -3,7 +3,6 @@
 #include <any>
 #include <deque>
 #include <map>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,27 +10,18 @@
 #include "core/bayes/task.h"
 #include "core/bayes/terms/marker_state.h"
 #include "core/model/positions.h"
+#include "core/sparse/lists.h"
 
 namespace cubreed {
 
-/// Records sorted into groups, on the host: see RecordGroups.
-struct Grouping {
-  std::vector<int> start;
-  std::vector<int> record;
-  std::vector<double> weight;
-
-  /// `group` has an entry for each record, or none.
-  Grouping(const std::vector<int>& group, Index groups, const std::vector<double>& record_weight)
-      : start(groups + 1), record(group.size()), weight(groups) {
-    for (const int member_of : group) ++start[member_of + 1];
-    std::partial_sum(start.begin(), start.end(), start.begin());
-    std::vector<int> next = start;
-    for (int row = 0; row < static_cast<int>(group.size()); ++row) {
-      record[next[group[row]]++] = row;
-      weight[group[row]] += record_weight[row];
-    }
-  }
-};
+/// Sums the records' weights in each group. `group` has an entry for each record, or none.
+inline std::vector<double> group_weights(const std::vector<int>& group, Index groups,
+                                         const std::vector<double>& record_weight) {
+  std::vector<double> weight(groups);
+  for (std::size_t record = 0; record < group.size(); ++record)
+    weight[group[record]] += record_weight[record];
+  return weight;
+}
 
 /// What one sweep works on.
 struct SweptArrays {
@@ -143,8 +133,9 @@ class TaskMemory {
   }
 
   RecordGroups group_records(const std::vector<int>& group, Index groups) {
-    const Grouping grouping(group, groups, model().weight);
-    return {constant(grouping.start), constant(grouping.record), constant(grouping.weight)};
+    const sparse::Lists records = sparse::members_by_group(group, groups);
+    return {constant(records.int_starts()), constant(records.items),
+            constant(group_weights(group, groups, model().weight))};
   }
 
   /// Working space for each chain, which is not saved.

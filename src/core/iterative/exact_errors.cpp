@@ -4,12 +4,9 @@
 #include "core/base/errors.h"
 #include "core/iterative/solver.h"
 #include "core/reml/design.h"
-#include "core/reml/equations_relations.h"
 
 // What the exact solvers read from a factor, found instead by a solve for each result.
 namespace cubreed::iterative {
-
-using reml::equations::view;
 
 Solution Solver::converged(const Values& right, Index vectors, bool with_effects) {
   Controls controls;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/reml/equations_relations.h"
+#include "core/reml/root_relation.h"
 
 namespace cubreed::iterative {
 namespace {
@@ -262,7 +262,7 @@ MatrixXd Solver::relate(int term, const MatrixXd& by_level) {
 MatrixXd Solver::relate_slope(int term, const std::vector<double>& direction,
                               const MatrixXd& by_level) {
   const reml::RandomEffects& own = model_.terms[term];
-  reml::equations::RootRelation root(own.root, own.design.levels);
+  reml::RootRelation root(own.root, own.design.levels);
   root.set(values_.empty() ? std::vector<double>{} : values_[term].root);
   return root.relate_slope(direction, by_level);
 }

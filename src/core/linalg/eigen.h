@@ -8,7 +8,13 @@
 #include <Eigen/Core>
 #include <vector>
 
+#include "core/linalg/matrix.h"
+
 namespace cubreed {
+
+inline Matrix view(Eigen::MatrixXd& cells) {
+  return {cells.data(), cells.rows(), cells.cols(), cells.rows()};
+}
 
 /// Returns the cells in column-major order.
 inline std::vector<double> to_vector(const Eigen::MatrixXd& cells) {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <memory>
-#include <numeric>
+
+#include "core/sparse/lists.h"
 
 namespace cubreed {
 namespace {
@@ -46,20 +47,15 @@ struct Birth {
 
 /// Sorted by the common parent, and so by its generation.
 std::vector<Birth> list_births(const Pedigree& pedigree, const Breeders& breeders) {
-  const auto for_each_birth = [&](const auto& visit) {
+  const auto add_births = [&](const auto& add) {
     for (int one = 0; one < pedigree.size(); ++one) {
       auto [common, mate] = pedigree.parents[one];
       if (common == kUnknownParent || mate == kUnknownParent || common == mate) continue;
       if (breeders.offspring[common] < breeders.offspring[mate]) std::swap(common, mate);
-      visit(Birth{breeders.number[common], breeders.number[mate], one});
+      add(breeders.number[common], Birth{breeders.number[common], breeders.number[mate], one});
     }
   };
-  std::vector<int> place(breeders.list.size() + 1);
-  for_each_birth([&](const Birth& birth) { ++place[birth.common + 1]; });
-  std::partial_sum(place.begin(), place.end(), place.begin());
-  std::vector<Birth> births(place.back());
-  for_each_birth([&](const Birth& birth) { births[place[birth.common]++] = birth; });
-  return births;
+  return sparse::sort_into_lists<Birth>(static_cast<Index>(breeders.list.size()), add_births).items;
 }
 
 /// One thread's work space. It traces up to `kLanes` common parents at once, which in a deep

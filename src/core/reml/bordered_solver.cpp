@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/reml/covariance_factor.h"
 #include "core/reml/design.h"
-#include "core/reml/equations_relations.h"
 
 namespace cubreed::reml {
 namespace {
@@ -46,7 +46,7 @@ class BorderedSolver final : public Solver {
         penalised_(count_effects(model_, border_)),
         width_(penalised_ + model_.fixed.levels),
         cells_(border_cells(model_, border_)),
-        by_column_(cells_.row, width_),
+        by_column_(sparse::members_by_group(cells_.row, width_)),
         border_sums_(upload_rows(device_, cells_, width_)),
         correction_(Buffer(device_).shaped(model_.observations, width_)),
         factor_(Buffer(device_).shaped(width_, width_)),
@@ -163,8 +163,7 @@ class BorderedSolver final : public Solver {
   /// Reads a column of T.
   void read(Index column, Range rows, double* out) const {
     std::fill_n(out, rows.size(), 0.0);
-    for (Index k = by_column_.of(column).first; k < by_column_.of(column).last; ++k) {
-      const int cell = by_column_.items[k];
+    for (const int cell : by_column_[column]) {
       const Index row = cells_.column[cell];
       if (row >= rows.first && row < rows.last) out[row - rows.first] += cells_.value[cell];
     }
@@ -176,7 +175,7 @@ class BorderedSolver final : public Solver {
     Range effects;
     roots_.clear();
     for (const int term : border_) {
-      const auto root = equations::factorise_covariance(values_[term].covariance);
+      const auto root = factorise_covariance(values_[term].covariance);
       if (!root) return false;
       effects = {effects.last, effects.last + on_->design(term).effects()};
       roots_.emplace_back(effects, root->factor);
@@ -244,7 +243,7 @@ class BorderedSolver final : public Solver {
     // Where V0 is nearly singular along X, as with a centred K and no residual, it magnifies the
     // rounding in that direction. The error shows in X'a, and is taken out by solving for that.
     MatrixXd reached(fixed.rows(), fixed.cols());
-    sum_by_effect(model_.fixed, equations::view(solution.observations), equations::view(reached));
+    sum_by_effect(model_.fixed, view(solution.observations), view(reached));
     device_.multiply({correction_}, {whiten_fixed(fixed - reached)}, {1, 1}, solved);
     solution.observations = to_host(device_, solved);
     return solution;
@@ -284,7 +283,7 @@ class BorderedSolver final : public Solver {
   Index penalised_;  // The columns of T that belong to random terms.
   Index width_;
   SparseCells cells_;  // Of T'.
-  Grouping by_column_;
+  sparse::Lists by_column_;
   SparseRows border_sums_;               // T'.
   std::vector<SparseRows> effect_sums_;  // Each term's Z'.
   Matrix correction_;                    // H.

@@ -55,12 +55,12 @@ struct DeviceTerm {
 DeviceTerm upload_term(DeviceModel& on, int term) {
   const Design& design = on.design(term);
   const Index observations = on.model.observations;
-  const Grouping by_column(design.column, design.columns);
+  const sparse::Lists by_column = sparse::members_by_group(design.column, design.columns);
   SparseCells cells{design.observation, design.column, design.value};
   DeviceTerm own;
   own.cells = {upload_rows(on.device, cells, observations), on.device.upload(design.observation),
                on.device.upload(design.level), on.relation(term)};
-  own.column_start = on.device.upload(by_column.start);
+  own.column_start = on.device.upload(by_column.int_starts());
   own.by_column = on.device.upload(by_column.items);
   own.diagonals = count_diagonals(on.model.terms[term], observations);
   if (!on.is_dense(term)) return own;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace cubreed::reml {
 
@@ -36,23 +35,16 @@ double factor_log_determinant(Algebra& device, Matrix factor) {
   return total;
 }
 
-Grouping::Grouping(const std::vector<int>& group, Index groups)
-    : start(groups + 1), items(group.size()) {
-  for (const int own : group) ++start[own + 1];
-  std::partial_sum(start.begin(), start.end(), start.begin());
-  std::vector<int> next = start;
-  for (int item = 0; item < start.back(); ++item) items[next[group[item]]++] = item;
-}
-
 SparseRows upload_rows(Algebra& device, const SparseCells& cells, Index rows) {
-  const Grouping by_row(cells.row, rows);
+  const sparse::Lists by_row = sparse::members_by_group(cells.row, rows);
   std::vector<int> column(cells.size());
   MatrixXd value(cells.size(), 1);
   for (Index k = 0; k < cells.size(); ++k) {
     column[k] = cells.column[by_row.items[k]];
     value(k) = cells.value[by_row.items[k]];
   }
-  return {device.upload(by_row.start), device.upload(column), Buffer(device).holding(value).data};
+  return {device.upload(by_row.int_starts()), device.upload(column),
+          Buffer(device).holding(value).data};
 }
 
 SparseCells transposed_cells(const Design& design) {

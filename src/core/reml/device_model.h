@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/reml/solver.h"
+#include "core/sparse/lists.h"
 
 // A Model in a back end's memory, and the tools that the dense solvers use on it.
 namespace cubreed::reml {
@@ -33,15 +34,6 @@ MatrixXd sandwich(const MatrixXd& outer, const MatrixXd& inner);
 MatrixXd to_host(Algebra& device, Matrix from);
 /// Of U'U, given the triangle U.
 double factor_log_determinant(Algebra& device, Matrix factor);
-
-/// Some items sorted into groups, within which they keep their order.
-struct Grouping {
-  std::vector<int> start;  // Where each group starts in `items`, and where the last ends.
-  std::vector<int> items;
-
-  Grouping(const std::vector<int>& group, Index groups);
-  Range of(Index group) const { return {start[group], start[group + 1]}; }
-};
 
 SparseRows upload_rows(Algebra& device, const SparseCells& cells, Index rows);
 /// The cells of Z', whose rows are the effects.

@@ -4,8 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "core/reml/covariance_factor.h"
+#include "core/reml/equations_basis.h"
 #include "core/reml/equations_products.h"
-#include "core/reml/equations_relations.h"
+#include "core/reml/root_relation.h"
 #include "core/reml/solver.h"
 #include "core/sparse/cholesky.h"
 

@@ -29,6 +29,8 @@ struct ListsOf {
   List joined(Range lists) const {
     return {items.data() + starts[lists.first], items.data() + starts[lists.last]};
   }
+  /// For a device, where all the items must be counted by an int.
+  std::vector<int> int_starts() const { return {starts.begin(), starts.end()}; }
   /// Makes a list of the items that were added since the last call.
   void end_list() { starts.push_back(total()); }
 };
@@ -47,6 +49,14 @@ ListsOf<Item> sort_into_lists(Index count, const Visit& visit) {
   std::vector<Index> next = lists.starts;
   visit([&](Index list, const Item& item) { lists.items[next[list]++] = item; });
   return lists;
+}
+
+/// Lists the members of each group, given the `group` of each.
+inline Lists members_by_group(const std::vector<int>& group, Index groups) {
+  return sort_into_lists<int>(groups, [&](const auto& add) {
+    for (int member = 0; member < static_cast<int>(group.size()); ++member)
+      add(group[member], member);
+  });
 }
 
 }  // namespace cubreed::sparse

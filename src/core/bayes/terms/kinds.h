@@ -44,10 +44,8 @@ inline bool is_mixed(const Model& model) { return model.has_one<ResidualsTerm>()
 inline std::vector<SweptColumns> swept_columns(const Model& model, Index swept) {
   std::vector<SweptColumns> sweeps;
   for (const MarkerTerm* term : model.all<MarkerTerm>()) {
-    sweeps.push_back({term,
-                      {term->mean},
-                      {Grouping(model.individual, swept, model.weight).weight},
-                      {Coupling{}}});
+    sweeps.push_back(
+        {term, {term->mean}, {group_weights(model.individual, swept, model.weight)}, {Coupling{}}});
   }
   for (const RandomColumnsTerm* term : model.all<RandomColumnsTerm>()) {
     if (term->markers) sweeps.push_back(term->swept_columns(swept));
