@@ -314,6 +314,7 @@ sample_traits <- function(formula, training, runs, settings, context, is_new = F
   traits <- resume_tasks(traits, resume_chains, context, settings)
   if (is_new) {
     sampler$announce()
+    report_fitted_sex_markers(training[["genotypes"]])
     for (one in training$records) if (!is.null(one$class)) warn_extreme_levels(one)
   }
 

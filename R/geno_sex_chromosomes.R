@@ -108,6 +108,18 @@ warn_if_chromosome_fails <- function(failed, chromosome) {
   }
 }
 
+report_fitted_sex_markers <- function(genotypes) {
+  kinds <- stats::na.omit(chromosome_kinds(genotypes$map$chromosome))
+  if (length(kinds) > 0) {
+    inform_cubreed("chromosomes", c(
+      "{counted(length(kinds), 'marker')} on {unique(kinds)} {cli::qty(length(kinds))}{?is/are}
+       fitted as if on an autosome, and can take up a difference between the sexes.",
+      i = "Keep the sex among the fixed effects, or filter the genotypes with
+           {.code autosomes = TRUE}."
+    ))
+  }
+}
+
 report_sex_relationships <- function(map, recipe) {
   used <- !is.na(recipe$frequency) & (if (length(recipe$weight) > 0) recipe$weight > 0 else TRUE)
   kinds <- stats::na.omit(chromosome_kinds(map$chromosome)[used])

@@ -301,6 +301,7 @@ fit_training <- function(formula, training, context, previous = NULL, root = NUL
   tasks <- resume_tasks(tasks, resume_model, context)
   report_records(training$records, relations = Filter(Negate(is.null), relations))
   report_model_faults(training, models)
+  report_fitted_sex_markers(training[["genotypes"]])
   inputs <- list(
     training = training[names(training) != "call"], root = pedigree_parts(relations),
     previous = previous

@@ -54,6 +54,20 @@ test_that("a sex chromosome that is only numbered is pointed out, and a Roman te
   expect_identical(chromosome_kinds(c("IX", "X", NA, "XY", "chrM")), c(NA, NA, NA, NA, "MT"))
 })
 
+test_that("each estimator says that it fits markers on sex chromosomes", {
+  genotypes <- read_genotypes(local_sexed_plink())[1:100, 1:80]
+  records <- data.frame(id = rownames(genotypes), y = sin(1:100))
+  remarks <- function(estimator, markers, ...) {
+    said <- capture_messages(suppressWarnings(
+      estimator(y ~ 1, records, genotypes[, markers], ..., device = "cpu")
+    ))
+    sum(grepl(loosely("markers on X are fitted as if on an autosome"), said))
+  }
+  expect_identical(remarks(fit_blup, 1:80), 1L)
+  expect_identical(remarks(fit_bayes, 1:80, iterations = 20, chains = 1), 1L)
+  expect_identical(remarks(fit_blup, 1:60), 0L)
+})
+
 test_that("relationships say that they use sex chromosomes, and are PLINK's without them", {
   bed <- local_sexed_plink()
   genotypes <- read_genotypes(bed)
