@@ -23,6 +23,7 @@ predict_rows <- function(fit, newdata, without, se, context) {
   records <- if (is_mixed) fit$training$records else sampler_records(fit, newdata, call)
   check_without(without, records, call)
   new <- lapply(records, new_records, newdata, without, known_relations(fit$training), call)
+  warn_parents_in_other_pool(records[[1]], new[[1]])
   predicted <- if (!is_mixed) {
     Map(sampler_predictions, new, records, list(fit), list(call))
   } else if (is_bayes) {

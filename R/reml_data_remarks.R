@@ -58,11 +58,10 @@ is_sire_model <- function(records) {
 # The two parents of a hybrid each have a term. A record is swapped if each of its parents is in the
 # other's column over three times as often as in its own.
 warn_swapped_parents <- function(records) {
-  keys <- keys_by_role(Filter(is_additive_term, records$random))
-  if (length(records$subjects) != 2 || !all(records$subjects %in% names(keys))) {
+  keys <- record_owners(records)
+  if (length(records$subjects) != 2 || length(keys) != 2) {
     return(invisible())
   }
-  keys <- keys[records$subjects]
   counts <- lapply(keys, tabulate, max(unlist(keys)))
   is_misplaced <- function(k) counts[[3 - k]][keys[[k]]] > 3 * counts[[k]][keys[[k]]]
   rows <- sort(records$row[is_misplaced(1) & is_misplaced(2)])
@@ -70,8 +69,29 @@ warn_swapped_parents <- function(records) {
     warn_cubreed("records", c(
       "{.field {names(keys)}} look swapped in {counted(length(rows), 'record')}, such as row
        {rows[[1]]} of {.arg data}.",
-      i = "A parent's effect in one column is apart from its effect in the other. Keep each pool to
-           its own column."
+      i = own_column_advice
+    ))
+  }
+}
+
+own_column_advice <- "A parent's effect in one column is apart from its effect in the other. Keep
+                      each pool to its own column."
+
+# `new` is from new_records(). Where the fit's `records` keep two pools apart, a parent's own
+# hybrids say nothing directly about its effect in the other pool's column.
+warn_parents_in_other_pool <- function(records, new) {
+  pools <- record_owners(records)
+  named <- record_owners(new)
+  if (length(pools) != 2 || length(named) != 2 || any(pools[[1]] %in% pools[[2]])) {
+    return(invisible())
+  }
+  rows <- new$row[named[[1]] %in% pools[[2]] | named[[2]] %in% pools[[1]]]
+  if (length(rows) > 0) {
+    warn_cubreed("records", c(
+      "{counted(length(rows), 'row')} of {.arg newdata}, such as row {rows[[1]]},
+       {cli::qty(length(rows))}{?has/have} a parent that the fit's records have only in the other
+       column of {.field {names(pools)}}.",
+      i = own_column_advice
     ))
   }
 }

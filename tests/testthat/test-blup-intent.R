@@ -144,8 +144,14 @@ test_that("a hybrid's parents in each other's columns are pointed out, but not i
     ))
   }
   hybrids <- expand.grid(a = ids[1:8], b = ids[9:16], stringsAsFactors = FALSE)
-  expect_no_warning(fit_hybrids(hybrids))
-  expect_no_warning(fit_hybrids(rbind(hybrids, rlang::set_names(hybrids, c("b", "a")))))
+  pools <- expect_no_warning(fit_hybrids(hybrids))
+  diallel <- expect_no_warning(fit_hybrids(rbind(hybrids, rlang::set_names(hybrids, c("b", "a")))))
+  untested <- data.frame(a = ids[c(1, 17, 18, 9, 2)], b = ids[c(9, 10, 19, 17, 3)])
+  expect_warning(predict(pools, untested), loosely("2 rows of `newdata`, such as row 4, have a"),
+    class = "cubreed_warning_records"
+  )
+  expect_no_warning(predict(pools, untested[1:3, ]))
+  expect_no_warning(predict(diallel, untested))
   hybrids[c(5, 20), ] <- hybrids[c(5, 20), 2:1]
   expect_warning(fit_hybrids(hybrids), loosely("swapped in 2 records, such as row 5 "),
     class = "cubreed_warning_records"
