@@ -199,7 +199,7 @@ cross_options <- list(
   progeny = c("KIND", "For the variance and the usefulness: dh, ril, f2 or outbred."),
   selected = c("N", "The share of each cross that will be kept. By default 0.05."),
   "cm-per-mb" = qc_options[["cm-per-mb"]],
-  index = c("WEIGHTS", "For several traits, their weights, as in weight=2,fat=-1."),
+  index = c("WEIGHTS", "Weights of traits or their components, as in weight:dam=2,fat=-1."),
   component = c("NAME", "The environment or other component, or weights, as in envA=1,envB=1."),
   top = c("N", "Write only so many of the best.")
 )

@@ -53,7 +53,8 @@
 #' @param progeny For the last two, the kind of progeny.
 #' @param selected For usefulness, the share of each cross's progeny that will be kept.
 #' @param cm_per_mb The centimorgans in a megabase, in place of a map's `cm`.
-#' @param index For a fit of several traits, their weights, as in [selection_index()].
+#' @param index For a fit of several traits, their weights, as in [selection_index()]. Without
+#'   `component`, they may be those of components, as in `c("weight:id" = 2, "weight:dam" = 1)`.
 #' @param component Where [breeding_values()] has components, such as environments: the name of one,
 #'   or weights that are named by component. Each counts in every trait that has it.
 #' @param pedigree For a single-step fit, the pedigree of any parents that the fit lacks, as in
@@ -192,48 +193,6 @@ check_can_cross <- function(fit, call = caller_env()) {
     ), call = call)
   }
   check_has_markers(fit, call)
-}
-
-# The predictors that count, each with its `weight`: that of its trait times that of its component.
-weighted_predictors <- function(fit, index, component, call = caller_env()) {
-  weights <- if (is.null(index) && length(fit$traits) == 1) rlang::rep_named(names(fit$traits), 1)
-  weights <- weights %||% index_weights(index, names(fit$traits), "index", call)
-  warn_unlinked_dominance(fit, names(weights))
-  by_trait <- lapply(fit$traits[names(weights)], trait_predictors)
-  shares <- component_shares(component, unique(unlist(lapply(by_trait, names))), call)
-  unlist(recursive = FALSE, unname(Map(function(predictors, weight, trait) {
-    if (is.null(predictors[[1]])) {
-      abort_cubreed("markers", "{.field {trait}} has no marker effects.", call = call)
-    }
-    if (is.null(shares) && length(predictors) == 1) {
-      return(list(c(predictors[[1]], weight = weight)))
-    }
-    chosen <- intersect(names(shares), names(predictors))
-    if (length(chosen) == 0) {
-      abort_cubreed("argument", c(
-        "{.arg component} must choose among those of {.field {trait}}, or weight them:
-         {.val {some(names(predictors), 20)}}.",
-        i = "For hybrids between two parent pools, give {.fn predict} a data frame of the pairs."
-      ), call = call)
-    }
-    lapply(chosen, function(name) c(predictors[[name]], weight = weight * shares[[name]]))
-  }, by_trait, weights, names(weights))))
-}
-
-component_shares <- function(component, known, call) {
-  if (is.null(component)) {
-    return(NULL)
-  }
-  shares <- if (rlang::is_string(component)) rlang::set_names(1, component) else component
-  is_valid <- is.numeric(shares) && length(shares) > 0 && rlang::is_dictionaryish(shares) &&
-    all(is.finite(shares), names(shares) %in% known)
-  if (!is_valid) {
-    abort_cubreed("argument", c(
-      "{.arg component} must be the name of a component, or finite weights with such names.",
-      i = if (length(known) > 0) "They are {.val {some(known, 20)}}." else "This fit has none."
-    ), call = call)
-  }
-  shares
 }
 
 # With z a parent's count less twice the training frequency p, the progeny is heterozygous with the

@@ -42,7 +42,7 @@ selection_index <- function(x, weights, ..., independent = FALSE) {
   fit <- if (inherits(x, "cubreed_fit")) x
   x <- index_table(if (is.null(fit)) x else breeding_values(fit), independent, call)
   weights <- if (!missing(weights)) weights
-  sets <- weighted_sets(x, weights, call)
+  sets <- weighted_sets(x, weights, "weights", call)
   weights <- plain_values(weights, call)
   x$id <- replace(character(nrow(x)), unlist(sets), as_ids(x$id[unlist(sets)], "`x`", call))
   ids <- unique(x$id[sort(unlist(sets))])
@@ -71,7 +71,7 @@ index_table <- function(x, needs_errors, call) {
 }
 
 # For each of the `weights`, the rows of the `table` that it names.
-weighted_sets <- function(table, weights, call) {
+weighted_sets <- function(table, weights, arg, call) {
   rows <- unname(split(seq_len(nrow(table)), value_sets(table)))
   first <- vapply(rows, `[[`, 0L, 1)
   trait <- as.character(table$trait[first])
@@ -83,20 +83,20 @@ weighted_sets <- function(table, weights, call) {
   unclear <- intersect(given, setdiff(trait, short))
   if (length(unclear) > 0) {
     abort_cubreed("argument", c(
-      "{.field {unclear[[1]]}} has several breeding values, so {.arg weights} must say which.",
+      "{.field {unclear[[1]]}} has several breeding values, so {.arg {arg}} must say which.",
       i = "Name any of {.val {some(full[trait == unclear[[1]]], 20)}}."
     ), call = call)
   }
   unknown <- setdiff(given, c(short, full, ""))
   if (length(unknown) > 0 && !all(is_alone)) {
     abort_cubreed("argument", c(
-      "{.arg weights} names {.field {some(unknown)}}, which {?is/are} not among the fit's traits
+      "{.arg {arg}} names {.field {some(unknown)}}, which {?is/are} not among the fit's traits
        and components.",
       i = "Name any of {.val {some(short, 20)}}."
     ), call = call)
   }
   if (any(given %in% full)) names(weights)[given %in% full] <- short[match(given, full, 0)]
-  rows[match(names(index_weights(weights, short, "weights", call)), short)]
+  rows[match(names(index_weights(weights, short, arg, call)), short)]
 }
 
 index_weights <- function(weights, traits, arg, call = caller_env()) {

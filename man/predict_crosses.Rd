@@ -34,7 +34,8 @@ selfing on the diagonal.}
 \item{what}{\code{"value"}; \code{"heterosis"}, which is that less the mean of the two parents' own values;
 \code{"variance"}; or \code{"usefulness"}.}
 
-\item{index}{For a fit of several traits, their weights, as in \code{\link[=selection_index]{selection_index()}}.}
+\item{index}{For a fit of several traits, their weights, as in \code{\link[=selection_index]{selection_index()}}. Without
+\code{component}, they may be those of components, as in \code{c("weight:id" = 2, "weight:dam" = 1)}.}
 
 \item{strand}{\code{"auto"}; \code{"same"}, to match A/T and C/G markers by letter in any case; or
 \code{"unknown"}, never to match them.}

@@ -156,6 +156,30 @@ test_that("crosses need a component where there are several, and markers", {
   expect_cubreed_error(predict_crosses(animal, new), "markers", "mean of the parents")
 })
 
+test_that("the index of a cross can weight each component of each trait", {
+  records <- transform(trial$records, fat = y * cos(seq_along(y)))
+  fit <- suppressWarnings(suppressMessages(fit_blup(
+    cbind(y, fat) ~ env + diag(0 + env | genetic(id)), records, as_genotypes(trial$counts),
+    iterations = 2, device = "cpu"
+  )))
+  sites <- unique(breeding_values(fit)$component)
+  index <- stats::setNames(c(-1, 2, 3), paste0(c("fat:", "y:", "y:"), sites[c(1, 2, 1)]))
+  values <- selection_index(predict(fit, new), index)$gebv
+  expect_equal(predict_crosses(fit, new, index = index), outer(values, values, `+`) / 2,
+    ignore_attr = TRUE
+  )
+  lines <- as_genotypes(2 * (new_counts > 0), data.frame(
+    marker = colnames(new_counts), chromosome = 1, cm = 1:36
+  ))
+  variances <- function(...) predict_crosses(fit, lines, what = "variance", ...)
+  expect_equal(
+    variances(index = index[2:3]),
+    variances(index = c(y = 1), component = stats::setNames(2:3, sites[2:1]))
+  )
+  expect_cubreed_error(predict_crosses(fit, new, index = c("y:moon" = 1)), "argument", "`index`")
+  expect_cubreed_error(predict_crosses(fit, new, index = c(index, y = 1)), "argument", "say which")
+})
+
 test_that("parents that are chosen with a major gene as marker() carry it", {
   herd <- simulate_population(300, 400, qtl = 100, seed = 1)
   counts <- as.matrix(herd$genotypes)
