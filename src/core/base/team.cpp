@@ -31,12 +31,16 @@ void relax() {
 bool Backoff::has_waited_long() const { return pauses_ == kSpins + kYields; }
 
 void Backoff::pause() {
-  thread_local Clock::time_point contended_until;
   if (has_waited_long()) {
     std::this_thread::sleep_for(std::chrono::microseconds(50));
-  } else if (pauses_++ < kSpins) {
+    return;
+  }
+  if (pauses_++ < kSpins) {
     relax();
-  } else if (const auto before = Clock::now(); before >= contended_until) {
+    return;
+  }
+  thread_local Clock::time_point contended_until;
+  if (const auto before = Clock::now(); before >= contended_until) {
     std::this_thread::yield();
     const auto after = Clock::now();
     if (after - before > kSlowYield) contended_until = after + kContention;
