@@ -48,9 +48,7 @@ sparse::Lists Pedigree::families() const {
       mate[level] = parent;
     }
   }
-  const sparse::Lists by_mate = sparse::sort_into_lists<int>(levels(), [&](const auto& add) {
-    for (int level = 0; level < levels(); ++level) add(mate[level], level);
-  });
+  const sparse::Lists by_mate = sparse::members_by_group(mate, levels());
   return sparse::sort_into_lists<int>(levels(), [&](const auto& add) {
     for (const int level : by_mate.items) add(head[level], level);
   });

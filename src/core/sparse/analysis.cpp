@@ -20,11 +20,7 @@ struct Tree {
 
   int top() const { return static_cast<int>(node.size()); }
 
-  Lists children() const {
-    return sort_into_lists<int>(top() + 1, [&](const auto& add) {
-      for (int k = 0; k < top(); ++k) add(parent[k], k);
-    });
-  }
+  Lists children() const { return members_by_group(parent, top() + 1); }
 };
 
 /// Eigen's approximate minimum degree leaves dense rows, such as an intercept's, until last.
