@@ -88,6 +88,11 @@ html_plot <- function(plot, description, height = 4.5) {
   path <- tempfile(fileext = ".png")
   on.exit(unlink(path))
   ggplot2::ggsave(path, plot, width = 9, height = min(height, 40), dpi = 130)
-  if (!file.exists(path)) stop("This R cannot draw PNG images. Install R with cairo, or add ragg.")
+  if (!file.exists(path)) {
+    abort_cubreed("file", call = NULL, c(
+      "This R cannot draw PNG images, which a web page needs.",
+      i = "Install the package ragg, or an R that has cairo."
+    ))
+  }
   htmltools::tags$img(src = base64enc::dataURI(file = path, mime = "image/png"), alt = description)
 }

@@ -1,8 +1,8 @@
-# Replaces one of the package's functions, in this process, until the calling test ends.
-local_replacement <- function(name, replacement, envir = parent.frame()) {
-  original <- utils::getFromNamespace(name, "cubreed")
-  utils::assignInNamespace(name, replacement, "cubreed")
-  withr::defer(utils::assignInNamespace(name, original, "cubreed"), envir)
+# Replaces one of a package's functions, in this process, until the calling test ends.
+local_replacement <- function(name, replacement, envir = parent.frame(), package = "cubreed") {
+  original <- utils::getFromNamespace(name, package)
+  utils::assignInNamespace(name, replacement, package)
+  withr::defer(utils::assignInNamespace(name, original, package), envir)
 }
 
 local_plan <- function(..., envir = parent.frame()) {

@@ -102,6 +102,13 @@ test_that("what cannot be reported is refused, and leaves no file", {
   expect_length(list.files(folder), 0)
 })
 
+test_that("an R that cannot draw PNG images is told what to install, and no page is left", {
+  local_replacement("ggsave", function(...) warning("failed to load cairo"), package = "ggplot2")
+  folder <- withr::local_tempdir()
+  expect_cubreed_error(write_report(fit, file.path(folder, "fit.html")), "file", "package ragg")
+  expect_length(list.files(folder), 0)
+})
+
 test_that("h2 keeps its digits beside large variances, and tests of markers lead with the best", {
   skip_without_png()
   skip_if_not_installed("xml2")
